@@ -1,0 +1,1 @@
+"""The contracts that components are written against, and the errors."""

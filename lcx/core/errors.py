@@ -1,0 +1,25 @@
+"""The ways in which a run can end early, and the wording that their messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """The input is wrong. The message names the key, file, row or column at fault, and the remedy."""
+
+
+class RunError(Exception):
+    """The input was fine but the run could not finish, for a reason that needs no traceback."""
+
+
+class Interrupted(BaseException):
+    """Ctrl-C or SIGTERM stopped the run. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists the first few."""
+    words = list(known)
+    by_folded = {candidate.casefold(): candidate for candidate in words}
+    if nearest := get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]}?"
+    return f"Choose from: {', '.join(words[:20])}{', ...' if len(words) > 20 else ''}."
