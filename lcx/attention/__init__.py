@@ -1,0 +1,1 @@
+"""Token mixers, one a file. `lcx.core.mixer` has their contract."""

@@ -1,0 +1,34 @@
+"""The unit of activation checkpointing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+
+class Block(nn.Module):
+    """A repeated part of a backbone. With `recompute` set, the backward pass runs it again to save memory."""
+
+    recompute = False
+
+    def __call__(self, *args: Any) -> Any:
+        if not (self.recompute and self.training):
+            return super().__call__(*args)
+        if torch.compiler.is_compiling():
+            return checkpoint(self.forward, *args, use_reentrant=False)
+        return checkpoint(
+            super().__call__, *args, use_reentrant=False, context_fn=lambda: (nullcontext(), self._rerun())
+        )
+
+    @contextmanager
+    def _rerun(self) -> Iterator[None]:
+        """Keep the second pass from counting twice in batch norms' running statistics."""
+        before = [buffer.clone() for buffer in self.buffers()]
+        try:
+            yield
+        finally:
+            for buffer, value in zip(self.buffers(), before, strict=True):
+                buffer.data.copy_(value)

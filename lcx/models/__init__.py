@@ -1,0 +1,1 @@
+"""Backbones, as plain torch modules."""

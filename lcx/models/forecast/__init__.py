@@ -1,0 +1,1 @@
+"""Forecasters: [batch, lookback, channels] in, [batch, horizon, channels] out."""

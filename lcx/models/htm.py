@@ -1,0 +1,56 @@
+"""The Hybrid Transformer-Mamba: Mamba over the whole sequence, then attention inside short pieces of it.
+
+From Zhang, Zhou, Du and Wang, "Enhancing the Maximum Effective Window for Long-Term Time Series Forecasting",
+NeurIPS 2025. The pieces share one encoder. The interval split really separates them, as the paper describes; the
+authors' 2024 code joins them again before attention.
+"""
+
+from dataclasses import replace
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from lcx.attention.mamba import Mamba
+from lcx.core.block import Block
+from lcx.core.mixer import Context
+from lcx.models.dropout import Dropout
+from lcx.models.encoder import TokenBatchNorm
+
+Split = Literal["block", "interval"]
+
+
+class LongRange(Block):
+    """One causal Mamba layer over all tokens of [batch, length, dim]."""
+
+    def __init__(self, dim: int, dropout: float) -> None:
+        super().__init__()
+        self.mamba, self.dropout, self.norm = Mamba(dim=dim), Dropout(dropout), TokenBatchNorm(dim)
+
+    def forward(self, x: Tensor, ctx: Context) -> Tensor:
+        return self.norm(x + self.dropout(self.mamba(x, ctx)))
+
+
+class InPieces(nn.Module):
+    """Runs any encoder on each of `pieces` parts of the sequence alone: runs of tokens, or every k-th token."""
+
+    def __init__(self, encoder: nn.Module, pieces: int, split: Split) -> None:
+        super().__init__()
+        self.encoder, self.pieces, self.by_interval = encoder, pieces, split == "interval"
+
+    def forward(self, x: Tensor, ctx: Context) -> Tensor:
+        positions = (
+            torch.arange(x.shape[1], device=x.device).expand(len(x), -1) if ctx.positions is None else ctx.positions
+        )
+        ctx = replace(ctx, positions=self.split(positions), mask=None if ctx.mask is None else self.split(ctx.mask))
+        return self.merge(self.encoder(self.split(x), ctx))
+
+    def split(self, x: Tensor) -> Tensor:
+        """[batch, length, ...] to [batch * pieces, length / pieces, ...]."""
+        if self.by_interval:
+            return x.unflatten(1, (-1, self.pieces)).transpose(1, 2).flatten(0, 1)
+        return x.unflatten(1, (self.pieces, -1)).flatten(0, 1)
+
+    def merge(self, x: Tensor) -> Tensor:
+        x = x.unflatten(0, (-1, self.pieces))
+        return (x.transpose(1, 2) if self.by_interval else x).flatten(1, 2)
