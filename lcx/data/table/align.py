@@ -1,0 +1,94 @@
+"""Lays each series' rows on the table's grid, and reports the rows that do not fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lcx.data.table.cells import Coded
+from lcx.data.table.faults import MISSING_REMEDY, Faults
+from lcx.data.table.grid import DAY, Grid, as_index
+from lcx.data.table.options import TableFormat
+
+MAX_STEPS_PER_ROW = 100
+MAX_STRAYS = 3
+ZONE_HINT = " If the clocks changed, name the zone, such as data.timezone=Europe/Berlin."
+
+
+@dataclass(frozen=True)
+class Aligner:
+    grid: Grid
+    time: Coded
+    stamps: np.ndarray
+    values: np.ndarray
+    options: TableFormat
+    faults: Faults
+    is_naive: bool
+    is_wide: bool
+
+    def align(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The regular stamps and the values of the series in `rows`, or None after a fault that leaves none."""
+        rows = rows[np.argsort(self.stamps[rows], kind="stable")]
+        ticks, is_on = self.grid.locate(self.stamps[rows])
+        remedy = f"The spacing is {self.grid.alias}. Correct them, or name a finer one with data.frequency."
+        if not (self.is_naive or self.options.timezone):  # local midnights, written in UTC
+            remedy += ZONE_HINT
+        self._report("Stamps off the grid", rows[~is_on], remedy)
+        rows, ticks = rows[is_on], ticks[is_on]
+        if len(rows) == 0:
+            return None
+        steps = (ticks - ticks[0]) // self.grid.stride
+        jumps = np.diff(steps)
+        if self.options.duplicates == "error":
+            self._report_repeats(rows[1:][jumps == 0], len(rows))
+        if self._report_outlier(rows, jumps):
+            return None
+        if self.options.missing == "error" and len(after := rows[1:][jumps > 1]):
+            remedy = f"The spacing is {self.grid.alias}, and the gap ends at that row. {MISSING_REMEDY}"
+            self._report("Missing steps", after, remedy + self._zone_hint(after), int((jumps[jumps > 1] - 1).sum()))
+        values = np.full((steps[-1] + 1, self.values.shape[1]), np.nan)
+        if jumps.all():
+            values[steps] = self.values[rows]
+        elif self.options.duplicates == "mean":
+            values[np.unique(steps)] = pd.DataFrame(self.values[rows]).groupby(steps).mean()
+        else:
+            is_kept = ~pd.Index(steps).duplicated("last" if self.options.duplicates == "last" else "first")
+            values[steps[is_kept]] = self.values[rows[is_kept]]
+        return self.grid.between(ticks[0], ticks[-1]), values
+
+    def _report(self, kind: str, rows: np.ndarray, remedy: str, count: int = 0) -> None:
+        if len(rows):
+            first = int(rows.min())
+            self.faults.add(kind, count or len(rows), first, self.time.name, self.time[first], remedy)
+
+    def _report_repeats(self, repeats: np.ndarray, total: int) -> None:
+        remedy = "Set data.duplicates=first, data.duplicates=last or data.duplicates=mean."
+        if self.is_wide and 10 * len(repeats) >= total:
+            remedy += " If a column names the series, give it as data.id_column."
+        self._report("Repeated stamps", repeats, remedy + self._zone_hint(repeats))
+
+    def _report_outlier(self, rows: np.ndarray, jumps: np.ndarray) -> bool:
+        """Whether the widest gap looks like a mistyped year, or would make a grid far larger than the data."""
+        if len(jumps) == 0:
+            return False
+        cut = int(jumps.argmax()) + 1
+        few, many = sorted((rows[:cut], rows[cut:]), key=len)
+        gap = self.stamps[rows[cut]] - self.stamps[rows[cut - 1]]
+        is_isolated = len(few) <= MAX_STRAYS < len(many) and gap > max(180 * DAY, int(np.ptp(self.stamps[many])))
+        if is_isolated or jumps.sum() > MAX_STEPS_PER_ROW * len(rows):
+            remedy = (
+                f"It is {jumps.max():,} steps of {self.grid.alias} from the next stamp of a series of {len(rows):,} "
+                "rows. Correct the date or data.frequency, or delete the rows beyond the gap."
+            )
+            nearest = rows[cut - 1 : cut] if few[0] == rows[0] else rows[cut : cut + 1]
+            self._report("Stamps far from the rest", nearest, remedy, len(few))
+            return True
+        return False
+
+    def _zone_hint(self, rows: np.ndarray) -> str:
+        """Offers data.timezone if some of `rows` fall at night in a month when clocks change."""
+        if len(rows) == 0 or not (self.is_naive and self.grid.is_subdaily):
+            return ""
+        times = as_index(self.stamps[rows])
+        is_likely = (times.month.isin([3, 4, 9, 10, 11]) & times.hour.isin([23, 0, 1, 2, 3, 4])).any()
+        return ZONE_HINT if is_likely else ""

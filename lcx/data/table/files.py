@@ -1,0 +1,72 @@
+"""Opens a table file by its ending."""
+
+import codecs
+import csv
+import zlib
+from pathlib import Path
+from zipfile import BadZipFile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lcx.core.errors import UserError
+from lcx.data.table.cells import Cells
+from lcx.data.table.delimited import read_delimited
+from lcx.data.table.options import TableFormat
+from lcx.data.table.workbook import read_workbook
+
+MAX_PARQUET_CELLS = 200 * 10**6
+TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
+# What the libraries raise on a damaged file. SyntaxError is the base of both XML parsers' errors.
+DAMAGE = (OSError, EOFError, KeyError, ValueError, SyntaxError, BadZipFile, zlib.error, csv.Error, pa.ArrowException)
+
+
+def read_cells(path: Path, options: TableFormat) -> Cells:
+    if path.is_dir():
+        raise UserError("this is a folder. Name one table file.")
+    if not path.is_file():
+        raise UserError("there is no such file.")
+    if path.stat().st_size == 0:
+        raise UserError("the file is empty.")
+    try:
+        codecs.lookup(options.encoding)
+    except LookupError:
+        raise UserError(f"data.encoding={options.encoding} is unknown. Examples: utf-8, cp1252, utf-16.") from None
+    name = path.name.lower()
+    try:
+        if name.endswith(TEXT_ENDINGS):
+            return read_delimited(path, options.encoding)
+        if name.endswith((".xlsx", ".xlsm")):
+            return read_workbook(path, options.sheet)
+        if name.endswith((".parquet", ".pq")):
+            return _read_parquet(path)
+    except DAMAGE as error:
+        raise UserError(f"cannot be read as a {path.suffix} file: {error}") from error
+    raise UserError("unknown file ending. Save the table as .csv, .tsv, .txt, .csv.gz, .parquet or .xlsx.")
+
+
+def _read_parquet(path: Path) -> Cells:
+    with pq.ParquetFile(path) as file:
+        if file.metadata.num_rows * file.metadata.num_columns > MAX_PARQUET_CELLS:
+            raise UserError(f"the file holds more than the limit of {MAX_PARQUET_CELLS:,} cells.")
+        table = file.read(use_threads=False)
+    return Cells(table.column_names, [_plain(column) for column in table.columns], first_row=1)
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Reduces Arrow's many types to text, numbers and timestamps."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _plain(column.cast(kind.value_type))
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
+        return column
+    if getattr(kind, "extension_name", None) == "pandas.period":
+        return pa.chunked_array([column.to_pandas().dt.start_time])
+    if pa.types.is_boolean(kind):
+        return column.cast(pa.int8())
+    if pa.types.is_decimal(kind):
+        return column.cast(pa.string()).cast(pa.float64())  # by way of the digits, which rounds correctly
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:  # lists and the like matter only if the user asks for that column
+        return pa.chunked_array([pa.repeat(f"<{kind}>", len(column))])

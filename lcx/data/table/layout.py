@@ -1,0 +1,155 @@
+"""Decides which column holds the time, which names the series, and which hold values."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lcx.core.errors import UserError, suggest
+from lcx.data.table.cells import HEAD_ROWS, Cells, Coded, as_text
+from lcx.data.table.dates import CLOCK, looks_like_dates
+from lcx.data.table.faults import override
+from lcx.data.table.numbers import holds_numbers
+from lcx.data.table.options import TableFormat
+
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_TIME_NAME = re.compile(r"(?i)(.*[ _])?(date|time|datetime|timestamp|ds|ts|year|month|period|epoch)([ _].*)?")
+_ID_NAME = re.compile(r"(?i)(.*[ _])?id|series|item")
+
+
+@dataclass(frozen=True)
+class Layout:
+    time: Coded
+    ids: Coded | None
+    values: dict[str, pa.ChunkedArray]
+
+
+def find_layout(cells: Cells, options: TableFormat) -> Layout:
+    if not cells.columns or len(cells.columns[0]) == 0:
+        raise UserError("the table has no rows below its header.")
+    columns, unnamed = _named_columns(cells, options)
+    samples = {name: _sample(column) for name, column in columns.items()}
+    spoken_for = {options.id_column, *(options.targets or [])}
+    free = [name for name in columns if name not in spoken_for and len(samples[name])]
+
+    time_name = options.time_column or _find_time(free, samples)
+    free = [name for name in free if name != time_name]
+    stamps = columns[time_name]
+    if clock_name := _find_clock(time_name, free, samples):
+        free.remove(clock_name)
+        days = pc.replace_substring_regex(as_text(stamps), r" 00:00:00(\.0+)?$", "")
+        stamps = pc.binary_join_element_wise(days, as_text(columns[clock_name]), " ")
+    time = Coded.of(time_name, stamps)
+
+    if options.id_column:
+        ids: Coded | None = Coded.of(options.id_column, columns[options.id_column])
+    else:
+        ids = _find_ids(time, {name: columns[name] for name in free}, samples)
+    targets = options.targets or [name for name in free if not ids or name != ids.name]
+    if not targets:
+        raise UserError(f"there is no value column beside {time_name!r}. Columns are split at , ; | or a tab.")
+    if not options.targets and (nameless := [name for name in targets if name in unnamed]):
+        raise UserError(
+            f"{nameless[0].replace('_', ' ')} holds {samples[nameless[0]][0].as_py()!r} but has no name in the header. "
+            "Name it, or list the value columns in data.targets."
+        )
+    return Layout(time, ids, {name: columns[name] for name in targets})
+
+
+def _named_columns(cells: Cells, options: TableFormat) -> tuple[dict[str, pa.ChunkedArray], set[str]]:
+    """The columns by name, without row numbers, and the names that had to be made up."""
+    named: list[tuple[str, pa.ChunkedArray]] = []
+    unnamed = set()
+    for position, (cell, column) in enumerate(zip(cells.names, cells.columns, strict=True), start=1):
+        name = " ".join(cell.split())
+        if _UNNAMED.fullmatch(name):
+            is_index = bool(name) or not named
+            sample = _sample(column).to_pylist()
+            if not sample or (is_index and _are_row_numbers(sample, len(column))):
+                continue
+            unnamed.add(name := f"column_{position}")
+        named.append((name, column))
+    counts = Counter(name for name, _ in named)
+    roles = [("time_column", options.time_column), ("id_column", options.id_column)]
+    asked = [(key, name) for key, name in roles if name] + [("targets", name) for name in options.targets or []]
+    uses = Counter(name for _, name in asked)
+    for key, wanted in asked:
+        if wanted not in counts:
+            raise UserError(f"data.{key}: there is no column {wanted!r}. {suggest(wanted, counts)}")
+        if uses[wanted] > 1:
+            raise UserError(f"{wanted!r} is named twice among data.time_column, data.id_column and data.targets.")
+    for name, count in counts.items():
+        if count > 1 and (not options.targets or name in uses or _TIME_NAME.fullmatch(name)):
+            raise UserError(f"{count} columns are named {name!r}. Give each its own name.")
+    return dict(named), unnamed
+
+
+def _are_row_numbers(sample: list[str], rows: int) -> bool:
+    """Whole numbers, unless they could be years or other stamps and not positions in the table."""
+    if not all(map(str.isdecimal, sample)):
+        return False
+    return min(map(int, sample)) < rows or not looks_like_dates(sample).all()
+
+
+def _sample(column: pa.ChunkedArray) -> pa.Array:
+    """The first filled cells, as text."""
+    for start in range(0, len(column), 10 * HEAD_ROWS):
+        text = as_text(column.slice(start, 10 * HEAD_ROWS)).combine_chunks()
+        if len(filled := text.filter(pc.not_equal(text, ""))):
+            return filled[:HEAD_ROWS]
+    return pa.array([], pa.string())
+
+
+def _find_time(free: list[str], samples: dict[str, pa.Array]) -> str:
+    def are_dates(name: str) -> bool:
+        return bool(looks_like_dates(samples[name].to_pylist()).mean() >= 0.5)
+
+    found = [name for name in free if not holds_numbers(samples[name]) and are_dates(name)]
+    # Any measurement can pass for a year or a Unix time, so numbers count only under a name that says so.
+    found = found or [name for name in free if _TIME_NAME.fullmatch(name) and are_dates(name)]
+    if len(found) > 1:
+        example = override("time_column", found[0])
+        raise UserError(f"several columns hold dates: {', '.join(found)}. Choose one, such as {example}.")
+    if not found:
+        seen = ", ".join(f"{name!r} starts with {samples[name][0].as_py()[:40]!r}" for name in free[:3])
+        raise UserError(
+            f"no column holds dates such as 2024-01-31 or 2024-01-31 14:00{f' ({seen})' if seen else ''}. "
+            "Add one, or name it with data.time_column."
+        )
+    return found[0]
+
+
+def _find_clock(time_name: str, free: list[str], samples: dict[str, pa.Array]) -> str | None:
+    """The column of times of day that completes a column of bare dates."""
+
+    def share(name: str, pattern: str) -> float:
+        return pc.mean(pc.match_substring_regex(samples[name], pattern, ignore_case=True)).as_py() or 0.0
+
+    if share(time_name, r"^[^:]*( 00:00:00(\.0+)?)?$") < 1:
+        return None
+    return next((name for name in free if share(name, f"^{CLOCK}$") > 0.5), None)
+
+
+def _find_ids(time: Coded, columns: dict[str, pa.ChunkedArray], samples: dict[str, pa.Array]) -> Coded | None:
+    """The one column that tells repeated stamps apart, if the table is unmistakably long."""
+    stamped = np.asarray(pc.not_equal(as_text(time.distinct), ""))
+    in_use = stamped[time.codes]
+    rows = np.count_nonzero(in_use)
+    repeats = rows - np.count_nonzero(stamped)
+
+    def tells_apart(ids: Coded) -> bool:
+        pairs = (ids.codes.astype(np.int64) * len(stamped) + time.codes)[in_use]
+        pairs.sort()
+        return bool(2 * len(ids.distinct) <= rows and 2 * np.count_nonzero(pairs[1:] == pairs[:-1]) <= repeats)
+
+    named = [name for name in columns if _ID_NAME.fullmatch(name)] if repeats else []
+    # A few repeats beside a column of remarks are a wide table's duplicates, not a second series.
+    worded = [name for name in columns if not holds_numbers(samples[name])] if 10 * repeats >= rows else []
+    for names in (named, worded):
+        found = [ids for name in names if tells_apart(ids := Coded.of(name, columns[name]))]
+        if len(found) == 1:
+            return found[0]
+    return None

@@ -1,0 +1,115 @@
+"""Value columns as float64."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lcx.data.table.faults import MISSING_REMEDY, Faults, override
+from lcx.data.table.options import DecimalMark, TableFormat
+
+ENOUGH_VOTES = 100
+_SPACES = " '\u2019\xa0\u202f"  # these group thousands whatever the decimal mark
+_CURRENCY = r"[\s\xa0]*[$€£¥₹][\s\xa0]*"
+_BLANK = r"(?i)^(|na|n/a|#n/a|nan|null|none|-)$"
+
+
+def _grammar(decimal: str, group: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group}{_SPACES}]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
+    return rf"^[+-]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?$"
+
+
+_GRAMMARS: dict[DecimalMark, str] = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
+_ANY_NUMBER = re.compile("|".join(_GRAMMARS.values()))
+
+
+def looks_like_number(cell: str) -> bool:
+    return bool(_ANY_NUMBER.match(cell.strip()))
+
+
+def holds_numbers(sample: pa.Array) -> bool:
+    """Whether most of some filled text cells are numbers."""
+    return bool(_matches(_undressed(sample), _ANY_NUMBER.pattern).mean() > 0.5)
+
+
+def read_numbers(
+    columns: dict[str, pa.ChunkedArray], options: TableFormat, semicolons: bool, faults: Faults
+) -> np.ndarray:
+    """The columns side by side, with NaN for every cell that is no finite number."""
+    votes = {name: 0 if options.decimal else _votes_for_point(column) for name, column in columns.items()}
+    table_vote = sum(votes.values())
+    values = np.empty((len(next(iter(columns.values()))), len(columns)), order="F")
+    for j, (name, column) in enumerate(columns.items()):
+        vote = votes[name] or table_vote
+        mark: DecimalMark = options.decimal or ("comma" if vote < 0 else "point")
+        if pa.types.is_string(column.type) and not (options.decimal or vote):
+            _report_ambiguous(name, column, semicolons, faults)
+        np.concatenate([_floats(chunk, mark) for chunk in column.chunks], out=values[:, j])
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def report_missing(
+    columns: dict[str, pa.ChunkedArray], values: np.ndarray, in_use: np.ndarray, options: TableFormat, faults: Faults
+) -> None:
+    absent = np.isnan(values)
+    usable = [name for name, is_void in zip(columns, absent.all(axis=0), strict=True) if not is_void]
+    for j, (name, column) in enumerate(columns.items()):
+        if name not in usable:  # a fault under any data.missing: nothing would be left to learn from
+            remedy = f"Name the value columns, such as {override('targets', usable[:3])}" if usable else "Correct it"
+            if options.id_column is None:
+                remedy += f", or set {override('id_column', name)} if it names the series"
+            first = int(in_use.argmax())
+            faults.add("Columns with no numbers", 1, first, name, column[first].as_py(), remedy + ".")
+        elif options.missing == "error" and len(rows := np.flatnonzero(absent[:, j] & in_use)):
+            text = pc.utf8_trim_whitespace(column.filter(absent[:, j] & in_use).cast(pa.string())).fill_null("")
+            is_blank = _matches(text, _BLANK)
+            for kind, found in (("Blank cells", rows[is_blank]), ("Cells that are not numbers", rows[~is_blank])):
+                if len(found):
+                    faults.add(kind, len(found), found[0], name, column[found[0]].as_py(), MISSING_REMEDY)
+
+
+def _matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False), bool)
+
+
+def _undressed(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Takes off what a spreadsheet's number formats put around the digits."""
+    text = pc.utf8_trim_whitespace(text)
+    if _matches(text, r"[^\d.,e+-]").any():
+        for pattern, plain in (("\u2212", "-"), (f"^'|{_CURRENCY}", ""), (r"^\((.*)\)$", r"-\1"), (r"\pZ*%$", "e-2")):
+            text = pc.replace_substring_regex(text, pattern, plain)
+    return text
+
+
+def _votes_for_point(column: pa.ChunkedArray) -> int:
+    """Cells that only a decimal point explains, less those that only a decimal comma explains."""
+    votes = 0
+    for chunk in column.chunks if pa.types.is_string(column.type) else []:
+        text = _undressed(chunk.filter(pc.or_(pc.match_substring(chunk, "."), pc.match_substring(chunk, ","))))
+        votes += int(_matches(text, _GRAMMARS["point"]).sum() - _matches(text, _GRAMMARS["comma"]).sum())
+        if abs(votes) >= ENOUGH_VOTES:
+            break
+    return votes
+
+
+def _report_ambiguous(name: str, column: pa.ChunkedArray, semicolons: bool, faults: Faults) -> None:
+    marks = ".," if semicolons else ","
+    pattern = rf"^[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}(e-2)?$"
+    if len(rows := np.flatnonzero(_matches(_undressed(column), pattern))):
+        remedy = "Say which mark starts the fraction: data.decimal=point or data.decimal=comma."
+        faults.add("Ambiguous numbers", len(rows), rows[0], name, column[rows[0]].as_py(), remedy)
+
+
+def _floats(chunk: pa.Array, mark: DecimalMark) -> np.ndarray:
+    if pa.types.is_timestamp(chunk.type):
+        return np.full(len(chunk), np.nan)
+    if mark == "point" or not pa.types.is_string(chunk.type):
+        with suppress(pa.ArrowInvalid):
+            return chunk.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    text = _undressed(chunk)
+    text = pc.if_else(pc.match_substring_regex(text, _GRAMMARS[mark]), text, None)
+    text = pc.replace_substring_regex(text, f"[{',' if mark == 'point' else '.'}{_SPACES}]", "")
+    return pc.replace_substring(text, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
