@@ -24,7 +24,7 @@ class Aligner:
     options: TableFormat
     faults: Faults
     is_naive: bool
-    is_wide: bool
+    most_rows: int  # in any one series
 
     def align(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """The regular stamps and the values of the series in `rows`, or None after a fault that leaves none."""
@@ -40,7 +40,7 @@ class Aligner:
         steps = (ticks - ticks[0]) // self.grid.stride
         jumps = np.diff(steps)
         if self.options.duplicates == "error":
-            self._report_repeats(rows[1:][jumps == 0], len(rows))
+            self._report_repeats(rows[1:][jumps == 0])
         if self._report_outlier(rows, jumps):
             return None
         if self.options.missing == "error" and len(after := rows[1:][jumps > 1]):
@@ -61,15 +61,15 @@ class Aligner:
             first = int(rows.min())
             self.faults.add(kind, count or len(rows), first, self.time.name, self.time[first], remedy)
 
-    def _report_repeats(self, repeats: np.ndarray, total: int) -> None:
+    def _report_repeats(self, repeats: np.ndarray) -> None:
         remedy = "Set data.duplicates=first, data.duplicates=last or data.duplicates=mean."
-        if self.is_wide and 10 * len(repeats) >= total:
+        if self.options.id_column is None:
             remedy += " If a column names the series, give it as data.id_column."
         self._report("Repeated stamps", repeats, remedy + self._zone_hint(repeats))
 
     def _report_outlier(self, rows: np.ndarray, jumps: np.ndarray) -> bool:
         """Whether the widest gap looks like a mistyped year, or would make a grid far larger than the data."""
-        if len(jumps) == 0:
+        if jumps.sum() < 2 * self.most_rows:  # a sparse series may be as long as the table's dense ones
             return False
         cut = int(jumps.argmax()) + 1
         few, many = sorted((rows[:cut], rows[cut:]), key=len)

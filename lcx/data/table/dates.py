@@ -1,9 +1,11 @@
 """The spellings of dates and times. All times are int64 microseconds since 1970."""
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,12 +14,17 @@ MINUTE = 60 * 10**6
 CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]m)?"
 _STAMP = (
     rf"^'?(?P<day>.*?)(?:(?:t|[\s,_]+)(?P<clock>{CLOCK}|\d\d?\s?[ap]m)|t(?P<packed>\d\d|\d{{4}}|\d{{6}}))"
-    r"\s*(?P<offset>z|utc|gmt|(?:utc|gmt)?[+-]\d\d(?::?\d\d)?)?$"
+    r"\s*(?P<offset>z|utc|gmt|(?:utc|gmt)?[+-][01]\d(?::?[0-5]\d)?)?$"
 )
+# Ten or twelve digits that start with 19 or 20 are a packed date, such as 2024013114.
+_UNIX_SECONDS = re.compile(r"(\d{9}|1[0-8]\d{8})(\.\d+)?")
+_UNIX_MILLISECONDS = re.compile(r"([3-9]|1\d)\d{11}")
+_EXCEL_DAYS = re.compile(r"[2-6]\d{4}(\.\d+)?")
+EXCEL_1970 = 25_569
 _REWRITES = {
     r"^'|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+": "",
     r"(\d)(st|nd|rd|th)\b": r"\1",
-    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?": r"-\1-",
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|t?ember|e|y|ust|t|ober)?": r"-\1-",
     r"[\s\xa0/.,-]+": "-",
     r"^-|-$": "",
     r"^q([1-4])-?(\d{4})$": r"\2q\1",
@@ -46,6 +53,7 @@ _FORMATS = {
     r"[12]\d{3}": "%Y",
     r"[12]\d{5}": "%Y%m",
     r"[12]\d{7}": "%Y%m%d",
+    r"(?:19|20)\d{8}": "%Y%m%d%H",
     r"(?:19|20)\d{10}": "%Y%m%d%H%M",
     r"(?:19|20)\d{12}": "%Y%m%d%H%M%S",
 }
@@ -57,10 +65,10 @@ def parse_stamps(text: pa.Array, dayfirst: bool) -> tuple[np.ndarray, np.ndarray
     parts = pc.extract_regex(text, _STAMP)
     day = pc.coalesce(pc.struct_field(parts, "day"), text)
     clock = pc.binary_join_element_wise(pc.struct_field(parts, "clock"), pc.struct_field(parts, "packed"), "")
-    days = _once_each(day, lambda distinct: _days(distinct, dayfirst))
-    clocks = _once_each(clock, _clocks)
+    days = _once_each(day, lambda distinct: _day(distinct, dayfirst))
+    clocks = _once_each(clock, _clock)
     wall = np.where((days == NAT) | (clocks == NAT), NAT, days + clocks)
-    return wall, _once_each(pc.struct_field(parts, "offset"), _offsets)
+    return wall, _once_each(pc.struct_field(parts, "offset"), _offset)
 
 
 def looks_like_dates(cells: Sequence[str]) -> np.ndarray:
@@ -69,42 +77,41 @@ def looks_like_dates(cells: Sequence[str]) -> np.ndarray:
     return is_date if is_date.all() else is_date | (parse_stamps(text, dayfirst=False)[0] != NAT)
 
 
-def _once_each(text: pa.Array, parse: Callable[[pd.Series], np.ndarray]) -> np.ndarray:
+def _once_each(text: pa.Array, parse: Callable[[str], int]) -> np.ndarray:
     encoded = text.fill_null("").dictionary_encode()
-    return parse(pd.Series(encoded.dictionary.to_pylist(), dtype=object))[encoded.indices.to_numpy()]
+    return np.fromiter(map(parse, encoded.dictionary.to_pylist()), np.int64)[encoded.indices.to_numpy()]
 
 
-def _days(text: pd.Series, dayfirst: bool) -> np.ndarray:
-    days = np.full(len(text), NAT)
-    # Unix time in seconds and in milliseconds, and Excel's count of days.
-    for shape, unit, origin in (
-        (r"\d{9,10}(?:\.\d+)?", 1, 0),
-        (r"\d{12,13}", 1e-3, 0),
-        (r"[2-6]\d{4}(?:\.\d+)?", 86400, 25569),
-    ):
-        if (fits := text.str.fullmatch(shape).to_numpy(bool)).any():
-            seconds = (text[fits].to_numpy(float) - origin) * unit
-            days[fits] = np.rint(np.round(seconds, 0 if origin else 3) * 1e6)
+def _day(text: str, dayfirst: bool) -> int:
+    if _UNIX_SECONDS.fullmatch(text):
+        return round(float(text) * 1e6)
+    if _UNIX_MILLISECONDS.fullmatch(text):
+        return int(text) * 1000
+    if _EXCEL_DAYS.fullmatch(text):
+        return round((float(text) - EXCEL_1970) * 86_400) * 10**6
     for pattern, replacement in _REWRITES.items():
-        text = text.str.replace(pattern, replacement, regex=True)
+        text = re.sub(pattern, replacement, text)
     for shape, template in _FORMATS.items():
-        if (fits := text.str.fullmatch(shape).to_numpy(bool)).any():
-            form = template.format(order="%d-%m" if dayfirst else "%m-%d")
-            days[fits] = pd.to_datetime(text[fits], format=form, errors="coerce").to_numpy("M8[us]").view(np.int64)
-    return days
+        if re.fullmatch(shape, text):
+            with suppress(ValueError):
+                day = datetime.strptime(text, template.format(order="%d-%m" if dayfirst else "%m-%d"))
+                return (day - datetime(1970, 1, 1)) // timedelta(microseconds=1)
+    return NAT
 
 
-def _clocks(text: pd.Series) -> np.ndarray:
-    parts = text.str.replace(",", ".").str.extract(r"(\d\d?):?(\d\d)?:?([\d.]+)?\s?([ap])?")
-    hour, minute, second = parts[[0, 1, 2]].astype(float).fillna(0).to_numpy().T
-    has_half = parts[3].notna().to_numpy()
-    minutes = 60 * np.where(has_half, hour % 12 + 12 * (parts[3] == "p").to_numpy(bool), hour) + minute
-    # Meters often close a day with 24:00.
-    is_valid = (minute < 60) & (second < 60) & (minutes + second / 60 <= 24 * 60) & ~(has_half & (hour > 12))
-    return np.where(is_valid, np.rint(minutes * MINUTE + second * 1e6).astype(np.int64), NAT)
+def _clock(text: str) -> int:
+    if not (parts := re.match(r"(\d\d?):?(\d\d)?:?([\d.]+)?\s?([ap])?", text.replace(",", "."))):
+        return 0
+    hour, minute, second, half = int(parts[1]), int(parts[2] or 0), float(parts[3] or 0), parts[4]
+    if minute >= 60 or second >= 60 or (half and hour > 12):
+        return NAT
+    if half:
+        hour = hour % 12 + 12 * (half == "p")
+    time = (60 * hour + minute) * MINUTE + round(second * 1e6)
+    return time if time <= 24 * 60 * MINUTE else NAT  # meters often close a day with 24:00
 
 
-def _offsets(text: pd.Series) -> np.ndarray:
-    hours, minutes = text.str.extract(r"(\d\d):?(\d\d)?").astype(float).fillna(0).to_numpy(np.int64).T
-    sign = np.where(text.str.contains("-"), -1, 1)
-    return np.where((text == "") | (hours > 23), NAT, sign * (60 * hours + minutes) * MINUTE)
+def _offset(text: str) -> int:
+    if parts := re.search(r"([+-])(\d\d):?(\d\d)?", text):
+        return (-1 if parts[1] == "-" else 1) * (60 * int(parts[2]) + int(parts[3] or 0)) * MINUTE
+    return 0 if text else NAT

@@ -15,7 +15,7 @@ from lcx.data.table.delimited import read_delimited
 from lcx.data.table.options import TableFormat
 from lcx.data.table.workbook import read_workbook
 
-MAX_PARQUET_CELLS = 200 * 10**6
+MAX_CELLS = 200 * 10**6
 TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 # What the libraries raise on a damaged file. SyntaxError is the base of both XML parsers' errors.
 DAMAGE = (OSError, EOFError, KeyError, ValueError, SyntaxError, BadZipFile, zlib.error, csv.Error, pa.ArrowException)
@@ -47,8 +47,8 @@ def read_cells(path: Path, options: TableFormat) -> Cells:
 
 def _read_parquet(path: Path) -> Cells:
     with pq.ParquetFile(path) as file:
-        if file.metadata.num_rows * file.metadata.num_columns > MAX_PARQUET_CELLS:
-            raise UserError(f"the file holds more than the limit of {MAX_PARQUET_CELLS:,} cells.")
+        if file.metadata.num_rows * file.metadata.num_columns > MAX_CELLS:
+            raise UserError(f"the file holds more than the limit of {MAX_CELLS:,} cells.")
         table = file.read(use_threads=False)
     return Cells(table.column_names, [_plain(column) for column in table.columns], first_row=1)
 

@@ -69,7 +69,7 @@ def fixed_step(offset: offsets.BaseOffset) -> int:
 
 def months_per_step(offset: offsets.BaseOffset) -> int:
     """0 if a step is not a number of months."""
-    unit = offset.name.partition("-")[0].removeprefix("B")
+    unit = offset.rule_code.partition("-")[0].removeprefix("B")
     return offset.n * {"MS": 1, "ME": 1, "QS": 3, "QE": 3, "YS": 12, "YE": 12}.get(unit, 0)
 
 
@@ -121,7 +121,7 @@ class _Candidates:
         elif step := fixed_step(frequency):
             yield self._fixed(step)
         else:
-            yield self._business_days() if frequency.name == "B" else self._half_months()
+            yield self._business_days() if frequency.rule_code == "B" else self._half_months()
 
     def _on_days(self, alias: str, stride: int, days: np.ndarray) -> Grid:
         return Grid(alias, stride, days.astype("M8[us]").view(np.int64) + self.time_of_day)

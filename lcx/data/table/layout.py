@@ -1,5 +1,6 @@
 """Decides which column holds the time, which names the series, and which hold values."""
 
+import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from lcx.data.table.dates import CLOCK, looks_like_dates
 from lcx.data.table.faults import override
 from lcx.data.table.numbers import holds_numbers
 from lcx.data.table.options import TableFormat
+
+log = logging.getLogger(__name__)
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _TIME_NAME = re.compile(r"(?i)(.*[ _])?(date|time|datetime|timestamp|ds|ts|year|month|period|epoch)([ _].*)?")
@@ -30,6 +33,8 @@ class Layout:
 def find_layout(cells: Cells, options: TableFormat) -> Layout:
     if not cells.columns or len(cells.columns[0]) == 0:
         raise UserError("the table has no rows below its header.")
+    if options.targets == []:
+        raise UserError("data.targets is empty. List the value columns, or set data.targets=null to read them all.")
     columns, unnamed = _named_columns(cells, options)
     samples = {name: _sample(column) for name, column in columns.items()}
     spoken_for = {options.id_column, *(options.targets or [])}
@@ -56,6 +61,8 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
             f"{nameless[0].replace('_', ' ')} holds {samples[nameless[0]][0].as_py()!r} but has no name in the header. "
             "Name it, or list the value columns in data.targets."
         )
+    if not options.targets and (empty := [name for name in columns if not len(samples[name])]):
+        log.warning("Left out empty columns: %s", ", ".join(empty))
     return Layout(time, ids, {name: columns[name] for name in targets})
 
 
@@ -145,9 +152,10 @@ def _find_ids(time: Coded, columns: dict[str, pa.ChunkedArray], samples: dict[st
         pairs.sort()
         return bool(2 * len(ids.distinct) <= rows and 2 * np.count_nonzero(pairs[1:] == pairs[:-1]) <= repeats)
 
-    named = [name for name in columns if _ID_NAME.fullmatch(name)] if repeats else []
-    # A few repeats beside a column of remarks are a wide table's duplicates, not a second series.
-    worded = [name for name in columns if not holds_numbers(samples[name])] if 10 * repeats >= rows else []
+    if 10 * repeats < rows:  # a few repeats beside a column of remarks are duplicates, not a second series
+        return None
+    named = [name for name in columns if _ID_NAME.fullmatch(name)]
+    worded = [name for name in columns if not holds_numbers(samples[name])]
     for names in (named, worded):
         found = [ids for name in names if tells_apart(ids := Coded.of(name, columns[name]))]
         if len(found) == 1:

@@ -12,7 +12,7 @@ from lcx.data.table.options import DecimalMark, TableFormat
 
 ENOUGH_VOTES = 100
 _SPACES = " '\u2019\xa0\u202f"  # these group thousands whatever the decimal mark
-_CURRENCY = r"[\s\xa0]*[$€£¥₹][\s\xa0]*"
+_DRESSINGS = {"\u2212": "-", r"^'|\pZ*\p{Sc}\pZ*": "", r"^\((.+)\)$|^(.+)-$": r"-\1\2", r"\pZ*%$": "e-2"}
 _BLANK = r"(?i)^(|na|n/a|#n/a|nan|null|none|-)$"
 
 
@@ -47,6 +47,10 @@ def read_numbers(
         if pa.types.is_string(column.type) and not (options.decimal or vote):
             _report_ambiguous(name, column, semicolons, faults)
         np.concatenate([_floats(chunk, mark) for chunk in column.chunks], out=values[:, j])
+        if (is_unread := np.isnan(values[:, j])).any():  # real numbers must not be masked away as text
+            rows = np.flatnonzero(is_unread)[_matches(_undressed(_text_at(column, is_unread)), _ANY_NUMBER.pattern)]
+            remedy = f"The column is read with a decimal {mark}. Use one mark throughout, or correct data.decimal."
+            _report("Numbers with the other decimal mark", rows, name, column, remedy, faults)
     values[np.isinf(values)] = np.nan
     return values
 
@@ -64,11 +68,18 @@ def report_missing(
             first = int(in_use.argmax())
             faults.add("Columns with no numbers", 1, first, name, column[first].as_py(), remedy + ".")
         elif options.missing == "error" and len(rows := np.flatnonzero(absent[:, j] & in_use)):
-            text = pc.utf8_trim_whitespace(column.filter(absent[:, j] & in_use).cast(pa.string())).fill_null("")
-            is_blank = _matches(text, _BLANK)
-            for kind, found in (("Blank cells", rows[is_blank]), ("Cells that are not numbers", rows[~is_blank])):
-                if len(found):
-                    faults.add(kind, len(found), found[0], name, column[found[0]].as_py(), MISSING_REMEDY)
+            is_blank = _matches(pc.utf8_trim_whitespace(_text_at(column, absent[:, j] & in_use)), _BLANK)
+            _report("Blank cells", rows[is_blank], name, column, MISSING_REMEDY, faults)
+            _report("Cells that are not numbers", rows[~is_blank], name, column, MISSING_REMEDY, faults)
+
+
+def _report(kind: str, rows: np.ndarray, name: str, column: pa.ChunkedArray, remedy: str, faults: Faults) -> None:
+    if len(rows):
+        faults.add(kind, len(rows), rows[0], name, column[rows[0]].as_py(), remedy)
+
+
+def _text_at(column: pa.ChunkedArray, is_wanted: np.ndarray) -> pa.ChunkedArray:
+    return column.filter(is_wanted).cast(pa.string()).fill_null("")
 
 
 def _matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
@@ -78,8 +89,8 @@ def _matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
 def _undressed(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Takes off what a spreadsheet's number formats put around the digits."""
     text = pc.utf8_trim_whitespace(text)
-    if _matches(text, r"[^\d.,e+-]").any():
-        for pattern, plain in (("\u2212", "-"), (f"^'|{_CURRENCY}", ""), (r"^\((.*)\)$", r"-\1"), (r"\pZ*%$", "e-2")):
+    if _matches(text, r"[^\d.,e+-]|-$").any():
+        for pattern, plain in _DRESSINGS.items():
             text = pc.replace_substring_regex(text, pattern, plain)
     return text
 
@@ -98,9 +109,9 @@ def _votes_for_point(column: pa.ChunkedArray) -> int:
 def _report_ambiguous(name: str, column: pa.ChunkedArray, semicolons: bool, faults: Faults) -> None:
     marks = ".," if semicolons else ","
     pattern = rf"^[+-]?[1-9]\d{{0,2}}[{marks}]\d{{3}}(e-2)?$"
-    if len(rows := np.flatnonzero(_matches(_undressed(column), pattern))):
-        remedy = "Say which mark starts the fraction: data.decimal=point or data.decimal=comma."
-        faults.add("Ambiguous numbers", len(rows), rows[0], name, column[rows[0]].as_py(), remedy)
+    rows = np.flatnonzero(_matches(_undressed(column), pattern))
+    remedy = "Say which mark starts the fraction: data.decimal=point or data.decimal=comma."
+    _report("Ambiguous numbers", rows, name, column, remedy, faults)
 
 
 def _floats(chunk: pa.Array, mark: DecimalMark) -> np.ndarray:

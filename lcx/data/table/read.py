@@ -12,7 +12,7 @@ from lcx.data.table.align import Aligner
 from lcx.data.table.cells import Coded, as_text
 from lcx.data.table.dates import NAT
 from lcx.data.table.faults import Faults
-from lcx.data.table.files import read_cells
+from lcx.data.table.files import MAX_CELLS, read_cells
 from lcx.data.table.grid import Grid, as_index, best_grid, parse_frequency
 from lcx.data.table.layout import find_layout
 from lcx.data.table.numbers import read_numbers, report_missing
@@ -62,10 +62,12 @@ def _read(path: Path, options: TableFormat, min_rows: int, too_few_remedy: str) 
         faults.raise_if_any()
     grid, local_clock = _choose_grid(stamps, longest, is_placed, frequency)
     clock = stamps.wall if local_clock else stamps.instants
-    aligner = Aligner(grid, time, clock, values, options, faults, is_naive=stamps.zone is None, is_wide=ids is None)
-    series = []
+    aligner = Aligner(grid, time, clock, values, options, faults, is_naive=stamps.zone is None, most_rows=len(longest))
+    series, size = [], 0
     for name, rows in members.items():
         if aligned := aligner.align(rows):
+            if (size := size + aligned[1].size) > MAX_CELLS:
+                raise UserError(f"with its gaps inserted, the table passes the limit of {MAX_CELLS:,} values.")
             times = as_index(aligned[0])
             if local_clock:
                 times = on_local_clock(times, stamps.local_zone)

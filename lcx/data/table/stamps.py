@@ -81,7 +81,8 @@ def _named_zone(name: str | None) -> tzinfo | None:
 
 
 def _micros(times: pd.DatetimeIndex) -> np.ndarray:
-    return times.values.astype("M8[us]").view(np.int64)
+    """UTC if `times` has a zone."""
+    return (times.tz_convert(None) if times.tz else times).to_numpy("M8[us]").view(np.int64)
 
 
 def _parse(text: pa.Array, dayfirst: bool | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
