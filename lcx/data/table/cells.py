@@ -1,5 +1,6 @@
 """The named columns of a file before any cell is interpreted, and where the header is among its first rows."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
@@ -13,6 +14,7 @@ from lcx.data.table.dates import looks_like_dates
 from lcx.data.table.numbers import looks_like_number
 
 HEAD_ROWS = 200
+TIME_NAME = re.compile(r"(?i)(.*[ _])?(date|time|datetime|timestamp|ds|ts|year|month|period|epoch)([ _].*)?")
 
 
 @dataclass(frozen=True)
@@ -73,5 +75,10 @@ def find_header(head: Sequence[Sequence[str]]) -> int:
     above = [i for i in range(start) if widths[i] and i not in data]
     if not above:
         raise UserError(f"row {start + 1} holds data, but no row above it names the columns. Add a header row.")
-    # Among equals, a title comes before the header, and a row with a damaged stamp (and numbers) after it.
-    return max(above, key=lambda i: (widths[i], words[i], i if words[i] == len(filled[i]) else -i))
+
+    def likelihood(i: int) -> tuple[int, int, bool, int]:
+        names_time = any(TIME_NAME.fullmatch(cell.strip()) for cell in head[i])
+        # Among equals, a title comes before the header, and a row with a damaged stamp (and numbers) after it.
+        return widths[i], words[i], names_time, i if words[i] == len(filled[i]) else -i
+
+    return max(above, key=likelihood)

@@ -47,6 +47,8 @@ def _read_cells(stream: pa.NativeFile, head: list[str], encoding: str) -> Cells:
     records = [(row, reader.line_num) for row in reader]
     header = find_header([row for row, _ in records])
     names, header_end = records[header]
+    while not names[-1].strip():
+        names.pop()
     widths = Counter(len(row) for row, _ in records[header + 1 :] if len(row) >= len(names))
     width = max(widths, key=widths.__getitem__, default=len(names))
     if len(head) < HEAD_ROWS and not "".join(head[header_end:]).strip():

@@ -1,11 +1,11 @@
 """Opens a table file by its ending."""
 
-import codecs
 import csv
 import zlib
 from pathlib import Path
 from zipfile import BadZipFile
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -29,7 +29,7 @@ def read_cells(path: Path, options: TableFormat) -> Cells:
     if path.stat().st_size == 0:
         raise UserError("the file is empty.")
     try:
-        codecs.lookup(options.encoding)
+        "a".encode(options.encoding)
     except LookupError:
         raise UserError(f"data.encoding={options.encoding} is unknown. Examples: utf-8, cp1252, utf-16.") from None
     name = path.name.lower()
@@ -46,6 +46,7 @@ def read_cells(path: Path, options: TableFormat) -> Cells:
 
 
 def _read_parquet(path: Path) -> Cells:
+    pa.array(pd.PeriodIndex([], freq="D").array)  # registers pandas' period type, which else reads as integers
     with pq.ParquetFile(path) as file:
         if file.metadata.num_rows * file.metadata.num_columns > MAX_CELLS:
             raise UserError(f"the file holds more than the limit of {MAX_CELLS:,} cells.")

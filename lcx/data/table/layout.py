@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lcx.core.errors import UserError, suggest
-from lcx.data.table.cells import HEAD_ROWS, Cells, Coded, as_text
+from lcx.data.table.cells import HEAD_ROWS, TIME_NAME, Cells, Coded, as_text
 from lcx.data.table.dates import CLOCK, looks_like_dates
 from lcx.data.table.faults import override
 from lcx.data.table.numbers import holds_numbers
@@ -19,7 +19,6 @@ from lcx.data.table.options import TableFormat
 log = logging.getLogger(__name__)
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-_TIME_NAME = re.compile(r"(?i)(.*[ _])?(date|time|datetime|timestamp|ds|ts|year|month|period|epoch)([ _].*)?")
 _ID_NAME = re.compile(r"(?i)(.*[ _])?id|series|item")
 
 
@@ -61,7 +60,7 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
             f"{nameless[0].replace('_', ' ')} holds {samples[nameless[0]][0].as_py()!r} but has no name in the header. "
             "Name it, or list the value columns in data.targets."
         )
-    if not options.targets and (empty := [name for name in columns if not len(samples[name])]):
+    if not options.targets and (empty := [name for name in columns if name != time_name and not len(samples[name])]):
         log.warning("Left out empty columns: %s", ", ".join(empty))
     return Layout(time, ids, {name: columns[name] for name in targets})
 
@@ -89,7 +88,7 @@ def _named_columns(cells: Cells, options: TableFormat) -> tuple[dict[str, pa.Chu
         if uses[wanted] > 1:
             raise UserError(f"{wanted!r} is named twice among data.time_column, data.id_column and data.targets.")
     for name, count in counts.items():
-        if count > 1 and (not options.targets or name in uses or _TIME_NAME.fullmatch(name)):
+        if count > 1 and (not options.targets or name in uses or TIME_NAME.fullmatch(name)):
             raise UserError(f"{count} columns are named {name!r}. Give each its own name.")
     return dict(named), unnamed
 
@@ -116,7 +115,7 @@ def _find_time(free: list[str], samples: dict[str, pa.Array]) -> str:
 
     found = [name for name in free if not holds_numbers(samples[name]) and are_dates(name)]
     # Any measurement can pass for a year or a Unix time, so numbers count only under a name that says so.
-    found = found or [name for name in free if _TIME_NAME.fullmatch(name) and are_dates(name)]
+    found = found or [name for name in free if TIME_NAME.fullmatch(name) and are_dates(name)]
     if len(found) > 1:
         example = override("time_column", found[0])
         raise UserError(f"several columns hold dates: {', '.join(found)}. Choose one, such as {example}.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, timedelta, timezone, tzinfo
+from typing import Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
@@ -43,6 +44,9 @@ def read_stamps(
         wall, offsets, is_ambiguous = _parse(as_text(time.distinct), options.dayfirst)
         remedy = "Set data.dayfirst=true if the day comes first, or data.dayfirst=false if the month does."
         report("Ambiguous dates", is_ambiguous, remedy)
+        years = as_index(wall).year
+        if (years.min(), years.max()) == (1969, 2068):  # two-digit years wrap around here
+            report("Years of unclear century", np.asarray(years == 2068), "Write years with four digits.")
     remedy = "Write them like 2024-01-31 14:00, or delete those rows."
     report("Unreadable stamps", wall == NAT, remedy + " Check data.dayfirst." * (options.dayfirst is not None))
 
@@ -57,13 +61,16 @@ def read_stamps(
         zone = latest if np.ptp(offsets[is_aware]) == 0 else UTC
         return Stamps(np.where(is_aware, wall, NAT)[time.codes], instants[time.codes], zone, latest)
 
+    are_dates = not (wall[is_naive] % DAY).any()  # a day exists even where the clocks skip its midnight
+    skipped: Literal["shift_forward", "NaT"] = "shift_forward" if are_dates else "NaT"
     one, other = (
-        _micros(as_index(wall).tz_localize(zone, ambiguous=np.full(len(wall), is_summer), nonexistent="NaT"))
+        _micros(as_index(wall).tz_localize(zone, ambiguous=np.full(len(wall), is_summer), nonexistent=skipped))
         for is_summer in (True, False)
     )
     earlier, later = (np.where(is_naive, pick(one, other), instants) for pick in (np.minimum, np.maximum))
     report("Stamps in an hour that the clocks skipped", is_naive & (one == NAT), "Check data.timezone.")
-    wall = _micros(as_index(earlier).tz_localize(UTC).tz_convert(zone).tz_localize(None))
+    converted = _micros(as_index(earlier).tz_localize(UTC).tz_convert(zone).tz_localize(None))
+    wall = np.where(is_naive & (one != NAT), wall, converted)
     instants = earlier[time.codes]
     if (is_twofold := earlier != later).any():
         rows = _second_passes(time, wall, is_twofold, series, faults)

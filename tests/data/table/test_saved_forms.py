@@ -39,6 +39,8 @@ FORMS = {
     "titles with commas": "Load, by day\nIn kW, rounded\n" + SEMICOLONS,
     "dated preamble": "From,2024-01-12\nTo,2024-01-15\n\n" + CLEAN,
     "title of two lines": '"Load\nby day",,\n' + CLEAN,
+    "row of units": CLEAN.replace("b\n", "b\nUTC,kW,MW\n"),
+    "header ends in a delimiter": CLEAN.replace("b\n", "b,\n"),
     "footnote": CLEAN + "\nSource: meters\n",
     "empty rows and columns": ",,,,\n" + "".join(f",{line},\n,,,,\n\n" for line in CLEAN.splitlines()),
     "named empty column": FRAME.assign(notes=None).to_csv(index=False),

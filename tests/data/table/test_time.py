@@ -1,5 +1,8 @@
 """Spellings, spacings and clock changes, checked against pandas' own calendars."""
 
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 from pandas.tseries.frequencies import to_offset
@@ -137,3 +140,22 @@ def test_repeated_hour_needs_ordered_rows(refusal):
 def test_series_may_differ_in_phase(read):
     table = read("id,t,v\na,2024-01-01,1\na,2024-01-08,2\nb,2024-01-03,3\nb,2024-01-10,4\n", id_column="id")
     assert [table.future(each, 1)[0].day for each in table.series] == [15, 17]
+
+
+def test_a_date_whose_midnight_was_skipped(read):
+    days = pd.date_range("2024-09-06", periods=5)
+    assert list(read(frame(days), timezone="America/Santiago").series[0].times.date) == list(days.date)
+
+
+def test_two_digit_years_that_wrap_around(refusal):
+    months = pd.date_range("1960-01-01", periods=240, freq="MS").strftime("%b-%y")
+    assert "Write years with four digits" in refusal(frame(months), missing="mask")
+
+
+def test_parquet_periods_in_a_process_that_wrote_none(tmp_path):
+    frame(pd.period_range("2025-01-01", periods=3, freq="D")).to_parquet(tmp_path / "t.parquet")
+    script = (
+        "import pathlib; from lcx.data.table import *; "
+        "print(read_table(pathlib.Path('t.parquet'), TableFormat()).series[0].times[0].date())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "2025-01-01"
