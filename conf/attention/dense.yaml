@@ -1,0 +1,4 @@
+_target_: lcx.attention.dense.Dense
+_about_:
+  summary: Full softmax attention
+  offers: [causal, bidirectional, softmax]

@@ -1,0 +1,52 @@
+# Every key here can be set on the command line. docs/configuration.md explains them.
+defaults:
+  - _self_
+  - model: null
+  - data: null
+  - attention: dense
+  - memory: full
+  - parallel: single
+  - launcher: local
+  - task: ltsf  # last, since a task picks its own default model and data
+
+seed: 0
+output_dir: null
+backend: auto
+stages: [fit, validate, test]
+
+tracking:
+  uri: null
+  experiment: null
+
+data:
+  batch_size: 32
+  eval_batch_size: 64
+
+trainer:
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  max_epochs: 10
+  max_steps: null
+  max_time: null
+  limit_train_batches: null
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  log_every_n_steps: 20
+  activation_checkpointing: false
+  compile: false
+
+optimizer:
+  lr: 1.0e-3
+  weight_decay: 0.0
+  betas: [0.9, 0.999]
+  schedule: cosine
+  warmup: 0.05
+
+early_stopping:
+  patience: null
+  min_delta: 0.0
+
+checkpoint:
+  every_n_steps: 500

@@ -1,0 +1,9 @@
+defaults: [_series, _self_]
+
+_target_: lcx.tasks.ltsf.benchmarks.Benchmark
+_about_:
+  summary: ETTh2, hourly load and oil temperature of an electricity transformer
+  offers: [time_series]
+
+name: etth2
+split: [8640, 2880, 2880]

@@ -1,0 +1,9 @@
+defaults: [_series, _self_]
+
+_target_: lcx.tasks.ltsf.benchmarks.Benchmark
+_about_:
+  summary: ETTm1, the same transformer as ETTh1 every 15 minutes
+  offers: [time_series]
+
+name: ettm1
+split: [34560, 11520, 11520]

@@ -1,0 +1,8 @@
+defaults: [_series, _self_]
+
+_target_: lcx.tasks.ltsf.benchmarks.Benchmark
+_about_:
+  summary: Weekly influenza-like illness in the US, 2002 to 2020
+  offers: [time_series]
+
+name: ili

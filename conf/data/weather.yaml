@@ -1,0 +1,6 @@
+defaults: [_series, _self_]
+
+_target_: lcx.tasks.ltsf.data.Weather
+_about_:
+  summary: A year of hourly weather in Greensboro, 7 columns; ships with lcx
+  offers: [time_series]

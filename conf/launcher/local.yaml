@@ -1,0 +1,2 @@
+_about_:
+  summary: Runs on this machine, in the foreground

@@ -1,0 +1,2 @@
+_about_:
+  summary: Keeps and reads every key and value

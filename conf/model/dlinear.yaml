@@ -1,0 +1,6 @@
+_target_: lcx.models.forecast.dlinear.DLinear
+_about_:
+  summary: DLinear, a linear map each for trend and remainder
+  offers: [forecaster, gradient]
+
+average_over: 25

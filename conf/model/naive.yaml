@@ -1,0 +1,4 @@
+_target_: lcx.models.forecast.naive.Naive
+_about_:
+  summary: Repeats the last value
+  offers: [forecaster]

@@ -1,0 +1,21 @@
+_target_: lcx.models.forecast.patchtst.PatchTST
+_about_:
+  summary: PatchTST, a Transformer over patches of each channel
+  offers: [forecaster, gradient, mixer_slot]
+
+patch: 16
+stride: 8
+dim: 16
+heads: 4
+layers: 3
+hidden: 128
+dropout: 0.3
+norm: batch  # or layer
+
+ibf: false
+beta: 1.0e-4  # the weight of IBF's compression loss
+temperature: 0.5  # of IBF's Gumbel-sigmoid gate
+
+htm: false
+pieces: 2
+split: block  # or interval

@@ -1,0 +1,8 @@
+_target_: lcx.models.forecast.ridge.Ridge
+_about_:
+  summary: One linear map from past to future, solved in closed form
+  offers: [forecaster]
+
+penalty: 1.0
+center: true
+max_windows: 500000

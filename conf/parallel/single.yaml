@@ -1,0 +1,2 @@
+_about_:
+  summary: One process on one device

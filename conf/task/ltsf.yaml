@@ -1,0 +1,18 @@
+# @package _global_
+defaults:
+  - override /model: patchtst
+  - override /data: weather
+
+task:
+  _target_: lcx.tasks.ltsf.task.Forecasting
+  _about_:
+    summary: Long-term forecasting of time series
+    needs:
+      forecaster: it forecasts a window's future from its past
+      time_series: it cuts windows from time series
+    for_data: [lookback, horizon]
+
+  lookback: 336
+  horizon: 96
+  loss: mse  # or mae, huber; the squared error picks the checkpoint whichever of them trains
+  interval: 0.9  # the share of values that prediction intervals aim to hold

@@ -1,0 +1,3 @@
+from lcx.cli.main import main
+
+raise SystemExit(main())

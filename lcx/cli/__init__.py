@@ -1,0 +1,1 @@
+"""Argument handling and printing. Each command imports what it needs, so that the light ones stay fast."""

@@ -1,0 +1,129 @@
+"""Everything that lcx prints. Users' text is never read as markup."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from lcx.run.catalog import About
+from lcx.run.status import Status, Watcher
+
+if TYPE_CHECKING:
+    from lcx.run.folder import Result
+
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def say(text: str, style: str | None = None) -> None:
+    out.print(text, style=style)
+
+
+def complain(error: BaseException) -> None:
+    err.print("lcx: ", style="bold red", end="")
+    err.print("\n".join([str(error).strip() or "Stopped.", *getattr(error, "__notes__", [])]))
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            err.print(f"warning: {record.getMessage()}", style="yellow")
+        elif record.name == "lcx.run.recorder" and not err.is_terminal:  # a line an epoch, where no bar can move
+            err.print(record.getMessage())
+
+
+@contextmanager
+def show_logs() -> Iterator[None]:
+    logger, handler = logging.getLogger("lcx"), _Notices()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def progress() -> Iterator[Watcher]:
+    columns = TextColumn("{task.description:13}"), BarColumn(), TextColumn("{task.fields[note]}"), TimeElapsedColumn()
+    with Progress(*columns, console=err, transient=True, refresh_per_second=4, disable=not err.is_terminal) as bar:
+        current = bar.add_task("starting", total=None, note="")
+
+        def watch(status: Status) -> None:
+            nonlocal current
+            if status.stage != bar.tasks[0].description:
+                bar.remove_task(current)
+                current = bar.add_task(status.stage, total=status.total, note="")
+            count = f"{status.done}/{status.total}" if status.total else ""
+            bar.update(current, completed=status.done, note=f"{count}  {status.note}")
+
+        yield watch
+
+
+def show_result(result: "Result") -> None:
+    metrics = result.metrics
+    splits = [
+        split for split in ("test", "baseline", "val") if any(f"{split}/{name}" in metrics for name in result.headline)
+    ]
+    rows = [[name, *(_number(metrics.get(f"{split}/{name}")) for split in splits)] for name in result.headline]
+    _table(["", *splits], rows)
+    say("")
+    say(f"time     {metrics['cost/train_seconds']:.1f} s to fit, {metrics['cost/eval_seconds']:.1f} s to score")
+    say(f"size     {metrics['cost/parameters']:,} parameters, {metrics['cost/peak_memory_bytes'] / 1e9:.2f} GB at peak")
+    say(f"results  {_short(result.run_dir)}")
+    say("browse   lcx ui")
+
+
+def show_grid(results: Mapping[str, "Result | None"]) -> None:
+    finished = [result for result in results.values() if result]
+    names = [f"{split}/{finished[0].headline[0]}" for split in ("val", "test", "baseline")] if finished else []
+    rows = [
+        [
+            label,
+            *(_number(result.metrics.get(name)) for name in names),
+            f"{result.metrics['cost/train_seconds']:.1f}",
+            _short(result.run_dir),
+        ]
+        if result
+        else [label, *["-"] * (len(names) + 1), "failed"]
+        for label, result in results.items()
+    ]
+    say("")
+    _table(["job", *names, "fit (s)", "results"], rows)
+
+
+def show_choices(groups: Mapping[str, Mapping[str, About]]) -> None:
+    listed = {
+        f"{'+' * (group == 'experiment')}{group}={name}": about
+        for group, choices in groups.items()
+        for name, about in choices.items()
+    }
+    width = max(map(len, listed))
+    for choice, about in listed.items():
+        say(f"{choice:{width}}  {about.summary}")
+
+
+def show_matrix(matrix: Mapping[tuple[str, str], Mapping[str, bool]]) -> None:
+    mixers = [f"attention={name}" for name in next(iter(matrix.values()))]
+    _table(
+        ["task", "model", *mixers],
+        [[*pair, *("yes" if runs else "no" for runs in row.values())] for pair, row in matrix.items()],
+    )
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Plain columns that never wrap or cut, so that a path can be copied."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for row in (header, *rows):
+        say("   ".join(map(str.ljust, row, widths)).rstrip(), style="bold" if row is header else None)
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def _short(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -1,0 +1,46 @@
+"""The contract of a data source."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol
+
+from torch import Tensor
+
+SplitName = Literal["train", "val", "test"]
+
+
+class Split(Protocol):
+    """Items numbered from 0. The runner decides which ids make a batch, and in what order."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, ids: Tensor) -> Any:
+        """The batch of the items with these ids."""
+
+
+class Data(ABC):
+    """A data source. Building one reads nothing, so a saved run predicts without its training data."""
+
+    spec_type: ClassVar[type]
+    """A dataclass of plain values. Checkpoints store it, and models are built from it."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Download and cache whatever a machine with no network would lack."""
+
+    @property
+    @abstractmethod
+    def spec(self) -> Any:
+        """Shapes, classes and scaling, as a `spec_type`. Nothing in it may depend on the test split's values."""
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever file it came from."""
+
+    @abstractmethod
+    def items(self, name: SplitName) -> Split: ...
+
+    @abstractmethod
+    def new_input(self, spec: Any, source: Path | None) -> Split:
+        """All of `source`, or of this data, prepared as a saved `spec` says: to predict from, or to refit on."""

@@ -1,0 +1,90 @@
+"""The contract of a task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+
+from lcx.core.data import Split, SplitName
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The validation metric that picks the best checkpoint."""
+
+    metric: str
+    goal: Literal["minimize", "maximize"]
+
+    def gain(self, old: float, new: float) -> float:
+        return old - new if self.goal == "minimize" else new - old
+
+
+class Scorer(ABC):
+    """Scores one pass over one split. It keeps sums and counts, so that the batch size cannot matter."""
+
+    @abstractmethod
+    def add(self, batch: Any, output: Any) -> None:
+        """Take in a batch, with what the task's `forward` returned for it."""
+
+    @abstractmethod
+    def finish(self) -> dict[str, float]:
+        """The metrics, under their full names, such as `val/mse`."""
+
+    def figures(self) -> dict[str, "Figure"]:
+        return {}
+
+    def tables(self) -> dict[str, "DataFrame"]:
+        return {}
+
+
+class Task(LightningModule, ABC):
+    """A loss, scores and predictions around a model. `forward(batch)` returns what the scorer is given.
+
+    Whatever a task fits must be in its `state_dict`. The runner owns the optimiser, the order of the data and the
+    seeds, and restores progress itself: Lightning's `current_epoch` and `global_step` restart when a run resumes.
+    """
+
+    selection: ClassVar[Selection]
+    headline: ClassVar[tuple[str, ...]]
+    """The metrics that the summary shows, without their `val/`, `test/` or `baseline/`."""
+
+    optimizer_factory: Callable[[nn.Module], Any]
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    @abstractmethod
+    def loss(self, batch: Any) -> Tensor:
+        """What gradient descent minimises, for a model that offers `gradient`."""
+
+    @abstractmethod
+    def fit_directly(self, train: Split) -> int:
+        """Fit any other model: in closed form, by search, or not at all. Returns the number of items read."""
+
+    @abstractmethod
+    def scorer(self, name: SplitName, split: Split) -> Scorer: ...
+
+    @abstractmethod
+    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+        """Predict from what `Data.new_input` returned."""
+
+    def training_step(self, batch: Any) -> Tensor:
+        return self.loss(batch)
+
+    def validation_step(self, batch: Any) -> Any:
+        return self(batch)
+
+    def test_step(self, batch: Any) -> Any:
+        return self(batch)
+
+    def configure_optimizers(self) -> Any:
+        return self.optimizer_factory(self)

@@ -1,0 +1,116 @@
+"""From a config to objects: the data, then the model from the data's spec, then the task."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+from torch import nn
+
+from lcx.attention.both_ways import BothWays
+from lcx.core.block import Block
+from lcx.core.data import Data
+from lcx.core.errors import UserError
+from lcx.core.seeds import derive_seed
+from lcx.core.task import Task
+from lcx.kernels.backend import resolve
+from lcx.run.config import Component, Config
+from lcx.run.settings import Settings
+from lcx.run.validation import validated
+
+# What the runner passes to a group's constructors, each of which takes as much of it as it wants.
+SUPPLIED = {
+    "data": ("seed",),
+    "model": ("spec", "mixer"),
+    "attention": ("dim", "heads", "causal", "layer"),
+    "task": ("model", "spec"),
+}
+
+
+class Builder:
+    """Checks every component's options when it is made, so that a typo is reported before any data is read."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        _check_hardware(config.settings)
+        _extend_import_path(config)
+        task = config.components["task"]
+        for_data = {key: task.options[key] for key in task.about.for_data}
+        self.classes = {group: _import(config.components[group]) for group in SUPPLIED if group in config.components}
+        self.options = {}
+        for group, target in self.classes.items():
+            options = config.components[group].options
+            if group == "task":
+                options = {key: value for key, value in options.items() if key not in for_data}
+            self.options[group] = validated(target, options, f"{group}.", (*SUPPLIED[group], *for_data))
+        others = inspect.signature(self.classes["data"]).parameters.keys() - for_data.keys()
+        self.options["data"] |= validated(self.classes["data"], for_data, "task.", others)
+
+    def data(self) -> Data:
+        return self._construct("data", seed=self.config.settings.seed)
+
+    def task(self, spec: Any) -> Task:
+        settings = self.config.settings
+        torch.manual_seed(derive_seed(settings.seed, "weights"))
+        model = self._construct("model", spec=spec, mixer=self._mixer)
+        for module in model.modules():
+            if isinstance(module, Block):
+                module.recompute = settings.trainer.activation_checkpointing
+        if settings.trainer.compile:
+            model.compile()
+        task: Task = self._construct("task", model=model, spec=spec)
+        task.optimizer_factory = settings.optimizer.build
+        return task.double() if settings.trainer.precision == "64-true" else task
+
+    def _mixer(self, *, dim: int, heads: int, causal: bool, layer: int) -> nn.Module:
+        make = partial(self._construct, "attention", dim=dim, heads=heads, layer=layer)
+        if causal or "bidirectional" in self.config.components["attention"].about.offers:
+            return make(causal=causal)
+        return BothWays(make(causal=True), make(causal=True))
+
+    def _construct(self, group: str, **supplied: Any) -> Any:
+        target = self.classes[group]
+        wanted = inspect.signature(target).parameters
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
+            supplied = {key: value for key, value in supplied.items() if key in wanted}
+        return target(**supplied, **self.options[group])
+
+
+def device_type(settings: Settings) -> str:
+    return "cuda" if settings.trainer.accelerator != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+def _check_hardware(settings: Settings) -> None:
+    device = device_type(settings)
+    if device == "cpu" and settings.trainer.accelerator not in ("auto", "cpu"):
+        raise UserError(f"trainer.accelerator={settings.trainer.accelerator}, but torch sees no GPU. Leave it at auto.")
+    if device == "cpu" and settings.trainer.precision == "16-mixed":
+        raise UserError("trainer.precision=16-mixed needs a GPU. On a CPU, use bf16-mixed.")
+    try:
+        resolve(settings.backend, torch.device(device))
+    except ValueError as error:
+        raise UserError(f"backend={settings.backend}: {error}") from error
+
+
+def _extend_import_path(config: Config) -> None:
+    """A user's own classes may lie in a --config-dir, or in the current folder as under `python -m lcx`."""
+    if not all(component.built_in for component in config.components.values()):
+        folders = map(str, (*config.catalog.user_folders, Path.cwd()))
+        sys.path.extend([folder for folder in folders if folder not in sys.path])
+
+
+def _import(component: Component) -> Callable[..., Any]:
+    choice = f"{component.group}={component.name}"
+    if component.target is None:
+        raise UserError(f"{choice} has no _target_. Name its class there, as package.module.Class.")
+    try:
+        return resolve_name(component.target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"{choice}: cannot import {component.target} ({error}). "
+            "Its module must be installed, or lie in the current folder or in a --config-dir."
+        ) from error

@@ -1,0 +1,103 @@
+"""What can be chosen: the YAML files of lcx, of installed plugins and of the user's own folders. Imports no torch."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from lcx.core.errors import UserError, suggest
+
+BUILT_IN = Path(__file__).parents[1] / "conf"
+GROUPS = ("task", "data", "model", "attention", "memory", "parallel", "launcher")
+CHOOSABLE = ("experiment", *GROUPS)
+
+# What goes without saying in a group, so that a user's own component needs little more than a `_target_`.
+_IMPLIED: dict[str, dict[str, Any]] = {
+    "attention": {
+        "offers": ["causal", "bidirectional"],
+        "needs": {"mixer_slot": "a token mixer has to sit in a backbone's slot"},
+    }
+}
+
+
+@dataclass(frozen=True)
+class About:
+    """A component's `_about_` block."""
+
+    summary: str = ""
+    offers: list[str] = field(default_factory=list)
+    needs: dict[str, str] = field(default_factory=dict)
+    """Capabilities that another component must offer, each with the reason."""
+    for_data: list[str] = field(default_factory=list)
+    """A task's options that shape its items, and so go to the data source's constructor."""
+
+    @classmethod
+    def of(cls, group: str, name: str, node: Any) -> Self:
+        try:
+            about = cls(**_IMPLIED.get(group, {}) | (node or {}).get("_about_", {}))
+        except (AttributeError, TypeError):
+            about = None
+        if about is None or not isinstance(about.offers, list) or not isinstance(about.needs, dict):
+            raise UserError(f"{group}={name}: _about_ takes a summary, a list of offers, and needs with their reasons.")
+        return about
+
+
+class Catalog:
+    def __init__(self, user_folders: Iterable[str | Path] = ()) -> None:
+        self.user_folders = [Path(folder).expanduser().resolve() for folder in user_folders]
+        for folder in self.user_folders:
+            if not folder.is_dir():
+                raise UserError(f"--config-dir {folder} is not a folder.")
+        self.folders = [BUILT_IN, *_plugin_folders(), *self.user_folders]
+
+    def files(self, group: str) -> dict[str, Path]:
+        """A group's choices by name. A file whose name starts with _ is only there to be included."""
+        files: dict[str, Path] = {}
+        for folder in self.folders:
+            for path in (folder / group).rglob("[!_.]*.yaml"):
+                name = path.relative_to(folder / group).with_suffix("").as_posix()
+                if not files.setdefault(name, path).samefile(path):
+                    raise UserError(f"{group}={name} is defined by both {files[name]} and {path}. Rename the second.")
+        return dict(sorted(files.items()))
+
+    def require(self, group: str, name: str) -> None:
+        if name not in (names := self.files(group)):
+            raise UserError(f"There is no {group}={name}. {suggest(name, names)}")
+
+    def describe(self, group: str) -> dict[str, About]:
+        return {name: About.of(group, name, read_node(group, path)) for name, path in self.files(group).items()}
+
+    def targets(self, group: str) -> set[str]:
+        """The classes that a group's files name."""
+        return {read_node(group, path).get("_target_", "") for path in self.files(group).values()}
+
+
+def read_node(group: str, path: Path) -> dict[str, Any]:
+    """A component's own keys. A file that also sets other groups, as a task's does, nests them under its group."""
+    node = read_yaml(path) or {}
+    if not isinstance(node, dict):
+        raise UserError(f"{path} must hold keys and values.")
+    return node[group] if isinstance(node.get(group), dict) else node
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from error
+
+
+@cache
+def _plugin_folders() -> list[Path]:
+    """An `lcx.plugins` entry point names a package of config groups. It is found, not imported."""
+    folders = []
+    for plugin in entry_points(group="lcx.plugins"):
+        top, *rest = plugin.module.split(".")
+        if (spec := find_spec(top)) and spec.submodule_search_locations:
+            folders += [Path(location, *rest) for location in spec.submodule_search_locations]
+    return folders

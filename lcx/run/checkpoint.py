@@ -1,0 +1,80 @@
+"""Checkpoints: tensors and plain values in a layout of lcx's own, so that they outlive Lightning's internals."""
+
+import pickle
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from lcx.core.errors import UserError
+from lcx.core.files import atomically
+from lcx.core.task import Task
+from lcx.run.folder import FORMAT, require_format
+
+
+@dataclass
+class Progress:
+    """How far a fit has come. With the weights and the optimiser's state, it is all that resuming needs."""
+
+    step: int = 0
+    planned_steps: int = 0
+    samples: int = 0
+    seconds: float = 0.0
+    best_score: float | None = None
+    best_step: int = 0
+    stale_epochs: int = 0
+    unlogged_loss: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    state_dict: dict[str, Any]
+    spec: dict[str, Any]
+    global_step: int
+    """The step at which the weights were taken. In best.ckpt, `progress` may have gone further."""
+    progress: Progress
+    optimizer: dict[str, Any] | None = None
+    precision: dict[str, Any] | None = None
+
+    @classmethod
+    def best(cls, task: Task, spec: Any, progress: Progress) -> Self:
+        return cls(state_dict=task.state_dict(), spec=asdict(spec), global_step=progress.best_step, progress=progress)
+
+    @classmethod
+    def last(cls, task: Task, spec: Any, progress: Progress) -> Self:
+        return cls(
+            state_dict=task.state_dict(),
+            spec=asdict(spec),
+            global_step=progress.step,
+            progress=progress,
+            optimizer=task.trainer.optimizers[0].state_dict(),
+            precision=task.trainer.precision_plugin.state_dict(),
+        )
+
+    def save(self, path: Path) -> None:
+        with atomically(path) as draft, draft.open("wb") as file:
+            torch.save({"format": FORMAT, **vars(self), "progress": asdict(self.progress)}, file)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise UserError(f"{path} does not exist. If the run stopped early, finish it: lcx resume {path.parents[1]}")
+        try:
+            stored = require_format(torch.load(path, map_location="cpu", weights_only=True), path)
+        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
+            raise UserError(
+                f"{path} is damaged, or holds more than tensors and plain values. Restore it from a copy."
+            ) from error
+        del stored["format"]
+        return cls(**stored | {"progress": Progress(**stored["progress"])})
+
+    def restore(self, task: Task) -> None:
+        try:
+            task.load_state_dict(self.state_dict)
+        except RuntimeError as error:
+            first_fault = str(error).splitlines()[1].strip()[:200]
+            raise UserError(
+                f"The saved weights do not fit the model as it is now configured: {first_fault}\n"
+                "Leave out the overrides that change the model's shape, or train a new run with them."
+            ) from error

@@ -1,0 +1,45 @@
+"""Whether chosen components run together, judged from what they declare."""
+
+from collections.abc import Mapping
+
+from lcx.run.catalog import GROUPS, About, Catalog
+
+
+def unmet_needs(about: About, chosen: Mapping[str, About]) -> list[str]:
+    offered = {offer for other in chosen.values() for offer in other.offers}
+    return [need for need in about.needs if need not in offered]
+
+
+def refusal(choices: Mapping[str, str], catalog: Catalog, chosen: Mapping[str, About]) -> str | None:
+    """Why the combination cannot run, with choices that would let it. None if it can."""
+    for group, about in chosen.items():
+        for need in unmet_needs(about, chosen):
+            lacking, remedies = [], []
+            for other in GROUPS:
+                providers = {name: item for name, item in catalog.describe(other).items() if need in item.offers}
+                lacking += [f"{other}={choices[other]}"] if providers and other in choices else []
+                remedies += [f"{other}={name}" for name, item in providers.items() if _runs({**chosen, other: item})]
+            return (
+                f"{group}={choices[group]} cannot run with {' and '.join(lacking) or 'these choices'}: "
+                f"{about.needs[need]}, and nothing chosen offers `{need}`."
+                + (f"\nIt runs with {', '.join(remedies)}." if remedies else "")
+            )
+    return None
+
+
+def _runs(chosen: Mapping[str, About]) -> bool:
+    return not any(unmet_needs(about, chosen) for about in chosen.values())
+
+
+def matrix(catalog: Catalog) -> dict[tuple[str, str], dict[str, bool]]:
+    """For each task and each model that serves it, whether each mixer runs."""
+    tasks, sources, models, mixers = (catalog.describe(group) for group in ("task", "data", "model", "attention"))
+    table = {}
+    for task_name, task in tasks.items():
+        for model_name, model in models.items():
+            bases = [{"task": task, "model": model, "data": data} for data in sources.values()]
+            if any(map(_runs, bases)):
+                table[task_name, model_name] = {
+                    name: any(_runs(base | {"attention": mixer}) for base in bases) for name, mixer in mixers.items()
+                }
+    return table

@@ -1,0 +1,178 @@
+"""From an experiment or a saved run, plus overrides, to a checked `Config`."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from lcx.core.errors import UserError
+from lcx.run.catalog import BUILT_IN, GROUPS, About, Catalog, read_node
+from lcx.run.combination import refusal, unmet_needs
+from lcx.run.config import Component, Config
+from lcx.run.overrides import Override, Tree
+from lcx.run.settings import Batching, Settings
+
+BATCHING_KEYS = [field.name for field in fields(Batching)]
+OPTIONAL_GROUPS = ("attention", "memory")
+
+
+def compose(overrides: Sequence[Override], catalog: Catalog) -> Config:
+    typed = _typed_choices(overrides, catalog)
+    tree, choices = _compose_files(typed, catalog)
+    if (experiment := typed.get("experiment")) and len(typed) > 1:
+        # An experiment's values for a group were written for its own choice, and must not reach another.
+        _, own_choices = _compose_files({"experiment": experiment}, catalog)
+        if swapped := [group for group in GROUPS if choices[group] != own_choices[group]]:
+            plain, _ = _compose_files(choices, catalog)
+            tree |= {group: plain[group] | _batching(tree[group]) for group in swapped}
+    _apply(overrides, tree, choices)
+    return _finish(_resolved(tree), choices, experiment, overrides, catalog)
+
+
+def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
+    """A saved run's values over today's defaults. Its text is never interpolated, since it may be a stranger's."""
+    typed = _typed_choices(overrides, catalog)
+    choices = saved["choices"] | typed
+    tree, defaults = _compose_files(
+        {group: name for group, name in choices.items() if name in catalog.files(group)}, catalog
+    )
+    tree = _resolved(tree)
+    for key, value in saved.items():
+        if key in GROUPS and choices[key] != saved["choices"][key]:
+            tree[key] |= _batching(value)
+        elif key in GROUPS:
+            _check_origin(key, choices[key], value.get("_target_"), catalog, trust)
+            tree[key] = (tree[key] if choices[key] == defaults[key] else {}) | value
+        elif key not in ("format", "experiment", "choices"):
+            tree[key] = tree.get(key, {}) | value if isinstance(value, dict) else value
+    choices = defaults | choices
+    _apply(overrides, tree, choices)
+    return _finish(tree, choices, saved["experiment"], overrides, catalog)
+
+
+def _typed_choices(overrides: Sequence[Override], catalog: Catalog) -> dict[str, str]:
+    typed = {override.key: str(override.value) for override in overrides if override.is_choice}
+    for group, name in typed.items():
+        catalog.require(group, name)
+    return typed
+
+
+def _apply(overrides: Sequence[Override], tree: Tree, choices: Mapping[str, str]) -> None:
+    for override in overrides:
+        if not override.is_choice:
+            override.apply(tree, choices)
+
+
+def _batching(node: Tree) -> Tree:
+    return {key: value for key, value in node.items() if key in BATCHING_KEYS}
+
+
+def _check_origin(group: str, name: str, target: str | None, catalog: Catalog, trust: bool) -> None:
+    if target is None:
+        catalog.require(group, name)
+    elif not trust and target not in catalog.targets(group):
+        raise UserError(
+            f"This run's {group}={name} is {target}, which belongs neither to lcx nor to an installed plugin. Opening "
+            "the run would execute that code.\nPass the --config-dir that defines it, or --trust if you trust the run."
+        )
+
+
+def _compose_files(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, dict[str, str]]:
+    """What Hydra makes of the YAML files alone, and the choice that it made in each group."""
+    others = ",".join("'file://{}'".format(str(folder).replace("'", r"\'")) for folder in catalog.folders[1:])
+    overrides = [f"{'+' * (group == 'experiment')}{group}='{name}'" for group, name in choices.items()]
+    with _own_hydra(), _as_user_error():
+        composed = hydra.compose("config", [*overrides, f"hydra.searchpath=[{others}]"], return_hydra_config=True)
+    tree = cast(Tree, OmegaConf.to_container(composed))
+    made = tree.pop("hydra")["runtime"]["choices"]
+    tree.pop("_about_", None)
+    if "experiment" in tree:
+        raise UserError(f"The file of experiment={choices['experiment']} must begin with the line: # @package _global_")
+    return {group: {} for group in GROUPS} | tree, {group: made[group] for group in GROUPS}
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra is a singleton, and `lcx.launch` may be called from a program that has its own."""
+    callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
+    try:
+        with hydra.initialize_config_dir(str(BUILT_IN), version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = callers
+
+
+@contextmanager
+def _as_user_error() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
+        raise UserError(
+            f"Cannot compose the config: {str(error).partition('Config search path')[0].strip()}"
+        ) from error
+
+
+def _resolved(tree: Tree) -> Tree:
+    with _as_user_error():
+        return cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True))
+
+
+def _finish(
+    tree: Tree, choices: Mapping[str, str], experiment: str | None, overrides: Sequence[Override], catalog: Catalog
+) -> Config:
+    """Drop the defaults that do not apply, and refuse what is left if it cannot run."""
+    typed = {override.key.partition(".")[0] for override in overrides}
+    chosen = _applicable({group: About.of(group, choices[group], tree[group]) for group in GROUPS}, typed)
+    if reason := refusal(choices, catalog, chosen):
+        raise UserError(reason)
+    rest = {key: value for key, value in tree.items() if key not in GROUPS}
+    config = Config(
+        experiment=experiment,
+        components={group: _component(group, choices[group], about, tree[group]) for group, about in chosen.items()},
+        settings=Settings.parse(rest | {"data": _batching(tree["data"])}),
+        catalog=catalog,
+    )
+    if "optimizer" in typed and not config.trains_by_gradient:
+        raise UserError(
+            f"model={choices['model']} is not trained by gradient, so optimizer.* would do nothing. Leave it out."
+        )
+    if config.settings.trainer.devices * config.settings.trainer.num_nodes > 1 and choices["parallel"] == "single":
+        raise UserError("parallel=single runs on one device. Set trainer.devices=1 and trainer.num_nodes=1.")
+    return config
+
+
+def _applicable(chosen: dict[str, About], typed: Collection[str]) -> dict[str, About]:
+    return {
+        group: about
+        for group, about in chosen.items()
+        if group in typed or group not in OPTIONAL_GROUPS or not unmet_needs(about, chosen)
+    }
+
+
+def _component(group: str, name: str, about: About, node: Tree) -> Component:
+    options: dict[str, Any] = {
+        key: value for key, value in node.items() if key not in ("_target_", "_about_") and key not in BATCHING_KEYS
+    }
+    for key, value in options.items():
+        if value == "???":
+            raise UserError(f"{group}={name} needs a value for {group}.{key}. Add {group}.{key}=...")
+    if isinstance(options.get("path"), str | os.PathLike):  # so that a saved run opens from any folder
+        options["path"] = str(Path(options["path"]).expanduser().absolute())
+    target = node.get("_target_")
+    built_in = (BUILT_IN / group / f"{name}.yaml").is_file() and target == _built_in_target(group, name)
+    return Component(group=group, name=name, target=target, about=about, options=options, built_in=built_in)
+
+
+def _built_in_target(group: str, name: str) -> str | None:
+    """The class in a file of lcx's own or, for a preset, in the file that it extends."""
+    node = read_node(group, BUILT_IN / group / f"{name}.yaml")
+    return node.get("_target_") or ("defaults" in node and _built_in_target(group, node["defaults"][0])) or None

@@ -1,0 +1,25 @@
+"""Peak memory, for one run of the several that a process may do."""
+
+import resource
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+
+def reset_peak_memory() -> None:
+    with suppress(OSError):  # only Linux can
+        Path("/proc/self/clear_refs").write_text("5")
+    if torch.cuda.is_initialized():
+        torch.cuda.reset_peak_memory_stats()
+
+
+def peak_memory() -> dict[str, float]:
+    """The process's resident memory, its libraries included, and torch's on the GPU."""
+    if sys.platform == "linux":  # where getrusage also counts the process that started this one
+        resident = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    else:
+        resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    device = {"cost/peak_device_bytes": torch.cuda.max_memory_allocated()} if torch.cuda.is_initialized() else {}
+    return {"cost/peak_memory_bytes": resident, **device}

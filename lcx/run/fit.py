@@ -1,0 +1,115 @@
+"""Training by gradient, in which each step depends only on the seed, its number and the state before it."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from lcx.core.data import Split
+from lcx.core.errors import RunError
+from lcx.core.seeds import derive_seed
+from lcx.core.task import Task
+from lcx.run.checkpoint import Checkpoint, Progress
+from lcx.run.score import make_trainer
+from lcx.run.settings import Settings
+from lcx.run.status import Status, Watcher
+from lcx.training.sampling import Epochs, Loader
+
+
+def plan(items: int, settings: Settings) -> tuple[Epochs, int]:
+    """The epochs over a training split of that size, and the number of steps that the schedule spans."""
+    trainer = settings.trainer
+    epochs = Epochs(
+        items=items,
+        batch_size=settings.data.batch_size,
+        accumulate=trainer.accumulate_grad_batches,
+        limit=trainer.limit_train_batches,
+        seed=settings.seed,
+    )
+    return epochs, min(limit for limit in (trainer.max_steps, (trainer.max_epochs or 0) * epochs.steps) if limit)
+
+
+class Fit(Callback):
+    """Drives Lightning's training loop from `progress`, which it keeps up to date.
+
+    It is also that loop's data loader: each of Lightning's epochs is whatever remains of the current one.
+    """
+
+    def __init__(
+        self, task: Task, train: Split, settings: Settings, watch: Watcher, start: Checkpoint | None = None
+    ) -> None:
+        self.task, self.train, self.settings, self.watch, self.start = task, train, settings, watch, start
+        self.epochs, self.total_steps = plan(len(train), settings)
+        self.last_step = self.total_steps
+        self.progress = Progress() if start is None else start.progress
+        self.progress.planned_steps = self.total_steps
+        self.stepped = False
+        """Whether the latest batch ended an optimiser step."""
+
+    def run(self, *callbacks: Callback, validation: Loader | None = None) -> Progress:
+        if not self.is_over():
+            trainer = make_trainer(
+                self.settings,
+                [self, *callbacks],
+                max_epochs=-1,
+                reload_dataloaders_every_n_epochs=1,
+                limit_val_batches=None if validation else 0,
+                accumulate_grad_batches=self.epochs.accumulate,
+                gradient_clip_val=self.settings.trainer.gradient_clip_val,
+            )
+            trainer.fit(self.task.train(), self, validation)
+        return self.progress
+
+    def is_over(self) -> bool:
+        patience = self.settings.early_stopping.patience or math.inf
+        return self.progress.step >= self.last_step or self.progress.stale_epochs >= patience or self._is_out_of_time()
+
+    def __len__(self) -> int:
+        return len(self.epochs.remaining(self.progress.step, self.last_step))
+
+    def __iter__(self) -> Iterator[Any]:
+        self.batches = self.epochs.remaining(self.progress.step, self.last_step)
+        return iter(Loader(self.train, self.batches))
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.start is not None:
+            trainer.optimizers[0].load_state_dict(self.start.optimizer or {})
+            if self.start.precision:
+                trainer.precision_plugin.load_state_dict(self.start.precision)
+        self.clock_zero = time.perf_counter() - self.progress.seconds
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        step = self.progress.step
+        torch.manual_seed(derive_seed(self.settings.seed, "step", step, batch_idx % self.epochs.accumulate))
+        self.rate = self.settings.optimizer.rate_at(step, self.total_steps)
+        for group in trainer.optimizers[0].param_groups:
+            group["lr"] = self.rate
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        progress, loss = self.progress, float(outputs["loss"])  # Lightning has divided it among the step's batches
+        if not math.isfinite(loss):
+            raise RunError(
+                f"Training diverged: the loss is {loss} at step {progress.step + 1}. "
+                "Try a lower optimizer.lr, or trainer.gradient_clip_val=1."
+            )
+        progress.unlogged_loss += loss
+        progress.samples += len(self.batches[batch_idx])
+        self.stepped = (batch_idx + 1) % self.epochs.accumulate == 0 or batch_idx + 1 == len(self.batches)
+        if self.stepped:
+            progress.step += 1
+            progress.seconds = time.perf_counter() - self.clock_zero
+            trainer.should_stop = self._is_out_of_time()  # Lightning still validates, and ends the epoch
+            best = "" if progress.best_score is None else f"best {self.task.selection.metric} {progress.best_score:.4f}"
+            self.watch(Status("training", progress.step, self.last_step, best))
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.progress.seconds = time.perf_counter() - self.clock_zero
+        trainer.should_stop = self.is_over()
+
+    def _is_out_of_time(self) -> bool:
+        return self.progress.seconds >= (self.settings.trainer.max_time or math.inf)

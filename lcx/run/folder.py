@@ -1,0 +1,145 @@
+"""The run folder: the record of a run, of which MLflow is only a view."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from filelock import FileLock, Timeout
+
+from lcx.core.errors import UserError
+from lcx.core.files import atomically
+from lcx.run.catalog import read_yaml
+
+FORMAT = 1
+"""The version of what a run folder holds: its config, its result and its checkpoints."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What result.json holds, and the folder that it lies in."""
+
+    run_dir: Path
+    status: Literal["running", "finished", "failed", "killed"]
+    run_id: str
+    metrics: dict[str, float] = field(default_factory=dict)
+    headline: list[str]
+    error: str | None = None
+    backends: dict[str, list[str]] = field(default_factory=dict)
+    versions: dict[str, str]
+    commit: str | None
+    data_hash: str
+    config_hash: str
+    parent_run_id: str | None = None
+    started: float
+    ended: float | None = None
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.config_file = self.path / "config.yaml"
+        self.result_file = self.path / "result.json"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.log_file = self.path / "run.log"
+        self.last = self.path / "checkpoints" / "last.ckpt"
+        self.best = self.path / "checkpoints" / "best.ckpt"
+        self.figures = self.path / "figures"
+        self.tables = self.path / "tables"
+
+    @classmethod
+    def existing(cls, path: str | Path) -> Self:
+        folder = cls(path)
+        for needed in (folder.config_file, folder.result_file):
+            if not needed.is_file():
+                raise UserError(f"{path} is not a run folder: it has no {needed.name}.")
+        return folder
+
+    def require_vacant(self) -> None:
+        if self.result_file.exists():
+            raise UserError(f"{self.path} already holds a run. Choose another output_dir, or: lcx resume {self.path}")
+        for path in (self.config_file, self.metrics_file, self.log_file, self.last.parent, self.figures, self.tables):
+            if path.exists():
+                raise UserError(f"A run in {self.path} would overwrite {path.name}. Choose another output_dir.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held for as long as a process works on the run. The system releases it if that process dies."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=1)  # `is_live` may be looking
+        except Timeout:
+            raise UserError(
+                f"Another process is running {self.path}. Wait for it, or choose another output_dir."
+            ) from None
+        except OSError as error:
+            raise UserError(f"Cannot write to {self.path}: {error.strerror}. Choose another folder.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_live(self) -> bool:
+        try:
+            with FileLock(self.path / ".lock", blocking=False):
+                return False
+        except OSError as error:  # held, or in a folder that no one can write to
+            return isinstance(error, Timeout)
+
+    def read_config(self) -> dict[str, Any]:
+        return require_format(read_yaml(self.config_file), self.config_file)
+
+    def write_config(self, text: str) -> None:
+        _write_text(self.config_file, text)
+
+    def read_result(self) -> Result:
+        try:
+            stored = require_format(json.loads(self.result_file.read_bytes()), self.result_file)
+            return Result(
+                **{key.name: stored[key.name] for key in fields(Result) if key.name in stored}, run_dir=self.path
+            )
+        except (ValueError, TypeError) as error:
+            raise UserError(f"{self.result_file} is damaged: {error}") from error
+
+    def write_result(self, result: Result) -> None:
+        stored = {"format": FORMAT} | asdict(result)
+        del stored["run_dir"]
+        _write_text(self.result_file, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")
+
+    def log_metrics(self, step: int, metrics: Mapping[str, float]) -> None:
+        with self.metrics_file.open("a", encoding="utf-8") as lines:
+            lines.write(json.dumps({"step": step, "time": round(time.time(), 3), **metrics}) + "\n")
+
+    def read_metrics(self, start: int = 0) -> tuple[list[dict[str, Any]], int]:
+        """The whole lines from byte `start` on, and the byte at which they end."""
+        if not self.metrics_file.exists():
+            return [], 0
+        with self.metrics_file.open("rb") as file:
+            file.seek(start)
+            lines = [line for line in file if line.endswith(b"\n")]
+        try:
+            return [json.loads(line) for line in lines], start + sum(map(len, lines))
+        except ValueError as error:
+            raise UserError(f"{self.metrics_file} has a damaged line. Delete that line and try again.") from error
+
+    def forget_metrics_after(self, step: int) -> None:
+        """Drop what was logged after the checkpoint that a run resumes from, since it will be logged again."""
+        rows, _ = self.read_metrics()
+        _write_text(self.metrics_file, "".join(json.dumps(row) + "\n" for row in rows if row["step"] <= step))
+
+
+def require_format(stored: Any, path: Path) -> dict[str, Any]:
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        raise UserError(f"{path} was not written by lcx, or is damaged: it has no format number.")
+    if stored["format"] > FORMAT:
+        raise UserError(f"{path} has format {stored['format']}, and this lcx reads up to {FORMAT}. Upgrade lcx.")
+    return stored
+
+
+def _write_text(path: Path, text: str) -> None:
+    with atomically(path) as draft:
+        draft.write_text(text, encoding="utf-8")

@@ -1,0 +1,47 @@
+"""Keeping libraries' chatter out of the terminal, and in the run's log."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+# These install handlers of their own, or would fall back on Python's, which prints.
+LIBRARIES = (
+    "pytorch_lightning",
+    "lightning_fabric",
+    "lightning_utilities",
+    "mlflow",
+    "alembic",
+    "urllib3",
+    "matplotlib",
+    "pooch",
+    "py.warnings",
+)
+
+
+@contextmanager
+def libraries_log_to(path: Path | None) -> Iterator[None]:
+    """Send the libraries' messages, and warnings, to a file or to nowhere. lcx's own go there as well as where they did."""
+    handler = logging.NullHandler() if path is None else logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    own = logging.getLogger("lcx")
+    before = [(logger, logger.handlers, logger.propagate) for logger in map(logging.getLogger, LIBRARIES)]
+    for logger, _, _ in before:
+        logger.handlers, logger.propagate = [handler], False
+    # Python prints warnings only for a logger that has no handler, and a library's caller should still see them.
+    own_handlers = [] if path is None else [handler] if own.hasHandlers() else [handler, logging.lastResort]
+    for added in own_handlers:
+        own.addHandler(added)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, category, *_: logging.getLogger("py.warnings").warning(
+                "%s: %s", category.__name__, message
+            )
+            yield
+    finally:
+        for added in own_handlers:
+            own.removeHandler(added)
+        handler.close()
+        for logger, handlers, propagate in before:
+            logger.handlers, logger.propagate = handlers, propagate

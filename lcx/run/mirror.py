@@ -1,0 +1,181 @@
+"""An MLflow run as a copy of a run folder. Pushing is idempotent, so logging live and syncing later are one thing."""
+
+import hashlib
+import logging
+import re
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+from mlflow.entities import Metric, Param, RunTag
+
+from lcx.run.folder import Result, RunFolder
+from lcx.run.overrides import flatten
+from lcx.run.store import Store
+
+log = logging.getLogger(__name__)
+
+PUSH_EVERY_SECONDS = 5
+LONGEST_NAME, LONGEST_VALUE = 240, 6000  # MLflow's limits, with room for a suffix on a name
+
+
+class Mirror:
+    def __init__(self, store: Store, folder: RunFolder, mlflow_id: str) -> None:
+        self.store, self.client, self.folder, self.mlflow_id = store, store.client, folder, mlflow_id
+        self.read_up_to = 0
+        run = self.client.get_run(mlflow_id)
+        self.params = dict(run.data.params)
+        self.logged_before = {
+            (point.key, point.step, point.value)
+            for key in run.data.metrics
+            for point in self.client.get_metric_history(mlflow_id, key)
+        }
+
+    @classmethod
+    def create(cls, store: Store, folder: RunFolder, experiment: str, name: str, started: float) -> Self:
+        run = store.client.create_run(store.experiment_id(experiment), int(started * 1000), run_name=name)
+        return cls(store, folder, run.info.run_id)
+
+    @classmethod
+    def of(cls, store: Store, folder: RunFolder) -> Self:
+        """The store's copy of an existing run, made if need be. MLflow picks its own ids, so a tag holds lcx's."""
+        result, config = folder.read_result(), folder.read_config()
+        experiment = config["tracking"]["experiment"]
+        if re.fullmatch(r"\w+", result.run_id):
+            found = store.client.search_runs(
+                [store.experiment_id(experiment)], f"tags.`lcx.run_id` = '{result.run_id}'"
+            )
+            if found:
+                return cls(store, folder, found[0].info.run_id)
+        return cls.create(store, folder, experiment, run_name(config), result.started)
+
+    @contextmanager
+    def following(self, result: Result) -> Iterator[None]:
+        """Keep up with a live run from a thread, so that a slow or lost server never holds up training."""
+        stop = threading.Event()
+
+        def follow() -> None:
+            while not stop.wait(PUSH_EVERY_SECONDS):
+                self._attempt(self._push_metrics)
+
+        self._attempt(lambda: self.push(result))
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+            if not self._attempt(lambda: self.push(self.folder.read_result())):
+                log.warning(
+                    "MLflow at %s is behind. The run folder is whole; later, run: lcx sync %s",
+                    self.store,
+                    self.folder.path,
+                )
+
+    @staticmethod
+    def _attempt(push: Callable[[], None]) -> bool:
+        try:
+            push()
+        except Exception as error:  # whatever it was, the next push makes up for this one
+            log.info("Could not update the MLflow store: %s", error)
+            return False
+        return True
+
+    def push(self, result: Result) -> None:
+        self._push_description(result)
+        self._push_metrics()
+        for file in (self.folder.config_file, self.folder.result_file, self.folder.log_file):
+            if file.is_file():
+                self.client.log_artifact(self.mlflow_id, str(file))
+        for subfolder in (self.folder.figures, self.folder.tables):
+            if subfolder.is_dir():
+                self.client.log_artifacts(self.mlflow_id, str(subfolder), subfolder.name)
+        if result.status == "running":
+            self.client.update_run(self.mlflow_id, "RUNNING")
+        else:
+            ended = result.ended or max(path.stat().st_mtime for path in self.folder.path.glob("[!.]*"))
+            self.client.set_terminated(self.mlflow_id, result.status.upper(), int(ended * 1000))
+
+    def _push_description(self, result: Result) -> None:
+        config = self.folder.read_config()
+        choices = config.pop("choices")
+        params = {mlflow_name(key): str(value)[:LONGEST_VALUE] for key, value in (*choices.items(), *flatten(config))}
+        tags = {
+            "lcx.run_id": result.run_id,
+            "lcx.run_dir": self.folder.path,
+            "lcx.host": socket.gethostname(),
+            "lcx.data_hash": result.data_hash,
+            "lcx.config_hash": result.config_hash,
+            "lcx.parent_run_id": result.parent_run_id,
+            "lcx.error": result.error,
+            "mlflow.source.name": "lcx",
+            "mlflow.source.git.commit": result.commit,
+            **{f"lcx.version.{library}": version for library, version in result.versions.items()},
+            **{f"lcx.backend.{operator}": ",".join(used) for operator, used in result.backends.items()},
+            # MLflow's params cannot change, and a resumed run's settings can.
+            **{f"lcx.changed.{key}": value for key, value in params.items() if self.params.get(key, value) != value},
+        }
+        new = {key: value for key, value in params.items() if key not in self.params}
+        self.client.log_batch(
+            self.mlflow_id,
+            params=[Param(key, value) for key, value in new.items()],
+            tags=[
+                RunTag(key, str(value or "")[:LONGEST_VALUE])
+                for key, value in tags.items()
+                if value or key == "lcx.error"
+            ],
+        )
+        self.params |= new
+
+    def _push_metrics(self) -> None:
+        rows, end = self.folder.read_metrics(self.read_up_to)
+        points = [
+            Metric(mlflow_name(key), value, int(row["time"] * 1000), row["step"])
+            for row in rows
+            for key, value in row.items()
+            if key not in ("step", "time") and (mlflow_name(key), row["step"], value) not in self.logged_before
+        ]
+        if points:
+            self.client.log_batch(self.mlflow_id, metrics=points)
+        self.read_up_to = end
+
+
+def sync(store: Store, folder: RunFolder) -> Result:
+    """Bring the store's copy of a run up to date. A run whose process has died is shown as killed."""
+    is_live, result = folder.is_live(), folder.read_result()
+    if result.status == "running" and not is_live:
+        result = replace(result, status="killed", error="Its process ended without warning.")
+    with store.reached():
+        Mirror.of(store, folder).push(result)
+    return result
+
+
+def close_dead_runs(store: Store) -> None:
+    """A process killed outright cannot say so. Find this machine's such runs, and mark them."""
+    experiments = [experiment.experiment_id for experiment in store.client.search_experiments()]
+    for run in store.client.search_runs(experiments, "attributes.status = 'RUNNING'"):
+        folder = RunFolder(run.data.tags.get("lcx.run_dir", ""))
+        if (
+            run.data.tags.get("lcx.host") == socket.gethostname()
+            and folder.result_file.is_file()
+            and not folder.is_live()
+        ):
+            sync(store, folder)
+
+
+def run_name(config: dict[str, Any]) -> str:
+    choices = config["choices"]
+    return "-".join(
+        [*(choices[group] for group in ("model", "attention") if group in choices), f"seed{config['seed']}"]
+    )
+
+
+def mlflow_name(name: str) -> str:
+    """A name that MLflow accepts. One that had to change gets a hash, so that it stays distinct."""
+    parts = (re.sub(r"[^\w.\- ]|^\.+$|^$", "_", part) for part in name.split("/"))
+    safe = "/".join(parts)[:LONGEST_NAME]
+    return name if safe == name else f"{safe}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"

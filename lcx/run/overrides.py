@@ -1,0 +1,125 @@
+"""Overrides in Hydra's grammar, applied to a plain tree."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob
+from hydra.core.override_parser.types import Override as HydraOverride
+from hydra.errors import HydraException
+
+from lcx.core.errors import UserError, suggest
+from lcx.run.catalog import CHOOSABLE, Catalog
+
+Tree = dict[str, Any]
+
+MOST_GRID_JOBS = 10_000
+_HABITS = {"hydra.run.dir": "output_dir", "hydra.sweep.dir": "output_dir"}
+# Hydra's lexer knows few characters, and file and column names hold many more.
+_PLAIN_TEXT = re.compile(r"""(?P<key>\+{0,2}[\w.]+)=(?P<text>(?!(range|choice|glob)\()[^\[{'",][^,]*)""")
+
+
+@dataclass(frozen=True)
+class Override:
+    key: str
+    value: Any
+    adds: bool = False
+    deletes: bool = False
+
+    @property
+    def is_choice(self) -> bool:
+        return self.key in CHOOSABLE and not isinstance(self.value, dict)
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}"
+
+    def apply(self, tree: Tree, choices: Mapping[str, str]) -> None:
+        if isinstance(self.value, dict):
+            for key, value in self.value.items():
+                Override(f"{self.key}.{key}", value, self.adds).apply(tree, choices)
+            return
+        *parents, leaf = self.key.split(".")
+        node: Any = tree
+        for parent in parents:
+            node = node.get(parent) if isinstance(node, dict) else None
+        if not isinstance(node, dict) or not (leaf in node or self.adds):
+            raise UserError(_unknown_key(self.key, tree, choices))
+        if self.deletes:
+            del node[leaf]
+        else:
+            node[leaf] = self.value
+
+
+def parse(texts: Sequence[str] | Mapping[str, Any]) -> list[Override]:
+    """The overrides of one run, as typed or as a mapping from key to value."""
+    if isinstance(texts, Mapping):
+        return [Override(key.lstrip("+"), value, adds=key.startswith("+")) for key, value in texts.items()]
+    overrides = []
+    for text in texts:
+        if (parsed := _parse(text)).is_sweep_override():
+            raise UserError(
+                f"{text} has several values. Add -m for a grid, or write a list as [a,b] and text as \"'a,b'\"."
+            )
+        overrides.append(_with_value(parsed, parsed.value()))
+    return overrides
+
+
+def expand(texts: Sequence[str], catalog: Catalog) -> list[list[Override]]:
+    """The overrides of each job of a grid, with the last key changing fastest."""
+    axes = []
+    for text in texts:
+        parsed = _parse(text)
+        if isinstance(value := parsed.value(), Glob):
+            values: list[Any] = value.filter(list(catalog.files(parsed.key_or_group)))
+        elif parsed.is_discrete_sweep():
+            values = list(itertools.islice(parsed.sweep_iterator(), MOST_GRID_JOBS + 1))
+        else:
+            values = [] if parsed.is_sweep_override() else [value]
+        if not values:
+            raise UserError(f"{text} lists no values for the grid. Write them as a,b,c or as range(0,3).")
+        axes.append([_with_value(parsed, value) for value in values])
+    if math.prod(map(len, axes)) > MOST_GRID_JOBS:
+        raise UserError(f"A grid may have at most {MOST_GRID_JOBS:,} jobs.")
+    return [list(job) for job in itertools.product(*axes)]
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys and their values, without the blocks whose names start with _."""
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from () if key.startswith("_") else flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _parse(text: str) -> HydraOverride:
+    parser = OverridesParser.create()
+    try:
+        return parser.parse_overrides([text])[0]
+    except HydraException as error:
+        if (plain := _PLAIN_TEXT.fullmatch(text)) and "'" not in text:
+            return parser.parse_overrides([f"{plain['key']}='{plain['text']}'"])[0]
+        raise UserError(
+            f"Cannot read {text!r} as an override. Write key=value, and quote unusual text twice: \"key=['a (b)','c']\"."
+        ) from error
+
+
+def _with_value(parsed: HydraOverride, value: Any) -> Override:
+    key = _HABITS.get(parsed.key_or_group, parsed.key_or_group)
+    adds = parsed.is_add() or parsed.is_force_add()
+    return Override(key, HydraOverride._convert_value(value) if value is not None else None, adds, parsed.is_delete())
+
+
+def _unknown_key(key: str, tree: Tree, choices: Mapping[str, str]) -> str:
+    group, _, option = key.partition(".")
+    if group in choices and option:
+        options = [name for name, _ in flatten(tree[group]) if not name.startswith("_")]
+        return f"{key}: {group}={choices[group]} has no option {option}. {suggest(option, options) if options else ''}"
+    keys = [*CHOOSABLE, *(name for name, _ in flatten(tree))]
+    if same_ending := [known for known in keys if known.endswith(f".{key.rpartition('.')[2]}")]:
+        return f"There is no key {key}. Did you mean {same_ending[0]}?"
+    return f"There is no key {key}. {suggest(key, keys)}"

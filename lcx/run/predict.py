@@ -1,0 +1,75 @@
+"""Predicting with a saved run."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lcx.core.data import Split
+from lcx.core.errors import UserError
+from lcx.core.task import Task
+from lcx.kernels.backend import use_backend
+from lcx.run.build import Builder, device_type
+from lcx.run.catalog import Catalog
+from lcx.run.checkpoint import Checkpoint
+from lcx.run.compose import recompose
+from lcx.run.fit import Fit
+from lcx.run.folder import RunFolder
+from lcx.run.overrides import Override
+from lcx.run.start import quietly, require_keys
+from lcx.run.status import Status, Watcher, unwatched
+
+PREDICT_MAY_SET = ("data.*", "trainer.*", "backend")
+
+
+def predict(
+    path: str | Path,
+    overrides: Sequence[Override],
+    catalog: Catalog,
+    *,
+    source: Path | None,
+    output: Path,
+    refit: bool = False,
+    trust: bool = False,
+    watch: Watcher = unwatched,
+) -> None:
+    folder = RunFolder.existing(path)
+    require_keys(overrides, PREDICT_MAY_SET, "predict")
+    config = recompose(folder.read_config(), overrides, catalog, trust=trust)
+    _require_safe(output, source, config.components["data"].options.get("path"))
+    with quietly(), use_backend(config.settings.backend):
+        builder, saved = Builder(config), Checkpoint.load(folder.best)
+        data = builder.data()
+        spec = data.spec_type(**saved.spec)
+        watch(Status("reading data"))
+        inputs = data.new_input(spec, source)
+        task = builder.task(spec)
+        saved.restore(task)
+        if refit:
+            _refit(task, builder, spec, inputs, saved, watch)
+        watch(Status("predicting"))
+        task.to(device_type(config.settings)).eval()
+        try:
+            task.write_predictions(inputs, output, config.settings.data.eval_batch_size)
+        except OSError as error:
+            raise UserError(f"Cannot write {output}: {error.strerror}. Choose another --output.") from error
+
+
+def _refit(task: Task, builder: Builder, spec: Any, inputs: Split, saved: Checkpoint, watch: Watcher) -> None:
+    """Fit a fresh model to all of the input. With nothing left to validate on, stop where the saved run was best."""
+    if not len(inputs):
+        raise UserError("The input is too short to hold one training item. Give more rows, or leave out --refit.")
+    task.model = builder.task(spec).model
+    if builder.config.trains_by_gradient:
+        fit = Fit(task, inputs, builder.config.settings, watch)
+        fit.last_step = math.ceil(fit.total_steps * min(1, saved.global_step / saved.progress.planned_steps))
+        fit.run()
+    else:
+        task.fit_directly(inputs)
+
+
+def _require_safe(output: Path, *inputs: str | Path | None) -> None:
+    if output.is_dir():
+        raise UserError(f"--output {output} is a folder. Name a file.")
+    if output.exists() and any(path and Path(path).exists() and output.samefile(path) for path in inputs):
+        raise UserError(f"--output {output} would overwrite the data. Name another file.")

@@ -1,0 +1,74 @@
+"""What a fit leaves in the run folder as it goes: curves, the best weights, and a point to resume from."""
+
+import logging
+from typing import Any
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from lcx.run.checkpoint import Checkpoint
+from lcx.run.fit import Fit
+from lcx.run.folder import RunFolder
+from lcx.run.score import Scoring
+from lcx.run.signals import handle_stop_signals, interrupt
+
+log = logging.getLogger(__name__)
+
+
+class Recorder(Callback):
+    """Saves only between optimiser steps, and never between an epoch's last step and its validation.
+
+    A resumed run then repeats whole steps and misses no validation. A stop signal waits for the next such moment.
+    """
+
+    def __init__(self, fit: Fit, validation: Scoring, folder: RunFolder, spec: Any) -> None:
+        self.fit, self.validation, self.folder, self.spec = fit, validation, folder, spec
+        self.signal: int | None = None
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Only now, to replace the handler that Lightning has just installed. It puts the earlier ones back.
+        handle_stop_signals(self._request_stop)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if not self.fit.stepped:
+            return
+        progress, settings = self.fit.progress, self.fit.settings
+        if progress.step % (every := settings.trainer.log_every_n_steps) == 0:
+            self.folder.log_metrics(
+                progress.step, {"train/loss": progress.unlogged_loss / every, "train/lr": self.fit.rate}
+            )
+            progress.unlogged_loss = 0.0
+        is_due = (every := settings.checkpoint.every_n_steps) and progress.step % every == 0
+        validates_next = batch_idx + 1 == len(self.fit.batches) or trainer.should_stop
+        if (is_due or self.signal) and not validates_next:
+            self._save_last()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        progress, task = self.fit.progress, self.fit.task
+        metrics = self.validation.finish()
+        self.folder.log_metrics(progress.step, metrics)
+        score = metrics[task.selection.metric]
+        log.info("Step %d of %d: %s %.6f", progress.step, self.fit.last_step, task.selection.metric, score)
+        gain = float("inf") if progress.best_score is None else task.selection.gain(progress.best_score, score)
+        progress.stale_epochs = 0 if gain > self.fit.settings.early_stopping.min_delta else progress.stale_epochs + 1
+        if gain > 0:
+            progress.best_score, progress.best_step = score, progress.step
+            Checkpoint.best(task, self.spec, progress).save(self.folder.best)
+        self._save_last()
+        trainer.should_stop = self.fit.is_over()
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        handle_stop_signals(interrupt)
+        if self.signal:
+            interrupt(self.signal)
+
+    def _save_last(self) -> None:
+        Checkpoint.last(self.fit.task, self.spec, self.fit.progress).save(self.folder.last)
+        if self.signal:
+            interrupt(self.signal)
+
+    def _request_stop(self, number: int, _frame: object) -> None:
+        if self.signal:  # the second time, do not wait
+            interrupt(number)
+        self.signal = number

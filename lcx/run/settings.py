@@ -1,0 +1,99 @@
+"""The keys that belong to the runner and not to a component. Their defaults are in conf/config.yaml."""
+
+import re
+from dataclasses import dataclass, is_dataclass
+from typing import Annotated, Any, Literal, Self, get_type_hints
+
+from pydantic import BeforeValidator, Field
+
+from lcx.core.errors import UserError
+from lcx.core.options import Count, Natural, NonNegative, Positive
+from lcx.run.validation import validated
+from lcx.training.optimizer import OptimizerSettings
+
+
+def _seconds(duration: Any) -> Any:
+    if not isinstance(duration, str):
+        return duration
+    if not re.fullmatch(r"(\d+:){2,3}\d+", duration):
+        raise ValueError("should be a number of seconds, HH:MM:SS or DD:HH:MM:SS")
+    return sum(
+        int(part) * unit for part, unit in zip(reversed(duration.split(":")), (1, 60, 3600, 86400), strict=False)
+    )
+
+
+_SHORT_PRECISIONS = {"32": "32-true", "64": "64-true", "bf16": "bf16-mixed", "16": "16-mixed"}
+
+Limit = Annotated[Count | None, BeforeValidator(lambda limit: None if limit == -1 else limit)]  # Lightning's "none"
+Duration = Annotated[Positive | None, BeforeValidator(_seconds)]
+Precision = Annotated[
+    Literal["32-true", "64-true", "bf16-mixed", "16-mixed"],
+    BeforeValidator(lambda precision: _SHORT_PRECISIONS.get(str(precision), precision)),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batching:
+    batch_size: Count
+    eval_batch_size: Count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tracking:
+    uri: str | None
+    experiment: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainerSettings:
+    accelerator: Literal["auto", "cpu", "cuda", "gpu"]
+    devices: Count
+    num_nodes: Count
+    precision: Precision
+    max_epochs: Limit
+    max_steps: Limit
+    max_time: Duration
+    limit_train_batches: Count | Annotated[float, Field(gt=0, le=1)] | None
+    accumulate_grad_batches: Count
+    gradient_clip_val: NonNegative | None
+    log_every_n_steps: Count
+    activation_checkpointing: bool
+    compile: bool
+
+    def __post_init__(self) -> None:
+        if self.max_epochs is None and self.max_steps is None:
+            raise UserError("Set trainer.max_epochs or trainer.max_steps: the learning rate's schedule needs an end.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlyStopping:
+    patience: Count | None
+    min_delta: NonNegative
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpointing:
+    every_n_steps: Count | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    seed: Natural
+    output_dir: str | None
+    backend: Literal["auto", "reference", "cpu", "triton"]
+    stages: list[Literal["fit", "validate", "test"]]
+    tracking: Tracking
+    data: Batching
+    trainer: TrainerSettings
+    optimizer: OptimizerSettings
+    early_stopping: EarlyStopping
+    checkpoint: Checkpointing
+
+    @classmethod
+    def parse(cls, tree: dict[str, Any]) -> Self:
+        sections = {
+            key: kind(**validated(kind, tree[key], f"{key}."))
+            for key, kind in get_type_hints(cls).items()
+            if is_dataclass(kind) and isinstance(tree.get(key), dict)
+        }
+        return cls(**validated(cls, tree | sections, ""))

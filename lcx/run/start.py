@@ -1,0 +1,163 @@
+"""The three ways to start executing: a new run, a resumed one, and a saved one scored again."""
+
+import os
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from lcx.core.errors import UserError
+from lcx.run import provenance
+from lcx.run.catalog import Catalog
+from lcx.run.checkpoint import Checkpoint
+from lcx.run.compose import recompose
+from lcx.run.config import Config
+from lcx.run.execute import Job, execute
+from lcx.run.folder import Result, RunFolder
+from lcx.run.logs import libraries_log_to
+from lcx.run.mirror import Mirror, run_name
+from lcx.run.overrides import Override
+from lcx.run.settings import Tracking
+from lcx.run.signals import interruptible
+from lcx.run.status import Watcher, unwatched
+from lcx.run.store import Store, database_of, resolve_uri
+
+# What can change without making it another run, or moving the borders of its steps and epochs.
+RESUME_MAY_SET = (
+    *("backend", "stages", "tracking.uri", "data.path", "data.eval_batch_size", "optimizer.lr"),
+    *("trainer.max_*", "trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.gradient_clip_val"),
+    *("trainer.compile", "trainer.activation_checkpointing", "early_stopping.*", "checkpoint.*"),
+)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    with interruptible(), libraries_log_to(None):
+        yield
+
+
+def check(config: Config, watch: Watcher = unwatched) -> Job:
+    """Everything that can be known of a new run without running it."""
+    _require_stages(config, fit=True)
+    with quietly():
+        return Job.build(config, watch)
+
+
+def launch(config: Config, watch: Watcher = unwatched) -> Result:
+    _require_stages(config, fit=True)
+    return _start_new(config, watch)
+
+
+def resume(
+    path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool, watch: Watcher = unwatched
+) -> Result:
+    folder = RunFolder.existing(path)
+    require_keys(overrides, RESUME_MAY_SET, "resume")
+    with quietly(), folder.locked():
+        before = folder.read_result()
+        if before.status == "finished" and not overrides:
+            return before
+        saved = _saved_config(folder, keep_server=True)
+        config = _with_tracking(recompose(saved, overrides, catalog, trust=trust))
+        _require_stages(config, fit=before.parent_run_id is None)
+        job = Job.build(config, watch)
+        if job.data.fingerprint != before.data_hash:
+            raise UserError(
+                "The data has changed since this run began. Point data.path at the original, or start a new run."
+            )
+        if start := Checkpoint.load(folder.last) if folder.last.exists() else None:
+            start.restore(job.task)
+        store = Store(config.settings.tracking.uri)
+        with store.reached():
+            mirror = Mirror.of(store, folder)
+        result = _running(job, folder, before.run_id, before.started, before.parent_run_id)
+        return execute(job, folder, mirror, result, start)
+
+
+def evaluate(
+    path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool, watch: Watcher = unwatched
+) -> Result:
+    parent = RunFolder.existing(path)
+    saved = _saved_config(parent, keep_server=False) | {"output_dir": None, "stages": ["validate", "test"]}
+    config = recompose(saved, overrides, catalog, trust=trust)
+    _require_stages(config, fit=False)
+    return _start_new(config, watch, parent)
+
+
+def default_folder(name: str) -> Path:
+    return Path("runs", name, f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid.uuid4().hex[:4]}")
+
+
+def require_keys(overrides: Sequence[Override], allowed: Sequence[str], command: str) -> None:
+    for override in overrides:
+        if not any(fnmatch(override.key, pattern) for pattern in allowed):
+            raise UserError(f"{command} cannot change {override.key}. It can change {', '.join(allowed)}.")
+
+
+def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) -> Result:
+    folder = RunFolder(config.settings.output_dir or default_folder(config.name))
+    folder.require_vacant()
+    config = _with_tracking(config.with_settings(output_dir=str(folder.path)))
+    with quietly():
+        job = Job.build(config, watch)
+        if weights := parent and Checkpoint.load(parent.best):
+            weights.restore(job.task)
+        store = Store(config.settings.tracking.uri)
+        with folder.locked():
+            folder.require_vacant()  # again, now that no one else can take it
+            if weights:
+                weights.save(folder.best)
+            started, tree = time.time(), config.to_tree()
+            with store.reached():
+                mirror = Mirror.create(store, folder, tree["tracking"]["experiment"], run_name(tree), started)
+            result = _running(job, folder, mirror.mlflow_id, started, parent and parent.read_result().run_id)
+            return execute(job, folder, mirror, result)
+
+
+def _running(job: Job, folder: RunFolder, run_id: str, started: float, parent_run_id: str | None) -> Result:
+    return Result(
+        run_dir=folder.path,
+        status="running",
+        run_id=run_id,
+        headline=list(job.task.headline),
+        versions=provenance.versions(),
+        commit=provenance.commit(),
+        data_hash=job.data.fingerprint,
+        config_hash=provenance.config_hash(job.builder),
+        parent_run_id=parent_run_id,
+        started=started,
+    )
+
+
+def _require_stages(config: Config, *, fit: bool) -> None:
+    required = ["fit", "validate"] if fit else ["validate"]
+    if set(config.settings.stages) - {"test"} != set(required):
+        listed = ",".join(required)
+        raise UserError(f"Here stages must be [{listed}] or [{listed},test]. Only `lcx evaluate` runs without a fit.")
+
+
+def _with_tracking(config: Config) -> Config:
+    """Spell out where the run logs, so that it resumes into the same store from any folder."""
+    uri = config.settings.tracking.uri
+    if uri and urlsplit(uri).password:
+        raise UserError(
+            "tracking.uri holds a password, which the run would save. Put it in MLFLOW_TRACKING_URI instead."
+        )
+    if uri or not os.environ.get("MLFLOW_TRACKING_URI"):  # the variable may hold a password
+        uri = resolve_uri(uri)
+    tracking = Tracking(uri=uri, experiment=config.settings.tracking.experiment or config.name)
+    return config.with_settings(tracking=tracking)
+
+
+def _saved_config(folder: RunFolder, *, keep_server: bool) -> dict[str, Any]:
+    """A run's config, less a store that is not on this machine. A new run never logs to a server that a file names."""
+    saved = folder.read_config()
+    if uri := saved["tracking"]["uri"]:
+        database = database_of(resolve_uri(uri))
+        if not (keep_server if database is None else database.is_file()):
+            saved["tracking"]["uri"] = None
+    return saved

@@ -1,0 +1,101 @@
+"""The MLflow store: a SQLite file with its artifacts beside it, or a server."""
+
+import os
+import sqlite3
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from mlflow.utils.file_utils import local_file_uri_to_path
+
+from lcx.core.errors import UserError
+
+SQLITE = "sqlite:///"
+ARTIFACTS = "lcx-artifacts"
+
+
+def resolve_uri(uri: str | None) -> str:
+    """A local store as an absolute SQLite URI, and any other as it is. A folder stands for the mlflow.db inside it."""
+    uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlruns"
+    if uri.startswith(SQLITE):
+        path = Path(uri.removeprefix(SQLITE))
+    elif urlsplit(uri).scheme in ("", "file") and uri != "databricks":
+        path = Path(local_file_uri_to_path(uri) if uri.startswith("file:") else uri)
+        path = path if path.suffix == ".db" else path / "mlflow.db"
+    else:
+        return uri
+    return f"{SQLITE}{path.expanduser().absolute()}"
+
+
+def database_of(uri: str) -> Path | None:
+    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+
+
+class Store:
+    def __init__(self, uri: str | None) -> None:
+        self.uri = resolve_uri(uri)
+        self.database = database_of(self.uri)
+        with self.reached(), self._exclusively():
+            self.client = MlflowClient(self.uri)
+            self.client.search_experiments(max_results=1)  # creates a database's tables; finds out if a server is there
+            if self.database is not None:
+                _point_artifacts_beside(self.database)
+
+    def __str__(self) -> str:
+        """Where it is, without a password."""
+        parts = urlsplit(self.uri)
+        return str(self.database or parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
+
+    def experiment_id(self, name: str) -> str:
+        with self._exclusively():
+            if (found := self.client.get_experiment_by_name(name)) is not None:
+                if found.lifecycle_stage != "active":
+                    raise UserError(
+                        f"The MLflow experiment {name!r} was deleted. Set tracking.experiment to another name."
+                    )
+                return found.experiment_id
+            artifacts = self.database and (self.database.parent / ARTIFACTS / uuid.uuid4().hex).as_uri()
+            # Without the tag, MLflow's UI opens on its pages for tracing language-model apps.
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            try:
+                return self.client.create_experiment(name, artifacts, kind)
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another process was faster, on a server
+                    raise
+        return self.experiment_id(name)
+
+    @contextmanager
+    def reached(self) -> Iterator[None]:
+        """For calls before any compute, when a store that does not answer most likely has the wrong address."""
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:  # MLflow passes on whatever its HTTP client or database driver raises
+            raise UserError(
+                f"Cannot use the MLflow store at {self}: {str(error).partition(chr(10))[0][:200]}\n"
+                "Check tracking.uri and MLFLOW_TRACKING_URI, or log here with tracking.uri=mlruns and `lcx sync` later."
+            ) from error
+
+    @contextmanager
+    def _exclusively(self) -> Iterator[None]:
+        """Two processes that create the same tables, or the same experiment, at once would crash."""
+        if self.database is not None:
+            self.database.parent.mkdir(parents=True, exist_ok=True)
+        with nullcontext() if self.database is None else FileLock(f"{self.database}.lock"):
+            yield
+
+
+def _point_artifacts_beside(database: Path) -> None:
+    """MLflow stores absolute paths and has no call that changes them, so mend them if the store has moved."""
+    parameters = {"home": database.parent.as_uri(), "marker": f"/{ARTIFACTS}/"}
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            moved = f":home || substr({column}, instr({column}, :marker))"
+            stale = f"instr({column}, :marker) AND {column} != {moved}"
+            connection.execute(f"UPDATE {table} SET {column} = {moved} WHERE {stale}", parameters)

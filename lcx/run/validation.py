@@ -1,0 +1,53 @@
+"""Checking config values against type annotations, with messages that name the key."""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from pydantic import ConfigDict, ValidationError, create_model
+
+from lcx.core.errors import UserError, suggest
+
+_LENIENT = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True, protected_namespaces=())
+
+
+def validated(
+    target: Callable[..., Any], values: Mapping[str, Any], prefix: str, supplied: Collection[str] = ()
+) -> dict[str, Any]:
+    """`values` as `target`'s parameters declare them. The parameters in `supplied` are not the user's to set."""
+    parameters = inspect.signature(target, eval_str=True).parameters.values()
+    fields: dict[str, Any] = {
+        parameter.name: (
+            Any if parameter.annotation is parameter.empty else parameter.annotation,
+            ... if parameter.default is parameter.empty else parameter.default,
+        )
+        for parameter in parameters
+        if parameter.name not in supplied and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        for key in values.keys() - fields.keys():
+            raise UserError(f"There is no key {prefix}{key}. {suggest(str(key), fields) if fields else ''}")
+    try:
+        checked = create_model("Options", __config__=_LENIENT, **fields).model_validate(values)
+    except ValidationError as error:
+        raise UserError(_explain(error, values, prefix)) from error
+    return {key: getattr(checked, key) if key in fields else value for key, value in values.items()}
+
+
+def _explain(error: ValidationError, values: Mapping[str, Any], prefix: str) -> str:
+    complaints: dict[str, list[str]] = {}
+    for fault in error.errors():
+        complaint = fault["msg"].removeprefix("Input ").removeprefix("Value error, ").partition(", unable")[0]
+        if fault["type"] == "literal_error":
+            hint = suggest(str(fault["input"]), re.findall(r"'(.*?)'", fault["msg"]))
+            complaint += f". {hint}" if hint.endswith("?") else ""
+        elif fault["type"] == "list_type":
+            complaint += f", such as [{fault['input']}]"
+        complaints.setdefault(str(fault["loc"][0]), []).append(complaint)
+    return "\n".join(
+        f"{prefix}{key}={values[key]} {', or '.join(dict.fromkeys(reasons))}"
+        if key in values
+        else f"{prefix}{key} must be set."
+        for key, reasons in complaints.items()
+    )

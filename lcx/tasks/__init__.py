@@ -1,0 +1,1 @@
+"""Tasks: each is a Lightning module with its data, metrics, figures and predictions."""

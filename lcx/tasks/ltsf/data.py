@@ -1,0 +1,172 @@
+"""From a table of series to scaled windows in three splits."""
+
+import hashlib
+import logging
+from abc import abstractmethod
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+from pandas.tseries.frequencies import to_offset
+
+from lcx.core.data import Data, SplitName
+from lcx.core.errors import UserError
+from lcx.core.options import Count
+from lcx.data.table import Series, SeriesTable, TableFormat, read_table
+from lcx.tasks.ltsf.panel import Panel
+from lcx.tasks.ltsf.spec import SeriesSpec
+from lcx.tasks.ltsf.splits import SplitRule
+from lcx.tasks.ltsf.windows import Windows, stride_within
+
+log = logging.getLogger(__name__)
+
+AUTO_STRIDE_BUDGET = 50_000  # windows of one channel, in each of validation and test
+MANY_CHANNELS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesData(TableFormat, Data):
+    """A subclass says where its table is. The reader's options also apply to the files that `predict` is given."""
+
+    spec_type: ClassVar[type] = SeriesSpec
+
+    lookback: Count
+    horizon: Count
+    split: list[float | str]
+    season: Count | None
+    eval_stride: Count | Literal["auto"]
+    columns_as_series: bool
+
+    @abstractmethod
+    def locate(self) -> Path: ...
+
+    def prepare(self) -> None:
+        self.locate()
+
+    @property
+    def spec(self) -> SeriesSpec:
+        return self._splits["train"].panel.spec
+
+    @cached_property
+    def fingerprint(self) -> str:
+        table = self._splits["train"].panel.table
+        digest = hashlib.sha256(repr(table.columns).encode())
+        for series in table.series:
+            digest.update(repr((series.name, len(series.times))).encode())
+            digest.update(series.times.values.astype("datetime64[us]").tobytes())
+            digest.update(np.nan_to_num(series.values, nan=np.inf).tobytes())  # NaN has many bit patterns
+        return digest.hexdigest()
+
+    def items(self, name: SplitName) -> Windows:
+        return self._splits[name]
+
+    def new_input(self, spec: SeriesSpec, source: Path | None) -> Windows:
+        remedy = f"The model forecasts from the last {spec.lookback} steps."
+        if source is None:
+            table = self._own_table(spec.lookback, remedy)
+        else:
+            targets = self.targets if self.columns_as_series else spec.columns
+            table = read_table(
+                source, replace(self._format, targets=targets), min_rows=spec.lookback, too_few_remedy=remedy
+            )
+        table = self._arranged(table)
+        if _spacing(table.frequency) != _spacing(spec.frequency):
+            raise UserError(
+                f"The model learned from steps of {spec.frequency}, but this table's are {table.frequency}. "
+                "Resample the table, or train on it."
+            )
+        lengths = np.array([len(series.times) for series in table.series])
+        panel = self._panel(table, lengths, spec.season, saved=spec)
+        return Windows(panel, np.zeros_like(lengths), lengths)
+
+    def _own_table(self, min_rows: int, remedy: str) -> SeriesTable:
+        return read_table(self.locate(), self._format, min_rows=min_rows, too_few_remedy=remedy)
+
+    @cached_property
+    def _splits(self) -> dict[SplitName, Windows]:
+        rule = SplitRule.parse(self.split)
+        remedy = (
+            f"Lower task.lookback (now {self.lookback}) or task.horizon (now {self.horizon}), or change data.split."
+        )
+        # Where series begin on different dates, none of them has to span all three splits.
+        min_rows = self.lookback + self.horizon if self.id_column else rule.rows_needed(self.lookback, self.horizon)
+        table = self._arranged(self._own_table(min_rows, remedy))
+        train_end, val_end, test_end = rule.borders(table).T
+        # A series that starts late is scaled by its first lookback, which is never a target.
+        panel = self._panel(table, np.maximum(train_end, self.lookback), self.season or table.season)
+        splits: dict[SplitName, Windows] = {
+            "train": Windows(panel, np.zeros_like(train_end), train_end),
+            "val": self._evaluation_windows(panel, train_end, val_end),
+            "test": self._evaluation_windows(panel, val_end, test_end),
+        }
+        for name, windows in splits.items():
+            if not windows.has_values():
+                raise UserError(
+                    f"Too few rows: the {name} split has no whole window with a value to forecast. {remedy}"
+                )
+        if len(table.columns) > MANY_CHANNELS:
+            log.warning(
+                "Every sample has %d channels. data.columns_as_series=true needs far less memory.", len(table.columns)
+            )
+        return splits
+
+    def _evaluation_windows(self, panel: Panel, first: np.ndarray, end: np.ndarray) -> Windows:
+        if self.eval_stride != "auto":
+            return Windows(panel, first, end, self.eval_stride)
+        return Windows(panel, first, end, stride_within(AUTO_STRIDE_BUDGET, Windows(panel, first, end)))
+
+    def _panel(self, table: SeriesTable, known_rows: np.ndarray, season: int, saved: SeriesSpec | None = None) -> Panel:
+        return Panel(
+            table,
+            known_rows.tolist(),
+            lookback=self.lookback,
+            horizon=self.horizon,
+            season=season,
+            fill=self.missing == "fill",
+            saved=saved,
+        )
+
+    @property
+    def _format(self) -> TableFormat:
+        return TableFormat(**{option.name: getattr(self, option.name) for option in fields(TableFormat)})
+
+    def _arranged(self, table: SeriesTable) -> SeriesTable:
+        return _columns_as_series(table) if self.columns_as_series else table
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserTable(SeriesData):
+    """A user's own file."""
+
+    path: str
+
+    def locate(self) -> Path:
+        return Path(self.path)
+
+
+class Weather(SeriesData):
+    """A year of hourly weather that ships with lcx. Its credit is in weather/CREDIT.md."""
+
+    def locate(self) -> Path:
+        return Path(__file__).parent / "weather" / "greensboro.csv"
+
+
+def _columns_as_series(table: SeriesTable) -> SeriesTable:
+    """A wide table as a long one, in which each column runs from its first value to its last."""
+    if table.id_column is not None:
+        raise UserError(f"data.columns_as_series=true is for wide tables, and this one has ids in {table.id_column!r}.")
+    (wide,) = table.series
+    series = []
+    for name, values in sorted(zip(table.columns, wide.values.T, strict=True), key=lambda column: column[0]):
+        if len(present := np.flatnonzero(~np.isnan(values))):
+            rows = slice(present[0], present[-1] + 1)
+            series.append(Series(name, wide.times[rows], values[rows, None]))
+    return replace(table, id_column="series", columns=["value"], series=series)
+
+
+def _spacing(frequency: str) -> tuple[int, str]:
+    """The length of a step, whichever weekday or month it is anchored to."""
+    offset = to_offset(frequency)
+    return offset.n, offset.name.partition("-")[0]

@@ -1,0 +1,1 @@
+"""What tasks that train by gradient share."""

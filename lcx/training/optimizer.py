@@ -1,0 +1,41 @@
+"""AdamW, and its learning rate as a function of the step."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import nn
+
+from lcx.core.options import NonNegative, Positive, Probability
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptimizerSettings:
+    lr: Positive
+    weight_decay: NonNegative
+    betas: tuple[Probability, Probability]
+    schedule: Literal["constant", "cosine", "linear"]
+    warmup: NonNegative
+    """Below 1, a share of the run. From 1 on, a number of steps."""
+
+    def build(self, model: nn.Module) -> torch.optim.AdamW:
+        """Biases, norms, and parameters that their module lists in `no_weight_decay` are not decayed."""
+        exempt = {
+            id(getattr(module, name)) for module in model.modules() for name in getattr(module, "no_weight_decay", ())
+        }
+        decayed, others = [], []
+        for parameter in model.parameters():
+            (decayed if parameter.ndim > 1 and id(parameter) not in exempt else others).append(parameter)
+        groups = [{"params": decayed, "weight_decay": self.weight_decay}, {"params": others, "weight_decay": 0.0}]
+        return torch.optim.AdamW(groups, lr=self.lr, betas=self.betas, foreach=True)
+
+    def rate_at(self, step: int, total: int) -> float:
+        """The learning rate of step 0 to total - 1. It has no state, so there is none to lose when a run resumes."""
+        warmup = round(self.warmup if self.warmup >= 1 else self.warmup * total)
+        if step < warmup:
+            return self.lr * (step + 1) / warmup
+        done = (step - warmup) / (total - warmup)
+        return (
+            self.lr * {"constant": 1, "cosine": (1 + math.cos(math.pi * done)) / 2, "linear": 1 - done}[self.schedule]
+        )
