@@ -1,6 +1,7 @@
 """Everything that lcx prints. Users' text is never read as markup."""
 
 import logging
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -74,7 +75,15 @@ def show_result(result: "Result") -> None:
     say(f"time     {metrics['cost/train_seconds']:.1f} s to fit, {metrics['cost/eval_seconds']:.1f} s to score")
     say(f"size     {metrics['cost/parameters']:,} parameters, {metrics['cost/peak_memory_bytes'] / 1e9:.2f} GB at peak")
     say(f"results  {_short(result.run_dir)}")
-    say("browse   lcx ui")
+    say(f"browse   {_ui_command(result)}")
+
+
+def _ui_command(result: "Result") -> str:
+    from lcx.run.folder import RunFolder
+    from lcx.run.store import resolve_uri
+
+    uri = RunFolder(result.run_dir).read_config()["tracking"]["uri"]
+    return "lcx ui" if uri in (None, resolve_uri(None)) else shlex.join(["lcx", "ui", f"tracking.uri={uri}"])
 
 
 def show_grid(results: Mapping[str, "Result | None"]) -> None:

@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UserError as error:
         complain(error)
         return 2
-    except (RunError, Interrupted, KeyboardInterrupt) as error:
+    except (RunError, OSError, Interrupted, KeyboardInterrupt) as error:
         complain(error)
         return 1
 

@@ -67,7 +67,7 @@ class Checkpoint:
                 f"{path} is damaged, or holds more than tensors and plain values. Restore it from a copy."
             ) from error
         del stored["format"]
-        return cls(**stored | {"progress": Progress(**stored["progress"])})
+        return cls(progress=Progress(**stored.pop("progress")), **stored)
 
     def restore(self, task: Task) -> None:
         try:

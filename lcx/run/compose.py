@@ -18,7 +18,7 @@ from lcx.core.errors import UserError
 from lcx.run.catalog import BUILT_IN, GROUPS, About, Catalog, read_node
 from lcx.run.combination import refusal, unmet_needs
 from lcx.run.config import Component, Config
-from lcx.run.overrides import Override, Tree
+from lcx.run.overrides import Override, Tree, quoted
 from lcx.run.settings import Batching, Settings
 
 BATCHING_KEYS = [field.name for field in fields(Batching)]
@@ -34,7 +34,7 @@ def compose(overrides: Sequence[Override], catalog: Catalog) -> Config:
         if swapped := [group for group in GROUPS if choices[group] != own_choices[group]]:
             plain, _ = _compose_files(choices, catalog)
             tree |= {group: plain[group] | _batching(tree[group]) for group in swapped}
-    _apply(overrides, tree, choices)
+    _apply(overrides, tree, choices, catalog)
     return _finish(_resolved(tree), choices, experiment, overrides, catalog)
 
 
@@ -55,7 +55,7 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
         elif key not in ("format", "experiment", "choices"):
             tree[key] = tree.get(key, {}) | value if isinstance(value, dict) else value
     choices = defaults | choices
-    _apply(overrides, tree, choices)
+    _apply(overrides, tree, choices, catalog)
     return _finish(tree, choices, saved["experiment"], overrides, catalog)
 
 
@@ -66,10 +66,10 @@ def _typed_choices(overrides: Sequence[Override], catalog: Catalog) -> dict[str,
     return typed
 
 
-def _apply(overrides: Sequence[Override], tree: Tree, choices: Mapping[str, str]) -> None:
+def _apply(overrides: Sequence[Override], tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> None:
     for override in overrides:
         if not override.is_choice:
-            override.apply(tree, choices)
+            override.apply(tree, choices, catalog)
 
 
 def _batching(node: Tree) -> Tree:
@@ -88,8 +88,8 @@ def _check_origin(group: str, name: str, target: str | None, catalog: Catalog, t
 
 def _compose_files(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, dict[str, str]]:
     """What Hydra makes of the YAML files alone, and the choice that it made in each group."""
-    others = ",".join("'file://{}'".format(str(folder).replace("'", r"\'")) for folder in catalog.folders[1:])
-    overrides = [f"{'+' * (group == 'experiment')}{group}='{name}'" for group, name in choices.items()]
+    others = ",".join(quoted(f"file://{folder}") for folder in catalog.folders[1:])
+    overrides = [f"{'+' * (group == 'experiment')}{group}={quoted(name)}" for group, name in choices.items()]
     with _own_hydra(), _as_user_error():
         composed = hydra.compose("config", [*overrides, f"hydra.searchpath=[{others}]"], return_hydra_config=True)
     tree = cast(Tree, OmegaConf.to_container(composed))
@@ -97,6 +97,11 @@ def _compose_files(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, 
     tree.pop("_about_", None)
     if "experiment" in tree:
         raise UserError(f"The file of experiment={choices['experiment']} must begin with the line: # @package _global_")
+    for group in GROUPS:
+        if not isinstance(value := tree.get(group, {}), dict):
+            raise UserError(
+                f"A file sets `{group}: {value}`. To choose, list `- override /{group}: {value}` under defaults."
+            )
     return {group: {} for group in GROUPS} | tree, {group: made[group] for group in GROUPS}
 
 

@@ -91,7 +91,10 @@ class RunFolder:
             return isinstance(error, Timeout)
 
     def read_config(self) -> dict[str, Any]:
-        return require_format(read_yaml(self.config_file), self.config_file)
+        saved = require_format(read_yaml(self.config_file), self.config_file)
+        if missing := {"experiment", "choices", "seed", "tracking"} - saved.keys():
+            raise UserError(f"{self.config_file} is damaged: it has no {min(missing)}.")
+        return saved
 
     def write_config(self, text: str) -> None:
         _write_text(self.config_file, text)

@@ -22,15 +22,16 @@ LIBRARIES = (
 
 @contextmanager
 def libraries_log_to(path: Path | None) -> Iterator[None]:
-    """Send the libraries' messages, and warnings, to a file or to nowhere. lcx's own go there as well as where they did."""
+    """Send libraries' messages and warnings to a file, or nowhere. lcx's own are copied there, not diverted."""
     handler = logging.NullHandler() if path is None else logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     own = logging.getLogger("lcx")
     before = [(logger, logger.handlers, logger.propagate) for logger in map(logging.getLogger, LIBRARIES)]
     for logger, _, _ in before:
         logger.handlers, logger.propagate = [handler], False
-    # Python prints warnings only for a logger that has no handler, and a library's caller should still see them.
-    own_handlers = [] if path is None else [handler] if own.hasHandlers() else [handler, logging.lastResort]
+    own_handlers: list[logging.Handler] = [handler] if path else []
+    if path and not own.hasHandlers() and logging.lastResort:  # which Python stops using once there is a handler
+        own_handlers.append(logging.lastResort)
     for added in own_handlers:
         own.addHandler(added)
     try:

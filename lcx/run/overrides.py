@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob
+from hydra.core.override_parser.types import Glob, Quote, QuotedString
 from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.errors import HydraException
 
 from lcx.core.errors import UserError, suggest
-from lcx.run.catalog import CHOOSABLE, Catalog
+from lcx.run.catalog import CHOOSABLE, Catalog, read_node
 
 Tree = dict[str, Any]
 
@@ -37,17 +37,17 @@ class Override:
     def __str__(self) -> str:
         return f"{self.key}={self.value}"
 
-    def apply(self, tree: Tree, choices: Mapping[str, str]) -> None:
+    def apply(self, tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> None:
         if isinstance(self.value, dict):
             for key, value in self.value.items():
-                Override(f"{self.key}.{key}", value, self.adds).apply(tree, choices)
+                Override(f"{self.key}.{key}", value, self.adds).apply(tree, choices, catalog)
             return
         *parents, leaf = self.key.split(".")
         node: Any = tree
         for parent in parents:
             node = node.get(parent) if isinstance(node, dict) else None
         if not isinstance(node, dict) or not (leaf in node or self.adds):
-            raise UserError(_unknown_key(self.key, tree, choices))
+            raise UserError(_unknown_key(self.key, tree, choices, catalog))
         if self.deletes:
             del node[leaf]
         else:
@@ -96,15 +96,19 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
 def _parse(text: str) -> HydraOverride:
     parser = OverridesParser.create()
     try:
         return parser.parse_overrides([text])[0]
     except HydraException as error:
-        if (plain := _PLAIN_TEXT.fullmatch(text)) and "'" not in text:
-            return parser.parse_overrides([f"{plain['key']}='{plain['text']}'"])[0]
+        if plain := _PLAIN_TEXT.fullmatch(text):
+            return parser.parse_overrides([f"{plain['key']}={quoted(plain['text'])}"])[0]
         raise UserError(
-            f"Cannot read {text!r} as an override. Write key=value, and quote unusual text twice: \"key=['a (b)','c']\"."
+            f"Cannot read {text!r} as an override. Write key=value, and quote odd text twice: \"key=['a (b)','c']\"."
         ) from error
 
 
@@ -114,11 +118,16 @@ def _with_value(parsed: HydraOverride, value: Any) -> Override:
     return Override(key, HydraOverride._convert_value(value) if value is not None else None, adds, parsed.is_delete())
 
 
-def _unknown_key(key: str, tree: Tree, choices: Mapping[str, str]) -> str:
+def _unknown_key(key: str, tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> str:
     group, _, option = key.partition(".")
     if group in choices and option:
         options = [name for name, _ in flatten(tree[group]) if not name.startswith("_")]
-        return f"{key}: {group}={choices[group]} has no option {option}. {suggest(option, options) if options else ''}"
+        owners = [name for name, path in catalog.files(group).items() if option in read_node(group, path)]
+        if owners:
+            hint = f"It belongs to {' and '.join(f'{group}={owner}' for owner in owners)}."
+        else:
+            hint = suggest(option, options) if options else ""
+        return f"{key}: {group}={choices[group]} has no option {option}. {hint}"
     keys = [*CHOOSABLE, *(name for name, _ in flatten(tree))]
     if same_ending := [known for known in keys if known.endswith(f".{key.rpartition('.')[2]}")]:
         return f"There is no key {key}. Did you mean {same_ending[0]}?"

@@ -39,7 +39,7 @@ class Recorder(Callback):
                 progress.step, {"train/loss": progress.unlogged_loss / every, "train/lr": self.fit.rate}
             )
             progress.unlogged_loss = 0.0
-        is_due = (every := settings.checkpoint.every_n_steps) and progress.step % every == 0
+        is_due = (period := settings.checkpoint.every_n_steps) and progress.step % period == 0
         validates_next = batch_idx + 1 == len(self.fit.batches) or trainer.should_stop
         if (is_due or self.signal) and not validates_next:
             self._save_last()

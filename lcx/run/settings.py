@@ -94,6 +94,6 @@ class Settings:
         sections = {
             key: kind(**validated(kind, tree[key], f"{key}."))
             for key, kind in get_type_hints(cls).items()
-            if is_dataclass(kind) and isinstance(tree.get(key), dict)
+            if isinstance(kind, type) and is_dataclass(kind) and isinstance(tree.get(key), dict)
         }
         return cls(**validated(cls, tree | sections, ""))

@@ -114,7 +114,7 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) 
             started, tree = time.time(), config.to_tree()
             with store.reached():
                 mirror = Mirror.create(store, folder, tree["tracking"]["experiment"], run_name(tree), started)
-            result = _running(job, folder, mirror.mlflow_id, started, parent and parent.read_result().run_id)
+            result = _running(job, folder, mirror.mlflow_id, started, parent.read_result().run_id if parent else None)
             return execute(job, folder, mirror, result)
 
 

@@ -59,7 +59,7 @@ class Store:
                         f"The MLflow experiment {name!r} was deleted. Set tracking.experiment to another name."
                     )
                 return found.experiment_id
-            artifacts = self.database and (self.database.parent / ARTIFACTS / uuid.uuid4().hex).as_uri()
+            artifacts = (self.database.parent / ARTIFACTS / uuid.uuid4().hex).as_uri() if self.database else None
             # Without the tag, MLflow's UI opens on its pages for tracing language-model apps.
             kind = {"mlflow.experimentKind": "custom_model_development"}
             try:

@@ -24,7 +24,8 @@ class OptimizerSettings:
         exempt = {
             id(getattr(module, name)) for module in model.modules() for name in getattr(module, "no_weight_decay", ())
         }
-        decayed, others = [], []
+        decayed: list[nn.Parameter] = []
+        others: list[nn.Parameter] = []
         for parameter in model.parameters():
             (decayed if parameter.ndim > 1 and id(parameter) not in exempt else others).append(parameter)
         groups = [{"params": decayed, "weight_decay": self.weight_decay}, {"params": others, "weight_decay": 0.0}]

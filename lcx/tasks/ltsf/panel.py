@@ -71,9 +71,9 @@ class Panel:
     def _scale(self, series: int, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if (empty := np.isnan(known).all(0)).any():
             raise UserError(
-                f"{self.label(series, int(empty.argmax()))!r} has no value in the {len(known):,} rows that set its scale. "
-                "Leave it out with data.targets, train on more rows with data.split, or let each column begin on its "
-                "own date with data.columns_as_series=true."
+                f"{self.label(series, int(empty.argmax()))!r} has no value in the {len(known):,} rows that set its "
+                "scale. Leave it out of the file or of data.targets, train on more rows with data.split, or let each "
+                "column begin on its own date with data.columns_as_series=true."
             )
         constant = np.nanmin(known, 0) == np.nanmax(known, 0)
         return np.nanmean(known, 0), np.where(constant, 1, np.nanstd(known, 0))

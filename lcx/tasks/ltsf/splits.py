@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 import numpy as np
@@ -28,9 +30,8 @@ class SplitRule:
             if math.isclose(sum(sizes), 1) or all(float(size).is_integer() for size in sizes):
                 return cls(sizes=sizes)
         elif len(split) == 2 and not sizes:
-            dates = [pd.to_datetime(str(date), format="ISO8601", errors="coerce") for date in split]
-            if all(isinstance(date, pd.Timestamp) for date in dates):
-                return cls(dates=tuple(dates))
+            with suppress(ValueError):
+                return cls(dates=tuple(pd.Timestamp(datetime.fromisoformat(str(date))) for date in split))
         raise UserError(f"data.split={list(split)} is not {FORMS}, such as [0.7,0.1,0.2] or [2024-07-01,2024-10-01].")
 
     @property

@@ -1,5 +1,6 @@
 """The forecasting task."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, cast
 
@@ -20,7 +21,7 @@ from lcx.tasks.ltsf.prediction import future_table
 from lcx.tasks.ltsf.scoring import FinalScorer, ValidationScorer
 from lcx.tasks.ltsf.windows import Batch, Windows, stride_within
 
-LOSSES = {"mse": F.mse_loss, "mae": F.l1_loss, "huber": F.huber_loss}
+LOSSES: dict[str, Callable[..., Tensor]] = {"mse": F.mse_loss, "mae": F.l1_loss, "huber": F.huber_loss}
 
 
 class Forecasting(Task):
@@ -31,7 +32,7 @@ class Forecasting(Task):
 
     def __init__(self, *, model: Forecaster, loss: Literal["mse", "mae", "huber"], interval: OpenFraction) -> None:
         super().__init__(model)
-        self.loss_name = loss
+        self.criterion = LOSSES[loss]
         self.intervals = Intervals(interval)
 
     def forward(self, batch: Batch) -> Tensor:
@@ -39,7 +40,7 @@ class Forecasting(Task):
 
     def loss(self, batch: Batch) -> Tensor:
         ctx = Context()
-        errors = LOSSES[self.loss_name](self.model(History(batch.past), ctx), batch.future, reduction="none")
+        errors = self.criterion(self.model(History(batch.past), ctx), batch.future, reduction="none")
         return (errors * batch.observed).sum() / batch.observed.sum().clamp(min=1) + sum(ctx.losses.values())
 
     def fit_directly(self, train: Split) -> int:

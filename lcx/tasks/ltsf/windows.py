@@ -22,7 +22,7 @@ class Batch(NamedTuple):
 
 
 class Windows:
-    """Every `stride`-th window whose future lies in rows [first, end) of its series. Its past may reach further back."""
+    """Every `stride`-th window whose future lies in rows [first, end) of its series. Its past may start earlier."""
 
     def __init__(self, panel: Panel, first: np.ndarray, end: np.ndarray, stride: int = 1) -> None:
         self.panel, self.stride = panel, stride
@@ -77,7 +77,7 @@ class Windows:
 
 
 def stride_within(budget: int, windows: Windows) -> int:
-    """The smallest stride that leaves about `budget` windows of one channel, and still meets every phase of the season."""
+    """The least stride that leaves about `budget` windows of one channel, and meets every phase of the season."""
     spec = windows.panel.spec
     least = max(1, math.ceil(len(windows) * len(spec.columns) / budget))
     return next(stride for stride in itertools.count(least) if math.gcd(stride, spec.season) == 1)

@@ -1,0 +1,65 @@
+"""What several test files do."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import torch
+
+from lcx.run import overrides, start
+from lcx.run.catalog import Catalog
+from lcx.run.compose import compose
+
+TINY = "+experiment=ltsf/tiny"
+
+
+def config_of(*texts, config_dirs=()):
+    return compose(overrides.parse(texts), Catalog(config_dirs))
+
+
+def job_of(*texts):
+    return start.check(config_of(*texts))
+
+
+def load(run_dir, name="last"):
+    return torch.load(run_dir / "checkpoints" / f"{name}.ckpt", weights_only=True)
+
+
+def assert_same_weights(first, second, name="last"):
+    torch.testing.assert_close(load(first, name)["state_dict"], load(second, name)["state_dict"], rtol=0, atol=0)
+
+
+def scores(result):
+    return {name: value for name, value in result.metrics.items() if not name.startswith("cost/")}
+
+
+def spawn(*arguments, **options):
+    command = [sys.executable, "-m", "lcx", *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+
+
+def hourly(rows=600, seed=0, start="2024-01-01"):
+    """Two noisy daily cycles on very different scales."""
+    random, hours = np.random.default_rng(seed), np.arange(rows)
+    return pd.DataFrame(
+        {
+            "time": pd.date_range(start, periods=rows, freq="h"),
+            "load": 5000 + 800 * np.sin(hours * np.pi / 12) + random.normal(0, 100, rows),
+            "price": 0.2 + 0.05 * np.cos(hours * np.pi / 12) + random.normal(0, 0.01, rows),
+        }
+    )
+
+
+def as_data(table, path="table.csv"):
+    """Save a table, and return the overrides that choose it."""
+    table.to_csv(path, index=False)
+    return ["data=csv", f"data.path={path}"]

@@ -1,0 +1,128 @@
+"""Each training option has its effect, or, where it should only save time or memory, has none on the result."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+import lcx
+from lcx.core.files import atomically
+from lcx.run.folder import RunFolder
+from tests.helpers import TINY, as_data, assert_same_weights, hourly, job_of, load, scores
+
+
+def run(*overrides):
+    return lcx.launch("ltsf/tiny", ["stages=[fit,validate]", *overrides])
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return run(f"output_dir={tmp_path_factory.mktemp('plain')}")
+
+
+@pytest.mark.parametrize(
+    "override",
+    [
+        *("optimizer.lr=0.01", "optimizer.weight_decay=0.5", "optimizer.betas=[0.5,0.9]", "optimizer.warmup=10"),
+        *("optimizer.schedule=constant", "trainer.gradient_clip_val=0.01", "trainer.precision=bf16-mixed"),
+        *("trainer.precision=64-true", "data.batch_size=5", "task.loss=mae", "attention=mamba", "model.beta=1"),
+        *("model.temperature=2", "model.pieces=3", "model.split=interval", "model.dropout=0", "model.norm=layer"),
+    ],
+)
+def test_the_option_changes_the_result(plain, override):
+    assert run(override).metrics["val/mse"] != plain.metrics["val/mse"]
+
+
+def test_activation_checkpointing_changes_nothing_but_what_is_stored(plain):
+    def stored_bytes(*overrides):
+        job, sizes = job_of(TINY, *overrides), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda tensor: sizes.append(tensor.nbytes), lambda _: None):
+            job.task.loss(job.data.items("train")[torch.arange(8)])
+        return sum(sizes)
+
+    assert_same_weights(run("trainer.activation_checkpointing=true").run_dir, plain.run_dir)
+    assert stored_bytes("trainer.activation_checkpointing=true") < stored_bytes() / 2
+
+
+def test_the_reference_kernels_train_to_the_same_score(plain):
+    reference = run("backend=reference")
+    assert scores(reference) == pytest.approx(scores(plain), rel=1e-3)
+    assert reference.backends == {"attention": ["reference"], "scan": ["reference"]}
+    assert plain.backends == {"attention": ["cpu"], "scan": ["cpu"]}
+
+
+@pytest.mark.slow
+def test_a_compiled_model_trains_to_the_same_score():
+    steady = "model.dropout=0", "model.ibf=false", "trainer.activation_checkpointing=true"
+    compiled, eager = run(*steady, "trainer.compile=true"), run(*steady)
+    assert scores(compiled) == pytest.approx(scores(eager), rel=1e-3)
+    assert compiled.backends == eager.backends
+
+
+def test_accumulated_batches_equal_one_large_batch():
+    small = run(
+        "model=dlinear", "data.batch_size=4", "trainer.limit_train_batches=12", "trainer.accumulate_grad_batches=3"
+    )
+    large = run("model=dlinear", "data.batch_size=12", "trainer.limit_train_batches=4")
+    torch.testing.assert_close(load(small.run_dir)["state_dict"], load(large.run_dir)["state_dict"])
+
+
+def test_max_steps_can_end_a_run_inside_an_epoch():
+    result = run("trainer.max_steps=10")
+    rows, _ = RunFolder(result.run_dir).read_metrics()
+    assert [row["step"] for row in rows if "val/mse" in row] == [7, 10, 11]
+    assert (load(result.run_dir)["global_step"], result.metrics["cost/samples_seen"]) == (10, 80)
+
+
+def test_a_run_out_of_time_is_still_scored():
+    result = run("trainer.max_time=1e-9", "trainer.accumulate_grad_batches=2")
+    assert (result.status, result.metrics["cost/steps"], result.metrics["cost/samples_seen"]) == ("finished", 1, 16)
+
+
+def test_early_stopping_waits_for_its_patience():
+    assert (
+        run("trainer.max_epochs=50", "early_stopping.patience=2", "early_stopping.min_delta=9").metrics["cost/steps"]
+        == 21
+    )
+
+
+def test_the_best_epoch_is_scored_and_not_the_last():
+    result = run("model=dlinear", "optimizer.lr=0.3", "optimizer.warmup=21")
+    *epochs, _ = (row["val/mse"] for row in RunFolder(result.run_dir).read_metrics()[0] if "val/mse" in row)
+    assert result.metrics["val/mse"] == min(epochs) < epochs[-1]
+
+
+def test_a_finished_run_can_be_given_more_epochs(cli):
+    steady = "optimizer.schedule=constant", "optimizer.warmup=0"
+    short = run(*steady, "trainer.max_epochs=1")
+    assert cli("resume", short.run_dir).status == 0
+    assert RunFolder(short.run_dir).read_result() == short
+    assert cli("resume", short.run_dir, "trainer.max_epochs=3").status == 0
+    assert_same_weights(short.run_dir, run(*steady).run_dir)
+
+
+def test_resume_refuses_other_data_or_another_model(cli):
+    run_dir = run(*as_data(hourly())).run_dir
+    assert "cannot change model.dim" in cli("resume", run_dir, "model.dim=4").err
+    as_data(hourly(seed=1))
+    assert "The data has changed" in cli("resume", run_dir, "trainer.max_epochs=9").err
+    assert RunFolder(run_dir).read_result().status == "finished"
+
+
+def test_a_truncated_checkpoint_is_named(cli):
+    best = RunFolder(run().run_dir).best
+    best.write_bytes(best.read_bytes()[:2000])
+    outcome = cli("evaluate", best.parents[1])
+    assert (outcome.status, "best.ckpt is damaged" in outcome.err) == (2, True)
+
+
+def test_a_failed_write_leaves_the_old_file():
+    def write_half(path):
+        with atomically(path) as draft:
+            draft.write_text("half")
+            raise OSError("disk full")
+
+    Path("last.ckpt").write_text("whole")
+    with pytest.raises(OSError, match="disk full"):
+        write_half(Path("last.ckpt"))
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"last.ckpt": "whole"}

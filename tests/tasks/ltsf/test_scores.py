@@ -1,0 +1,171 @@
+"""Every score against a plain loop over the table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import lcx
+from tests.helpers import as_data, assert_same_weights, hourly, job_of, scores
+
+LOOKBACK, HORIZON = 48, 12
+
+
+def run(table, *overrides, model="naive"):
+    return lcx.launch("ltsf/tiny", [*as_data(table), f"model={model}", *overrides])
+
+
+def errors_by_loop(values, first, forecast):
+    """[windows, horizon, channels], in original units."""
+    past = pd.DataFrame(values).ffill().to_numpy()
+    origins = range(first, len(values) - HORIZON + 1)
+    return np.array([values[origin : origin + HORIZON] - forecast(past[:origin]) for origin in origins])
+
+
+def last_value(past):
+    return past[-1]
+
+
+def last_day(past):
+    return past[-24:][:HORIZON]
+
+
+def sites(starts=(0, 100, 0, 430), ends=(600, 600, 450, 600)):
+    parts = [
+        hourly(seed=seed)[start:end].assign(site=f"s{seed}")
+        for seed, (start, end) in enumerate(zip(starts, ends, strict=True))
+    ]
+    return pd.concat(parts)[["site", "time", "load"]]
+
+
+@pytest.mark.parametrize("holes", [False, True])
+def test_scores_equal_a_plain_loop(holes):
+    table = hourly()
+    if holes:
+        table.loc[[30, 31, 490, 491, 492, 599], "load"] = np.nan
+    metrics = run(table, "data.missing=mask").metrics
+    values = table[["load", "price"]].to_numpy()
+    train, errors = values[:420], errors_by_loop(values, 480, last_value)
+    std, naive = np.nanstd(train, 0), np.nanmean(abs(train[24:] - train[:-24]), 0)
+    expected = {
+        "test/windows": 109,
+        "test/mse": np.nanmean((errors / std) ** 2),
+        "test/mae": np.nanmean(abs(errors / std)),
+        "test/mse_original": np.nanmean(errors**2),
+        "test/mae_original": np.nanmean(abs(errors)),
+        "test/mase/load": np.nanmean(abs(errors[..., 0])) / naive[0],
+        "test/mase/price": np.nanmean(abs(errors[..., 1])) / naive[1],
+        "val/mse": np.nanmean((errors_by_loop(values[:480], 420, last_value) / std) ** 2),
+        "baseline/mse": np.nanmean((errors_by_loop(values, 480, last_day) / std) ** 2),
+    }
+    assert {name: metrics[name] for name in expected} == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_baseline_is_the_seasonal_model_whatever_the_lookback():
+    seasonal = run(hourly(), model="seasonal").metrics["test/mse"]
+    assert run(hourly(), "task.lookback=5").metrics["baseline/mse"] == pytest.approx(seasonal)
+
+
+def test_filling_equals_a_table_filled_from_the_past():
+    table = hourly()
+    table.loc[[100, 500, 501], "price"] = np.nan
+    table.loc[510, ["load", "price"]] = np.nan
+    assert scores(run(table.drop(index=510), "data.missing=fill")) == scores(run(table.ffill()))
+
+
+def test_masked_values_stay_out_of_the_loss():
+    table = hourly()
+    table.loc[48:53, "load"] = np.nan
+    job = job_of("+experiment=ltsf/tiny", *as_data(table), "data.missing=mask", "model=dlinear")
+    batch = job.data.items("train")[torch.tensor([0])]
+    errors = (job.task(batch) - batch.future).square()[0]
+    assert job.task.loss(batch).item() == pytest.approx((errors[6:, 0].sum() + errors[:, 1].sum()).item() / 18)
+
+
+@pytest.mark.parametrize("model", ["pih", "ridge"])
+def test_no_test_row_reaches_training_scaling_or_selection(model):
+    table = hourly()
+    first = run(table, model=model)
+    table.loc[480:, ["load", "price"]] *= 7
+    second = run(table, model=model)
+    assert_same_weights(first.run_dir, second.run_dir, "best")
+    assert first.metrics["val/mse"] == second.metrics["val/mse"]
+    assert first.metrics["test/mse"] != second.metrics["test/mse"]
+
+
+@pytest.mark.parametrize("model", ["pih", "ridge", "naive"])
+def test_a_constant_column_gives_no_nan(model):
+    metrics = run(hourly().assign(flat=0.1), model=model).metrics
+    assert np.isfinite(list(metrics.values())).all()
+    assert "test/mase/flat" not in metrics
+    assert metrics["test/mse"] < 10
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9])
+def test_intervals_cover_their_share_of_stationary_noise(level):
+    metrics = run(hourly(rows=6000), f"task.interval={level}", model="ridge").metrics
+    assert metrics["test/coverage"] == pytest.approx(level, abs=0.04)
+
+
+def test_series_are_samples_cut_at_the_same_moments():
+    data = job_of("+experiment=ltsf/tiny", *as_data(sites()), "data.split=[2024-01-18,2024-01-21]").data
+    assert data.spec.columns == ["load"]
+    # Validation begins at hour 408 and the test at hour 480. A window needs 48 hours before it and 12 from it.
+    assert data.items("train").counts.tolist() == [349, 249, 349, 0]
+    assert data.items("val").counts.tolist() == [61, 61, 31, 0]
+    assert data.items("test").counts.tolist() == [109, 109, 0, 109]
+
+
+def test_each_series_is_scored_on_its_own_scale():
+    result = run(sites(), "data.split=[2024-01-18,2024-01-21]")
+    values = hourly(seed=1)[["load"]].to_numpy()
+    train, errors = values[100:408], errors_by_loop(values, 480, last_value)
+    assert result.metrics["test/mase/s1"] == pytest.approx(abs(errors).mean() / abs(train[24:] - train[:-24]).mean())
+    listed = pd.read_csv(result.run_dir / "tables/series.csv", index_col="series")
+    assert listed.loc["s1", "mse"] == pytest.approx((errors**2).mean() / train.var())
+    assert listed.loc["s2", "values"] == 0
+
+
+def test_columns_as_series_equal_the_long_table():
+    wide = sites().pivot(index="time", columns="site", values="load").reset_index()
+    assert scores(run(wide, "data.columns_as_series=true", "data.missing=mask")) == scores(run(sites()))
+
+
+def test_windows_are_views_of_one_array():
+    data = job_of("+experiment=ltsf/tiny", "task.lookback=3000").data
+    assert {data.items(name).panel.values.untyped_storage().nbytes() for name in ("train", "val", "test")} == {
+        8760 * 7 * 4
+    }
+
+
+def test_a_large_table_is_scored_at_a_stride_that_meets_every_hour(monkeypatch):
+    monkeypatch.setattr("lcx.tasks.ltsf.data.AUTO_STRIDE_BUDGET", 100)
+    assert job_of("+experiment=ltsf/tiny", *as_data(hourly())).data.items("test").stride == 5
+
+
+def test_a_table_as_a_german_spreadsheet_saves_it_gives_the_clean_result(tmp_path):
+    text = hourly()[::-1].to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M")
+    (tmp_path / "Last (März).csv").write_text(f"Export\n\n{text}\n", encoding="utf-8-sig", newline="\r\n")
+    saved = lcx.launch("ltsf/tiny", ["model=naive", "data=csv", "data.path=Last (März).csv"])
+    clean = run(hourly())
+    assert (scores(saved), saved.data_hash) == (scores(clean), clean.data_hash)
+
+
+@pytest.mark.parametrize(
+    ("table", "overrides", "message"),
+    [
+        (hourly(70), [], "Too few rows.*task.lookback"),
+        (hourly(), ["data.split=[0.5,0.5,0.5]"], "three fractions that sum to 1"),
+        (hourly(), ["data.split=[500,100,100]"], "asks for 700 rows, but the table has 600"),
+        (hourly(), ["data.split=[2024-01-18,2030-01-01]"], "the test split has no whole window"),
+        (
+            hourly().assign(load=[np.nan] * 450 + [1] * 150),
+            ["data.missing=mask"],
+            "'load' has no value in the 420 rows",
+        ),
+        (hourly(), ["model=seasonal", "task.lookback=12"], "needs a whole season of 24"),
+    ],
+)
+def test_data_that_cannot_serve_is_explained(table, overrides, message):
+    with pytest.raises(lcx.UserError, match=message):
+        run(table, *overrides)

@@ -1,0 +1,170 @@
+"""What lcx promises of every task. A task joins these tests by being in conf/, with a `tiny` experiment."""
+
+import json
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+import lcx
+from lcx.run import start
+from lcx.run.catalog import Catalog
+from lcx.run.execute import Job
+from lcx.run.folder import RunFolder
+from tests.helpers import assert_same_weights, config_of, load, scores, spawn, wait_until
+
+
+@pytest.fixture(scope="module", params=Catalog().files("task"))
+def tiny(request):
+    return f"{request.param}/tiny"
+
+
+@pytest.fixture(scope="module")
+def finished(tiny, tmp_path_factory):
+    return lcx.launch(tiny, {"output_dir": str(tmp_path_factory.mktemp("finished"))})
+
+
+def curves(run_dir):
+    rows, _ = RunFolder(run_dir).read_metrics()
+    return [{key: value for key, value in row.items() if key != "time" and not key.startswith("cost/")} for row in rows]
+
+
+def resume(run_dir):
+    return start.resume(run_dir, [], Catalog(), trust=False)
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 10_000])
+def test_scores_do_not_depend_on_the_evaluation_batch_size(cli, finished, batch_size):
+    assert cli("evaluate", finished.run_dir, f"data.eval_batch_size={batch_size}", "output_dir=again").status == 0
+    assert scores(RunFolder("again").read_result()) == pytest.approx(scores(finished), rel=1e-6)
+
+
+def test_a_baseline_and_the_cost_stand_beside_the_score(finished):
+    assert {f"{split}/{finished.headline[0]}" for split in ("val", "test", "baseline")} <= finished.metrics.keys()
+    assert all(
+        finished.metrics[f"cost/{name}"] > 0
+        for name in ("parameters", "samples_seen", "train_seconds", "peak_memory_bytes")
+    )
+
+
+def test_fitting_and_selection_never_ask_for_the_test_split(tiny, finished, monkeypatch):
+    source = type(Job.build(config_of(f"+experiment={tiny}"), lambda status: None).data)
+    items = source.items
+    monkeypatch.setattr(
+        source, "items", lambda data, name: pytest.fail("asked") if name == "test" else items(data, name)
+    )
+    blind = lcx.launch(tiny, ["stages=[fit,validate]"])
+    assert_same_weights(blind.run_dir, finished.run_dir, "best")
+
+
+def test_the_seed_decides_the_run(tiny, finished):
+    assert scores(lcx.launch(tiny)) == scores(finished)
+    assert scores(lcx.launch(tiny, ["seed=1"])) != scores(finished)
+
+
+@pytest.mark.parametrize(("accumulate", "every"), [(1, 3), (3, 1)])
+def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_does(
+    tiny, accumulate, every, mlflow_client
+):
+    overrides = [f"trainer.accumulate_grad_batches={accumulate}", f"checkpoint.every_n_steps={every}"]
+    unbroken = lcx.launch(tiny, overrides)
+    crashed_at = set()
+
+    def crash_once_a_step(status):
+        if status.stage in ("training", "drawing") and status[:2] not in crashed_at:
+            crashed_at.add(status[:2])
+            raise ConnectionAbortedError
+
+    with pytest.raises(ConnectionAbortedError):
+        start.launch(config_of(f"+experiment={tiny}", *overrides, "output_dir=broken"), crash_once_a_step)
+    run_id = RunFolder("broken").read_result().run_id
+    for _ in range(unbroken.metrics["cost/steps"]):
+        with pytest.raises(ConnectionAbortedError):
+            start.resume("broken", [], Catalog(), trust=False, watch=crash_once_a_step)
+    resumed = resume("broken")
+
+    for name in ("last", "best"):
+        assert_same_weights(resumed.run_dir, unbroken.run_dir, name)
+    assert curves(resumed.run_dir) == curves(unbroken.run_dir)
+    assert resumed.metrics["cost/samples_seen"] == unbroken.metrics["cost/samples_seen"]
+    assert (resumed.run_id, mlflow_client.get_run(run_id).info.status) == (run_id, "FINISHED")
+    steps = [
+        [point.step for point in mlflow_client.get_metric_history(run, "train/loss")]
+        for run in (run_id, unbroken.run_id)
+    ]
+    assert sorted(steps[0]) == sorted(steps[1])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflow_client):
+    overrides = ["trainer.max_epochs=null", "trainer.max_steps=60", "trainer.accumulate_grad_batches=2"]
+    with spawn(f"+experiment={tiny}", *overrides, "output_dir=stopped") as process:
+        wait_until(lambda: RunFolder("stopped").last.exists() or process.poll() is not None)
+        process.send_signal(number)
+        _, complaint = process.communicate(timeout=60)
+    stopped = RunFolder("stopped").read_result()
+    assert 0 < load(stopped.run_dir)["global_step"] < 60
+    if number == signal.SIGKILL:
+        assert cli("sync", "stopped").status == 0
+    else:
+        assert (process.returncode, stopped.status) == (1, "killed")
+        assert "lcx resume" in complaint
+        assert "Traceback" not in complaint
+    assert mlflow_client.get_run(stopped.run_id).info.status == "KILLED"
+
+    assert cli("resume", "stopped").status == 0
+    assert_same_weights(stopped.run_dir, lcx.launch(tiny, overrides).run_dir)
+    assert mlflow_client.get_run(stopped.run_id).info.status == "FINISHED"
+
+
+def test_last_is_the_last_step_and_both_checkpoints_load_as_weights_only(finished):
+    assert load(finished.run_dir, "last")["global_step"] == finished.metrics["cost/steps"]
+    assert (
+        load(finished.run_dir, "best")["format"] == json.loads((finished.run_dir / "result.json").read_text())["format"]
+    )
+
+
+class Payload:
+    def __reduce__(self):
+        return Path.touch, (Path("executed"),)
+
+
+COMMANDS = [["evaluate"], ["resume", "trainer.max_epochs=9"], ["predict", "--output", "out"]]
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+def test_a_strangers_checkpoint_runs_no_code(cli, tiny, command):
+    run_dir = lcx.launch(tiny, ["stages=[fit,validate]"]).run_dir
+    for name in ("best", "last"):
+        torch.save(load(run_dir, name) | {"spec": Payload()}, run_dir / "checkpoints" / f"{name}.ckpt")
+    outcome = cli(command[0], run_dir, *command[1:])
+    assert (outcome.status, Path("executed").exists()) == (2, False)
+    assert "holds more than tensors" in outcome.err
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+@pytest.mark.parametrize("target", ["stranger.Model", "lcx.run.catalog.Path"])
+def test_a_strangers_config_builds_no_class_of_its_own(cli, finished, command, target):
+    Path("stranger.py").write_text("open('executed', 'w').close()")
+    saved = RunFolder(finished.run_dir).read_config()
+    saved["model"]["_target_"] = target
+    RunFolder("theirs").write_config(yaml.safe_dump(saved))
+    RunFolder("theirs").write_result(finished)
+    outcome = cli(command[0], "theirs", *command[1:])
+    assert (outcome.status, Path("executed").exists()) == (2, False)
+    assert "--trust" in outcome.err
+
+
+def test_nothing_phones_home(tiny, monkeypatch):
+    calls = []
+
+    def refuse(*arguments, **_):
+        calls.append(arguments)
+        raise OSError
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    assert (lcx.launch(tiny).status, calls) == ("finished", [])
