@@ -54,6 +54,7 @@ def kept_patches(windows: Windows, examples: Batch, kept: Tensor) -> Figure:
     for example in _examples(figure, windows, examples):
         times = example.times[:lookback]
         example.axes.plot(times, example.truth[:lookback], TRUTH, lw=1)
+        example.axes.set_ylim(example.axes.get_ylim())  # or the shading would pull in its own 0 and 1
         shading = example.axes.pcolormesh(
             times,
             [0, 1],
