@@ -34,9 +34,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
-        name = arguments.pop(0) if arguments[0] in COMMANDS else None
-        if name is None and arguments[0].isalpha():
-            raise UserError(f"There is no command {arguments[0]}. {suggest(arguments[0], COMMANDS)}")
+        name = _pop_command(arguments)
         parsed = _parser(name).parse_intermixed_args(arguments)
         with show_logs():
             return (COMMANDS[name][0] if name else commands.run)(parsed) or 0
@@ -46,6 +44,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (RunError, OSError, Interrupted, KeyboardInterrupt) as error:
         complain(error)
         return 1
+
+
+def _pop_command(arguments: list[str]) -> str | None:
+    """The first word, past any --config-dir, if it is a command. A run has none."""
+    first = 0
+    while first + 2 < len(arguments) and arguments[first] in ("-cd", "--config-dir"):
+        first += 2
+    if not arguments[first].isalpha():
+        return None
+    if arguments[first] not in COMMANDS:
+        raise UserError(f"There is no command {arguments[first]}. {suggest(arguments[first], COMMANDS)}")
+    return arguments.pop(first)
 
 
 def _parser(name: str | None) -> argparse.ArgumentParser:

@@ -42,5 +42,9 @@ class Data(ABC):
     def items(self, name: SplitName) -> Split: ...
 
     @abstractmethod
+    def require_like(self, spec: Any, *, same_data: bool) -> None:
+        """Raise `UserError` unless a model fitted under `spec` can fairly be scored on this data."""
+
+    @abstractmethod
     def new_input(self, spec: Any, source: Path | None) -> Split:
         """All of `source`, or of this data, prepared as a saved `spec` says: to predict from, or to refit on."""

@@ -55,6 +55,8 @@ class Task(LightningModule, ABC):
     selection: ClassVar[Selection]
     headline: ClassVar[tuple[str, ...]]
     """The metrics that the summary shows, without their `val/`, `test/` or `baseline/`."""
+    prediction_suffixes: ClassVar[tuple[str, ...]]
+    """The endings that `--output` may have, the usual one first."""
 
     optimizer_factory: Callable[[nn.Module], Any]
 

@@ -1,6 +1,5 @@
 """Checkpoints: tensors and plain values in a layout of lcx's own, so that they outlive Lightning's internals."""
 
-import pickle
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -61,12 +60,12 @@ class Checkpoint:
         if not path.is_file():
             raise UserError(f"{path} does not exist. If the run stopped early, finish it: lcx resume {path.parents[1]}")
         try:
-            stored = require_format(torch.load(path, map_location="cpu", weights_only=True), path)
-        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
+            stored = torch.load(path, map_location="cpu", weights_only=True)
+        except Exception as error:  # an unpickler fed the wrong bytes can raise anything
             raise UserError(
                 f"{path} is damaged, or holds more than tensors and plain values. Restore it from a copy."
             ) from error
-        del stored["format"]
+        del require_format(stored, path)["format"]
         return cls(progress=Progress(**stored.pop("progress")), **stored)
 
     def restore(self, task: Task) -> None:

@@ -1,5 +1,6 @@
 """Training by gradient, in which each step depends only on the seed, its number and the state before it."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from lcx.run.score import make_trainer
 from lcx.run.settings import Settings
 from lcx.run.status import Status, Watcher
 from lcx.training.sampling import Epochs, Loader
+
+log = logging.getLogger(__name__)
 
 
 def plan(items: int, settings: Settings) -> tuple[Epochs, int]:
@@ -61,6 +64,12 @@ class Fit(Callback):
                 gradient_clip_val=self.settings.trainer.gradient_clip_val,
             )
             trainer.fit(self.task.train(), self, validation)
+            if self._is_out_of_time() and self.progress.step < self.last_step:
+                log.warning(
+                    "Time ran out at step %(step)d of %(planned)d, before the learning rate's schedule had ended. "
+                    "A schedule that fits, with trainer.max_steps=%(step)d, may score better.",
+                    {"step": self.progress.step, "planned": self.last_step},
+                )
         return self.progress
 
     def is_over(self) -> bool:

@@ -55,7 +55,9 @@ class RunFolder:
         folder = cls(path)
         for needed in (folder.config_file, folder.result_file):
             if not needed.is_file():
-                raise UserError(f"{path} is not a run folder: it has no {needed.name}.")
+                inner = min(folder.path.glob("*/result.json"), default=None)
+                hint = f" Name one inside it, such as {Path(path, inner.parent.name)}." if inner else ""
+                raise UserError(f"{path} is not a run folder: it has no {needed.name}.{hint}")
         return folder
 
     def require_vacant(self) -> None:
@@ -92,7 +94,7 @@ class RunFolder:
 
     def read_config(self) -> dict[str, Any]:
         saved = require_format(read_yaml(self.config_file), self.config_file)
-        if missing := {"experiment", "choices", "seed", "tracking"} - saved.keys():
+        if missing := {"experiment", "choices", "seed", "stages", "tracking"} - saved.keys():
             raise UserError(f"{self.config_file} is damaged: it has no {min(missing)}.")
         return saved
 

@@ -41,9 +41,11 @@ def predict(
         builder, saved = Builder(config), Checkpoint.load(folder.best)
         data = builder.data()
         spec = data.spec_type(**saved.spec)
+        task = builder.task(spec)
+        if output.suffix.lower() not in task.prediction_suffixes:
+            raise UserError(f"--output {output} must end in {task.prediction_suffixes[0]}, the format that is written.")
         watch(Status("reading data"))
         inputs = data.new_input(spec, source)
-        task = builder.task(spec)
         saved.restore(task)
         if refit:
             _refit(task, builder, spec, inputs, saved, watch)

@@ -32,6 +32,11 @@ RESUME_MAY_SET = (
     *("trainer.max_*", "trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.gradient_clip_val"),
     *("trainer.compile", "trainer.activation_checkpointing", "early_stopping.*", "checkpoint.*"),
 )
+# What can change without the new run's config misdescribing its weights.
+EVALUATE_MAY_SET = (
+    *("data", "data.*", "task.*", "memory", "memory.*", "parallel", "backend", "stages", "output_dir", "tracking.*"),
+    *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.precision", "trainer.compile"),
+)
 
 
 @contextmanager
@@ -64,6 +69,8 @@ def resume(
         saved = _saved_config(folder, keep_server=True)
         config = _with_tracking(recompose(saved, overrides, catalog, trust=trust))
         _require_stages(config, fit=before.parent_run_id is None)
+        if "test" in saved["stages"] and "test" not in config.settings.stages:
+            raise UserError("resume can add the test stage, but not take it away.")
         job = Job.build(config, watch)
         if job.data.fingerprint != before.data_hash:
             raise UserError(
@@ -71,6 +78,8 @@ def resume(
             )
         if start := Checkpoint.load(folder.last) if folder.last.exists() else None:
             start.restore(job.task)
+        elif before.metrics and config.trains_by_gradient and "fit" in config.settings.stages:
+            raise UserError(f"{folder.last} is gone, so there is nothing to go on from. Start a new run.")
         store = Store(config.settings.tracking.uri)
         with store.reached():
             mirror = Mirror.of(store, folder)
@@ -82,6 +91,7 @@ def evaluate(
     path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool, watch: Watcher = unwatched
 ) -> Result:
     parent = RunFolder.existing(path)
+    require_keys(overrides, EVALUATE_MAY_SET, "evaluate")
     saved = _saved_config(parent, keep_server=False) | {"output_dir": None, "stages": ["validate", "test"]}
     config = recompose(saved, overrides, catalog, trust=trust)
     _require_stages(config, fit=False)
@@ -104,8 +114,7 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) 
     config = _with_tracking(config.with_settings(output_dir=str(folder.path)))
     with quietly():
         job = Job.build(config, watch)
-        if weights := parent and Checkpoint.load(parent.best):
-            weights.restore(job.task)
+        weights = _adopt_weights(job, parent) if parent else None
         store = Store(config.settings.tracking.uri)
         with folder.locked():
             folder.require_vacant()  # again, now that no one else can take it
@@ -116,6 +125,14 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) 
                 mirror = Mirror.create(store, folder, tree["tracking"]["experiment"], run_name(tree), started)
             result = _running(job, folder, mirror.mlflow_id, started, parent.read_result().run_id if parent else None)
             return execute(job, folder, mirror, result)
+
+
+def _adopt_weights(job: Job, parent: RunFolder) -> Checkpoint:
+    weights = Checkpoint.load(parent.best)
+    same_data = job.data.fingerprint == parent.read_result().data_hash
+    job.data.require_like(job.data.spec_type(**weights.spec), same_data=same_data)
+    weights.restore(job.task)
+    return weights
 
 
 def _running(job: Job, folder: RunFolder, run_id: str, started: float, parent_run_id: str | None) -> Result:

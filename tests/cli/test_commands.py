@@ -112,7 +112,8 @@ def test_evaluate_makes_a_new_run_that_can_use_other_data(cli):
     assert (child.parent_run_id, "test/mase/load" in child.metrics) == (parent.run_id, True)
     assert child.metrics["cost/samples_seen"] == parent.metrics["cost/samples_seen"]
     assert RunFolder(parent.run_dir).read_result() == parent
-    assert "do not fit the model" in cli("evaluate", parent.run_dir, "attention=mamba").err
+    assert "do not fit the model" in cli("evaluate", parent.run_dir, "task.horizon=5").err
+    assert "cannot change model.dropout" in cli("evaluate", parent.run_dir, "model.dropout=0").err
 
 
 @pytest.mark.parametrize(
@@ -121,6 +122,7 @@ def test_evaluate_makes_a_new_run_that_can_use_other_data(cli):
         (["chek"], "Did you mean check"),
         (["list", "modle"], "Did you mean model"),
         (["resume", "nowhere"], "not a run folder"),
+        (["--config-dir", ".", "resume", "nowhere"], "not a run folder"),
         (["sync", "."], "not a run folder"),
         (["ui", "tracking.uri=nowhere"], "There is no store"),
         ([TINY, "--config-dir", "nowhere"], "is not a folder"),

@@ -74,9 +74,10 @@ def test_max_steps_can_end_a_run_inside_an_epoch():
     assert (load(result.run_dir)["global_step"], result.metrics["cost/samples_seen"]) == (10, 80)
 
 
-def test_a_run_out_of_time_is_still_scored():
+def test_a_run_out_of_time_is_still_scored(caplog):
     result = run("trainer.max_time=1e-9", "trainer.accumulate_grad_batches=2")
     assert (result.status, result.metrics["cost/steps"], result.metrics["cost/samples_seen"]) == ("finished", 1, 16)
+    assert "Time ran out at step 1 of 12" in caplog.text
 
 
 def test_early_stopping_waits_for_its_patience():
@@ -101,6 +102,14 @@ def test_a_finished_run_can_be_given_more_epochs(cli):
     assert_same_weights(short.run_dir, run(*steady).run_dir)
 
 
+def test_resume_never_retrains_over_a_finished_run(cli):
+    folder = RunFolder(run().run_dir)
+    folder.last.unlink()
+    best = folder.best.read_bytes()
+    assert "nothing to go on from" in cli("resume", folder.path, "trainer.max_epochs=1").err
+    assert folder.best.read_bytes() == best
+
+
 def test_resume_refuses_other_data_or_another_model(cli):
     run_dir = run(*as_data(hourly())).run_dir
     assert "cannot change model.dim" in cli("resume", run_dir, "model.dim=4").err
@@ -109,9 +118,10 @@ def test_resume_refuses_other_data_or_another_model(cli):
     assert RunFolder(run_dir).read_result().status == "finished"
 
 
-def test_a_truncated_checkpoint_is_named(cli):
+@pytest.mark.parametrize("damage", [lambda whole: whole[:2000], lambda _: b"", lambda _: b"title\n"])
+def test_a_damaged_checkpoint_is_named(cli, damage):
     best = RunFolder(run().run_dir).best
-    best.write_bytes(best.read_bytes()[:2000])
+    best.write_bytes(damage(best.read_bytes()))
     outcome = cli("evaluate", best.parents[1])
     assert (outcome.status, "best.ckpt is damaged" in outcome.err) == (2, True)
 

@@ -76,7 +76,9 @@ def _read(path: Path, options: TableFormat, min_rows: int, too_few_remedy: str) 
             series.append(Series(name, times, aligned[1]))
     require_length(max((len(each.times) for each in series), default=len(longest)), min_rows)
     faults.raise_if_any()
-    return SeriesTable(time.name, options.id_column, list(layout.values), grid.alias, series, local_clock)
+    return SeriesTable(
+        time.name, options.id_column, list(layout.values), grid.alias, series, local_clock, stamps.dayfirst
+    )
 
 
 def _series_names(ids: Coded | None, has_values: np.ndarray, faults: Faults) -> tuple[list[str], np.ndarray]:

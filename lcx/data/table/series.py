@@ -26,6 +26,7 @@ class SeriesTable:
     frequency: str
     series: list[Series]
     local_clock: bool = False  # steps keep their time of day when the clocks change
+    dayfirst: bool | None = None  # how its dates were read, where that mattered
 
     def future(self, series: Series, steps: int) -> pd.DatetimeIndex:
         """The stamps that follow the last one of `series`."""

@@ -25,6 +25,7 @@ class Stamps:
     instants: np.ndarray  # UTC; the same as `wall` when there is no zone
     zone: tzinfo | None
     local_zone: tzinfo | None  # labels wall times. Changing offsets name no zone, so then it is the latest offset
+    dayfirst: bool | None
 
 
 def read_stamps(
@@ -35,13 +36,13 @@ def read_stamps(
         if is_faulty.any() and len(rows := np.flatnonzero(is_faulty[time.codes] & has_values)):
             faults.add(kind, len(rows), rows[0], time.name, time[rows[0]], remedy)
 
-    zone = _named_zone(options.timezone)
+    zone, dayfirst = _named_zone(options.timezone), options.dayfirst
     if pa.types.is_timestamp(time.distinct.type):
         typed = pd.DatetimeIndex(time.distinct.to_pandas())
         zone, wall = zone or typed.tz, _micros(typed)
         offsets = np.full(len(wall), 0 if typed.tz else NAT)
     else:
-        wall, offsets, is_ambiguous = _parse(as_text(time.distinct), options.dayfirst)
+        wall, offsets, is_ambiguous, dayfirst = _parse(as_text(time.distinct), dayfirst)
         remedy = "Set data.dayfirst=true if the day comes first, or data.dayfirst=false if the month does."
         report("Ambiguous dates", is_ambiguous, remedy)
         years = as_index(wall).year
@@ -54,12 +55,12 @@ def read_stamps(
     instants = np.where(is_aware, wall - offsets, NAT)
     if zone is None and not is_aware.any():
         by_row = wall[time.codes]
-        return Stamps(by_row, by_row, None, None)
+        return Stamps(by_row, by_row, None, None, dayfirst)
     if zone is None:
         report("Stamps with no UTC offset", is_naive, "Others have one. Name their zone, as in data.timezone=UTC.")
         latest = timezone(timedelta(microseconds=int(offsets[instants.argmax()])))
         zone = latest if np.ptp(offsets[is_aware]) == 0 else UTC
-        return Stamps(np.where(is_aware, wall, NAT)[time.codes], instants[time.codes], zone, latest)
+        return Stamps(np.where(is_aware, wall, NAT)[time.codes], instants[time.codes], zone, latest, dayfirst)
 
     are_dates = not (wall[is_naive] % DAY).any()  # a day exists even where the clocks skip its midnight
     skipped: Literal["shift_forward", "NaT"] = "shift_forward" if are_dates else "NaT"
@@ -75,7 +76,7 @@ def read_stamps(
     if (is_twofold := earlier != later).any():
         rows = _second_passes(time, wall, is_twofold, series, faults)
         instants[rows] = later[time.codes[rows]]
-    return Stamps(wall[time.codes], instants, zone, zone)
+    return Stamps(wall[time.codes], instants, zone, zone, dayfirst)
 
 
 def _named_zone(name: str | None) -> tzinfo | None:
@@ -92,17 +93,17 @@ def _micros(times: pd.DatetimeIndex) -> np.ndarray:
     return (times.tz_convert(None) if times.tz else times).to_numpy("M8[us]").view(np.int64)
 
 
-def _parse(text: pa.Array, dayfirst: bool | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Wall times, offsets, and which stamps have two plausible readings."""
+def _parse(text: pa.Array, dayfirst: bool | None) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool | None]:
+    """Wall times, offsets, which stamps have two plausible readings, and the order taken, if it made a difference."""
     wall, offsets = parse_stamps(text, dayfirst is not False)
     settled = np.zeros(len(wall), bool)
     if dayfirst is not None or np.array_equal(wall, swapped := parse_stamps(text, dayfirst=False)[0]):
-        return wall, offsets, settled
+        return wall, offsets, settled, dayfirst
     if surplus := np.count_nonzero(wall != NAT) - np.count_nonzero(swapped != NAT):
-        return wall if surplus > 0 else swapped, offsets, settled
+        return wall if surplus > 0 else swapped, offsets, settled, bool(surplus > 0)
     # The firsts of several years' months are not the first twelve days of each January.
     (worse, _), (better, likelier) = sorted(((_coverage(each), each) for each in (wall, swapped)), key=lambda x: x[0])
-    return likelier, offsets, settled if worse < 0.5 and better >= 0.8 else wall != swapped
+    return likelier, offsets, settled if worse < 0.5 and better >= 0.8 else wall != swapped, likelier is wall
 
 
 def _coverage(wall: np.ndarray) -> float:

@@ -14,10 +14,12 @@ from pandas.tseries.frequencies import to_offset
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count
-from lcx.data.table import Series, SeriesTable, TableFormat, read_table
+from lcx.data.table import SeriesTable, TableFormat, read_table
+from lcx.tasks.ltsf.arrange import columns_as_series, trimmed
 from lcx.tasks.ltsf.panel import Panel
+from lcx.tasks.ltsf.scaling import measure_scales
 from lcx.tasks.ltsf.spec import SeriesSpec
-from lcx.tasks.ltsf.splits import SplitRule
+from lcx.tasks.ltsf.splits import SplitRule, clock
 from lcx.tasks.ltsf.windows import Windows, stride_within
 
 log = logging.getLogger(__name__)
@@ -55,30 +57,32 @@ class SeriesData(TableFormat, Data):
         digest = hashlib.sha256(repr(table.columns).encode())
         for series in table.series:
             digest.update(repr((series.name, len(series.times))).encode())
-            digest.update(series.times.values.astype("datetime64[us]").tobytes())
+            digest.update(clock(series.times).tobytes())
             digest.update(np.nan_to_num(series.values, nan=np.inf).tobytes())  # NaN has many bit patterns
         return digest.hexdigest()
 
     def items(self, name: SplitName) -> Windows:
         return self._splits[name]
 
+    def require_like(self, spec: SeriesSpec, *, same_data: bool) -> None:
+        _require_spacing(spec, self.spec.frequency)
+        if same_data and self.spec.test_begins < spec.test_begins:
+            raise UserError(f"data.split={self.split} would test on rows that the run was trained or selected on.")
+
     def new_input(self, spec: SeriesSpec, source: Path | None) -> Windows:
         remedy = f"The model forecasts from the last {spec.lookback} steps."
         if source is None:
             table = self._own_table(spec.lookback, remedy)
         else:
-            targets = self.targets if self.columns_as_series else spec.columns
-            table = read_table(
-                source, replace(self._format, targets=targets), min_rows=spec.lookback, too_few_remedy=remedy
-            )
+            options = replace(self._format, dayfirst=spec.dayfirst if self.dayfirst is None else self.dayfirst)
+            if not self.columns_as_series:
+                options = replace(options, targets=spec.columns, id_column=self.id_column or spec.id_column)
+            table = read_table(source, options, min_rows=spec.lookback, too_few_remedy=remedy)
         table = self._arranged(table)
-        if _spacing(table.frequency) != _spacing(spec.frequency):
-            raise UserError(
-                f"The model learned from steps of {spec.frequency}, but this table's are {table.frequency}. "
-                "Resample the table, or train on it."
-            )
+        _require_spacing(spec, table.frequency)
         lengths = np.array([len(series.times) for series in table.series])
-        panel = self._panel(table, lengths, spec.season, saved=spec)
+        mean, std = measure_scales(table, lengths, fill=self.missing == "fill", saved=spec)
+        panel = Panel(table, replace(spec, mean=mean, std=std), lengths, fill=self.missing == "fill")
         return Windows(panel, np.zeros_like(lengths), lengths)
 
     def _own_table(self, min_rows: int, remedy: str) -> SeriesTable:
@@ -87,15 +91,15 @@ class SeriesData(TableFormat, Data):
     @cached_property
     def _splits(self) -> dict[SplitName, Windows]:
         rule = SplitRule.parse(self.split)
-        remedy = (
-            f"Lower task.lookback (now {self.lookback}) or task.horizon (now {self.horizon}), or change data.split."
-        )
+        remedy = f"Lower task.lookback (now {self.lookback}) or task.horizon (now {self.horizon}), or change {rule}."
         # Where series begin on different dates, none of them has to span all three splits.
         min_rows = self.lookback + self.horizon if self.id_column else rule.rows_needed(self.lookback, self.horizon)
         table = self._arranged(self._own_table(min_rows, remedy))
-        train_end, val_end, test_end = rule.borders(table).T
-        # A series that starts late is scaled by its first lookback, which is never a target.
-        panel = self._panel(table, np.maximum(train_end, self.lookback), self.season or table.season)
+        moments = rule.moments(table)
+        train_end, val_end, test_end = np.stack(
+            [clock(series.times).searchsorted(moments) for series in table.series]
+        ).T
+        panel = self._panel(table, train_end, test_begins=moments[1])
         splits: dict[SplitName, Windows] = {
             "train": Windows(panel, np.zeros_like(train_end), train_end),
             "val": self._evaluation_windows(panel, train_end, val_end),
@@ -117,23 +121,30 @@ class SeriesData(TableFormat, Data):
             return Windows(panel, first, end, self.eval_stride)
         return Windows(panel, first, end, stride_within(AUTO_STRIDE_BUDGET, Windows(panel, first, end)))
 
-    def _panel(self, table: SeriesTable, known_rows: np.ndarray, season: int, saved: SeriesSpec | None = None) -> Panel:
-        return Panel(
-            table,
-            known_rows.tolist(),
+    def _panel(self, table: SeriesTable, train_end: np.ndarray, test_begins: int) -> Panel:
+        # A series that starts late is scaled by its first lookback, which is never a target.
+        known_rows, fill = np.maximum(train_end, self.lookback), self.missing == "fill"
+        mean, std = measure_scales(table, known_rows, fill=fill)
+        spec = SeriesSpec(
             lookback=self.lookback,
             horizon=self.horizon,
-            season=season,
-            fill=self.missing == "fill",
-            saved=saved,
+            season=self.season or table.season,
+            frequency=table.frequency,
+            dayfirst=table.dayfirst,
+            id_column=table.id_column,
+            test_begins=test_begins,
+            columns=table.columns,
+            mean=mean,
+            std=std,
         )
+        return Panel(table, spec, known_rows, fill=fill)
 
     @property
     def _format(self) -> TableFormat:
         return TableFormat(**{option.name: getattr(self, option.name) for option in fields(TableFormat)})
 
     def _arranged(self, table: SeriesTable) -> SeriesTable:
-        return _columns_as_series(table) if self.columns_as_series else table
+        return trimmed(columns_as_series(table) if self.columns_as_series else table)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,20 +164,10 @@ class Weather(SeriesData):
         return Path(__file__).parent / "weather" / "greensboro.csv"
 
 
-def _columns_as_series(table: SeriesTable) -> SeriesTable:
-    """A wide table as a long one, in which each column runs from its first value to its last."""
-    if table.id_column is not None:
-        raise UserError(f"data.columns_as_series=true is for wide tables, and this one has ids in {table.id_column!r}.")
-    (wide,) = table.series
-    series = []
-    for name, values in sorted(zip(table.columns, wide.values.T, strict=True), key=lambda column: column[0]):
-        if len(present := np.flatnonzero(~np.isnan(values))):
-            rows = slice(present[0], present[-1] + 1)
-            series.append(Series(name, wide.times[rows], values[rows, None]))
-    return replace(table, id_column="series", columns=["value"], series=series)
-
-
-def _spacing(frequency: str) -> tuple[int, str]:
-    """The length of a step, whichever weekday or month it is anchored to."""
-    offset = to_offset(frequency)
-    return offset.n, offset.name.partition("-")[0]
+def _require_spacing(spec: SeriesSpec, frequency: str) -> None:
+    """The length of a step must be the same, whichever weekday or month it is anchored to."""
+    if len({(offset.n, offset.name.partition("-")[0]) for offset in map(to_offset, (spec.frequency, frequency))}) > 1:
+        raise UserError(
+            f"The model learned from steps of {spec.frequency}, but this table's are {frequency}. "
+            "Resample the table, or train on it."
+        )

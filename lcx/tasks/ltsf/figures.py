@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.tasks.ltsf.intervals import Intervals
+from lcx.tasks.ltsf.labels import label
 from lcx.tasks.ltsf.windows import Batch, Windows
 
 TRUTH, MODEL, BASELINE = "#30343b", "#1f6feb", "#d9822b"
@@ -105,7 +106,7 @@ def _examples(figure: Figure, windows: Windows, examples: Batch) -> Iterator[_Ex
         series, channel = panel.table.series[index], row % len(spec.columns)
         rows = slice(origin - spec.lookback, origin + spec.horizon)
         axes = figure.add_subplot(PANELS // 2, 2, row + 1)
-        axes.set_title(panel.label(index, channel), loc="left", fontsize=10, parse_math=False)
+        axes.set_title(label(panel.table, index, channel), loc="left", fontsize=10, parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))

@@ -1,6 +1,5 @@
 """The future of every series, as a table in original units."""
 
-import logging
 from collections.abc import Callable
 
 import numpy as np
@@ -8,9 +7,10 @@ import pandas as pd
 from torch import Tensor
 
 from lcx.core.errors import UserError
+from lcx.tasks.ltsf.labels import label, warn_of
 from lcx.tasks.ltsf.windows import Windows
 
-log = logging.getLogger(__name__)
+FAR_DEVIATIONS = 20
 
 
 def future_table(
@@ -19,6 +19,7 @@ def future_table(
     """A row for each series and step ahead: the id, the stamp, then each column with its `_lower` and `_upper`."""
     panel, table, spec = inputs.panel, inputs.panel.table, inputs.panel.spec
     chosen = _long_enough(inputs)
+    _warn_of_doubtful_input(inputs, chosen)
     batches = np.split(chosen, range(batch_size, len(chosen), batch_size))
     scaled = np.concatenate([forecast(inputs.latest(batch)).numpy() for batch in batches])
     mean, std = panel.mean[chosen, None], panel.std[chosen, None]
@@ -43,7 +44,22 @@ def _long_enough(inputs: Windows) -> np.ndarray:
     enough = panel.lengths >= lookback
     if not enough.any():
         raise UserError(f"No series has the {lookback} steps that the model forecasts from.")
-    if short := [repr(series.name) for series, kept in zip(panel.table.series, enough, strict=True) if not kept]:
-        names = ", ".join(short[:10]) + (", ..." if len(short) > 10 else "")
-        log.warning("No forecast for %d series with fewer than %d steps: %s", len(short), lookback, names)
+    short = [series.name for series, kept in zip(panel.table.series, enough, strict=True) if not kept]
+    warn_of(short, f"get no forecast, since they have fewer than {lookback} steps")
     return np.flatnonzero(enough)
+
+
+def _warn_of_doubtful_input(inputs: Windows, chosen: np.ndarray) -> None:
+    table, lookback = inputs.panel.table, inputs.panel.spec.lookback
+    invented, unfamiliar = [], []
+    for index in chosen:
+        missing = np.isnan(table.series[index].values[-lookback:]).mean(0)
+        distance = inputs.latest(index[None])[0].abs().median(0).values.numpy()
+        invented += [label(table, index, channel) for channel in np.flatnonzero(missing > 0.5).tolist()]
+        unfamiliar += [label(table, index, channel) for channel in np.flatnonzero(distance > FAR_DEVIATIONS).tolist()]
+    warn_of(invented, "lack most of their last lookback, so their forecasts rest on filled values")
+    warn_of(
+        unfamiliar,
+        "lie far from the values that the run learned from, so their intervals do not hold. To calibrate them anew, "
+        "predict from the run that `lcx evaluate RUN_DIR data=csv data.path=FILE` makes",
+    )

@@ -11,6 +11,7 @@ from torch import Tensor
 from lcx.core.task import Scorer
 from lcx.tasks.ltsf import figures
 from lcx.tasks.ltsf.intervals import Intervals
+from lcx.tasks.ltsf.labels import label
 from lcx.tasks.ltsf.windows import Batch, Windows, stride_within
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ class FinalScorer(Scorer):
             "mase": self.errors.mase(),
             "baseline_mase": self.baseline.mase(),
         }
-        names = [panel.label(*index) for index in np.ndindex(count.shape)]
+        names = [label(panel.table, *index) for index in np.ndindex(count.shape)]
         return {"series": pd.DataFrame({"series": names} | {key: cells.ravel() for key, cells in columns.items()})}
 
     def figures(self) -> dict[str, Figure]:

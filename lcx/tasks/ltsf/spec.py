@@ -9,6 +9,11 @@ class SeriesSpec:
     horizon: int
     season: int
     frequency: str
+    dayfirst: bool | None
+    id_column: str | None
+    """These two are as the reader inferred them, since a short new file may not show them."""
+    test_begins: int
+    """Microseconds since 1970. Rows before this were trained or validated on."""
     columns: list[str]
     """The channels of each series."""
     mean: dict[str, list[float]]

@@ -13,7 +13,8 @@ import pandas as pd
 from lcx.core.errors import UserError
 from lcx.data.table import SeriesTable
 
-FORMS = "three fractions that sum to 1, three row counts, or the two dates on which validation and test begin"
+NEVER = np.iinfo(np.int64).max
+FORMS = "three fractions that sum to 1, three row counts, or, in order, the dates on which validation and test begin"
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,10 @@ class SplitRule:
             if math.isclose(sum(sizes), 1) or all(float(size).is_integer() for size in sizes):
                 return cls(sizes=sizes)
         elif len(split) == 2 and not sizes:
-            with suppress(ValueError):
-                return cls(dates=tuple(pd.Timestamp(datetime.fromisoformat(str(date))) for date in split))
+            with suppress(ValueError, TypeError):
+                first, second = (pd.Timestamp(datetime.fromisoformat(str(date))) for date in split)
+                if first < second:
+                    return cls(dates=(first, second))
         raise UserError(f"data.split={list(split)} is not {FORMS}, such as [0.7,0.1,0.2] or [2024-07-01,2024-10-01].")
 
     @property
@@ -46,19 +49,19 @@ class SplitRule:
             )
         return sum(self._rows(lookback, horizon))
 
-    def borders(self, table: SeriesTable) -> np.ndarray:
-        """For each series, the rows before which training, validation and test end: [series, 3]."""
-        clocks = [_clock(series.times) for series in table.series]
+    def moments(self, table: SeriesTable) -> list[int]:
+        """The `clock` times before which training, validation and test end."""
         if self.dates:
             zone = table.series[0].times.tz
             dates = [date if date.tz else date.tz_localize(zone, True, "shift_forward") for date in self.dates]
-            moments = [*(_clock(pd.DatetimeIndex([date]))[0] for date in dates), np.iinfo(np.int64).max]
-        else:
-            stamps = np.concatenate([*clocks, [np.iinfo(np.int64).max]])
-            ranks = self._ranks(len(stamps) - 1)
-            stamps.partition(ranks)
-            moments = list(stamps[ranks])
-        return np.stack([clock.searchsorted(moments) for clock in clocks])
+            return [*(int(clock(pd.DatetimeIndex([date]))[0]) for date in dates), NEVER]
+        stamps = np.concatenate([*(clock(series.times) for series in table.series), [NEVER]])
+        ranks = self._ranks(len(stamps) - 1)
+        stamps.partition(ranks)
+        return stamps[ranks].tolist()
+
+    def __str__(self) -> str:
+        return f"data.split, which is in {'dates' if self.dates else 'fractions' if self.is_fractions else 'rows'}"
 
     def _ranks(self, rows: int) -> list[int]:
         if self.is_fractions:
@@ -72,5 +75,6 @@ class SplitRule:
         return lookback + horizon, horizon, horizon
 
 
-def _clock(times: pd.DatetimeIndex) -> np.ndarray:
+def clock(times: pd.DatetimeIndex) -> np.ndarray:
+    """Microseconds since 1970."""
     return times.values.astype("datetime64[us]", copy=False).view(np.int64)

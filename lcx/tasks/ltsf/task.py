@@ -29,6 +29,7 @@ class Forecasting(Task):
 
     selection = Selection("val/mse", "minimize")
     headline = ("mse", "mae", "mase")
+    prediction_suffixes = (".csv", ".txt", "")
 
     def __init__(self, *, model: Forecaster, loss: Literal["mse", "mae", "huber"], interval: OpenFraction) -> None:
         super().__init__(model)

@@ -56,6 +56,33 @@ def test_each_series_goes_on_from_its_own_end_and_ids_stay_text(predict, caplog)
     assert "fewer than 48 steps: 'short'" in caplog.text
 
 
+def test_a_short_file_is_read_as_the_training_table_was(predict):
+    def written(site, start, rows):
+        days = pd.date_range(start, periods=rows).strftime("%d/%m/%Y")
+        return pd.DataFrame({"site": site, "time": days, "load": np.arange(rows) % 7})
+
+    table = pd.concat([written("a", "2023-01-01", 300), written("b", "2023-01-01", 300)])
+    run_dir = trained(table, "model=naive", "task.lookback=3", "task.horizon=1")
+    forecast = predict(run_dir, pd.concat([written("a", "2024-02-01", 4), written("b", "2024-02-05", 4)]))
+    assert forecast.set_index("site")["time"].dt.strftime("%F").to_dict() == {"a": "2024-02-05", "b": "2024-02-09"}
+
+
+def test_blank_rows_at_the_end_are_the_future(predict):
+    run_dir, planned = trained(hourly(), "model=naive", "data.missing=fill"), hourly(100)
+    planned.loc[90:, ["load", "price"]] = np.nan
+    assert predict(run_dir, planned)["time"][0] == planned["time"][90]
+
+
+def test_a_dead_sensor_or_another_scale_is_warned_of(predict, caplog):
+    run_dir, new = trained(hourly(), "model=naive", "data.missing=mask"), hourly(100)
+    predict(run_dir, new)
+    assert "These series" not in caplog.text
+    new.loc[60:, "price"] = np.nan
+    predict(run_dir, new.assign(load=new["load"] * 1000))
+    assert "rest on filled values: 'price'\n" in caplog.text
+    assert "makes: 'load'\n" in caplog.text
+
+
 def test_monthly_stamps_go_on_by_the_calendar(predict):
     table = hourly(120).assign(time=pd.date_range("2010-01-31", periods=120, freq="ME"))
     forecast = predict(trained(table, "model=ridge", "task.lookback=24", "task.horizon=3"))
@@ -85,6 +112,7 @@ def test_refitting_learns_what_only_the_new_rows_show(predict, overrides):
         (hourly(50), ["--refit"], "too short to hold one training item"),
         (hourly(), ["--output", "new.csv"], "would overwrite the data"),
         (hourly(), ["--output", "table.csv"], "would overwrite the data"),
+        (hourly(), ["--output", "book.xlsx"], "must end in .csv"),
         (hourly(), ["task.horizon=24"], "predict cannot change task.horizon"),
     ],
 )

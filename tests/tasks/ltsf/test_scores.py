@@ -126,6 +126,23 @@ def test_each_series_is_scored_on_its_own_scale():
     assert listed.loc["s2", "values"] == 0
 
 
+def test_a_series_that_is_flat_or_empty_in_training_borrows_the_others_scale(caplog):
+    flat, empty = hourly(seed=7).assign(site="flat"), hourly(seed=8).assign(site="empty", price=np.nan)
+    flat.loc[:450, "load"] = 0
+    table = pd.concat([hourly().assign(site="plain"), flat, empty])
+    spec = job_of("+experiment=ltsf/tiny", *as_data(table), "data.missing=mask").data.spec
+    assert spec.std["flat"][0] == pytest.approx((spec.std["plain"][0] + spec.std["empty"][0]) / 2)
+    assert spec.mean["empty"][1] == pytest.approx(0.2, abs=0.01)
+    assert caplog.text.strip().endswith("delete those rows: 'flat/load'")
+
+
+def test_evaluate_refuses_rows_that_the_run_has_seen_or_another_spacing(cli):
+    run_dir = run(hourly(), model="ridge").run_dir
+    assert "trained or selected on" in cli("evaluate", run_dir, "data.split=[200,100,300]").err
+    assert cli("evaluate", run_dir, "data.split=[400,100,100]").status == 0
+    assert "learned from steps of h" in cli("evaluate", run_dir, *as_data(hourly()[::2], "other.csv")).err
+
+
 def test_columns_as_series_equal_the_long_table():
     wide = sites().pivot(index="time", columns="site", values="load").reset_index()
     assert scores(run(wide, "data.columns_as_series=true", "data.missing=mask")) == scores(run(sites()))
@@ -156,12 +173,14 @@ def test_a_table_as_a_german_spreadsheet_saves_it_gives_the_clean_result(tmp_pat
     [
         (hourly(70), [], "Too few rows.*task.lookback"),
         (hourly(), ["data.split=[0.5,0.5,0.5]"], "three fractions that sum to 1"),
+        (hourly(), ["data.split=[2024-01-21,2024-01-18]"], "in order, the dates"),
+        (hourly(), ["data.split=[50,10,20]"], "data.split, which is in rows"),
         (hourly(), ["data.split=[500,100,100]"], "asks for 700 rows, but the table has 600"),
         (hourly(), ["data.split=[2024-01-18,2030-01-01]"], "the test split has no whole window"),
         (
             hourly().assign(load=[np.nan] * 450 + [1] * 150),
             ["data.missing=mask"],
-            "'load' has no value in the 420 rows",
+            "'load' has no value in the rows that set its scale",
         ),
         (hourly(), ["model=seasonal", "task.lookback=12"], "needs a whole season of 24"),
     ],

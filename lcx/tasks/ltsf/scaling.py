@@ -1,0 +1,48 @@
+"""The mean and deviation that put each column of each series on the standard scale."""
+
+import numpy as np
+import pandas as pd
+
+from lcx.core.errors import UserError
+from lcx.data.table import SeriesTable
+from lcx.tasks.ltsf.labels import label, warn_of
+from lcx.tasks.ltsf.panel import filled_from_the_past
+from lcx.tasks.ltsf.spec import SeriesSpec
+
+Scales = dict[str, list[float]]
+
+
+def measure_scales(
+    table: SeriesTable, known_rows: np.ndarray, *, fill: bool, saved: SeriesSpec | None = None
+) -> tuple[Scales, Scales]:
+    """From each series' known rows alone, unless `saved` has its scale.
+
+    Where those rows are empty or constant, the median of the other series stands in. Errors left in their own units
+    would swamp every score and interval that pools the series.
+    """
+    means, stds = (dict(saved.mean), dict(saved.std)) if saved else ({}, {})
+    varies_late = np.zeros((len(table.series), len(table.columns)), bool)
+    for index, series in enumerate(table.series):
+        if series.name not in means:
+            known = series.values[: known_rows[index]]
+            frame = pd.DataFrame(filled_from_the_past(known) if fill else known)
+            varies = frame.max() > frame.min()
+            means[series.name], stds[series.name] = frame.mean().tolist(), frame.std(ddof=0).where(varies).tolist()
+            varies_late[index] = ~varies & (np.fmax.reduce(series.values) > np.fmin.reduce(series.values))
+
+    mean, std = (pd.DataFrame(list(scales.values()), index=list(scales)) for scales in (means, stds))
+    if (empty := mean.isna().all().to_numpy()).any():
+        raise UserError(
+            f"{table.columns[empty.argmax()]!r} has no value in the rows that set its scale. Leave it out with "
+            "data.targets, train on more rows with data.split, or let each column of a wide table begin on its own "
+            "date with data.columns_as_series=true."
+        )
+    warn_of(
+        [label(table, *index) for index in np.argwhere(varies_late)],
+        "are constant or empty in their training rows and vary later, so their scale is a guess and their errors may "
+        "dominate the scores. If they had not begun yet, blank those cells or delete those rows",
+    )
+    mean, std = mean.fillna(mean.median()), std.fillna(std.median()).fillna(1)
+    return dict(zip(means, mean.to_numpy().tolist(), strict=True)), dict(
+        zip(stds, std.to_numpy().tolist(), strict=True)
+    )
