@@ -24,7 +24,7 @@ def tiny(request):
 
 @pytest.fixture(scope="module")
 def finished(tiny, tmp_path_factory):
-    return lcx.launch(tiny, {"output_dir": str(tmp_path_factory.mktemp("finished"))})
+    return lcx.launch(tiny, {"output_dir": tmp_path_factory.mktemp("finished")})
 
 
 def curves(run_dir):

@@ -140,7 +140,7 @@ def ui(arguments: Namespace) -> None:
     display.say(f"In a few seconds, the runs in {store} will be at http://127.0.0.1:{arguments.port}. Ctrl-C stops it.")
     server = ["--backend-store-uri", store.uri, "--host", "127.0.0.1", "--port", str(arguments.port), "--workers", "1"]
     # Background jobs, which lcx has no use for, cost nine more processes.
-    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PYTHONWARNINGS": "ignore", **os.environ}
     os.execve(
         sys.executable,
         [sys.executable, "-m", "mlflow", "ui", *server, "--uvicorn-opts", "--log-level warning"],

@@ -1,6 +1,5 @@
 """From an experiment or a saved run, plus overrides, to a checked `Config`."""
 
-import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
@@ -170,7 +169,7 @@ def _component(group: str, name: str, about: About, node: Tree) -> Component:
     for key, value in options.items():
         if value == "???":
             raise UserError(f"{group}={name} needs a value for {group}.{key}. Add {group}.{key}=...")
-    if isinstance(options.get("path"), str | os.PathLike):  # so that a saved run opens from any folder
+    if isinstance(options.get("path"), str):  # so that a saved run opens from any folder
         options["path"] = str(Path(options["path"]).expanduser().absolute())
     target = node.get("_target_")
     built_in = (BUILT_IN / group / f"{name}.yaml").is_file() and target == _built_in_target(group, name)

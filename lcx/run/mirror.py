@@ -58,10 +58,10 @@ class Mirror:
         stop = threading.Event()
 
         def follow() -> None:
+            self._attempt(lambda: self.push(result))
             while not stop.wait(PUSH_EVERY_SECONDS):
                 self._attempt(self._push_metrics)
 
-        self._attempt(lambda: self.push(result))
         thread = threading.Thread(target=follow, daemon=True)
         thread.start()
         try:

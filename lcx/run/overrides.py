@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -57,7 +58,10 @@ class Override:
 def parse(texts: Sequence[str] | Mapping[str, Any]) -> list[Override]:
     """The overrides of one run, as typed or as a mapping from key to value."""
     if isinstance(texts, Mapping):
-        return [Override(key.lstrip("+"), value, adds=key.startswith("+")) for key, value in texts.items()]
+        return [
+            Override(key.lstrip("+"), str(value) if isinstance(value, PurePath) else value, adds=key.startswith("+"))
+            for key, value in texts.items()
+        ]
     overrides = []
     for text in texts:
         if (parsed := _parse(text)).is_sweep_override():
