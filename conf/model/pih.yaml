@@ -6,3 +6,5 @@ _about_:
 
 ibf: true
 htm: true
+pieces: 4  # these two did best on ETTh1's validation split
+split: interval

@@ -20,7 +20,7 @@ SWITCHED = [
     for ibf in (False, True)
     for htm in (False, True)
 ]
-WITH_A_SLOT = [*SWITCHED, ("model=itransformer",), ("model=pih", "attention=mamba", "model.split=interval")]
+WITH_A_SLOT = [*SWITCHED, ("model=itransformer",), ("model=pih", "attention=mamba", "model.split=block")]
 
 
 def model_of(*overrides):

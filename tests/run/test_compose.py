@@ -110,7 +110,7 @@ def test_a_saved_config_names_no_built_in_class_and_comes_back_whole():
 
 def test_a_saved_config_gets_defaults_for_keys_that_came_later():
     saved = config_of(TINY).to_tree()
-    del saved["model"]["split"], saved["trainer"]["compile"], saved["checkpoint"]
+    del saved["model"]["norm"], saved["trainer"]["compile"], saved["checkpoint"]
     assert recompose(saved, [], Catalog(), trust=False).to_tree() == config_of(TINY).to_tree()
 
 

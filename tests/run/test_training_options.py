@@ -26,7 +26,7 @@ def plain(tmp_path_factory):
         *("optimizer.lr=0.01", "optimizer.weight_decay=0.5", "optimizer.betas=[0.5,0.9]", "optimizer.warmup=10"),
         *("optimizer.schedule=constant", "trainer.gradient_clip_val=0.01", "trainer.precision=bf16-mixed"),
         *("trainer.precision=64-true", "data.batch_size=5", "task.loss=mae", "attention=mamba", "model.beta=1"),
-        *("model.temperature=2", "model.pieces=3", "model.split=interval", "model.dropout=0", "model.norm=layer"),
+        *("model.temperature=2", "model.pieces=3", "model.split=block", "model.dropout=0", "model.norm=layer"),
     ],
 )
 def test_the_option_changes_the_result(plain, override):

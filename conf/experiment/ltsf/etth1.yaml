@@ -1,5 +1,5 @@
 # @package _global_
-# lcx +experiment=ltsf/etth1
+# lcx +experiment=ltsf/etth1 [model=pih]
 defaults:
   - override /task: ltsf
   - override /data: etth1
