@@ -9,8 +9,9 @@ demo: $(VENV)/.installed
 	$(BIN)/python -m lcx +experiment=ltsf/quick
 	@echo "To have lcx on your PATH: source $(BIN)/activate"
 
+# The tests' models are too small for threads to help, so two processes take one each.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -m slow

@@ -75,13 +75,11 @@ def execute(job: Job, folder: RunFolder, mirror: Mirror, result: Result, start: 
 def _run_stages(job: Job, folder: RunFolder, start: Checkpoint | None) -> dict[str, float]:
     task, data, settings = job.task, job.data, job.config.settings
     if "fit" not in settings.stages:
-        progress = Checkpoint.load(folder.best).progress
+        progress = _restore_best(task, folder).progress
     elif job.config.trains_by_gradient:
         progress = _fit_by_gradient(job, folder, start)
     else:
         progress = _fit_directly(job)
-    if "fit" not in settings.stages or job.config.trains_by_gradient:
-        Checkpoint.load(folder.best).restore(task)
 
     began = time.perf_counter()
     metrics = Scoring(task, "val", data.items("val"), settings, job.watch).run()
@@ -113,8 +111,15 @@ def _fit_by_gradient(job: Job, folder: RunFolder, start: Checkpoint | None) -> P
     progress = fit.run(validation, Recorder(fit, validation, folder, job.data.spec), validation=validation.loader)
     if progress.best_score is None:  # resumed with a limit that it had passed before its first validation
         progress.best_step = progress.step
-        Checkpoint.best(job.task, job.data.spec, progress).save(folder.best)
+    else:
+        _restore_best(job.task, folder)
     return progress
+
+
+def _restore_best(task: Task, folder: RunFolder) -> Checkpoint:
+    best = Checkpoint.load(folder.best)
+    best.restore(task)
+    return best
 
 
 def _fit_directly(job: Job) -> Progress:

@@ -7,8 +7,9 @@ import torch
 
 import lcx
 from lcx.core.files import atomically
+from lcx.run import start
 from lcx.run.folder import RunFolder
-from tests.helpers import TINY, as_data, assert_same_weights, hourly, job_of, load, scores
+from tests.helpers import TINY, as_data, assert_same_weights, config_of, hourly, job_of, load, scores
 
 
 def run(*overrides):
@@ -100,6 +101,19 @@ def test_a_finished_run_can_be_given_more_epochs(cli):
     assert RunFolder(short.run_dir).read_result() == short
     assert cli("resume", short.run_dir, "trainer.max_epochs=3").status == 0
     assert_same_weights(short.run_dir, run(*steady).run_dir)
+
+
+def test_a_run_resumed_past_its_new_limit_is_scored_as_it_stands(cli):
+    def crash(status):
+        if status.done == 4:
+            raise ConnectionAbortedError
+
+    with pytest.raises(ConnectionAbortedError):
+        start.launch(config_of(TINY, "checkpoint.every_n_steps=1", "output_dir=run"), crash)
+    assert cli("resume", "run", "trainer.max_steps=2").status == 0
+    last, best = load(Path("run"), "last"), load(Path("run"), "best")
+    assert best["global_step"] == last["global_step"] == 3
+    assert torch.equal(best["state_dict"]["model.head.weight"], last["state_dict"]["model.head.weight"])
 
 
 def test_resume_never_retrains_over_a_finished_run(cli):

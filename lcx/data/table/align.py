@@ -63,7 +63,7 @@ class Aligner:
 
     def _report_repeats(self, repeats: np.ndarray) -> None:
         remedy = "Set data.duplicates=first, data.duplicates=last or data.duplicates=mean."
-        if self.options.id_column is None and 10 * len(repeats) >= self.most_rows:  # too many to be slips
+        if self.options.id_column is None and 4 * len(repeats) >= self.most_rows:  # too many to be slips
             remedy = f"If a column names the series, give it as data.id_column. If none does: {remedy}"
         elif self.options.id_column is None:
             remedy += " If a column names the series, give it as data.id_column."

@@ -148,6 +148,15 @@ def test_columns_as_series_equal_the_long_table():
     assert scores(run(wide, "data.columns_as_series=true", "data.missing=mask")) == scores(run(sites()))
 
 
+def test_exchange_rates_are_read_without_header_or_dates(monkeypatch, tmp_path):
+    rates = np.random.default_rng(0).random((300, 8))
+    np.savetxt(tmp_path / "rates.txt.gz", rates, delimiter=",")
+    monkeypatch.setattr("lcx.data.download.PublicFile.fetch", lambda file: tmp_path / "rates.txt.gz")
+    data = job_of("+experiment=ltsf/tiny", "data=exchange", "data.targets=[7,0]").data
+    assert data.spec.mean[""] == pytest.approx(rates[:210, [7, 0]].mean(0))
+    assert len(data.items("test")) == 49
+
+
 def test_windows_are_views_of_one_array():
     data = job_of("+experiment=ltsf/tiny", "task.lookback=3000").data
     assert {data.items(name).panel.values.untyped_storage().nbytes() for name in ("train", "val", "test")} == {
