@@ -15,10 +15,10 @@ class Block(nn.Module):
     recompute = False
 
     def __call__(self, *args: Any) -> Any:
-        if not (self.recompute and self.training):
-            return super().__call__(*args)
-        if torch.compiler.is_compiling():
-            return checkpoint(self.forward, *args, use_reentrant=False)
+        return self._checkpointed(*args) if self.recompute and self.training else super().__call__(*args)
+
+    @torch.compiler.disable  # a compiled checkpoint cannot take the `context_fn` that protects the statistics
+    def _checkpointed(self, *args: Any) -> Any:
         return checkpoint(
             super().__call__, *args, use_reentrant=False, context_fn=lambda: (nullcontext(), self._rerun())
         )

@@ -53,8 +53,9 @@ def test_the_reference_kernels_train_to_the_same_score(plain):
 
 
 @pytest.mark.slow
-def test_a_compiled_model_trains_to_the_same_score():
-    steady = "model.dropout=0", "model.ibf=false", "trainer.activation_checkpointing=true"
+@pytest.mark.parametrize("recompute", [False, True])
+def test_a_compiled_model_trains_to_the_same_score(recompute):
+    steady = "model.dropout=0", "model.ibf=false", f"trainer.activation_checkpointing={recompute}"
     compiled, eager = run(*steady, "trainer.compile=true"), run(*steady)
     assert scores(compiled) == pytest.approx(scores(eager), rel=1e-3)
     assert compiled.backends == eager.backends
