@@ -4,7 +4,7 @@ import os
 import socket
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from lcx.cli import display
@@ -14,6 +14,7 @@ from lcx.run.combination import matrix
 
 if TYPE_CHECKING:
     from lcx.run.config import Config
+    from lcx.run.folder import Result
 
 URI_PREFIX = "tracking.uri="
 
@@ -43,8 +44,7 @@ def check(arguments: Namespace) -> None:
             job = start.check(config, watch)
         choices = " ".join(f"{group}={component.name}" for group, component in config.components.items())
         sizes = ", ".join(f"{len(job.data.items(name)):,} {name}" for name in ("train", "val", "test"))
-        parameters = sum(parameter.numel() for parameter in job.task.parameters())
-        display.say(f"ok: {label or choices}\n    {sizes} items; {parameters:,} parameters")
+        display.say(f"ok: {label or choices}\n    {sizes} items; {job.parameter_count:,} parameters")
 
 
 def prepare(arguments: Namespace) -> None:
@@ -56,21 +56,15 @@ def prepare(arguments: Namespace) -> None:
 
 
 def resume(arguments: Namespace) -> None:
-    with display.progress() as watch:
-        from lcx.run import overrides, start
+    from lcx.run import start
 
-        typed, catalog = overrides.parse(arguments.overrides), Catalog(arguments.config_dir)
-        result = start.resume(arguments.run_dir, typed, catalog, trust=arguments.trust, watch=watch)
-    display.show_result(result)
+    _reopen(start.resume, arguments)
 
 
 def evaluate(arguments: Namespace) -> None:
-    with display.progress() as watch:
-        from lcx.run import overrides, start
+    from lcx.run import start
 
-        typed, catalog = overrides.parse(arguments.overrides), Catalog(arguments.config_dir)
-        result = start.evaluate(arguments.run_dir, typed, catalog, trust=arguments.trust, watch=watch)
-    display.show_result(result)
+    _reopen(start.evaluate, arguments)
 
 
 def predict(arguments: Namespace) -> None:
@@ -146,6 +140,15 @@ def ui(arguments: Namespace) -> None:
         [sys.executable, "-m", "mlflow", "ui", *server, "--uvicorn-opts", "--log-level warning"],
         environment,
     )
+
+
+def _reopen(command: Callable[..., "Result"], arguments: Namespace) -> None:
+    from lcx.run import overrides
+
+    typed, catalog = overrides.parse(arguments.overrides), Catalog(arguments.config_dir)
+    with display.progress() as watch:
+        result = command(arguments.run_dir, typed, catalog, trust=arguments.trust, watch=watch)
+    display.show_result(result)
 
 
 def _configs(arguments: Namespace) -> dict[str, "Config"]:

@@ -47,6 +47,10 @@ class Job:
     def config(self) -> Config:
         return self.builder.config
 
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.task.parameters())
+
 
 def execute(job: Job, folder: RunFolder, mirror: Mirror, result: Result, start: Checkpoint | None = None) -> Result:
     """Run from `start`, or from the beginning. The caller holds the folder's lock."""
@@ -97,7 +101,7 @@ def _run_stages(job: Job, folder: RunFolder, start: Checkpoint | None) -> dict[s
         "cost/train_seconds": progress.seconds,
         "cost/steps": progress.step,
         "cost/samples_seen": progress.samples,
-        "cost/parameters": sum(parameter.numel() for parameter in task.parameters()),
+        "cost/parameters": job.parameter_count,
     }
     # One step on, so that MLflow, which shows a metric's latest value, shows the chosen weights' scores.
     folder.log_metrics(progress.step + 1, metrics)
