@@ -1,12 +1,20 @@
 """Which implementation an operator runs, and a record of those that did."""
 
+import functools
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from operator import index
+from types import ModuleType
 
 import torch
+from torch import Tensor
 
-AVAILABLE = ("auto", "reference", "cpu")
+AVAILABLE = ("auto", "reference", "cpu", "triton")
+WIDEST = 256  # the largest head or state that the Triton kernels hold on chip
 
 
 @dataclass
@@ -38,19 +46,60 @@ def backends_used() -> dict[str, list[str]]:
     return used
 
 
-def resolve(backend: str, device: torch.device) -> str:
-    """The implementation that `backend` means on `device`. A named one is used or refused, never swapped."""
+def interpreted() -> bool:
+    """Whether Triton runs kernels as NumPy on the CPU, which checks their arithmetic and nothing else."""
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
+@torch.compiler.assume_constant_result
+def obstacle(backend: str, device: torch.device, dtype: torch.dtype, size: int = 1) -> str | None:
+    """Why `backend` cannot run on such tensors, with heads or a state of this size. None if it can."""
     if backend not in AVAILABLE:
-        raise ValueError(f"lcx has no {backend} kernels. Use backend=auto, or one of: {', '.join(AVAILABLE[1:])}.")
+        return f"There is no back end {backend}. Choose from: {', '.join(AVAILABLE)}."
     if backend == "cpu" and device.type != "cpu":
-        raise ValueError(f"The cpu kernels cannot run on {device.type}. Use backend=auto.")
+        return f"The cpu kernels cannot run on {device.type}. Use backend=auto."
+    if backend != "triton":
+        return None
+    if not _has_triton():
+        return "Triton is not installed, and exists only for Linux. Use backend=auto."
+    if device.type != "cuda" and not interpreted():
+        return "The triton kernels need a GPU. Use backend=auto, or set TRITON_INTERPRET=1 to try them slowly on a CPU."
+    if dtype == torch.float64:
+        return "The triton kernels have no float64. Use backend=auto."
+    if dtype == torch.bfloat16 and interpreted():
+        return "Triton's interpreter gets bfloat16 wrong. Use float32, or backend=auto."
+    if size > WIDEST:
+        return f"The triton kernels take heads and states of up to {WIDEST}, not {size}. Use backend=auto."
+    return None
+
+
+def pick(operator: str, backend: str | None, like: Tensor, size: int, options: tuple[str, ...] = ()) -> str:
+    """The back end of one call, which is recorded. A named one is used or refused, never swapped."""
+    backend, size = backend or _scope.backend, index(size)  # `index` makes torch.compile treat the size as fixed
+    if reason := obstacle(backend, like.device, like.dtype, size):
+        raise ValueError(reason)
     if backend == "auto":
-        return "cpu" if device.type == "cpu" else "reference"
+        backend = _fastest(operator, like.device, like.dtype, size, options)
+    _scope.ran[operator, backend] = True
     return backend
 
 
-def pick(operator: str, backend: str | None, device: torch.device) -> str:
-    """Resolve the back end of one call, and record it."""
-    picked = resolve(backend or _scope.backend, device)
-    _scope.ran[operator, picked] = True
-    return picked
+def implementation(package: str, backend: str) -> ModuleType:
+    """Imported on first use, since Numba takes a moment and Triton may be absent."""
+    return import_module(f"{package}.{backend}")
+
+
+@torch.compiler.assume_constant_result
+def _fastest(operator: str, device: torch.device, dtype: torch.dtype, size: int, options: tuple[str, ...]) -> str:
+    if not obstacle("cpu", device, dtype):
+        return "cpu"
+    if obstacle("triton", device, dtype, size):
+        return "reference"
+    from lcx.kernels import selfcheck  # it calls the operators that call this
+
+    return "triton" if selfcheck.trusted(selfcheck.Case(operator, dtype, size, options), device) else "reference"
+
+
+@functools.cache
+def _has_triton() -> bool:
+    return find_spec("triton") is not None

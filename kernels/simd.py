@@ -1,7 +1,8 @@
-"""A vector of 16 floats as a Numba type, so that CPU kernels say where their SIMD goes.
+"""A vector of 16 numbers as a Numba type, so that CPU kernels say where their SIMD goes.
 
-LLVM maps it to the registers that the processor has. Vectors support +, -, * and / with each other and with scalars.
-Numba's disk cache does not notice edits to this file: delete the kernels' __pycache__ folders after one.
+LLVM maps it to the registers that the processor has. Vectors of floats support +, -, * and / with each other and with
+scalars. Numba's disk cache notices an edit only in a kernel's own file: after editing a file that kernels import, such
+as this one, delete their __pycache__ folders.
 """
 
 import math
@@ -9,26 +10,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
-import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
-
-parallel_kernel = numba.njit(parallel=True, cache=True, error_model="numpy")
-serial_kernel = numba.njit(cache=True, error_model="numpy")
-
-
-def launch(kernel: Callable[..., None], *arguments: Any) -> None:
-    """Run a parallel kernel on CPU tensors and scalars, with as many threads as torch uses."""
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    # Numba shares torch's OpenMP runtime, and resets its thread count on first use.
-    torch.set_num_threads(threads)
-    kernel(*(value.detach().numpy() if isinstance(value, torch.Tensor) else value for value in arguments))
 
 
 class Vector(types.Type):
@@ -45,12 +32,12 @@ class _VectorModel(models.PrimitiveModel):
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The LANES values that start at `index`, a tuple, along the last axis of a C-ordered array. Unchecked."""
+    """The LANES values that start at `index`, a tuple, along an array's last axis, which must be dense. Unchecked."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=4)
 
-    return (Vector(array.dtype)(array, index), build) if array.layout == "C" else None
+    return Vector(array.dtype)(array, index), build
 
 
 @intrinsic
@@ -60,7 +47,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
-    return (types.void(array, index, vector), build) if array.layout == "C" and array.dtype == vector.dtype else None
+    return (types.void(array, index, vector), build) if array.dtype == vector.dtype else None
 
 
 @intrinsic
@@ -74,39 +61,56 @@ def filled(_: Any, like: Any, scalar: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
+def hide_outside(_: Any, logits: Any, marks: Any, first: Any, last: Any) -> Any:
+    """`logits`, with -inf in the lanes whose integer in `marks` is not between the scalars `first` and `last`."""
 
-    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        sums = values[0]
-        while half := sums.type.count // 2:
-            low, high = (_shuffle(builder, sums, list(range(start, start + half))) for start in (0, half))
-            sums = builder.fadd(low, high)
-        return builder.extract_element(sums, ir.IntType(32)(0))
+    def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        late_enough = builder.icmp_signed(">=", values[1], _as_vector(context, builder, values[2], first, marks))
+        early_enough = builder.icmp_signed("<=", values[1], _as_vector(context, builder, values[3], last, marks))
+        return builder.select(builder.and_(late_enough, early_enough), values[0], values[0].type(-math.inf))
 
-    return vector.dtype(vector), build
+    return logits(logits, marks, first, last), build
 
 
 @intrinsic
-def replace_first(_: Any, vector: Any, count: Any, scalar: Any) -> Any:
-    """`vector` with its first `count` lanes set to `scalar`."""
+def distance(_: Any, like: Any, positions: Any, origin: Any) -> Any:
+    """|positions - origin|, subtracted as integers and then given the dtype of `like`."""
 
-    def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        lanes = ir.Constant(values[0].type, [float(lane) for lane in range(LANES)])
-        replaced = builder.fcmp_ordered("<", lanes, _as_vector(context, builder, values[1], count, vector))
-        return builder.select(replaced, _as_vector(context, builder, values[2], scalar, vector), values[0])
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        difference = builder.sub(values[1], _as_vector(context, builder, values[2], origin, positions))
+        return _call(builder, "fabs", builder.sitofp(difference, context.get_value_type(signature.return_type)))
 
-    return vector(vector, count, scalar), build
+    return Vector(like.dtype)(like, positions, origin), build
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    return vector(vector), _from_library("sqrt")
+
+
+@intrinsic
+def log(_: Any, vector: Any) -> Any:
+    """The natural logarithm of finite numbers from 1 up. In float32 it is a series, like `exp`."""
+
+    def series(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        floats, integers = values[0].type, ir.VectorType(ir.IntType(32), LANES)
+        # Split into 2**exponent * mantissa, with the mantissa between sqrt(1/2), whose bits these are, and sqrt(2).
+        bits = builder.bitcast(values[0], integers)
+        exponent = builder.ashr(builder.sub(bits, integers(0x3F3504F3)), integers(23))
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, integers(23))), floats)
+        ratio = builder.fdiv(builder.fsub(mantissa, floats(1.0)), builder.fadd(mantissa, floats(1.0)))
+        artanh = _polynomial(builder, builder.fmul(ratio, ratio), [2 / k for k in (1, 3, 5, 7)])
+        whole = builder.fmul(builder.sitofp(exponent, floats), floats(math.log(2)))
+        return _call(builder, "fmuladd", artanh, ratio, whole)
+
+    return vector(vector), series if vector.dtype == types.float32 else _from_library("log")
 
 
 @intrinsic
 def exp(_: Any, vector: Any) -> Any:
-    """e**vector. In float32 it is a polynomial, good to 3e-7 near zero, since a call to libm would end the SIMD."""
+    """e**vector. In float32 it is a series, good to 3e-7 near zero, since a call to libm would end the SIMD."""
 
-    def library(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return _call(builder, "exp", values[0])
-
-    def polynomial(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+    def series(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         floats, integers = values[0].type, ir.VectorType(ir.IntType(32), LANES)
         power = builder.fmul(values[0], floats(math.log2(math.e)))
         # These two ends have the exponent bits of zero and of infinity. NaN passes through.
@@ -116,13 +120,10 @@ def exp(_: Any, vector: Any) -> Any:
         rounded = builder.fadd(power, floats(1.5 * 2**23))
         fraction = builder.fsub(power, builder.fsub(rounded, floats(1.5 * 2**23)))
         exponent = builder.shl(builder.add(builder.bitcast(rounded, integers), integers(127)), integers(23))
-        terms = [floats(math.log(2) ** k / math.factorial(k)) for k in range(7)]  # Taylor's series of 2**fraction
-        series = terms.pop()
-        while terms:
-            series = _call(builder, "fmuladd", series, fraction, terms.pop())
-        return builder.fmul(series, builder.bitcast(exponent, floats))
+        two_to_the_fraction = _polynomial(builder, fraction, [math.log(2) ** k / math.factorial(k) for k in range(7)])
+        return builder.fmul(two_to_the_fraction, builder.bitcast(exponent, floats))
 
-    return vector(vector), polynomial if vector.dtype == types.float32 else library
+    return vector(vector), series if vector.dtype == types.float32 else _from_library("exp")
 
 
 def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
@@ -141,6 +142,26 @@ def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
     return operation
 
 
+def _across_lanes(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    """An intrinsic that folds a vector in half until a scalar is left."""
+
+    @intrinsic
+    def reduction(_: Any, vector: Any) -> Any:
+        def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            folded = values[0]
+            while half := folded.type.count // 2:
+                folded = emit(builder, *(_shuffle(builder, folded, list(range(at, at + half))) for at in (0, half)))
+            return builder.extract_element(folded, ir.IntType(32)(0))
+
+        return vector.dtype(vector), build
+
+    return reduction
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
 def _define_operator(instruction: str, *symbols: Callable[[Any, Any], Any]) -> None:
     operation = _lanewise(lambda builder, left, right: getattr(builder, instruction)(left, right, flags=["contract"]))
 
@@ -157,7 +178,9 @@ _define_operator("fadd", operator.add, operator.iadd)
 _define_operator("fsub", operator.sub, operator.isub)
 _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv, operator.itruediv)
-maximum = _lanewise(lambda builder, left, right: builder.select(builder.fcmp_ordered(">", left, right), left, right))
+maximum = _lanewise(_larger)
+highest = _across_lanes(_larger)
+total = _across_lanes(lambda builder, left, right: builder.fadd(left, right))
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -179,6 +202,17 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
+
+
+def _polynomial(builder: Any, vector: Any, coefficients: list[float]) -> Any:
+    value = vector.type(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        value = _call(builder, "fmuladd", value, vector, vector.type(coefficient))
+    return value
+
+
+def _from_library(name: str) -> Callable[..., Any]:
+    return lambda _context, builder, _signature, values: _call(builder, name, *values)
 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:

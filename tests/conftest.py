@@ -6,6 +6,9 @@ import pytest
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # before any test imports MLflow itself
 
 from lcx.cli.main import main
+from tests.kernels.paths import use_the_interpreter_without_a_gpu
+
+use_the_interpreter_without_a_gpu()
 
 
 @pytest.fixture(scope="session", autouse=True)

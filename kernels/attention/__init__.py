@@ -1,46 +1,128 @@
-"""The attention primitive, on which every softmax mixer runs."""
+"""The attention primitive, on which every softmax mixer runs, and what can be computed from its log-sum-exp."""
+
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from lcx.kernels.attention import reference
+from lcx.kernels.attention import operators, reference
+from lcx.kernels.attention.rules import Rules, require_heads
 from lcx.kernels.backend import pick
+from lcx.kernels.inputs import accumulator, one_dtype, require, without_autocast
 
-__all__ = ["attention"]
+__all__ = ["attention", "block_maxima", "key_weights", "merge"]
 
 
 def attention(
-    q: Tensor, k: Tensor, v: Tensor, *, causal: bool, key_mask: Tensor | None = None, backend: str | None = None
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    causal: bool,
+    scale: float | None = None,
+    key_mask: Tensor | None = None,
+    q_positions: Tensor | None = None,
+    k_positions: Tensor | None = None,
+    q_segments: Tensor | None = None,
+    k_segments: Tensor | None = None,
+    window: int | None = None,
+    sinks: int = 0,
+    alibi: Tensor | None = None,
+    tau: float | None = None,
+    block_mask: Tensor | None = None,
+    block_size: int = 64,
+    backend: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Softmax attention with logits q.k / sqrt(d). Returns the output and the logits' log-sum-exp, both differentiable.
+    """Softmax attention. Returns the output and the logits' log-sum-exp, both differentiable.
 
-    q and the output are [batch, heads, queries, d], k and v [batch, heads, keys, d], and the log-sum-exp
-    [batch, heads, queries]. `causal` aligns the last query with the last key. `key_mask`, [batch, keys], is False
-    at padding. A query that sees no key has output 0 and log-sum-exp -inf.
+    q and the output are [batch, heads, queries, d], and the log-sum-exp is [batch, heads, queries]. k and v are
+    [batch, key heads, keys, d], and each key head serves a run of adjacent query heads. A query sees a key only if
+    every option lets it. One that sees no key has output 0 and log-sum-exp -inf.
+
+    Args:
+        causal: Hide keys at later positions than the query's.
+        scale: Of q.k. By default 1 / sqrt(d).
+        key_mask: False at padding. Like positions and segments, it is [batch, tokens] or [tokens].
+        q_positions, k_positions: By default the keys count from 0, and the last query stands at the last key.
+        q_segments, k_segments: A query sees its own segment, and the shared prefix: the keys with negative ids.
+        window: Hide keys that are this many positions away, or more.
+        sinks: Keys at positions below this are spared by the window.
+        alibi: A slope for each head. A logit falls by the slope times its distance (Press et al., arXiv 2108.12409).
+        tau: Make logits scale-invariant (Anson et al., arXiv 2505.17083). At distance t, with f = ln(1 + t / tau),
+            a logit s becomes sqrt(1 + 2f) s - 2f. The paper is causal only; here later keys count by distance too.
+        block_mask: [batch or 1, heads or 1, query blocks, key blocks], False for blocks to hide.
+        block_size: Tokens in a block. Hidden blocks cost no time where it is a multiple of 16.
+        backend: auto, reference, cpu or triton. By default the run's.
     """
-    _check_inputs(q, k, v, key_mask)
-    if key_mask is None:
-        key_mask = k.new_ones(k.shape[0], k.shape[2], dtype=torch.bool)
-    dtype = torch.promote_types(q.dtype, torch.float32)
-    inputs = q.to(dtype), k.to(dtype), v.to(dtype)
-    with torch.autocast(q.device.type, enabled=False):
-        if pick("attention", backend, q.device) == "cpu":
-            from lcx.kernels.attention import cpu  # Numba takes a moment to import.
-
-            out, lse = cpu.attention(*inputs, key_mask, causal)
-        else:
-            out, lse = reference.attention(*inputs, key_mask, causal)
-    return out.to(q.dtype), lse
+    _check_heads(q, k)
+    require("v", v, "floating-point", k.shape, q.device)
+    q, k, v = one_dtype("q, k and v", q, k, v)
+    rules = Rules(
+        causal, scale, key_mask, q_positions, k_positions, q_segments, k_segments, window, sinks, alibi, tau,
+        block_mask, block_size,
+    )  # fmt: skip
+    return _run("attention", q, k, v, rules, backend)
 
 
-def _check_inputs(q: Tensor, k: Tensor, v: Tensor, key_mask: Tensor | None) -> None:
-    if q.ndim != 4 or k.ndim != 4 or k.shape != v.shape or (*q.shape[:2], q.shape[3]) != (*k.shape[:2], k.shape[3]):
-        raise ValueError(
-            "q must be [batch, heads, queries, d], and k and v [batch, heads, keys, d]; "
-            f"got {list(q.shape)}, {list(k.shape)} and {list(v.shape)}."
-        )
-    if not q.is_floating_point() or not q.device == k.device == v.device:
-        raise ValueError(f"q, k and v must be floating-point and on one device; got {q.dtype} on {q.device}.")
-    mask_shape = [k.shape[0], k.shape[2]]
-    if key_mask is not None and (list(key_mask.shape) != mask_shape or key_mask.dtype != torch.bool):
-        raise ValueError(f"key_mask must be boolean {mask_shape}; got {key_mask.dtype} {list(key_mask.shape)}.")
+def merge(parts: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    """Join the same queries' (output, log-sum-exp) over disjoint sets of keys into those over all of them."""
+    parts = list(parts)
+    if not parts:
+        raise ValueError("merge needs at least one (output, log-sum-exp).")
+    first = parts[0][0]
+    for out, lse in parts:
+        require("Each output", out, "floating-point", first.shape, first.device)
+        require("Each log-sum-exp", lse, "floating-point", first.shape[:-1], first.device)
+    lses = torch.stack([lse.to(accumulator(lse)) for _, lse in parts])
+    blind = lses.isneginf().all(0)
+    lses = lses.masked_fill(blind, 0)  # -inf alone would give NaN gradients
+    shares = lses.softmax(0).masked_fill(blind, 0)
+    merged = shares[0, ..., None] * first
+    for share, (out, _) in zip(shares[1:], parts[1:], strict=True):
+        merged = merged + share[..., None] * out
+    return merged.to(first.dtype), lses.logsumexp(0).masked_fill(blind, -torch.inf)
+
+
+def key_weights(
+    q: Tensor, k: Tensor, lse: Tensor, *, causal: bool, backend: str | None = None, **options: Any
+) -> tuple[Tensor, Tensor]:
+    """The largest probability that each key receives from a query, and the sum of them: [batch, heads, keys] each.
+
+    A probability is exp(logit - lse), so `lse` may cover more keys than these. A query whose `lse` is -inf counts for
+    nothing. The options are those of `attention`. No gradient flows.
+    """
+    return _run("key_weights", *_detached(q, k, lse), Rules(causal, **options), backend)
+
+
+def block_maxima(
+    q: Tensor, k: Tensor, lse: Tensor, *, causal: bool, backend: str | None = None, **options: Any
+) -> Tensor:
+    """The largest probability in each block of the attention map: [batch, heads, query blocks, key blocks].
+
+    With each row divided by its sum, this is what SeerAttention's gate learns (Gao et al., arXiv 2410.13276). The
+    arguments are those of `key_weights`, with `block_size` among the options.
+    """
+    return _run("block_maxima", *_detached(q, k, lse), Rules(causal, **options), backend)
+
+
+def _run(operator: str, q: Tensor, k: Tensor, third: Tensor, rules: Rules, backend: str | None) -> Any:
+    rules = rules.checked(q, k)
+    backend = pick(operator, backend, q, q.shape[3], rules.in_use())
+    with without_autocast(q):
+        if backend == "reference" or not q.numel() or not k.numel():  # without tokens there is no kernel to launch
+            return getattr(reference, operator)(q, k, third, rules)
+        return getattr(operators, operator)(q, k, third, backend, *rules)
+
+
+def _detached(q: Tensor, k: Tensor, lse: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    _check_heads(q, k)
+    require("lse", lse, "floating-point", q.shape[:3], q.device)
+    q, k = one_dtype("q and k", q.detach(), k.detach())
+    return q, k, lse.detach().to(accumulator(q))
+
+
+def _check_heads(q: Tensor, k: Tensor) -> None:
+    require("q", q, "floating-point", ["batch", "heads", "queries", "d"], None)
+    require("k", k, "floating-point", [q.shape[0], "key heads", "keys", q.shape[3]], q.device)
+    require_heads(q, k.shape[1])

@@ -2,15 +2,76 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+
+from lcx.kernels.attention.rules import Rules
+from lcx.kernels.inputs import accumulator
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, key_mask: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
-    queries, keys = q.shape[2], k.shape[2]
-    visible = key_mask[:, None, None, :]
-    if causal:
-        visible = visible & torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril(keys - queries)
+def attention(q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
+    logits, visible = _logits(q, k, rules), _visible(q, k, rules)
     blind = ~visible.any(-1, keepdim=True)
     # A row of -inf alone would give NaN gradients, so blind queries are cleared afterwards.
-    logits = (q @ k.mT * q.shape[-1] ** -0.5).masked_fill(~(visible | blind), -torch.inf)
-    out = (logits.softmax(-1) @ v).masked_fill(blind, 0)
-    return out, logits.logsumexp(-1).masked_fill(blind[..., 0], -torch.inf)
+    logits = logits.masked_fill(~(visible | blind), -torch.inf)
+    out = (logits.softmax(-1) @ _for_each_query_head(v, q)).masked_fill(blind, 0)
+    return out.to(q.dtype), logits.logsumexp(-1).masked_fill(blind[..., 0], -torch.inf)
+
+
+def key_weights(q: Tensor, k: Tensor, lse: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
+    weights = F.pad(_weights(q, k, lse, rules), (0, 0, 0, 1))  # so that no queries give a maximum of 0
+    return weights.amax(2), weights.sum(2)
+
+
+def block_maxima(q: Tensor, k: Tensor, lse: Tensor, rules: Rules) -> Tensor:
+    size = rules.block_size
+    weights = F.pad(_weights(q, k, lse, rules), (0, -k.shape[2] % size, 0, -q.shape[2] % size))
+    return weights.unflatten(3, (weights.shape[3] // size, size)).amax(4).unflatten(2, (-1, size)).amax(3)
+
+
+def _weights(q: Tensor, k: Tensor, lse: Tensor, rules: Rules) -> Tensor:
+    counted = _visible(q, k, rules) & (lse[..., None] != -torch.inf)
+    return (_logits(q, k, rules) - lse[..., None]).exp().masked_fill(~counted, 0)
+
+
+def _logits(q: Tensor, k: Tensor, rules: Rules) -> Tensor:
+    logits = q.to(accumulator(q)) @ _for_each_query_head(k, q).mT * rules.scale_for(q)
+    if rules.tau is None and rules.alibi is None:
+        return logits
+    distance = torch.sub(*_positions(q, k, rules)).abs().to(logits.dtype)
+    if rules.tau is not None:
+        f = torch.log1p(distance / rules.tau)
+        logits = (1 + 2 * f).sqrt() * logits - 2 * f
+    if rules.alibi is not None:
+        logits = logits - rules.alibi[:, None, None].to(logits.dtype) * distance
+    return logits
+
+
+def _visible(q: Tensor, k: Tensor, rules: Rules) -> Tensor:
+    """[batch or 1, heads or 1, queries, keys]"""
+    q_positions, k_positions = _positions(q, k, rules)
+    visible = torch.ones(1, 1, q.shape[2], k.shape[2], dtype=torch.bool, device=q.device)
+    if rules.causal:
+        visible = visible & (k_positions <= q_positions)
+    if rules.window is not None:
+        near = (q_positions - k_positions).abs() < rules.window
+        visible = visible & (near | (k_positions < rules.sinks) if rules.sinks else near)
+    if rules.key_mask is not None:
+        visible = visible & rules.key_mask[:, None, None, :]
+    if rules.q_segments is not None and rules.k_segments is not None:
+        k_segments = rules.k_segments[:, None, None, :]
+        visible = visible & ((rules.q_segments[:, None, :, None] == k_segments) | (k_segments < 0))
+    if rules.block_mask is not None:
+        rows, columns = (torch.arange(x.shape[2], device=q.device) // rules.block_size for x in (q, k))
+        visible = visible & rules.block_mask[:, :, rows[:, None], columns]
+    return visible
+
+
+def _positions(q: Tensor, k: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
+    if rules.q_positions is not None and rules.k_positions is not None:
+        return rules.q_positions[:, None, :, None].long(), rules.k_positions[:, None, None, :].long()
+    queries, keys = q.shape[2], k.shape[2]
+    return torch.arange(keys - queries, keys, device=q.device)[:, None], torch.arange(keys, device=q.device)
+
+
+def _for_each_query_head(shared: Tensor, q: Tensor) -> Tensor:
+    return shared.to(accumulator(q)).repeat_interleave(q.shape[1] // shared.shape[1], dim=1)

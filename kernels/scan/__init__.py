@@ -1,12 +1,17 @@
 """Mamba's selective scan (Gu and Dao, 2023, arXiv 2312.00752)."""
 
-import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from lcx.kernels.backend import pick
+from lcx.kernels.inputs import accumulator, require, without_autocast
+from lcx.kernels.recurrence import define_operator
 from lcx.kernels.scan import reference
 
-__all__ = ["selective_scan"]
+__all__ = ["selective_scan", "selective_scan_with_state"]
+
+CHUNK = {"cpu": 16, "triton": 8}  # steps from one checkpoint to the next
+CHANNELS = 16  # that a thread or a program takes
 
 
 def selective_scan(
@@ -17,32 +22,60 @@ def selective_scan(
     x, delta and y are [batch, length, width]; A is [width, state]; B and C are [batch, length, state]; D is [width].
     The state is held in float32, or in float64 if x is.
     """
-    _check_inputs(x, delta, A, B, C, D)
-    dtype = torch.promote_types(x.dtype, torch.float32)
-    inputs = [tensor.to(dtype) for tensor in (x, delta, A, B, C)]
-    with torch.autocast(x.device.type, enabled=False):
-        if pick("scan", backend, x.device) == "cpu":
-            from lcx.kernels.scan import cpu  # Numba takes a moment to import.
+    return selective_scan_with_state(x, delta, A, B, C, D, backend=backend)[0]
 
-            y = cpu.selective_scan(*inputs)
+
+def selective_scan_with_state(
+    x: Tensor,
+    delta: Tensor,
+    A: Tensor,
+    B: Tensor,
+    C: Tensor,
+    D: Tensor | None = None,
+    *,
+    state: Tensor | None = None,
+    backend: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`selective_scan` from h = `state`, [batch, width, state]. Returns y and the last h, both differentiable."""
+    require("x", x, "floating-point", ["batch", "length", "width"], None)
+    batch, length, width = x.shape
+    require("A", A, "floating-point", [width, "state"], x.device)
+    size, dtype = A.shape[1], accumulator(x)
+    D = x.new_zeros(width) if D is None else D
+    state = x.new_zeros(batch, width, size, dtype=dtype) if state is None else state
+    require("delta", delta, "floating-point", x.shape, x.device)
+    require("B", B, "floating-point", [batch, length, size], x.device)
+    require("C", C, "floating-point", [batch, length, size], x.device)
+    require("D", D, "floating-point", [width], x.device)
+    require("state", state, "floating-point", [batch, width, size], x.device)
+
+    backend = pick("scan", backend, x, size)
+    result_dtype, (A, D, state) = x.dtype, (tensor.to(dtype) for tensor in (A, D, state))
+    if backend != "triton":  # Triton widens the sequences as it loads them
+        x, delta, B, C = (tensor.to(dtype) for tensor in (x, delta, B, C))
+    with without_autocast(x):
+        if backend == "reference" or not x.numel() or not size:
+            y, final = reference.selective_scan(x, delta, A, B, C, D, state)
         else:
-            y = reference.selective_scan(*inputs)
-    return (y if D is None else torch.addcmul(y, x, D)).to(x.dtype)
+            y, final = _run(x, delta, A, B, C, D, state, backend)
+    return y.to(result_dtype), final
 
 
-def _check_inputs(x: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None) -> None:
-    if x.ndim != 3 or A.ndim != 2 or not x.is_floating_point():
-        raise ValueError(
-            "x must be floating-point [batch, length, width] and A [width, state]; "
-            f"got {x.dtype} {list(x.shape)} and {list(A.shape)}."
-        )
-    (batch, length, width), state = x.shape, A.shape[1]
-    for name, tensor, shape in (
-        ("delta", delta, [batch, length, width]),
-        ("A", A, [width, state]),
-        ("B", B, [batch, length, state]),
-        ("C", C, [batch, length, state]),
-        ("D", D, [width]),
-    ):
-        if tensor is not None and (list(tensor.shape) != shape or tensor.device != x.device):
-            raise ValueError(f"{name} must be {shape} on {x.device}; got {list(tensor.shape)} on {tensor.device}.")
+def _run(
+    x: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, state: Tensor, backend: str
+) -> tuple[Tensor, Tensor]:
+    """The kernels take whole tiles of channels, with the channels last in every tensor."""
+    width, A, state = x.shape[2], A.mT, state.mT
+    if spare := -width % CHANNELS:
+        x, delta, A, D, state = (F.pad(tensor, (0, spare)) for tensor in (x, delta, A, D, state))
+    y, final, _ = _operator(*(tensor.contiguous() for tensor in (x, delta, A, B, C, D, state)), backend)
+    return (y[..., :width], final[..., :width].mT) if spare else (y, final.mT)
+
+
+def _checkpoints_like(x: Tensor, state: Tensor, backend: str) -> Tensor:
+    batch, length, width = x.shape
+    chunks = (length + CHUNK[backend] - 1) // CHUNK[backend]
+    return state.new_empty(batch, width // CHANNELS, chunks, state.shape[1], CHANNELS)
+
+
+_operator = define_operator("scan", __name__, _checkpoints_like)

@@ -142,6 +142,12 @@ def ui(arguments: Namespace) -> None:
     )
 
 
+def doctor(_arguments: Namespace) -> int:
+    from lcx.cli.doctor import examine
+
+    return examine()
+
+
 def _reopen(command: Callable[..., "Result"], arguments: Namespace) -> None:
     from lcx.run import overrides
 

@@ -28,6 +28,7 @@ COMMANDS = {
     "list": (commands.list_choices, "show what exists; `list matrix` shows what combines"),
     "ui": (commands.ui, "open the MLflow UI on this store, on 127.0.0.1"),
     "sync": (commands.sync, "enter run folders into this store"),
+    "doctor": (commands.doctor, "show versions and devices, and check each kernel on this hardware"),
 }
 
 
@@ -72,6 +73,8 @@ def _parser(name: str | None) -> argparse.ArgumentParser:
         parser.add_argument("-c", "--cfg", choices=["job"], help="print the config and run nothing")
     else:
         parser = argparse.ArgumentParser(prog=f"lcx {name}", description=COMMANDS[name][1])
+    if name == "doctor":
+        return parser
     add = parser.add_argument
 
     if name in (None, "check", "prepare"):

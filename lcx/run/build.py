@@ -17,7 +17,7 @@ from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
-from lcx.kernels.backend import resolve
+from lcx.kernels.backend import obstacle
 from lcx.run.config import Component, Config
 from lcx.run.settings import Settings
 from lcx.run.validation import validated
@@ -29,6 +29,7 @@ SUPPLIED = {
     "attention": ("dim", "heads", "causal", "layer"),
     "task": ("model", "spec"),
 }
+DTYPES = {"64-true": torch.float64, "32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 class Builder:
@@ -90,10 +91,8 @@ def _check_hardware(settings: Settings) -> None:
         raise UserError(f"trainer.accelerator={settings.trainer.accelerator}, but torch sees no GPU. Leave it at auto.")
     if device == "cpu" and settings.trainer.precision == "16-mixed":
         raise UserError("trainer.precision=16-mixed needs a GPU. On a CPU, use bf16-mixed.")
-    try:
-        resolve(settings.backend, torch.device(device))
-    except ValueError as error:
-        raise UserError(f"backend={settings.backend}: {error}") from error
+    if reason := obstacle(settings.backend, torch.device(device), DTYPES[settings.trainer.precision]):
+        raise UserError(f"backend={settings.backend}: {reason}")
 
 
 def _extend_import_path(config: Config) -> None:

@@ -17,7 +17,10 @@ LIBRARIES = ("torch", "pytorch-lightning", "numba", "numpy", "pandas", "hydra-co
 
 def versions() -> dict[str, str]:
     own = {"lcx": lcx.__version__, "python": platform.python_version()}
-    return own | {library.removesuffix("-skinny"): metadata.version(library) for library in LIBRARIES}
+    installed = {library.removesuffix("-skinny"): metadata.version(library) for library in LIBRARIES}
+    with suppress(metadata.PackageNotFoundError):  # it exists only for Linux
+        installed["triton"] = metadata.version("triton")
+    return own | installed
 
 
 def commit() -> str | None:

@@ -143,3 +143,15 @@ def test_a_newer_format_is_refused(cli):
     run_dir = lcx.launch("ltsf/tiny", ["model=naive"]).run_dir
     (run_dir / "config.yaml").write_text("format: 99")
     assert "Upgrade lcx" in cli("evaluate", run_dir).err
+
+
+def test_doctor_checks_each_kernel_and_names_one_that_is_wrong(cli, monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "0")
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    healthy = cli("doctor")
+    checked = {line.split()[1] for line in healthy.out.splitlines() if line.startswith("  ok")}
+    assert (healthy.status, checked) == (0, {"attention", "key_weights", "block_maxima", "decode", "scan", "ssd"})
+
+    monkeypatch.setattr("lcx.kernels.scan.cpu.forward", lambda *tensors: [result.zero_() for result in tensors[-3:]])
+    ailing = cli("doctor")
+    assert (ailing.status, [line.split()[1] for line in ailing.out.splitlines() if "FAILED" in line]) == (1, ["scan"])

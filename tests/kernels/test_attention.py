@@ -1,68 +1,221 @@
+"""The fast paths against the reference, over the kinds of bug that attention kernels are known for."""
+
+import math
+import random
+
 import pytest
 import torch
-from torch.nn import functional as F
 
-from lcx.kernels.attention import attention
-
-SHAPES = [(1, 1, 4), (15, 15, 4), (17, 17, 8), (42, 42, 3), (1, 33, 4), (20, 50, 1), (40, 9, 4), (33, 33, 64)]
-
-
-def inputs(queries, keys, d, dtype=torch.float64):
-    torch.manual_seed(queries)
-    q, kv = torch.randn(2, queries, 3, d), torch.randn(2, keys, 2, 3, d)
-    return [tensor.to(dtype).transpose(1, 2).requires_grad_() for tensor in (q, *kv.unbind(2))]
+from lcx.kernels.attention import attention, block_maxima, key_weights, merge
+from lcx.kernels.attention.cpu import plan
+from tests.kernels.paths import CPU, EVERY_DTYPE, HALF, TRITON, needs_gpu, on
 
 
-def with_gradients(tensors, **options):
-    out, lse = attention(*tensors, **options)
-    loss = (out * out.detach().cos()).sum() + lse.nan_to_num(neginf=0).sin().sum()
-    return [out, lse, *torch.autograd.grad(loss, tensors)]
+def qkv(queries, keys=None, d=16, heads=2, key_heads=2, batch=1):
+    return [torch.randn(batch, heads, queries, d), *torch.randn(2, batch, key_heads, keys or queries, d)]
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def blocks(queries, keys, size, batch=1, heads=2):
+    return torch.rand(batch, heads, math.ceil(queries / size), math.ceil(keys / size)) < 0.6
+
+
+@on(CPU, HALF)
+@pytest.mark.parametrize("length", [1, 15, 17, 63, 65, 127, 128, 129])
+def test_lengths_around_a_tile(path, length):
+    path.check(attention, qkv(length), causal=length != 65)
+
+
+@on(CPU, TRITON)
+@pytest.mark.parametrize(("queries", "keys"), [(1, 130), (20, 200), (200, 20), (130, 1)])
 @pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("padded", [False, True])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-11), (torch.float32, 3e-5)])
-def test_cpu_equals_the_float64_reference_with_all_gradients(shape, causal, padded, dtype, tolerance):
-    key_mask = torch.rand(2, shape[1], generator=torch.Generator().manual_seed(0)) > 0.5 if padded else None
-    fast = with_gradients(inputs(*shape, dtype), causal=causal, key_mask=key_mask, backend="cpu")
-    plain = with_gradients(inputs(*shape), causal=causal, key_mask=key_mask, backend="reference")
-    torch.testing.assert_close(fast, plain, rtol=tolerance, atol=tolerance, check_dtype=False)
+def test_unequal_lengths(path, queries, keys, causal):
+    path.check(attention, qkv(queries, keys), causal=causal)
 
 
-@pytest.mark.parametrize("causal", [False, True])
-def test_reference_equals_torch(causal):
-    q, k, v = inputs(19, 19, 8)
-    ours, _ = attention(q, k, v, causal=causal, backend="reference")
-    torch.testing.assert_close(ours, F.scaled_dot_product_attention(q, k, v, is_causal=causal))
+@on(CPU, TRITON)
+@pytest.mark.parametrize(("heads", "key_heads"), [(6, 2), (4, 1)])
+def test_grouped_heads(path, heads, key_heads):
+    path.check(attention, qkv(20, heads=heads, key_heads=key_heads, batch=2), causal=True, alibi=torch.rand(heads))
 
 
-def test_a_short_causal_query_is_the_end_of_the_whole():
-    q, k, v = inputs(30, 30, 4)
-    torch.testing.assert_close(
-        attention(q[:, :, -3:], k, v, causal=True)[0], attention(q, k, v, causal=True)[0][:, :, -3:]
-    )
+@on(CPU, TRITON, HALF)
+@pytest.mark.parametrize("d", [1, 4, 64, 80, 128, 256])
+def test_head_sizes(path, d):
+    path.check(attention, qkv(21, 37, d), causal=True)
 
 
-@pytest.mark.parametrize("backend", ["reference", "cpu"])
-def test_a_query_that_sees_no_key_gives_zeros(backend):
-    blind = torch.zeros(2, 5, dtype=torch.bool)
-    out, lse, *gradients = with_gradients(inputs(5, 5, 4), causal=False, key_mask=blind, backend=backend)
+OPTIONS = {
+    "scale": lambda: {"causal": True, "scale": 0.1},
+    "padding": lambda: {"causal": False, "key_mask": (torch.arange(260) >= 135) & (torch.arange(260) < 257)},
+    "window": lambda: {"causal": True, "window": 200},
+    "window both ways": lambda: {"causal": False, "window": 9},
+    "sinks": lambda: {"causal": True, "window": 30, "sinks": 4},
+    "alibi": lambda: {"causal": False, "alibi": torch.tensor([0.05])},
+    "tau": lambda: {"causal": True, "tau": 10},
+    "zigzag": lambda: {
+        "causal": True,
+        "tau": 3.0,
+        "q_positions": 10**9 + torch.cat([torch.arange(130), torch.arange(390, 520)]),
+        "k_positions": 10**9 + torch.arange(130, 390),
+    },
+    "packed": lambda: {
+        "causal": True,
+        **dict.fromkeys(["q_segments", "k_segments"], (torch.arange(260) // 26 - 5).clamp(min=-1)),
+    },
+    "blocks": lambda: {"causal": True, "block_mask": blocks(260, 260, 64, heads=1)},
+    "wide blocks": lambda: {"causal": False, "block_mask": blocks(260, 260, 192, heads=1), "block_size": 192},
+    "narrow blocks": lambda: {"causal": True, "block_mask": blocks(260, 260, 7, heads=1), "block_size": 7},
+}
+
+
+@on(CPU, HALF)
+@pytest.mark.parametrize("name", OPTIONS)
+def test_each_option_over_several_tiles(path, name):
+    path.check(attention, qkv(260, heads=1, key_heads=1), **OPTIONS[name]())
+
+
+def draw_problem(seed, longest):
+    draw = random.Random(seed)
+    torch.manual_seed(seed)
+    batch, key_heads, group = (draw.randint(1, 2) for _ in range(3))
+    queries, keys, heads = draw.randint(1, longest), draw.randint(1, longest), key_heads * group
+    size = draw.choice([1, 5, 32, 64] + [16, 48, 128] * (longest > 100))
+
+    def marks(name, top, ordered):
+        drawn = (torch.randint(-2, top, (draw.choice([1, batch]), n)) for n in (queries, keys))
+        return {f"{side}_{name}": x.sort()[0] if ordered else x for side, x in zip("qk", drawn, strict=True)}
+
+    offers = [
+        {"key_mask": torch.rand(batch, keys) < draw.choice([0.1, 0.99])},
+        marks("positions", longest, draw.random() < 0.7),
+        marks("segments", 2, draw.random() < 0.7),
+        {"window": draw.randint(1, longest), "sinks": draw.choice([0, 3, 70])},
+        {"alibi": torch.rand(heads) / 8},
+        {"tau": draw.choice([0.5, 10.0])},
+        {"block_mask": blocks(queries, keys, size, draw.choice([1, batch]), draw.choice([1, heads]))},
+    ]
+    options = {key: value for offer in offers if draw.random() < 0.4 for key, value in offer.items()}
+    inputs = qkv(queries, keys, draw.choice([3, 16, 24]), heads, key_heads, batch)
+    return inputs, {"causal": draw.random() < 0.6, "block_size": size, **options}
+
+
+def summaries(q, k, lse, **options):
+    return *key_weights(q, k, lse, **options), block_maxima(q, k, lse, **options)
+
+
+def check_everything(path, inputs, options):
+    path.check(attention, inputs, **options)
+    lse = attention(*inputs, backend="reference", **options)[1]
+    path.check(summaries, [*inputs[:2], lse], differentiate=False, **options)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_problems_on_the_cpu(seed):
+    check_everything(CPU, *draw_problem(seed, 300))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_problems_on_triton(seed):
+    check_everything(TRITON, *draw_problem(seed, 90))
+
+
+@on(*EVERY_DTYPE)
+def test_every_dtype(path):
+    options = {"causal": True, "tau": 10.0, "alibi": torch.rand(2) / 8, "window": 50}
+    check_everything(path, qkv(70, 140, key_heads=1), options)
+
+
+@on(CPU, TRITON)
+def test_a_query_that_sees_no_key_gives_zeros(path):
+    inputs = [tensor.requires_grad_() for tensor in path.place(qkv(5))]
+    blind = path.place(torch.zeros(5, dtype=torch.bool))
+    out, lse = attention(*inputs, causal=False, key_mask=blind, backend=path.backend)
+    gradients = torch.autograd.grad([out, lse], inputs, [torch.ones_like(out), torch.ones_like(lse)])
     assert lse.isneginf().all()
     assert not any(tensor.any() for tensor in (out, *gradients))
 
 
-def test_a_nan_is_not_hidden():
-    q, k, v = (tensor.detach() for tensor in inputs(5, 5, 4, torch.float32))
-    k[0, 0, 2, 0] = torch.nan
-    out, _ = attention(q, k, v, causal=False)
+LAYOUTS = {
+    "fused": lambda inputs: torch.stack([x.transpose(1, 2) for x in inputs], 2).permute(2, 0, 3, 1, 4),
+    "columns first": lambda inputs: [x.mT.contiguous().mT for x in inputs],
+}
+
+
+@on(CPU, TRITON)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts_and_gradients_of_stride_zero(path, layout):
+    def summed(*inputs, **options):
+        return [result.sum(-1) / 20 for result in attention(*inputs, **options)]
+
+    path.check(summed, qkv(20, batch=2), arrange=LAYOUTS[layout], causal=True)
+
+
+@on(CPU, TRITON)
+def test_large_logits_neither_overflow_nor_vanish(path):
+    q, k, v = qkv(20)
+    path.check(attention, [q.abs() + 10, -k.abs() - 10, v], differentiate=False, causal=True)
+
+
+@on(CPU, TRITON)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_nan_stays_in_its_head_and_is_not_hidden(path):
+    q, k, v = inputs = [tensor.requires_grad_() for tensor in path.place(qkv(70))]
+    k.data[0, 0, 2, 0] = q.data[0, 0, 9, 0] = v.data[0, 0, 9, 0] = torch.nan
+    out, lse = attention(q, k, v, causal=False, backend=path.backend)
+    others = *torch.autograd.grad(out.sum(), inputs), *summaries(q, k, lse, causal=False, backend=path.backend)
     assert out[0, 0].isnan().all()
-    assert out[1].isfinite().all()
+    assert all(tensor[0, 1].isfinite().all() for tensor in (out, *others))
 
 
-def test_a_wrong_shape_is_named():
-    q, k, v = inputs(5, 6, 4)
-    with pytest.raises(ValueError, match=r"got \[2, 3, 5, 4\], \[2, 3, 6, 4\] and \[2, 3, 5, 4\]"):
-        attention(q, k, v[:, :, :5], causal=False)
-    with pytest.raises(ValueError, match=r"key_mask must be boolean \[2, 6\]"):
-        attention(q, k, v, causal=False, key_mask=torch.ones(2, 6))
+@on(CPU, TRITON)
+def test_merging_the_parts_of_the_keys_gives_the_whole(path):
+    def in_parts(q, k, v, backend, **options):
+        if backend == "reference":
+            return attention(q, k, v, backend=backend, **options)
+        positions = torch.arange(40, device=q.device)
+        return merge(
+            attention(
+                q, k[:, :, part], v[:, :, part], q_positions=positions, k_positions=positions[part], backend=backend,
+                **options | {"key_mask": options["key_mask"][part]},
+            )
+            for part in (slice(30, 40), slice(0, 30, 2), slice(1, 30, 2), slice(0, 0))
+        )  # fmt: skip
+
+    path.check(in_parts, qkv(40), causal=True, tau=10.0, key_mask=torch.arange(40) > 2)
+
+
+def test_strips_of_queries_add_up(monkeypatch):
+    monkeypatch.setattr(plan, "TILES_IN_A_STRIP", 1)
+    options = {"causal": True, "block_mask": blocks(300, 300, 128), "block_size": 128}
+    check_everything(CPU, qkv(300, key_heads=1), options)
+
+
+@on(CPU, TRITON)
+@pytest.mark.parametrize("options", [{"block_mask": torch.eye(3, dtype=torch.bool)[None, None]}, {"window": 1}])
+def test_hidden_tiles_are_never_read(path, options):
+    q, k, v = path.place(qkv(192, heads=1, key_heads=1))
+    v[:, :, :64] = torch.nan  # a weight of zero would not keep this out
+    out, _ = attention(q, k, v, causal=True, backend=path.backend, **path.place(options))
+    assert out[:, :, 128:].isfinite().all()
+
+
+@needs_gpu
+@on(HALF)
+def test_offsets_past_two_to_the_31(path):
+    length, width = 2**15 + 70, 2**16  # the last rows start past element 2**31
+    table = torch.empty(1, 1, length, width, dtype=path.dtype, device=path.device)
+    spread = [table[..., first : first + 64].normal_().requires_grad_() for first in (0, 64, 128)]
+    results = []
+    for inputs in (spread, [x.detach().contiguous().requires_grad_() for x in spread]):
+        out, lse = attention(*inputs, causal=True, backend="triton")
+        results.append([out, lse, *torch.autograd.grad(out, inputs, out.detach())])
+    torch.testing.assert_close(*results)
+
+
+@needs_gpu
+@on(TRITON, HALF)
+@pytest.mark.parametrize("d", [64, 128])
+@pytest.mark.parametrize("options", [{}, {"tau": 10.0}, {"block_mask": None}], ids=str)
+def test_lengths_that_fill_the_pipeline(path, d, options):
+    options = {"block_mask": blocks(2048, 2048, 64, heads=4)} if "block_mask" in options else options
+    path.check(attention, qkv(2048, d=d, heads=4), causal=True, **options)

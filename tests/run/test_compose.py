@@ -65,7 +65,7 @@ def test_defaults_that_do_not_apply_are_dropped():
         (["model=ridge", "model.dim=3"], "model=ridge has no option dim"),
         (["model=ridge", "optimizer.lr=1"], "not trained by gradient"),
         (["trainer.devices=2"], "parallel=single runs on one device"),
-        (["backend=triton"], "no triton kernels"),
+        (["backend=triton", "trainer.precision=64"], "backend=triton: .* Use backend=auto"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )

@@ -10,6 +10,7 @@ from lcx.core.files import atomically
 from lcx.run import start
 from lcx.run.folder import RunFolder
 from tests.helpers import TINY, as_data, assert_same_weights, config_of, hourly, job_of, load, scores
+from tests.kernels.paths import require_triton
 
 
 def run(*overrides):
@@ -50,6 +51,18 @@ def test_the_reference_kernels_train_to_the_same_score(plain):
     assert scores(reference) == pytest.approx(scores(plain), rel=1e-3)
     assert reference.backends == {"attention": ["reference"], "scan": ["reference"]}
     assert plain.backends == {"attention": ["cpu"], "scan": ["cpu"]}
+
+
+def test_the_triton_kernels_follow_the_references_losses():
+    def losses(backend):
+        small = "data.batch_size=1", "data.targets=[temperature]", "model.heads=1", "data.eval_stride=999"
+        result = run(*small, f"backend={backend}", "trainer.max_steps=4", "trainer.log_every_n_steps=1")
+        assert result.backends == {"attention": [backend], "scan": [backend]}
+        rows, _ = RunFolder(result.run_dir).read_metrics()
+        return [row["train/loss"] for row in rows if "train/loss" in row] + [result.metrics["val/mse"]]
+
+    require_triton()
+    assert losses("triton") == pytest.approx(losses("reference"), rel=1e-4)
 
 
 @pytest.mark.slow

@@ -1,0 +1,102 @@
+"""From products to logits, inside a kernel. Logits are in units of ln 2, since the hardware's exponential is 2**x.
+
+`query` and `key` are indices, one a column and the other a row, so the same code serves a tile and its transpose.
+"""
+
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+from lcx.kernels.gpu import INF, INTERPRETED, LN_2, LOG2_E
+
+
+class Problem(NamedTuple):
+    """The sizes and rules of one call. A field that is None is compiled away."""
+
+    heads: int
+    group: int  # query heads to a key head
+    queries: int
+    keys: int
+    scale: float
+    reach: int | None  # for causality without positions: query i sees keys up to i + reach
+    q_positions: Any  # as in `tiles.Sight`, down to k_segments, but [batch, tokens] and contiguous
+    k_positions: Any
+    first: Any
+    last: Any
+    q_segments: Any
+    k_segments: Any
+    slopes: Any
+    tau: float | None
+    fine_mask: Any  # a block mask whose blocks end inside tiles, [batch, heads, query blocks, key blocks]
+    block_size: int
+
+
+@triton.jit
+def to_logits(
+    products: tl.tensor,
+    problem: Problem,
+    b: tl.tensor,
+    h: tl.tensor,
+    query: tl.tensor,
+    key: tl.tensor,
+    MASKED: tl.constexpr,
+) -> tuple[tl.tensor, ...]:
+    """The logits, and the factor that the scale-invariant transform put on each."""
+    is_query, is_key = query < problem.queries, key < problem.keys
+    q_at, k_at = b * problem.queries + query, b * problem.keys + key
+    if problem.q_positions is None:
+        q_position, k_position = query + (problem.keys - problem.queries), key
+    else:
+        q_position = tl.load(problem.q_positions + q_at, is_query, other=0)
+        k_position = tl.load(problem.k_positions + k_at, is_key, other=0)
+    slope = None if problem.slopes is None else tl.load(problem.slopes + h)
+    logits, gain = by_distance(products * (problem.scale * LOG2_E), q_position - k_position, problem.tau, slope)
+    if MASKED:
+        seen = is_key
+        if problem.reach is not None:
+            seen = seen & (key <= query + problem.reach)
+        if problem.first is not None:
+            first, last = tl.load(problem.first + k_at, is_key), tl.load(problem.last + k_at, is_key)
+            seen = seen & (first <= q_position) & (q_position <= last)
+        if problem.k_segments is not None:
+            k_segment = tl.load(problem.k_segments + k_at, is_key)
+            seen = seen & ((tl.load(problem.q_segments + q_at, is_query) == k_segment) | (k_segment < 0))
+        if problem.fine_mask is not None:
+            seen = seen & tl.load(problem.fine_mask + block_at(problem, b, h, query, key), is_query & is_key, other=0)
+        logits = tl.where(seen, logits, -INF)
+    return logits, gain
+
+
+@triton.jit
+def by_distance(logits: tl.tensor, offset: tl.tensor, tau: tl.tensor, slope: tl.tensor) -> tuple[tl.tensor, ...]:
+    distance, gain = tl.abs(offset.to(tl.float32)), 1.0
+    if tau is not None:
+        bits = _log2(1 + distance * (1 / tau))
+        gain = tl.sqrt(1 + bits * (2 * LN_2))
+        logits = gain * logits - 2 * bits
+    if slope is not None:
+        logits -= (slope * LOG2_E) * distance
+    return logits, gain
+
+
+@triton.jit
+def block_at(problem: Problem, b: tl.tensor, h: tl.tensor, query: tl.tensor, key: tl.tensor) -> tl.tensor:
+    """The offset of a pair's block in a contiguous [batch, heads, query blocks, key blocks]."""
+    size = problem.block_size
+    row = (b * problem.heads + h) * ((problem.queries + size - 1) // size) + query // size
+    return row * ((problem.keys + size - 1) // size) + key // size
+
+
+@triton.jit
+def load_level(lse: tl.tensor, is_query: tl.tensor) -> tl.tensor:
+    """The log-sum-exp in units of ln 2, with +inf for spare queries and those that saw no key, to weigh nothing."""
+    level = tl.load(lse, is_query, other=-INF)
+    return tl.where(level == -INF, INF, level * LOG2_E)
+
+
+@triton.jit
+def _log2(x: tl.tensor) -> tl.tensor:
+    # One instruction, where tl.log2 is a polynomial of twenty. The interpreter has no libdevice.
+    return tl.log2(x) if INTERPRETED else libdevice.fast_log2f(x)

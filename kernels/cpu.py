@@ -1,0 +1,159 @@
+"""What the Numba kernels share: how they are launched, and small matrix products.
+
+A kernel is a function of `(worker, workers, *arguments)` that does one thread's share of the jobs. No sum crosses
+jobs, so results do not depend on the thread count.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba.extending import intrinsic
+from torch import Tensor
+
+from lcx.kernels.simd import LANES, filled, load, store
+
+ROWS = 4  # of a product at a time: with AVX2, eight sums keep two multipliers busy
+
+Array = np.ndarray
+
+kernel = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
+# For kernels to call. Without the runtime, a helper cannot allocate, and counts no references to its arrays.
+helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy")
+
+_compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
+
+
+def launch(function: Any, *arguments: Any) -> None:
+    """Run a kernel on as many threads as torch uses. Tensors reach it as arrays, those in a named tuple too."""
+    workers = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    values = _as_arrays(arguments)
+    key = function, _kinds(values)
+    if key not in _compiled:
+        _compiled[key] = function.compile(tuple(_with_any_strides(numba.typeof(x)) for x in (0, 0, *values)))
+    _on_each_thread(lambda worker: _compiled[key](worker, workers, *values), workers)
+
+
+def _on_each_thread(work: Callable[[int], None], workers: int) -> None:
+    """On OpenMP's threads, which torch leaves spinning: threads of our own would have to fight them for the cores.
+
+    One loop serves every kernel, since a `prange` in each would double its time to compile.
+    """
+    if workers == 1:
+        work(0)
+        return
+    # ctypes swallows an exception, and only an interrupt can come before the `try`.
+    failures: dict[int, BaseException] = dict.fromkeys(range(workers), KeyboardInterrupt())
+
+    def guarded(worker: int) -> None:
+        try:
+            work(worker)
+            del failures[worker]
+        except BaseException as error:
+            failures[worker] = error
+
+    threads = torch.get_num_threads()
+    numba.set_num_threads(workers)
+    torch.set_num_threads(threads)  # Numba shares torch's OpenMP runtime, and resets its thread count on first use
+    callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(guarded)
+    _fork(ctypes.cast(callback, ctypes.c_void_p).value, workers)
+    for error in failures.values():
+        raise error
+
+
+@numba.njit(parallel=True, cache=True, nogil=True)
+def _fork(address: int, workers: int) -> None:
+    for worker in numba.prange(workers):
+        _call_back(address, worker)
+
+
+@intrinsic
+def _call_back(_: Any, _address: Any, _worker: Any) -> Any:
+    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        callback = ir.FunctionType(ir.VoidType(), [ir.IntType(64)]).as_pointer()
+        builder.call(builder.inttoptr(values[0], callback), values[1:])
+
+    return numba.void(numba.uintp, numba.int64), build
+
+
+def _as_arrays(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(_as_arrays, value))
+    return value.detach().numpy() if isinstance(value, Tensor) else value
+
+
+def _kinds(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_kinds, value))
+    return (value.dtype, value.ndim) if isinstance(value, Array) else type(value)
+
+
+def _with_any_strides(kind: Any) -> Any:
+    """Left to itself, Numba would compile a kernel anew for each mix of contiguous arrays and views."""
+    if isinstance(kind, numba.types.BaseTuple):
+        members = [_with_any_strides(member) for member in kind]
+        return numba.types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
+    return kind.copy(layout="A") if isinstance(kind, numba.types.Array) else kind
+
+
+def dense_rows(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`tensor` with a dense last axis, as vector loads need."""
+    return tensor.to(dtype) if tensor.stride(-1) == 1 else tensor.to(dtype).contiguous()
+
+
+@helper
+def share(worker: int, workers: int, jobs: int) -> range:
+    return range(jobs * worker // workers, jobs * (worker + 1) // workers)
+
+
+@numba.njit
+def scratch(rows: int, columns: int, like: Array) -> Array:
+    """Zeros, with room for `multiply` to overrun."""
+    return np.zeros((-(-rows // LANES) * LANES, -(-columns // LANES) * LANES), like.dtype)
+
+
+@helper
+def multiply(a: Array, b: Array, out: Array, rows: int, inner: int, columns: int, add: bool) -> None:
+    """out[:rows, :columns] = a[:rows, :inner] @ b[:inner, :columns], plus what `out` held if `add`.
+
+    It overruns `rows` and `columns` up to the next multiple of ROWS and of LANES.
+    """
+    for column in range(0, columns, LANES):
+        for block in range((rows + ROWS - 1) // ROWS):
+            i = ROWS * block
+            s0 = s1 = s2 = s3 = filled(out, 0)
+            if add:
+                s0, s1 = load(out, (i, column)), load(out, (i + 1, column))
+                s2, s3 = load(out, (i + 2, column)), load(out, (i + 3, column))
+            for j in range(inner):
+                vector = load(b, (j, column))
+                s0 += vector * a[np.uintp(i), j]
+                s1 += vector * a[np.uintp(i + 1), j]
+                s2 += vector * a[np.uintp(i + 2), j]
+                s3 += vector * a[np.uintp(i + 3), j]
+            store(out, (i, column), s0)
+            store(out, (i + 1, column), s1)
+            store(out, (i + 2, column), s2)
+            store(out, (i + 3, column), s3)
+
+
+@helper
+def copy_rows(source: Array, first: int, count: int, target: Array, to: int) -> None:
+    """target[to:to + count] = source[first:first + count], for a target at least as wide."""
+    whole = source.shape[1] // LANES * LANES
+    for i in range(count):
+        for column in range(0, whole, LANES):
+            store(target, (to + i, column), load(source, (first + i, column)))
+        for column in range(whole, source.shape[1]):
+            target[np.uintp(to + i), np.uintp(column)] = source[np.uintp(first + i), np.uintp(column)]
+
+
+@helper
+def transpose(source: Array, rows: int, columns: int, target: Array) -> None:
+    for j in range(columns):
+        for i in range(rows):
+            target[j, i] = source[i, j]

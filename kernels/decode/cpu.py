@@ -1,0 +1,104 @@
+"""Decoding in Numba. A job is one split of one head's keys, which all the queries that share them read at once."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lcx.kernels.attention import merge
+from lcx.kernels.attention.cpu import tile
+from lcx.kernels.attention.rules import Rules
+from lcx.kernels.attention.tiles import FARTHEST, as_int32
+from lcx.kernels.cpu import Array, copy_rows, dense_rows, helper, kernel, launch, multiply, scratch
+from lcx.kernels.decode.selection import Selection
+from lcx.kernels.inputs import accumulator
+
+TILE = 64
+KEYS_IN_A_SPLIT = 2048
+
+
+def decode(
+    q: Tensor, k: Tensor, v: Tensor, selection: Selection, rules: Rules, splits: int | None
+) -> tuple[Tensor, Tensor]:
+    dtype, shape = accumulator(q), (len(q), selection.key_heads)
+    (starts, lengths, slots), k_positions = selection, as_int32(rules.k_positions)
+    if slots is None:
+        slots = torch.empty(*shape, 0, dtype=torch.long)
+    else:
+        starts, lengths = torch.zeros(shape, dtype=torch.long), torch.full(shape, slots.shape[2])
+        if k.dtype != dtype:  # widen what is read, and not the whole pool
+            read, slots = slots.clamp(min=0).flatten(), torch.arange(slots.numel()).view_as(slots).where(slots >= 0, -1)
+            k, v, k_positions = k[read], v[read], None if k_positions is None else k_positions[read]
+    q_positions = as_int32(rules.q_positions)
+    if q_positions is None or k_positions is None:
+        q_positions = k_positions = torch.empty(0, dtype=torch.int32)
+    longest = max(1, int(lengths.max()))
+    splits = min(splits or math.ceil(longest / KEYS_IN_A_SPLIT), longest)
+    rows = q.to(dtype).reshape(*shape, -1, q.shape[3])
+    out, lse = rows.new_empty(splits, *rows.shape), rows.new_empty(splits, *rows.shape[:3])
+    slopes = rules.slopes(q)
+    launch(
+        _decode, rows, dense_rows(k, dtype), dense_rows(v, dtype), starts.long(), lengths.long(), slots.long(),
+        q_positions.expand(len(q), -1), k_positions, rows.new_empty(0) if slopes is None else slopes,
+        q.shape[2], rules.causal, rules.scale_for(q), rules.window or 0, rules.sinks, float(rules.tau or 0), out, lse,
+    )  # fmt: skip
+    out, lse = merge(zip(out, lse, strict=True)) if splits > 1 else (out[0], lse[0])
+    return out.view(q.shape).to(q.dtype), lse.view(q.shape[:3])
+
+
+@kernel
+def _decode(
+    worker: int, workers: int, q: Array, k: Array, v: Array, starts: Array, lengths: Array, slots: Array,
+    q_positions: Array, k_positions: Array, slopes: Array,
+    queries: int, causal: bool, scale: float, window: int, sinks: int, tau: float, out: Array, lse: Array,
+) -> None:  # fmt: skip
+    splits, batch, key_heads, rows, d = out.shape
+    lanes, mixed, softmax = scratch(d, TILE, q), scratch(d, TILE, q), scratch(2, TILE, q)
+    keys, values, logits, gains = (
+        scratch(TILE, d, q),
+        scratch(TILE, d, q),
+        scratch(TILE, TILE, q),
+        scratch(TILE, TILE, q),
+    )
+    lane_positions, key_positions, lane_slopes = np.zeros(TILE, np.int32), np.zeros(TILE, np.int32), softmax[2]
+    for job in range(worker, batch * key_heads * splits, workers):  # by turns, since heads differ in length
+        (b, head), split = divmod(job // splits, key_heads), job % splits
+        length = lengths[b, head]
+        begin, end = length * split // splits, length * (split + 1) // splits
+        for top in range(0, rows, TILE):
+            live = min(TILE, rows - top)
+            for i in range(live):
+                member, query = divmod(top + i, queries)
+                lane_positions[i] = q_positions[b, query] if len(k_positions) else length - queries + query
+                lane_slopes[i] = slopes[head * (rows // queries) + member] if len(slopes) else 0
+            tile.take_queries(q[b, head], top, live, scale, lanes)
+            tile.start_softmax(softmax, mixed, d, live)
+            for first in range(begin, end, TILE):
+                count = 0
+                for place in range(first, min(first + TILE, end)):
+                    slot = slots[b, head, place] if slots.size else starts[b, head] + place
+                    if slot >= 0:
+                        copy_rows(k, slot, 1, keys, count)
+                        copy_rows(v, slot, 1, values, count)
+                        key_positions[count] = k_positions[slot] if len(k_positions) else place
+                        count += 1
+                multiply(keys, lanes, logits, count, d, live, False)
+                if tau:
+                    tile.make_scale_invariant(logits, gains, lane_positions, live, key_positions, count, tau)
+                if len(slopes):
+                    tile.add_alibi(logits, lane_positions, live, key_positions, count, lane_slopes)
+                _hide(logits, lane_positions, live, key_positions, count, causal, window, sinks)
+                tile.extend_softmax(softmax, mixed, d, live, logits, values, count)
+            tile.finish_softmax(softmax, mixed, live, out[split, b, head, top:], lse[split, b, head, top:])
+
+
+@helper
+def _hide(
+    logits: Array, positions: Array, live: int, k_positions: Array, count: int, causal: bool, window: int, sinks: int
+) -> None:
+    for j in range(count):
+        position = k_positions[j]
+        reach = 2 * FARTHEST if not window or (sinks and position < sinks) else min(window - 1, 2 * FARTHEST)
+        first = position if causal else max(position - reach, -FARTHEST)
+        tile.hide(logits, j, positions, live, first, min(position + reach, FARTHEST))

@@ -1,0 +1,45 @@
+"""Which slots of the pool each head reads."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lcx.kernels.inputs import require
+
+
+class Selection(NamedTuple):
+    """Runs of slots, or lists of them. Whichever is not in use is None."""
+
+    starts: Any
+    lengths: Any
+    slots: Any
+
+    @property
+    def key_heads(self) -> int:
+        return (self.starts if self.slots is None else self.slots).shape[1]
+
+    def check(self, q: Tensor) -> None:
+        if self.slots is None and self.starts is not None:
+            require("starts", self.starts, "integer", [len(q), "key heads"], q.device)
+            require("lengths", self.lengths, "integer", self.starts.shape, q.device)
+        elif self.slots is not None and self.starts is None and self.lengths is None:
+            require("slots", self.slots, "integer", [len(q), "key heads", "n"], q.device)
+        else:
+            raise ValueError("decode takes either starts and lengths, or slots.")
+
+    def check_within(self, pool: Tensor) -> None:
+        if not pool.is_cpu:
+            return
+        if self.slots is None:
+            outside = (self.starts < 0) | (self.lengths < 0) | (self.starts.long() + self.lengths > len(pool))
+        else:
+            outside = ((self.slots < -1) | (self.slots >= len(pool))).any(2)
+        if outside.any():
+            row, head = outside.nonzero()[0].tolist()
+            raise ValueError(f"Key head {head} of batch row {row} reads outside the pool's {len(pool)} slots.")
+
+    def listed(self, b: int, head: int) -> Tensor:
+        if self.slots is not None:
+            return self.slots[b, head]
+        return self.starts[b, head] + torch.arange(int(self.lengths[b, head]), device=self.starts.device)

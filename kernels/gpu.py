@@ -1,0 +1,80 @@
+"""What the Triton kernels share: how they are launched, and how they reach a tile of a strided tensor."""
+
+from typing import Any, NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from lcx.kernels.backend import interpreted
+
+INTERPRETED = tl.constexpr(interpreted())
+LOG2_E = tl.constexpr(1.4426950408889634)
+LN_2 = tl.constexpr(0.6931471805599453)
+INF = tl.constexpr(float("inf"))
+
+
+class Strided(NamedTuple):
+    """A tensor [batch, heads, rows, columns] with dense columns, and its other strides."""
+
+    data: Any
+    batch: int
+    head: int
+    row: int
+
+
+def strided(tensor: Tensor) -> Strided:
+    """Offsets within a tile are 32-bit, so a tensor whose rows lie too far apart for that is copied as well."""
+    if (tensor.stride(3) != 1 and tensor.shape[3] > 1) or (tensor.stride(2) >= 2**23 and tensor.shape[2] > 1):
+        tensor = tensor.contiguous()
+    return Strided(tensor, *tensor.stride()[:3])
+
+
+def launch(kernel: Any, programs: int, device: torch.device, *arguments: Any, **constants: Any) -> None:
+    """The grid has one axis, since the others end at 65,535 and batch times heads need not."""
+    with torch.cuda.device(device if device.type == "cuda" else -1):
+        kernel[(programs,)](*arguments, **constants, enable_fp_fusion=True)
+
+
+def is_roomy(device: torch.device) -> bool:
+    """Whether a program may have Hopper's 227 KB of shared memory. Others are held to the 99 KB that Ampere allows."""
+    return device.type != "cuda" or torch.cuda.get_device_capability(device)[0] in (9, 10)
+
+
+def padded(size: int) -> int:
+    """The side of a tile that holds `size` values and that `tl.dot` takes."""
+    return max(16, triton.next_power_of_2(size))
+
+
+@triton.jit
+def load_tile(
+    tensor: Strided, b: tl.tensor, h: tl.tensor, first: tl.tensor, rows: tl.tensor, columns: tl.tensor,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr, left: tl.tensor = 0,
+) -> tl.tensor:  # fmt: skip
+    """The tile at tensor[b, h, first, left], with zeros past the tensor's `rows` and `columns`. b and h are 64-bit."""
+    row, column = tl.arange(0, ROWS)[:, None], left + tl.arange(0, COLUMNS)[None, :]
+    corner = tensor.data + b * tensor.batch + h * tensor.head + tl.cast(first, tl.int64) * tensor.row
+    return tl.load(corner + (row * tensor.row + column), (row < rows - first) & (column < columns), other=0)
+
+
+@triton.jit
+def store_tile(
+    tensor: Strided,
+    b: tl.tensor,
+    h: tl.tensor,
+    first: tl.tensor,
+    rows: tl.tensor,
+    columns: tl.tensor,
+    tile: tl.tensor,
+    left: tl.tensor = 0,
+) -> None:
+    row, column = tl.arange(0, tile.shape[0])[:, None], left + tl.arange(0, tile.shape[1])[None, :]
+    corner = tensor.data + b * tensor.batch + h * tensor.head + tl.cast(first, tl.int64) * tensor.row
+    tl.store(corner + (row * tensor.row + column), tile, (row < rows - first) & (column < columns))
+
+
+@triton.jit
+def dot(a: tl.tensor, b: tl.tensor, onto: tl.tensor = None) -> tl.tensor:
+    """In float32, three TF32 products stand for one, which keeps float32's accuracy on tensor cores."""
+    return tl.dot(a, b, onto, input_precision="tf32x3")

@@ -1,0 +1,161 @@
+"""Each kernel against its float64 reference, on the hardware at hand. `lcx doctor` and `backend=auto` rely on it."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lcx.kernels.attention import attention, block_maxima, key_weights
+from lcx.kernels.backend import use_backend
+from lcx.kernels.decode import decode
+from lcx.kernels.scan import selective_scan_with_state
+from lcx.kernels.ssd import chunked_scan
+
+logger = logging.getLogger(__name__)
+
+# Of the largest error, as a share of the result's largest value.
+TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
+BATCH, HEADS, KEY_HEADS, QUERIES, KEYS = 1, 2, 1, 150, 203  # more than one tile, and a multiple of none
+EVERY_RULE = ("causal", "key_mask", "q_positions", "q_segments", "window", "alibi", "tau")
+
+
+class Case(NamedTuple):
+    operator: str
+    dtype: torch.dtype
+    size: int  # of a head, or of a scan's state
+    options: tuple[str, ...] = ()  # as `Rules.in_use` names them
+
+    def __str__(self) -> str:
+        options = "every option" if len(self.options) > 2 else ", ".join(self.options)
+        return f"{self.operator:13}{str(self.dtype).removeprefix('torch.'):9}size {self.size:<4}{options}"
+
+
+class Verdict(NamedTuple):
+    passed: bool
+    detail: str
+
+
+def cases(dtype: torch.dtype) -> Iterator[Case]:
+    """Enough to run every kernel, and every option of each."""
+    yield Case("attention", dtype, 4)
+    yield Case("attention", dtype, 128, ("causal",))
+    yield Case("attention", dtype, 64, ("causal", "block_mask"))
+    yield Case("attention", dtype, 64, EVERY_RULE)
+    yield Case("key_weights", dtype, 64, ("causal",))
+    yield Case("block_maxima", dtype, 64, ("causal",))
+    yield Case("decode", dtype, 128, ("causal",))
+    yield Case("decode", dtype, 64, ("causal", "q_positions", "window", "alibi", "tau", "slots"))
+    yield Case("scan", dtype, 16)
+    yield Case("ssd", dtype, 64)
+
+
+@functools.cache
+def trusted(case: Case, device: torch.device) -> bool:
+    """Whether Triton passes this case on this device. If not, warns once."""
+    # A new thread starts clear of the caller's inference mode, autocast and activation checkpointing.
+    with ThreadPoolExecutor(1) as pool:
+        verdict = pool.submit(judge, case, "triton", device).result()
+    if not verdict.passed:
+        logger.warning(
+            f"The Triton {case.operator} kernel failed its check on {device} ({verdict.detail}). The plain PyTorch "
+            "reference runs in its place, which takes far more time and memory. `lcx doctor` checks every kernel."
+        )
+    return verdict.passed
+
+
+def judge(case: Case, backend: str, device: torch.device) -> Verdict:
+    expected = run(case, "reference", torch.device("cpu"), torch.float64)
+    try:
+        results = [result.cpu() for result in run(case, backend, device, case.dtype)]
+    except Exception as error:  # whatever a compiler or a driver throws
+        return Verdict(False, f"{type(error).__name__}: {str(error).strip().rpartition(chr(10))[2]}")
+    errors = [
+        (result.double().where(result != exact, 0) - exact.where(result != exact, 0)).abs().max()
+        / exact.nan_to_num(neginf=0).abs().max()
+        for result, exact in zip(results, expected, strict=True)
+    ]
+    worst = torch.stack(errors).max().item()
+    return Verdict(worst <= TOLERANCE[case.dtype], f"error {worst:.1e}")
+
+
+def run(case: Case, backend: str, device: torch.device, dtype: torch.dtype) -> list[Tensor]:
+    """The results and all gradients, from inputs that are rounded to the case's dtype and then given in `dtype`."""
+    generator = torch.Generator().manual_seed(0)
+
+    def draw(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator, device="cpu").to(case.dtype).to(device, dtype)
+
+    with use_backend(backend):
+        return _RUNS[case.operator](case, draw)
+
+
+def _attention(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
+    q, k, v = draw(BATCH, HEADS, QUERIES, case.size), *draw(2, BATCH, KEY_HEADS, KEYS, case.size)
+    return _with_gradients(functools.partial(attention, **_rules(case, draw)), [q, k, v], draw)
+
+
+def _summary(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
+    q, k = draw(BATCH, HEADS, QUERIES, case.size), draw(BATCH, KEY_HEADS, KEYS, case.size)
+    arguments, rules = (q, k, draw(BATCH, HEADS, QUERIES)), _rules(case, draw)
+    return (
+        [*key_weights(*arguments, **rules)] if case.operator == "key_weights" else [block_maxima(*arguments, **rules)]
+    )
+
+
+def _decode(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
+    q, k, v = draw(BATCH, 2 * HEADS, 2, case.size), *draw(2, KEYS, case.size)
+    rules, spans = _rules(case, draw, 2 * HEADS, 2), torch.tensor([[[0, 170]], [[170, 33]]], device=q.device)
+    if "slots" in case.options:
+        rules["slots"] = (torch.arange(2 * 90, device=q.device) * 7 % KEYS - 1).view(BATCH, 2, 90)
+    else:
+        rules["starts"], rules["lengths"] = spans
+    return [*decode(q, k, v, splits=2, **rules)]
+
+
+def _scan(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
+    (x, delta), (B, C) = draw(2, BATCH, 21, 32), draw(2, BATCH, 21, case.size)
+    inputs = [x, delta.abs() / 8, -draw(32, case.size).abs(), B, C, draw(32), draw(BATCH, 32, case.size)]
+    return _with_gradients(lambda *tensors: selective_scan_with_state(*tensors[:6], state=tensors[6]), inputs, draw)
+
+
+def _ssd(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
+    x, delta, (B, C) = draw(BATCH, 81, HEADS, case.size), draw(BATCH, 81, HEADS), draw(2, BATCH, 81, 1, case.size)
+    inputs = [x, delta.abs() / 8, -draw(HEADS).abs(), B, C, draw(HEADS), draw(BATCH, HEADS, case.size, case.size)]
+    return _with_gradients(lambda *tensors: chunked_scan(*tensors[:6], state=tensors[6]), inputs, draw)
+
+
+_RUNS = {
+    "attention": _attention,
+    "key_weights": _summary,
+    "block_maxima": _summary,
+    "decode": _decode,
+    "scan": _scan,
+    "ssd": _ssd,
+}
+
+
+def _rules(case: Case, draw: Callable[..., Tensor], heads: int = HEADS, queries: int = QUERIES) -> dict[str, Any]:
+    noise = draw(KEYS)
+    index = torch.arange(KEYS, device=noise.device)
+    choices: dict[str, dict[str, Any]] = {
+        "key_mask": {"key_mask": noise > -1},
+        "q_positions": {"q_positions": 2 * index[-queries:], "k_positions": 2 * index},
+        "q_segments": {"q_segments": index[-queries:] // 70 - 1, "k_segments": index // 70 - 1},
+        "window": {"window": 90, "sinks": 3},
+        "alibi": {"alibi": draw(heads).abs() / 16},
+        "tau": {"tau": 10.0},
+        "block_mask": {"block_mask": draw(BATCH, heads, 3, 4) > -0.5},
+    }
+    chosen = {key: value for option in case.options for key, value in choices.get(option, {}).items()}
+    return {"causal": "causal" in case.options, **chosen}
+
+
+def _with_gradients(operator: Callable[..., Any], inputs: list[Tensor], draw: Callable[..., Tensor]) -> list[Tensor]:
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    results = operator(*inputs)
+    upstream = [draw(*result.shape).to(result.dtype) for result in results]
+    return [*(result.detach() for result in results), *torch.autograd.grad(results, inputs, upstream)]

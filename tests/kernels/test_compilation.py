@@ -1,0 +1,35 @@
+"""The interpreter checks arithmetic. Only the compiler can tell whether a kernel builds, and fits the card."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+WITHOUT_PRODUCTS = {"compact", "merge_splits", "scan_forward", "scan_backward"}
+
+
+def compile_kernels(tmp_path, *arguments):
+    pytest.importorskip("triton")
+    command = [sys.executable, ROOT / "tools/compile_kernels.py", *arguments, "--json", tmp_path / "reports.json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads((tmp_path / "reports.json").read_text())
+
+
+def test_every_kernel_fits_an_h100_and_uses_its_tensor_cores(tmp_path):
+    reports = compile_kernels(tmp_path)
+    source = "".join(path.read_text() for path in (ROOT / "kernels").rglob("*.py"))
+    launched = set(re.findall(r"@triton.jit\ndef (\w+)\([^)]*\) -> None", source)) - {"store_tile"}
+    assert {report["kernel"] for report in reports} == launched
+    assert {report["kernel"] for report in reports if not report["wgmma"]} == WITHOUT_PRODUCTS
+    assert max(report["shared_bytes"] for report in reports) <= 232_448
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("arch", "limit"), [("80", 101_376), ("90", 232_448)])
+def test_every_configuration_fits(tmp_path, arch, limit):
+    assert max(report["shared_bytes"] for report in compile_kernels(tmp_path, "--all", "--arch", arch)) <= limit

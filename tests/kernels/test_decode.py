@@ -1,0 +1,91 @@
+import random
+
+import pytest
+import torch
+
+from lcx.kernels.attention import attention
+from lcx.kernels.decode import decode
+from tests.kernels.paths import CPU, EVERY_DTYPE, HALF, TRITON, needs_gpu, on
+
+
+def packed(lengths):
+    lengths = torch.tensor(lengths)
+    return {"starts": lengths.flatten().cumsum(0).view_as(lengths) - lengths, "lengths": lengths}
+
+
+def test_the_reference_is_attention_with_the_other_keys_masked():
+    q, (k, v) = torch.randn(1, 4, 3, 8), torch.randn(2, 1, 2, 30, 8)
+    kept, positions = torch.rand(2, 30) < 0.5, torch.arange(30)
+    rules = {"causal": True, "tau": 5.0, "alibi": torch.rand(4), "window": 20, "sinks": 2, "backend": "reference"}
+    whole = attention(
+        q, k, v, block_mask=kept.repeat_interleave(2, 0)[None, :, None].expand(-1, -1, 3, -1), block_size=1, **rules
+    )
+    rules |= {"q_positions": positions[-3:]}
+    pools, slots = (k.view(60, 8), v.view(60, 8)), torch.arange(60).view(2, 30).where(kept, -1)[None]
+    torch.testing.assert_close(decode(q, *pools, slots=slots, k_positions=positions.repeat(2), **rules), whole)
+    runs = packed([kept.sum(1).tolist()])
+    torch.testing.assert_close(
+        decode(q, k[0, kept], v[0, kept], **runs, k_positions=kept.nonzero()[:, 1], **rules), whole
+    )
+
+
+@on(CPU, TRITON)
+@pytest.mark.parametrize("splits", [None, 1, 3, 17])
+def test_ragged_heads_however_they_are_split(path, splits):
+    inputs = [torch.randn(2, 6, 1, 16), *torch.randn(2, 266, 16)]
+    path.check(decode, inputs, False, causal=True, splits=splits, **packed([[65, 0], [1, 200]]))
+
+
+@on(*EVERY_DTYPE)
+@pytest.mark.parametrize("d", [4, 80, 256])
+def test_gathered_keys_at_each_dtype_and_size(path, d):
+    inputs = [torch.randn(1, 2, 2, d), *torch.randn(2, 50, d)]
+    positions = {"q_positions": torch.tensor([45, 50]), "k_positions": torch.randperm(50)}
+    path.check(decode, inputs, False, causal=True, slots=torch.randint(-1, 50, (1, 2, 33)), **positions)
+
+
+@on(CPU, TRITON)
+@pytest.mark.parametrize("seed", range(8))
+def test_random_problems(path, seed):
+    draw = random.Random(seed)
+    torch.manual_seed(seed)
+    batch, key_heads, group, queries = (
+        draw.randint(1, 2),
+        draw.randint(1, 2),
+        draw.choice([1, 3]),
+        draw.choice([1, 5, 23]),
+    )
+    lengths = [[draw.randint(0, 100) for _ in range(key_heads)] for _ in range(batch)]
+    offers = [
+        {"q_positions": torch.randint(300, (batch, queries)), "k_positions": torch.randint(300, (400,))},
+        {"window": draw.randint(1, 60), "sinks": draw.choice([0, 5])},
+        {"alibi": torch.rand(key_heads * group) / 8},
+        {"tau": 10.0, "scale": 0.2},
+    ]
+    options = {key: value for offer in offers if draw.random() < 0.5 for key, value in offer.items()}
+    options |= packed(lengths) if seed % 2 else {"slots": torch.randint(-9, 400, (batch, key_heads, 70)).clamp(min=-1)}
+    inputs = [torch.randn(batch, key_heads * group, queries, 24), *torch.randn(2, 400, 24)]
+    path.check(decode, inputs, False, causal=seed > 1, splits=draw.randint(1, 3), **options)
+
+
+@on(CPU, TRITON)
+def test_slots_that_are_not_chosen_are_never_read(path):
+    q, pool = path.place([torch.randn(1, 1, 1, 8), torch.full((9, 8), torch.nan)])
+    pool[3:5] = 1
+    for chosen in (
+        {"slots": torch.tensor([[[3, -1, 4]]])},
+        {"starts": torch.tensor([[3]]), "lengths": torch.tensor([[2]])},
+    ):
+        out, _ = decode(q, pool, pool, causal=True, backend=path.backend, **path.place(chosen))
+        torch.testing.assert_close(out, torch.ones_like(q))
+
+
+@needs_gpu
+@on(HALF)
+def test_offsets_past_two_to_the_31(path):
+    pool = torch.empty(2**24 + 999, 128, dtype=path.dtype, device=path.device)
+    q, tail = path.place(torch.randn(1, 4, 1, 128)), pool[-999:].normal_()
+    starts, lengths = path.place(torch.tensor([[[2**24]], [[999]]], dtype=torch.int32))
+    far = decode(q, pool, pool, starts=starts, lengths=lengths, causal=True, splits=2, backend="triton")
+    near = decode(q, tail, tail, starts=0 * starts, lengths=lengths, causal=True, splits=2, backend="triton")
+    torch.testing.assert_close(far, near)

@@ -1,0 +1,90 @@
+"""The kernels on a CPU, in float32."""
+
+import resource
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from benchmarks.inputs import scan_inputs, sparse_blocks
+from benchmarks.measure import Row, agree, race, timed, with_gradients
+from lcx.kernels.attention import attention
+from lcx.kernels.decode import decode
+from lcx.kernels.scan import selective_scan
+from lcx.kernels.ssd import chunked_scan
+
+TOLERANCE = 1e-4
+sdpa = partial(F.scaled_dot_product_attention, is_causal=True)
+
+
+def causal(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> Tensor:
+    return attention(q, k, v, causal=True, **options)[0]
+
+
+def dense() -> Iterator[Row]:
+    for shape in ((896, 4, 42, 4), (32, 4, 128, 32), (1, 4, 4096, 64), (1, 4, 4096, 128)):
+        inputs = torch.randn(3, *shape).unbind()
+        ours, theirs = with_gradients(causal, inputs), with_gradients(sdpa, inputs)
+        agree(ours(), theirs(), TOLERANCE)
+        yield Row(f"causal, forward and backward, {shape}", "SDPA", *race(timed(ours), timed(theirs), 9), None)
+
+
+def sparse() -> Iterator[Row]:
+    (q, k, v), mask = torch.randn(3, 1, 4, 16384, 64), sparse_blocks(4, 256, 0.9, "cpu")
+    last_rows = causal(q[:, :, -512:], k, v, block_mask=mask[:, :, -8:], backend="reference")
+    agree([causal(q, k, v, block_mask=mask)[:, :, -512:]], [last_rows], TOLERANCE)
+    times = race(timed(lambda: causal(q, k, v, block_mask=mask)), timed(lambda: sdpa(q, k, v)), 7)
+    yield Row("90% sparse, forward, 16k tokens, 4 heads of 64", "dense SDPA", *times, 5)
+
+
+def scale_invariant() -> Iterator[Row]:
+    inputs = torch.randn(3, 1, 4, 4096, 64).unbind()
+    ours = with_gradients(partial(causal, tau=10.0), inputs)
+    agree(ours(), with_gradients(partial(causal, tau=10.0, backend="reference"), inputs)(), TOLERANCE)
+    times = race(timed(ours), timed(with_gradients(sdpa, inputs)), 9)
+    yield Row("scale-invariant, forward and backward, 4k, 4 heads of 64", "plain SDPA", *times, 1 / 2.5)
+    with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:
+        peak = fresh.submit(_peak_bytes_at_32k).result()
+    yield Row("the same at 32k: the whole process's peak memory", "the limit", peak, 1e9, 1, "bytes")
+
+
+def _peak_bytes_at_32k() -> int:
+    with_gradients(partial(causal, tau=10.0), torch.randn(3, 1, 4, 32768, 64).unbind())()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def decoding() -> Iterator[Row]:
+    q, (k, v) = torch.randn(1, 9, 1, 64), torch.randn(2, 1, 3, 32768, 64)
+    spans: dict[str, Any] = {"starts": 32768 * torch.arange(3)[None], "lengths": torch.full((1, 3), 32768)}
+    ours = partial(decode, q, k.view(-1, 64), v.view(-1, 64), causal=True, **spans)
+    theirs = partial(F.scaled_dot_product_attention, q, k, v, enable_gqa=True)
+    agree([ours()[0]], [theirs()], TOLERANCE)
+    yield Row("decoding, 32k keys, 9 heads of 64 on 3", "SDPA", *race(timed(ours), timed(theirs), 31), None)
+
+
+def scan() -> Iterator[Row]:
+    from mambapy.mamba import MambaBlock, MambaConfig
+
+    for shape in ((224, 64, 32), (4, 1024, 128)):
+        inputs, rival = scan_inputs(*shape, "cpu"), MambaBlock(MambaConfig(d_model=shape[2] // 2, n_layers=1))
+        ours, theirs = with_gradients(selective_scan, inputs), with_gradients(rival.selective_scan, inputs)
+        agree(ours(), theirs(), TOLERANCE)
+        yield Row(f"selective scan, forward and backward, {shape}", "mambapy", *race(timed(ours), timed(theirs), 11), 8)
+
+
+def ssd() -> Iterator[Row]:
+    inputs = [torch.randn(4, 1024, 4, 32), torch.rand(4, 1024, 4) / 10, -torch.rand(4), *torch.randn(2, 4, 1024, 1, 64)]
+    ours = with_gradients(lambda *tensors: chunked_scan(*tensors)[0], inputs)
+    theirs = with_gradients(lambda *tensors: chunked_scan(*tensors, backend="reference")[0], inputs)
+    agree(ours(), theirs(), TOLERANCE)
+    times = race(timed(ours), timed(theirs), 7)
+    yield Row("Mamba-2 scan, forward and backward, (4, 1024, 4, 32)", "the reference", *times, None)
+
+
+CASES = [dense, sparse, scale_invariant, decoding, scan, ssd]

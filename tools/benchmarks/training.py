@@ -1,0 +1,83 @@
+"""Whole training steps and runs."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+import lcx
+from benchmarks.measure import Row, race, timed
+from lcx.core.mixer import Context
+from lcx.models.forecast.base import History
+from lcx.run import overrides, start
+from lcx.run.catalog import Catalog
+from lcx.run.compose import compose
+from lcx.run.execute import Job
+from lcx.run.fit import plan
+
+
+def build(*texts: str) -> Job:
+    return start.check(compose(overrides.parse(texts), Catalog()))
+
+
+def step() -> Iterator[Row]:
+    from neuralforecast.models import PatchTST
+
+    ours = build("model=patchtst", "task.lookback=336", "task.horizon=96").task.model
+    theirs = PatchTST(
+        h=96, input_size=336, encoder_layers=3, n_heads=4, hidden_size=16, linear_hidden_size=128, dropout=0.3
+    )
+    sizes = [sum(parameter.numel() for parameter in model.parameters()) for model in (ours, theirs)]
+    if abs(sizes[0] / sizes[1] - 1) > 0.01:
+        raise AssertionError(f"The two models differ in size: {sizes}")
+    past, future = torch.randn(896, 336, 1), torch.randn(896, 96, 1)
+
+    def stepper(model: nn.Module, forecast: Callable[[], Tensor]) -> Callable[[], float]:
+        optimizer = torch.optim.AdamW(model.parameters())
+        return timed(lambda: _descend(optimizer, F.mse_loss(forecast(), future)))
+
+    times = race(
+        stepper(ours, lambda: ours(History(past), Context())),
+        stepper(theirs, lambda: theirs({"insample_y": past})),
+        rounds=15,
+    )
+    yield Row("PatchTST training step, 896 series of 336", "neuralforecast", *times, 2)
+
+
+def run() -> Iterator[Row]:
+    """A whole fit, with its validation, checkpoints and MLflow, against a loop that only trains and validates."""
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def whole_run() -> float:
+            places = {"output_dir": tempfile.mkdtemp(dir=scratch), "tracking.uri": f"{scratch}/mlruns"}
+            return lcx.launch("ltsf/quick", places).metrics["cost/train_seconds"]
+
+        yield Row("the fit of ltsf/quick", "a bare loop", *race(whole_run, _bare_loop, rounds=3), 1 / 1.1)
+
+
+def _bare_loop() -> float:
+    job = build("+experiment=ltsf/quick")
+    model, settings, train, val = job.task.model, job.config.settings, job.data.items("train"), job.data.items("val")
+    epochs, steps = plan(len(train), settings)
+    optimizer = settings.optimizer.build(model)
+    began = time.perf_counter()
+    for _ in range(steps // epochs.steps):
+        model.train()
+        for ids in torch.randperm(len(train)).split(epochs.batch_size)[: epochs.batches]:
+            batch, ctx = train[ids], Context()
+            _descend(optimizer, F.mse_loss(model(History(batch.past), ctx), batch.future) + sum(ctx.losses.values()))
+        model.eval()
+        with torch.inference_mode():
+            for ids in torch.arange(len(val)).split(settings.data.eval_batch_size):
+                batch = val[ids]
+                F.mse_loss(model(History(batch.past), Context()), batch.future)
+    return time.perf_counter() - began
+
+
+def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
