@@ -29,7 +29,10 @@ _scope = _Scope()
 
 @contextmanager
 def use_backend(backend: str) -> Iterator[None]:
-    """Make `backend` the default inside the block, and start a fresh record for `backends_used`."""
+    """Make `backend` the default inside the block, and start a fresh record for `backends_used`.
+
+    With activation checkpointing, keep the backward pass inside the block too, since it runs the layers again.
+    """
     outer = _scope.backend, _scope.ran
     _scope.backend, _scope.ran = backend, {}
     try:
@@ -64,6 +67,8 @@ def obstacle(backend: str, device: torch.device, dtype: torch.dtype, size: int =
         return "Triton is not installed, and exists only for Linux. Use backend=auto."
     if device.type != "cuda" and not interpreted():
         return "The triton kernels need a GPU. Use backend=auto, or set TRITON_INTERPRET=1 to try them slowly on a CPU."
+    if device.type == "cuda" and not interpreted() and torch.cuda.get_device_capability(device)[0] < 8:
+        return "The triton kernels need a GPU from Ampere (sm_80) on. Use backend=auto."
     if dtype == torch.float64:
         return "The triton kernels have no float64. Use backend=auto."
     if dtype == torch.bfloat16 and interpreted():
@@ -93,7 +98,7 @@ def implementation(package: str, backend: str) -> ModuleType:
 def _fastest(operator: str, device: torch.device, dtype: torch.dtype, size: int, options: tuple[str, ...]) -> str:
     if not obstacle("cpu", device, dtype):
         return "cpu"
-    if obstacle("triton", device, dtype, size):
+    if not size or obstacle("triton", device, dtype, size):
         return "reference"
     from lcx.kernels import selfcheck  # it calls the operators that call this
 

@@ -5,7 +5,9 @@ jobs, so results do not depend on the thread count.
 """
 
 import ctypes
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -21,11 +23,17 @@ ROWS = 4  # of a product at a time: with AVX2, eight sums keep two multipliers b
 
 Array = np.ndarray
 
-kernel = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
 # For kernels to call. Without the runtime, a helper cannot allocate, and counts no references to its arrays.
 helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, error_model="numpy")
 
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 _compiled: dict[tuple[Any, ...], Callable[..., None]] = {}
+
+
+def kernel(function: Any) -> Any:
+    """Cached on disk. Numba watches only a kernel's own file, so its name changes with every file here."""
+    function.__qualname__ += f"_{_SOURCES}"
+    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
 
 
 def launch(function: Any, *arguments: Any) -> None:
@@ -102,7 +110,8 @@ def _with_any_strides(kind: Any) -> Any:
 
 def dense_rows(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """`tensor` with a dense last axis, as vector loads need."""
-    return tensor.to(dtype) if tensor.stride(-1) == 1 else tensor.to(dtype).contiguous()
+    tensor = tensor.to(dtype)  # first, since a cast may reorder the strides
+    return tensor if tensor.stride(-1) == 1 else tensor.contiguous()
 
 
 @helper

@@ -24,8 +24,8 @@ def require(name: str, tensor: object, kind: str, shape: Sequence[int | str], de
 
 
 def require_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | torch.SymInt) or value < least:
-        raise ValueError(f"{name} must be a whole number from {least} up; got {value!r}.")
+    if isinstance(value, bool) or not isinstance(value, int | torch.SymInt) or not least <= value < 2**63:
+        raise ValueError(f"{name} must be a 64-bit whole number from {least} up; got {value!r}.")
 
 
 def one_dtype(names: str, *tensors: Tensor) -> tuple[Tensor, ...]:

@@ -47,6 +47,7 @@ def cases(dtype: torch.dtype) -> Iterator[Case]:
     yield Case("attention", dtype, 64, EVERY_RULE)
     yield Case("key_weights", dtype, 64, ("causal",))
     yield Case("block_maxima", dtype, 64, ("causal",))
+    yield Case("block_maxima", dtype, 16, ("block_mask", "fine_blocks"))
     yield Case("decode", dtype, 128, ("causal",))
     yield Case("decode", dtype, 64, ("causal", "q_positions", "window", "alibi", "tau", "slots"))
     yield Case("scan", dtype, 16)
@@ -89,7 +90,8 @@ def run(case: Case, backend: str, device: torch.device, dtype: torch.dtype) -> l
     def draw(*shape: int) -> Tensor:
         return torch.randn(shape, generator=generator, device="cpu").to(case.dtype).to(device, dtype)
 
-    with use_backend(backend):
+    # If a backward pass asked for this check, autograd's thread for the device is busy waiting for it.
+    with use_backend(backend), torch.autograd.set_multithreading_enabled(False):
         return _RUNS[case.operator](case, draw)
 
 
@@ -140,7 +142,7 @@ _RUNS = {
 
 def _rules(case: Case, draw: Callable[..., Tensor], heads: int = HEADS, queries: int = QUERIES) -> dict[str, Any]:
     noise = draw(KEYS)
-    index = torch.arange(KEYS, device=noise.device)
+    index, block_size = torch.arange(KEYS, device=noise.device), 7 if "fine_blocks" in case.options else 64
     choices: dict[str, dict[str, Any]] = {
         "key_mask": {"key_mask": noise > -1},
         "q_positions": {"q_positions": 2 * index[-queries:], "k_positions": 2 * index},
@@ -148,7 +150,8 @@ def _rules(case: Case, draw: Callable[..., Tensor], heads: int = HEADS, queries:
         "window": {"window": 90, "sinks": 3},
         "alibi": {"alibi": draw(heads).abs() / 16},
         "tau": {"tau": 10.0},
-        "block_mask": {"block_mask": draw(BATCH, heads, 3, 4) > -0.5},
+        "block_mask": {"block_mask": draw(BATCH, heads, -(-QUERIES // block_size), -(-KEYS // block_size)) > -0.5},
+        "fine_blocks": {"block_size": block_size},
     }
     chosen = {key: value for option in case.options for key, value in choices.get(option, {}).items()}
     return {"causal": "causal" in case.options, **chosen}

@@ -1,8 +1,7 @@
 """A vector of 16 numbers as a Numba type, so that CPU kernels say where their SIMD goes.
 
 LLVM maps it to the registers that the processor has. Vectors of floats support +, -, * and / with each other and with
-scalars. Numba's disk cache notices an edit only in a kernel's own file: after editing a file that kernels import, such
-as this one, delete their __pycache__ folders.
+scalars.
 """
 
 import math

@@ -50,7 +50,7 @@ class Report:
 
     def __str__(self) -> str:
         return (
-            f"sm_{self.arch} {self.kernel:16} {self.dtype:9} {self.size:3} {self.options:18} "
+            f"sm_{self.arch} {self.kernel:16} {self.dtype:9} {self.size:3} {self.options:22} "
             f"{self.registers:3} registers {self.spilled_bytes:5} B spilled {self.shared_bytes / 1024:4.0f} KB shared"
             f"{'  wgmma' * self.wgmma}{'  TOO LARGE' * (not self.fits)}"
         )
@@ -79,7 +79,9 @@ def every_case() -> Iterator[Case]:
         for options in (("causal",), ("causal", "tau"), ("causal", "block_mask"), EVERY_RULE):
             yield Case("attention", dtype, size, options)
         yield Case("key_weights", dtype, size, EVERY_RULE)
-        yield Case("block_maxima", dtype, size, ("causal",))
+        yield from (
+            Case("block_maxima", dtype, size, options) for options in (("causal",), ("block_mask", "fine_blocks"))
+        )
         yield from (Case("decode", dtype, size, options) for options in (("causal",), every_decoding_rule))
         yield from (Case(operator, dtype, size) for operator in ("scan", "ssd"))
 

@@ -9,11 +9,13 @@ faulty kernel ruins its process's CUDA context. A part that fails or runs out of
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -30,18 +32,16 @@ def run(name: str, *arguments: str, deadline: float, **variables: str) -> str:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path[1:]])} | variables
     environment.pop("TRITON_INTERPRET", None)
     with tempfile.TemporaryFile("w+") as log:
-        try:
-            done = subprocess.run(
-                [sys.executable, "-u", *arguments],
-                cwd=ROOT,
-                env=environment,
-                stdout=log,
-                stderr=log,
-                timeout=max(0, deadline - time.monotonic()),
-            )
-            outcome = "failed" if done.returncode else "passed"
-        except subprocess.TimeoutExpired:
-            outcome = "out of time"
+        command = [sys.executable, "-u", *arguments]
+        with subprocess.Popen(command, cwd=ROOT, env=environment, stdout=log, stderr=log) as process:
+            try:
+                outcome = "failed" if process.wait(max(0, deadline - time.monotonic())) else "passed"
+            except subprocess.TimeoutExpired:
+                outcome = "out of time"
+                process.send_signal(signal.SIGINT)  # pytest then reports the failures so far
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(5)
+                process.kill()
         log.seek(0)
         print(f"== {name}: {outcome}\n{log.read()}", flush=True)
     return outcome

@@ -90,9 +90,10 @@ def key_weights(
     """The largest probability that each key receives from a query, and the sum of them: [batch, heads, keys] each.
 
     A probability is exp(logit - lse), so `lse` may cover more keys than these. A query whose `lse` is -inf counts for
-    nothing. The options are those of `attention`. No gradient flows.
+    nothing. The options are those of `attention`. No gradient flows. A NaN shows in the sums, but a maximum may pass
+    over it.
     """
-    return _run("key_weights", *_detached(q, k, lse), Rules(causal, **options), backend)
+    return _run("key_weights", *_detached(q, k, lse), Rules.of(causal, options), backend)
 
 
 def block_maxima(
@@ -103,7 +104,7 @@ def block_maxima(
     With each row divided by its sum, this is what SeerAttention's gate learns (Gao et al., arXiv 2410.13276). The
     arguments are those of `key_weights`, with `block_size` among the options.
     """
-    return _run("block_maxima", *_detached(q, k, lse), Rules(causal, **options), backend)
+    return _run("block_maxima", *_detached(q, k, lse), Rules.of(causal, options), backend)
 
 
 def _run(operator: str, q: Tensor, k: Tensor, third: Tensor, rules: Rules, backend: str | None) -> Any:

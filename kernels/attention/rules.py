@@ -1,6 +1,7 @@
 """Which keys a query sees, and what is done to its logits."""
 
-from typing import NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
@@ -24,6 +25,12 @@ class Rules(NamedTuple):
     block_mask: Tensor | None = None
     block_size: int = 64
 
+    @classmethod
+    def of(cls, causal: bool, options: Mapping[str, Any]) -> Self:
+        if unknown := options.keys() - set(cls._fields):
+            raise TypeError(f"There is no option {min(unknown)}. The options are: {', '.join(cls._fields)}.")
+        return cls(causal, **options)
+
     def checked(self, q: Tensor, k: Tensor) -> Self:
         """These rules, if they suit q and k, with a batch axis on each tensor over tokens."""
         (batch, heads, queries, _), keys = q.shape, k.shape[2]
@@ -45,6 +52,8 @@ class Rules(NamedTuple):
 
     def check_distances(self, q: Tensor) -> None:
         """Check the options that work on the distance between a query and a key."""
+        if not isinstance(self.causal, bool):
+            raise ValueError(f"causal must be True or False; got {self.causal!r}.")
         if (self.q_positions is None) != (self.k_positions is None):
             raise ValueError("q_positions and k_positions go together. In self-attention, pass the same tensor twice.")
         if self.window is not None:
@@ -61,6 +70,7 @@ class Rules(NamedTuple):
     def in_use(self) -> tuple[str, ...]:
         """The names of the options that change which code runs."""
         given = [name for name in _SWITCHES if getattr(self, name) is not None]
+        given += ["fine_blocks"] if cuts_tiles(self.block_size) else []
         return ("causal", *given) if self.causal else tuple(given)
 
     def scale_for(self, q: Tensor) -> float:
@@ -77,6 +87,11 @@ SCHEMA = (
     "bool causal, float? scale, Tensor? key_mask, Tensor? q_positions, Tensor? k_positions, Tensor? q_segments, "
     "Tensor? k_segments, SymInt? window, SymInt sinks, Tensor? alibi, float? tau, Tensor? block_mask, SymInt block_size"
 )
+
+
+def cuts_tiles(block_size: int) -> bool:
+    """Whether such blocks end inside the smallest tiles, so that a kernel must look at them token by token."""
+    return block_size % 16 != 0
 
 
 def require_heads(q: Tensor, key_heads: int) -> None:

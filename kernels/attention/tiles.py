@@ -10,10 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lcx.kernels.attention.rules import Rules
+from lcx.kernels.attention.rules import Rules, cuts_tiles
 
 EMPTY, PARTIAL, FULL = 0, 1, 2
-SMALLEST_TILE = 16
 FARTHEST = 2**30  # positions and segment ids stay inside this, so that their differences fit 32 bits
 
 
@@ -50,8 +49,10 @@ def sight(q: Tensor, k: Tensor, rules: Rules) -> Sight:
 def as_int32(marks: Tensor | None) -> Tensor | None:
     if marks is None:
         return None
-    # On a GPU, looking at the values would stall the stream.
-    if marks.is_cpu and marks.numel() and not -FARTHEST < marks.min() <= marks.max() < FARTHEST:
+    is_inside = ((marks > -FARTHEST) & (marks < FARTHEST)).all()
+    if not marks.is_cpu:  # to look at the answer would stall the stream
+        torch._assert_async(is_inside, "Positions and segment ids must lie within 2**30 of zero.")
+    elif not is_inside:
         raise ValueError(f"Positions and segment ids must lie within ±2**30; got {marks.min()} to {marks.max()}.")
     return marks.int()
 
@@ -59,11 +60,6 @@ def as_int32(marks: Tensor | None) -> Tensor | None:
 def fitted(tile: int, block_size: int) -> int:
     """The largest tile up to `tile`, a power of two, that lies within one block. `tile` if there is none."""
     return tile if cuts_tiles(block_size) else math.gcd(tile, block_size)
-
-
-def cuts_tiles(block_size: int) -> bool:
-    """Whether such blocks end inside tiles, so that a kernel must look at them token by token."""
-    return block_size % SMALLEST_TILE != 0
 
 
 def kinds(seen: Sight, rules: Rules, q_tile: int, k_tile: int, rows: range | None = None) -> Tensor:

@@ -22,14 +22,15 @@ def decode(
     q: Tensor, k: Tensor, v: Tensor, selection: Selection, rules: Rules, splits: int | None
 ) -> tuple[Tensor, Tensor]:
     dtype, shape = accumulator(q), (len(q), selection.key_heads)
-    (starts, lengths, slots), k_positions = selection, as_int32(rules.k_positions)
+    k_positions = as_int32(rules.k_positions)
+    if k.dtype != dtype:  # widen what is read, and not the whole pool
+        read, selection = selection.compacted()
+        k, v, k_positions = k[read], v[read], None if k_positions is None else k_positions[read]
+    starts, lengths, slots = selection
     if slots is None:
         slots = torch.empty(*shape, 0, dtype=torch.long)
     else:
         starts, lengths = torch.zeros(shape, dtype=torch.long), torch.full(shape, slots.shape[2])
-        if k.dtype != dtype:  # widen what is read, and not the whole pool
-            read, slots = slots.clamp(min=0).flatten(), torch.arange(slots.numel()).view_as(slots).where(slots >= 0, -1)
-            k, v, k_positions = k[read], v[read], None if k_positions is None else k_positions[read]
     q_positions = as_int32(rules.q_positions)
     if q_positions is None or k_positions is None:
         q_positions = k_positions = torch.empty(0, dtype=torch.int32)

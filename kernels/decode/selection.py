@@ -39,6 +39,16 @@ class Selection(NamedTuple):
             row, head = outside.nonzero()[0].tolist()
             raise ValueError(f"Key head {head} of batch row {row} reads outside the pool's {len(pool)} slots.")
 
+    def compacted(self) -> tuple[Tensor, "Selection"]:
+        """The slots that are read, and the same selection from a pool of just those."""
+        if self.slots is not None:
+            places = torch.arange(self.slots.numel()).view(self.slots.shape)
+            return self.slots.clamp(min=0).flatten(), Selection(None, None, places.where(self.slots >= 0, -1))
+        lengths = self.lengths.flatten().long()
+        starts = lengths.cumsum(0) - lengths
+        shifts = (self.starts.flatten() - starts).repeat_interleave(lengths)
+        return torch.arange(len(shifts)) + shifts, Selection(starts.view(self.starts.shape), self.lengths, None)
+
     def listed(self, b: int, head: int) -> Tensor:
         if self.slots is not None:
             return self.slots[b, head]

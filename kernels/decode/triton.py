@@ -51,7 +51,7 @@ def decode(
     listed = None if selection.slots is None else selection.slots.shape[2]
     if splits is None:
         typical = len(k) // jobs if listed is None else listed  # the true lengths are on the device
-        splits = max(1, min(triton.cdiv(PROGRAMS, jobs), typical // FEWEST_KEYS_IN_A_SPLIT))
+        splits = max(1, min(triton.cdiv(PROGRAMS, jobs * triton.cdiv(rows, ROWS)), typical // FEWEST_KEYS_IN_A_SPLIT))
     splits = min(splits, MOST_SPLITS)
     k, v = (x if x.stride(1) == 1 else x.contiguous() for x in (k, v))
     q_positions = None if rules.q_positions is None else rules.q_positions.expand(batch, -1)

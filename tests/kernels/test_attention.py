@@ -150,6 +150,15 @@ def test_layouts_and_gradients_of_stride_zero(path, layout):
     path.check(summed, qkv(20, batch=2), arrange=LAYOUTS[layout], causal=True)
 
 
+@on(CPU._replace(dtype=torch.bfloat16), HALF)
+def test_rows_that_overlap_in_memory(path):
+    def sliding(q, series, **options):
+        keys = series.unfold(2, 32, 1)
+        return attention(q, keys, keys, **options)
+
+    path.check(sliding, [torch.randn(1, 1, 8, 32), torch.randn(1, 1, 39)], differentiate=False, causal=True)
+
+
 @on(CPU, TRITON)
 def test_large_logits_neither_overflow_nor_vanish(path):
     q, k, v = qkv(20)

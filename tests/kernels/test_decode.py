@@ -29,6 +29,13 @@ def test_the_reference_is_attention_with_the_other_keys_masked():
     )
 
 
+@on(CPU._replace(dtype=torch.bfloat16))
+def test_scattered_runs_in_a_narrow_dtype(path):
+    runs = {"starts": torch.tensor([[40, 3]]), "lengths": torch.tensor([[9, 20]])}
+    positions = {"q_positions": torch.tensor([45]), "k_positions": torch.arange(50)}
+    path.check(decode, [torch.randn(1, 2, 1, 8), *torch.randn(2, 50, 8)], False, causal=True, **runs, **positions)
+
+
 @on(CPU, TRITON)
 @pytest.mark.parametrize("splits", [None, 1, 3, 17])
 def test_ragged_heads_however_they_are_split(path, splits):

@@ -1,11 +1,11 @@
 """What holds for every operator: back ends, autocast, torch.compile, memory and errors."""
 
+import itertools
 import logging
+import tracemalloc
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 from lcx.kernels import backend, selfcheck
@@ -14,7 +14,7 @@ from lcx.kernels.backend import backends_used, use_backend
 from lcx.kernels.decode import decode
 from lcx.kernels.scan import selective_scan
 from lcx.kernels.ssd import chunked_scan
-from tests.kernels.paths import CPU, HALF, TRITON, on
+from tests.kernels.paths import CPU, HALF, TRITON, needs_gpu, on
 
 OPERATORS = {"attention", "block_maxima", "decode", "key_weights", "scan", "ssd"}
 
@@ -64,20 +64,31 @@ def test_autocast_lowers_attention_but_no_sum(path):
         torch.testing.assert_close(lowered, with_gradient(everything, x), rtol=0.05, atol=0.05, check_dtype=False)
 
 
-class LargestTensor(TorchDispatchMode):
-    size = 0
+def peak_bytes(length, device):
+    """Of torch's allocations, those inside an operator too, plus Numba's and NumPy's, which tracemalloc sees."""
+    x = torch.randn(1, 2, length, 8, device=device)
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        with_gradient(everything, x)
+        return torch.cuda.max_memory_allocated() - before
+    tracemalloc.start()
+    with_gradient(everything, x)
+    others = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        with_gradient(everything, x)
+    events = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
+    return others + max(itertools.accumulate(event.nbytes() for event in sorted(events, key=lambda e: e.start_ns())))
 
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        results = function(*args, **kwargs or {})
-        self.size = max([self.size, *(leaf.numel() for leaf in tree_leaves(results) if isinstance(leaf, torch.Tensor))])
-        return results
 
-
-@pytest.mark.parametrize(("name", "quadratic"), [("cpu", False), ("reference", True)])
-def test_only_the_reference_holds_length_by_length(name, quadratic):
-    with use_backend(name), LargestTensor() as largest:
-        with_gradient(everything, torch.randn(1, 2, 200, 8))
-    assert (largest.size >= 200**2) == quadratic
+@on(CPU, CPU._replace(backend="reference"), pytest.param(TRITON, marks=needs_gpu))
+def test_only_the_reference_holds_length_by_length(path):
+    length = 1024 if path.backend == "reference" else 4096
+    with use_backend(path.backend):
+        with_gradient(everything, torch.randn(1, 2, 8, 8, device=path.device))  # compiling takes memory too
+        holds_a_map = peak_bytes(length, path.device) >= length**2  # at just one byte a cell
+    assert holds_a_map == (path.backend == "reference")
 
 
 def test_results_do_not_depend_on_the_thread_count_and_leave_it_alone():
@@ -167,12 +178,13 @@ def attend(k=Q, v=Q, q=Q, **options):
         (lambda: attend(k_segments=STEPS), "q_segments and k_segments go together"),
         (lambda: attend(q_positions=STEPS, k_positions=STEPS / 2), "k_positions must be integer"),
         (lambda: attend(q_positions=STEPS, k_positions=STEPS + 2**32), "within ±2..30"),
-        (lambda: attend(window=0), "window must be a whole number from 1 up"),
+        (lambda: attend(window=0), "window must be a 64-bit whole number from 1 up"),
         (lambda: attend(tau=-1), "tau must be a positive number"),
         (lambda: attend(alibi=torch.ones(4, requires_grad=True)), "no gradient"),
         (lambda: attend(block_mask=Q > 0, block_size=2), r"block_mask must be boolean \[2, 4, 3, 3\]"),
         (lambda: attend(backend="cuda"), "no back end cuda"),
         (lambda: attend(*[Q.to("meta")] * 3, backend="cpu"), "cannot run on meta"),
+        (lambda: attention(Q, Q, Q, causal=None), "causal must be True or False"),
         (lambda: merge([]), "at least one"),
         (lambda: merge([(Q, Q[..., 0]), (Q, Q)]), "Each log-sum-exp must be"),
         (lambda: decode(Q, POOL, POOL, causal=True), "either starts and lengths, or slots"),

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.kernels.attention import tiles
-from lcx.kernels.attention.rules import Rules
+from lcx.kernels.attention.rules import Rules, cuts_tiles
 from lcx.kernels.simd import LANES
 
 TILE = 64
@@ -55,7 +55,7 @@ def _strips(q: Tensor, k: Tensor, rules: Rules) -> Iterator[Plan]:
     tile = TILE if rules.block_mask is None else tiles.fitted(TILE, rules.block_size)
     seen, slopes = tiles.sight(q, k, rules), rules.slopes(q)
     fine_mask = rules.block_mask
-    if fine_mask is None or not tiles.cuts_tiles(rules.block_size):
+    if fine_mask is None or not cuts_tiles(rules.block_size):
         fine_mask = q.new_empty(1, 1, 0, 0, dtype=torch.bool)
 
     def for_each_row(marks: Tensor | None) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lcx.kernels import gpu
 from lcx.kernels.attention import tiles
-from lcx.kernels.attention.rules import Rules
+from lcx.kernels.attention.rules import Rules, cuts_tiles
 from lcx.kernels.attention.triton.backward import key_gradients, query_gradients
 from lcx.kernels.attention.triton.forward import attend
 from lcx.kernels.attention.triton.logits import Problem
@@ -40,7 +40,7 @@ def key_weights(q: Tensor, k: Tensor, lse: Tensor, rules: Rules, largest: Tensor
 
 
 def block_maxima(q: Tensor, k: Tensor, lse: Tensor, rules: Rules, maxima: Tensor) -> None:
-    arguments = strided(q), strided(k), lse.contiguous(), None, None, maxima, tiles.cuts_tiles(rules.block_size)
+    arguments = strided(q), strided(k), lse.contiguous(), None, None, maxima, cuts_tiles(rules.block_size)
     _Call(q, k, rules, pools_blocks=True).for_each_key_tile(summarise, q.shape[1], *arguments)
 
 
@@ -59,7 +59,7 @@ class _Call:
             }
             if rules.q_positions is None:
                 marks |= {"q_positions": None, "k_positions": None}
-        fine_mask = rules.block_mask if tiles.cuts_tiles(rules.block_size) else None
+        fine_mask = rules.block_mask if cuts_tiles(rules.block_size) else None
         self.problem = Problem(
             heads=heads,
             group=heads // k.shape[1],
