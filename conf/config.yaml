@@ -11,6 +11,7 @@ defaults:
 
 seed: 0
 output_dir: null
+init_from: null
 backend: auto
 stages: [fit, validate, test]
 

@@ -63,3 +63,18 @@ def as_data(table, path="table.csv"):
     """Save a table, and return the overrides that choose it."""
     table.to_csv(path, index=False)
     return ["data=csv", f"data.path={path}"]
+
+
+def save_tokenizer(path="tokenizer.json"):
+    """A small byte-level BPE, as Hugging Face models have."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+    made = Tokenizer(models.BPE())
+    made.pre_tokenizer, made.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=300, special_tokens=["</s>"], initial_alphabet=alphabet, show_progress=False
+    )
+    made.train_from_iterator(["the line with the name and the object that the statement is in"], trainer)
+    made.save(path)
+    return path

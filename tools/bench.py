@@ -27,6 +27,12 @@ def training() -> Iterator[Row]:
     yield from run()
 
 
+def mixers() -> Iterator[Row]:
+    from benchmarks.mixers import growth
+
+    yield from growth()
+
+
 def describe_machine() -> dict[str, object]:
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
     return {
@@ -39,7 +45,7 @@ def describe_machine() -> dict[str, object]:
 
 
 def main() -> int:
-    on_cpu: dict[str, Callable[[], Iterator[Row]]] = {case.__name__: case for case in (*cpu.CASES, training)}
+    on_cpu: dict[str, Callable[[], Iterator[Row]]] = {case.__name__: case for case in (*cpu.CASES, training, mixers)}
     cases = on_cpu | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)} (default: all)")

@@ -1,4 +1,6 @@
+defaults: [_softmax, _self_]
+
 _target_: lcx.attention.dense.Dense
 _about_:
   summary: Full softmax attention
-  offers: [causal, bidirectional, softmax]
+  offers: [causal, bidirectional, softmax, decoding]

@@ -1,28 +1,105 @@
-"""What softmax mixers share: the projections and the split into heads."""
+"""What softmax mixers share: projections, heads, positions and the cache of keys and values."""
 
-from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
+from lcx.attention.positions import Positions, Scheme
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
+from lcx.core.options import Auto, Positive, Share
 
 
-class SoftmaxMixer(nn.Module, ABC):
-    """A subclass supplies `core`, which works on queries, keys and values alone."""
+class Keys(NamedTuple):
+    """The keys, already rotated, and values that later tokens can still see."""
 
-    def __init__(self, *, dim: int, heads: int, causal: bool) -> None:
+    k: Tensor
+    v: Tensor
+    positions: Tensor
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SoftmaxMixer(nn.Module):
+    """As it stands, full attention. A subclass adds its options as fields, and overrides `rules` or `core`."""
+
+    dim: int
+    heads: int
+    causal: bool
+    length: int
+    needs_positions: bool = False
+
+    positions: Scheme | Auto = "auto"
+    rope_base: Positive | None = None
+    rope_fraction: Share | None = None
+    qk_norm: bool = False
+
+    def __post_init__(self) -> None:
         super().__init__()
-        if dim % heads:
-            raise UserError(f"model.heads={heads} does not divide model.dim={dim}. Choose a number of heads that does.")
-        self.heads, self.causal = heads, causal
-        self.qkv = nn.Linear(dim, 3 * dim)
-        self.out = nn.Linear(dim, dim)
+        self.size = head_size(self.dim, self.heads)
+        self.qkv = nn.Linear(self.dim, 3 * self.dim)
+        self.out = nn.Linear(self.dim, self.dim)
+        by_default: Scheme = "rope" if self.needs_positions else "none"
+        self.order = Positions(
+            by_default if self.positions == "auto" else self.positions,
+            heads=self.heads,
+            size=self.size,
+            length=self.length,
+            base=self.rope_base,
+            fraction=self.rope_fraction,
+        )
 
-    @abstractmethod
-    def core(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> Tensor:
-        """Mix the values. All tensors are [batch, heads, length, head size]."""
+    def rules(self) -> dict[str, Any]:
+        """This mixer's own options to the attention primitive."""
+        return {}
+
+    def still_visible(self, keys: Keys) -> Keys:
+        return keys
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
+        return self.out(self.core(*self.project(x), ctx).transpose(1, 2).flatten(2))
+
+    def project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         q, k, v = (part.transpose(1, 2) for part in self.qkv(x).unflatten(-1, (3, self.heads, -1)).unbind(2))
-        return self.out(self.core(q, k, v, ctx).transpose(1, 2).flatten(2))
+        if self.qk_norm:
+            q, k = (F.rms_norm(part, [self.size], eps=1e-6) for part in (q, k))
+        return q, k, v
+
+    def core(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> Tensor:
+        """Mix the values. All tensors are [batch, heads, length, head size], and q and k are not yet rotated."""
+        q, k, v, rules = self.prepare(q, k, v, ctx)
+        return ctx.attend(q, k, v, **rules)[0]
+
+    def prepare(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:
+        """The arguments of the attention primitive, with positions applied and the cached keys in front."""
+        past: Keys | None = ctx.recall(self)
+        positions = k_positions = token_positions(q, ctx, past)
+        whole = positions.amax(1, keepdim=True) + 1
+        q, k = self.order(q, k, positions, whole if ctx.cache is None else whole * 0 + ctx.cache.length, self.causal)
+        if past is not None:
+            k, v = torch.cat([past.k, k], 2), torch.cat([past.v, v], 2)
+            k_positions = torch.cat([past.positions, positions], 1)
+        if ctx.cache is not None:  # copies, since views would keep the queries alive as well
+            ctx.keep(self, Keys(*(part.clone() for part in self.still_visible(Keys(k, v, k_positions)))))
+        rules = {"causal": self.causal, "key_mask": ctx.mask, "alibi": self.order.slopes(q.device), **self.rules()}
+        if ctx.positions is not None or ctx.mask is not None or past is not None:
+            rules |= {"q_positions": positions, "k_positions": k_positions}
+        return q, k, v, rules
+
+
+def token_positions(q: Tensor, ctx: Context, past: Keys | None = None) -> Tensor:
+    """[batch or 1, length]"""
+    if ctx.positions is not None:
+        return ctx.positions
+    if ctx.mask is not None:
+        return ctx.mask.cumsum(1) - 1
+    counted = torch.arange(q.shape[2], device=q.device)[None]
+    return counted if past is None else counted + past.positions[:, -1:] + 1
+
+
+def head_size(dim: int, heads: int) -> int:
+    if dim % heads:
+        raise UserError(f"model.heads={heads} does not divide model.dim={dim}. Choose a number of heads that does.")
+    return dim // heads

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lcx.attention.convolution import CausalConvolution
 from lcx.core.mixer import Context
 from lcx.core.options import Count
-from lcx.kernels.scan import selective_scan
+from lcx.kernels.scan import selective_scan_with_state
 
 
 class Mamba(nn.Module):
@@ -25,29 +26,28 @@ class Mamba(nn.Module):
         self.splits = [rank, state, state]
         self.x_proj = nn.Linear(dim, width, bias=False)
         self.gate_proj = nn.Linear(dim, width, bias=False)
-        self.conv = nn.Conv1d(width, width, conv, groups=width)
+        self.conv = CausalConvolution(width, conv)
         self.select = nn.Linear(width, sum(self.splits), bias=False)
         self.delta_proj = nn.Linear(rank, width)
         self.A_log = nn.Parameter(torch.arange(1.0, state + 1).log().repeat(width, 1))
         self.D = nn.Parameter(torch.ones(width))
         self.out = nn.Linear(width, dim, bias=False)
         with torch.no_grad():
-            delta = torch.empty(width).uniform_(math.log(1e-3), math.log(1e-1)).exp()
-            self.delta_proj.bias.copy_(delta.expm1().log())  # the inverse of softplus
+            self.delta_proj.bias.copy_(initial_step_bias(width))
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         if ctx.mask is not None:
             x = x * ctx.mask[..., None]
-        values = F.silu(self._convolve(self.x_proj(x)))
+        values = F.silu(self.conv(self.x_proj(x), ctx))
         low_rank_delta, B, C = self.select(values).split(self.splits, dim=-1)
         delta = F.softplus(self.delta_proj(low_rank_delta))
         if ctx.mask is not None:
             delta = delta * ctx.mask[..., None]  # a step of zero leaves the state as it is
-        y = selective_scan(values, delta, -self.A_log.exp(), B, C, self.D)
+        y, state = selective_scan_with_state(values, delta, -self.A_log.exp(), B, C, self.D, state=ctx.recall(self))
+        ctx.keep(self, state)
         return self.out(y * F.silu(self.gate_proj(x)))
 
-    def _convolve(self, x: Tensor) -> Tensor:
-        """The causal depthwise convolution, as an image one row high: channels then stay last, with no copy."""
-        image = F.pad(x, (0, 0, self.conv.kernel_size[0] - 1, 0))[:, None].permute(0, 3, 1, 2)
-        convolved = F.conv2d(image, self.conv.weight[:, :, None], self.conv.bias, groups=self.conv.groups)
-        return convolved.permute(0, 2, 3, 1).flatten(1, 2)
+
+def initial_step_bias(count: int) -> Tensor:
+    """Biases whose softplus is log-uniform between 0.001 and 0.1."""
+    return torch.empty(count).uniform_(math.log(1e-3), math.log(1e-1)).exp().expm1().log()

@@ -116,11 +116,12 @@ def show_choices(groups: Mapping[str, Mapping[str, About]]) -> None:
 
 
 def show_matrix(matrix: Mapping[tuple[str, str], Mapping[str, bool]]) -> None:
-    mixers = [f"attention={name}" for name in next(iter(matrix.values()))]
-    _table(
-        ["task", "model", *mixers],
-        [[*pair, *("yes" if runs else "no" for runs in row.values())] for pair, row in matrix.items()],
-    )
+    def runs_with(row: Mapping[str, bool]) -> str:
+        mixers = [name for name, runs in row.items() if runs]
+        return "every mixer" if len(mixers) == len(row) else ", ".join(mixers) or "none"
+
+    _table(["task", "model", "attention"], [[*pair, runs_with(row)] for pair, row in matrix.items()])
+    say(f"\nThe mixers are {', '.join(next(iter(matrix.values())))}.")
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

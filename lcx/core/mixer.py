@@ -1,19 +1,49 @@
 """The contract between a backbone and the token mixer in its slot."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
+import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from lcx.kernels.attention import attention
 
+Attend = Callable[..., tuple[Tensor, Tensor]]
+"""The attention primitive, with the arguments and results of `lcx.kernels.attention.attention`."""
 
-class Attend(Protocol):
-    """The attention primitive: the output and the log-sum-exp, as `lcx.kernels.attention.attention` returns them."""
 
-    def __call__(
-        self, q: Tensor, k: Tensor, v: Tensor, *, causal: bool, key_mask: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]: ...
+@dataclass(frozen=True)
+class Cache:
+    """What the mixers remember while a sequence is fed to them in pieces."""
+
+    length: int
+    """How long the whole sequence will be. Only a position scheme that stretches with length looks at it."""
+
+    states: dict[nn.Module, Any] = field(default_factory=dict)
+
+    @property
+    def nbytes(self) -> int:
+        """Measured on the tensors' storage, so a slice counts for all that it keeps alive."""
+        storages = [leaf.untyped_storage() for leaf in tree_leaves([*self.states.values()]) if isinstance(leaf, Tensor)]
+        return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+
+
+class Measures:
+    """What mixers report of themselves while they are scored, as sums and counts."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, tuple[float, float]] = {}
+
+    @torch.compiler.disable
+    def add(self, name: str, parts: Tensor, wholes: Tensor) -> None:
+        """The metric will be the sum of all `parts` over the sum of all `wholes`."""
+        part, whole = self._sums.get(name, (0.0, 0.0))
+        self._sums[name] = part + parts.double().sum().item(), whole + wholes.double().sum().item()
+
+    def ratios(self) -> dict[str, float]:
+        return {name: part / whole for name, (part, whole) in self._sums.items() if whole}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,25 +51,48 @@ class Context:
     """What one forward pass tells its mixers, beside the tokens."""
 
     positions: Tensor | None = None
-    """Each token's place in the whole sequence, [batch, length]. None means 0, 1, 2 and so on."""
+    """Each token's place in the whole sequence, [batch, length]. None means that the real tokens count 0, 1, 2..."""
 
     mask: Tensor | None = None
-    """False at padding, [batch, length]. None means that there is no padding."""
+    """False at padding, which stands at either end, [batch, length]. None means that there is no padding."""
+
+    cache: Cache | None = None
+    """Set when the tokens continue those of earlier calls."""
 
     losses: dict[str, Tensor] = field(default_factory=dict)
     """Auxiliary losses, already weighted. The task adds them to its own."""
 
+    measures: Measures | None = None
+    """Set while a split is scored."""
+
     attend: Attend = attention
     """Softmax mixers call this, so that whoever replaces it changes where their keys come from."""
 
+    def __post_init__(self) -> None:
+        if self.cache is not None and self.mask is not None:
+            raise ValueError("A cache cannot be used with padding. Decode sequences of different lengths one by one.")
+
     def add_loss(self, name: str, loss: Tensor) -> None:
         self.losses[name] = self.losses[name] + loss if name in self.losses else loss
+
+    def recall(self, mixer: nn.Module) -> Any:
+        """The state that this mixer last kept, or None at the start of a sequence."""
+        return None if self.cache is None else self.cache.states.get(mixer)
+
+    def keep(self, mixer: nn.Module, state: Any) -> None:
+        """Save a tensor, or tuples, lists and dicts of them, for the next call. Without a cache it does nothing."""
+        if self.cache is not None:
+            self.cache.states[mixer] = state
 
 
 class MixerFactory(Protocol):
     """Builds the chosen mixer for one layer: a module with `forward(x [B, L, D], ctx) -> [B, L, D]`.
 
-    The mixer owns its projections and its position scheme. The backbone owns norms, residuals and the MLP.
+    The mixer owns its projections and its position scheme. The backbone owns norms, residuals and the MLP. `length` is
+    that of a training sequence, from which windows and blocks take their default sizes. `needs_positions` says that
+    the backbone itself does nothing to tell its tokens' order.
     """
 
-    def __call__(self, *, dim: int, heads: int, causal: bool, layer: int) -> nn.Module: ...
+    def __call__(
+        self, *, dim: int, heads: int, causal: bool, layer: int, length: int, needs_positions: bool = False
+    ) -> nn.Module: ...

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
 from lcx.core.data import Split, SplitName
+from lcx.core.mixer import Measures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,16 +54,24 @@ class Task(LightningModule, ABC):
     """
 
     selection: ClassVar[Selection]
-    headline: ClassVar[tuple[str, ...]]
+    headline: tuple[str, ...]
     """The metrics that the summary shows, without their `val/`, `test/` or `baseline/`."""
     prediction_suffixes: ClassVar[tuple[str, ...]]
     """The endings that `--output` may have, the usual one first."""
+    can_refit: ClassVar[bool] = True
+    """Whether what `predict` is given can also be trained on."""
 
     optimizer_factory: Callable[[nn.Module], Any]
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model = model
+        self.measures: Measures | None = None
+        """For the `Context` of a scored pass. The runner sets it, and reports what it holds."""
+        if parts := self.parts_that_train_alone():
+            model.requires_grad_(False)
+            for part in parts:
+                part.requires_grad_(True)
 
     @abstractmethod
     def loss(self, batch: Any) -> Tensor:
@@ -78,6 +87,17 @@ class Task(LightningModule, ABC):
     @abstractmethod
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
         """Predict from what `Data.new_input` returned."""
+
+    def parts_that_train_alone(self) -> list[nn.Module]:
+        """A module with `trains_alone` set, such as a gate under distillation, freezes the rest of the model."""
+        return [module for module in self.model.modules() if getattr(module, "trains_alone", False)]
+
+    def train(self, mode: bool = True) -> Self:
+        parts = self.parts_that_train_alone()
+        super().train(mode and not parts)  # what is frozen drops nothing out, and leaves its statistics alone
+        for part in parts:
+            part.train(mode)
+        return self
 
     def training_step(self, batch: Any) -> Tensor:
         return self.loss(batch)

@@ -39,6 +39,7 @@ class Encoder(nn.Module):
         dim: int,
         heads: int,
         layers: int,
+        length: int,
         hidden: int,
         dropout: float,
         norm: Literal["batch", "layer"],
@@ -46,7 +47,9 @@ class Encoder(nn.Module):
         super().__init__()
         norm_type = TokenBatchNorm if norm == "batch" else nn.LayerNorm
         self.layers = nn.ModuleList(
-            EncoderLayer(mixer(dim=dim, heads=heads, causal=False, layer=layer), dim, hidden, dropout, norm_type)
+            EncoderLayer(
+                mixer(dim=dim, heads=heads, causal=False, layer=layer, length=length), dim, hidden, dropout, norm_type
+            )
             for layer in range(layers)
         )
 

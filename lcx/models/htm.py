@@ -8,7 +8,6 @@ authors' 2024 code joins them again before attention.
 from dataclasses import replace
 from typing import Literal
 
-import torch
 from torch import Tensor, nn
 
 from lcx.attention.mamba import Mamba
@@ -32,17 +31,17 @@ class LongRange(Block):
 
 
 class InPieces(nn.Module):
-    """Runs any encoder on each of `pieces` parts of the sequence alone: runs of tokens, or every k-th token."""
+    """Runs any encoder on each of `pieces` parts of the sequence alone: runs of tokens, or every k-th token.
+
+    Each part counts its own positions from 0, so that a mixer's window spans as many tokens under either split.
+    """
 
     def __init__(self, encoder: nn.Module, pieces: int, split: Split) -> None:
         super().__init__()
         self.encoder, self.pieces, self.by_interval = encoder, pieces, split == "interval"
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
-        positions = (
-            torch.arange(x.shape[1], device=x.device).expand(len(x), -1) if ctx.positions is None else ctx.positions
-        )
-        ctx = replace(ctx, positions=self.split(positions), mask=None if ctx.mask is None else self.split(ctx.mask))
+        ctx = replace(ctx, positions=None, mask=None if ctx.mask is None else self.split(ctx.mask))
         return self.merge(self.encoder(self.split(x), ctx))
 
     def split(self, x: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ from lcx.run.validation import validated
 SUPPLIED = {
     "data": ("seed",),
     "model": ("spec", "mixer"),
-    "attention": ("dim", "heads", "causal", "layer"),
+    "attention": ("dim", "heads", "causal", "layer", "length", "needs_positions"),
     "task": ("model", "spec"),
 }
 DTYPES = {"64-true": torch.float64, "32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
@@ -41,13 +41,14 @@ class Builder:
         _extend_import_path(config)
         task = config.components["task"]
         for_data = {key: task.options[key] for key in task.about.for_data}
-        self.classes = {group: _import(config.components[group]) for group in SUPPLIED if group in config.components}
+        parts = {key: component for key, component in config.buildable.items() if component.group in SUPPLIED}
+        self.classes = {key: _import(component) for key, component in parts.items()}
         self.options = {}
-        for group, target in self.classes.items():
-            options = config.components[group].options
-            if group == "task":
-                options = {key: value for key, value in options.items() if key not in for_data}
-            self.options[group] = validated(target, options, f"{group}.", (*SUPPLIED[group], *for_data))
+        for key, component in parts.items():
+            options, supplied = component.options, SUPPLIED[component.group]
+            if key == "task":
+                options = {name: value for name, value in options.items() if name not in for_data}
+            self.options[key] = validated(self.classes[key], options, f"{key}.", (*supplied, *for_data))
         others = inspect.signature(self.classes["data"]).parameters.keys() - for_data.keys()
         self.options["data"] |= validated(self.classes["data"], for_data, "task.", others)
 
@@ -57,7 +58,7 @@ class Builder:
     def task(self, spec: Any) -> Task:
         settings = self.config.settings
         torch.manual_seed(derive_seed(settings.seed, "weights"))
-        model = self._construct("model", spec=spec, mixer=self._mixer)
+        model = self._model(spec)
         for module in model.modules():
             if isinstance(module, Block):
                 module.recompute = settings.trainer.activation_checkpointing
@@ -67,18 +68,44 @@ class Builder:
         task.optimizer_factory = settings.optimizer.build
         return task.double() if settings.trainer.precision == "64-true" else task
 
-    def _mixer(self, *, dim: int, heads: int, causal: bool, layer: int) -> nn.Module:
-        make = partial(self._construct, "attention", dim=dim, heads=heads, layer=layer)
-        if causal or "bidirectional" in self.config.components["attention"].about.offers:
+    def mixer(
+        self, *, dim: int, heads: int, causal: bool, layer: int, length: int, needs_positions: bool = False
+    ) -> nn.Module:
+        pattern = self._pattern()
+        key = pattern[layer % len(pattern)]
+        make = partial(
+            self._construct, key, dim=dim, heads=heads, layer=layer, length=length, needs_positions=needs_positions
+        )
+        if causal or "bidirectional" in self.config.buildable[key].about.offers:
             return make(causal=causal)
         return BothWays(make(causal=True), make(causal=True))
 
-    def _construct(self, group: str, **supplied: Any) -> Any:
-        target = self.classes[group]
+    def _model(self, spec: Any) -> nn.Module:
+        slots = []
+
+        def counted(**shape: Any) -> nn.Module:
+            slots.append(shape)
+            return self.mixer(**shape)
+
+        model = self._construct("model", spec=spec, mixer=counted)
+        if slots and len(slots) < len(self._pattern()):
+            raise UserError(
+                f"attention.pattern has {len(self._pattern())} entries, but the model has only {len(slots)} mixers. "
+                "Shorten the pattern, or raise model.layers."
+            )
+        return model
+
+    def _pattern(self) -> list[str]:
+        """The keys of the mixers that the layers take in turn."""
+        chosen = self.config.components["attention"]
+        return [f"attention.{name}" for name in chosen.options["pattern"]] if chosen.members else ["attention"]
+
+    def _construct(self, key: str, **supplied: Any) -> Any:
+        target = self.classes[key]
         wanted = inspect.signature(target).parameters
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
-            supplied = {key: value for key, value in supplied.items() if key in wanted}
-        return target(**supplied, **self.options[group])
+            supplied = {name: value for name, value in supplied.items() if name in wanted}
+        return target(**supplied, **self.options[key])
 
 
 def device_type(settings: Settings) -> str:
@@ -97,7 +124,7 @@ def _check_hardware(settings: Settings) -> None:
 
 def _extend_import_path(config: Config) -> None:
     """A user's own classes may lie in a --config-dir, or in the current folder as under `python -m lcx`."""
-    if not all(component.built_in for component in config.components.values()):
+    if not all(component.built_in for component in config.buildable.values()):
         folders = map(str, (*config.catalog.user_folders, Path.cwd()))
         sys.path.extend([folder for folder in folders if folder not in sys.path])
 

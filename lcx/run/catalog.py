@@ -35,6 +35,8 @@ class About:
     """Capabilities that another component must offer, each with the reason."""
     for_data: list[str] = field(default_factory=list)
     """A task's options that shape its items, and so go to the data source's constructor."""
+    for_predict: list[str] = field(default_factory=list)
+    """A task's options that `predict` may set."""
 
     @classmethod
     def of(cls, group: str, name: str, node: Any) -> Self:

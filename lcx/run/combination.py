@@ -38,8 +38,7 @@ def matrix(catalog: Catalog) -> dict[tuple[str, str], dict[str, bool]]:
     for task_name, task in tasks.items():
         for model_name, model in models.items():
             bases = [{"task": task, "model": model, "data": data} for data in sources.values()]
-            if any(map(_runs, bases)):
-                table[task_name, model_name] = {
-                    name: any(_runs(base | {"attention": mixer}) for base in bases) for name, mixer in mixers.items()
-                }
+            row = {name: any(_runs(base | {"attention": mixer}) for base in bases) for name, mixer in mixers.items()}
+            if any(map(_runs, bases)) or any(row.values()):
+                table[task_name, model_name] = row
     return table

@@ -14,14 +14,18 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from lcx.core.errors import UserError
+from lcx.run import hybrid
 from lcx.run.catalog import BUILT_IN, GROUPS, About, Catalog, read_node
 from lcx.run.combination import refusal, unmet_needs
 from lcx.run.config import Component, Config
+from lcx.run.folder import RunFolder
 from lcx.run.overrides import Override, Tree, quoted
 from lcx.run.settings import Batching, Settings
 
 BATCHING_KEYS = [field.name for field in fields(Batching)]
 OPTIONAL_GROUPS = ("attention", "memory")
+INHERITED_GROUPS = ("task", "data", "model")
+POSITION_KEYS = ("positions", "rope_base", "rope_fraction", "qk_norm")
 
 
 def compose(overrides: Sequence[Override], catalog: Catalog) -> Config:
@@ -33,8 +37,23 @@ def compose(overrides: Sequence[Override], catalog: Catalog) -> Config:
         if swapped := [group for group in GROUPS if choices[group] != own_choices[group]]:
             plain, _ = _compose_files(choices, catalog)
             tree |= {group: plain[group] | _batching(tree[group]) for group in swapped}
-    _apply(overrides, tree, choices, catalog)
+    if source := next((each.value for each in reversed(overrides) if each.key == "init_from"), tree["init_from"]):
+        inherited = _inherit(str(source), tree | {"experiment": experiment}, choices)
+        config = recompose(inherited, [each for each in overrides if each.key != "experiment"], catalog, trust=False)
+        return config.with_settings(init_from=str(Path(str(source)).expanduser().absolute()))
+    _apply(overrides, tree, choices, catalog, trust=True)
     return _finish(_resolved(tree), choices, experiment, overrides, catalog)
+
+
+def _inherit(source: str, tree: Tree, choices: Mapping[str, str]) -> Tree:
+    """`tree` as a saved config, with the task, data, model and position scheme of the run at `source`."""
+    tree, saved = _resolved(tree), RunFolder.existing(source).read_config()
+    shared = {key: value for key, value in saved.get("attention", {}).items() if key in POSITION_KEYS}
+    return tree | {
+        "choices": {**choices, **{group: saved["choices"][group] for group in INHERITED_GROUPS}},
+        **{group: saved[group] | _batching(tree[group]) for group in INHERITED_GROUPS},
+        "attention": tree["attention"] | {key: value for key, value in shared.items() if key in tree["attention"]},
+    }
 
 
 def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
@@ -54,7 +73,7 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
         elif key not in ("format", "experiment", "choices"):
             tree[key] = tree.get(key, {}) | value if isinstance(value, dict) else value
     choices = defaults | choices
-    _apply(overrides, tree, choices, catalog)
+    _apply(overrides, tree, choices, catalog, trust=trust)
     return _finish(tree, choices, saved["experiment"], overrides, catalog)
 
 
@@ -65,10 +84,21 @@ def _typed_choices(overrides: Sequence[Override], catalog: Catalog) -> dict[str,
     return typed
 
 
-def _apply(overrides: Sequence[Override], tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> None:
-    for override in overrides:
-        if not override.is_choice:
+def _apply(
+    overrides: Sequence[Override], tree: Tree, choices: Mapping[str, str], catalog: Catalog, *, trust: bool
+) -> None:
+    def defaults_of(member: str, own: Tree) -> Tree:
+        _check_origin("attention", member, own.get("_target_"), catalog, trust)
+        known = member in catalog.files("attention")
+        return _resolved(_compose_files({"attention": member}, catalog)[0])["attention"] if known else {}
+
+    values = [override for override in overrides if not override.is_choice]
+    for override in values:  # first, since a hybrid's pattern decides which other keys there are
+        if override.key == "attention.pattern":
             override.apply(tree, choices, catalog)
+    hybrid.fill_in(tree["attention"], defaults_of)
+    for override in values:
+        override.apply(tree, choices, catalog)
 
 
 def _batching(node: Tree) -> Tree:
@@ -135,7 +165,8 @@ def _finish(
 ) -> Config:
     """Drop the defaults that do not apply, and refuse what is left if it cannot run."""
     typed = {override.key.partition(".")[0] for override in overrides}
-    chosen = _applicable({group: About.of(group, choices[group], tree[group]) for group in GROUPS}, typed)
+    abouts = {group: About.of(group, choices[group], tree[group]) for group in GROUPS}
+    chosen = _applicable(abouts | {"attention": hybrid.combined(abouts["attention"], tree["attention"])}, typed)
     if reason := refusal(choices, catalog, chosen):
         raise UserError(reason)
     rest = {key: value for key, value in tree.items() if key not in GROUPS}
@@ -163,9 +194,14 @@ def _applicable(chosen: dict[str, About], typed: Collection[str]) -> dict[str, A
 
 
 def _component(group: str, name: str, about: About, node: Tree) -> Component:
-    options: dict[str, Any] = {
-        key: value for key, value in node.items() if key not in ("_target_", "_about_") and key not in BATCHING_KEYS
+    members = {
+        member: _component(group, member, About.of(group, member, node[member]), node[member])
+        for member in (hybrid.members(node) if group == "attention" else ())
     }
+    others = {"_target_", "_about_", *BATCHING_KEYS, *members}
+    options: dict[str, Any] = {key: value for key, value in node.items() if key not in others}
+    if members and (unused := options.keys() - {"pattern"}):
+        raise UserError(f"attention.{min(unused)} is set, but attention.pattern={node['pattern']} has no such mixer.")
     for key, value in options.items():
         if value == "???":
             raise UserError(f"{group}={name} needs a value for {group}.{key}. Add {group}.{key}=...")
@@ -173,7 +209,9 @@ def _component(group: str, name: str, about: About, node: Tree) -> Component:
         options["path"] = str(Path(options["path"]).expanduser().absolute())
     target = node.get("_target_")
     built_in = (BUILT_IN / group / f"{name}.yaml").is_file() and target == _built_in_target(group, name)
-    return Component(group=group, name=name, target=target, about=about, options=options, built_in=built_in)
+    return Component(
+        group=group, name=name, target=target, about=about, options=options, built_in=built_in, members=members
+    )
 
 
 def _built_in_target(group: str, name: str) -> str | None:

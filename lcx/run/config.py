@@ -1,6 +1,6 @@
 """A run's whole configuration, and the form in which a run folder stores it."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import yaml
@@ -19,6 +19,12 @@ class Component:
     options: dict[str, Any]
     built_in: bool
     """Its name alone says which class it is, so that class is free to move."""
+    members: dict[str, "Component"] = field(default_factory=dict)
+    """A hybrid's mixers, by name."""
+
+    def to_tree(self) -> dict[str, Any]:
+        origin = {} if self.built_in else {"_target_": self.target, "_about_": asdict(self.about)}
+        return origin | self.options | {name: member.to_tree() for name, member in self.members.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +43,17 @@ class Config:
     def trains_by_gradient(self) -> bool:
         return "gradient" in self.components["model"].about.offers
 
+    @property
+    def buildable(self) -> dict[str, Component]:
+        """By the key that their options stand under: `model`, say, or a hybrid's `attention.mamba`."""
+        return {
+            key: part
+            for group, component in self.components.items()
+            for key, part in (
+                {f"{group}.{name}": each for name, each in component.members.items()} or {group: component}
+            ).items()
+        }
+
     def with_settings(self, **changes: Any) -> Self:
         return replace(self, settings=replace(self.settings, **changes))
 
@@ -48,8 +65,7 @@ class Config:
             "choices": {group: component.name for group, component in self.components.items()},
         }
         for group, component in self.components.items():
-            origin = {} if component.built_in else {"_target_": component.target, "_about_": asdict(component.about)}
-            tree[group] = origin | component.options | settings.pop(group, {})
+            tree[group] = component.to_tree() | settings.pop(group, {})
         if not self.trains_by_gradient:
             del settings["optimizer"]
         return tree | settings

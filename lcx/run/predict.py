@@ -19,7 +19,7 @@ from lcx.run.overrides import Override
 from lcx.run.start import quietly, require_keys
 from lcx.run.status import Status, Watcher, unwatched
 
-PREDICT_MAY_SET = ("data.*", "trainer.*", "backend")
+PREDICT_MAY_SET = ("data.*", "trainer.*", "backend", "seed")
 
 
 def predict(
@@ -34,8 +34,10 @@ def predict(
     watch: Watcher = unwatched,
 ) -> None:
     folder = RunFolder.existing(path)
-    require_keys(overrides, PREDICT_MAY_SET, "predict")
-    config = recompose(folder.read_config(), overrides, catalog, trust=trust)
+    saved_config = folder.read_config()
+    task_keys = recompose(saved_config, [], catalog, trust=trust).components["task"].about.for_predict
+    require_keys(overrides, [*PREDICT_MAY_SET, *(f"task.{key}" for key in task_keys)], "predict")
+    config = recompose(saved_config, overrides, catalog, trust=trust)
     _require_safe(output, source, config.components["data"].options.get("path"))
     with quietly(), use_backend(config.settings.backend):
         builder, saved = Builder(config), Checkpoint.load(folder.best)
@@ -44,6 +46,8 @@ def predict(
         task = builder.task(spec)
         if output.suffix.lower() not in task.prediction_suffixes:
             raise UserError(f"--output {output} must end in {task.prediction_suffixes[0]}, the format that is written.")
+        if refit and (not task.can_refit or config.settings.init_from):
+            raise UserError("This run cannot be fitted afresh to --input. Leave out --refit, or train a new run.")
         watch(Status("reading data"))
         inputs = data.new_input(spec, source)
         saved.restore(task)

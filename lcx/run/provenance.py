@@ -39,8 +39,8 @@ def config_hash(builder: Builder) -> str:
     """Covers the config, less where its results go, and the source of each component from outside lcx."""
     tree = {key: value for key, value in builder.config.to_tree().items() if key not in ("output_dir", "tracking")}
     digest = hashlib.sha256(json.dumps(tree, sort_keys=True, default=str).encode())
-    for group, target in builder.classes.items():
-        if not builder.config.components[group].built_in:
+    for key, target in builder.classes.items():
+        if not builder.config.buildable[key].built_in:
             with suppress(OSError, TypeError):  # a class typed into a notebook has no file
                 digest.update(Path(inspect.getfile(target)).read_bytes())
     return digest.hexdigest()

@@ -8,6 +8,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from lcx.core.data import Split, SplitName
 from lcx.core.errors import RunError
+from lcx.core.mixer import Measures
 from lcx.core.task import Task
 from lcx.run.build import device_type
 from lcx.run.settings import Settings
@@ -48,7 +49,7 @@ class Scoring(Callback):
         return self.finish()
 
     def finish(self) -> dict[str, float]:
-        metrics = self.scorer.finish()
+        metrics = self.scorer.finish() | {f"{self.name}/{key}": value for key, value in self.measures.ratios().items()}
         for name, value in metrics.items():
             if not math.isfinite(value):
                 raise RunError(f"The model has diverged: {name} is {value}. Try a lower optimizer.lr.")
@@ -56,6 +57,7 @@ class Scoring(Callback):
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.scorer = self.task.scorer(self.name, self.loader.split)
+        self.measures = self.task.measures = Measures()
 
     def on_validation_batch_end(
         self,

@@ -80,6 +80,7 @@ class Checkpointing:
 class Settings:
     seed: Natural
     output_dir: str | None
+    init_from: str | None
     backend: Literal["auto", "reference", "cpu", "triton"]
     stages: list[Literal["fit", "validate", "test"]]
     tracking: Tracking

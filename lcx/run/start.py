@@ -18,6 +18,7 @@ from lcx.run.compose import recompose
 from lcx.run.config import Config
 from lcx.run.execute import Job, execute
 from lcx.run.folder import Result, RunFolder
+from lcx.run.initial import initialise, saved_weights
 from lcx.run.logs import libraries_log_to
 from lcx.run.mirror import Mirror, run_name
 from lcx.run.overrides import Override
@@ -34,7 +35,8 @@ RESUME_MAY_SET = (
 )
 # What can change without the new run's config misdescribing its weights.
 EVALUATE_MAY_SET = (
-    *("data", "data.*", "task.*", "memory", "memory.*", "parallel", "backend", "stages", "output_dir", "tracking.*"),
+    *("data", "data.*", "task.*", "attention.*", "memory", "memory.*", "parallel"),
+    *("backend", "stages", "output_dir", "tracking.*"),
     *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.precision", "trainer.compile"),
 )
 
@@ -49,7 +51,9 @@ def check(config: Config, watch: Watcher = unwatched) -> Job:
     """Everything that can be known of a new run without running it."""
     _require_stages(config, fit=True)
     with quietly():
-        return Job.build(config, watch)
+        job = Job.build(config, watch)
+        initialise(job.task, job.data, config.settings.init_from)
+        return job
 
 
 def launch(config: Config, watch: Watcher = unwatched) -> Result:
@@ -80,6 +84,8 @@ def resume(
             start.restore(job.task)
         elif before.metrics and config.trains_by_gradient and "fit" in config.settings.stages:
             raise UserError(f"{folder.last} is gone, so there is nothing to go on from. Start a new run.")
+        elif "fit" in config.settings.stages:
+            initialise(job.task, job.data, config.settings.init_from)
         store = Store(config.settings.tracking.uri)
         with store.reached():
             mirror = Mirror.of(store, folder)
@@ -115,6 +121,8 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) 
     with quietly():
         job = Job.build(config, watch)
         weights = _adopt_weights(job, parent) if parent else None
+        if weights is None:
+            initialise(job.task, job.data, config.settings.init_from)
         store = Store(config.settings.tracking.uri)
         with folder.locked():
             folder.require_vacant()  # again, now that no one else can take it
@@ -128,9 +136,7 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) 
 
 
 def _adopt_weights(job: Job, parent: RunFolder) -> Checkpoint:
-    weights = Checkpoint.load(parent.best)
-    same_data = job.data.fingerprint == parent.read_result().data_hash
-    job.data.require_like(job.data.spec_type(**weights.spec), same_data=same_data)
+    weights = saved_weights(parent, job.data)
     weights.restore(job.task)
     return weights
 

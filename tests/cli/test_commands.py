@@ -56,10 +56,13 @@ def test_a_run_prints_a_small_table_and_leaves_a_whole_folder(cli):
 def test_the_matrix_tells_the_truth(cli, task, model):
     chosen = [f"+experiment={task}/tiny", f"model={model}", "trainer.max_steps=2", "stages=[fit,validate]"]
     mixers, seen = matrix(Catalog())[task, model], set()
+    if model in ("patchtst", "transformer"):  # they are presets of PIH's class, so a few mixers will do
+        mixers = {name: mixers[name] for name in ("dense", "mamba")}
     for mixer, runs in mixers.items():
         assert cli(*chosen, f"attention={mixer}", f"output_dir={mixer}").status == (0 if runs else 2)
         if runs:
-            seen.add(RunFolder(mixer).read_result().metrics["cost/parameters"])
+            result = RunFolder(mixer).read_result()
+            seen.add(result.metrics[f"val/{result.headline[0]}"])
     assert len(seen) == sum(mixers.values()), "each mixer must take effect"
     assert cli(*chosen).status == 0
 

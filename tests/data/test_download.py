@@ -1,5 +1,6 @@
 import hashlib
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from lcx import UserError
-from lcx.data.download import PublicFile
+from lcx.data.download import Excerpt, PublicFile
 
 CONTENT = b"time,value\n"
 
@@ -38,6 +39,12 @@ def test_a_bad_download_is_explained_and_not_kept(public, damage):
     with pytest.raises(UserError, match=r"save it as DIR/set/a\.csv"):
         public.fetch()
     assert not list(Path("cache").rglob("*.csv"))
+
+
+def test_an_excerpt_is_cut_from_the_download(public):
+    Path("served.csv").write_bytes(whole := b"licence\r\none\r\ntwo\r\nadvert")
+    excerpt = Excerpt(2, 3, hashlib.sha256(whole).hexdigest())
+    assert replace(public, excerpt=excerpt).fetch().read_bytes() == b"one\r\ntwo\r\n"
 
 
 def test_the_data_folder_comes_first_and_is_checked(public, monkeypatch):

@@ -66,16 +66,9 @@ def test_attention_in_pieces_is_full_attention_under_a_mask(z, pieces, split):
         return torch.nn.functional.scaled_dot_product_attention(q, k, v, piece[:, None] == piece), None
 
     encoder = Encoder(
-        lambda layer, **shape: Dense(**shape), dim=8, heads=2, layers=2, hidden=16, dropout=0.1, norm="batch"
+        lambda layer, **shape: Dense(**shape), dim=8, heads=2, layers=2, length=4, hidden=16, dropout=0.1, norm="batch"
     ).eval()
     torch.testing.assert_close(InPieces(encoder, pieces, split)(z, Context()), encoder(z, Context(attend=masked)))
-
-
-def test_pieces_know_their_true_positions(z):
-    def show_positions(x, ctx):
-        return ctx.positions[..., None]
-
-    assert InPieces(show_positions, 3, "interval")(z, Context())[1, :, 0].tolist() == list(range(12))
 
 
 @pytest.mark.parametrize("p", [0.001, 0.1, 0.3, 0.9])

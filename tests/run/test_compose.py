@@ -18,7 +18,8 @@ def options(config, group):
 
 @pytest.mark.parametrize("experiment", Catalog().files("experiment"))
 def test_every_experiment_has_valid_options(experiment):
-    assert Builder(config_of(f"+experiment={experiment}")).config.name == experiment
+    needed = ["data.path=corpus"] if experiment == "lm/paper_scale" else []
+    assert Builder(config_of(f"+experiment={experiment}", *needed)).config.name == experiment
 
 
 def test_an_experiments_values_do_not_reach_a_swapped_component():

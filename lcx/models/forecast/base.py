@@ -21,6 +21,9 @@ class WindowShape(Protocol):
     @property
     def season(self) -> int: ...
 
+    @property
+    def columns(self) -> list[str]: ...
+
 
 @dataclass(frozen=True)
 class History:

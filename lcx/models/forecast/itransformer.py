@@ -28,7 +28,16 @@ class ITransformer(Forecaster):
     ) -> None:
         super().__init__()
         self.embed = nn.Sequential(nn.Linear(spec.lookback, dim), Dropout(dropout))
-        self.encoder = Encoder(mixer, dim=dim, heads=heads, layers=layers, hidden=hidden, dropout=dropout, norm="layer")
+        self.encoder = Encoder(
+            mixer,
+            dim=dim,
+            heads=heads,
+            layers=layers,
+            length=len(spec.columns),
+            hidden=hidden,
+            dropout=dropout,
+            norm="layer",
+        )
         self.head = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, spec.horizon))
 
     def forward(self, history: History, ctx: Context) -> Tensor:

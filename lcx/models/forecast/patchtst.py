@@ -58,7 +58,10 @@ class PatchTST(Forecaster):
         self.dropout = Dropout(dropout)
         self.long_range = LongRange(dim, dropout) if htm else None
         self.filter = IBF(dim, beta=beta, temperature=temperature) if ibf else None
-        encoder = Encoder(mixer, dim=dim, heads=heads, layers=layers - htm, hidden=hidden, dropout=dropout, norm=norm)
+        length = self.patches.count // (pieces if htm else 1)
+        encoder = Encoder(
+            mixer, dim=dim, heads=heads, layers=layers - htm, length=length, hidden=hidden, dropout=dropout, norm=norm
+        )
         self.encoder = InPieces(encoder, pieces, split) if htm else encoder
         self.head = nn.Linear(self.patches.count * dim, spec.horizon)
 

@@ -37,7 +37,7 @@ class Forecasting(Task):
         self.intervals = Intervals(interval)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.model(History(batch.past), Context())
+        return self.model(History(batch.past), Context(measures=self.measures))
 
     def loss(self, batch: Batch) -> Tensor:
         ctx = Context()

@@ -1,0 +1,8 @@
+# What the four Titans share. docs/mixers.md explains it.
+chunk: auto
+depth: 2
+conv: 4
+step: 1.0
+momentum: true
+forgetting: true
+persistent: 4

@@ -1,0 +1,13 @@
+defaults: [_softmax, _self_]
+
+_target_: lcx.attention.seer.Seer
+_about_:
+  summary: SeerAttention, block-sparse by a learned gate
+  offers: [causal, causal_by_blocks, bidirectional, softmax, decoding, dense_decoding]
+
+block: auto
+sparsity: 0.5
+threshold: null  # if set, it takes the place of sparsity
+select: gate  # or a baseline: oracle, local or random
+distill: false
+measure_mass: false

@@ -1,0 +1,8 @@
+defaults: [_titans, _self_]
+
+_target_: lcx.attention.titans.mac.MemoryAsContext
+_about_:
+  summary: Titans, with the memory as context for attention over segments
+  offers: [causal, decoding, constant_state]
+
+window: auto

@@ -1,0 +1,6 @@
+# What all corpora share. docs/language.md explains it.
+tokenizer: bytes
+split: [0.9, 0.05, 0.05]
+eval_tokens: 1000000
+encoding: utf-8-sig
+field: text

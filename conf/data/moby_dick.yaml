@@ -1,0 +1,8 @@
+defaults: [_text, _self_]
+
+_target_: lcx.tasks.lm.corpora.PublicText
+_about_:
+  summary: Melville's Moby-Dick, 1.2 MB
+  offers: [text]
+
+name: moby_dick

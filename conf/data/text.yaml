@@ -1,0 +1,8 @@
+defaults: [_text, _self_]
+
+_target_: lcx.tasks.lm.corpora.UserText
+_about_:
+  summary: Your own text files or JSON lines
+  offers: [text]
+
+path: ???

@@ -1,0 +1,20 @@
+# @package _global_
+defaults:
+  - override /model: decoder
+  - override /data: pydoc
+
+task:
+  _target_: lcx.tasks.lm.task.LanguageModelling
+  _about_:
+    summary: Language modelling, trained on short sequences and tested on long ones
+    needs:
+      language_model: it predicts each next token
+      text: it reads tokens
+    for_data: [length, eval_lengths, probes]
+    for_predict: [new_tokens, temperature]
+
+  length: 128
+  eval_lengths: [256, 512]
+  probes: 128  # items that are scored at each of those lengths
+  new_tokens: null  # that predict writes: 200, or one answer of generated data
+  temperature: 0.0

@@ -1,0 +1,46 @@
+"""From scores to a block mask. Masks and scores are [batch, heads, n, n], or broadcast to that."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def in_blocks(x: Tensor, size: int) -> Tensor:
+    """[batch, heads, length, d] to [batch, heads, n, size, d], with zeros at the end."""
+    return F.pad(x, (0, 0, 0, -x.shape[2] % size)).unflatten(2, (-1, size))
+
+
+def allowed(is_real: Tensor, size: int, causal: bool) -> Tensor:
+    """The blocks that dense attention would compute, where padding comes last."""
+    has_tokens = is_real[:, None, ::size]
+    pairs = has_tokens[..., :, None] & has_tokens[..., None, :]
+    return pairs.tril() if causal else pairs
+
+
+def best(scores: Tensor, allowed: Tensor, sparsity: float, causal: bool) -> Tensor:
+    """The same number of blocks in every row, so that about this share of the allowed ones is dropped."""
+    rows = allowed[..., :1].sum(-2, keepdim=True).double()
+    count = (rows * (1 - (sparsity**0.5 if causal else sparsity)) + 1e-9).floor().clamp(min=1)
+    ranked = scores.masked_fill(~allowed, -torch.inf).masked_fill(_diagonal(scores), torch.inf)
+    order = ranked.argsort(dim=-1, descending=True, stable=True)
+    is_ahead = (torch.arange(order.shape[-1], device=order.device) < count).expand_as(order)
+    return torch.zeros_like(order, dtype=torch.bool).scatter(-1, order, is_ahead) & allowed
+
+
+def above(scores: Tensor, allowed: Tensor, threshold: float) -> Tensor:
+    return ((scores > threshold) | _diagonal(scores)) & allowed
+
+
+def by_distance(like: Tensor) -> Tensor:
+    """Scores that favour the nearest blocks. The first block, where attention sinks lie, comes before the third."""
+    index = torch.arange(like.shape[-1], device=like.device, dtype=like.dtype)
+    return (-(index[:, None] - index).abs()).where(index > 0, (-index[:, None]).clamp(min=-1.5)).expand_as(like)
+
+
+def at_random(like: Tensor, seed: int) -> Tensor:
+    """The same for every batch row, so that a score does not depend on the batch."""
+    return torch.rand(like.shape[1:], generator=torch.Generator().manual_seed(seed)).to(like).expand_as(like)
+
+
+def _diagonal(like: Tensor) -> Tensor:
+    return torch.eye(like.shape[-1], dtype=torch.bool, device=like.device)

@@ -1,0 +1,74 @@
+"""Titans' memory as context."""
+
+import itertools
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lcx.attention.convolution import CausalConvolution
+from lcx.attention.dense import Dense
+from lcx.attention.titans import rule
+from lcx.attention.titans.base import Titans, default_chunk
+from lcx.attention.titans.gate import MutualGate
+from lcx.attention.window import window_size
+from lcx.core.errors import UserError
+from lcx.core.mixer import Cache, Context
+from lcx.core.options import Auto, Count
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MemoryAsContext(Titans):
+    """MAC (Behrouz et al., arXiv 2501.00663), in segments of `window` tokens, one after another.
+
+    A segment's tokens query the memory. Attention runs over the persistent tokens, what was retrieved and the segment.
+    Its output is written to the memory, and gated by what is then read back. We add a skip connection around the
+    attention, so that the memory is written with tokens that it can tell apart from the first step on.
+
+    Read literally, the paper leaks the future twice. Here a token sees only what it and earlier tokens retrieved, and
+    the last read uses the memory as of that token and not as of the segment's end.
+    """
+
+    window: Count | Auto = "auto"
+
+    def __post_init__(self) -> None:
+        self.segment = window_size(self.window, self.length)
+        if self.chunk == "auto":
+            self.chunk = max(size for size in range(1, default_chunk(self.length) + 1) if self.segment % size == 0)
+        elif self.segment % self.chunk:
+            raise UserError(f"attention.chunk={self.chunk} must divide titans_mac's window of {self.segment} tokens.")
+        super().__post_init__()
+        self.query = nn.Linear(self.dim, self.dim, bias=False)
+        self.query_conv = CausalConvolution(self.dim, self.conv)
+        self.attention = Dense(dim=self.dim, heads=self.heads, causal=True, length=self.segment, positions="p_rope")
+        self.join = MutualGate(self.dim)
+
+    def run(self, x: Tensor, ctx: Context) -> Tensor:
+        queries = F.normalize(self.memory.by_head(F.silu(self.query_conv(self.query(x), ctx))), dim=-1)
+        ctx = replace(ctx, cache=ctx.cache or Cache(x.shape[1]))  # the memory carries over between segments in it
+        # In the segment under way: the memory's weights at its start, and [batch, tokens, (retrieved, own), dim].
+        weights, pairs = ctx.recall(self) or (None, None)
+        room = self.segment - (0 if pairs is None else pairs.shape[1])
+        borders, outputs = list(range(room, x.shape[1], self.segment)), []
+        for tokens, asked in zip(_cut(x, borders, 1), _cut(queries, borders, 2), strict=True):
+            weights = weights or self.memory.state(x, ctx).weights
+            retrieved = self.memory.joined(rule.recall(weights, asked))
+            new = torch.stack([retrieved, tokens.to(retrieved.dtype)], 2)
+            pairs = new if pairs is None else torch.cat([pairs, new], 1)
+            near = tokens + self._attend(pairs, ctx)[:, -tokens.shape[1] :]
+            outputs.append(self.join(near, self.memory(near, ctx)))
+            if pairs.shape[1] == self.segment:
+                weights = pairs = None
+        ctx.keep(self, (weights, pairs))
+        return torch.cat(outputs, 1)
+
+    def _attend(self, pairs: Tensor, ctx: Context) -> Tensor:
+        """Each retrieved vector stands just before its token, so that plain causality hides the future."""
+        shown = torch.cat([self.persistent_tokens.expand(len(pairs), -1, -1), pairs.flatten(1, 2)], 1)
+        return self.attention(shown, replace(ctx, cache=None))[:, self.persistent + 1 :: 2]
+
+
+def _cut(x: Tensor, borders: list[int], axis: int) -> tuple[Tensor, ...]:
+    """With `split`, whose backward pass joins the pieces once. Slices would each get a gradient of full length."""
+    return x.split([stop - start for start, stop in itertools.pairwise([0, *borders, x.shape[axis]])], axis)

@@ -1,0 +1,1 @@
+"""Reading text, and keeping it as tokens on disk."""

@@ -1,0 +1,120 @@
+"""A user's text: plain files and JSON lines, read a piece at a time."""
+
+import glob
+import gzip
+import json
+import logging
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from lcx.core.errors import UserError, suggest
+
+log = logging.getLogger(__name__)
+
+PLAIN_ENDINGS = (".txt", ".text", ".md", ".rst")
+RECORD_ENDINGS = (".jsonl", ".ndjson", ".json")
+PIECE = 2**18  # characters
+LONGEST_RECORD = 2**28
+
+
+class Piece(NamedTuple):
+    text: str
+    ends_document: bool
+
+
+def find_files(pattern: str) -> list[Path]:
+    """One file, the text files in a folder, or whatever a pattern with * matches, in the order of their names."""
+    path = Path(pattern)
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        inside = sorted(
+            file
+            for file in path.rglob("*")
+            if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        )
+        files = [file for file in inside if _ending(file) in PLAIN_ENDINGS + RECORD_ENDINGS]
+        endings = ", ".join(PLAIN_ENDINGS + RECORD_ENDINGS)
+        if not files:
+            raise UserError(
+                f"{path} holds no file that ends in {endings}. For others, give a pattern: '{path}/**/*.py'"
+            )
+        if skipped := sorted(set(inside) - set(files)):
+            log.warning("Left out %s and %d more files, which do not end in %s.", skipped[0], len(skipped) - 1, endings)
+        return files
+    if files := sorted(file for file in map(Path, glob.iglob(pattern, recursive=True)) if file.is_file()):  # noqa: PTH207
+        return files
+    raise UserError(f"There is no file or folder {pattern}.")
+
+
+def read_pieces(path: Path, *, encoding: str, field: str) -> Iterator[Piece]:
+    """A plain file is one document, and each JSON line is one. A file's line ends all become \\n."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
+            yield from _records(file, path, field) if _ending(path) in RECORD_ENDINGS else _plain(file, path)
+    except UnicodeError as error:
+        raise UserError(
+            f"{path} is not {encoding} text. Set data.encoding, to cp1252 or utf-16 for instance."
+        ) from error
+    except LookupError as error:
+        raise UserError(f"data.encoding={encoding} is unknown. Examples: utf-8, cp1252, utf-16.") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def read_documents(path: Path, *, encoding: str, field: str) -> Iterator[str]:
+    pieces = []
+    for piece in read_pieces(path, encoding=encoding, field=field):
+        pieces.append(piece.text)
+        if piece.ends_document:
+            yield "".join(pieces)
+            pieces = []
+
+
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _plain(file: TextIO, path: Path) -> Iterator[Piece]:
+    text = _next_lines(file)
+    while text:
+        if "\0" in text:
+            raise UserError(f"{path} holds NUL bytes, so it is no text in this encoding. Try data.encoding=utf-16.")
+        following = _next_lines(file)
+        yield Piece(text, not following)
+        text = following
+
+
+def _next_lines(file: TextIO) -> str:
+    """Up to the end of a line, so that no word is cut in two."""
+    return file.read(PIECE) + file.readline(PIECE)
+
+
+def _records(file: TextIO, path: Path, field: str) -> Iterator[Piece]:
+    for number, line in enumerate(iter(lambda: file.readline(LONGEST_RECORD), ""), start=1):
+        if len(line) == LONGEST_RECORD:
+            raise UserError(f"{path}, line {number} is longer than the limit of {LONGEST_RECORD:,} characters.")
+        if not line.isspace():
+            text = _text_of(line, f"{path}, line {number}", field)
+            yield from (Piece(text[at : at + PIECE], at + PIECE >= len(text)) for at in range(0, len(text), PIECE))
+
+
+def _text_of(line: str, place: str, field: str) -> str:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        reason = getattr(error, "msg", "it cannot be read")
+        raise UserError(f"{place} is not JSON ({reason}). Each line must be one whole object.") from error
+    if not isinstance(record, dict):
+        raise UserError(f'{place} must be one object, such as {{"{field}": "..."}}.')
+    if field not in record:
+        raise UserError(f"{place} has no field {field!r}. Set data.field. {suggest(field, record) if record else ''}")
+    if not isinstance(text := record[field], str):
+        raise UserError(f"{place}: {field!r} must be text; it is {json.dumps(text)[:40]}.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise UserError(f"{place}: character {error.start + 1} of {field!r} is half of a surrogate pair.") from error
+    return text

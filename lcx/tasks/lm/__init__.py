@@ -1,0 +1,1 @@
+"""Language modelling: train on short sequences, and test on long ones."""

@@ -1,0 +1,89 @@
+"""Loss, bits per byte and recall: at the training length, and on the same targets at every other."""
+
+import math
+from collections import defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+from torch import Tensor
+
+from lcx.core.data import SplitName
+from lcx.core.task import Scorer
+from lcx.tasks.lm import figures
+from lcx.tasks.lm.examples import IGNORED, Batch, Examples
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Guesses(NamedTuple):
+    """For each target."""
+
+    loss: Tensor
+    is_right: Tensor
+
+
+class Output(NamedTuple):
+    guesses: Guesses
+    probes: dict[int, Guesses]
+    state_bytes: dict[int, int]
+
+
+class Tally:
+    def __init__(self, answer_length: int | None) -> None:
+        self.answer_length = answer_length
+        self.sums: defaultdict[str, float] = defaultdict(float)
+
+    def add(self, examples: Examples, guesses: Guesses) -> None:
+        scored = examples.targets != IGNORED
+        parts = {"loss": guesses.loss, "baseline": examples.baseline, "bytes": examples.sizes, "tokens": scored}
+        for name, values in parts.items():
+            self.sums[name] += values[scored].double().sum().item()
+        if self.answer_length:
+            self.sums["recalled"] += guesses.is_right[scored].view(-1, self.answer_length).all(1).sum().item()
+
+    def metrics(self, of_baseline: bool = False) -> dict[str, float]:
+        total, tokens = self.sums["baseline" if of_baseline else "loss"], self.sums["tokens"]
+        metrics = {"loss": total / tokens, "bits_per_byte": total / math.log(2) / max(1, self.sums["bytes"])}
+        if self.answer_length:
+            by_chance = math.exp(-metrics["loss"] * self.answer_length)
+            metrics["recall"] = by_chance if of_baseline else self.sums["recalled"] * self.answer_length / tokens
+        return metrics
+
+
+class TextScorer(Scorer):
+    def __init__(self, name: SplitName, length: int, answer_length: int | None) -> None:
+        self.name, self.length, self.answer_length = name, length, answer_length
+        self.whole = Tally(answer_length)
+        self.by_length: defaultdict[int, Tally] = defaultdict(lambda: Tally(answer_length))
+        self.state_bytes: dict[int, int] = {}
+
+    def add(self, batch: Batch, output: Output) -> None:
+        self.whole.add(batch.examples, output.guesses)
+        for length, guesses in output.probes.items():
+            self.by_length[length].add(batch.probes[length], guesses)
+        self.state_bytes |= output.state_bytes
+
+    def finish(self) -> dict[str, float]:
+        metrics = {f"{self.name}/{key}": value for key, value in self.whole.metrics().items()}
+        for length, tally in self.by_length.items():
+            metrics |= {f"{self.name}/{key}_at_{length}": value for key, value in tally.metrics().items()}
+            metrics[f"cost/state_bytes_at_{length}"] = self.state_bytes[length]
+        if self.name == "test":
+            metrics |= {f"baseline/{key}": value for key, value in self.whole.metrics(of_baseline=True).items()}
+        return metrics
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        rows = [
+            {"length": length, **tally.metrics(), "state_bytes": self.state_bytes[length]}
+            | {f"baseline_{key}": value for key, value in tally.metrics(of_baseline=True).items()}
+            for length, tally in self.by_length.items()
+        ]
+        return {"by_length": pd.DataFrame(rows)}
+
+    def figures(self) -> dict[str, "Figure"]:
+        table, metric = self.tables()["by_length"], "recall" if self.answer_length else "bits_per_byte"
+        return {
+            "quality_by_length": figures.by_length(table, metric, self.length),
+            "quality_by_state": figures.by_state(table, metric),
+        }

@@ -1,0 +1,50 @@
+"""What the sources of this task share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from lcx.core.data import Data
+from lcx.core.errors import UserError
+from lcx.core.options import Count
+from lcx.data.text.files import read_documents
+from lcx.tasks.lm.examples import TextSpec
+from lcx.tasks.lm.generation import Prompts
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSource(Data):
+    """`encoding` and `field` also apply to the prompts that `predict` is given."""
+
+    spec_type: ClassVar[type] = TextSpec
+
+    length: Count
+    eval_lengths: list[Count]
+    probes: Count
+    encoding: str
+    field: str
+
+    @property
+    def lengths(self) -> list[int]:
+        """The training length is always among them, as the point of comparison."""
+        return sorted({self.length, *self.eval_lengths})
+
+    @abstractmethod
+    def own_prompt(self) -> str: ...
+
+    def require_like(self, spec: Any, *, same_data: bool) -> None:
+        if self.spec.tokenizer != spec.tokenizer:
+            raise UserError(f"The saved model reads the tokens of data.tokenizer={spec.tokenizer_name}, and no others.")
+        if self.length != spec.length:
+            raise UserError(
+                f"The saved model's windows and rotations were sized for task.length={spec.length}. "
+                f"To score it at another length, set task.eval_lengths=[{self.length}]."
+            )
+
+    def new_input(self, spec: Any, source: Path | None) -> Any:
+        if source is None:
+            return Prompts([self.own_prompt()])
+        if not (prompts := list(read_documents(source, encoding=self.encoding, field=self.field))):
+            raise UserError(f"{source} holds no text to continue.")
+        return Prompts(prompts)

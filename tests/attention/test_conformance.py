@@ -1,0 +1,93 @@
+"""Every mixer in conf/ passes the suite that ships with lcx, and the suite catches what it says it does."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from lcx.run.catalog import Catalog
+from lcx.testing import check_mixer
+
+
+@pytest.mark.parametrize("name", Catalog().files("attention"))
+def test_with_its_defaults(name):
+    check_mixer(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *(("dense", f"positions={scheme}") for scheme in ("none", "ntk", "alibi", "logn")),
+        ("window", "sinks=3 window=5 positions=alibi"),
+        ("seer", "threshold=0.1 block=3"),
+        ("seer", "select=oracle positions=alibi"),
+        ("mamba", "conv=1"),
+        ("titans_lmm", "depth=1 persistent=0 momentum=false"),
+        ("titans_mac", "depth=3 chunk=4 window=12"),
+    ],
+)
+def test_with_other_options(name, options):
+    check_mixer(name, [f"attention.{option}" for option in options.split()])
+
+
+SOURCE = """
+import torch
+from torch import nn
+
+class Faulty(nn.Module):
+    def __init__(self, dim, fault):
+        super().__init__()
+        self.fault, self.project, self.hidden = fault, nn.Linear(dim, dim), 0
+        self.spare = nn.Linear(1, 1) if fault == "spare weights" else None
+
+    def forward(self, x, ctx):
+        if ctx.mask is not None and self.fault != "reads padding":
+            x = x * ctx.mask[..., None]
+        before = ctx.recall(self)
+        sums = x.cumsum(1) + (0 if before is None or self.fault == "forgets" else before)
+        if self.fault == "hides its state" and before is not None:
+            sums = x.cumsum(1) + self.hidden
+        self.hidden = sums[:, -1:].detach()
+        if self.fault != "keeps nothing":
+            ctx.keep(self, sums[:, -1:] if self.fault == "keeps a view" else sums[:, -1:].clone())
+        if self.fault == "peeks":
+            sums = sums + x.roll(-1, 1)
+        if self.fault == "mixes rows":
+            sums = sums - sums.mean(0)
+        if self.fault == "detaches":
+            sums = sums + x.detach()
+        y = self.project(sums)
+        return y[..., 1:] if self.fault == "narrows" else y
+"""
+
+
+@pytest.fixture
+def faulty(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("mine/attention").mkdir(parents=True)
+    Path("mine/faulty.py").write_text(SOURCE)
+    about = "_about_: {offers: [causal, decoding, constant_state]}"
+    Path("mine/attention/faulty.yaml").write_text(f"_target_: faulty.Faulty\n{about}\nfault: none\n")
+    yield lambda fault: check_mixer("faulty", [f"attention.fault={fault}"], config_dirs=["mine"])
+    sys.modules.pop("faulty", None)
+
+
+@pytest.mark.parametrize(
+    ("fault", "complaint"),
+    [
+        ("narrows", r"shapes .* became torch.float64 \[1, 1, 15\]"),
+        ("spare weights", "gradients .* spare.weight gets no gradient"),
+        ("detaches", "gradients .* not the finite difference"),
+        ("peeks", "causality .* changes an earlier output"),
+        ("reads padding", "padding .* tokens 5 to 42"),
+        ("mixes rows", "independent_rows"),
+        ("forgets", "decoding .* differs from the whole pass"),
+        ("keeps nothing", "decoding .* never calls ctx.keep"),
+        ("hides its state", "state_size .* outside the cache"),
+        ("keeps a view", "state_size .* its state grows"),
+    ],
+)
+def test_a_fault_is_caught(faulty, fault, complaint):
+    faulty("none")
+    with pytest.raises(AssertionError, match=complaint):
+        faulty(fault)

@@ -1,0 +1,127 @@
+import json
+import math
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from torch.nn import functional as F
+
+import lcx
+from lcx.core.mixer import Context
+from lcx.run.folder import RunFolder
+from lcx.tasks.lm.examples import IGNORED
+from lcx.tasks.lm.generation import continue_tokens
+from lcx.tasks.lm.scoring import Guesses, Tally
+from tests.helpers import job_of, load, save_tokenizer
+from tests.kernels.paths import require_triton
+
+TINY = "+experiment=lm/tiny"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return lcx.launch("lm/tiny", {"output_dir": tmp_path_factory.mktemp("lm")})
+
+
+def trained_job(result, *overrides):
+    job = job_of(TINY, *overrides)
+    job.task.load_state_dict(load(result.run_dir, "best")["state_dict"])
+    job.task.eval()
+    return job
+
+
+@torch.no_grad()
+def test_the_scores_are_the_models_cross_entropy(finished):
+    job = trained_job(finished)
+    test = job.data.items("test")
+    batch = test[torch.arange(len(test))]
+    for name, examples in (("loss", batch.examples), ("loss_at_80", batch.probes[80])):
+        logits = job.task.model(examples.inputs, Context())[:, -examples.targets.shape[1] :]
+        assert finished.metrics[f"test/{name}"] == pytest.approx(F.cross_entropy(logits.mT, examples.targets).item())
+    assert finished.metrics["test/bits_per_byte"] == pytest.approx(finished.metrics["test/loss"] / math.log(2))
+
+
+def test_the_state_is_measured_and_drawn(finished):
+    layers, dim = 2, 16
+    assert finished.metrics["cost/state_bytes_at_80"] == layers * 80 * (2 * dim * 4 + 8)
+    assert {path.stem for path in RunFolder(finished.run_dir).figures.iterdir()} == {
+        "quality_by_length",
+        "quality_by_state",
+    }
+    table = pd.read_csv(finished.run_dir / "tables/by_length.csv").set_index("length")
+    assert table["loss"].to_dict() == pytest.approx({n: finished.metrics[f"test/loss_at_{n}"] for n in (32, 80)})
+
+
+def test_an_answer_is_recalled_only_if_all_of_it_is():
+    examples = (
+        job_of(TINY, "data=recall", "data.pairs=2", "data.answer_length=2").data.items("val")[torch.arange(2)].examples
+    )
+    is_right = examples.targets != IGNORED
+    is_right[0, -1] = False
+    (tally := Tally(answer_length=2)).add(examples, Guesses(torch.zeros(is_right.shape), is_right))
+    assert (tally.metrics()["recall"], tally.metrics(of_baseline=True)["recall"]) == pytest.approx((3 / 4, 26**-2))
+
+
+@pytest.mark.parametrize("mixer", ["dense", "window", "hybrid", "titans_mac"])
+@torch.no_grad()
+def test_a_continuation_is_that_of_whole_passes(mixer):
+    model, tokens = job_of(TINY, f"attention={mixer}").task.model.double().eval(), list(b"The for statement")
+    cached = continue_tokens(model, torch.tensor(tokens), 20, 0, end=None)
+    for _ in range(20):
+        tokens.append(int(model(torch.tensor([tokens]), Context())[0, -1].argmax()))
+    assert cached == tokens[-20:]
+
+
+def test_predict_continues_each_prompt_of_a_file(cli, finished):
+    prompts = ['A {name} "quoted"\nline', "Grüße"]
+    Path("in.jsonl").write_text("".join(json.dumps({"text": prompt}) + "\n" for prompt in prompts))
+
+    def predict(*overrides):
+        assert cli("predict", finished.run_dir, "--input", "in.jsonl", "--output", "out.jsonl", *overrides).status == 0
+        return [json.loads(line) for line in Path("out.jsonl").read_text().split("\n")[:-1]]
+
+    greedy, model = predict("task.new_tokens=5"), trained_job(finished).task.model
+    assert [row["prompt"] for row in greedy] == prompts
+    expected = continue_tokens(model, torch.tensor([*prompts[1].encode()]), 5, 0, end=0)
+    assert greedy[1]["continuation"] == bytes(expected).decode(errors="replace")
+    assert predict("task.temperature=1") == predict("task.temperature=1") != predict("task.temperature=1", "seed=1")
+    assert "cannot change task.length" in cli("predict", finished.run_dir, "--output", "x", "task.length=9").err
+    assert "Leave out --refit" in cli("predict", finished.run_dir, "--output", "x", "--refit").err
+
+
+def test_a_run_with_a_tokenizer_predicts_without_it_and_keeps_to_it(cli):
+    result = lcx.launch("lm/tiny", [f"data.tokenizer={save_tokenizer()}", "trainer.max_steps=2"])
+    assert result.metrics["test/bits_per_byte"] < 0.95 * result.metrics["test/loss"] / math.log(2)
+    assert "reads the tokens of data.tokenizer" in cli("evaluate", result.run_dir, "data.tokenizer=bytes").err
+    Path("tokenizer.json").unlink()
+    Path("prompt.txt").write_text("the name")
+    assert cli("predict", result.run_dir, "--input", "prompt.txt", "--output", "out.txt").status == 0
+    assert len(Path("out.txt").read_text().removeprefix("the name")) > 0
+    assert Path("out.txt").read_text().startswith("the name")
+
+
+def test_evaluate_takes_new_lengths_but_no_text_that_the_run_has_seen(cli, finished):
+    assert (
+        cli("evaluate", finished.run_dir, "task.eval_lengths=[500]", "attention.positions=ntk", "output_dir=far").status
+        == 0
+    )
+    metrics = RunFolder("far").read_result().metrics
+    assert metrics["test/loss_at_32"] == pytest.approx(finished.metrics["test/loss_at_32"])
+    assert "test/loss_at_500" in metrics
+    assert "task.eval_lengths=[64]" in cli("evaluate", finished.run_dir, "task.length=64").err
+    assert "has seen" in cli("evaluate", finished.run_dir, "data.split=[0.5,0.25,0.25]").err
+
+
+def test_the_triton_kernels_follow_the_references_losses():
+    def losses(backend):
+        mixers = "attention=hybrid", "attention.pattern=[scale_invariant,mamba2,seer]", "attention.seer.block=16"
+        small = "model.layers=3", "model.heads=1", "data.batch_size=1", "data.eval_tokens=32", "task.eval_lengths=[]"
+        steps = "trainer.max_steps=3", "trainer.log_every_n_steps=1", "stages=[fit,validate]"
+        result = lcx.launch("lm/tiny", [*mixers, *small, *steps, f"backend={backend}"])
+        assert result.backends == {operator: [backend] for operator in ("attention", "block_maxima", "ssd")}
+        rows, _ = RunFolder(result.run_dir).read_metrics()
+        return [row["train/loss"] for row in rows if "train/loss" in row] + [result.metrics["val/loss"]]
+
+    require_triton()
+    assert losses("triton") == pytest.approx(losses("reference"), rel=1e-4)
