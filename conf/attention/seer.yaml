@@ -3,7 +3,7 @@ defaults: [_softmax, _self_]
 _target_: lcx.attention.seer.Seer
 _about_:
   summary: SeerAttention, block-sparse by a learned gate
-  offers: [causal, causal_by_blocks, bidirectional, softmax, decoding, dense_decoding]
+  offers: [causal, causal_by_blocks, bidirectional, softmax, full_attention, decoding, dense_decoding]
 
 block: auto
 sparsity: 0.5

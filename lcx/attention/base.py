@@ -77,7 +77,9 @@ class SoftmaxMixer(nn.Module):
         past: Keys | None = ctx.recall(self)
         positions = k_positions = token_positions(q, ctx, past)
         whole = positions.amax(1, keepdim=True) + 1
-        q, k = self.order(q, k, positions, whole if ctx.cache is None else whole * 0 + ctx.cache.length, self.causal)
+        if ctx.cache is not None:
+            whole = torch.full_like(whole, ctx.cache.length)
+        q, k = self.order(q, k, positions, whole, self.causal)
         if past is not None:
             k, v = torch.cat([past.k, k], 2), torch.cat([past.v, v], 2)
             k_positions = torch.cat([past.positions, positions], 1)

@@ -41,6 +41,9 @@ class Data(ABC):
     @abstractmethod
     def items(self, name: SplitName) -> Split: ...
 
+    def adopt(self, spec: Any) -> None:  # noqa: B027  (most sources have nothing to take)
+        """Take from a saved `spec` whatever need then not be found again, such as a tokenizer. Nothing is read yet."""
+
     @abstractmethod
     def require_like(self, spec: Any, *, same_data: bool) -> None:
         """Raise `UserError` unless a model fitted under `spec` can fairly be scored on this data."""

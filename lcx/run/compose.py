@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, cast
@@ -14,7 +15,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from lcx.core.errors import UserError
-from lcx.run import hybrid
+from lcx.run import hybrid, inherit
 from lcx.run.catalog import BUILT_IN, GROUPS, About, Catalog, read_node
 from lcx.run.combination import refusal, unmet_needs
 from lcx.run.config import Component, Config
@@ -24,8 +25,6 @@ from lcx.run.settings import Batching, Settings
 
 BATCHING_KEYS = [field.name for field in fields(Batching)]
 OPTIONAL_GROUPS = ("attention", "memory")
-INHERITED_GROUPS = ("task", "data", "model")
-POSITION_KEYS = ("positions", "rope_base", "rope_fraction", "qk_norm")
 
 
 def compose(overrides: Sequence[Override], catalog: Catalog) -> Config:
@@ -37,23 +36,27 @@ def compose(overrides: Sequence[Override], catalog: Catalog) -> Config:
         if swapped := [group for group in GROUPS if choices[group] != own_choices[group]]:
             plain, _ = _compose_files(choices, catalog)
             tree |= {group: plain[group] | _batching(tree[group]) for group in swapped}
-    if source := next((each.value for each in reversed(overrides) if each.key == "init_from"), tree["init_from"]):
-        inherited = _inherit(str(source), tree | {"experiment": experiment}, choices)
-        config = recompose(inherited, [each for each in overrides if each.key != "experiment"], catalog, trust=False)
-        return config.with_settings(init_from=str(Path(str(source)).expanduser().absolute()))
+    sources = [tree["init_from"], *(override.value for override in overrides if override.key == "init_from")]
+    if sources[-1]:
+        own = _resolved(tree) | {"experiment": experiment}
+        return _on_top_of(RunFolder.existing(str(sources[-1])), own, choices, overrides, catalog)
     _apply(overrides, tree, choices, catalog, trust=True)
     return _finish(_resolved(tree), choices, experiment, overrides, catalog)
 
 
-def _inherit(source: str, tree: Tree, choices: Mapping[str, str]) -> Tree:
-    """`tree` as a saved config, with the task, data, model and position scheme of the run at `source`."""
-    tree, saved = _resolved(tree), RunFolder.existing(source).read_config()
-    shared = {key: value for key, value in saved.get("attention", {}).items() if key in POSITION_KEYS}
-    return tree | {
-        "choices": {**choices, **{group: saved["choices"][group] for group in INHERITED_GROUPS}},
-        **{group: saved[group] | _batching(tree[group]) for group in INHERITED_GROUPS},
-        "attention": tree["attention"] | {key: value for key, value in shared.items() if key in tree["attention"]},
-    }
+def _on_top_of(
+    run: RunFolder, tree: Tree, choices: Mapping[str, str], overrides: Sequence[Override], catalog: Catalog
+) -> Config:
+    """The config of a fit that starts from `run`. It goes the way of a saved config, since half of it is one."""
+    saved, typed = run.read_config(), [override for override in overrides if override.key != "experiment"]
+    if _typed_choices(typed, catalog).get("task", saved["choices"]["task"]) != saved["choices"]["task"]:
+        raise UserError(f"init_from={run.path} is a run of task={saved['choices']['task']}, which cannot be changed.")
+    plain = _defaults_of_mixer(choices["attention"], catalog)
+    on_purpose = {key: value for key, value in tree["attention"].items() if plain.get(key) != value}
+    merged = tree | inherit.groups(saved, choices, on_purpose)
+    merged["data"] = merged["data"] | _batching(tree["data"])
+    schemes = inherit.position_schemes(saved, recompose(deepcopy(merged), typed, catalog, trust=False))
+    return recompose(merged, [*schemes, *typed], catalog, trust=False).with_settings(init_from=str(run.path))
 
 
 def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
@@ -68,7 +71,8 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
         if key in GROUPS and choices[key] != saved["choices"][key]:
             tree[key] |= _batching(value)
         elif key in GROUPS:
-            _check_origin(key, choices[key], value.get("_target_"), catalog, trust)
+            if not (key == "attention" and hybrid.members(value)):  # a hybrid is only its members, checked below
+                _check_origin(key, choices[key], value.get("_target_"), catalog, trust)
             tree[key] = (tree[key] if choices[key] == defaults[key] else {}) | value
         elif key not in ("format", "experiment", "choices"):
             tree[key] = tree.get(key, {}) | value if isinstance(value, dict) else value
@@ -89,16 +93,22 @@ def _apply(
 ) -> None:
     def defaults_of(member: str, own: Tree) -> Tree:
         _check_origin("attention", member, own.get("_target_"), catalog, trust)
-        known = member in catalog.files("attention")
-        return _resolved(_compose_files({"attention": member}, catalog)[0])["attention"] if known else {}
+        return _defaults_of_mixer(member, catalog) if member in catalog.files("attention") else {}
 
-    values = [override for override in overrides if not override.is_choice]
+    values = [leaf for override in overrides if not override.is_choice for leaf in override.leaves()]
     for override in values:  # first, since a hybrid's pattern decides which other keys there are
         if override.key == "attention.pattern":
+            former = hybrid.members(tree["attention"])
             override.apply(tree, choices, catalog)
+            for member in set(former) - set(hybrid.members(tree["attention"])):
+                tree["attention"].pop(member, None)
     hybrid.fill_in(tree["attention"], defaults_of)
     for override in values:
         override.apply(tree, choices, catalog)
+
+
+def _defaults_of_mixer(name: str, catalog: Catalog) -> Tree:
+    return _resolved(_compose_files({"attention": name}, catalog)[0])["attention"]
 
 
 def _batching(node: Tree) -> Tree:

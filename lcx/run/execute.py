@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 from lcx.core.data import Data
@@ -36,11 +37,14 @@ class Job:
     watch: Watcher
 
     @classmethod
-    def build(cls, config: Config, watch: Watcher) -> Self:
+    def build(cls, config: Config, watch: Watcher, checkpoint: Path | None = None) -> Self:
+        """`checkpoint` holds the saved weights that the job will work with, if there are any."""
         reset_peak_memory()
         builder = Builder(config)
         watch(Status("reading data"))
         data = builder.data()
+        if checkpoint:
+            data.adopt(data.spec_type(**Checkpoint.load(checkpoint).spec))
         return cls(builder, data, builder.task(data.spec), watch)
 
     @property

@@ -1,9 +1,14 @@
 """`init_from`: starting a fit from another run's best weights."""
 
+import itertools
+
+import torch
+
 from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.task import Task
 from lcx.run.checkpoint import Checkpoint
+from lcx.run.config import Config
 from lcx.run.folder import RunFolder
 
 
@@ -14,17 +19,36 @@ def saved_weights(run: RunFolder, data: Data) -> Checkpoint:
     return weights
 
 
-def initialise(task: Task, data: Data, init_from: str | None) -> None:
+def initialise(task: Task, data: Data, config: Config) -> None:
     """Every saved weight must find its place. Those that a new mixer adds, such as a gate, stay as drawn."""
+    init_from, is_frozen = config.settings.init_from, bool(task.parts_that_train_alone())
     if init_from is None:
-        if task.parts_that_train_alone():
+        if is_frozen:
             raise UserError("Distilling freezes the model, so it must be a trained one. Add init_from=RUN_DIR.")
         return
-    saved, own = saved_weights(RunFolder.existing(init_from), data).state_dict, task.state_dict()
+    run = RunFolder.existing(init_from)
+    if is_frozen:
+        _require_the_same_model(run, config)
+    saved = {name: weight for name, weight in saved_weights(run, data).state_dict.items() if name.startswith("model.")}
+    own = task.state_dict()
+    fitting = {name: weight for name, weight in saved.items() if name in own and own[name].shape == weight.shape}
+    task.load_state_dict(fitting, strict=False)
     for name, weight in saved.items():
-        if name.startswith("model.") and (name not in own or own[name].shape != weight.shape):
+        if name not in fitting or not torch.equal(own[name], weight.to(own[name])):  # two may now be tied into one
             raise UserError(
                 f"init_from={init_from} has the weights {name}, {list(weight.shape)}, for which this model has no "
-                "place. Keep that run's sizes, and choose a mixer of the same kind as its own."
+                "place. Keep that run's model, and choose a mixer of the same kind as its own."
             )
-    task.load_state_dict({name: weight for name, weight in saved.items() if name.startswith("model.")}, strict=False)
+
+
+def _require_the_same_model(run: RunFolder, config: Config) -> None:
+    """A frozen model cannot adapt to another mixer, so only full attention may take the place of full attention."""
+    saved, chosen, known = run.read_config(), config.components["attention"], config.catalog.describe("attention")
+    before = saved.get("attention", {}).get("pattern", [saved["choices"].get("attention")])
+    after = chosen.options["pattern"] if chosen.members else [chosen.name]
+    for old, new in itertools.islice(zip(itertools.cycle(before), itertools.cycle(after)), len(before) * len(after)):
+        if old != new and not all(name in known and "full_attention" in known[name].offers for name in (old, new)):
+            raise UserError(
+                f"init_from={run.path} was trained with {old} where this run has {new}, so the frozen model would not "
+                "be the saved one. Distil from a run of attention=dense, or keep the other layers in a hybrid."
+            )

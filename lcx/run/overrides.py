@@ -38,11 +38,14 @@ class Override:
     def __str__(self) -> str:
         return f"{self.key}={self.value}"
 
+    def leaves(self) -> list["Override"]:
+        """An override of a whole block, as one for each key in it."""
+        if not isinstance(self.value, dict):
+            return [self]
+        parts = (Override(f"{self.key}.{key}", value, self.adds) for key, value in self.value.items())
+        return [leaf for part in parts for leaf in part.leaves()]
+
     def apply(self, tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> None:
-        if isinstance(self.value, dict):
-            for key, value in self.value.items():
-                Override(f"{self.key}.{key}", value, self.adds).apply(tree, choices, catalog)
-            return
         *parents, leaf = self.key.split(".")
         node: Any = tree
         for parent in parents:
@@ -127,7 +130,9 @@ def _unknown_key(key: str, tree: Tree, choices: Mapping[str, str], catalog: Cata
     if group in choices and option:
         options = [name for name, _ in flatten(tree[group]) if not name.startswith("_")]
         owners = [name for name, path in catalog.files(group).items() if option in read_node(group, path)]
-        if owners:
+        if nested := [name for name in options if name.endswith(f".{option}")]:  # in a hybrid's member
+            hint = f"Did you mean {group}.{nested[0]}?"
+        elif owners:
             hint = f"It belongs to {' and '.join(f'{group}={owner}' for owner in owners)}."
         else:
             hint = suggest(option, options) if options else ""

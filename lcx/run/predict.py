@@ -1,5 +1,6 @@
 """Predicting with a saved run."""
 
+import glob
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,6 +44,7 @@ def predict(
         builder, saved = Builder(config), Checkpoint.load(folder.best)
         data = builder.data()
         spec = data.spec_type(**saved.spec)
+        data.adopt(spec)
         task = builder.task(spec)
         if output.suffix.lower() not in task.prediction_suffixes:
             raise UserError(f"--output {output} must end in {task.prediction_suffixes[0]}, the format that is written.")
@@ -77,5 +79,12 @@ def _refit(task: Task, builder: Builder, spec: Any, inputs: Split, saved: Checkp
 def _require_safe(output: Path, *inputs: str | Path | None) -> None:
     if output.is_dir():
         raise UserError(f"--output {output} is a folder. Name a file.")
-    if output.exists() and any(path and Path(path).exists() and output.samefile(path) for path in inputs):
+    if output.exists() and any(path and _is_part_of(output, path) for path in inputs):
         raise UserError(f"--output {output} would overwrite the data. Name another file.")
+
+
+def _is_part_of(file: Path, data: str | Path) -> bool:
+    """`data` is a file, a folder or a pattern."""
+    matches = [data] if Path(data).exists() else glob.iglob(str(data), recursive=True)  # noqa: PTH207
+    places = [file, *file.absolute().parents] if Path(data).is_dir() else [file]
+    return any(Path(match).exists() and place.samefile(match) for match in matches for place in places)

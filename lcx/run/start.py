@@ -51,8 +51,8 @@ def check(config: Config, watch: Watcher = unwatched) -> Job:
     """Everything that can be known of a new run without running it."""
     _require_stages(config, fit=True)
     with quietly():
-        job = Job.build(config, watch)
-        initialise(job.task, job.data, config.settings.init_from)
+        job = Job.build(config, watch, _first_weights(config))
+        initialise(job.task, job.data, config)
         return job
 
 
@@ -75,7 +75,7 @@ def resume(
         _require_stages(config, fit=before.parent_run_id is None)
         if "test" in saved["stages"] and "test" not in config.settings.stages:
             raise UserError("resume can add the test stage, but not take it away.")
-        job = Job.build(config, watch)
+        job = Job.build(config, watch, folder.best if folder.best.exists() else _first_weights(config))
         if job.data.fingerprint != before.data_hash:
             raise UserError(
                 "The data has changed since this run began. Point data.path at the original, or start a new run."
@@ -85,7 +85,7 @@ def resume(
         elif before.metrics and config.trains_by_gradient and "fit" in config.settings.stages:
             raise UserError(f"{folder.last} is gone, so there is nothing to go on from. Start a new run.")
         elif "fit" in config.settings.stages:
-            initialise(job.task, job.data, config.settings.init_from)
+            initialise(job.task, job.data, config)
         store = Store(config.settings.tracking.uri)
         with store.reached():
             mirror = Mirror.of(store, folder)
@@ -119,10 +119,10 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) 
     folder.require_vacant()
     config = _with_tracking(config.with_settings(output_dir=str(folder.path)))
     with quietly():
-        job = Job.build(config, watch)
+        job = Job.build(config, watch, parent.best if parent else _first_weights(config))
         weights = _adopt_weights(job, parent) if parent else None
         if weights is None:
-            initialise(job.task, job.data, config.settings.init_from)
+            initialise(job.task, job.data, config)
         store = Store(config.settings.tracking.uri)
         with folder.locked():
             folder.require_vacant()  # again, now that no one else can take it
@@ -133,6 +133,10 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) 
                 mirror = Mirror.create(store, folder, tree["tracking"]["experiment"], run_name(tree), started)
             result = _running(job, folder, mirror.mlflow_id, started, parent.read_result().run_id if parent else None)
             return execute(job, folder, mirror, result)
+
+
+def _first_weights(config: Config) -> Path | None:
+    return RunFolder(config.settings.init_from).best if config.settings.init_from else None
 
 
 def _adopt_weights(job: Job, parent: RunFolder) -> Checkpoint:

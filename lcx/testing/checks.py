@@ -1,6 +1,8 @@
 """Each check takes the subject and a direction, and raises an AssertionError that says what is wrong."""
 
+import itertools
 from collections.abc import Sequence
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,7 @@ from torch.nn import functional as F
 
 from lcx.attention.replay import keeps_state, mix
 from lcx.core.mixer import Cache, Context
+from lcx.kernels.attention import attention
 from lcx.testing.subject import LENGTH, Subject, tokens
 
 # Pieces to decode in. They end on, just before and just after the multiples of 8 and 16 at which chunks do.
@@ -49,10 +52,11 @@ def causality(subject: Subject, causal: bool) -> None:
     # With `causal_by_blocks`, a token may reach the earlier ones of its own block, of the mixer's `block_size`.
     size = getattr(mixer, "block_size", 1) if "causal_by_blocks" in subject.offers else 1
     reaches_back = reaches_on = False
-    for token in (1, 7, 8, 16, 21, 31, 49):
+    for token, training in itertools.product((1, 7, 8, 16, 21, 31, 49), (False, True)):
         changed = x.clone()
         changed[0, token] = 3 * tokens(1, 1)
-        moved = ((mixer(changed, Context()) - mixer(x, Context())).abs() > 1e-10).any(-1)[0]
+        mixer.train(training)
+        moved = ((_with_fixed_noise(mixer, changed) - _with_fixed_noise(mixer, x)).abs() > 1e-10).any(-1)[0]
         _require(not causal or not moved[: token // size * size].any(), f"token {token} changes an earlier output")
         reaches_back, reaches_on = reaches_back or moved[:token].any(), reaches_on or moved[token + 1 :].any()
     _require(reaches_on, "no token changes a later output")
@@ -105,7 +109,20 @@ def state_size(subject: Subject, causal: bool) -> None:
         _require(short and long and long.nbytes <= 1.5 * short.nbytes, "it offers constant_state, but its state grows")
 
 
-CHECKS = (shapes, mixed_precision, gradients, causality, padding, independent_rows, decoding, state_size)
+def softmax(subject: Subject, causal: bool) -> None:
+    if "softmax" in subject.offers:
+        attend = mock.Mock(wraps=attention)
+        subject.build(causal)(tokens(1, 9), Context(attend=attend))
+        _require(attend.called, "it offers softmax, but never calls ctx.attend")
+
+
+CHECKS = (shapes, mixed_precision, gradients, causality, padding, independent_rows, decoding, state_size, softmax)
+
+
+def _with_fixed_noise(mixer: nn.Module, x: Tensor) -> Tensor:
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        return mixer(x, Context())
 
 
 def _decode(mixer: nn.Module, x: Tensor, pieces: Sequence[int], planned: int | None = None) -> tuple[Tensor, Context]:

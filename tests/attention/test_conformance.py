@@ -52,6 +52,8 @@ class Faulty(nn.Module):
             ctx.keep(self, sums[:, -1:] if self.fault == "keeps a view" else sums[:, -1:].clone())
         if self.fault == "peeks":
             sums = sums + x.roll(-1, 1)
+        if self.fault == "peeks in training" and self.training:
+            sums = sums - sums.mean(1, keepdim=True)
         if self.fault == "mixes rows":
             sums = sums - sums.mean(0)
         if self.fault == "detaches":
@@ -72,6 +74,15 @@ def faulty(monkeypatch):
     sys.modules.pop("faulty", None)
 
 
+def test_without_a_fault_it_passes_unless_it_offers_too_much(faulty):
+    faulty("none")
+    (declared := Path("mine/attention/faulty.yaml")).write_text(
+        declared.read_text().replace("causal,", "causal, softmax,")
+    )
+    with pytest.raises(AssertionError, match=r"never calls ctx\.attend"):
+        faulty("none")
+
+
 @pytest.mark.parametrize(
     ("fault", "complaint"),
     [
@@ -79,6 +90,7 @@ def faulty(monkeypatch):
         ("spare weights", "gradients .* spare.weight gets no gradient"),
         ("detaches", "gradients .* not the finite difference"),
         ("peeks", "causality .* changes an earlier output"),
+        ("peeks in training", "causality .* changes an earlier output"),
         ("reads padding", "padding .* tokens 5 to 42"),
         ("mixes rows", "independent_rows"),
         ("forgets", "decoding .* differs from the whole pass"),
@@ -88,6 +100,5 @@ def faulty(monkeypatch):
     ],
 )
 def test_a_fault_is_caught(faulty, fault, complaint):
-    faulty("none")
     with pytest.raises(AssertionError, match=complaint):
         faulty(fault)

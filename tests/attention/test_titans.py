@@ -114,5 +114,5 @@ def test_only_the_memory_reaches_past_the_window(variant):
 
 
 def test_chunks_that_do_not_fill_a_segment_are_refused():
-    with pytest.raises(UserError, match="chunk=5 must divide"):
-        MemoryAsContext(dim=8, heads=2, length=64, chunk=5)
+    with pytest.raises(UserError, match=r"window=31 to be a multiple of attention\.chunk=16"):
+        MemoryAsContext(dim=8, heads=2, length=64, window=31)

@@ -44,6 +44,7 @@ def test_a_pattern_repeats_and_its_members_take_options(cli):
     job = job_of(LM, *hybrid)
     assert mixers_of(job) == ["Mamba", "Mamba", "Window", "Mamba"]
     assert job.task.model.layers[2].mixer.reach == 5
+    assert mixers_of(job_of(LM, "attention=hybrid", "attention={pattern:[window,dense]}")) == ["Window", "Dense"]
 
     result = lcx.launch("lm/tiny", [*hybrid, "trainer.max_steps=2"])
     saved = RunFolder(result.run_dir).read_config()["attention"]
@@ -52,12 +53,14 @@ def test_a_pattern_repeats_and_its_members_take_options(cli):
     assert RunFolder("again").read_result().metrics["test/loss"] == result.metrics["test/loss"]
 
 
-def test_a_hybrid_can_be_a_file_of_its_own():
+def test_a_hybrid_can_be_a_file_of_its_own(cli):
     Path("mine/attention").mkdir(parents=True)
     Path("mine/attention/jamba.yaml").write_text("pattern: [mamba2, dense]\ndense: {positions: none}\n")
     job = start.check(config_of(LM, "attention=jamba", config_dirs=["mine"]))
     assert mixers_of(job) == ["Mamba2", "Dense"]
     assert job.task.model.layers[1].mixer.order.scheme == "none"
+    assert cli("-cd", "mine", LM, "attention=jamba", "trainer.max_steps=1", "output_dir=run").status == 0
+    assert cli("evaluate", "run", "attention.pattern=[mamba2,window]", "stages=[validate]").status == 0
 
 
 def test_a_strangers_hybrid_builds_no_class_of_its_own(cli):
@@ -77,6 +80,8 @@ def test_a_strangers_hybrid_builds_no_class_of_its_own(cli):
         (["attention=hybrid", "attention.pattern=[mamba,mamba,dense]"], "3 entries, but the model has only 2"),
         (["attention=hybrid", "attention.mamba.state=0"], "attention.mamba.state=0 should be greater"),
         (["attention=hybrid", "+attention.window.sinks=1"], "attention.window"),
+        (["attention=hybrid", "attention.positions=alibi"], "Did you mean attention.dense.positions"),
+        (["attention=seer", "attention.select=local", "attention.threshold=0.1"], "no scores for a threshold"),
         (["attention.positions=prope"], "Did you mean p_rope"),
         (["attention=seer", "attention.distill=true"], "Add init_from=RUN_DIR"),
         (["init_from=nowhere"], "not a run folder"),
@@ -125,3 +130,15 @@ def test_a_run_that_dies_before_its_first_checkpoint_starts_from_the_saved_run_a
 def test_weights_that_do_not_fit_are_refused(teacher):
     with pytest.raises(UserError, match="has no place"):
         job_of(LM, f"init_from={teacher.run_dir}", "attention=mamba")
+
+
+def test_a_saved_mixers_rules_carry_over_or_the_run_is_refused():
+    saved = ["attention=hybrid", "attention.pattern=[window,dense]", "attention.window.window=3"]
+    run = lcx.launch("lm/tiny", [*saved, "attention.dense.positions=alibi", "trainer.max_steps=1"]).run_dir
+    gated = ["attention=hybrid", "attention.pattern=[window,seer]", "attention.seer.distill=true"]
+    first, second = (layer.mixer for layer in job_of(LM, f"init_from={run}", *gated).task.model.layers)
+    assert (first.reach, first.order.scheme, second.order.scheme) == (3, "rope", "alibi")
+    with pytest.raises(UserError, match="trained with window where this run has seer"):
+        job_of("+experiment=lm/seer_distill", f"init_from={run}")
+    with pytest.raises(UserError, match="has no place"):
+        job_of(LM, f"init_from={run}", "attention=hybrid", "model.tie_embeddings=true")

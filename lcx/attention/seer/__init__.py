@@ -10,6 +10,7 @@ from lcx.attention.base import SoftmaxMixer, token_positions
 from lcx.attention.padding import with_padding_last
 from lcx.attention.seer import blocks
 from lcx.attention.seer.gate import Gate, distillation_loss
+from lcx.core.errors import UserError
 from lcx.core.mixer import Context, Measures
 from lcx.core.options import Auto, Count, OpenFraction, Probability
 from lcx.kernels.attention import block_maxima
@@ -37,6 +38,8 @@ class Seer(SoftmaxMixer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.threshold is not None and self.select in ("local", "random"):
+            raise UserError(f"attention.select={self.select} has no scores for a threshold. Set attention.sparsity.")
         # A power of two up to 64, which gives a training sequence at least 16 blocks.
         fitting = min(64, 2 ** max(0, self.length.bit_length() - 5))
         self.block_size = fitting if self.block == "auto" else self.block

@@ -62,15 +62,14 @@ class WithAttention(Titans):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        reach = window_size(self.window, self.length)
         # No pair of channels turns slowly, so far-off persistent tokens lie at angles that training has seen.
         self.attention = Window(
             dim=self.dim,
             heads=self.heads,
             causal=True,
-            length=reach,
+            length=window_size("auto", self.length),
             positions="p_rope",
-            window=reach,
+            window=window_size(self.window, self.length),
             sinks=self.persistent,
         )
 

@@ -33,15 +33,19 @@ class MemoryAsContext(Titans):
     window: Count | Auto = "auto"
 
     def __post_init__(self) -> None:
-        self.segment = window_size(self.window, self.length)
+        usual, self.segment = window_size("auto", self.length), window_size(self.window, self.length)
         if self.chunk == "auto":
-            self.chunk = max(size for size in range(1, default_chunk(self.length) + 1) if self.segment % size == 0)
-        elif self.segment % self.chunk:
-            raise UserError(f"attention.chunk={self.chunk} must divide titans_mac's window of {self.segment} tokens.")
+            self.chunk = min(default_chunk(self.length), self.segment)
+        if self.window == "auto":
+            self.segment = max(1, self.segment // self.chunk) * self.chunk
+        if self.segment % self.chunk:
+            raise UserError(
+                f"titans_mac needs attention.window={self.window} to be a multiple of attention.chunk={self.chunk}."
+            )
         super().__post_init__()
         self.query = nn.Linear(self.dim, self.dim, bias=False)
         self.query_conv = CausalConvolution(self.dim, self.conv)
-        self.attention = Dense(dim=self.dim, heads=self.heads, causal=True, length=self.segment, positions="p_rope")
+        self.attention = Dense(dim=self.dim, heads=self.heads, causal=True, length=usual, positions="p_rope")
         self.join = MutualGate(self.dim)
 
     def run(self, x: Tensor, ctx: Context) -> Tensor:

@@ -71,7 +71,7 @@ def _write(pieces: Iterable[Piece], tokenizer: Tokenizer, stream: Path, fingerpr
 
 def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
     batch, size = [], 0
-    for piece in pieces:
+    for piece in (piece for piece in pieces if piece.text):
         batch.append(piece)
         if (size := size + len(piece.text)) >= BATCH:
             yield batch

@@ -33,16 +33,22 @@ def find_files(pattern: str) -> list[Path]:
         inside = sorted(
             file
             for file in path.rglob("*")
-            if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts)
+            if (file.is_file() or file.is_symlink())
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
         )
-        files = [file for file in inside if _ending(file) in PLAIN_ENDINGS + RECORD_ENDINGS]
+        files = [file for file in inside if file.is_file() and _ending(file) in PLAIN_ENDINGS + RECORD_ENDINGS]
         endings = ", ".join(PLAIN_ENDINGS + RECORD_ENDINGS)
         if not files:
             raise UserError(
                 f"{path} holds no file that ends in {endings}. For others, give a pattern: '{path}/**/*.py'"
             )
         if skipped := sorted(set(inside) - set(files)):
-            log.warning("Left out %s and %d more files, which do not end in %s.", skipped[0], len(skipped) - 1, endings)
+            log.warning(
+                "Left out %s and %d more: only files that end in %s are read, and no linked folder.",
+                skipped[0],
+                len(skipped) - 1,
+                endings,
+            )
         return files
     if files := sorted(file for file in map(Path, glob.iglob(pattern, recursive=True)) if file.is_file()):  # noqa: PTH207
         return files
@@ -65,11 +71,12 @@ def read_pieces(path: Path, *, encoding: str, field: str) -> Iterator[Piece]:
 
 
 def read_documents(path: Path, *, encoding: str, field: str) -> Iterator[str]:
+    """Each whole. A plain file loses the one newline that an editor puts at its end."""
     pieces = []
     for piece in read_pieces(path, encoding=encoding, field=field):
         pieces.append(piece.text)
         if piece.ends_document:
-            yield "".join(pieces)
+            yield "".join(pieces).removesuffix("" if _ending(path) in RECORD_ENDINGS else "\n")
             pieces = []
 
 
@@ -98,7 +105,7 @@ def _records(file: TextIO, path: Path, field: str) -> Iterator[Piece]:
             raise UserError(f"{path}, line {number} is longer than the limit of {LONGEST_RECORD:,} characters.")
         if not line.isspace():
             text = _text_of(line, f"{path}, line {number}", field)
-            yield from (Piece(text[at : at + PIECE], at + PIECE >= len(text)) for at in range(0, len(text), PIECE))
+            yield from (Piece(text[at : at + PIECE], at + PIECE >= len(text)) for at in range(0, len(text) or 1, PIECE))
 
 
 def _text_of(line: str, place: str, field: str) -> str:

@@ -1,5 +1,6 @@
 """Text to token ids and back: as UTF-8 bytes, or by a Hugging Face tokenizer."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -8,6 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from lcx.core.errors import UserError
+
+log = logging.getLogger(__name__)
 
 BYTES = "bytes"
 END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
@@ -78,7 +81,9 @@ def load(name: str) -> Tokenizer:
             f"Cannot load data.tokenizer={name}: {str(error).strip().partition(chr(10))[0]}\n"
             "Give bytes, a tokenizer.json or its folder, or the name of a model on the Hugging Face Hub."
         ) from error
-    return HuggingFace(found.to_str())
+    if (loaded := HuggingFace(found.to_str())).end is None:
+        log.warning("data.tokenizer=%s has none of %s, so nothing marks a document's end.", name, ", ".join(END_TOKENS))
+    return loaded
 
 
 def restore(definition: str) -> Tokenizer:

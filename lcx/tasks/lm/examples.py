@@ -19,8 +19,10 @@ class TextSpec:
     tokenizer_name: str
     answer_length: int | None = None
     """In generated data, the tokens of one answer."""
+    origin: str | None = None
+    trained: int = 0
     seen: int = 0
-    """In a corpus, how many tokens from its start training and validation take."""
+    """Of a corpus: its path, and the tokens from its start that training takes, and training and validation."""
 
 
 class Examples(NamedTuple):

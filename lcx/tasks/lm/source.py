@@ -38,7 +38,7 @@ class TextSource(Data):
             raise UserError(f"The saved model reads the tokens of data.tokenizer={spec.tokenizer_name}, and no others.")
         if self.length != spec.length:
             raise UserError(
-                f"The saved model's windows and rotations were sized for task.length={spec.length}. "
+                f"The saved model's windows and rotations were sized for task.length={spec.length}, so keep that. "
                 f"To score it at another length, set task.eval_lengths=[{self.length}]."
             )
 
@@ -47,4 +47,6 @@ class TextSource(Data):
             return Prompts([self.own_prompt()])
         if not (prompts := list(read_documents(source, encoding=self.encoding, field=self.field))):
             raise UserError(f"{source} holds no text to continue.")
+        if "" in prompts:
+            raise UserError(f"Prompt {prompts.index('') + 1} of {source} is empty, so there is nothing to continue.")
         return Prompts(prompts)

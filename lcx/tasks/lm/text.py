@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import logging
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ from lcx.data.text.tokenizer import Tokenizer
 from lcx.tasks.lm.bigram import Bigram
 from lcx.tasks.lm.examples import IGNORED, Examples, Sequences, TextSpec
 from lcx.tasks.lm.source import TextSource
+
+log = logging.getLogger(__name__)
 
 
 class Windows(Sequences):
@@ -81,6 +84,15 @@ class TextData(TextSource):
     @abstractmethod
     def read(self, tokenizer: Tokenizer) -> Corpus: ...
 
+    @property
+    def origin(self) -> str | None:
+        """Where the corpus lies, if it can change there."""
+        return None
+
+    def adopt(self, spec: TextSpec) -> None:
+        if spec.tokenizer_name == self.tokenizer:
+            vars(self)["_tokenizer"] = tokenizers.restore(spec.tokenizer)
+
     def prepare(self) -> None:
         self.read(self._tokenizer)
 
@@ -91,6 +103,8 @@ class TextData(TextSource):
             length=self.length,
             tokenizer=self._tokenizer.definition,
             tokenizer_name=self.tokenizer,
+            origin=self.origin,
+            trained=self._spans["train"].stop,
             seen=self._spans["val"].stop,
         )
 
@@ -112,6 +126,13 @@ class TextData(TextSource):
         if same_data and self._spans["test"].start < spec.seen:
             raise UserError(
                 "With this data.split, the test would hold text that the saved run has seen. Make it shorter."
+            )
+        if same_data and self._spans["val"].start < spec.trained:
+            log.warning("With this data.split, validation holds text that the saved run was trained on.")
+        if not same_data and self.origin and self.origin == spec.origin:
+            raise UserError(
+                f"{self.origin} has changed since the saved run read it, so the test might now hold text that it was "
+                "trained on. Point data.path at the original, or at text that the run has not seen."
             )
 
     def own_prompt(self) -> str:

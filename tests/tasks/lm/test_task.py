@@ -95,10 +95,10 @@ def test_a_run_with_a_tokenizer_predicts_without_it_and_keeps_to_it(cli):
     assert result.metrics["test/bits_per_byte"] < 0.95 * result.metrics["test/loss"] / math.log(2)
     assert "reads the tokens of data.tokenizer" in cli("evaluate", result.run_dir, "data.tokenizer=bytes").err
     Path("tokenizer.json").unlink()
-    Path("prompt.txt").write_text("the name")
-    assert cli("predict", result.run_dir, "--input", "prompt.txt", "--output", "out.txt").status == 0
-    assert len(Path("out.txt").read_text().removeprefix("the name")) > 0
-    assert Path("out.txt").read_text().startswith("the name")
+    assert cli("evaluate", result.run_dir, "stages=[validate]").status == 0
+    Path("prompt.txt").write_text("the name\n")
+    assert cli("predict", result.run_dir, "--input", "prompt.txt", "--output", "out.jsonl").status == 0
+    assert json.loads(Path("out.jsonl").read_text())["prompt"] == "the name"
 
 
 def test_evaluate_takes_new_lengths_but_no_text_that_the_run_has_seen(cli, finished):
@@ -111,6 +111,21 @@ def test_evaluate_takes_new_lengths_but_no_text_that_the_run_has_seen(cli, finis
     assert "test/loss_at_500" in metrics
     assert "task.eval_lengths=[64]" in cli("evaluate", finished.run_dir, "task.length=64").err
     assert "has seen" in cli("evaluate", finished.run_dir, "data.split=[0.5,0.25,0.25]").err
+
+
+@pytest.mark.parametrize("path", ["notes", "notes/*.txt"])
+def test_a_corpus_is_never_overwritten_nor_scored_once_it_has_changed(cli, path):
+    Path("notes").mkdir()
+    for name in "ab":
+        Path(f"notes/{name}.txt").write_text(f"{name} is for this. " * 99)
+    run = lcx.launch(
+        "lm/tiny", ["data=text", f"data.path={path}", "trainer.max_steps=1", "stages=[fit,validate]"]
+    ).run_dir
+    assert "would overwrite the data" in cli("predict", run, "--output", "notes/b.txt").err
+    Path("prompts.jsonl").write_text('{"text": "a"}\n{"text": ""}\n')
+    assert "Prompt 2 of" in cli("predict", run, "--input", "prompts.jsonl", "--output", "out.txt").err
+    Path("notes/b.txt").write_text("b")
+    assert "has changed since" in cli("evaluate", run).err
 
 
 def test_the_triton_kernels_follow_the_references_losses():
