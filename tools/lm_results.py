@@ -23,11 +23,16 @@ from lcx.run.folder import Result, RunFolder
 SEEDS = (0, 1, 2)
 SCHEMES = {
     "scale_invariant": "attention=scale_invariant",
+    "scale_invariant_base_32": "attention=scale_invariant attention.rope_base=32",
     **{scheme: f"attention.positions={scheme}" for scheme in ("rope", "p_rope", "alibi", "logn")},
+    "alibi_8_heads": "attention.positions=alibi model.heads=8",
 }
 RECALLERS = ("dense", "window", "mamba", "mamba2", "titans_lmm", "titans_mac", "titans_mag", "titans_mal")
 TEACHERS = {
-    "text": ("lm/length_generalization", "task.length=1024 data.batch_size=2 attention.positions=p_rope"),
+    "text": (
+        "lm/length_generalization",
+        "task.length=1024 data.batch_size=2 attention.positions=p_rope attention.rope_base=256",
+    ),
     "recall": ("lm/recall", "task.length=128 trainer.max_epochs=6"),
 }
 BLOCKS = {"text": 16, "recall": 2}  # 64 blocks to a sequence
@@ -51,7 +56,7 @@ def by_length(name: str, result: Result) -> pd.DataFrame:
 
 def length(folder: Path) -> pd.DataFrame:
     table = pd.concat(
-        by_length(name, run(folder / f"{name}_{seed}", "lm/length_generalization", choice, f"seed={seed}"))
+        by_length(name, run(folder / f"{name}_{seed}", "lm/length_generalization", *choice.split(), f"seed={seed}"))
         for seed, (name, choice) in itertools.product(SEEDS, SCHEMES.items())
     )
     cells = table.groupby(["method", "length"], sort=False)["bits_per_byte"]

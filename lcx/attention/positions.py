@@ -13,8 +13,8 @@ class Positions(nn.Module):
     """One of these schemes, for a model that is trained on sequences of `length`:
 
     - `rope` turns pairs of channels by angles that grow with position (Su et al., arXiv 2104.09864).
-    - `p_rope` turns half of the pairs, and none slowly, as Anson et al. do (arXiv 2505.17083). Their base is 1,024 for
-      4,096 tokens; the default here keeps that ratio.
+    - `p_rope` turns half of the pairs, and none slowly, as Anson et al. do (arXiv 2505.17083). Their base is a quarter of
+      the training length. The default here is a sixteenth, so that training sees every pair turn full circle.
     - `ntk` is `rope`, with its base raised for sequences longer than `length`.
     - `alibi` lowers a logit in proportion to its distance (Press et al., arXiv 2108.12409).
     - `logn` is `p_rope`, with logits multiplied by s ln(n), where the query sees n keys and each head learns its s
@@ -27,7 +27,7 @@ class Positions(nn.Module):
         super().__init__()
         self.scheme, self.heads, self.size, self.length = scheme, heads, size, length
         self.partial = scheme in ("p_rope", "logn")
-        self.base = base or (max(2, length / 4) if self.partial else 10_000)
+        self.base = base or (max(2, length / 16) if self.partial else 10_000)
         share = 0 if scheme in ("none", "alibi") else fraction or (0.5 if self.partial else 1)
         self.pairs = int(size * share / 2)
         if scheme == "logn":

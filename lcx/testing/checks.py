@@ -58,7 +58,8 @@ def causality(subject: Subject, causal: bool) -> None:
         mixer.train(training)
         moved = ((_with_fixed_noise(mixer, changed) - _with_fixed_noise(mixer, x)).abs() > 1e-10).any(-1)[0]
         _require(not causal or not moved[: token // size * size].any(), f"token {token} changes an earlier output")
-        reaches_back, reaches_on = reaches_back or moved[:token].any(), reaches_on or moved[token + 1 :].any()
+        reaches_back |= bool(moved[:token].any())
+        reaches_on |= bool(moved[token + 1 :].any())
     _require(reaches_on, "no token changes a later output")
     _require(causal or reaches_back, "no token changes an earlier output, though the mixer is to look both ways")
 

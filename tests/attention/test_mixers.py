@@ -104,12 +104,12 @@ def turned(scheme, position, whole=4096, **options):
     ("scheme", "whole", "frequencies"),
     [
         ("rope", 4096, [10_000 ** (-i / 8) for i in range(8)]),
-        ("p_rope", 4096, [1024 ** (-i / 3) for i in range(4)]),
+        ("p_rope", 4096, [256 ** (-i / 3) for i in range(4)]),
         ("ntk", 100, [10_000 ** (-i / 8) for i in range(8)]),
         ("ntk", 16384, [(10_000 * 4 ** (16 / 14)) ** (-i / 8) for i in range(8)]),
     ],
 )
-def test_the_rotations_have_their_published_frequencies(scheme, whole, frequencies):
+def test_the_rotations_have_their_frequencies(scheme, whole, frequencies):
     pairs, channels = turned(scheme, 77, whole)
     torch.testing.assert_close(pairs, torch.exp(77j * torch.tensor(frequencies, dtype=torch.float64)))
     assert (channels[2 * len(frequencies) :] == 0.3).all()

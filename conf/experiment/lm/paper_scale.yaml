@@ -14,6 +14,9 @@ task:
   eval_lengths: [16384, 65536]
   probes: 64
 
+attention:
+  rope_base: 1024
+
 model:
   dim: 768
   heads: 6

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lcx.attention.padding import with_padding_last
 from lcx.attention.titans.memory import NeuralMemory
-from lcx.attention.window import Window, window_size
+from lcx.attention.window import Window
 from lcx.core.mixer import Context
 from lcx.core.options import Auto, Count, Natural, Positive
 
@@ -67,9 +67,9 @@ class WithAttention(Titans):
             dim=self.dim,
             heads=self.heads,
             causal=True,
-            length=window_size("auto", self.length),
+            length=self.length,
             positions="p_rope",
-            window=window_size(self.window, self.length),
+            window=self.window,
             sinks=self.persistent,
         )
 

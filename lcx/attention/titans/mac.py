@@ -33,7 +33,7 @@ class MemoryAsContext(Titans):
     window: Count | Auto = "auto"
 
     def __post_init__(self) -> None:
-        usual, self.segment = window_size("auto", self.length), window_size(self.window, self.length)
+        self.segment = window_size(self.window, self.length)
         if self.chunk == "auto":
             self.chunk = min(default_chunk(self.length), self.segment)
         if self.window == "auto":
@@ -45,7 +45,7 @@ class MemoryAsContext(Titans):
         super().__post_init__()
         self.query = nn.Linear(self.dim, self.dim, bias=False)
         self.query_conv = CausalConvolution(self.dim, self.conv)
-        self.attention = Dense(dim=self.dim, heads=self.heads, causal=True, length=usual, positions="p_rope")
+        self.attention = Dense(dim=self.dim, heads=self.heads, causal=True, length=self.length, positions="p_rope")
         self.join = MutualGate(self.dim)
 
     def run(self, x: Tensor, ctx: Context) -> Tensor:

@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
 MODEL, BASELINE, GUIDE = "#1f6feb", "#d9822b", "#8b929b"
 AXIS = {"bits_per_byte": "bits per byte (lower is better)", "recall": "share of answers recalled"}
@@ -28,7 +28,8 @@ def by_state(table: pd.DataFrame, metric: str) -> Figure:
         point = row["state_bytes"], row[metric]
         axes.annotate(f"{row['length']:,.0f} tokens", point, offset, textcoords="offset points", fontsize=8)
     axes.set_xlim(table["state_bytes"].min() / 2.5, table["state_bytes"].max() * 2.5)
-    axes.xaxis.set_major_formatter(EngFormatter("B", places=0))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(EngFormatter("B"))
     axes.set_xlabel("state for one sequence, as measured")
     axes.legend(frameon=False)
     return figure
@@ -37,10 +38,10 @@ def by_state(table: pd.DataFrame, metric: str) -> Figure:
 def _plot(table: pd.DataFrame, against: str, metric: str, title: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(7.5, 4.5), layout="constrained")
     axes = figure.add_subplot(title=title, ylabel=AXIS[metric])
-    axes.set_xscale("log", base=2)
+    axes.set_xscale("log")
     axes.plot(table[against], table[metric], color=MODEL, marker="o", label="model")
     axes.axhline(table[f"baseline_{metric}"].iloc[0], color=BASELINE, lw=1, ls="--", label=BASELINE_NAME[metric])
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.xaxis.set_minor_locator(NullLocator())
     axes.spines[["top", "right"]].set_visible(False)
     if metric == "recall":
         axes.set_ylim(-0.03, 1.08)
