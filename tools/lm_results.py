@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 import lcx
 from lcx.run import overrides, start
@@ -91,7 +91,7 @@ def _test_scores(result: Result) -> dict[str, float | None]:
 
 
 def draw(lengths: pd.DataFrame, recalls: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(13, 4.2), layout="constrained")
+    figure = Figure(figsize=(13, 4.9), layout="constrained")
     text, far, state = figure.subplots(1, 3)
     _lines(text, lengths, "bits_per_byte", "Moby-Dick, trained at 128 bytes (3 seeds)")
     _lines(far, recalls, "recall", "Recall, trained at 48 tokens")
@@ -100,9 +100,9 @@ def draw(lengths: pd.DataFrame, recalls: pd.DataFrame) -> Figure:
     state.set(xscale="log", xlabel="state for one sequence", ylim=far.get_ylim())
     state.set_title(f"Recall at {recalls['length'].max()} tokens, against state", loc="left")
     state.xaxis.set_major_formatter(EngFormatter("B"))
-    state.legend(frameon=False, fontsize=9, loc="center left", bbox_to_anchor=(1, 0.5))
-    text.legend(frameon=False, fontsize=9)
+    state.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     for axes in figure.axes:
+        axes.legend(frameon=False, fontsize=9, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.16))
         axes.spines[["top", "right"]].set_visible(False)
         axes.xaxis.set_minor_formatter(NullFormatter())
     return figure

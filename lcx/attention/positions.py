@@ -13,8 +13,8 @@ class Positions(nn.Module):
     """One of these schemes, for a model that is trained on sequences of `length`:
 
     - `rope` turns pairs of channels by angles that grow with position (Su et al., arXiv 2104.09864).
-    - `p_rope` turns half of the pairs, and none slowly, as Anson et al. do (arXiv 2505.17083). Their base is a quarter of
-      the training length. The default here is a sixteenth, so that training sees every pair turn full circle.
+    - `p_rope` turns half of the pairs, and none slowly, as Anson et al. do (arXiv 2505.17083). Their base is a
+      quarter of the training length. The default here is a sixteenth, so that training sees every pair turn in full.
     - `ntk` is `rope`, with its base raised for sequences longer than `length`.
     - `alibi` lowers a logit in proportion to its distance (Press et al., arXiv 2108.12409).
     - `logn` is `p_rope`, with logits multiplied by s ln(n), where the query sees n keys and each head learns its s
