@@ -90,7 +90,7 @@ class Builder:
         model = self._construct("model", spec=spec, mixer=counted)
         if slots and len(slots) < len(self._pattern()):
             raise UserError(
-                f"attention.pattern has {len(self._pattern())} entries, but the model has only {len(slots)} mixers. "
+                f"attention.pattern has {len(self._pattern())} entries, but the model has only {len(slots)} to fill. "
                 "Shorten the pattern, or raise model.layers."
             )
         return model

@@ -13,7 +13,7 @@ from lcx.models.forecast.ridge import Ridge
 from lcx.run.build import Builder
 from tests.helpers import config_of
 
-SPEC = SimpleNamespace(lookback=50, horizon=7, season=4)
+SPEC = SimpleNamespace(lookback=50, horizon=7, season=4, columns=["a", "b", "c"])
 SWITCHED = [
     (f"model={model}", f"model.ibf={ibf}", f"model.htm={htm}")
     for model in ("patchtst", "transformer")
