@@ -56,7 +56,8 @@ def test_a_run_prints_a_small_table_and_leaves_a_whole_folder(cli):
 def test_the_matrix_tells_the_truth(cli, task, model):
     chosen = [f"+experiment={task}/tiny", f"model={model}", "trainer.max_steps=2", "stages=[fit,validate]"]
     mixers, seen = matrix(Catalog())[task, model], set()
-    chosen += ["model.layers=3"] if model == "pih" else []  # its first layer is no slot, and a hybrid needs two
+    if model == "pih":  # a hybrid needs two slots, and a window needs pieces of more than two tokens
+        chosen += ["model.layers=3", "model.pieces=1"]
     if model in ("patchtst", "transformer"):  # they are presets of PIH's class, so a few mixers will do
         mixers = {name: mixers[name] for name in ("dense", "mamba")}
     for mixer, runs in mixers.items():
