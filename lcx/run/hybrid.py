@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from lcx.core.errors import UserError
 from lcx.run.catalog import About
-
-Tree = dict[str, Any]
+from lcx.run.overrides import Tree
 
 
 def members(node: Tree) -> list[str]:

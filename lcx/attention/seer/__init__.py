@@ -57,9 +57,11 @@ class Seer(SoftmaxMixer):
         q, k, v, rules = self.prepare(q, k, v, ctx)
 
         measures_mass = self.measure_mass and ctx.measures is not None
-        if self.gate.training or self.select == "oracle" or measures_mass:
+        needs_target = self.gate.training or self.select == "oracle"
+        if needs_target or measures_mass:
             with torch.no_grad():
                 dense, dense_lse = ctx.attend(q, k, v, **rules)
+        if needs_target:
             target = self._target(q, k, dense_lse.masked_fill(~is_real[:, None], -torch.inf), rules)
         if self.gate.training:
             ctx.add_loss("seer", distillation_loss(log_scores, target))

@@ -115,10 +115,14 @@ class TextData(TextSource):
     def items(self, name: SplitName) -> Windows:
         if name == "train":
             return Windows(self._corpus, self._spans[name], self.length)
-        most = math.ceil(self.eval_tokens / self.length)
-        options = {"most": most, "probes": self.probes}
         return Windows(
-            self._corpus, self._spans[name], self.length, baseline=self._bigram, lengths=self.lengths, **options
+            self._corpus,
+            self._spans[name],
+            self.length,
+            most=math.ceil(self.eval_tokens / self.length),
+            baseline=self._bigram,
+            lengths=self.lengths,
+            probes=self.probes,
         )
 
     def require_like(self, spec: TextSpec, *, same_data: bool) -> None:
