@@ -1,4 +1,4 @@
 _target_: lcx.models.forecast.naive.Naive
 _about_:
   summary: Repeats the last value
-  offers: [forecaster]
+  offers: [forecaster, seedless]

@@ -1,7 +1,7 @@
 _target_: lcx.models.forecast.ridge.Ridge
 _about_:
   summary: One linear map from past to future, solved in closed form
-  offers: [forecaster]
+  offers: [forecaster, seedless]
 
 penalty: 1.0
 center: true

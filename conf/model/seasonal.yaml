@@ -1,4 +1,4 @@
 _target_: lcx.models.forecast.naive.Seasonal
 _about_:
   summary: Repeats the last season
-  offers: [forecaster]
+  offers: [forecaster, seedless]

@@ -12,6 +12,8 @@ task:
       text: it reads tokens
     for_data: [length, eval_lengths, probes]
     for_predict: [new_tokens, temperature]
+    protocol: [task.length, task.probes, data.tokenizer, data.split, data.eval_tokens]
+    higher_is_better: [recall*, attention_mass, sparsity]
 
   length: 128
   eval_lengths: [256, 512]

@@ -11,6 +11,10 @@ task:
       forecaster: it forecasts a window's future from its past
       time_series: it cuts windows from time series
     for_data: [lookback, horizon]
+    protocol: [task.horizon, data.split, data.eval_stride, data.season, data.missing, data.columns_as_series,
+               val/windows, test/windows]
+    higher_is_better: [coverage]
+    window: task.lookback
 
   lookback: 336
   horizon: 96

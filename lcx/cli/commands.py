@@ -4,40 +4,51 @@ import os
 import socket
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lcx.cli import display
+from lcx.cli.stores import URI_PREFIX, existing_store, split_off_uri
 from lcx.core.errors import UserError, suggest
-from lcx.run.catalog import CHOOSABLE, Catalog
+from lcx.run.catalog import CHOOSABLE, Catalog, read_node
 from lcx.run.combination import matrix
 
 if TYPE_CHECKING:
     from lcx.run.config import Config
     from lcx.run.folder import Result
 
-URI_PREFIX = "tracking.uri="
-
 
 def run(arguments: Namespace) -> int:
-    configs = _configs(arguments)
+    labels, configs = _jobs(arguments)
     if arguments.cfg:
-        print("---\n".join(config.to_yaml() for config in configs.values()), end="")
+        print("---\n".join(config.to_yaml() for config in configs), end="")
         return 0
     if arguments.multirun:
         from lcx.cli.grid import run_grid
 
-        return run_grid(configs)
+        return run_grid(labels, configs)
     with display.progress() as watch:
         from lcx.run.start import launch
 
-        result = launch(configs[""], watch)
+        result = launch(configs[0], watch)
     display.show_result(result)
     return 0
 
 
+def sweep(arguments: Namespace) -> int:
+    from lcx.cli.sweep import sweep
+
+    return sweep(arguments)
+
+
+def report(arguments: Namespace) -> None:
+    from lcx.cli.report import report
+
+    report(arguments)
+
+
 def check(arguments: Namespace) -> None:
-    for label, config in _configs(arguments).items():
+    for label, config in zip(*_jobs(arguments), strict=True):
         with display.progress() as watch:
             from lcx.run import start
 
@@ -50,7 +61,7 @@ def check(arguments: Namespace) -> None:
 def prepare(arguments: Namespace) -> None:
     from lcx.run.build import Builder
 
-    for config in _configs(arguments).values():
+    for config in _jobs(arguments)[1]:
         Builder(config).data().prepare()
         display.say(f"ready: data={config.components['data'].name}")
 
@@ -87,12 +98,14 @@ def predict(arguments: Namespace) -> None:
 
 def list_choices(arguments: Namespace) -> None:
     catalog, group = Catalog(arguments.config_dir), arguments.group
+    if group not in (None, *(known := [*CHOOSABLE, "sweep", "sweeps", "matrix"])):
+        raise UserError(f"There is no group {group}. {suggest(group, known)}")
     if group == "matrix":
         display.show_matrix(matrix(catalog))
-    elif group is None or group in CHOOSABLE:
+    if group in (None, *CHOOSABLE):
         display.show_choices({name: catalog.describe(name) for name in ([group] if group else CHOOSABLE)})
-    else:
-        raise UserError(f"There is no group {group}. {suggest(group, [*CHOOSABLE, 'matrix'])}")
+    if group in (None, "sweep", "sweeps"):
+        display.show_sweeps({name: read_node("", path).get("summary", "") for name, path in catalog.sweeps().items()})
 
 
 def sync(arguments: Namespace) -> None:
@@ -100,30 +113,28 @@ def sync(arguments: Namespace) -> None:
     from lcx.run.folder import RunFolder
     from lcx.run.logs import libraries_log_to
     from lcx.run.store import Store
+    from lcx.sweep import tracking
+    from lcx.sweep.folder import SweepFolder
 
-    uri, paths = _split_off_uri(arguments.overrides)
-    folders = [RunFolder.existing(path) for path in paths]
+    uri, paths = split_off_uri(arguments.overrides)
+    folders = [
+        SweepFolder(path) if SweepFolder(path).record_file.is_file() else RunFolder.existing(path) for path in paths
+    ]
     with libraries_log_to(None):
         store = Store(uri)
         for folder in folders:
-            display.say(f"{folder.path}: {mirror.sync(store, folder).status}, now in {store}")
+            synced = tracking.sync(store, folder) if isinstance(folder, SweepFolder) else mirror.sync(store, folder)
+            display.say(f"{folder.path}: {synced.status}, now in {store}")
 
 
 def ui(arguments: Namespace) -> None:
     from lcx.run.logs import libraries_log_to
-    from lcx.run.mirror import close_dead_runs
-    from lcx.run.store import Store, database_of, resolve_uri
 
-    uri, others = _split_off_uri(arguments.overrides)
+    uri, others = split_off_uri(arguments.overrides)
     if others:
         raise UserError(f"ui takes no {others[0]}. It takes {URI_PREFIX}URI and --port.")
-    if (database := database_of(resolve_uri(uri))) and not database.is_file():
-        raise UserError(
-            f"There is no store at {database}. Start the UI where your runs started, or give {URI_PREFIX}URI."
-        )
     with libraries_log_to(None):
-        store = Store(uri)
-        close_dead_runs(store)
+        store = existing_store(uri)
     if store.uri.startswith("http"):
         display.say(f"That store is a server with its own UI: {store}")
         return
@@ -157,19 +168,15 @@ def _reopen(command: Callable[..., "Result"], arguments: Namespace) -> None:
     display.show_result(result)
 
 
-def _configs(arguments: Namespace) -> dict[str, "Config"]:
-    """Each job's config, under the overrides that set it apart. All are checked before any runs."""
+def _jobs(arguments: Namespace) -> tuple[list[str], list["Config"]]:
+    """The overrides that set each job apart, and its config. All are checked before any runs."""
     from lcx.run import overrides
     from lcx.run.compose import compose
 
     catalog = Catalog(arguments.config_dir)
-    if not arguments.multirun:
-        return {"": compose(overrides.parse(arguments.overrides), catalog)}
-    jobs = overrides.expand(arguments.overrides, catalog)
+    jobs = (
+        overrides.expand(arguments.overrides, catalog) if arguments.multirun else [overrides.parse(arguments.overrides)]
+    )
     varied = [index for index, first in enumerate(jobs[0]) if any(job[index] != first for job in jobs)]
-    return {" ".join(str(job[index]) for index in varied): compose(job, catalog) for job in jobs}
-
-
-def _split_off_uri(words: Sequence[str]) -> tuple[str | None, list[str]]:
-    uris = [word.removeprefix(URI_PREFIX) for word in words if word.startswith(URI_PREFIX)]
-    return uris[-1] if uris else None, [word for word in words if not word.startswith(URI_PREFIX)]
+    labels = [" ".join(str(job[index]) for index in varied) for job in jobs]
+    return labels, [compose(job, catalog, trust=arguments.trust) for job in jobs]

@@ -2,13 +2,14 @@
 
 import logging
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from lcx.run.catalog import About
 from lcx.run.status import Status, Watcher
@@ -49,17 +50,27 @@ def show_logs() -> Iterator[None]:
 
 @contextmanager
 def progress() -> Iterator[Watcher]:
-    columns = TextColumn("{task.description:13}"), BarColumn(), TextColumn("{task.fields[note]}"), TimeElapsedColumn()
-    with Progress(*columns, console=err, transient=True, refresh_per_second=4, disable=not err.is_terminal) as bar:
-        current = bar.add_task("starting", total=None, note="")
+    with workers_progress() as watch:
+        watch(0, "", Status("starting"))
+        yield partial(watch, 0, "")
 
-        def watch(status: Status) -> None:
-            nonlocal current
-            if status.stage != bar.tasks[0].description:
-                bar.remove_task(current)
-                current = bar.add_task(status.stage, total=status.total, note="")
-            count = f"{status.done}/{status.total}" if status.total else ""
-            bar.update(current, completed=status.done, note=f"{count}  {status.note}")
+
+@contextmanager
+def workers_progress() -> Iterator[Callable[[int, str, Status | None], None]]:
+    """A bar for each worker, by its number. None takes the bar away."""
+    columns = TextColumn("{task.description:13}"), BarColumn(), TextColumn("{task.fields[note]}"), TimeElapsedColumn()
+    with Progress(*columns, console=err, transient=True, refresh_per_second=4, disable=not err.is_terminal) as bars:
+        shown: dict[int, tuple[str, TaskID]] = {}
+
+        def watch(worker: int, label: str, status: Status | None) -> None:
+            title = f"{label} {status.stage}".strip() if status else None
+            if worker in shown and shown[worker][0] != title:
+                bars.remove_task(shown.pop(worker)[1])
+            if status and title:
+                if worker not in shown:
+                    shown[worker] = title, bars.add_task(title, total=status.total, note="")
+                count = f"{status.done}/{status.total}" if status.total else ""
+                bars.update(shown[worker][1], completed=status.done, note=f"{count}  {status.note}")
 
         yield watch
 
@@ -70,11 +81,11 @@ def show_result(result: "Result") -> None:
         split for split in ("test", "baseline", "val") if any(f"{split}/{name}" in metrics for name in result.headline)
     ]
     rows = [[name, *(_number(metrics.get(f"{split}/{name}")) for split in splits)] for name in result.headline]
-    _table(["", *splits], rows)
+    show_table(["", *splits], rows)
     say("")
     say(f"time     {metrics['cost/train_seconds']:.1f} s to fit, {metrics['cost/eval_seconds']:.1f} s to score")
     say(f"size     {metrics['cost/parameters']:,} parameters, {metrics['cost/peak_memory_bytes'] / 1e9:.2f} GB at peak")
-    say(f"results  {_short(result.run_dir)}")
+    say(f"results  {short(result.run_dir)}")
     say(f"browse   {_ui_command(result)}")
 
 
@@ -84,24 +95,6 @@ def _ui_command(result: "Result") -> str:
 
     uri = RunFolder(result.run_dir).read_config()["tracking"]["uri"]
     return "lcx ui" if uri in (None, resolve_uri(None)) else shlex.join(["lcx", "ui", f"tracking.uri={uri}"])
-
-
-def show_grid(results: Mapping[str, "Result | None"]) -> None:
-    finished = [result for result in results.values() if result]
-    names = [f"{split}/{finished[0].headline[0]}" for split in ("val", "test", "baseline")] if finished else []
-    rows = [
-        [
-            label,
-            *(_number(result.metrics.get(name)) for name in names),
-            f"{result.metrics['cost/train_seconds']:.1f}",
-            _short(result.run_dir),
-        ]
-        if result
-        else [label, *["-"] * (len(names) + 1), "failed"]
-        for label, result in results.items()
-    ]
-    say("")
-    _table(["job", *names, "fit (s)", "results"], rows)
 
 
 def show_choices(groups: Mapping[str, Mapping[str, About]]) -> None:
@@ -115,16 +108,22 @@ def show_choices(groups: Mapping[str, Mapping[str, About]]) -> None:
         say(f"{choice:{width}}  {about.summary}")
 
 
+def show_sweeps(summaries: Mapping[str, str]) -> None:
+    width = max(map(len, summaries))
+    for name, summary in summaries.items():
+        say(f"sweep {name:{width}}  {summary}")
+
+
 def show_matrix(matrix: Mapping[tuple[str, str], Mapping[str, bool]]) -> None:
     def runs_with(row: Mapping[str, bool]) -> str:
         mixers = [name for name, runs in row.items() if runs]
         return "every mixer" if len(mixers) == len(row) else ", ".join(mixers) or "none"
 
-    _table(["task", "model", "attention"], [[*pair, runs_with(row)] for pair, row in matrix.items()])
+    show_table(["task", "model", "attention"], [[*pair, runs_with(row)] for pair, row in matrix.items()])
     say(f"\nThe mixers are {', '.join(next(iter(matrix.values())))}.")
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Plain columns that never wrap or cut, so that a path can be copied."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
@@ -135,5 +134,5 @@ def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"
 
 
-def _short(path: Path) -> str:
+def short(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

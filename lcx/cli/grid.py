@@ -1,39 +1,56 @@
 """Running the jobs of a grid one after another."""
 
+import gc
 import traceback
-from collections.abc import Mapping
+from collections.abc import Sequence
+from pathlib import Path
 
 from lcx.cli import display
-from lcx.core.errors import RunError, UserError
-from lcx.run.build import Builder
+from lcx.cli.report import show_comparison
+from lcx.core.errors import Interrupted, RunError, UserError
+from lcx.report.comparison import compare
+from lcx.report.folders import read_folders
+from lcx.report.output import leave_page
 from lcx.run.config import Config
-from lcx.run.folder import Result, RunFolder
-from lcx.run.start import default_folder, launch
+from lcx.run.folder import RunFolder
+from lcx.run.grid import place
+from lcx.run.start import carry_on
 
 
-def run_grid(configs: Mapping[str, Config]) -> int:
-    """Job i runs in `output_dir`/i. A job that fails does not stop the rest, but shows in the exit status."""
-    fallback = default_folder(next(iter(configs.values())).name)
-    jobs = {
-        label: config.with_settings(output_dir=f"{config.settings.output_dir or fallback}/{number}")
-        for number, (label, config) in enumerate(configs.items())
-    }
-    for config in jobs.values():
-        Builder(config)
-        RunFolder(str(config.settings.output_dir)).require_vacant()
+def run_grid(labels: Sequence[str], configs: Sequence[Config]) -> int:
+    """A job that fails does not stop the rest, but shows in the exit status."""
+    jobs = place(configs)
+    folders = [RunFolder(str(config.settings.output_dir)) for config in jobs]
+    home, statuses = folders[0].path.parent, []
+    for number, (label, config, folder) in enumerate(zip(labels, jobs, folders, strict=True), start=1):
+        earlier = folder.read_result().status if folder.holds_a_run() else None
+        note = "" if earlier is None else "  (done already)" if earlier == "finished" else "  (resuming)"
+        display.say(f"[{number}/{len(jobs)}] {label}{note}")
+        statuses.append(_run_job(config, home))
+        if earlier != "finished":
+            gc.collect()  # or the next job's peak memory would include this one's model
 
-    results: dict[str, Result | None] = dict.fromkeys(jobs)
-    status = 0
-    for number, (label, config) in enumerate(jobs.items(), start=1):
-        display.say(f"[{number}/{len(jobs)}] {label}")
-        try:
-            with display.progress() as watch:
-                results[label] = launch(config, watch)
-        except (UserError, RunError) as error:
-            display.complain(error)
-            status = max(status, 2 if isinstance(error, UserError) else 1)
-        except Exception:
-            traceback.print_exc()
-            status = max(status, 1)
-    display.show_grid(results)
-    return status
+    if held := [folder.path for folder in folders if folder.holds_a_run()]:
+        show_comparison(comparison := compare(read_folders(held), jobs[0].catalog))
+        if page := leave_page(comparison, home):
+            display.say(f"\nreport   {display.short(page)}")
+    for label in (label for label, status in zip(labels, statuses, strict=True) if status):
+        display.say(f"failed   {label}")
+    return max(statuses)
+
+
+def _run_job(config: Config, home: Path) -> int:
+    try:
+        with display.progress() as watch:
+            carry_on(config, watch)
+    except (UserError, RunError) as error:
+        display.complain(error)
+        return 2 if isinstance(error, UserError) else 1
+    except Interrupted:
+        raise Interrupted(
+            f"Stopped. To carry on, give the same command with output_dir={display.short(home)}"
+        ) from None
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0

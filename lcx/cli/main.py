@@ -15,11 +15,15 @@ examples:
   lcx +experiment=ltsf/quick                                     train and score a forecaster
   lcx +experiment=ltsf/quick data=csv data.path=load.csv         the same on your own table
   lcx -m +experiment=ltsf/quick attention=dense,mamba seed=0,1   a grid of runs
+  lcx sweep ltsf/pih --trials 10                                 search for good settings
+  lcx report runs/ --output report.html                          did it help?
   lcx predict RUN_DIR --input load.csv --output forecast.csv     forecast with a saved run
 
 exit status: 0 done, 2 the input is wrong, 1 anything else"""
 
 COMMANDS = {
+    "sweep": (commands.sweep, "search for good settings with Optuna, or hold a fair contest between methods"),
+    "report": (commands.report, "compare runs over their seeds, with their costs"),
     "check": (commands.check, "validate the config, the combination and the data; run nothing"),
     "prepare": (commands.prepare, "download all that a machine with no network will need"),
     "resume": (commands.resume, "carry on a run that was stopped"),
@@ -27,7 +31,7 @@ COMMANDS = {
     "predict": (commands.predict, "write a saved run's predictions to a file"),
     "list": (commands.list_choices, "show what exists; `list matrix` shows what combines"),
     "ui": (commands.ui, "open the MLflow UI on this store, on 127.0.0.1"),
-    "sync": (commands.sync, "enter run folders into this store"),
+    "sync": (commands.sync, "enter run and sweep folders into this store"),
     "doctor": (commands.doctor, "show versions and devices, and check each kernel on this hardware"),
 }
 
@@ -81,7 +85,22 @@ def _parser(name: str | None) -> argparse.ArgumentParser:
         add("-m", "--multirun", action="store_true", help="a grid over every KEY=A,B,C")
     if name in ("resume", "evaluate", "predict"):
         add("run_dir", metavar="RUN_DIR")
-        add("--trust", action="store_true", help="let the run build classes from outside lcx and its plugins")
+    if name in (None, "check", "prepare", "resume", "evaluate", "predict"):
+        add("--trust", action="store_true", help="let a saved config build classes from outside lcx and its plugins")
+    if name == "sweep":
+        add("sweep", metavar="SWEEP", help="a name from `lcx list sweep`, or a file")
+        add("--trials", type=int, metavar="N", help="the whole budget, for each contestant in a contest")
+        add("--max-time", metavar="TIME", help="seconds or HH:MM:SS, after which no trial begins")
+        add("--workers", type=int, default=1, metavar="K", help="trials at a time, which divide the cores or GPUs")
+        add("--dir", help="the sweep's folder, which the same command continues (default: runs/sweeps/NAME)")
+        add("--check", action="store_true", help="check the space and run nothing")
+    if name == "report":
+        add("--experiment", metavar="NAME", help="an MLflow experiment, in place of folders")
+        add("--output", type=Path, metavar="FILE", help="a .html, .md, .tex or .csv file to write")
+        add(
+            "--baseline", action="append", default=[], metavar="KEY=VALUE", help="what to compare with; may be repeated"
+        )
+        add("--metric", help="what to rank by (default: the task's first headline metric)")
     if name == "predict":
         add("--input", type=Path, metavar="FILE", help="what to predict from (default: the run's own data)")
         add("--output", type=Path, metavar="PATH", required=True, help="the file to write")
@@ -89,9 +108,10 @@ def _parser(name: str | None) -> argparse.ArgumentParser:
     if name == "ui":
         add("--port", type=int, default=5000, help="default: 5000")
     if name == "list":
-        add("group", nargs="?", metavar="GROUP", help="a config group, or matrix")
-    elif name == "sync":
-        add("overrides", nargs="+", metavar="RUN_DIR", help="run folders, and optionally tracking.uri=URI")
+        add("group", nargs="?", metavar="GROUP", help="a config group, sweep or matrix")
+    elif name in ("sync", "report"):
+        count = "+" if name == "sync" else "*"
+        add("overrides", nargs=count, metavar="RUN_DIR", help="folders, and optionally tracking.uri=URI")
     else:
         add(
             "overrides",

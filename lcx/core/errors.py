@@ -16,6 +16,10 @@ class Interrupted(BaseException):
     """Ctrl-C or SIGTERM stopped the run. Like KeyboardInterrupt, it passes through `except Exception`."""
 
 
+class Pruned(BaseException):
+    """Whoever watches the run has given up on it."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists the first few."""
     words = list(known)

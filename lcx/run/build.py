@@ -2,11 +2,11 @@
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
@@ -35,6 +35,9 @@ DTYPES = {"64-true": torch.float64, "32-true": torch.float32, "bf16-mixed": torc
 class Builder:
     """Checks every component's options when it is made, so that a typo is reported before any data is read."""
 
+    kept: ClassVar[dict[Hashable, Data] | None] = None
+    """Set to {} by a process that does many runs, which then keeps its latest data and does not read it again."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         _check_hardware(config.settings)
@@ -53,7 +56,13 @@ class Builder:
         self.options["data"] |= validated(self.classes["data"], for_data, "task.", others)
 
     def data(self) -> Data:
-        return self._construct("data", seed=self.config.settings.seed)
+        settings = self.config.settings
+        if Builder.kept is None:
+            return self._construct("data", seed=settings.seed)
+        seed = settings.seed if "seed" in self._takes("data", ["seed"]) else None
+        if (key := (self.classes["data"], repr(self.options["data"]), settings.init_from, seed)) not in Builder.kept:
+            Builder.kept = {key: self._construct("data", seed=settings.seed)}
+        return Builder.kept[key]
 
     def task(self, spec: Any) -> Task:
         settings = self.config.settings
@@ -101,11 +110,12 @@ class Builder:
         return [f"attention.{name}" for name in chosen.options["pattern"]] if chosen.members else ["attention"]
 
     def _construct(self, key: str, **supplied: Any) -> Any:
-        target = self.classes[key]
-        wanted = inspect.signature(target).parameters
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
-            supplied = {name: value for name, value in supplied.items() if name in wanted}
-        return target(**supplied, **self.options[key])
+        return self.classes[key](**{name: supplied[name] for name in self._takes(key, supplied)}, **self.options[key])
+
+    def _takes(self, key: str, names: Iterable[str]) -> list[str]:
+        wanted = inspect.signature(self.classes[key]).parameters
+        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
+        return [name for name in names if takes_all or name in wanted]
 
 
 def device_type(settings: Settings) -> str:

@@ -23,6 +23,7 @@ _IMPLIED: dict[str, dict[str, Any]] = {
         "needs": {"mixer_slot": "a token mixer has to sit in a backbone's slot"},
     }
 }
+_COMPOSED: dict[tuple[Path, ...], dict[Any, Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class About:
     """A task's options that shape its items, and so go to the data source's constructor."""
     for_predict: list[str] = field(default_factory=list)
     """A task's options that `predict` may set."""
+    protocol: list[str] | None = None
+    """What must be equal, beside the data, for a task's scores to compare. By default, all of task.* and data.*."""
+    higher_is_better: list[str] = field(default_factory=list)
+    """Patterns for a task's metrics, without their split, that a report ranks from the top."""
+    window: str | None = None
+    """The key that says how far back a task's model sees."""
 
     @classmethod
     def of(cls, group: str, name: str, node: Any) -> Self:
@@ -56,11 +63,13 @@ class Catalog:
             if not folder.is_dir():
                 raise UserError(f"--config-dir {folder} is not a folder.")
         self.folders = [BUILT_IN, *_plugin_folders(), *self.user_folders]
+        self.composed = {} if self.user_folders else _COMPOSED.setdefault(tuple(self.folders), {})
+        """What Hydra has made of these files. A user's own may be edited between two launches, so are read anew."""
 
-    def files(self, group: str) -> dict[str, Path]:
+    def files(self, group: str, folders: Iterable[Path] = ()) -> dict[str, Path]:
         """A group's choices by name. A file whose name starts with _ is only there to be included."""
         files: dict[str, Path] = {}
-        for folder in self.folders:
+        for folder in folders or self.folders:
             for path in (folder / group).rglob("[!_.]*.yaml"):
                 name = path.relative_to(folder / group).with_suffix("").as_posix()
                 if not files.setdefault(name, path).samefile(path):
@@ -73,6 +82,17 @@ class Catalog:
 
     def describe(self, group: str) -> dict[str, About]:
         return {name: About.of(group, name, read_node(group, path)) for name, path in self.files(group).items()}
+
+    def sweeps(self) -> dict[str, Path]:
+        """They lie in sweeps/, beside lcx's own config groups or among a plugin's or a user's."""
+        return self.files("sweeps", [BUILT_IN.parent, *self.folders[1:]])
+
+    def defaults(self, group: str, name: str) -> dict[str, Any]:
+        """A choice's options, with those of the files that it extends. Empty if there is no such choice."""
+        paths = (folder / group / f"{name}.yaml" for folder in self.folders)
+        node = next((read_node(group, path) for path in paths if path.is_file()), {})
+        bases = [base for base in node.pop("defaults", []) if isinstance(base, str) and base != "_self_"]
+        return {key: value for base in bases for key, value in self.defaults(group, base).items()} | node
 
     def targets(self, group: str) -> set[str]:
         """The classes that a group's files name."""
@@ -89,7 +109,7 @@ def read_node(group: str, path: Path) -> dict[str, Any]:
 
 def read_yaml(path: Path) -> Any:
     try:
-        return yaml.safe_load(path.read_bytes())
+        return yaml.load(path.read_bytes(), yaml.CSafeLoader)  # ten times as fast, and a report reads thousands
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from error
 

@@ -19,15 +19,20 @@ from lcx.run import hybrid, inherit
 from lcx.run.catalog import BUILT_IN, GROUPS, About, Catalog, read_node
 from lcx.run.combination import refusal, unmet_needs
 from lcx.run.config import Component, Config
-from lcx.run.folder import RunFolder
-from lcx.run.overrides import Override, Tree, quoted
+from lcx.run.folder import RunFolder, read_saved_config, to_repeat
+from lcx.run.overrides import Override, Tree, flat_config, quoted
 from lcx.run.settings import Batching, Settings
 
 BATCHING_KEYS = [field.name for field in fields(Batching)]
 OPTIONAL_GROUPS = ("attention", "memory")
 
 
-def compose(overrides: Sequence[Override], catalog: Catalog) -> Config:
+def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = False) -> Config:
+    """`trust` matters only where the experiment is a saved config."""
+    experiments = [str(override.value) for override in overrides if override.key == "experiment"]
+    if experiments and experiments[-1].endswith(".yaml") and Path(experiments[-1]).expanduser().is_file():
+        others = [override for override in overrides if override.key != "experiment"]
+        return recompose(_saved_experiment(Path(experiments[-1]).expanduser()), others, catalog, trust=trust)
     typed = _typed_choices(overrides, catalog)
     tree, choices = _compose_files(typed, catalog)
     if (experiment := typed.get("experiment")) and len(typed) > 1:
@@ -42,6 +47,14 @@ def compose(overrides: Sequence[Override], catalog: Catalog) -> Config:
         return _on_top_of(RunFolder.existing(str(sources[-1])), own, choices, overrides, catalog)
     _apply(overrides, tree, choices, catalog, trust=True)
     return _finish(_resolved(tree), choices, experiment, overrides, catalog)
+
+
+def _saved_experiment(path: Path) -> Tree:
+    try:
+        return to_repeat(read_saved_config(path))
+    except UserError as error:
+        error.add_note("An experiment that you wrote goes in DIR/experiment/, and is named with --config-dir DIR.")
+        raise
 
 
 def _on_top_of(
@@ -79,6 +92,12 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
     choices = defaults | choices
     _apply(overrides, tree, choices, catalog, trust=trust)
     return _finish(tree, choices, saved["experiment"], overrides, catalog)
+
+
+def changed_keys(saved: Tree, config: Config, ignored: Collection[str]) -> list[str]:
+    """Where a config differs from a saved one, which has today's default for any key that is newer than it."""
+    before, now = (flat_config(each.to_tree()) for each in (recompose(saved, [], config.catalog, trust=True), config))
+    return [key for key in before | now if key not in ignored and before.get(key) != now.get(key)]
 
 
 def _typed_choices(overrides: Sequence[Override], catalog: Catalog) -> dict[str, str]:
@@ -127,6 +146,12 @@ def _check_origin(group: str, name: str, target: str | None, catalog: Catalog, t
 
 def _compose_files(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, dict[str, str]]:
     """What Hydra makes of the YAML files alone, and the choice that it made in each group."""
+    if (key := frozenset(choices.items())) not in catalog.composed:  # Hydra takes a quarter of a second
+        catalog.composed[key] = _ask_hydra(choices, catalog)
+    return cast(tuple[Tree, dict[str, str]], deepcopy(catalog.composed[key]))
+
+
+def _ask_hydra(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, dict[str, str]]:
     others = ",".join(quoted(f"file://{folder}") for folder in catalog.folders[1:])
     overrides = [f"{'+' * (group == 'experiment')}{group}={quoted(name)}" for group, name in choices.items()]
     with _own_hydra(), _as_user_error():

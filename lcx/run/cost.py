@@ -1,5 +1,6 @@
 """Peak memory, for one run of the several that a process may do."""
 
+import ctypes
 import resource
 import sys
 from contextlib import suppress
@@ -9,6 +10,8 @@ import torch
 
 
 def reset_peak_memory() -> None:
+    with suppress(AttributeError):  # glibc keeps what an earlier run has freed, and that would count against this one
+        ctypes.CDLL(None).malloc_trim(0)
     with suppress(OSError):  # only Linux can
         Path("/proc/self/clear_refs").write_text("5")
     if torch.cuda.is_initialized():

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from lcx.core.data import Data
-from lcx.core.errors import Interrupted, RunError
+from lcx.core.errors import Interrupted, Pruned, RunError
 from lcx.core.files import atomically
 from lcx.core.task import Scorer, Task
 from lcx.data.export import write_csv
@@ -25,6 +25,12 @@ from lcx.run.score import Scoring
 from lcx.run.status import Status, Watcher
 
 log = logging.getLogger(__name__)
+
+COSTS = [
+    f"cost/{name}"
+    for name in ("train_seconds", "eval_seconds", "steps", "samples_seen", "parameters", "peak_memory_bytes")
+]
+"""What every run reports."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +64,15 @@ class Job:
 
 def execute(job: Job, folder: RunFolder, mirror: Mirror, result: Result, start: Checkpoint | None = None) -> Result:
     """Run from `start`, or from the beginning. The caller holds the folder's lock."""
-    folder.forget_metrics_after(start.progress.step if start else -1)
     folder.write_result(result)
     folder.write_config(job.config.to_yaml())
+    folder.forget_metrics_after(start.progress.step if start else -1)
     with libraries_log_to(folder.log_file), use_backend(job.config.settings.backend), mirror.following(result):
         try:
             log.info("Running %s from step %d", job.config.name, start.progress.step if start else 0)
-            result = replace(result, status="finished", metrics=_run_stages(job, folder, start))
+            result = replace(result, status="finished", metrics=_run_stages(job, folder, start, result.metrics))
+        except Pruned as reason:
+            result = replace(result, status="pruned", error=str(reason))
         except (Interrupted, KeyboardInterrupt) as stop:
             result = replace(result, status="killed", error=str(stop))
             raise Interrupted(f"{stop} To carry on: lcx resume {folder.path}") from None
@@ -80,7 +88,8 @@ def execute(job: Job, folder: RunFolder, mirror: Mirror, result: Result, start: 
     return result
 
 
-def _run_stages(job: Job, folder: RunFolder, start: Checkpoint | None) -> dict[str, float]:
+def _run_stages(job: Job, folder: RunFolder, start: Checkpoint | None, peaks: dict[str, float]) -> dict[str, float]:
+    """`peaks` are those of the memory that an earlier part of this run took."""
     task, data, settings = job.task, job.data, job.config.settings
     if "fit" not in settings.stages:
         progress = _restore_best(task, folder).progress
@@ -101,7 +110,7 @@ def _run_stages(job: Job, folder: RunFolder, start: Checkpoint | None) -> dict[s
         task.eval()
         _save_exhibits(test.scorer, folder)
 
-    metrics |= peak_memory() | {
+    metrics |= {name: max(peak, peaks.get(name, 0)) for name, peak in peak_memory().items()} | {
         "cost/train_seconds": progress.seconds,
         "cost/steps": progress.step,
         "cost/samples_seen": progress.samples,

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from lcx.core.task import Task
 from lcx.run.checkpoint import Checkpoint, Progress
 from lcx.run.score import make_trainer
 from lcx.run.settings import Settings
-from lcx.run.status import Status, Watcher
+from lcx.run.status import Status, Validated, Watcher
 from lcx.training.sampling import Epochs, Loader
 
 log = logging.getLogger(__name__)
@@ -76,6 +76,13 @@ class Fit(Callback):
         patience = self.settings.early_stopping.patience or math.inf
         return self.progress.step >= self.last_step or self.progress.stale_epochs >= patience or self._is_out_of_time()
 
+    def report(self, scores: Mapping[str, float] | None = None) -> None:
+        """Tell the watcher how far the fit has come, and the scores of a validation that has just ended."""
+        step, best = self.progress.step, self.progress.best_score
+        note = "" if best is None else f"best {self.task.selection.metric} {best:.4f}"
+        validated = None if scores is None else Validated(math.ceil(step / self.epochs.steps), scores, self.is_over())
+        self.watch(Status("training", step, self.last_step, note, validated))
+
     def __len__(self) -> int:
         return len(self.epochs.remaining(self.progress.step, self.last_step))
 
@@ -113,8 +120,7 @@ class Fit(Callback):
             progress.step += 1
             progress.seconds = time.perf_counter() - self.clock_zero
             trainer.should_stop = self._is_out_of_time()  # Lightning still validates, and ends the epoch
-            best = "" if progress.best_score is None else f"best {self.task.selection.metric} {progress.best_score:.4f}"
-            self.watch(Status("training", progress.step, self.last_step, best))
+            self.report()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.progress.seconds = time.perf_counter() - self.clock_zero

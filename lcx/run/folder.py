@@ -11,11 +11,12 @@ from typing import Any, Literal, Self
 from filelock import FileLock, Timeout
 
 from lcx.core.errors import UserError
-from lcx.core.files import atomically
+from lcx.core.files import write_text
 from lcx.run.catalog import read_yaml
 
 FORMAT = 1
 """The version of what a run folder holds: its config, its result and its checkpoints."""
+WHERE_RESULTS_GO = ("output_dir", "tracking.uri", "tracking.experiment")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +24,7 @@ class Result:
     """What result.json holds, and the folder that it lies in."""
 
     run_dir: Path
-    status: Literal["running", "finished", "failed", "killed"]
+    status: Literal["running", "finished", "failed", "killed", "pruned"]
     run_id: str
     metrics: dict[str, float] = field(default_factory=dict)
     headline: list[str]
@@ -60,6 +61,16 @@ class RunFolder:
                 raise UserError(f"{path} is not a run folder: it has no {needed.name}.{hint}")
         return folder
 
+    def holds_a_run(self) -> bool:
+        return self.result_file.is_file() and self.config_file.is_file()
+
+    def forget_false_start(self) -> None:
+        """A run killed between its first two writes has a result and nothing else, not even a config."""
+        if self.result_file.is_file() and not self.config_file.exists() and not self.metrics_file.exists():
+            with self.locked():
+                if not self.config_file.exists() and self.read_result().status == "running":
+                    self.result_file.unlink()
+
     def require_vacant(self) -> None:
         if self.result_file.exists():
             raise UserError(f"{self.path} already holds a run. Choose another output_dir, or: lcx resume {self.path}")
@@ -93,27 +104,24 @@ class RunFolder:
             return isinstance(error, Timeout)
 
     def read_config(self) -> dict[str, Any]:
-        saved = require_format(read_yaml(self.config_file), self.config_file)
-        if missing := {"experiment", "choices", "seed", "stages", "tracking"} - saved.keys():
-            raise UserError(f"{self.config_file} is damaged: it has no {min(missing)}.")
-        return saved
+        return read_saved_config(self.config_file)
 
     def write_config(self, text: str) -> None:
-        _write_text(self.config_file, text)
+        write_text(self.config_file, text)
 
     def read_result(self) -> Result:
+        stored = read_stored_json(self.result_file)
         try:
-            stored = require_format(json.loads(self.result_file.read_bytes()), self.result_file)
             return Result(
                 **{key.name: stored[key.name] for key in fields(Result) if key.name in stored}, run_dir=self.path
             )
-        except (ValueError, TypeError) as error:
+        except TypeError as error:
             raise UserError(f"{self.result_file} is damaged: {error}") from error
 
     def write_result(self, result: Result) -> None:
         stored = {"format": FORMAT} | asdict(result)
         del stored["run_dir"]
-        _write_text(self.result_file, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")
+        write_text(self.result_file, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")
 
     def log_metrics(self, step: int, metrics: Mapping[str, float]) -> None:
         with self.metrics_file.open("a", encoding="utf-8") as lines:
@@ -134,7 +142,27 @@ class RunFolder:
     def forget_metrics_after(self, step: int) -> None:
         """Drop what was logged after the checkpoint that a run resumes from, since it will be logged again."""
         rows, _ = self.read_metrics()
-        _write_text(self.metrics_file, "".join(json.dumps(row) + "\n" for row in rows if row["step"] <= step))
+        write_text(self.metrics_file, "".join(json.dumps(row) + "\n" for row in rows if row["step"] <= step))
+
+
+def read_saved_config(path: Path) -> dict[str, Any]:
+    saved = require_format(read_yaml(path), path)
+    if missing := {"experiment", "choices", "seed", "stages", "tracking"} - saved.keys():
+        raise UserError(f"{path} is damaged: it has no {min(missing)}.")
+    return saved
+
+
+def to_repeat(saved: dict[str, Any]) -> dict[str, Any]:
+    """A saved config, less what tied it to the folder, the store and the stages of its own run."""
+    fresh = {"output_dir": None, "stages": ["fit", "validate", "test"], "tracking": saved["tracking"] | {"uri": None}}
+    return saved | fresh
+
+
+def read_stored_json(path: Path) -> dict[str, Any]:
+    try:
+        return require_format(json.loads(path.read_bytes()), path)
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}") from error
 
 
 def require_format(stored: Any, path: Path) -> dict[str, Any]:
@@ -143,8 +171,3 @@ def require_format(stored: Any, path: Path) -> dict[str, Any]:
     if stored["format"] > FORMAT:
         raise UserError(f"{path} has format {stored['format']}, and this lcx reads up to {FORMAT}. Upgrade lcx.")
     return stored
-
-
-def _write_text(path: Path, text: str) -> None:
-    with atomically(path) as draft:
-        draft.write_text(text, encoding="utf-8")

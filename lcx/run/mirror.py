@@ -5,7 +5,7 @@ import logging
 import re
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -13,13 +13,16 @@ from typing import Any, Self
 from mlflow.entities import Metric, Param, RunTag
 
 from lcx.run.folder import Result, RunFolder
-from lcx.run.overrides import flatten
+from lcx.run.overrides import Tree, flat_config
 from lcx.run.store import Store
 
 log = logging.getLogger(__name__)
 
 PUSH_EVERY_SECONDS = 5
 LONGEST_NAME, LONGEST_VALUE = 240, 6000  # MLflow's limits, with room for a suffix on a name
+STATUSES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "killed": "KILLED", "pruned": "KILLED"}
+
+Tags = Mapping[str, str]
 
 
 class Mirror:
@@ -35,22 +38,18 @@ class Mirror:
         }
 
     @classmethod
-    def create(cls, store: Store, folder: RunFolder, experiment: str, name: str, started: float) -> Self:
-        run = store.client.create_run(store.experiment_id(experiment), int(started * 1000), run_name=name)
+    def create(cls, store: Store, folder: RunFolder, config: Tree, started: float, tags: Tags | None = None) -> Self:
+        tags = {"mlflow.runName": run_name(config), **(tags or {})}
+        run = store.client.create_run(store.experiment_id(config["tracking"]["experiment"]), int(started * 1000), tags)
         return cls(store, folder, run.info.run_id)
 
     @classmethod
-    def of(cls, store: Store, folder: RunFolder) -> Self:
-        """The store's copy of an existing run, made if need be. MLflow picks its own ids, so a tag holds lcx's."""
+    def of(cls, store: Store, folder: RunFolder, tags: Tags | None = None) -> Self:
+        """The store's copy of an existing run, made with `tags` if need be."""
         result, config = folder.read_result(), folder.read_config()
-        experiment = config["tracking"]["experiment"]
-        if re.fullmatch(r"\w+", result.run_id):
-            found = store.client.search_runs(
-                [store.experiment_id(experiment)], f"tags.`lcx.run_id` = '{result.run_id}'"
-            )
-            if found:
-                return cls(store, folder, found[0].info.run_id)
-        return cls.create(store, folder, experiment, run_name(config), result.started)
+        if run := store.find(config["tracking"]["experiment"], result.run_id):
+            return cls(store, folder, run.info.run_id)
+        return cls.create(store, folder, config, result.started, {**(tags or {}), "lcx.run_id": result.run_id})
 
     @contextmanager
     def following(self, result: Result) -> Iterator[None]:
@@ -98,12 +97,10 @@ class Mirror:
             self.client.update_run(self.mlflow_id, "RUNNING")
         else:
             ended = result.ended or max(path.stat().st_mtime for path in self.folder.path.glob("[!.]*"))
-            self.client.set_terminated(self.mlflow_id, result.status.upper(), int(ended * 1000))
+            self.client.set_terminated(self.mlflow_id, STATUSES[result.status], int(ended * 1000))
 
     def _push_description(self, result: Result) -> None:
-        config = self.folder.read_config()
-        choices = config.pop("choices")
-        params = {mlflow_name(key): str(value)[:LONGEST_VALUE] for key, value in (*choices.items(), *flatten(config))}
+        params = as_params(flat_config(self.folder.read_config()))
         tags = {
             "lcx.run_id": result.run_id,
             "lcx.run_dir": self.folder.path,
@@ -111,7 +108,9 @@ class Mirror:
             "lcx.data_hash": result.data_hash,
             "lcx.config_hash": result.config_hash,
             "lcx.parent_run_id": result.parent_run_id,
+            "lcx.status": result.status,
             "lcx.error": result.error,
+            "lcx.headline": ",".join(result.headline),
             "mlflow.source.name": "lcx",
             "mlflow.source.git.commit": result.commit,
             **{f"lcx.version.{library}": version for library, version in result.versions.items()},
@@ -144,13 +143,13 @@ class Mirror:
         self.read_up_to = end
 
 
-def sync(store: Store, folder: RunFolder) -> Result:
+def sync(store: Store, folder: RunFolder, tags: Tags | None = None) -> Result:
     """Bring the store's copy of a run up to date. A run whose process has died is shown as killed."""
     is_live, result = folder.is_live(), folder.read_result()
     if result.status == "running" and not is_live:
         result = replace(result, status="killed", error="Its process ended without warning.")
     with store.reached():
-        Mirror.of(store, folder).push(result)
+        Mirror.of(store, folder, tags).push(result)
     return result
 
 
@@ -172,6 +171,10 @@ def run_name(config: dict[str, Any]) -> str:
     return "-".join(
         [*(choices[group] for group in ("model", "attention") if group in choices), f"seed{config['seed']}"]
     )
+
+
+def as_params(values: Mapping[str, Any]) -> dict[str, str]:
+    return {mlflow_name(key): str(value)[:LONGEST_VALUE] for key, value in values.items()}
 
 
 def mlflow_name(name: str) -> str:

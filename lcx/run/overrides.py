@@ -103,6 +103,11 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
+def flat_config(saved: Tree) -> Tree:
+    """A saved config by dotted key, with each group's choice under the group's name."""
+    return saved["choices"] | dict(flatten({key: value for key, value in saved.items() if key != "choices"}))
+
+
 def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import lcx
 from lcx.run.build import Builder
@@ -35,9 +36,13 @@ def commit() -> str | None:
     return None
 
 
-def config_hash(builder: Builder) -> str:
-    """Covers the config, less where its results go, and the source of each component from outside lcx."""
-    tree = {key: value for key, value in builder.config.to_tree().items() if key not in ("output_dir", "tracking")}
+def config_hash(builder: Builder, saved: dict[str, Any] | None = None) -> str:
+    """Covers the config, less where its results go, and the source of each component from outside lcx.
+
+    With a `saved` config in place of the builder's, it differs from that run's hash only if the source has changed.
+    """
+    whole = saved or builder.config.to_tree()
+    tree = {key: value for key, value in whole.items() if key not in ("output_dir", "tracking")}
     digest = hashlib.sha256(json.dumps(tree, sort_keys=True, default=str).encode())
     for key, target in builder.classes.items():
         if not builder.config.buildable[key].built_in:

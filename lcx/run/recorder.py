@@ -55,6 +55,7 @@ class Recorder(Callback):
         if gain > 0:
             progress.best_score, progress.best_step = score, progress.step
             Checkpoint.best(task, self.spec, progress).save(self.folder.best)
+        self.fit.report(metrics)  # before the save, so that a watcher misses no epoch of a run that is killed here
         self._save_last()
         trainer.should_stop = self.fit.is_over()
 

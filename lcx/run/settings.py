@@ -1,31 +1,18 @@
 """The keys that belong to the runner and not to a component. Their defaults are in conf/config.yaml."""
 
-import re
 from dataclasses import dataclass, is_dataclass
 from typing import Annotated, Any, Literal, Self, get_type_hints
 
 from pydantic import BeforeValidator, Field
 
 from lcx.core.errors import UserError
-from lcx.core.options import Count, Natural, NonNegative, Positive
+from lcx.core.options import Count, Duration, Natural, NonNegative
 from lcx.run.validation import validated
 from lcx.training.optimizer import OptimizerSettings
-
-
-def _seconds(duration: Any) -> Any:
-    if not isinstance(duration, str):
-        return duration
-    if not re.fullmatch(r"(\d+:){2,3}\d+", duration):
-        raise ValueError("should be a number of seconds, HH:MM:SS or DD:HH:MM:SS")
-    return sum(
-        int(part) * unit for part, unit in zip(reversed(duration.split(":")), (1, 60, 3600, 86400), strict=False)
-    )
-
 
 _SHORT_PRECISIONS = {"32": "32-true", "64": "64-true", "bf16": "bf16-mixed", "16": "16-mixed"}
 
 Limit = Annotated[Count | None, BeforeValidator(lambda limit: None if limit == -1 else limit)]  # Lightning's "none"
-Duration = Annotated[Positive | None, BeforeValidator(_seconds)]
 Precision = Annotated[
     Literal["32-true", "64-true", "bf16-mixed", "16-mixed"],
     BeforeValidator(lambda precision: _SHORT_PRECISIONS.get(str(precision), precision)),

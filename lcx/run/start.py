@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from lcx.run.execute import Job, execute
 from lcx.run.folder import Result, RunFolder
 from lcx.run.initial import initialise, saved_weights
 from lcx.run.logs import libraries_log_to
-from lcx.run.mirror import Mirror, run_name
+from lcx.run.mirror import Mirror, Tags
 from lcx.run.overrides import Override
 from lcx.run.settings import Tracking
 from lcx.run.signals import interruptible
@@ -56,9 +57,10 @@ def check(config: Config, watch: Watcher = unwatched) -> Job:
         return job
 
 
-def launch(config: Config, watch: Watcher = unwatched) -> Result:
+def launch(config: Config, watch: Watcher = unwatched, tags: Tags | None = None) -> Result:
+    """`tags` go on the run in MLflow."""
     _require_stages(config, fit=True)
-    return _start_new(config, watch)
+    return _start_new(config, watch, tags=tags)
 
 
 def resume(
@@ -67,30 +69,26 @@ def resume(
     folder = RunFolder.existing(path)
     require_keys(overrides, RESUME_MAY_SET, "resume")
     with quietly(), folder.locked():
-        before = folder.read_result()
-        if before.status == "finished" and not overrides:
+        if (before := folder.read_result()).status == "finished" and not overrides:
             return before
         saved = _saved_config(folder, keep_server=True)
-        config = _with_tracking(recompose(saved, overrides, catalog, trust=trust))
-        _require_stages(config, fit=before.parent_run_id is None)
+        config = recompose(saved, overrides, catalog, trust=trust)
         if "test" in saved["stages"] and "test" not in config.settings.stages:
             raise UserError("resume can add the test stage, but not take it away.")
-        job = Job.build(config, watch, folder.best if folder.best.exists() else _first_weights(config))
-        if job.data.fingerprint != before.data_hash:
-            raise UserError(
-                "The data has changed since this run began. Point data.path at the original, or start a new run."
-            )
-        if start := Checkpoint.load(folder.last) if folder.last.exists() else None:
-            start.restore(job.task)
-        elif before.metrics and config.trains_by_gradient and "fit" in config.settings.stages:
-            raise UserError(f"{folder.last} is gone, so there is nothing to go on from. Start a new run.")
-        elif "fit" in config.settings.stages:
-            initialise(job.task, job.data, config)
-        store = Store(config.settings.tracking.uri)
-        with store.reached():
-            mirror = Mirror.of(store, folder)
-        result = _running(job, folder, before.run_id, before.started, before.parent_run_id)
-        return execute(job, folder, mirror, result, start)
+        return _go_on(folder, config, watch)
+
+
+def carry_on(config: Config, watch: Watcher = unwatched, tags: Tags | None = None) -> Result:
+    """Launch the run in `output_dir`, or do what is left of it. The caller knows that a run there is this one."""
+    folder = RunFolder(str(config.settings.output_dir))
+    folder.forget_false_start()
+    if not folder.holds_a_run():
+        return launch(config, watch, tags)
+    with quietly(), folder.locked():
+        before, stages = folder.read_result(), folder.read_config()["stages"]
+        if before.status == "finished" and set(stages) >= set(config.settings.stages):
+            return before
+        return _go_on(folder, config.with_settings(output_dir=str(folder.path)), watch, tags)
 
 
 def evaluate(
@@ -114,10 +112,23 @@ def require_keys(overrides: Sequence[Override], allowed: Sequence[str], command:
             raise UserError(f"{command} cannot change {override.key}. It can change {', '.join(allowed)}.")
 
 
-def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) -> Result:
+def with_tracking(config: Config) -> Config:
+    """Spell out where the run logs, so that it resumes into the same store from any folder."""
+    uri = config.settings.tracking.uri
+    if uri and urlsplit(uri).password:
+        raise UserError(
+            "tracking.uri holds a password, which the run would save. Put it in MLFLOW_TRACKING_URI instead."
+        )
+    if uri or not os.environ.get("MLFLOW_TRACKING_URI"):  # the variable may hold a password
+        uri = resolve_uri(uri)
+    tracking = Tracking(uri=uri, experiment=config.settings.tracking.experiment or config.name)
+    return config.with_settings(tracking=tracking)
+
+
+def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None, tags: Tags | None = None) -> Result:
     folder = RunFolder(config.settings.output_dir or default_folder(config.name))
     folder.require_vacant()
-    config = _with_tracking(config.with_settings(output_dir=str(folder.path)))
+    config = with_tracking(config.with_settings(output_dir=str(folder.path)))
     with quietly():
         job = Job.build(config, watch, parent.best if parent else _first_weights(config))
         weights = _adopt_weights(job, parent) if parent else None
@@ -128,11 +139,34 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None) 
             folder.require_vacant()  # again, now that no one else can take it
             if weights:
                 weights.save(folder.best)
-            started, tree = time.time(), config.to_tree()
+            started = time.time()
             with store.reached():
-                mirror = Mirror.create(store, folder, tree["tracking"]["experiment"], run_name(tree), started)
+                mirror = Mirror.create(store, folder, config.to_tree(), started, tags)
             result = _running(job, folder, mirror.mlflow_id, started, parent.read_result().run_id if parent else None)
             return execute(job, folder, mirror, result)
+
+
+def _go_on(folder: RunFolder, config: Config, watch: Watcher, tags: Tags | None = None) -> Result:
+    """The caller holds the folder's lock."""
+    before, config = folder.read_result(), with_tracking(config)
+    _require_stages(config, fit=before.parent_run_id is None)
+    job = Job.build(config, watch, folder.best if folder.best.exists() else _first_weights(config))
+    if job.data.fingerprint != before.data_hash:
+        raise UserError(
+            "The data has changed since this run began. Point data.path at the original, or start a new run."
+        )
+    if start := Checkpoint.load(folder.last) if folder.last.exists() else None:
+        start.restore(job.task)
+    elif before.metrics and config.trains_by_gradient and "fit" in config.settings.stages:
+        raise UserError(f"{folder.last} is gone, so there is nothing to go on from. Start a new run.")
+    elif "fit" in config.settings.stages:
+        initialise(job.task, job.data, config)
+    store = Store(config.settings.tracking.uri)
+    with store.reached():
+        mirror = Mirror.of(store, folder, tags)
+    result = _running(job, folder, before.run_id, before.started, before.parent_run_id)
+    peaks = {name: value for name, value in before.metrics.items() if name.startswith("cost/peak_")}
+    return execute(job, folder, mirror, replace(result, metrics=peaks), start)
 
 
 def _first_weights(config: Config) -> Path | None:
@@ -165,19 +199,6 @@ def _require_stages(config: Config, *, fit: bool) -> None:
     if set(config.settings.stages) - {"test"} != set(required):
         listed = ",".join(required)
         raise UserError(f"Here stages must be [{listed}] or [{listed},test]. Only `lcx evaluate` runs without a fit.")
-
-
-def _with_tracking(config: Config) -> Config:
-    """Spell out where the run logs, so that it resumes into the same store from any folder."""
-    uri = config.settings.tracking.uri
-    if uri and urlsplit(uri).password:
-        raise UserError(
-            "tracking.uri holds a password, which the run would save. Put it in MLFLOW_TRACKING_URI instead."
-        )
-    if uri or not os.environ.get("MLFLOW_TRACKING_URI"):  # the variable may hold a password
-        uri = resolve_uri(uri)
-    tracking = Tracking(uri=uri, experiment=config.settings.tracking.experiment or config.name)
-    return config.with_settings(tracking=tracking)
 
 
 def _saved_config(folder: RunFolder, *, keep_server: bool) -> dict[str, Any]:

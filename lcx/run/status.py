@@ -1,7 +1,15 @@
 """What a run tells whoever is watching it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
+
+
+class Validated(NamedTuple):
+    """A point of the validation curve."""
+
+    epoch: int
+    scores: Mapping[str, float]
+    is_last: bool
 
 
 class Status(NamedTuple):
@@ -9,9 +17,11 @@ class Status(NamedTuple):
     done: int = 0
     total: int | None = None
     note: str = ""
+    validated: Validated | None = None
 
 
 Watcher = Callable[[Status], None]
+"""It may raise `Pruned` to end the run."""
 
 
 def unwatched(_status: Status) -> None:

@@ -1,6 +1,7 @@
 """The MLflow store: a SQLite file with its artifacts beside it, or a server."""
 
 import os
+import re
 import sqlite3
 import uuid
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import local_file_uri_to_path
 
@@ -17,6 +19,10 @@ from lcx.core.errors import UserError
 
 SQLITE = "sqlite:///"
 ARTIFACTS = "lcx-artifacts"
+
+
+class StoreError(UserError):
+    """The store does not answer."""
 
 
 def resolve_uri(uri: str | None) -> str:
@@ -69,6 +75,26 @@ class Store:
                     raise
         return self.experiment_id(name)
 
+    def find(self, experiment: str, run_id: str) -> Run | None:
+        """The run that began here under this id, or else its copy, for which MLflow picked another."""
+        if not re.fullmatch(r"\w+", run_id):
+            return None
+        try:
+            if (run := self.client.get_run(run_id)).info.lifecycle_stage == "active":
+                return run
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+        copies = self.client.search_runs([self.experiment_id(experiment)], f"tags.`lcx.run_id` = '{run_id}'")
+        return copies[0] if copies else None
+
+    def search(self, experiment_id: str, condition: str = "") -> Iterator[Run]:
+        token = None
+        while True:
+            yield from (page := self.client.search_runs([experiment_id], condition, page_token=token))
+            if not (token := page.token):
+                return
+
     @contextmanager
     def reached(self) -> Iterator[None]:
         """For calls before any compute, when a store that does not answer most likely has the wrong address."""
@@ -77,7 +103,7 @@ class Store:
         except UserError:
             raise
         except Exception as error:  # MLflow passes on whatever its HTTP client or database driver raises
-            raise UserError(
+            raise StoreError(
                 f"Cannot use the MLflow store at {self}: {str(error).partition(chr(10))[0][:200]}\n"
                 "Check tracking.uri and MLFLOW_TRACKING_URI, or log here with tracking.uri=mlruns and `lcx sync` later."
             ) from error

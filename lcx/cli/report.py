@@ -1,0 +1,52 @@
+"""`lcx report`."""
+
+from argparse import Namespace
+
+from lcx.cli import display
+from lcx.cli.stores import existing_store, split_off_uri
+from lcx.core.errors import UserError
+from lcx.report import output, tables
+from lcx.report.comparison import Comparison, compare
+from lcx.report.folders import read_folders
+from lcx.run.catalog import Catalog
+from lcx.run.logs import libraries_log_to
+
+MOST_ROWS = 60
+
+
+def report(arguments: Namespace) -> None:
+    uri, paths = split_off_uri(arguments.overrides)
+    if bool(paths) == bool(arguments.experiment):
+        raise UserError("Name either run folders, such as runs/, or an MLflow experiment with --experiment NAME.")
+    if arguments.output:
+        output.require_writable(arguments.output)
+    with libraries_log_to(None):
+        if paths:
+            runs = read_folders(paths)
+        else:
+            from lcx.report.tracked import read_experiment
+
+            runs = read_experiment(existing_store(uri), arguments.experiment)
+        if not runs:
+            raise UserError("None of the runs could be read.")
+        comparison = compare(runs, Catalog(arguments.config_dir), metric=arguments.metric, baseline=arguments.baseline)
+        show_comparison(comparison)
+        if arguments.output:
+            output.write(comparison, arguments.output)
+            display.say(f"\nWrote {arguments.output}")
+
+
+def show_comparison(comparison: Comparison) -> None:
+    for table in tables.all_tables(comparison):
+        display.say(f"\n{tables.printable(table.title)}\n", style="bold")
+        rows = [[tables.printable(cell.text) for cell in row] for row in table.rows[:MOST_ROWS]]
+        display.show_table([*map(tables.printable, table.header)], rows)
+        if len(table.rows) > MOST_ROWS:
+            display.say(f"... and {len(table.rows) - MOST_ROWS} more, which a file from `lcx report --output` has")
+        _show_notes(table.notes)
+    _show_notes(tables.closing_notes(comparison))
+
+
+def _show_notes(notes: list[str]) -> None:
+    if notes:
+        display.say("\n".join(["", *map(tables.printable, notes)]))

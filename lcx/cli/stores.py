@@ -1,0 +1,27 @@
+"""The MLflow store that a command names."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from lcx.core.errors import UserError
+
+if TYPE_CHECKING:
+    from lcx.run.store import Store
+
+URI_PREFIX = "tracking.uri="
+
+
+def split_off_uri(words: Sequence[str]) -> tuple[str | None, list[str]]:
+    uris = [word.removeprefix(URI_PREFIX) for word in words if word.startswith(URI_PREFIX)]
+    return uris[-1] if uris else None, [word for word in words if not word.startswith(URI_PREFIX)]
+
+
+def existing_store(uri: str | None) -> "Store":
+    """For a command that only reads, and so should not leave an empty store behind."""
+    from lcx.run.mirror import close_dead_runs
+    from lcx.run.store import Store, database_of, resolve_uri
+
+    if (database := database_of(resolve_uri(uri))) and not database.is_file():
+        raise UserError(f"There is no store at {database}. Go to where your runs started, or give {URI_PREFIX}URI.")
+    close_dead_runs(store := Store(uri))
+    return store

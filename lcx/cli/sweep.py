@@ -1,0 +1,95 @@
+"""`lcx sweep`."""
+
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+
+from lcx.cli import display
+from lcx.cli.report import show_comparison
+from lcx.core.errors import Interrupted, RunError, UserError
+from lcx.report.tables import printable
+from lcx.run import overrides
+from lcx.run.catalog import Catalog
+from lcx.run.logs import libraries_log_to
+from lcx.run.signals import interruptible
+from lcx.sweep import opening
+from lcx.sweep.conduct import Ending, conduct, repeat_command
+from lcx.sweep.folder import SweepFolder, TrialRecord
+from lcx.sweep.plan import read_plan
+from lcx.sweep.pool import Pool
+
+MOST_WORKERS = 256
+WORDS = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
+
+
+def sweep(arguments: Namespace) -> int:
+    if not 1 <= arguments.workers <= MOST_WORKERS:
+        raise UserError(f"--workers {arguments.workers} must be from 1 to {MOST_WORKERS}.")
+    typed = overrides.parse(arguments.overrides)
+    places = [arguments.dir, *(str(override.value) for override in typed if override.key == "output_dir")]
+    budgets = {"trials": arguments.trials, "max_time": arguments.max_time}
+    plan = read_plan(arguments.sweep, typed, Catalog(arguments.config_dir), **budgets)
+    folder = SweepFolder(next(filter(None, places), Path("runs", "sweeps", plan.name)))
+    try:
+        with interruptible(), libraries_log_to(None), display.workers_progress() as watch:
+            pool = Pool(arguments.workers, watch)
+            if arguments.check:
+                with pool:
+                    display.say(f"ok: {plan.name}, built at {opening.check(plan, pool).points} points of its space")
+                return 0
+            ending = conduct(plan, folder, pool, _show_trial)
+    except Interrupted as stop:
+        raise Interrupted(f"{stop} The same command carries on.") from None
+    _show_ending(ending, folder)
+    return 0 if ending.record.status == "finished" else 1
+
+
+def _show_trial(trial: TrialRecord) -> None:
+    outcome = _values(trial.values) if trial.state == "COMPLETE" else printable(trial.error or "")
+    display.err.print(f"trial {trial.name}: {_params(trial)}\n    {WORDS[trial.state]}: {outcome}")
+
+
+def _show_ending(ending: Ending, folder: SweepFolder) -> None:
+    record, states = ending.record, Counter(trial.state for trial in ending.record.trials)
+    if record.best is None:
+        raise RunError(
+            f"No trial is complete. The last ended so: {record.trials[-1].error}\n"
+            f"{display.short(folder.record_file)} has each reason. "
+            "Once that is mended, raise --trials or choose another --dir."
+        )
+    if ending.comparison:
+        show_comparison(ending.comparison)
+    if len(record.winners) > 1:
+        display.say("\nEach contestant's best trial\n" if ending.comparison else "\nThe Pareto front\n", style="bold")
+        rows = [[each.name, *map("{:.4g}".format, each.values.values()), _params(each)] for each in record.winners]
+        display.show_table(["trial", *record.objective, "settings"], rows)
+    display.say(f"\ntrials   {', '.join(f'{states[state]} {word}' for state, word in WORDS.items() if states[state])}")
+    display.say(f"best     trial {record.best.name}: {_params(record.best)}")
+    display.say(f"scores   {_values(record.best.values | _test_scores(ending, folder))}")
+    display.say(f"results  {display.short(folder.path)}")
+    display.say(f"repeat   {repeat_command(display.short(folder.best_file), ending.seeds)}")
+    for final in ending.finals:
+        if final.outcome and not final.metrics:
+            display.say(f"failed   {final.relative}: {printable(final.outcome.error or '')}")
+    for name in {trial.contestant for trial in record.trials} - {winner.contestant for winner in record.winners}:
+        display.say(f"failed   every trial of {name}")
+
+
+def _test_scores(ending: Ending, folder: SweepFolder) -> dict[str, float]:
+    finals = [final for final in ending.finals if final.winner is ending.record.best and final.metrics]
+    headline = folder.run(finals[0].relative).read_result().headline[0] if finals else ""
+    names = [f"{split}/{headline}" for split in ("test", "baseline") if finals]
+    return {name: fmean((final.metrics or {})[name] for final in finals) for name in names}
+
+
+def _params(trial: TrialRecord) -> str:
+    shown = (
+        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in trial.params.items()
+    )
+    return printable(" ".join(shown))
+
+
+def _values(values: Mapping[str, float]) -> str:
+    return ", ".join(f"{metric} {value:.4g}" for metric, value in values.items())

@@ -1,0 +1,1 @@
+"""Comparison of runs: gather them, group their seeds, judge the differences, and write the result out."""

@@ -1,0 +1,140 @@
+"""A report's findings, before any of them is put into words."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lcx.core.errors import UserError, suggest
+from lcx.report import baseline as baselines
+from lcx.report.grouping import Group, League, form_leagues
+from lcx.report.record import Record
+from lcx.report.settings import describe, is_higher_better
+from lcx.report.statistics import Difference, Estimate, difference
+from lcx.report.window import WindowCurve, window_curves
+from lcx.run.catalog import About, Catalog
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The metric that ranks, and its counterparts."""
+
+    metric: str
+    higher_is_better: bool
+    validation: str
+    simple_baseline: str | None
+
+
+@dataclass(frozen=True)
+class Standing:
+    group: Group
+    score: Estimate | None
+    baseline: Group | None
+    difference: Difference | None
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.baseline is self.group
+
+
+@dataclass(frozen=True)
+class Ranking:
+    league: League
+    standings: list[Standing]
+    """The best first, and those with no score last."""
+    windows: list[WindowCurve]
+
+
+@dataclass(frozen=True)
+class Section:
+    """The runs of one task that share a headline metric."""
+
+    task: str
+    measure: Measure
+    window_key: str | None
+    rankings: list[Ranking]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs: Sequence[Record]
+    sections: list[Section]
+    notes: list[str]
+
+
+def compare(
+    runs: Sequence[Record], catalog: Catalog, *, metric: str | None = None, baseline: Sequence[str] = ()
+) -> Comparison:
+    finished = [run for run in runs if run.status == "finished"]
+    if metric and not any(metric in run.metrics for run in finished):
+        known = sorted({name for run in finished for name in run.metrics})
+        raise UserError(f"No run has the metric {metric}. {suggest(metric, known) if known else 'None has finished.'}")
+    kinds, sections = defaultdict(list), []
+    notes: list[str] = []
+    for run in runs:
+        if run.status != "pruned":
+            kinds[run.settings["task"], run.headline].append(run)
+    tasks = catalog.describe("task")
+    for (task, headline), peers in kinds.items():
+        about = tasks.get(task, About())
+        measure = _measure(metric or _default_metric(peers, headline, notes), headline, about)
+        if fit := [run for run in peers if run.status != "finished" or measure.metric in run.metrics]:
+            sections.append(_section(task, about, measure, fit, baseline, catalog))
+        if len(fit) < len(peers):
+            notes.append(f"Left out, with no {measure.metric}: {len(peers) - len(fit)} of the {task} runs.")
+    if pruned := sum(run.status == "pruned" for run in runs):
+        notes.append(f"Left out, as pruned: {pruned} of the runs.")
+    if baseline:
+        _require_a_baseline(sections, baseline)
+    return Comparison(runs, sections, notes)
+
+
+def _default_metric(runs: list[Record], headline: str, notes: list[str]) -> str:
+    tested = [f"test/{headline}" in run.metrics for run in runs if run.status == "finished"]
+    if any(tested) and not all(tested):
+        notes.append(f"Only some runs were tested, so validation ranks them. --metric test/{headline} ranks those.")
+    return f"{'test' if all(tested) else 'val'}/{headline}"
+
+
+def _measure(metric: str, headline: str, task: About) -> Measure:
+    split, _, name = metric.partition("/")
+    validation = f"val/{name if split in ('val', 'test') else headline}"
+    return Measure(metric, is_higher_better(task, metric), validation, f"baseline/{name}" if split == "test" else None)
+
+
+def _section(
+    task: str, about: About, measure: Measure, runs: list[Record], wanted: Sequence[str], catalog: Catalog
+) -> Section:
+    leagues = form_leagues(runs, about, "test" if measure.simple_baseline else "val", catalog)
+    usual = next((group for league in leagues for group in league.groups if group.runs), None)
+    rankings = [
+        Ranking(
+            league,
+            _standings(league, measure, baselines.pair_off(league, wanted, usual)),
+            window_curves(
+                league, about.window, measure.validation, higher_is_better=is_higher_better(about, measure.validation)
+            ),
+        )
+        for league in leagues
+    ]
+    return Section(task, measure, about.window, rankings)
+
+
+def _standings(league: League, measure: Measure, baseline_of: dict[Group, Group]) -> list[Standing]:
+    samples = {group: group.sample(measure.metric) for group in league.groups}
+    standings = []
+    for group, sample in samples.items():
+        baseline = baseline_of.get(group)
+        other = samples[baseline] if baseline and baseline is not group else None
+        gap = difference(sample, other, higher_is_better=measure.higher_is_better) if sample and other else None
+        standings.append(Standing(group, sample.estimate if sample else None, baseline, gap))
+    sign = -1 if measure.higher_is_better else 1
+    return sorted(standings, key=lambda standing: (0, sign * standing.score.mean) if standing.score else (1, 0))
+
+
+def _require_a_baseline(sections: list[Section], wanted: Sequence[str]) -> None:
+    standings = [each for section in sections for ranking in section.rankings for each in ranking.standings]
+    if not any(standing.is_baseline for standing in standings):
+        methods = [standing.group.method for standing in standings if standing.score]
+        known = dict.fromkeys(describe({key: value}) for method in methods for key, value in method.items())
+        hint = suggest(wanted[0], filter(None, known)) if any(known) else "The runs differ in nothing but their seeds."
+        raise UserError(f"--baseline {' '.join(wanted)} matches no finished run. {hint}")

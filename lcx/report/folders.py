@@ -1,0 +1,78 @@
+"""Finding runs in folders."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from lcx.core.errors import UserError
+from lcx.report.record import Curves, Record
+from lcx.run.folder import RunFolder, read_stored_json
+from lcx.run.overrides import flat_config
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FolderRecord(Record):
+    folder: RunFolder
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        folder = RunFolder.existing(path)
+        result = folder.read_result()
+        return cls(
+            folder=folder,
+            name=str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path),
+            status=result.status,
+            error=result.error,
+            settings={key: str(value) for key, value in flat_config(folder.read_config()).items()},
+            metrics=result.metrics,
+            headline=result.headline[0],
+            data_hash=result.data_hash,
+            is_rescored=result.parent_run_id is not None,
+            started=result.started,
+        )
+
+    def curves(self, metrics: list[str]) -> Curves:
+        rows, _ = self.folder.read_metrics()
+        return {name: [(row["step"], row[name]) for row in rows if name in row] for name in metrics}
+
+    def figures(self) -> dict[str, bytes]:
+        home = self.folder.path.resolve()  # a stranger's link must not pull a private picture into a shared page
+        files = sorted(self.folder.figures.glob("*.png"))
+        return {file.stem: file.read_bytes() for file in files if file.resolve().is_relative_to(home)}
+
+
+def read_folders(paths: Iterable[str | Path]) -> list[Record]:
+    """Each path is a run, or a folder with runs at any depth. A damaged run is left out, with a warning."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if not (runs := list(_runs_in(path.expanduser()))):
+            raise UserError(f"{path} holds no run." if path.expanduser().is_dir() else f"{path} is not a folder.")
+        found |= {real: run for run in runs if (real := run.resolve()) not in found}
+    records: list[Record] = []
+    for run in found.values():
+        try:
+            records.append(FolderRecord.read(run))
+        except (UserError, OSError) as error:
+            log.warning("Left out %s: %s", run, error)
+    return records
+
+
+def _runs_in(top: Path) -> Iterator[Path]:
+    for place, inner, files in os.walk(top):
+        if "result.json" in files and "config.yaml" in files:
+            yield Path(place)
+        elif "sweep.json" in files and (finals := read_stored_json(Path(place, "sweep.json")).get("finals")):
+            yield from (Path(place, final) for final in finals)  # a contest's trials would flatter their own winners
+            inner.clear()
+        # A store's artifacts are copies of the same runs.
+        inner[:] = sorted((name for name in inner if name[0] != "." and name != "lcx-artifacts"), key=_naturally)
+
+
+def _naturally(name: str) -> list[str | int]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]

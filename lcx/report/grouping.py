@@ -1,0 +1,132 @@
+"""From a heap of runs to leagues, whose scores compare, of groups, which differ only by seed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+
+from lcx.report.record import Record
+from lcx.report.settings import Differences, describe, in_order, protocol_keys
+from lcx.report.statistics import Estimate, Sample
+from lcx.run.catalog import GROUPS, About, Catalog
+
+
+@dataclass(eq=False)
+class Group:
+    method: dict[str, str | None]
+    """Its value for each key that sets methods apart, in any league."""
+    is_exact: bool
+    runs: list[Record] = field(default_factory=list)
+    """Finished, and one for each seed."""
+    repeats: list[Record] = field(default_factory=list)
+    unfinished: list[Record] = field(default_factory=list)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return [*self.runs, *self.unfinished][0].settings
+
+    def sample(self, metric: str) -> Sample | None:
+        if not self.runs or any(metric not in run.metrics for run in self.runs):
+            return None
+        return Sample({run.seed: run.metrics[metric] for run in self.runs}, self.is_exact and metric[:5] != "cost/")
+
+    def estimate(self, metric: str) -> Estimate | None:
+        return sample.estimate if (sample := self.sample(metric)) else None
+
+
+@dataclass(eq=False)
+class League:
+    """Runs that were scored on the same data in the same way."""
+
+    data: str
+    conditions: dict[str, str | None]
+    """What sets it apart from the other leagues, beside its data."""
+    groups: list[Group]
+
+    @property
+    def name(self) -> str:
+        return f"{self.data} {describe(self.conditions)}".strip()
+
+    @property
+    def keys(self) -> list[str]:
+        """Those in which its own groups differ."""
+        methods = [group.method for group in self.groups]
+        return [key for key in methods[0] if len({method[key] for method in methods} - {None}) > 1]
+
+
+def form_leagues(runs: Sequence[Record], task: About, split: str, catalog: Catalog) -> list[League]:
+    """`runs` are of one task, and `split` is the one that they will be ranked on."""
+    counts = [key for key in task.protocol or () if key.startswith(f"{split}/")]
+    by_protocol = _by_protocol([_with_origin(run) for run in runs], task, counts)
+    differences = Differences(catalog)
+    within = {key for peers in by_protocol.values() for key in differences.among(run.settings for run in peers)}
+    anywhere = differences.among(run.settings for peers in by_protocol.values() for run in peers)
+    method_keys = in_order(within | {key for key in anywhere if key in GROUPS})
+    exact = {name for name, about in catalog.describe("model").items() if "seedless" in about.offers}
+    leagues = [
+        League(
+            _data_name(peers[0]),
+            {key: _values(peers, key) for key in anywhere if key not in method_keys},
+            _form_groups(peers, method_keys, exact),
+        )
+        for peers in by_protocol.values()
+    ]
+    _tell_apart(leagues, [dict(protocol) for protocol in by_protocol])
+    return leagues
+
+
+def _with_origin(run: Record) -> Record:
+    return replace(run, settings=run.settings | {"weights": "reused" if run.is_rescored else "own"})
+
+
+def _by_protocol(runs: Sequence[Record], task: About, counts: list[str]) -> dict[tuple, list[Record]]:
+    def configured(run: Record) -> tuple:
+        return ("hash", run.data_hash), *((key, run.settings[key]) for key in protocol_keys(task, run.settings))
+
+    def counted(run: Record) -> tuple:
+        return tuple((key, f"{run.metrics[key]:.0f}") for key in counts if key in run.metrics)
+
+    usual = {configured(run): counted(run) for run in reversed(runs) if counted(run)}  # for runs that got no score
+    leagues = defaultdict(list)
+    for run in runs:
+        leagues[configured(run) + (counted(run) or usual.get(configured(run), ()))].append(run)
+    return leagues
+
+
+def _form_groups(runs: list[Record], keys: list[str], exact_models: set[str]) -> list[Group]:
+    members = defaultdict(list)
+    for run in runs:
+        members[tuple(map(run.settings.get, keys))].append(run)
+    groups = []
+    for values, peers in members.items():
+        finished = [run for run in peers if run.status == "finished"]
+        latest = {run.seed: run for run in sorted(finished, key=lambda run: run.started)}
+        groups.append(
+            Group(
+                method=dict(zip(keys, values, strict=True)),
+                is_exact=peers[0].settings["model"] in exact_models,
+                runs=[run for run in finished if latest[run.seed] is run],
+                repeats=[run for run in finished if latest[run.seed] is not run],
+                unfinished=[run for run in peers if run.status != "finished" and run.seed not in latest],
+            )
+        )
+    return groups
+
+
+def _data_name(run: Record) -> str:
+    return PurePath(run.settings.get("data.path", "")).name or run.settings["data"]
+
+
+def _values(runs: list[Record], key: str) -> str | None:
+    return ", ".join(dict.fromkeys(run.settings[key] for run in runs if key in run.settings)) or None
+
+
+def _tell_apart(leagues: list[League], protocols: list[dict[str, str]]) -> None:
+    """Where names coincide, as for two versions of one file, add whatever else differs."""
+    names = [league.name for league in leagues]
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        alike = [index for index, other in enumerate(names) if other == name]
+        keys = [key for key in protocols[alike[0]] if len({protocols[index].get(key) for index in alike}) > 1]
+        for index in alike:
+            own = protocols[index] | {"hash": protocols[index]["hash"][:8]}
+            leagues[index].conditions |= {key: own.get(key) for key in keys}

@@ -1,0 +1,59 @@
+"""Which of runs' settings tell them apart, and which decide whether their scores compare at all."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatch
+from functools import cache
+
+from lcx.run.catalog import GROUPS, About, Catalog
+from lcx.run.folder import WHERE_RESULTS_GO
+from lcx.run.overrides import flatten
+
+Settings = Mapping[str, str]
+
+# The data's hash stands for its name and place.
+SAY_NOTHING = {"seed", "format", "experiment", "stages", "data", "data.path", *WHERE_RESULTS_GO}
+NEVER_PROTOCOL = ("data.path", "data.batch_size", "data.eval_batch_size")
+
+
+def protocol_keys(task: About, settings: Settings) -> list[str]:
+    """What the task declares, and every option of a task or a source that cannot have been thought of there."""
+    unknown = [group for group in ("task", "data") if task.protocol is None]
+    unknown += ["data"] if "data._target_" in settings else []
+    options = [key for key in settings if "." in key and key.partition(".")[0] in unknown]
+    declared = [key for key in task.protocol or () if key in settings]
+    return [key for key in dict.fromkeys([*declared, *sorted(options)]) if key not in NEVER_PROTOCOL]
+
+
+def is_higher_better(task: About, metric: str) -> bool:
+    return any(fnmatch(metric.partition("/")[2], pattern) for pattern in task.higher_is_better)
+
+
+class Differences:
+    def __init__(self, catalog: Catalog) -> None:
+        self._defaults = cache(
+            lambda group, name: {key: str(value) for key, value in flatten(catalog.defaults(group, name), f"{group}.")}
+        )
+
+    def among(self, runs: Iterable[Settings]) -> list[str]:
+        """The keys with more than one value, less those that only follow from a choice, as PIH's `ibf` does."""
+        values: defaultdict[str, set[str]] = defaultdict(set)
+        set_on_purpose = set()
+        for settings in runs:
+            for key, value in settings.items():
+                values[key].add(value)
+            implied = [self._defaults(group, settings[group]).items() for group in GROUPS if group in settings]
+            set_on_purpose |= {key for key, _ in set(settings.items()).difference(*implied)}
+        return in_order(key for key in set_on_purpose if len(values[key]) > 1 and key not in SAY_NOTHING)
+
+
+def in_order(keys: Iterable[str]) -> list[str]:
+    """Choices first, and then options."""
+    return sorted(set(keys), key=lambda key: (GROUPS.index(key) if key in GROUPS else len(GROUPS), key))
+
+
+def describe(settings: Mapping[str, str | None]) -> str:
+    """As they would be typed, but with a choice under its name alone."""
+    return " ".join(
+        value if key in GROUPS else f"{key}={value}" for key, value in settings.items() if value is not None
+    )

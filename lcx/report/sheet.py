@@ -1,0 +1,45 @@
+"""A comparison as one table of unrounded numbers, with a row for each group, for a spreadsheet or a script."""
+
+from typing import Any
+
+import pandas as pd
+
+from lcx.report.comparison import Comparison, Ranking, Section, Standing
+from lcx.report.settings import describe
+
+COSTS = ("cost/train_seconds", "cost/peak_memory_bytes", "cost/peak_device_bytes", "cost/parameters")
+
+
+def sheet(comparison: Comparison) -> pd.DataFrame:
+    entries = [
+        (section, ranking, standing)
+        for section in comparison.sections
+        for ranking in section.rankings
+        for standing in ranking.standings
+    ]
+    settings = [
+        {"task": section.task, "data": ranking.league.data, **ranking.league.conditions, **standing.group.method}
+        for section, ranking, standing in entries
+    ]
+    return pd.concat([pd.DataFrame(settings), pd.DataFrame([_figures(*entry) for entry in entries])], axis="columns")
+
+
+def _figures(section: Section, ranking: Ranking, standing: Standing) -> dict[str, Any]:
+    group, score, gap = standing.group, standing.score, standing.difference
+    others = {"validation": section.measure.validation, **{name: name for name in COSTS}}
+    return {
+        "metric": section.measure.metric,
+        "count": len(group.runs),
+        "unfinished": len(group.unfinished),
+        "mean": score and score.mean,
+        "margin": score and score.margin,
+        "baseline": standing.baseline and describe(standing.baseline.method),
+        "difference": gap and gap.estimate.mean,
+        "difference_margin": gap and gap.estimate.margin,
+        "paired": gap and gap.is_paired,
+        "verdict": "baseline" if standing.is_baseline else gap and gap.verdict,
+        "is_mew": any(curve.groups[curve.best] is group for curve in ranking.windows) if ranking.windows else None,
+        **{column: (estimate := group.estimate(name)) and estimate.mean for column, name in others.items()},
+        "runs": "; ".join(run.name for run in group.runs),
+        "notes": "; ".join(run.note for run in group.runs if run.note),
+    }

@@ -1,0 +1,81 @@
+"""Means over seeds, and differences between them, with Student's 95% intervals."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, variance
+from typing import Literal, Self
+
+from scipy.special import stdtrit
+
+LEVEL = 0.95
+ROUND_OFF = 1e-6  # a relative difference that the order of float32 sums could make
+
+Verdict = Literal["better", "worse", "within noise", "same", "too few seeds"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    margin: float | None
+    """Half the interval's width. One seed gives none."""
+
+    @classmethod
+    def of(cls, values: Collection[float]) -> Self:
+        if len(values) < 2:
+            return cls(fmean(values), None)
+        return cls(fmean(values), _margin(variance(values) / len(values), len(values) - 1))
+
+
+@dataclass(frozen=True)
+class Sample:
+    by_seed: Mapping[str, float]
+    is_exact: bool = False
+    """The seed does not reach the method, so one run says all."""
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate.of(self.by_seed.values())
+
+
+@dataclass(frozen=True)
+class Difference:
+    estimate: Estimate
+    verdict: Verdict
+    is_paired: bool
+
+
+def difference(sample: Sample, baseline: Sample, *, higher_is_better: bool) -> Difference:
+    """Paired by seed where two or more seeds are shared, and otherwise by Welch's method."""
+    shared = sorted(sample.by_seed.keys() & baseline.by_seed.keys())
+    if len(shared) > 1 and not (sample.is_exact or baseline.is_exact):
+        estimate, is_paired = Estimate.of([sample.by_seed[seed] - baseline.by_seed[seed] for seed in shared]), True
+    else:
+        noisy = [side.by_seed.values() for side in (sample, baseline) if not side.is_exact]
+        estimate = Estimate(sample.estimate.mean - baseline.estimate.mean, _welch_margin(noisy))
+        is_paired = len(noisy) < 2  # a constant pairs with every seed
+    negligible = ROUND_OFF * abs(baseline.estimate.mean)
+    return Difference(estimate, _verdict(estimate, negligible, higher_is_better), is_paired)
+
+
+def _verdict(estimate: Estimate, negligible: float, higher_is_better: bool) -> Verdict:
+    if estimate.margin is None:
+        return "too few seeds"
+    if max(abs(estimate.mean), estimate.margin) <= negligible:
+        return "same"
+    if abs(estimate.mean) <= estimate.margin:
+        return "within noise"
+    return "better" if (estimate.mean > 0) == higher_is_better else "worse"
+
+
+def _welch_margin(sides: Sequence[Collection[float]]) -> float | None:
+    if any(len(values) < 2 for values in sides):
+        return None
+    parts = [(variance(values) / len(values), len(values) - 1) for values in sides]
+    if not (total := sum(part for part, _ in parts)):
+        return 0.0
+    return _margin(total, 1 / sum((part / total) ** 2 / freedom for part, freedom in parts))
+
+
+def _margin(variance_of_mean: float, freedom: float) -> float:
+    return float(stdtrit(freedom, (1 + LEVEL) / 2)) * math.sqrt(variance_of_mean)

@@ -1,0 +1,198 @@
+"""A comparison as tables of plain text, which each format then escapes in its own way."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from lcx.report.comparison import Comparison, Measure, Ranking, Section, Standing
+from lcx.report.grouping import Group
+from lcx.report.settings import describe
+from lcx.report.statistics import LEVEL, Estimate
+
+ABSENT = "-"
+MANY_COMPARISONS = 10
+MOST_NAMED = 5  # runs, in one note
+METHOD_NOTE = (
+    f"± is half of a {LEVEL:.0%} interval over seeds, and differences are paired by seed. "
+    "It covers the luck of training, not that of the test data."
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    is_best: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    labels: int
+    """How many columns, from the left, name a row."""
+    rows: list[list[Cell]]
+    notes: list[str] = field(default_factory=list)
+
+
+def all_tables(comparison: Comparison) -> Iterator[Table]:
+    for section in comparison.sections:
+        if overview := overview_table(section):
+            yield overview
+        for ranking in section.rankings:
+            yield ranking_table(section, ranking)
+            if ranking.windows:
+                yield window_table(section, ranking)
+
+
+def closing_notes(comparison: Comparison) -> list[str]:
+    written = [f"Note on {run.name}: {run.note}" for run in comparison.runs if run.note]
+    return [*comparison.notes, METHOD_NOTE, *written]
+
+
+def overview_table(section: Section) -> Table | None:
+    """Data sets and horizons by method. Only a row's cells are ranked against each other."""
+    if len(section.rankings) < 2:
+        return None
+    leagues = [ranking.league for ranking in section.rankings]
+    keys = list(dict.fromkeys(key for league in leagues for key in league.conditions))
+    methods = list(dict.fromkeys(describe(group.method) for league in leagues for group in league.groups))
+    rows = []
+    for ranking in section.rankings:
+        cells = {describe(each.group.method): _score_cell(each, ranking) for each in ranking.standings}
+        labels = [ranking.league.data, *(ranking.league.conditions.get(key) or ABSENT for key in keys)]
+        rows.append([*map(Cell, labels), *(cells.get(method, Cell(ABSENT)) for method in methods)])
+    header = ["data", *keys, *(method or section.measure.metric for method in methods)]
+    note = "Each row has its own data or protocol, so rows do not compare."
+    return Table(f"{section.task}: {_direction(section.measure)}", header, 1 + len(keys), rows, [note])
+
+
+def ranking_table(section: Section, ranking: Ranking) -> Table:
+    measure, keys = section.measure, ranking.league.keys or ["model"]
+    groups = ranking.league.groups
+    beside = [measure.validation] * (measure.validation != measure.metric and _any_has(groups, measure.validation))
+    compared = len(groups) > 1
+    rows = []
+    for standing in ranking.standings:
+        group = standing.group
+        rows.append(
+            [
+                *(Cell(group.settings.get(key, ABSENT)) for key in keys),
+                Cell(_count(group)),
+                *(Cell(with_margin(group.estimate(metric))) for metric in beside),
+                _score_cell(standing, ranking),
+                *(map(Cell, _against_baseline(standing)) if compared else ()),
+                *map(Cell, _costs(group)),
+            ]
+        )
+    header = [*keys, "seeds", *beside, measure.metric, *["difference", "verdict"] * compared]
+    title = f"{section.task} on {ranking.league.name}: {_direction(measure)}"
+    notes = [*_findings(ranking, measure), *_caveats(ranking)]
+    return Table(title, [*header, "fit", "memory", "parameters"], len(keys), rows, notes)
+
+
+def window_table(section: Section, ranking: Ranking) -> Table:
+    measure, keys = section.measure, list(ranking.windows[0].method)
+    metrics = list(dict.fromkeys([measure.validation, measure.metric]))
+    rows = [
+        [
+            *(curve.method[key] or ABSENT for key in keys),
+            str(curve.best),
+            *(with_margin(curve.groups[curve.best].estimate(metric)) for metric in metrics),
+            ", ".join(map(str, curve.ties)) or ABSENT,
+            f"the {curve.edge} tried: widen the grid" if curve.edge else "no",
+        ]
+        for curve in ranking.windows
+    ]
+    return Table(
+        f"Maximum effective window on {ranking.league.name}",
+        [*keys, "MEW", *metrics, "within noise of it", "at the edge"],
+        len(keys),
+        [list(map(Cell, row)) for row in rows],
+        [f"MEW is the {section.window_key} with the best mean {measure.validation}."],
+    )
+
+
+def with_margin(estimate: Estimate | None, like: float | None = None, sign: str = "") -> str:
+    """To four significant digits, or to the last place of those of `like`."""
+    if estimate is None:
+        return ABSENT
+    size = abs(like or estimate.mean) or 1
+    form = f",.{max(0, 3 - math.floor(math.log10(size)))}f" if 1e-3 <= size < 1e7 else ".3e"
+    return f"{estimate.mean:{sign}{form}}" + (f" ± {estimate.margin:{form}}" if estimate.margin else "")
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing that a terminal or a typesetter would obey."""
+    return "".join(" " if unicodedata.category(mark) in ("Cc", "Cs", "Zl", "Zp") else mark for mark in text)
+
+
+def memory_metric(groups: Iterable[Group]) -> str:
+    on_gpu = all(group.sample("cost/peak_device_bytes") for group in groups if group.runs)
+    return "cost/peak_device_bytes" if on_gpu else "cost/peak_memory_bytes"
+
+
+def _direction(measure: Measure) -> str:
+    return f"{measure.metric}, {'higher' if measure.higher_is_better else 'lower'} is better"
+
+
+def _any_has(groups: list[Group], metric: str) -> bool:
+    return any(group.sample(metric) for group in groups)
+
+
+def _score_cell(standing: Standing, ranking: Ranking) -> Cell:
+    best = ranking.standings[0].score
+    is_best = len(ranking.standings) > 1 and bool(best and standing.score and standing.score.mean == best.mean)
+    return Cell(with_margin(standing.score), is_best)
+
+
+def _count(group: Group) -> str:
+    lost = Counter(run.status for run in group.unfinished)
+    return str(len(group.runs)) + "".join(f", {count} {status}" for status, count in lost.items())
+
+
+def _against_baseline(standing: Standing) -> tuple[str, str]:
+    if standing.difference is None or standing.score is None:
+        return ABSENT, "baseline" if standing.is_baseline else ABSENT
+    gap = standing.difference
+    unpaired = ", unpaired" if gap.estimate.margin is not None and not gap.is_paired else ""
+    return with_margin(gap.estimate, standing.score.mean, "+"), gap.verdict + unpaired
+
+
+def _costs(group: Group) -> list[str]:
+    seconds, parameters = group.estimate("cost/train_seconds"), group.estimate("cost/parameters")
+    memory = group.estimate(metric := memory_metric([group]))
+    return [
+        f"{seconds.mean:,.1f} s" if seconds else ABSENT,
+        f"{memory.mean / 1e9:.2f} GB{' of GPU' * ('device' in metric)}" if memory else ABSENT,
+        f"{parameters.mean:,.0f}" if parameters else ABSENT,
+    ]
+
+
+def _findings(ranking: Ranking, measure: Measure) -> Iterator[str]:
+    verdicts = Counter(standing.difference.verdict for standing in ranking.standings if standing.difference)
+    judged = verdicts.total() - verdicts["too few seeds"]
+    if judged and verdicts["within noise"] == verdicts.total():
+        yield "Every difference is within noise: these runs do not show that anything helps or hurts."
+    elif judged:
+        counts = (f"{verdicts[name]} {name}" for name in ("better", "worse", "within noise", "same") if verdicts[name])
+        yield f"Against the baseline: {', '.join(counts)}."
+    if judged >= MANY_COMPARISONS:
+        yield f"Chance alone puts one comparison in {1 / (1 - LEVEL):.0f} outside noise, and this table has {judged}."
+    if verdicts["too few seeds"]:
+        yield "One seed cannot tell a difference from noise. Add seed=0,1,2 to the grid."
+    if measure.simple_baseline and (simple := ranking.standings[0].group.estimate(measure.simple_baseline)):
+        yield f"The task's simple baseline scores {with_margin(simple)}."
+
+
+def _caveats(ranking: Ranking) -> Iterator[str]:
+    groups = ranking.league.groups
+    unfinished = [run for group in groups for run in group.unfinished]
+    for run in unfinished[:MOST_NAMED]:
+        yield f"{run.name} is left out as {run.status}" + (f": {run.error}" if run.error else ".")
+    if len(unfinished) > MOST_NAMED:
+        yield f"So are {len(unfinished) - MOST_NAMED} more that did not finish."
+    if repeats := [run.name for group in groups for run in group.repeats]:
+        more = f" and {len(repeats) - MOST_NAMED} more" if len(repeats) > MOST_NAMED else ""
+        yield f"Left out, since a later run has the same settings and seed: {', '.join(repeats[:MOST_NAMED])}{more}."

@@ -1,0 +1,116 @@
+"""Checking a whole space before any trial, by building its corners."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from lcx.core.errors import UserError, suggest
+from lcx.report.settings import protocol_keys
+from lcx.run import start
+from lcx.run.build import Builder
+from lcx.run.catalog import Catalog
+from lcx.run.compose import changed_keys, compose
+from lcx.run.config import Config
+from lcx.run.execute import COSTS, Job
+from lcx.run.overrides import flat_config, flatten, parse
+from lcx.run.score import Scoring
+from lcx.run.status import Status, Watcher
+from lcx.sweep import space as spaces
+from lcx.sweep.corners import corners
+from lcx.sweep.orders import CheckOrder, Survey
+from lcx.sweep.plan import MAY_DIFFER, Plan
+from lcx.sweep.space import Point, Range, Space
+from lcx.training.sampling import Loader
+
+log = logging.getLogger(__name__)
+
+
+def survey(order: CheckOrder, catalog: Catalog, watch: Watcher) -> Survey:
+    plan, configs = order.plan, []
+    for arm in plan.arms:
+        for corner in corners(arm.space):
+            with _blamed_on(point := arm.fixed | corner):
+                config = compose([*plan.overrides, *parse(point)], catalog)
+                _require_fractions_where_meant(arm.space, point, Builder(config))
+            configs.append((point, config))
+    first, data_hash = configs[0][1], ""
+    built, rehearsed = set(), set()
+    for done, (point, config) in enumerate(sorted(configs, key=lambda pair: _what_reads(pair[1]))):
+        watch(Status("checking", done, len(configs)))
+        if (parts := repr([config.components, config.settings.init_from])) in built and config is not first:
+            continue
+        built.add(parts)
+        with _blamed_on(point):
+            job = start.check(config)
+        data_hash = job.data.fingerprint if config is first else data_hash
+        if (choices := tuple(part.name for part in config.buildable.values())) not in rehearsed:
+            rehearsed.add(choices)
+            _require_objectives(plan, job)
+    _warn_of_changing_protocol(plan, first)
+    return Survey(
+        points=len(configs),
+        config=start.with_tracking(first).to_tree(),
+        data_hash=data_hash,
+        changed_keys=changed_keys(order.earlier_config, first, MAY_DIFFER) if order.earlier_config else [],
+    )
+
+
+@contextmanager
+def _blamed_on(point: Point) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        where = " ".join(f"{key}={value}" for key, value in point.items())
+        raise UserError(
+            f"{error}\nThe sweep would meet this at {where}. A key that suits only one choice can stand under it."
+        ) from error
+
+
+def _what_reads(config: Config) -> str:
+    """Points that share their data are built in a row, so that it is read once."""
+    task = config.components["task"]
+    return repr([config.components["data"].options, [task.options[key] for key in task.about.for_data]])
+
+
+def _require_fractions_where_meant(space: Space, point: Point, builder: Builder) -> None:
+    """{low: 0, high: 1} for a weight would silently try only 0 and 1."""
+    typed = flat_config(builder.config.to_tree()) | dict(flatten(builder.options))
+    for span in spaces.parameters(space):
+        is_drawn_whole = (
+            isinstance(span, Range) and span.is_whole and not span.step and isinstance(point.get(span.key), int)
+        )
+        if is_drawn_whole and isinstance(typed.get(span.key), float):
+            raise UserError(
+                f"{span.key} takes fractions, but its range has whole ends. To search between them, write "
+                "each with a decimal point. To try whole numbers only, add step: 1."
+            )
+
+
+def _require_objectives(plan: Plan, job: Job) -> None:
+    task, settings = job.task, job.config.settings
+    known = {task.selection.metric, *(f"val/{name}" for name in task.headline), *COSTS}
+    if not known >= plan.file.objective.keys():  # only a scorer knows all of its metrics, so give it one batch
+        rehearsal = Scoring(task, "val", job.data.items("val"), settings)
+        rehearsal.loader = Loader(rehearsal.loader.split, rehearsal.loader.batches[:1])
+        with start.quietly():
+            known |= rehearsal.run().keys() | ({"cost/peak_device_bytes"} if torch.cuda.is_initialized() else set())
+    for metric in plan.file.objective:
+        if metric not in known:
+            choices = " ".join(f"{group}={part.name}" for group, part in job.config.buildable.items())
+            raise UserError(
+                f"The objective {metric} is unknown. {suggest(metric, sorted(known))}\nThat is for {choices}."
+            )
+    metric, goal = next(iter(plan.file.objective.items()))
+    if plan.file.pruner in ("median", "hyperband") and not metric.startswith("val/"):
+        raise UserError(f"pruner: {plan.file.pruner} needs a validation curve, and {metric} has none. Leave it out.")
+    if metric == task.selection.metric and goal != task.selection.goal:
+        raise UserError(f"The objective is to {goal} {metric}, but each run tries to {task.selection.goal} it.")
+
+
+def _warn_of_changing_protocol(plan: Plan, config: Config) -> None:
+    searched = {key for arm in plan.arms for key in (*arm.fixed, *spaces.keys(arm.space))}
+    protocol = protocol_keys(config.components["task"].about, flat_config(config.to_tree()))
+    for key in sorted(searched & {"task", "data", "data.path", *protocol}):
+        log.warning("%s changes what is scored, so the best trial may only be the one with the easiest test.", key)

@@ -1,0 +1,127 @@
+"""A sweep from start to end: the check, the trials, the finals, and the results."""
+
+import math
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+import yaml
+
+from lcx.core.files import write_text
+from lcx.report.comparison import Comparison, compare
+from lcx.report.folders import read_folders
+from lcx.report.output import leave_page
+from lcx.run.catalog import Catalog
+from lcx.run.folder import to_repeat
+from lcx.run.store import Store
+from lcx.sweep import figures, finals, opening
+from lcx.sweep.finals import Final
+from lcx.sweep.folder import SweepFolder, SweepRecord, TrialRecord
+from lcx.sweep.plan import Plan
+from lcx.sweep.pool import Job, Pool
+from lcx.sweep.search import Search
+from lcx.sweep.site import Site
+from lcx.sweep.tracking import SweepMirror
+from lcx.sweep.trials import run_trial
+from lcx.sweep.winners import best_of_each_contestant, losses, pareto_front
+
+
+@dataclass(frozen=True)
+class Ending:
+    record: SweepRecord
+    seeds: list[int]
+    finals: list[Final]
+    comparison: Comparison | None
+
+
+def conduct(plan: Plan, folder: SweepFolder, pool: Pool, announce: Callable[[TrialRecord], None]) -> Ending:
+    """Returns once every trial has ended, on any machine. `announce` is told of each that ends on this one."""
+    sweep = None
+    try:
+        with pool:
+            sweep = _Sweep(plan, folder, pool, announce)
+            pool.work(sweep.next_trial, sweep.search.is_pending)
+            return sweep.conclude()
+    finally:
+        if sweep:
+            sweep.close()
+
+
+def repeat_command(file: str, seeds: list[int]) -> str:
+    grid = ["-m", f"seed={','.join(map(str, seeds))}"] if len(seeds) > 1 else []
+    return shlex.join(["lcx", f"+experiment={file}", *grid])
+
+
+class _Sweep:
+    def __init__(self, plan: Plan, folder: SweepFolder, pool: Pool, announce: Callable[[TrialRecord], None]) -> None:
+        self.plan, self.folder, self.pool, self.announce = plan, folder, pool, announce
+        survey = opening.check_against(folder, plan, pool)
+        self.seeds, self.fresh_seeds = plan.seeds(survey.config["seed"])
+        store = Store(survey.config["tracking"]["uri"])
+        with folder.created():
+            self.record = replace(opening.begin(folder, plan, survey), status="running")
+            self.search = Search(plan, folder, self.seeds)
+            mirror = SweepMirror(store, folder, self.record, survey.config["tracking"]["experiment"])
+        self.site = Site(plan, folder, mirror)
+
+    def next_trial(self) -> Job | None:
+        claimed = self.search.claim()
+        return run_trial(self.site, self.search, claimed, self._note_trial) if claimed else None
+
+    def conclude(self) -> Ending:
+        is_contest, trials = self.plan.contest is not None, self.search.records()
+        winners = (best_of_each_contestant if is_contest else pareto_front)(trials, self.record.objective)
+        if not winners:
+            return Ending(self._save(status="failed"), self.seeds, [], None)
+        if is_contest:
+            tested = finals.fresh_runs(self.site, winners, self.fresh_seeds)
+        else:
+            tested = finals.own_runs(self.site, winners[0], self.seeds)
+        finals.hold(self.site, self.pool, tested)
+        best = min(winners, key=lambda winner: self._mean_loss(winner, tested)) if is_contest else winners[0]
+        fresh = [final.relative for final in tested if is_contest and self.folder.run(final.relative).holds_a_run()]
+        with self.folder.lock:
+            self._save(best=best, winners=winners, finals=fresh)
+            self._write_best(best)
+            figures.draw_all(self.record, self.search.studies, self.folder.figures)
+            comparison = self._report(tested) if fresh else None
+            is_whole = all(final.metrics for final in tested) and (
+                not is_contest or len(winners) == len(self.plan.arms)
+            )
+            return Ending(self._save(status="finished" if is_whole else "failed"), self.seeds, tested, comparison)
+
+    def close(self) -> None:
+        """After the pool has closed, so that stopped runs have saved."""
+        with self.folder.lock, self.site.mirror.forgiving():
+            self.site.mirror.close(self._save(status="killed") if self.record.status == "running" else self.record)
+
+    def _note_trial(self, trial: TrialRecord) -> None:
+        self._save(best=None, winners=[], finals=[])  # those of a smaller budget no longer stand
+        self.announce(trial)
+
+    def _save(self, **changes: Any) -> SweepRecord:
+        with self.folder.lock:
+            self.record = replace(self.record, trials=self.search.records(), **changes)
+            self.folder.write(self.record)
+        return self.record
+
+    def _mean_loss(self, winner: TrialRecord, tested: list[Final]) -> float:
+        """On validation. A contestant with a failed final comes last."""
+        scores = [final.metrics for final in tested if final.winner is winner]
+        return fmean(losses(metrics, self.record.objective)[0] if metrics else math.inf for metrics in scores)
+
+    def _write_best(self, best: TrialRecord) -> None:
+        config = to_repeat(self.folder.run(best.runs[0]).read_config())
+        header = f"# Trial {best.name}. To repeat it: {repeat_command('best.yaml', self.seeds)}\n"
+        write_text(self.folder.best_file, header + yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+    def _report(self, tested: list[Final]) -> Comparison:
+        """On the test's counterpart of the objective, where it has one."""
+        metric = next(iter(self.record.objective)).replace("val/", "test/", 1)
+        is_scored = any(metric in (final.metrics or ()) for final in tested)
+        runs, catalog = read_folders([self.folder.path]), Catalog(self.plan.config_dirs)
+        comparison = compare(runs, catalog, metric=metric if is_scored else None)
+        leave_page(comparison, self.folder.path)
+        return comparison

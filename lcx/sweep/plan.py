@@ -1,0 +1,192 @@
+"""A sweep file and the command line, as a checked `Plan`."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import Field
+
+from lcx.core.errors import UserError, suggest
+from lcx.core.options import Count, Duration, Natural
+from lcx.run.catalog import Catalog
+from lcx.run.folder import WHERE_RESULTS_GO
+from lcx.run.overrides import Override, parse
+from lcx.run.validation import validated
+from lcx.sweep import space as spaces
+from lcx.sweep.space import Choice, Point, Range, Space
+
+MOST_TRIALS = 10_000
+NOT_SEARCHED = {"seed": "List seeds under `seeds`.", **dict.fromkeys(["stages", "experiment", *WHERE_RESULTS_GO], "")}
+MAY_DIFFER = (*WHERE_RESULTS_GO, "data.path", "data.eval_batch_size", "checkpoint.every_n_steps", "trainer.accelerator")
+"""Between the commands that work on one sweep, since they change no score. The data's hash is compared instead."""
+
+Seeds = Annotated[int, Field(gt=0, le=100)] | Annotated[list[Natural], Field(min_length=1)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contest:
+    key: str
+    seeds: Seeds = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepFile:
+    summary: str = ""
+    experiment: str
+    overrides: list[str] | dict[str, Any] = field(default_factory=list)
+    objective: dict[str, Literal["minimize", "maximize"]]
+    trials: Annotated[Count, Field(le=MOST_TRIALS)] | None = None
+    max_time: Duration = None
+    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    pruner: Literal["auto", "median", "hyperband", "none"] | None = "auto"
+    seeds: Seeds = 1
+    contest: str | dict[str, Any] | None = None
+    space: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Arm:
+    """What one Optuna study searches. A contest has an arm for each contestant, and any other sweep has one."""
+
+    name: str
+    """Fit for a folder. It is empty outside a contest."""
+    fixed: Point
+    space: Space
+    budget: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    name: str
+    file: SweepFile
+    overrides: list[Override]
+    config_dirs: tuple[Path, ...]
+    contest: Contest | None
+    arms: list[Arm]
+
+    @property
+    def pruner(self) -> str:
+        if self.file.pruner == "auto":
+            return "median" if len(self.file.objective) == 1 and self.file.sampler != "grid" else "none"
+        return self.file.pruner or "none"
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """What must stay the same for later trials to compare with earlier ones. Budgets are not part of it."""
+        parts = {
+            "space": [[arm.fixed, [asdict(parameter) for parameter in arm.space]] for arm in self.arms],
+            "objective": list(self.file.objective.items()),
+            "overrides": {each.key: each.value for each in self.overrides if each.key not in MAY_DIFFER},
+            "sampler": self.file.sampler,
+            "seeds": self.file.seeds,
+        }
+        return dict(json.loads(json.dumps(parts)))
+
+    def seeds(self, first: int) -> tuple[list[int], list[int]]:
+        """Those of each trial, and the fresh ones of a contest's finals. `first` is the config's own."""
+        search = _listed(self.file.seeds, first)
+        finals = _listed(self.contest.seeds, max(search) + 1) if self.contest else []
+        if len({*search, *finals}) < len(search) + len(finals):
+            raise UserError(f"The seeds {[*search, *finals]} repeat. Each must be new, in a contest's finals too.")
+        return search, finals
+
+
+def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, **budgets: Any) -> Plan:
+    """`name` is a file's, or that of a sweep in the catalog. `budgets` that are not None replace the file's."""
+    known = catalog.sweeps()
+    if not (path := known.get(name.removesuffix(".yaml")) if not Path(name).is_file() else Path(name)):
+        raise UserError(f"There is no sweep or file {name}. {suggest(name, known)}")
+    file = _read(path, {key: value for key, value in budgets.items() if value is not None})
+    own, space = [Override("experiment", file.experiment), *parse(file.overrides)], spaces.parse(file.space)
+    _require_sound(file, own, typed, space)
+    for override in typed:  # what the user types is never dropped, so it leaves the search
+        space = spaces.pinned(space, override.key, override.value)
+    if not space:
+        raise UserError(f"{path} has nothing left to search. Give its space a key that the command does not set.")
+    contest = _contest(file.contest)
+    return Plan(
+        name=name if known.get(name) == path else path.stem,
+        file=file,
+        overrides=[*own, *typed],
+        config_dirs=tuple(catalog.user_folders),
+        contest=contest,
+        arms=_contestants(contest.key, space, file) if contest else [Arm("", {}, space, _budget(space, file))],
+    )
+
+
+def _read(path: Path, budgets: dict[str, Any]) -> SweepFile:
+    try:
+        with path.open("rb") as stream:  # OmegaConf, unlike PyYAML, reads 1e-4 as a number and refuses a repeated key
+            node: Any = OmegaConf.to_container(OmegaConf.load(stream))
+    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
+        raise UserError(f"Cannot read {path}: {error}") from error
+    if not isinstance(node, dict):
+        raise UserError(f"{path} must hold keys and values.")
+    try:
+        return SweepFile(**validated(SweepFile, {"overrides": [], **node, **budgets}, ""))
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+def _require_sound(file: SweepFile, own: list[Override], typed: Sequence[Override], space: Space) -> None:
+    if not file.objective:
+        raise UserError("objective names no metric. Write, for instance, objective: {val/mse: minimize}")
+    for metric in file.objective:
+        split, _, name = metric.partition("/")
+        if split in ("test", "baseline"):
+            raise UserError(f"The objective {metric} would choose settings on the test split. Use val/{name}.")
+    if file.pruner in ("median", "hyperband") and len(file.objective) > 1:
+        raise UserError(f"pruner: {file.pruner} follows one objective, and this sweep has several. Leave it out.")
+    for key in spaces.keys(space) & NOT_SEARCHED.keys():
+        raise UserError(f"space: {key} cannot be searched. {NOT_SEARCHED[key]}")
+    for key in spaces.keys(space) & {override.key for override in own}:
+        raise UserError(f"{key} is in both overrides and space. Keep it in one.")
+    keys = {override.key for override in (*own, *typed)}
+    if "stages" in keys:
+        raise UserError("A sweep sets stages itself: trials stop after validation, and only the winner is tested.")
+    if "seed" in keys and isinstance(file.seeds, list):
+        raise UserError(f"seed is set, but the sweep lists its own seeds: {file.seeds}. Keep one of the two.")
+
+
+def _contest(node: str | dict[str, Any] | None) -> Contest | None:
+    if node is None:
+        return None
+    return Contest(key=node) if isinstance(node, str) else Contest(**validated(Contest, node, "contest."))
+
+
+def _contestants(key: str, space: Space, file: SweepFile) -> list[Arm]:
+    choice = next((each for each in space if each.key == key and isinstance(each, Choice)), None)
+    if choice is None or len(choice.values) < 2:
+        raise UserError(f"contest: {key} must be a key of the space with two or more choices, and not be overridden.")
+    names = [re.sub(r"[^A-Za-z0-9_.-]+", "_", str(value)).strip("_.")[:40] for value in choice.values]
+    if len({name.casefold() for name in names if name}) < len(names):
+        names = [f"{index}_{name}" for index, name in enumerate(names)]
+    rests = [spaces.pinned(space, key.lstrip("+"), value) for value in choice.values]
+    return [
+        Arm(name, {key: value}, rest, _budget(rest, file))
+        for name, value, rest in zip(names, choice.values, rests, strict=True)
+    ]
+
+
+def _budget(space: Space, file: SweepFile) -> int:
+    if file.sampler == "grid":
+        for span in spaces.parameters(space):
+            if isinstance(span, Range) and math.isinf(span.count):
+                raise UserError(f"sampler: grid cannot list the values of {span.key}. Give it a step, or a list.")
+        if (budget := int(min(spaces.size(space), file.trials or math.inf))) > MOST_TRIALS:
+            raise UserError(f"This grid has {budget:,} points, and a sweep may have {MOST_TRIALS:,} trials.")
+        return budget
+    if file.trials is None and file.max_time is None:
+        raise UserError("The sweep needs a budget. Set trials or max_time in its file, or pass --trials.")
+    return (file.trials or MOST_TRIALS) if space else 1  # a contestant with nothing to tune
+
+
+def _listed(seeds: int | list[int], first: int) -> list[int]:
+    return seeds if isinstance(seeds, list) else list(range(first, first + seeds))

@@ -1,0 +1,143 @@
+"""A sweep in MLflow: a parent run with a child for each trial, under which lie a trial's seeds if it has several."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mlflow.entities import Metric, Param, Run, RunTag
+
+from lcx.run import mirror
+from lcx.run.store import Store
+from lcx.sweep.folder import SweepFolder, SweepRecord, TrialRecord
+
+log = logging.getLogger(__name__)
+
+PARENT, NAME = "mlflow.parentRunId", "mlflow.runName"
+STATUSES = {"COMPLETE": "FINISHED", "FAIL": "FAILED", "PRUNED": "KILLED"}
+
+
+class SweepMirror:
+    """Like a run's mirror it can be rebuilt from the folder, so a store that goes away never stops a sweep."""
+
+    def __init__(self, store: Store, folder: SweepFolder, record: SweepRecord, experiment: str) -> None:
+        self.store, self.client, self.folder, self.sweep_id = store, store.client, folder, record.sweep_id
+        self.has_warned = False
+        with store.reached():
+            self.experiment_id = store.experiment_id(experiment)
+            self.parent_id = self._run_tagged({"lcx.sweep": self.sweep_id}, {NAME: f"sweep {record.name}"})
+            self.client.update_run(self.parent_id, "RUNNING")
+
+    def trial_tags(self, name: str, seeds: int) -> dict[str, str]:
+        """For each of the trial's runs."""
+        if seeds == 1:
+            return self._child_tags(f"trial {name}") | {"lcx.trial": name}
+        tags = {"lcx.sweep_id": self.sweep_id, "lcx.trial": name}
+        with self.forgiving():
+            tags[PARENT] = self._child(name)
+        return tags
+
+    def final_tags(self, relative: str) -> dict[str, str]:
+        return self._child_tags(f"final {relative.removeprefix('finals/')}")
+
+    def close_trial(self, trial: TrialRecord) -> str:
+        """Show how a trial ended. Returns its run's id."""
+        run_id, note = self._child(trial.name), {"PRUNED": " (pruned)", "FAIL": " (failed)"}.get(trial.state, "")
+        tags = {"lcx.trial_state": trial.state, "lcx.error": trial.error or "", NAME: f"trial {trial.name}{note}"}
+        run = self.client.get_run(run_id)
+        is_bare = "lcx.run_id" not in run.data.tags  # it stands for several seeds, or for a run that never began
+        self.client.log_batch(
+            run_id,
+            metrics=_metrics(trial.values, run.info.start_time, 0) if is_bare else [],
+            params=[Param(*item) for item in mirror.as_params(trial.params).items()] if is_bare else [],
+            tags=[RunTag(key, value[: mirror.LONGEST_VALUE]) for key, value in tags.items()],
+        )
+        if run.info.status != STATUSES[trial.state]:
+            self.client.set_terminated(run_id, STATUSES[trial.state])
+        return run_id
+
+    def close(self, record: SweepRecord) -> None:
+        """Make up for whatever the store has missed, and end the parent."""
+        runs = list(self.store.search(self.experiment_id, _condition({"lcx.sweep_id": self.sweep_id})))
+        if record.status in ("finished", "failed"):
+            self._close_strays(runs)
+        self._enter_missing(record, runs)
+        best = record.best
+        tags = {"lcx.sweep_dir": str(self.folder.path), "lcx.best_trial": best.name if best else ""}
+        tags |= {"lcx.best_params": str(best.params if best else "")[: mirror.LONGEST_VALUE]}
+        values = {f"best/{metric}": value for metric, value in (best.values if best else {}).items()}
+        now = int(self.folder.record_file.stat().st_mtime * 1000)
+        self.client.log_batch(
+            self.parent_id, _metrics(values, now, len(record.trials)), tags=[RunTag(*item) for item in tags.items()]
+        )
+        for file in (self.folder.record_file, self.folder.best_file, self.folder.path / "report.html"):
+            if file.is_file():
+                self.client.log_artifact(self.parent_id, str(file))
+        if self.folder.figures.is_dir():
+            self.client.log_artifacts(self.parent_id, str(self.folder.figures), "figures")
+        if record.status != "running":
+            self.client.set_terminated(self.parent_id, mirror.STATUSES[record.status])
+
+    @contextmanager
+    def forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:  # MLflow passes on whatever its HTTP client or database driver raises
+            if not self.has_warned:
+                log.warning("MLflow at %s is behind. Later, run: lcx sync %s", self.store, self.folder.path)
+            self.has_warned = True
+
+    def _child_tags(self, name: str) -> dict[str, str]:
+        return {PARENT: self.parent_id, NAME: name, "lcx.sweep_id": self.sweep_id}
+
+    def _child(self, name: str) -> str:
+        return self._run_tagged({PARENT: self.parent_id, "lcx.trial": name}, self._child_tags(f"trial {name}"))
+
+    def _run_tagged(self, identity: dict[str, str], other_tags: dict[str, str]) -> str:
+        """The latest such run, or a new one."""
+        found = self.client.search_runs([self.experiment_id], _condition(identity), max_results=1)
+        return (
+            found[0] if found else self.client.create_run(self.experiment_id, tags=identity | other_tags)
+        ).info.run_id
+
+    def _close_strays(self, runs: list[Run]) -> None:
+        """A process killed just after MLflow made its run left that run empty, and its successor made another."""
+        for run in runs:
+            if run.info.status == "RUNNING" and not {"lcx.run_id", "lcx.trial_state"} & run.data.tags.keys():
+                self.client.set_terminated(run.info.run_id, "KILLED")
+                if not any(other.data.tags.get(PARENT) == run.info.run_id for other in runs):
+                    self.client.delete_run(run.info.run_id)
+
+    def _enter_missing(self, record: SweepRecord, runs: list[Run]) -> None:
+        statuses = {run.data.tags.get("lcx.run_id"): run.data.tags.get("lcx.status") for run in runs}
+        closed = {run.data.tags.get("lcx.trial") for run in runs if "lcx.trial_state" in run.data.tags}
+
+        def is_behind(relative: str) -> bool:
+            result = folder.read_result() if (folder := self.folder.run(relative)).holds_a_run() else None
+            return result is not None and (result.status == "running" or statuses.get(result.run_id) != result.status)
+
+        for trial in record.trials:
+            for relative in filter(is_behind, trial.runs):
+                mirror.sync(self.store, self.folder.run(relative), self.trial_tags(trial.name, len(trial.runs)))
+            if trial.state in STATUSES and trial.name not in closed:
+                self.close_trial(trial)
+        for relative in filter(is_behind, record.finals):
+            mirror.sync(self.store, self.folder.run(relative), self.final_tags(relative))
+
+
+def sync(store: Store, folder: SweepFolder) -> SweepRecord:
+    """Enter a sweep with all of its runs, or bring its entry up to date."""
+    record = folder.read()
+    with store.reached():
+        SweepMirror(store, folder, record, record.config["tracking"]["experiment"]).close(record)
+    return record
+
+
+def _condition(tags: dict[str, str]) -> str:
+    """The values are lcx's own names, unless a stranger wrote sweep.json."""
+    plain = {key: re.sub(r"[^\w./-]", "_", value) for key, value in tags.items()}
+    return " and ".join(f"tags.`{key}` = '{value}'" for key, value in plain.items())
+
+
+def _metrics(values: dict[str, float], time: int, step: int) -> list[Metric]:
+    return [Metric(mirror.mlflow_name(name), value, time, step) for name, value in values.items()]

@@ -1,0 +1,95 @@
+"""Inside a worker's process: carry out orders until the sweep has no more."""
+
+import errno
+import gc
+import logging
+import os
+import time
+import traceback
+from contextlib import suppress
+from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import torch
+
+from lcx.core.errors import Pruned, RunError, UserError
+from lcx.run import start
+from lcx.run.build import Builder
+from lcx.run.catalog import Catalog
+from lcx.run.compose import compose
+from lcx.run.status import Status
+from lcx.run.store import StoreError
+from lcx.sweep.check import survey
+from lcx.sweep.orders import CheckOrder, Outcome, RunOrder
+
+REPORT_EVERY_SECONDS = 0.25
+
+
+class Worker(logging.Handler):
+    """It sends the sweep statuses, warnings and, for each order, one outcome."""
+
+    def __init__(self, pipe: Connection) -> None:
+        super().__init__(logging.WARNING)
+        self.pipe, self.reported = pipe, 0.0
+
+    def serve(self) -> None:
+        Builder.kept = {}
+        logging.getLogger("lcx").addHandler(self)
+        gc.freeze()  # so that the collections below need not walk the libraries
+        with suppress(EOFError, OSError):
+            while True:
+                self.pipe.send(self._attempt(self.pipe.recv()))
+                gc.collect()  # a trainer and its model refer to each other, and would hold memory into the next run
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            self.pipe.send(record.getMessage())
+
+    def _attempt(self, order: CheckOrder | RunOrder) -> Outcome:
+        try:
+            if isinstance(order, CheckOrder):
+                return Outcome("finished", survey(order, _catalog(order.plan.config_dirs), self._watch))
+            result = start.carry_on(compose(order.overrides, _catalog(order.config_dirs)), self._watch, order.tags)
+            return Outcome("pruned" if result.status == "pruned" else "finished", result.metrics, result.error)
+        except StoreError as error:
+            return Outcome("blocked", error=str(error))
+        except (UserError, RunError) as error:
+            return Outcome("refused" if isinstance(error, UserError) else "failed", error=str(error))
+        except BaseException as error:
+            if full := next(filter(_is_full_disk, (error, error.__context__)), None):  # torch.save wraps it
+                return Outcome("blocked", error=str(full))
+            # After a fault in a kernel, CUDA fails every later call of this process.
+            return Outcome("failed", error=_explain(error, order), spoils_worker=torch.cuda.is_initialized())
+
+    def _watch(self, status: Status) -> None:
+        if status.validated or time.monotonic() > self.reported + REPORT_EVERY_SECONDS:
+            self.reported = time.monotonic()
+            with suppress(EOFError, OSError):  # the sweep is stopping, and its signal will end the run in good order
+                self.pipe.send(status)
+                if status.validated and (reason := self.pipe.recv()):
+                    raise Pruned(reason)
+
+
+def take_share(index: int, workers: int) -> None:
+    """Of the cores and the GPUs. With more workers than GPUs, they take turns through them."""
+    torch.set_num_threads(max(1, torch.get_num_threads() // workers))
+    if workers > 1 and (count := torch.cuda.device_count()):
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index % count] if visible else str(index % count)
+
+
+@cache
+def _catalog(config_dirs: tuple[Path, ...]) -> Catalog:
+    return Catalog(config_dirs)
+
+
+def _is_full_disk(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def _explain(error: BaseException, order: CheckOrder | RunOrder) -> str:
+    if isinstance(order, CheckOrder):  # there is no run whose log could hold the traceback
+        return "".join(traceback.format_exception(error))
+    is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+    return f"{'Out of memory. ' * is_memory}{type(error).__name__}: {error}".removesuffix(": ")[:500]
