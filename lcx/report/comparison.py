@@ -8,7 +8,7 @@ from lcx.core.errors import UserError, suggest
 from lcx.report import baseline as baselines
 from lcx.report.grouping import Group, League, form_leagues
 from lcx.report.record import Record
-from lcx.report.settings import describe, is_higher_better
+from lcx.report.settings import is_higher_better
 from lcx.report.statistics import Difference, Estimate, difference
 from lcx.report.window import WindowCurve, window_curves
 from lcx.run.catalog import About, Catalog
@@ -135,6 +135,6 @@ def _require_a_baseline(sections: list[Section], wanted: Sequence[str]) -> None:
     standings = [each for section in sections for ranking in section.rankings for each in ranking.standings]
     if not any(standing.is_baseline for standing in standings):
         methods = [standing.group.method for standing in standings if standing.score]
-        known = dict.fromkeys(describe({key: value}) for method in methods for key, value in method.items())
-        hint = suggest(wanted[0], filter(None, known)) if any(known) else "The runs differ in nothing but their seeds."
+        known = dict.fromkeys(f"{key}={value}" for method in methods for key, value in method.items() if value)
+        hint = suggest(wanted[0], known) if known else "The runs differ in nothing but their seeds."
         raise UserError(f"--baseline {' '.join(wanted)} matches no finished run. {hint}")

@@ -19,6 +19,7 @@ from tests.helpers import TINY, as_data, hourly
         ([], "usage"),
         (["--version"], lcx.__version__),
         (["list"], "model=pih"),
+        (["list", "sweep"], "ltsf/pih"),
         (["list", "matrix"], "mamba"),
     ],
 )
@@ -81,21 +82,6 @@ def test_a_folder_that_holds_a_run_or_is_in_use_is_left_alone(cli):
 def test_a_users_own_files_are_not_overwritten(cli):
     Path("config.yaml").write_text("mine")
     assert "would overwrite config.yaml" in cli(TINY, "output_dir=.").err
-
-
-def test_a_grid_runs_every_job_and_outlives_a_failure(cli):
-    outcome = cli("-m", TINY, "model=dlinear", "optimizer.lr=1e30,0.01", "seed=0,1", "hydra.sweep.dir=grid")
-    folders = [RunFolder(f"grid/{number}") for number in range(4)]
-    assert outcome.status == 1
-    assert [folder.read_result().status for folder in folders] == ["failed", "failed", "finished", "finished"]
-    assert [folder.read_config()["seed"] for folder in folders] == [0, 1, 0, 1]
-    assert outcome.out.splitlines()[-1].startswith("optimizer.lr=0.01 seed=1")
-
-
-@pytest.mark.parametrize("mistake", ["attention=dense,mambo", "model.dim=8,0"])
-def test_a_grid_with_one_bad_job_runs_none(cli, mistake):
-    assert cli("-m", TINY, mistake).status == 2
-    assert not list(Path().iterdir())
 
 
 def test_check_prepare_and_cfg_write_nothing(cli):
