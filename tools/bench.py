@@ -33,6 +33,13 @@ def mixers() -> Iterator[Row]:
     yield from growth()
 
 
+def search() -> Iterator[Row]:
+    from benchmarks.search import overhead, report
+
+    yield from overhead()
+    yield from report()
+
+
 def describe_machine() -> dict[str, object]:
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
     return {
@@ -45,7 +52,9 @@ def describe_machine() -> dict[str, object]:
 
 
 def main() -> int:
-    on_cpu: dict[str, Callable[[], Iterator[Row]]] = {case.__name__: case for case in (*cpu.CASES, training, mixers)}
+    on_cpu: dict[str, Callable[[], Iterator[Row]]] = {
+        case.__name__: case for case in (*cpu.CASES, training, mixers, search)
+    }
     cases = on_cpu | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)} (default: all)")

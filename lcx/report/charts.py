@@ -49,15 +49,14 @@ def windows(section: Section, ranking: Ranking) -> Figure:
     curves = ranking.windows[: len(COLOURS)]
     for axes, metric in zip(panels, metrics, strict=True):
         for curve, colour in zip(curves, COLOURS, strict=False):
-            points = {size: score for size, group in curve.groups.items() if (score := group.estimate(metric))}
-            means, margins = [point.mean for point in points.values()], [point.margin or 0 for point in points.values()]
-            label = printable(describe(curve.method)) or "mean"
-            axes.errorbar(
-                [*points], means, margins, color=colour, marker="o", ms=3.5, elinewidth=0.7, label=f" {label}"
-            )
-            axes.plot(curve.best, points[curve.best].mean, "o", color=colour, ms=11, mfc="none")
+            samples = {size: sample for size, group in curve.groups.items() if (sample := group.sample(metric))}
+            means = {size: sample.estimate.mean for size, sample in samples.items()}
+            seeds = [(size, value) for size, sample in samples.items() for value in sample.by_seed.values()]
+            axes.plot(*zip(*seeds, strict=True), ".", color=colour, alpha=0.45, mew=0)
+            axes.plot([*means], [*means.values()], color=colour, label=f" {printable(describe(curve.method))}")
+            axes.plot(curve.best, means[curve.best], "o", color=colour, ms=11, mfc="none")
         ticks = sorted({size for curve in curves for size in curve.groups})
-        axes.set(xscale="log", xlabel=f"{section.window_key}; a ring marks the choice of validation")
+        axes.set(xscale="log", xlabel=f"{section.window_key}; dots are seeds, and a ring is the choice of validation")
         axes.set_xticks(ticks, map(str, ticks))
         axes.set_xticks([], minor=True)
         _entitle(axes, metric)

@@ -1,5 +1,6 @@
 """The standard protocol on public data, against figures computed apart from lcx in float64."""
 
+import pandas as pd
 import pytest
 
 import lcx
@@ -53,3 +54,15 @@ def test_plain_least_squares_on_etth1():
         "model=ridge", "model.penalty=0", "model.center=false", names=("test/mse", "test/mae", "val/mse")
     )
     assert measured == pytest.approx([0.370235, 0.391538, 0.651630], abs=1e-5)
+
+
+def test_ridges_maximum_effective_window_is_512(cli):
+    lookbacks = "task.lookback=24,48,96,192,336,512,720,1024"
+    assert cli("-m", "+experiment=ltsf/etth1", "model=ridge", lookbacks, "output_dir=mew").status == 0
+    assert cli("report", "mew", "--output", "mew.csv").status == 0
+    curve = pd.read_csv("mew.csv").sort_values("task.lookback")
+    # Solved independently, in float64.
+    validation = [0.7398, 0.7094, 0.6985, 0.6948, 0.6704, 0.6659, 0.6874, 0.7119]
+    test = [0.4413, 0.3960, 0.3833, 0.3775, 0.3702, 0.3672, 0.3750, 0.3763]
+    assert [*curve["validation"], *curve["mean"]] == pytest.approx([*validation, *test], abs=1e-4)
+    assert list(curve.query("is_mew")["task.lookback"]) == [512]
