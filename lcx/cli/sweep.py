@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -27,7 +27,7 @@ WORDS = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
 def sweep(arguments: Namespace) -> int:
     if not 1 <= arguments.workers <= MOST_WORKERS:
         raise UserError(f"--workers {arguments.workers} must be from 1 to {MOST_WORKERS}.")
-    typed = overrides.parse(arguments.overrides)
+    typed = overrides.parse(arguments.overrides, several="List them in the sweep's file, under space or seeds")
     places = [arguments.dir, *(str(override.value) for override in typed if override.key == "output_dir")]
     budgets = {"trials": arguments.trials, "max_time": arguments.max_time}
     plan = read_plan(arguments.sweep, typed, Catalog(arguments.config_dir), **budgets)
@@ -42,7 +42,7 @@ def sweep(arguments: Namespace) -> int:
             ending = conduct(plan, folder, pool, _show_trial)
     except Interrupted as stop:
         raise Interrupted(f"{stop} The same command carries on.") from None
-    _show_ending(ending, folder)
+    _show_ending(ending, folder, plan.config_dirs)
     return 0 if ending.record.status == "finished" else 1
 
 
@@ -51,7 +51,7 @@ def _show_trial(trial: TrialRecord) -> None:
     display.err.print(f"trial {trial.name}: {_params(trial)}\n    {WORDS[trial.state]}: {outcome}")
 
 
-def _show_ending(ending: Ending, folder: SweepFolder) -> None:
+def _show_ending(ending: Ending, folder: SweepFolder, config_dirs: Sequence[Path]) -> None:
     record, states = ending.record, Counter(trial.state for trial in ending.record.trials)
     if record.best is None:
         raise RunError(
@@ -69,7 +69,9 @@ def _show_ending(ending: Ending, folder: SweepFolder) -> None:
     display.say(f"best     trial {record.best.name}: {_params(record.best)}")
     display.say(f"scores   {_values(record.best.values | _test_scores(ending, folder))}")
     display.say(f"results  {display.short(folder.path)}")
-    display.say(f"repeat   {repeat_command(display.short(folder.best_file), ending.seeds)}")
+    display.say(
+        f"repeat   {repeat_command(display.short(folder.best_file), ending.seeds, map(display.short, config_dirs))}"
+    )
     for final in ending.finals:
         if final.outcome and not final.metrics:
             display.say(f"failed   {final.relative}: {printable(final.outcome.error or '')}")
@@ -78,10 +80,10 @@ def _show_ending(ending: Ending, folder: SweepFolder) -> None:
 
 
 def _test_scores(ending: Ending, folder: SweepFolder) -> dict[str, float]:
-    finals = [final for final in ending.finals if final.winner is ending.record.best and final.metrics]
-    headline = folder.run(finals[0].relative).read_result().headline[0] if finals else ""
-    names = [f"{split}/{headline}" for split in ("test", "baseline") if finals]
-    return {name: fmean((final.metrics or {})[name] for final in finals) for name in names}
+    finals = [final for final in ending.finals if final.winner == ending.record.best and final.metrics]
+    results = [folder.run(final.relative).read_result() for final in finals]
+    names = [f"{split}/{result.headline[0]}" for result in results[:1] for split in ("test", "baseline")]
+    return {name: fmean(result.metrics[name] for result in results) for name in names if name in results[0].metrics}
 
 
 def _params(trial: TrialRecord) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lcx.core.errors import UserError, suggest
 from lcx.report import baseline as baselines
@@ -76,6 +76,8 @@ def compare(
     tasks = catalog.describe("task")
     for (task, headline), peers in kinds.items():
         about = tasks.get(task, About())
+        upward = {*about.higher_is_better, *(pattern for run in peers for pattern in run.higher_is_better)}
+        about = replace(about, higher_is_better=sorted(upward))
         measure = _measure(metric or _default_metric(peers, headline, notes), headline, about)
         if fit := [run for run in peers if run.status != "finished" or measure.metric in run.metrics]:
             sections.append(_section(task, about, measure, fit, baseline, catalog))
@@ -110,9 +112,7 @@ def _section(
         Ranking(
             league,
             _standings(league, measure, baselines.pair_off(league, wanted, usual)),
-            window_curves(
-                league, about.window, measure.validation, higher_is_better=is_higher_better(about, measure.validation)
-            ),
+            window_curves(league, about, measure.validation),
         )
         for league in leagues
     ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from lcx.core.errors import UserError
-from lcx.report.record import Curves, Record
+from lcx.report.record import Curves, Record, provenance, without_stray_trials
 from lcx.run.folder import RunFolder, read_stored_json
 from lcx.run.overrides import flat_config
 
@@ -24,16 +24,18 @@ class FolderRecord(Record):
     def read(cls, path: Path) -> Self:
         folder = RunFolder.existing(path)
         result = folder.read_result()
+        settings = {key: str(value) for key, value in flat_config(folder.read_config()).items()}
         return cls(
             folder=folder,
             name=str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path),
             status=result.status,
             error=result.error,
-            settings={key: str(value) for key, value in flat_config(folder.read_config()).items()},
+            settings=settings | provenance(result.source_hashes, is_rescored=result.parent_run_id is not None),
             metrics=result.metrics,
             headline=result.headline[0],
             data_hash=result.data_hash,
-            is_rescored=result.parent_run_id is not None,
+            higher_is_better=result.higher_is_better,
+            is_trial=any(up.name == "trials" and (up.parent / "sweep.json").is_file() for up in folder.path.parents),
             started=result.started,
         )
 
@@ -60,18 +62,26 @@ def read_folders(paths: Iterable[str | Path]) -> list[Record]:
             records.append(FolderRecord.read(run))
         except (UserError, OSError) as error:
             log.warning("Left out %s: %s", run, error)
-    return records
+    return without_stray_trials(records)
 
 
 def _runs_in(top: Path) -> Iterator[Path]:
     for place, inner, files in os.walk(top):
         if "result.json" in files and "config.yaml" in files:
             yield Path(place)
-        elif "sweep.json" in files and (finals := read_stored_json(Path(place, "sweep.json")).get("finals")):
+        elif "sweep.json" in files and (finals := _finals(Path(place, "sweep.json"))):
             yield from (Path(place, final) for final in finals)  # a contest's trials would flatter their own winners
             inner.clear()
         # A store's artifacts are copies of the same runs.
         inner[:] = sorted((name for name in inner if name[0] != "." and name != "lcx-artifacts"), key=_naturally)
+
+
+def _finals(record_file: Path) -> list[str]:
+    try:
+        return list(read_stored_json(record_file).get("finals", []))
+    except UserError as error:
+        log.warning("%s", error)
+        return []
 
 
 def _naturally(name: str) -> list[str | int]:

@@ -1,12 +1,13 @@
 """From a heap of runs to leagues, whose scores compare, of groups, which differ only by seed."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from lcx.report.record import Record
-from lcx.report.settings import Differences, describe, in_order, protocol_keys
+from lcx.report.settings import Differences, counts_in, describe, in_order, protocol_keys
 from lcx.report.statistics import Estimate, Sample
 from lcx.run.catalog import GROUPS, About, Catalog
 
@@ -41,42 +42,35 @@ class League:
     data: str
     conditions: dict[str, str | None]
     """What sets it apart from the other leagues, beside its data."""
+    keys: list[str]
+    """Those in which its own groups differ."""
     groups: list[Group]
 
     @property
     def name(self) -> str:
         return f"{self.data} {describe(self.conditions)}".strip()
 
-    @property
-    def keys(self) -> list[str]:
-        """Those in which its own groups differ."""
-        methods = [group.method for group in self.groups]
-        return [key for key in methods[0] if len({method[key] for method in methods} - {None}) > 1]
-
 
 def form_leagues(runs: Sequence[Record], task: About, split: str, catalog: Catalog) -> list[League]:
     """`runs` are of one task, and `split` is the one that they will be ranked on."""
-    counts = [key for key in task.protocol or () if key.startswith(f"{split}/")]
-    by_protocol = _by_protocol([_with_origin(run) for run in runs], task, counts)
     differences = Differences(catalog)
-    within = {key for peers in by_protocol.values() for key in differences.among(run.settings for run in peers)}
-    anywhere = differences.among(run.settings for peers in by_protocol.values() for run in peers)
-    method_keys = in_order(within | {key for key in anywhere if key in GROUPS})
+    runs = [replace(run, settings=differences.completed(run.settings)) for run in runs]
+    by_protocol = _by_protocol(runs, task, counts_in(task, split))
+    within = [differences.among(run.settings for run in peers) for peers in by_protocol.values()]
+    anywhere = differences.among(run.settings for run in runs)
+    method_keys = in_order([*itertools.chain(*within), *(key for key in anywhere if key in GROUPS)])
     exact = {name for name, about in catalog.describe("model").items() if "seedless" in about.offers}
     leagues = [
         League(
-            _data_name(peers[0]),
-            {key: _values(peers, key) for key in anywhere if key not in method_keys},
-            _form_groups(peers, method_keys, exact),
+            data=_data_name(peers[0]),
+            conditions={key: _values(peers, key) for key in anywhere if key not in method_keys},
+            keys=keys,
+            groups=_form_groups(peers, method_keys, exact),
         )
-        for peers in by_protocol.values()
+        for peers, keys in zip(by_protocol.values(), within, strict=True)
     ]
     _tell_apart(leagues, [dict(protocol) for protocol in by_protocol])
     return leagues
-
-
-def _with_origin(run: Record) -> Record:
-    return replace(run, settings=run.settings | {"weights": "reused" if run.is_rescored else "own"})
 
 
 def _by_protocol(runs: Sequence[Record], task: About, counts: list[str]) -> dict[tuple, list[Record]]:

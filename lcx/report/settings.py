@@ -1,6 +1,6 @@
 """Which of runs' settings tell them apart, and which decide whether their scores compare at all."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatch
 from functools import cache
@@ -25,6 +25,11 @@ def protocol_keys(task: About, settings: Settings) -> list[str]:
     return [key for key in dict.fromkeys([*declared, *sorted(options)]) if key not in NEVER_PROTOCOL]
 
 
+def counts_in(task: About, split: str) -> list[str]:
+    """The metrics that say how much of a split was scored."""
+    return [key for key in task.protocol or () if key.startswith(f"{split}/")]
+
+
 def is_higher_better(task: About, metric: str) -> bool:
     return any(fnmatch(metric.partition("/")[2], pattern) for pattern in task.higher_is_better)
 
@@ -35,16 +40,27 @@ class Differences:
             lambda group, name: {key: str(value) for key, value in flatten(catalog.defaults(group, name), f"{group}.")}
         )
 
+    def completed(self, settings: Settings) -> dict[str, str]:
+        """With today's default for any option that is newer than the run."""
+        defaults = (self._defaults(group, settings[group]) for group in GROUPS if group in settings)
+        return {key: value for each in defaults for key, value in each.items() if "._" not in key} | dict(settings)
+
     def among(self, runs: Iterable[Settings]) -> list[str]:
         """The keys with more than one value, less those that only follow from a choice, as PIH's `ibf` does."""
-        values: defaultdict[str, set[str]] = defaultdict(set)
+        pairs: set[tuple[str, str]] = set()
         set_on_purpose = set()
+        options_by_choice = defaultdict(set)
         for settings in runs:
-            for key, value in settings.items():
-                values[key].add(value)
+            pairs |= (own := set(settings.items()))
             implied = [self._defaults(group, settings[group]).items() for group in GROUPS if group in settings]
-            set_on_purpose |= {key for key, _ in set(settings.items()).difference(*implied)}
-        return in_order(key for key in set_on_purpose if len(values[key]) > 1 and key not in SAY_NOTHING)
+            set_on_purpose |= {key for key, _ in own.difference(*implied)}
+            for group in ("model", "attention", "memory"):
+                choice = group, settings.get(group), settings.get(f"{group}.pattern")
+                options_by_choice[choice].add(frozenset(key for key in settings if key.startswith(f"{group}.")))
+        varied = {key for key, count in Counter(key for key, _ in pairs).items() if count > 1}
+        for kinds in options_by_choice.values():  # an option that only some of a choice's runs have, added with +
+            varied |= frozenset.union(*kinds) - frozenset.intersection(*kinds)
+        return in_order((varied & set_on_purpose) - SAY_NOTHING)
 
 
 def in_order(keys: Iterable[str]) -> list[str]:

@@ -37,6 +37,7 @@ def _figures(section: Section, ranking: Ranking, standing: Standing) -> dict[str
         "difference": gap and gap.estimate.mean,
         "difference_margin": gap and gap.estimate.margin,
         "paired": gap and gap.is_paired,
+        "shared_seeds_only": gap and gap.shared_only,
         "verdict": "baseline" if standing.is_baseline else gap and gap.verdict,
         "is_mew": any(curve.groups[curve.best] is group for curve in ranking.windows) if ranking.windows else None,
         **{column: (estimate := group.estimate(name)) and estimate.mean for column, name in others.items()},

@@ -43,19 +43,23 @@ class Difference:
     estimate: Estimate
     verdict: Verdict
     is_paired: bool
+    shared_only: int | None
+    """How many seeds it rests on, where pairing left some out. It then differs from the gap between the means."""
 
 
 def difference(sample: Sample, baseline: Sample, *, higher_is_better: bool) -> Difference:
     """Paired by seed where two or more seeds are shared, and otherwise by Welch's method."""
     shared = sorted(sample.by_seed.keys() & baseline.by_seed.keys())
+    shared_only = None
     if len(shared) > 1 and not (sample.is_exact or baseline.is_exact):
         estimate, is_paired = Estimate.of([sample.by_seed[seed] - baseline.by_seed[seed] for seed in shared]), True
+        shared_only = None if sample.by_seed.keys() == baseline.by_seed.keys() else len(shared)
     else:
         noisy = [side.by_seed.values() for side in (sample, baseline) if not side.is_exact]
         estimate = Estimate(sample.estimate.mean - baseline.estimate.mean, _welch_margin(noisy))
         is_paired = len(noisy) < 2  # a constant pairs with every seed
     negligible = ROUND_OFF * abs(baseline.estimate.mean)
-    return Difference(estimate, _verdict(estimate, negligible, higher_is_better), is_paired)
+    return Difference(estimate, _verdict(estimate, negligible, higher_is_better), is_paired, shared_only)
 
 
 def _verdict(estimate: Estimate, negligible: float, higher_is_better: bool) -> Verdict:

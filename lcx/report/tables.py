@@ -100,17 +100,20 @@ def window_table(section: Section, ranking: Ranking) -> Table:
             *(curve.method[key] or ABSENT for key in keys),
             str(curve.best),
             *(with_margin(curve.groups[curve.best].estimate(metric)) for metric in metrics),
-            ", ".join(map(str, curve.ties)) or ABSENT,
+            "too few seeds" if curve.ties is None else ", ".join(map(str, curve.ties)) or "none",
             f"the {curve.edge} tried: widen the grid" if curve.edge else "no",
         ]
         for curve in ranking.windows
     ]
+    notes = [f"MEW is the {section.window_key} with the best mean {measure.validation}."]
+    if not all(curve.is_even for curve in ranking.windows):
+        notes.append("Do not trust it: a longer window left fewer validation items, as when a series starts late.")
     return Table(
         f"Maximum effective window on {ranking.league.name}",
         [*keys, "MEW", *metrics, "within noise of it", "at the edge"],
         len(keys),
         [list(map(Cell, row)) for row in rows],
-        [f"MEW is the {section.window_key} with the best mean {measure.validation}."],
+        notes,
     )
 
 
@@ -156,8 +159,9 @@ def _against_baseline(standing: Standing) -> tuple[str, str]:
     if standing.difference is None or standing.score is None:
         return ABSENT, "baseline" if standing.is_baseline else ABSENT
     gap = standing.difference
-    unpaired = ", unpaired" if gap.estimate.margin is not None and not gap.is_paired else ""
-    return with_margin(gap.estimate, standing.score.mean, "+"), gap.verdict + unpaired
+    basis = ", unpaired" if gap.estimate.margin is not None and not gap.is_paired else ""
+    basis += f", on {gap.shared_only} shared seeds" if gap.shared_only else ""
+    return with_margin(gap.estimate, standing.score.mean, "+"), gap.verdict + basis
 
 
 def _costs(group: Group) -> list[str]:
@@ -180,6 +184,8 @@ def _findings(ranking: Ranking, measure: Measure) -> Iterator[str]:
         yield f"Against the baseline: {', '.join(counts)}."
     if judged >= MANY_COMPARISONS:
         yield f"Chance alone puts one comparison in {1 / (1 - LEVEL):.0f} outside noise, and this table has {judged}."
+    if len(ranking.standings) > 1 and any(each.score and not each.baseline for each in ranking.standings):
+        yield "Some rows have no baseline that is otherwise like them. Add --baseline KEY=VALUE until one row matches."
     if verdicts["too few seeds"]:
         yield "One seed cannot tell a difference from noise. Add seed=0,1,2 to the grid."
     if measure.simple_baseline and (simple := ranking.standings[0].group.estimate(measure.simple_baseline)):

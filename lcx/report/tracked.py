@@ -10,12 +10,10 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from lcx.core.errors import UserError, suggest
-from lcx.report.record import Curves, Record
+from lcx.report.record import Curves, Record, provenance, without_stray_trials
 from lcx.run.store import Store
 
 log = logging.getLogger(__name__)
-
-CHANGED = "lcx.changed."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,7 +24,7 @@ class TrackedRecord(Record):
     @classmethod
     def of(cls, run: Run, client: MlflowClient) -> Self:
         tags = run.data.tags
-        changed = {key.removeprefix(CHANGED): value for key, value in tags.items() if key.startswith(CHANGED)}
+        origin = provenance(_under("lcx.source.", tags), is_rescored="lcx.parent_run_id" in tags)
         return cls(
             client=client,
             mlflow_id=run.info.run_id,
@@ -34,11 +32,12 @@ class TrackedRecord(Record):
             note=tags.get("mlflow.note.content", ""),
             status=tags["lcx.status"],
             error=tags.get("lcx.error"),
-            settings=run.data.params | changed,
+            settings=run.data.params | _under("lcx.changed.", tags) | origin,
             metrics=run.data.metrics,
             headline=tags["lcx.headline"].partition(",")[0],
             data_hash=tags["lcx.data_hash"],
-            is_rescored="lcx.parent_run_id" in tags,
+            higher_is_better=tags.get("lcx.higher_is_better", "").split(","),
+            is_trial="lcx.trial" in tags,
             started=run.info.start_time / 1000,
         )
 
@@ -54,15 +53,21 @@ class TrackedRecord(Record):
 
 
 def read_experiment(store: Store, name: str) -> list[Record]:
-    """Its runs, oldest first. Sweeps' trials count only where there is nothing else: they have seen no test."""
+    """Its runs, oldest first."""
     with store.reached():
         if (experiment := store.client.get_experiment_by_name(name)) is None:
             names = [known.name for known in store.client.search_experiments()]
             raise UserError(f"The store at {store} has no experiment {name}. {suggest(name, names)}")
-        runs = [run for run in store.search(experiment.experiment_id) if "lcx.headline" in run.data.tags]
+        own = [run for run in store.search(experiment.experiment_id) if "lcx.data_hash" in run.data.tags]
+    runs = sorted((run for run in own if "lcx.headline" in run.data.tags), key=lambda run: run.info.start_time)
+    if len(runs) < len(own):
+        log.warning(
+            "Left out %d runs whose tags are incomplete. `lcx sync RUN_DIR...` adds them.", len(own) - len(runs)
+        )
     if not runs:
         raise UserError(f"The experiment {name} holds no run of lcx's. `lcx sync RUN_DIR...` enters them.")
-    chosen = [run for run in runs if "lcx.trial" not in run.data.tags] or runs
-    if len(chosen) < len(runs):
-        log.warning("Left out %d trials of sweeps. To see them, report on a sweep's folder.", len(runs) - len(chosen))
-    return [TrackedRecord.of(run, store.client) for run in sorted(chosen, key=lambda run: run.info.start_time)]
+    return without_stray_trials([TrackedRecord.of(run, store.client) for run in runs])
+
+
+def _under(prefix: str, tags: dict[str, str]) -> dict[str, str]:
+    return {key.removeprefix(prefix): value for key, value in tags.items() if key.startswith(prefix)}

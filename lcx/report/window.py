@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lcx.report.grouping import Group, League
-from lcx.report.statistics import Sample, difference
+from lcx.report.settings import counts_in, is_higher_better
+from lcx.report.statistics import difference
+from lcx.run.catalog import About
 
 
 @dataclass(frozen=True)
@@ -18,37 +20,39 @@ class WindowCurve:
     groups: dict[int, Group]
     """By window, from the shortest."""
     best: int
-    ties: list[int]
-    """The other windows that validation cannot tell from the best."""
+    ties: list[int] | None
+    """The other windows that validation cannot tell from the best. None with too few seeds to say."""
+    is_even: bool
+    """Validation scored the same items at each window. A series that starts late has fewer at a longer one."""
 
     @property
     def edge(self) -> Literal["shortest", "longest"] | None:
         return "shortest" if self.best == min(self.groups) else "longest" if self.best == max(self.groups) else None
 
 
-def window_curves(league: League, key: str | None, metric: str, *, higher_is_better: bool) -> list[WindowCurve]:
+def window_curves(league: League, task: About, metric: str) -> list[WindowCurve]:
     """One for each method that was tried at several windows. `metric` is a validation metric."""
-    if key not in league.keys:
+    if task.window not in league.keys:
         return []
-    others = [other for other in league.keys if other != key]
-    by_method: defaultdict[tuple, dict[int, tuple[Group, Sample]]] = defaultdict(dict)
+    others = [key for key in league.keys if key != task.window]
+    by_method: defaultdict[tuple, dict[int, Group]] = defaultdict(dict)
     for group in league.groups:
-        if sample := group.sample(metric):
-            by_method[tuple(group.method[other] for other in others)][int(group.settings[key])] = group, sample
+        if group.sample(metric):
+            by_method[tuple(group.method[key] for key in others)][int(group.settings[task.window])] = group
     return [
-        _curve(dict(zip(others, values, strict=True)), dict(sorted(points.items())), higher_is_better)
-        for values, points in by_method.items()
-        if len(points) > 1
+        _curve(dict(zip(others, values, strict=True)), dict(sorted(groups.items())), task, metric)
+        for values, groups in by_method.items()
+        if len(groups) > 1
     ]
 
 
-def _curve(method: dict[str, str | None], points: dict[int, tuple[Group, Sample]], higher: bool) -> WindowCurve:
-    samples = {window: sample for window, (_, sample) in points.items()}
+def _curve(method: dict[str, str | None], groups: dict[int, Group], task: About, metric: str) -> WindowCurve:
+    samples = {window: sample for window, group in groups.items() if (sample := group.sample(metric))}
+    higher = is_higher_better(task, metric)
     best = (max if higher else min)(samples, key=lambda window: samples[window].estimate.mean)
-    ties = [
-        window
-        for window, sample in samples.items()
-        if window != best
-        and difference(sample, samples[best], higher_is_better=higher).verdict in ("within noise", "same")
-    ]
-    return WindowCurve(method, {window: group for window, (group, _) in points.items()}, best, ties)
+    verdicts = {
+        size: difference(each, samples[best], higher_is_better=higher).verdict for size, each in samples.items()
+    }
+    ties = [window for window, verdict in verdicts.items() if window != best and verdict in ("within noise", "same")]
+    counts = {tuple(map(group.runs[0].metrics.get, counts_in(task, "val"))) for group in groups.values()}
+    return WindowCurve(method, groups, best, None if "too few seeds" in verdicts.values() else ties, len(counts) == 1)

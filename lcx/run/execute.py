@@ -58,6 +58,11 @@ class Job:
         return self.builder.config
 
     @property
+    def higher_is_better(self) -> list[str]:
+        selection, declared = self.task.selection, self.config.components["task"].about.higher_is_better
+        return [*declared, *[selection.metric.partition("/")[2]] * (selection.goal == "maximize")]
+
+    @property
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.task.parameters())
 

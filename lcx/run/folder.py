@@ -28,12 +28,14 @@ class Result:
     run_id: str
     metrics: dict[str, float] = field(default_factory=dict)
     headline: list[str]
+    higher_is_better: list[str] = field(default_factory=list)
     error: str | None = None
     backends: dict[str, list[str]] = field(default_factory=dict)
     versions: dict[str, str]
     commit: str | None
     data_hash: str
     config_hash: str
+    source_hashes: dict[str, str] = field(default_factory=dict)
     parent_run_id: str | None = None
     started: float
     ended: float | None = None

@@ -72,6 +72,6 @@ def _require_unchanged(jobs: dict[RunFolder, Config]) -> None:
                     hashes[repr(options)] = builder.data().fingerprint
             if hashes[repr(options)] != result.data_hash:
                 raise UserError(f"{options['path']} has changed since {folder.path} ran. Choose another output_dir.")
-        edited += provenance.config_hash(builder, folder.read_config()) != result.config_hash
+        edited += provenance.source_hashes(builder) != result.source_hashes
     if edited:
         log.warning("Your components' source has changed since %d of these jobs ran. Their results stand.", edited)

@@ -111,6 +111,8 @@ class Mirror:
             "lcx.status": result.status,
             "lcx.error": result.error,
             "lcx.headline": ",".join(result.headline),
+            "lcx.higher_is_better": ",".join(result.higher_is_better),
+            **{f"lcx.source.{key}": digest for key, digest in result.source_hashes.items()},
             "mlflow.source.name": "lcx",
             "mlflow.source.git.commit": result.commit,
             **{f"lcx.version.{library}": version for library, version in result.versions.items()},

@@ -58,8 +58,8 @@ class Override:
             node[leaf] = self.value
 
 
-def parse(texts: Sequence[str] | Mapping[str, Any]) -> list[Override]:
-    """The overrides of one run, as typed or as a mapping from key to value."""
+def parse(texts: Sequence[str] | Mapping[str, Any], several: str = "Add -m for a grid") -> list[Override]:
+    """The overrides of one run, as typed or as a mapping from key to value. `several` is the remedy for a,b."""
     if isinstance(texts, Mapping):
         return [
             Override(key.lstrip("+"), str(value) if isinstance(value, PurePath) else value, adds=key.startswith("+"))
@@ -68,9 +68,7 @@ def parse(texts: Sequence[str] | Mapping[str, Any]) -> list[Override]:
     overrides = []
     for text in texts:
         if (parsed := _parse(text)).is_sweep_override():
-            raise UserError(
-                f"{text} has several values. Add -m for a grid, or write a list as [a,b] and text as \"'a,b'\"."
-            )
+            raise UserError(f"{text} has several values. {several}, or write a list as [a,b] and text as \"'a,b'\".")
         overrides.append(_with_value(parsed, parsed.value()))
     return overrides
 

@@ -8,7 +8,6 @@ import subprocess
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import lcx
 from lcx.run.build import Builder
@@ -36,16 +35,21 @@ def commit() -> str | None:
     return None
 
 
-def config_hash(builder: Builder, saved: dict[str, Any] | None = None) -> str:
-    """Covers the config, less where its results go, and the source of each component from outside lcx.
+def config_hash(builder: Builder) -> str:
+    """Covers the config, less where its results go, and the source of each component from outside lcx."""
+    tree = {key: value for key, value in builder.config.to_tree().items() if key not in ("output_dir", "tracking")}
+    described = json.dumps(tree, sort_keys=True, default=str).encode()
+    return hashlib.sha256(b"".join([described, *_outside_sources(builder).values()])).hexdigest()
 
-    With a `saved` config in place of the builder's, it differs from that run's hash only if the source has changed.
-    """
-    whole = saved or builder.config.to_tree()
-    tree = {key: value for key, value in whole.items() if key not in ("output_dir", "tracking")}
-    digest = hashlib.sha256(json.dumps(tree, sort_keys=True, default=str).encode())
+
+def source_hashes(builder: Builder) -> dict[str, str]:
+    return {key: hashlib.sha256(source).hexdigest() for key, source in _outside_sources(builder).items()}
+
+
+def _outside_sources(builder: Builder) -> dict[str, bytes]:
+    sources = {}
     for key, target in builder.classes.items():
         if not builder.config.buildable[key].built_in:
             with suppress(OSError, TypeError):  # a class typed into a notebook has no file
-                digest.update(Path(inspect.getfile(target)).read_bytes())
-    return digest.hexdigest()
+                sources[key] = Path(inspect.getfile(target)).read_bytes()
+    return sources

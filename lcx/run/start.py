@@ -15,10 +15,10 @@ from lcx.core.errors import UserError
 from lcx.run import provenance
 from lcx.run.catalog import Catalog
 from lcx.run.checkpoint import Checkpoint
-from lcx.run.compose import recompose
+from lcx.run.compose import changed_keys, recompose
 from lcx.run.config import Config
 from lcx.run.execute import Job, execute
-from lcx.run.folder import Result, RunFolder
+from lcx.run.folder import WHERE_RESULTS_GO, Result, RunFolder
 from lcx.run.initial import initialise, saved_weights
 from lcx.run.logs import libraries_log_to
 from lcx.run.mirror import Mirror, Tags
@@ -78,15 +78,19 @@ def resume(
         return _go_on(folder, config, watch)
 
 
-def carry_on(config: Config, watch: Watcher = unwatched, tags: Tags | None = None) -> Result:
-    """Launch the run in `output_dir`, or do what is left of it. The caller knows that a run there is this one."""
+def carry_on(
+    config: Config, watch: Watcher = unwatched, tags: Tags | None = None, may_differ: Sequence[str] = WHERE_RESULTS_GO
+) -> Result:
+    """Launch the run in `output_dir`, or do what is left of it. It may add the test stage."""
     folder = RunFolder(str(config.settings.output_dir))
     folder.forget_false_start()
     if not folder.holds_a_run():
         return launch(config, watch, tags)
     with quietly(), folder.locked():
-        before, stages = folder.read_result(), folder.read_config()["stages"]
-        if before.status == "finished" and set(stages) >= set(config.settings.stages):
+        before, saved = folder.read_result(), folder.read_config()
+        if changed := changed_keys(saved, config, ["stages", *may_differ]):
+            raise UserError(f"{folder.path} already holds a run with another {changed[0]}. Choose another folder.")
+        if before.status == "finished" and set(saved["stages"]) >= set(config.settings.stages):
             return before
         return _go_on(folder, config.with_settings(output_dir=str(folder.path)), watch, tags)
 
@@ -185,10 +189,12 @@ def _running(job: Job, folder: RunFolder, run_id: str, started: float, parent_ru
         status="running",
         run_id=run_id,
         headline=list(job.task.headline),
+        higher_is_better=job.higher_is_better,
         versions=provenance.versions(),
         commit=provenance.commit(),
         data_hash=job.data.fingerprint,
         config_hash=provenance.config_hash(job.builder),
+        source_hashes=provenance.source_hashes(job.builder),
         parent_run_id=parent_run_id,
         started=started,
     )

@@ -36,7 +36,7 @@ def survey(order: CheckOrder, catalog: Catalog, watch: Watcher) -> Survey:
                 _require_fractions_where_meant(arm.space, point, Builder(config))
             configs.append((point, config))
     first, data_hash = configs[0][1], ""
-    built, rehearsed = set(), set()
+    built, rehearsed, sizes = set(), set(), set()
     for done, (point, config) in enumerate(sorted(configs, key=lambda pair: _what_reads(pair[1]))):
         watch(Status("checking", done, len(configs)))
         if (parts := repr([config.components, config.settings.init_from])) in built and config is not first:
@@ -44,11 +44,16 @@ def survey(order: CheckOrder, catalog: Catalog, watch: Watcher) -> Survey:
         built.add(parts)
         with _blamed_on(point):
             job = start.check(config)
+        sizes.add(len(job.data.items("val")))
         data_hash = job.data.fingerprint if config is first else data_hash
         if (choices := tuple(part.name for part in config.buildable.values())) not in rehearsed:
             rehearsed.add(choices)
             _require_objectives(plan, job)
     _warn_of_changing_protocol(plan, first)
+    if len(sizes) > 1:
+        log.warning(
+            "Validation has %d to %d items in this space, so not all trials take one test.", min(sizes), max(sizes)
+        )
     return Survey(
         points=len(configs),
         config=start.with_tracking(first).to_tree(),
@@ -63,9 +68,9 @@ def _blamed_on(point: Point) -> Iterator[None]:
         yield
     except UserError as error:
         where = " ".join(f"{key}={value}" for key, value in point.items())
-        raise UserError(
-            f"{error}\nThe sweep would meet this at {where}. A key that suits only one choice can stand under it."
-        ) from error
+        is_misplaced = "has no option" in str(error) or "would do nothing" in str(error)
+        hint = " A key that suits only one choice can stand under it, in `choices`." * is_misplaced
+        raise UserError(f"{error}\nThe sweep would meet this at {where}.{hint}") from error
 
 
 def _what_reads(config: Config) -> str:

@@ -2,7 +2,8 @@
 
 import math
 import shlex
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -27,6 +28,8 @@ from lcx.sweep.tracking import SweepMirror
 from lcx.sweep.trials import run_trial
 from lcx.sweep.winners import best_of_each_contestant, losses, pareto_front
 
+SAVING_SHARE = 0.02  # of the time, that rewriting sweep.json may take however many trials it lists
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -49,9 +52,9 @@ def conduct(plan: Plan, folder: SweepFolder, pool: Pool, announce: Callable[[Tri
             sweep.close()
 
 
-def repeat_command(file: str, seeds: list[int]) -> str:
+def repeat_command(file: str, seeds: list[int], config_dirs: Iterable[str] = ()) -> str:
     grid = ["-m", f"seed={','.join(map(str, seeds))}"] if len(seeds) > 1 else []
-    return shlex.join(["lcx", f"+experiment={file}", *grid])
+    return shlex.join(["lcx", *(f"--config-dir={folder}" for folder in config_dirs), f"+experiment={file}", *grid])
 
 
 class _Sweep:
@@ -61,10 +64,11 @@ class _Sweep:
         self.seeds, self.fresh_seeds = plan.seeds(survey.config["seed"])
         store = Store(survey.config["tracking"]["uri"])
         with folder.created():
-            self.record = replace(opening.begin(folder, plan, survey), status="running")
+            self.record = opening.begin(folder, plan, survey)
             self.search = Search(plan, folder, self.seeds)
             mirror = SweepMirror(store, folder, self.record, survey.config["tracking"]["experiment"])
-        self.site = Site(plan, folder, mirror)
+        self.site, self.next_save = Site(plan, folder, mirror), 0.0
+        self._save(status="running")
 
     def next_trial(self) -> Job | None:
         claimed = self.search.claim()
@@ -95,15 +99,20 @@ class _Sweep:
     def close(self) -> None:
         """After the pool has closed, so that stopped runs have saved."""
         with self.folder.lock, self.site.mirror.forgiving():
-            self.site.mirror.close(self._save(status="killed") if self.record.status == "running" else self.record)
+            record = self._save()
+            if record.status == "running" and all(trial.state != "RUNNING" for trial in record.trials):  # elsewhere
+                record = self._save(status="killed")
+            self.site.mirror.close(record)
 
     def _note_trial(self, trial: TrialRecord) -> None:
-        self._save(best=None, winners=[], finals=[])  # those of a smaller budget no longer stand
+        if (began := time.monotonic()) > self.next_save:
+            self._save(status="running", best=None, winners=[], finals=[])  # a smaller budget's no longer stand
+            self.next_save = began + (time.monotonic() - began) / SAVING_SHARE
         self.announce(trial)
 
     def _save(self, **changes: Any) -> SweepRecord:
         with self.folder.lock:
-            self.record = replace(self.record, trials=self.search.records(), **changes)
+            self.record = replace(self.folder.read(), trials=self.search.records(), **changes)
             self.folder.write(self.record)
         return self.record
 

@@ -8,7 +8,9 @@ import threading
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
+from multiprocessing.context import ForkServerContext
 from typing import Self
 
 from lcx.run.status import Status, Validated
@@ -43,10 +45,7 @@ class Slot:
         self.start()
 
     def start(self) -> None:
-        # Workers fork from one server that has done the imports. That server must never touch CUDA.
-        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["lcx.sweep.worker"])
+        context = _fork_server()
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs, self.index, self.workers, dict(os.environ)))
         self.process.start()
@@ -142,6 +141,18 @@ class Pool:
         elif message not in self.warned:  # or each trial would repeat it
             self.warned.add(message)
             log.warning("%s", message)
+
+
+def _fork_server() -> ForkServerContext:
+    """Workers fork from one process that has done the imports."""
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # so that no import there starts CUDA
+    forkserver.set_forkserver_preload(["lcx.sweep.worker"])
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which it inherits, or Ctrl-C would print its traceback
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    return multiprocessing.get_context("forkserver")
 
 
 def _serve(pipe: Connection, index: int, workers: int, environment: dict[str, str]) -> None:

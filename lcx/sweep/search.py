@@ -149,7 +149,8 @@ class Search:
         """A trial keeps what it has drawn. The rest follows from its number, so no restart repeats a point."""
         study, name = self.studies[arm.name], trial_name(arm.name, number)
         seed = derive_seed(self.seeds[0], "sampler", number) % 2**32
-        study.sampler = (samplers.TPESampler if self.plan.file.sampler == "tpe" else samplers.RandomSampler)(seed=seed)
+        tpe = samplers.TPESampler(seed=seed, n_startup_trials=min(10, max(4, arm.budget // 2)))
+        study.sampler = tpe if self.plan.file.sampler == "tpe" else samplers.RandomSampler(seed)
         trial = study.ask()
         trial.set_user_attr("params", point := arm.fixed | spaces.suggest(arm.space, trial))
         return Claimed(arm.name, name, trial, point, trial_runs(name, self.seeds))

@@ -18,7 +18,7 @@ STATUSES = {"COMPLETE": "FINISHED", "FAIL": "FAILED", "PRUNED": "KILLED"}
 
 
 class SweepMirror:
-    """Like a run's mirror it can be rebuilt from the folder, so a store that goes away never stops a sweep."""
+    """Like a run's mirror it can be rebuilt from the folder, so an update that fails costs only a warning."""
 
     def __init__(self, store: Store, folder: SweepFolder, record: SweepRecord, experiment: str) -> None:
         self.store, self.client, self.folder, self.sweep_id = store, store.client, folder, record.sweep_id

@@ -22,6 +22,7 @@ from lcx.run.status import Status
 from lcx.run.store import StoreError
 from lcx.sweep.check import survey
 from lcx.sweep.orders import CheckOrder, Outcome, RunOrder
+from lcx.sweep.plan import MAY_DIFFER
 
 REPORT_EVERY_SECONDS = 0.25
 
@@ -50,7 +51,8 @@ class Worker(logging.Handler):
         try:
             if isinstance(order, CheckOrder):
                 return Outcome("finished", survey(order, _catalog(order.plan.config_dirs), self._watch))
-            result = start.carry_on(compose(order.overrides, _catalog(order.config_dirs)), self._watch, order.tags)
+            config = compose(order.overrides, _catalog(order.config_dirs))
+            result = start.carry_on(config, self._watch, order.tags, MAY_DIFFER)
             return Outcome("pruned" if result.status == "pruned" else "finished", result.metrics, result.error)
         except StoreError as error:
             return Outcome("blocked", error=str(error))

@@ -2,9 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from lcx.core.errors import Interrupted
+from lcx.core.errors import Interrupted, UserError
 from lcx.run import start
 from lcx.run.folder import RunFolder
+from lcx.run.grid import place
 from tests.helpers import TINY, as_data, assert_same_weights, config_of, hourly
 
 NAIVE = ["-m", TINY, "model=naive", "stages=[fit,validate]", "output_dir=grid"]
@@ -65,3 +66,10 @@ def test_a_finished_job_does_not_stand_for_a_file_that_has_changed(cli):
     assert cli(*NAIVE, *as_data(hourly())).status == 0
     outcome = cli(*NAIVE, *as_data(hourly(seed=1)))
     assert (outcome.status, "has changed since" in outcome.err) == (2, True)
+
+
+def test_a_job_does_not_take_the_run_of_a_grid_that_began_beside_it(cli):
+    (late,) = place([config_of(TINY, "model=seasonal", "output_dir=grid")])
+    assert cli(*NAIVE).status == 0
+    with pytest.raises(UserError, match="already holds a run with another model"):
+        start.carry_on(late)

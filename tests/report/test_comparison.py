@@ -96,6 +96,51 @@ def test_failures_and_repeats_are_counted_out_loud(cli, make_run, seeds, sheet):
         assert expected in printed
 
 
+def test_an_added_option_and_an_edit_to_a_users_code_each_make_another_method(make_run, sheet):
+    make_run("model=naive")
+    make_run("model=naive +model._target_=mine.Other", source_hashes={"model": "1" * 64})
+    make_run("model=naive +model._target_=mine.Other seed=1", source_hashes={"model": "2" * 64})
+    make_run("model=naive +model.extra=1 seed=2")
+    assert list(sheet()["count"]) == [1] * 4
+
+
+def test_an_option_that_is_newer_than_a_run_does_not_set_it_apart(make_run, sheet):
+    old = make_run("seed=0")
+    old.write_config(old.config_file.read_text().replace("  qk_norm: false\n", ""))
+    make_run("seed=1")
+    assert list(sheet()["count"]) == [2]
+
+
+def test_a_run_says_itself_which_way_is_up(make_run, sheet):
+    for mixer, score in (("dense", 0.5), ("mamba", 0.9)):
+        make_run(
+            f"attention={mixer}", metrics={"test/accuracy": score}, headline=["accuracy"], higher_is_better=["acc*"]
+        )
+    assert list(sheet()["mean"]) == [0.9, 0.5]
+
+
+def test_what_a_verdict_rests_on_is_said(cli, make_run, seeds):
+    seeds("attention=dense", [0.5, 0.51, 0.1])
+    seeds("attention=mamba", [0.45, 0.461])
+    assert "better, on 2 shared seeds" in cli("report", "runs").out
+    make_run("attention=mamba attention.state=4")
+    assert "no baseline that is otherwise like" in cli("report", "runs", "--baseline", "attention=mamba").out
+
+
+def test_a_window_chosen_on_one_seed_or_on_unlike_items_is_flagged(cli, make_run):
+    for lookback, count in ((24, 426), (48, 385)):
+        make_run(f"task.lookback={lookback}", metrics={"val/windows": count})
+    window_table = cli("report", "runs").out.partition("Maximum effective window")[2]
+    assert ("too few seeds" in window_table, "Do not trust it" in window_table) == (True, True)
+
+
+def test_a_sweeps_untested_trials_do_not_bury_other_runs(make_run, sheet):
+    make_run(test=1.0)
+    make_run(test=None, val=7.0, name="sweep/trials/0")
+    Path("runs/sweep/sweep.json").write_text('{"format": 1}')
+    assert (list(sheet()["mean"]), list(sheet("runs/sweep")["mean"])) == ([1], [7])
+
+
 def test_reused_weights_are_not_mistaken_for_a_repeat(make_run, sheet):
     make_run(test=1.0)
     make_run(test=2.0, parent_run_id="elsewhere")
