@@ -33,6 +33,12 @@ def mixers() -> Iterator[Row]:
     yield from growth()
 
 
+def solver() -> Iterator[Row]:
+    from benchmarks.solver import against_exponax
+
+    yield from against_exponax()
+
+
 def search() -> Iterator[Row]:
     from benchmarks.search import overhead, report
 
@@ -53,7 +59,7 @@ def describe_machine() -> dict[str, object]:
 
 def main() -> int:
     on_cpu: dict[str, Callable[[], Iterator[Row]]] = {
-        case.__name__: case for case in (*cpu.CASES, training, mixers, search)
+        case.__name__: case for case in (*cpu.CASES, training, mixers, solver, search)
     }
     cases = on_cpu | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -62,7 +62,8 @@ def prepare(arguments: Namespace) -> None:
     from lcx.run.build import Builder
 
     for config in _jobs(arguments)[1]:
-        Builder(config).data().prepare()
+        with display.progress() as watch:
+            Builder(config).data(watch).prepare()
         display.say(f"ready: data={config.components['data'].name}")
 
 

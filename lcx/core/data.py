@@ -1,12 +1,16 @@
 """The contract of a data source."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
 from torch import Tensor
 
 SplitName = Literal["train", "val", "test"]
+
+Progress = Callable[[str, int, int], None]
+"""A source that takes `progress` calls it with a stage, how much is done and the total, during long work."""
 
 
 class Split(Protocol):

@@ -1,6 +1,7 @@
-"""Writing files so that a crash leaves the old one or the new one, never half of either."""
+"""Files: their order, and writing them so that a crash leaves the old one or the new one, never half of either."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,3 +24,8 @@ def atomically(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def naturally(name: str) -> list[str | int]:
+    """A key that sorts run2 before run10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]

@@ -13,6 +13,7 @@ from lcx.core.data import Split, SplitName
 from lcx.core.mixer import Measures
 
 if TYPE_CHECKING:
+    from matplotlib.animation import Animation
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -40,6 +41,9 @@ class Scorer(ABC):
         """The metrics, under their full names, such as `val/mse`."""
 
     def figures(self) -> dict[str, "Figure"]:
+        return {}
+
+    def animations(self) -> dict[str, "Animation"]:
         return {}
 
     def tables(self) -> dict[str, "DataFrame"]:

@@ -2,13 +2,13 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from lcx.core.errors import UserError
+from lcx.core.files import naturally
 from lcx.report.record import Curves, Record, provenance, without_stray_trials
 from lcx.run.folder import RunFolder, read_stored_json
 from lcx.run.overrides import flat_config
@@ -73,7 +73,7 @@ def _runs_in(top: Path) -> Iterator[Path]:
             yield from (Path(place, final) for final in finals)  # a contest's trials would flatter their own winners
             inner.clear()
         # A store's artifacts are copies of the same runs.
-        inner[:] = sorted((name for name in inner if name[0] != "." and name != "lcx-artifacts"), key=_naturally)
+        inner[:] = sorted((name for name in inner if name[0] != "." and name != "lcx-artifacts"), key=naturally)
 
 
 def _finals(record_file: Path) -> list[str]:
@@ -82,7 +82,3 @@ def _finals(record_file: Path) -> list[str]:
     except UserError as error:
         log.warning("%s", error)
         return []
-
-
-def _naturally(name: str) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]

@@ -20,11 +20,12 @@ from lcx.core.task import Task
 from lcx.kernels.backend import obstacle
 from lcx.run.config import Component, Config
 from lcx.run.settings import Settings
+from lcx.run.status import Status, Watcher, unwatched
 from lcx.run.validation import validated
 
 # What the runner passes to a group's constructors, each of which takes as much of it as it wants.
 SUPPLIED = {
-    "data": ("seed",),
+    "data": ("seed", "device", "progress"),
     "model": ("spec", "mixer"),
     "attention": ("dim", "heads", "causal", "layer", "length", "needs_positions"),
     "task": ("model", "spec"),
@@ -55,13 +56,14 @@ class Builder:
         others = inspect.signature(self.classes["data"]).parameters.keys() - for_data.keys()
         self.options["data"] |= validated(self.classes["data"], for_data, "task.", others)
 
-    def data(self) -> Data:
+    def data(self, watch: Watcher = unwatched) -> Data:
         settings = self.config.settings
+        supplied = {"seed": settings.seed, "device": device_type(settings), "progress": lambda *at: watch(Status(*at))}
         if Builder.kept is None:
-            return self._construct("data", seed=settings.seed)
+            return self._construct("data", **supplied)
         seed = settings.seed if "seed" in self._takes("data", ["seed"]) else None
         if (key := (self.classes["data"], repr(self.options["data"]), settings.init_from, seed)) not in Builder.kept:
-            Builder.kept = {key: self._construct("data", seed=settings.seed)}
+            Builder.kept = {key: self._construct("data", **supplied)}
         return Builder.kept[key]
 
     def task(self, spec: Any) -> Task:
@@ -113,6 +115,8 @@ class Builder:
         return self.classes[key](**{name: supplied[name] for name in self._takes(key, supplied)}, **self.options[key])
 
     def _takes(self, key: str, names: Iterable[str]) -> list[str]:
+        if inspect.getattr_static(self.classes[key], "__init__") is nn.Module.__init__:  # whose **kwargs take nothing
+            return []
         wanted = inspect.signature(self.classes[key]).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
         return [name for name in names if takes_all or name in wanted]

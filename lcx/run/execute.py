@@ -48,7 +48,7 @@ class Job:
         reset_peak_memory()
         builder = Builder(config)
         watch(Status("reading data"))
-        data = builder.data()
+        data = builder.data(watch)
         if checkpoint:
             data.adopt(data.spec_type(**Checkpoint.load(checkpoint).spec))
         return cls(builder, data, builder.task(data.spec), watch)
@@ -64,7 +64,7 @@ class Job:
 
     @property
     def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.task.parameters())
+        return sum(parameter.numel() for parameter in self.task.model.parameters())
 
 
 def execute(job: Job, folder: RunFolder, mirror: Mirror, result: Result, start: Checkpoint | None = None) -> Result:
@@ -155,5 +155,8 @@ def _save_exhibits(scorer: Scorer, folder: RunFolder) -> None:
     for name, figure in scorer.figures().items():
         with atomically(folder.figures / f"{name}.png") as draft:
             figure.savefig(draft, dpi=110)
+    for name, animation in scorer.animations().items():
+        with atomically(folder.figures / f"{name}.gif") as draft:
+            animation.save(draft, writer="pillow")
     for name, table in scorer.tables().items():
         write_csv(table, folder.tables / f"{name}.csv")

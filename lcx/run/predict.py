@@ -42,7 +42,7 @@ def predict(
     _require_safe(output, source, config.components["data"].options.get("path"))
     with quietly(), use_backend(config.settings.backend):
         builder, saved = Builder(config), Checkpoint.load(folder.best)
-        data = builder.data()
+        data = builder.data(watch)
         spec = data.spec_type(**saved.spec)
         data.adopt(spec)
         task = builder.task(spec)

@@ -1,0 +1,30 @@
+# @package _global_
+defaults:
+  - override /model: unet
+  - override /data: turbulence
+
+task:
+  _target_: lcx.tasks.pde.task.Emulation
+  _about_:
+    summary: Emulating a PDE, judged by free rollouts
+    needs:
+      emulator: it steps a field forward in time
+      trajectories: it learns from fields on a grid
+    for_data: [horizon, rollouts, long_rollouts, long_splits, together]
+    for_predict: [steps]
+    protocol: [task.horizon, task.rollouts, task.long_steps, task.long_rollouts,
+               data.split, data.frame_stride, data.crop, data.coarsen, data.unit, data.vorticity]
+    higher_is_better: [correlation_time, stable*]
+
+  horizon: auto  # steps that are scored against the truth: 50, or what the trajectories allow
+  leads: [1, 10, 25, 50, 100]
+  rollouts: 32
+  long_steps: 2000
+  long_rollouts: 8
+  long_splits: [test]
+  together: 8  # rollouts in one pass
+
+  start_up: 0.075  # the share of training samples for each start-up mode
+  pushforward: 0
+  ema: 0.9995
+  steps: 100  # that predict writes

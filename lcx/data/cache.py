@@ -1,0 +1,36 @@
+"""Files that lcx makes once, and keeps in the user's cache."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import pooch
+from filelock import FileLock
+
+from lcx.core.errors import UserError
+from lcx.core.files import atomically
+
+
+def cached_file(kind: str, identity: object, suffix: str, make: Callable[[Path], object]) -> Path:
+    """`make` writes the file unless it is there. `identity` must change whenever the content would."""
+    key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
+    path = Path(pooch.os_cache("lcx"), kind, key + suffix)
+    try:
+        if not path.is_file():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock")):
+                if not path.is_file():  # another run may have been ahead of us
+                    with atomically(path) as draft:
+                        make(draft)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {path.parent}: {error.strerror}. Set XDG_CACHE_HOME to another folder."
+        ) from error
+    return path
+
+
+def stamp(path: Path) -> tuple[str, int, int, int]:
+    """It changes when the file does."""
+    status = path.stat()
+    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns

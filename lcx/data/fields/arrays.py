@@ -1,0 +1,105 @@
+"""An array on disk, and the meaning of its axes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from lcx.core.errors import UserError
+
+ORDER = "btcxy"
+LETTERS = "b for trajectory, t for time, c for channel, and x and y"
+
+
+class Stored(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, index: Any) -> np.ndarray: ...
+
+
+class NpyFile:
+    """It is mapped anew for each read, so that the pages read do not pile up in the process."""
+
+    def __init__(self, path: Path, shown: str | Path) -> None:
+        try:
+            whole = np.lib.format.open_memmap(path, "r")
+        except (ValueError, EOFError) as error:
+            raise UserError(
+                f"{shown} is cut short, or is no array of numbers ({error}). Save it with numpy.save."
+            ) from error
+        self.path, self.shape, self.dtype, self.offset, self.is_fortran = (
+            path,
+            whole.shape,
+            whole.dtype,
+            whole.offset,
+            np.isfortran(whole),
+        )
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        whole = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, "F" if self.is_fortran else "C")
+        return np.array(whole[index])
+
+
+@dataclass(frozen=True)
+class Field:
+    """One or more channels. An array with no `b` axis is the same for each trajectory beside it."""
+
+    name: str
+    array: Stored
+    axes: str
+
+    def __post_init__(self) -> None:
+        if self.array.dtype.kind not in "fiub":
+            raise UserError(f"{self.name} holds {self.array.dtype}. Save real numbers, with each part as a channel.")
+
+    def size(self, axis: str) -> int:
+        """A tensor has several `c` axes."""
+        return math.prod(size for letter, size in zip(self.axes, self.array.shape, strict=True) if letter == axis)
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return tuple(self.size(axis) for axis in "xy" if axis in self.axes)
+
+    @property
+    def channels(self) -> list[str]:
+        return [self.name] if (count := self.size("c")) == 1 else [f"{self.name}_{index}" for index in range(count)]
+
+    def read(self, trajectory: int, frames: slice) -> np.ndarray:
+        """[frames, channels, *grid]."""
+        part = self.array[tuple({"b": trajectory, "t": frames}.get(axis, slice(None)) for axis in self.axes)]
+        left = self.axes.replace("b", "")  # a state with no t becomes one frame below
+        ordered = part.transpose(sorted(range(len(left)), key=lambda index: ORDER.index(left[index])))
+        with np.errstate(over="ignore"):  # what float32 cannot hold becomes infinite, and is reported as that
+            return ordered.reshape(-1, self.size("c"), *self.grid).astype(np.float32, copy=False)
+
+
+@contextmanager
+def frame_writer(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[int, int, np.ndarray], None]]:
+    """Fills a float32 .npy by trajectory and frame. It is not mapped, since a full disk would then kill the process."""
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        begins = file.tell()
+
+        def write(trajectory: int, frame: int, values: np.ndarray) -> None:
+            file.seek(begins + 4 * values.size * (trajectory * shape[1] + frame))
+            file.write(values.astype("<f4").tobytes())
+
+        yield write
+
+
+def require_axes(axes: str, name: str, shape: Sequence[int]) -> str:
+    """`axes` as the user typed them: btxy, or B,T,X,Y."""
+    letters = "".join(filter(str.isalpha, axes.lower()))
+    if len(set(letters) & set(ORDER)) != len(letters) or "x" not in letters or len(letters) != len(shape):
+        raise UserError(
+            f"data.axes={axes} does not fit {name}, of shape {list(shape)}. Give one letter for each axis: {LETTERS}."
+        )
+    return letters

@@ -1,0 +1,1 @@
+"""Models that step a field forward in time."""

@@ -1,0 +1,58 @@
+"""The Fourier neural operator."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lcx.core.block import Block
+from lcx.core.mixer import Context
+from lcx.core.options import Count
+from lcx.models.emulator.base import Emulator, FieldShape
+from lcx.models.unet.layers import Places, pointwise, spread
+
+
+class FourierLayer(Block):
+    def __init__(self, dim: int, grid: Sequence[int], modes: int) -> None:
+        super().__init__()
+        self.grid, self.local = tuple(grid), pointwise(len(grid), dim, dim)
+        kept = [min(2 * modes - 1, size) for size in grid[:-1]] + [min(modes, grid[-1] // 2 + 1)]
+        self.weight = nn.Parameter(torch.randn(*kept, dim, dim, 2) / dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        axes, weight = tuple(range(2, x.ndim)), torch.view_as_complex(self.weight)
+        spectrum = torch.fft.rfftn(x.to(self.weight.dtype), dim=axes)
+        low = spectrum[..., : weight.shape[-3]]
+        if len(self.grid) == 2:
+            rows = len(weight)
+            low = torch.cat([low[:, :, : (rows + 1) // 2], low[:, :, self.grid[0] - rows // 2 :]], dim=2)
+        mixed = torch.einsum("bi...,...io->bo...", low, weight)
+        return F.gelu(self.local(x) + torch.fft.irfftn(spread(mixed, spectrum.shape[2:]), self.grid, axes).to(x.dtype))
+
+
+class FNO(Emulator):
+    """Li et al., "Fourier Neural Operator for Parametric Partial Differential Equations", ICLR 2021.
+
+    Learned offsets stand for its coordinate channels, so it is tied to one grid. `residual` predicts the change.
+    """
+
+    def __init__(
+        self, *, spec: FieldShape, history: Literal[1, 2], residual: bool, dim: Count, layers: Count, modes: Count
+    ) -> None:
+        super().__init__()
+        self.history, self.residual = history, residual
+        channels, dimensions = len(spec.channels), len(spec.grid)
+        self.network = nn.Sequential(
+            pointwise(dimensions, history * channels, dim),
+            Places(dim, spec.grid),
+            *(FourierLayer(dim, spec.grid, modes) for _ in range(layers)),
+            pointwise(dimensions, dim, 2 * dim),
+            nn.GELU(),
+            pointwise(dimensions, 2 * dim, channels),
+        )
+
+    def forward(self, past: Tensor, drafts: Sequence[Tensor], mode: Tensor, ctx: Context) -> list[Tensor]:
+        output = self.network(past.flatten(1, 2))
+        return [past[:, -1] + output if self.residual else output]

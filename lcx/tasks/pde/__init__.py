@@ -1,0 +1,1 @@
+"""Emulating a partial differential equation, judged by free rollouts."""

@@ -1,0 +1,72 @@
+"""The states that `predict` rolls out from."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from lcx.core.errors import UserError
+from lcx.data.fields import axes as guesses
+from lcx.data.fields.arrays import require_axes
+from lcx.data.fields.trajectories import Trajectories, files_in, open_trajectories
+from lcx.tasks.pde.spec import FieldSpec
+
+
+@dataclass(frozen=True)
+class InitialStates:
+    """Each trajectory goes on from its last frame."""
+
+    trajectories: Trajectories
+    spec: FieldSpec
+    stride: int
+
+    def __len__(self) -> int:
+        return len(self.trajectories.members)
+
+    def __getitem__(self, ids: Tensor) -> Tensor:
+        return self.past(ids.tolist(), 1)
+
+    def past(self, indices: Sequence[int], history: int) -> Tensor:
+        states = []
+        for index in indices:
+            member = self.trajectories.members[index]
+            if (first := member.frames - 1 - (history - 1) * self.stride) < 0:
+                raise UserError(
+                    f"This model needs the last {member.frames - first} frames, and {member.file} has {member.frames}."
+                )
+            self.trajectories.require_finite(frames := member.read(slice(first, None)), index, first)
+            states.append(self.spec.scaled(frames[:: self.stride]))
+        return torch.stack(states)
+
+
+def read_initial_states(
+    path: Path, spec: FieldSpec, fields: list[str] | None, axes: str | None, stride: int
+) -> InitialStates:
+    """On the grid of the stored data, or on the model's own."""
+
+    def axes_of(name: str, shape: Sequence[int]) -> str:
+        stated = None
+        with suppress(UserError):  # they may be those of the training file, which had more
+            stated = axes and require_axes(axes, name, shape)
+        # Several arrays share the channels between them.
+        channels = len(spec.channels) // len(fields or [None])
+        if stated and len(fields or ()) > 1:
+            return stated
+        grid = spec.stored_grid if all(size in shape for size in spec.stored_grid) else spec.grid
+        return guesses.of_states(name, shape, channels, grid, stated)
+
+    found = open_trajectories(files_in(path), fields, axes_of)
+    is_shuffled = found.channels != spec.channels and sorted(found.channels) == sorted(spec.channels)
+    if (
+        is_shuffled
+        or len(found.channels) != len(spec.channels)
+        or list(found.grid) not in (spec.grid, spec.stored_grid)
+    ):
+        raise UserError(
+            f"The model learned {spec.channels} on a grid of {spec.stored_grid}, but {path} has {found.channels} on "
+            f"{list(found.grid)}. Choose its arrays, in order, with data.fields."
+        )
+    return InitialStates(found, spec, stride)

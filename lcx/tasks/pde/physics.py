@@ -1,0 +1,95 @@
+"""Statistics of scaled fields, [batch, channels, *grid], in float64."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from lcx.tasks.pde.spec import FieldSpec
+
+FAINTEST = 1e-6  # of a spectrum's peak; below it lies round-off, which no model need match
+
+
+@dataclass(frozen=True)
+class Physics:
+    spec: FieldSpec
+
+    def spectrum(self, fields: Tensor) -> Tensor:
+        """The energy in each shell of wavenumbers, [batch, shells], which adds up to the whole.
+
+        For vorticity it is the flow's kinetic energy, mean(u^2 + v^2) / 2. Otherwise it is half the mean square of the
+        scaled fields, summed over the channels.
+        """
+        modes = torch.fft.fftn(fields.double(), dim=tuple(range(2, fields.ndim)), norm="forward")
+        energy = (modes.real.square() + modes.imag.square()).sum(1).flatten(1) * self._weights / 2
+        return energy.new_zeros(len(fields), int(self._shells.max()) + 1).index_add_(1, self._shells, energy)
+
+    def spectrum_error(self, spectrum: Tensor, true: Tensor) -> float:
+        """The mean distance in decades, over the shells that the grid holds whole."""
+        shells, floor = self.whole_shells, FAINTEST * true.max() + 1e-30
+        return float(((spectrum[shells] + floor) / (true[shells] + floor)).log10().abs().mean())
+
+    @property
+    def whole_shells(self) -> slice:
+        return slice(1, max(2, (min(self.spec.grid) + 1) // 2))
+
+    @cached_property
+    def _wavenumbers(self) -> Tensor:
+        axes = [torch.fft.fftfreq(size, 1 / size, dtype=torch.float64) for size in self.spec.grid]
+        return torch.stack(torch.meshgrid(axes, indexing="ij")).norm(dim=0).flatten()
+
+    @cached_property
+    def _shells(self) -> Tensor:
+        return self._wavenumbers.round().long()
+
+    @cached_property
+    def _weights(self) -> Tensor | float:
+        if not self.spec.is_vorticity:
+            return 1.0
+        return torch.where(self._wavenumbers > 0, (self.spec.std[0] / self._wavenumbers) ** 2, 0)
+
+
+class Averages:
+    """Running means over frames, in constant memory."""
+
+    def __init__(self, physics: Physics) -> None:
+        self.physics, self.count = physics, 0
+        self.sums: dict[str, Tensor] = {}
+
+    def add(self, fields: Tensor, before: Tensor, counted: Tensor | slice = slice(None)) -> Tensor:
+        """Takes in the `counted` frames, each with the one before it. Returns the energy of all."""
+        spectrum, fields = self.physics.spectrum(fields), fields.double()
+        parts = {
+            "spectrum": spectrum,
+            "zonal": fields.mean(2) if fields.ndim == 4 else fields,  # over x, unless that is all there is
+            "motion": (fields - before).square().flatten(1).mean(1),
+        }
+        self._add({name: part[counted].sum(0) for name, part in parts.items()}, len(fields[counted]))
+        return spectrum.sum(1)
+
+    def merge(self, other: "Averages") -> None:
+        self._add(other.sums, other.count)
+
+    def mean(self, name: str) -> Tensor:
+        return self.sums[name] / self.count
+
+    def errors(self, true: "Averages") -> dict[str, float]:
+        """There are none if every rollout blew up at once."""
+        if not self.count:
+            return {}
+        return {
+            "spectrum_error": self.physics.spectrum_error(self.mean("spectrum"), true.mean("spectrum")),
+            "zonal_error": float((self.mean("zonal") - true.mean("zonal")).square().mean()),
+            "motion": float(self.mean("motion") / true.mean("motion").clamp(min=1e-30)),
+        }
+
+    def _add(self, sums: dict[str, Tensor], count: int) -> None:
+        self.sums |= {name: self.sums.get(name, 0) + part for name, part in sums.items()}
+        self.count += count
+
+
+def correlation(first: Tensor, second: Tensor) -> Tensor:
+    """Pearson's, for each sample, about each channel's mean over space."""
+    a, b = ((x.flatten(2) - x.flatten(2).mean(2, keepdim=True)).flatten(1) for x in (first.double(), second.double()))
+    return (a * b).sum(1) / (a.norm(dim=1) * b.norm(dim=1))

@@ -1,0 +1,80 @@
+"""What is kept of a bundle of rollouts: sums, and a few frames to draw. None of it grows with a rollout's frames."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lcx.tasks.pde.physics import Averages, Physics, correlation
+
+WORST_ERROR = 100.0  # what a frame's squared error counts at most; an unrelated state has about 2
+BLOWN_UP = 1e6  # a scaled mean square
+LEAST_CORRELATION = 0.8
+CHECK_EVERY = 100  # steps of a long rollout
+MOST_FILM_FRAMES = 25
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """Rollouts beside their truth. The first axis holds the model, and then persistence."""
+
+    errors: Tensor
+    """[2, rollouts, leads]."""
+    steps_correlated: Tensor
+    blown_up: Tensor
+    averages: Averages
+    true_averages: Averages
+    film: dict[int, Tensor]
+    """By lead, the first rollout's first channel: the truth, and then the model."""
+
+
+@dataclass(frozen=True)
+class Endured:
+    """Rollouts that run on far past any truth."""
+
+    energy: Tensor
+    """[rollouts, checks]. It is NaN once a rollout has blown up."""
+    checked_at: list[int]
+    averages: Averages
+
+
+def track(
+    present: Tensor, guesses: Iterator[Tensor], truths: Iterator[Tensor], horizon: int, physics: Physics
+) -> Tracked:
+    averages, true_averages, film = Averages(physics), Averages(physics), {}
+    errors = torch.zeros(2, len(present), horizon, dtype=torch.float64)
+    is_alive, is_correlated = torch.ones(len(present), dtype=torch.bool), torch.ones(2, len(present), dtype=torch.bool)
+    steps_correlated = torch.zeros(2, len(present))
+    last_guess = last_truth = present
+    for lead, truth in enumerate(truths, start=1):
+        is_alive &= is_sound(guess := next(guesses).cpu())
+        for row, frame in enumerate((guess, present)):
+            errors[row, :, lead - 1] = (frame.double() - truth).square().flatten(1).mean(1)
+            is_correlated[row] &= correlation(frame, truth) >= LEAST_CORRELATION
+        errors[0, ~is_alive, lead - 1], is_correlated[0, ~is_alive] = WORST_ERROR, False
+        steps_correlated += is_correlated
+        averages.add(guess, last_guess, is_alive)
+        true_averages.add(truth, last_truth)
+        last_guess, last_truth = guess, truth
+        if lead in (1, horizon) or lead % -(-horizon // MOST_FILM_FRAMES) == 0:
+            film[lead] = torch.stack([truth[0, 0], guess[0, 0].float()])
+    return Tracked(errors.clamp(max=WORST_ERROR), steps_correlated, ~is_alive, averages, true_averages, film)
+
+
+def endure(present: Tensor, guesses: Iterator[Tensor], steps: int, physics: Physics) -> Endured:
+    checked_at = [*range(CHECK_EVERY, steps, CHECK_EVERY), steps]
+    energy = torch.full((len(present), len(checked_at)), torch.nan, dtype=torch.float64)
+    averages, is_alive = Averages(physics), torch.ones(len(present), dtype=torch.bool)
+    for step in range(1, steps + 1):
+        is_alive &= is_sound(guess := next(guesses).cpu())
+        # Each step overwrites the one before, so that what stays is the energy at the check.
+        energy[:, (step - 1) // CHECK_EVERY] = averages.add(guess, present, is_alive).where(is_alive, torch.nan)
+        present = guess
+        if not is_alive.any():
+            break
+    return Endured(energy, checked_at, averages)
+
+
+def is_sound(fields: Tensor) -> Tensor:
+    return fields.float().square().flatten(1).mean(1) < BLOWN_UP  # and so not NaN

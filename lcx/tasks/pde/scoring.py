@@ -1,0 +1,124 @@
+"""From rollouts to scores."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+from matplotlib.animation import Animation
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from lcx.core.data import SplitName
+from lcx.core.task import Scorer
+from lcx.tasks.pde import figures
+from lcx.tasks.pde.items import EvaluationItems
+from lcx.tasks.pde.physics import Averages, Physics
+from lcx.tasks.pde.rollouts import Endured, Tracked
+
+BAND = 5  # standard deviations of the true energy, within which a rollout is stable
+
+
+class Climate(NamedTuple):
+    averages: Averages
+    band: tuple[float, float]
+
+
+class RolloutScorer(Scorer):
+    def __init__(self, name: SplitName, items: EvaluationItems, physics: Physics, leads: Sequence[int]) -> None:
+        self.name, self.items, self.physics, self.leads = name, items, physics, leads
+        self.tracked: list[Tracked] = []
+        self.endured: list[Endured] = []
+
+    def add(self, batch: Any, output: list[Tracked | Endured]) -> None:
+        for bundle in output:
+            if isinstance(bundle, Endured):
+                self.endured.append(bundle)
+                continue
+            if self.tracked:
+                bundle.film.clear()  # only the first is drawn
+            self.tracked.append(bundle)
+
+    def finish(self) -> dict[str, float]:
+        own = self._by_lead(0) | self._averages("averages").errors(self._averages("true_averages"))
+        blown_up = torch.cat([bundle.blown_up for bundle in self.tracked])
+        own |= {"blown_up": float(blown_up.double().mean()), "rollouts": len(blown_up)}
+        own |= self._endurance() if self.endured else {}
+        baseline = self._by_lead(1) if self.name == "test" else {}
+        return {
+            f"{split}/{key}": value
+            for split, part in ((self.name, own), ("baseline", baseline))
+            for key, value in part.items()
+        }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        model, persistence = self._errors().mean(1).numpy()
+        return {"by_lead": pd.DataFrame({"lead": range(1, len(model) + 1), "mse": model, "baseline_mse": persistence})}
+
+    def figures(self) -> dict[str, Figure]:
+        averages = {"truth": self._averages("true_averages"), "emulator": self._averages("averages")}
+        drawn = {
+            "snapshots": figures.snapshots(self._film(), self.physics.spec),
+            "error_by_lead": figures.error_by_lead(self._errors().numpy()),
+        }
+        if self.endured:
+            checked_at = self.endured[0].checked_at
+            averages |= {
+                "training data": self._climate.averages,
+                f"over {checked_at[-1]:,} steps": self._long_averages(),
+            }
+            drawn["stability"] = figures.stability(checked_at, self._energy().numpy(), self._climate.band)
+        return drawn | {"spectra": figures.spectra(averages, self.physics)}
+
+    def animations(self) -> dict[str, Animation]:
+        return {"rollout": figures.animation(self._film(), self.physics.spec)}
+
+    def _errors(self) -> Tensor:
+        return torch.cat([bundle.errors for bundle in self.tracked], dim=1)
+
+    def _by_lead(self, row: int) -> dict[str, float]:
+        errors = self._errors()[row].mean(0)
+        held = torch.cat([bundle.steps_correlated[row] for bundle in self.tracked]).double().mean()
+        at_leads = {f"mse_{lead}": float(errors[lead - 1]) for lead in self.leads}
+        return {"mse": float(errors.mean()), **at_leads, "correlation_time": float(held)}
+
+    def _endurance(self) -> dict[str, float]:
+        energy, (low, high) = self._energy(), self._climate.band
+        checks_passed = ((low <= energy) & (energy <= high)).cumprod(1).sum(1)  # the first exit is final
+        steps = torch.tensor([0, *self.endured[0].checked_at])[checks_passed].double()
+        errors = {f"long_{key}": value for key, value in self._long_averages().errors(self._climate.averages).items()}
+        return {
+            "stable": float((checks_passed == energy.shape[1]).double().mean()),
+            "stable_steps": float(steps.mean()),
+            **errors,
+        }
+
+    def _energy(self) -> Tensor:
+        return torch.cat([bundle.energy for bundle in self.endured])
+
+    def _averages(self, which: str) -> Averages:
+        return self._merged(getattr(bundle, which) for bundle in self.tracked)
+
+    def _long_averages(self) -> Averages:
+        return self._merged(bundle.averages for bundle in self.endured)
+
+    def _merged(self, parts: Iterable[Averages]) -> Averages:
+        whole = Averages(self.physics)
+        for part in parts:
+            whole.merge(part)
+        return whole
+
+    def _film(self) -> dict[int, Tensor]:
+        spec = self.physics.spec
+        return {lead: frames * spec.std[0] + spec.mean[0] for lead, frames in self.tracked[0].film.items()}
+
+    @cached_property
+    def _climate(self) -> Climate:
+        averages, pairs, energies = Averages(self.physics), self.items.training_pairs(), []
+        while some := list(itertools.islice(pairs, 16)):
+            before, after = torch.stack(some).unbind(1)
+            energies.append(averages.add(after, before))
+        spread, mean = torch.std_mean(torch.cat(energies), correction=0)
+        return Climate(averages, (float(mean - BAND * spread), float(mean + BAND * spread)))

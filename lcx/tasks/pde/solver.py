@@ -1,0 +1,90 @@
+"""A pseudo-spectral solver for forced two-dimensional turbulence, on a periodic square of side 2 pi.
+
+    w_t + u w_x + v w_y = lap(w) / Re - drag w - f + beta v,    lap(psi) = -w,    (u, v) = (psi_y, -psi_x)
+
+with f = kx cos(kx x) + ky cos(ky y). The signs are those of py2d. Fields are [..., x, y], in float64.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+CONTOUR_POINTS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flow:
+    reynolds: float
+    drag: float
+    beta: float
+    forcing: tuple[int, int]
+
+
+class Solver:
+    """ETDRK4 (Cox and Matthews, 2002), with its coefficients as means over a contour (Kassam and Trefethen, 2005).
+
+    A state is the vorticity's real FFT. Only wavenumbers below a third of the grid are kept, so products do not alias.
+    """
+
+    def __init__(self, flow: Flow, size: int, dt: float, device: str = "cpu") -> None:
+        self.size, self.dt = size, dt
+        kx = torch.fft.fftfreq(size, 1 / size, dtype=torch.float64, device=device).round()[:, None]
+        ky = torch.fft.rfftfreq(size, 1 / size, dtype=torch.float64, device=device).round()
+        self.squared = kx**2 + ky**2
+        self.kept = (3 * kx.abs() < size) & (3 * ky < size)
+        inverse = torch.where(self.squared > 0, 1 / self.squared, 0)
+        self.to_velocity = torch.stack([1j * ky * inverse, -1j * kx * inverse])[:, None]
+        # Basdevant's form of the advection, (v^2 - u^2)_xy + (uv)_xx - (uv)_yy, takes four transforms and not five.
+        self.from_products = (torch.stack([kx * ky, kx**2 - ky**2]) * self.kept).to(torch.complex128)
+        x = torch.arange(size, dtype=torch.float64, device=device) * (2 * math.pi / size)
+        along_x, along_y = (k * torch.cos(k * x) for k in flow.forcing)
+        self.force = self.to_state(-along_x[:, None] - along_y)
+        self._set_coefficients(-self.squared / flow.reynolds - flow.drag - 1j * flow.beta * kx * inverse)
+
+    def to_state(self, vorticity: Tensor) -> Tensor:
+        return torch.fft.rfft2(vorticity) * self.kept
+
+    def to_vorticity(self, state: Tensor, size: int | None = None) -> Tensor:
+        """On a coarser grid of `size`, without the wavenumbers that it cannot hold."""
+        size = size or self.size
+        most = (size - 1) // 2
+        coarse = state.new_zeros(*state.shape[:-2], size, size // 2 + 1)
+        for rows in (slice(most + 1), slice(-most, None)):
+            coarse[..., rows, : most + 1] = state[..., rows, : most + 1]
+        return torch.fft.irfft2(coarse, (size, size)) * (size / self.size) ** 2
+
+    def velocity(self, state: Tensor) -> Tensor:
+        """[2, batch, x, y]."""
+        return torch.fft.irfft2(self.to_velocity * state, (self.size, self.size))
+
+    def courant(self, state: Tensor) -> float:
+        """The most cells that the flow crosses in a step."""
+        return float(self.velocity(state).abs().max()) * self.dt * self.size / (2 * math.pi)
+
+    def tendency(self, state: Tensor) -> Tensor:
+        """Of advection and the forcing, for a state of [batch, x, y]. The rest is linear, and is integrated exactly."""
+        u, v = self.velocity(state)
+        first, second = torch.fft.rfft2(torch.stack([(v * v).addcmul_(u, u, value=-1), u * v]))
+        return torch.addcmul(self.force, self.from_products[0], first).addcmul_(self.from_products[1], second)
+
+    def step(self, state: Tensor) -> Tensor:
+        halfway, at_start = self.half_decay * state, self.tendency(state)
+        at_first = self.tendency(first := torch.addcmul(halfway, self.half_gain, at_start))
+        at_second = self.tendency(halfway.addcmul_(self.half_gain, at_first))
+        at_end = self.tendency(first.mul_(self.half_decay).addcmul_(self.half_gain, 2 * at_second - at_start))
+        ahead = (self.decay * state).addcmul_(self.gains[0], at_start).addcmul_(self.gains[1], at_first.add_(at_second))
+        return ahead.addcmul_(self.gains[2], at_end)
+
+    def _set_coefficients(self, linear: Tensor) -> None:
+        turns = (torch.arange(CONTOUR_POINTS, dtype=torch.float64, device=linear.device) + 0.5) / CONTOUR_POINTS
+        z = self.dt * linear[..., None] + torch.exp(2j * math.pi * turns)
+        self.decay, self.half_decay = torch.exp(self.dt * linear), torch.exp(self.dt * linear / 2)
+        self.half_gain = self.dt * (((z / 2).exp() - 1) / z).mean(-1)
+        numerators = (
+            -4 - z + z.exp() * (4 - 3 * z + z**2),
+            2 * (2 + z + z.exp() * (z - 2)),
+            -4 - 3 * z - z**2 + z.exp() * (4 - z),
+        )
+        self.gains = [self.dt * (numerator / z**3).mean(-1) for numerator in numerators]

@@ -1,0 +1,186 @@
+"""What the sources of this task share: from stored trajectories to scaled items in three splits."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from lcx.core.data import Data, Progress, SplitName
+from lcx.core.errors import UserError
+from lcx.core.options import Auto, Count, Natural, Positive
+from lcx.data.fields.trajectories import Trajectories
+from lcx.tasks.pde.initial import InitialStates, read_initial_states
+from lcx.tasks.pde.items import EvaluationItems, Moments, Starts, TrainingItems
+from lcx.tasks.pde.spec import FieldSpec
+from lcx.tasks.pde.splits import Stretch, divide
+
+USUAL_HORIZON = 50
+SAMPLE_VALUES, SAMPLE_FRAMES = 2**24, (64, 2048)  # how much of the training split gives the scale and the climate
+
+
+class Outline(NamedTuple):
+    """What is known of trajectories without reading, or generating, a value."""
+
+    lengths: list[int]
+    channels: list[str]
+    grid: list[int]
+    periodic: bool
+    is_vorticity: bool
+
+
+@dataclass(kw_only=True)
+class FieldSource(Data):
+    """`axes` and `fields` also apply to the file that `predict` is given."""
+
+    spec_type: ClassVar[type] = FieldSpec
+
+    progress: Progress
+    horizon: Count | Auto
+    rollouts: Count
+    long_rollouts: Natural
+    long_splits: list[Literal["val", "test"]]
+    together: Count
+    split: Annotated[list[Positive], Field(min_length=3, max_length=3)]
+    frame_stride: Count
+    crop: list[Count] | None
+    coarsen: Count
+    axes: str | None
+    fields: list[str] | None
+    _saved: FieldSpec | None = field(default=None, init=False)
+
+    @property
+    @abstractmethod
+    def outline(self) -> Outline: ...
+
+    @property
+    @abstractmethod
+    def trajectories(self) -> Trajectories: ...
+
+    @cached_property
+    def stretches(self) -> dict[SplitName, list[Stretch]]:
+        return divide(self.outline.lengths, self.shares())
+
+    def shares(self) -> list[float]:
+        return self.split
+
+    def prepare(self) -> None:
+        self.fingerprint  # noqa: B018  (which generates, unpacks and checks the data)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.trajectories.fingerprint(lambda done, total: self.progress("checking data", done, total))
+
+    @cached_property
+    def spec(self) -> FieldSpec:
+        outline, first_test = self.outline, self.stretches["test"][0]
+        bare = FieldSpec(
+            channels=outline.channels,
+            grid=self._grid(),
+            periodic=outline.periodic,
+            is_vorticity=outline.is_vorticity,
+            mean=[],
+            std=[],
+            stored_grid=outline.grid,
+            coarsen=self.coarsen,
+            frame_stride=self.frame_stride,
+            horizon=self._horizon(),
+            training_frames=self._fewest_frames("train"),
+            test_begins=[first_test.trajectory, first_test.start],
+        )
+        if self._saved:  # physical units matter to an emulator, so other data keeps the scale that it learned
+            _require_same_fields(self._saved, bare)
+            return replace(bare, mean=self._saved.mean, std=self._saved.std)
+        mean, std = self.scale(bare)
+        return replace(bare, mean=mean, std=std)
+
+    def scale(self, bare: FieldSpec) -> tuple[list[float], list[float]]:
+        """Each channel's mean and deviation over training frames. A constant channel keeps its units."""
+        self.prepare()
+        frames = (self.trajectories.members[index].read(slice(at, at + 1)) for index, at in self._sample(bare.grid, 0))
+        each = [torch.var_mean(bare.fitted(frame)[0].flatten(1).double(), 1, correction=0) for frame in frames]
+        variances, means = map(torch.stack, zip(*each, strict=True))
+        std = (variances.mean(0) + means.var(0, correction=0)).sqrt()
+        return means.mean(0).tolist(), std.where(std > 1e-12 * means.mean(0).abs(), 1).tolist()
+
+    def adopt(self, spec: Any) -> None:
+        self._saved = spec
+
+    def require_like(self, spec: Any, *, same_data: bool) -> None:
+        _require_same_fields(spec, self.spec)
+        if same_data and self.spec.test_begins < spec.test_begins:
+            raise UserError(f"data.split={self.split} would test on frames that the run was trained or selected on.")
+        if same_data and self.frame_stride != spec.frame_stride:
+            raise UserError(f"The model's step is that of data.frame_stride={spec.frame_stride}, so keep that.")
+
+    def items(self, name: SplitName) -> TrainingItems | EvaluationItems:
+        if name == "train":
+            return TrainingItems(self.stretches[name], self.frame_stride, self._read)
+        starts = Moments(self.stretches[name], self.frame_stride, 1, self.spec.horizon)
+        counts = {False: self.rollouts, True: self.long_rollouts * (name in self.long_splits)}
+        bundles = [
+            Starts(places[first : first + self.together], self.frame_stride, self._read, is_long=is_long)
+            for is_long, count in counts.items()
+            for places in [starts.spread(count) if count else []]
+            for first in range(0, len(places), self.together)
+        ]
+        return EvaluationItems(bundles, self._training_pairs)
+
+    def new_input(self, spec: Any, source: Path | None) -> InitialStates:
+        if source is None:
+            own = [self.trajectories.members[stretch.trajectory] for stretch in self.stretches["test"]]
+            return InitialStates(replace(self.trajectories, members=own), spec, self.frame_stride)
+        return read_initial_states(source, spec, self.fields, self.axes, self.frame_stride)
+
+    def _read(self, trajectory: int, first: int, count: int) -> Tensor:
+        frames = slice(first, first + (count - 1) * self.frame_stride + 1, self.frame_stride)
+        return self.spec.scaled(self.trajectories.members[trajectory].read(frames))
+
+    def _sample(self, grid: list[int], after: int) -> list[tuple[int, int]]:
+        wanted = SAMPLE_VALUES // (math.prod(grid) * len(self.outline.channels))
+        moments = Moments(self.stretches["train"], self.frame_stride, 0, after)
+        return moments.spread(min(max(wanted, SAMPLE_FRAMES[0]), SAMPLE_FRAMES[1]))
+
+    def _training_pairs(self) -> Iterator[Tensor]:
+        return (self._read(index, frame, 2) for index, frame in self._sample(self.spec.grid, 1))
+
+    def _grid(self) -> list[int]:
+        stored = self.outline.grid
+        kept = self.crop or stored
+        if len(kept) != len(stored) or any(size > most for size, most in zip(kept, stored, strict=True)):
+            raise UserError(f"data.crop={kept} must give a size for each axis of the grid, {stored}, and none larger.")
+        if any(size % self.coarsen for size in kept):
+            fitting = [size // self.coarsen * self.coarsen for size in kept]
+            raise UserError(f"data.coarsen={self.coarsen} does not divide the grid of {kept}. Add data.crop={fitting}.")
+        return [size // self.coarsen for size in kept]
+
+    def _fewest_frames(self, *names: SplitName) -> int:
+        spans = (each.stop - each.start for name in names for each in self.stretches[name])
+        return math.ceil(min(spans) / self.frame_stride)
+
+    def _horizon(self) -> int:
+        """A rollout starts at the second frame at the earliest, so that a model with history has the same starts."""
+        room = self._fewest_frames("val", "test") - 2
+        if room < (horizon := max(1, min(room, USUAL_HORIZON)) if self.horizon == "auto" else self.horizon):
+            raise UserError(
+                f"Rollouts of task.horizon={horizon} need {horizon + 2} frames, but at data.frame_stride="
+                f"{self.frame_stride} the shortest trajectory of validation or test has {room + 2}. Lower one of them, "
+                "or check data.split and data.axes."
+            )
+        return horizon
+
+
+def _require_same_fields(saved: FieldSpec, spec: FieldSpec) -> None:
+    if (len(saved.channels), saved.grid, saved.periodic) != (len(spec.channels), spec.grid, spec.periodic):
+        learned, found = (
+            f"{each.channels} on a {'periodic ' * each.periodic}grid of {each.grid}" for each in (saved, spec)
+        )
+        raise UserError(f"The model learned {learned}, but this data has {found}. Train a new run on it.")
+    if saved.channels != spec.channels and sorted(saved.channels) == sorted(spec.channels):
+        raise UserError(f"The model learned {saved.channels}, in that order. List them so in data.fields.")

@@ -1,0 +1,43 @@
+"""Dividing trajectories between training, validation and test."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lcx.core.data import SplitName
+from lcx.core.errors import UserError
+
+NAMES: tuple[SplitName, ...] = ("train", "val", "test")
+
+
+class Stretch(NamedTuple):
+    trajectory: int
+    start: int
+    stop: int
+
+
+def divide(lengths: Sequence[int], split: Sequence[float]) -> dict[SplitName, list[Stretch]]:
+    """By trajectory, in order. With fewer than three, each is cut in time instead."""
+    if len(lengths) >= len(NAMES):
+        parts = _parts(len(lengths), split, "trajectories")
+        return {
+            name: [Stretch(index, 0, lengths[index]) for index in part] for name, part in zip(NAMES, parts, strict=True)
+        }
+    cuts = [_parts(length, split, "frames") for length in lengths]
+    return {
+        name: [Stretch(index, parts[place].start, parts[place].stop) for index, parts in enumerate(cuts)]
+        for place, name in enumerate(NAMES)
+    }
+
+
+def _parts(total: int, split: Sequence[float], unit: str) -> list[range]:
+    if math.isclose(sum(split), 1):
+        val, test = (max(1, round(total * share)) for share in split[1:])
+        train = total - val - test
+    elif all(float(count).is_integer() for count in split):
+        train, val, test = map(int, split)
+    else:
+        raise UserError(f"data.split={list(split)} must be three shares that add up to 1, or three counts of {unit}.")
+    if train < 1 or train + val + test > total:
+        raise UserError(f"data.split={list(split)} does not fit the {total} {unit} that there are. Change it.")
+    return [range(train), range(train, train + val), range(train + val, train + val + test)]

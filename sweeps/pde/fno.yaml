@@ -1,0 +1,11 @@
+# lcx sweep pde/fno [data=fields data.path=flow.h5]
+summary: The Fourier neural operator's size and training
+experiment: pde/quick
+overrides: [model=fno]
+objective: {val/mse: minimize}
+trials: 20
+space:
+  optimizer.lr: {low: 1.0e-3, high: 2.0e-2, log: true}
+  model.dim: [16, 24, 32]
+  model.modes: [8, 12, 16]
+  task.pushforward: [0, 1]
