@@ -28,3 +28,6 @@ task:
   pushforward: 0
   ema: 0.9995
   steps: 100  # that predict writes
+
+data:
+  eval_batch_size: 1  # an item is a whole bundle of rollouts

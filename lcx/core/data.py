@@ -45,6 +45,11 @@ class Data(ABC):
     @abstractmethod
     def items(self, name: SplitName) -> Split: ...
 
+    @property
+    def summary(self) -> str:
+        """A line on how the data was understood, for `lcx check` and the run's log."""
+        return ""
+
     def adopt(self, spec: Any) -> None:  # noqa: B027  (most sources have nothing to take)
         """Take from a saved `spec` whatever need then not be found again, such as a tokenizer. Nothing is read yet."""
 

@@ -1,5 +1,6 @@
 """The contract between a backbone and the token mixer in its slot."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -40,7 +41,8 @@ class Measures:
     def add(self, name: str, parts: Tensor, wholes: Tensor) -> None:
         """The metric will be the sum of all `parts` over the sum of all `wholes`."""
         part, whole = self._sums.get(name, (0.0, 0.0))
-        self._sums[name] = part + parts.double().sum().item(), whole + wholes.double().sum().item()
+        if math.isfinite(added := parts.double().sum().item()):  # a rollout that has blown up says nothing of a mixer
+            self._sums[name] = part + added, whole + wholes.double().sum().item()
 
     def ratios(self) -> dict[str, float]:
         return {name: part / whole for name, (part, whole) in self._sums.items() if whole}

@@ -64,6 +64,8 @@ class Task(LightningModule, ABC):
     """The endings that `--output` may have, the usual one first."""
     can_refit: ClassVar[bool] = True
     """Whether what `predict` is given can also be trained on."""
+    scored_model: ClassVar[str] = "model"
+    """Where in the `state_dict` the weights that are scored lie. `init_from` takes those."""
 
     optimizer_factory: Callable[[nn.Module], Any]
 

@@ -9,12 +9,13 @@ import pooch
 from filelock import FileLock
 
 from lcx.core.errors import UserError
-from lcx.core.files import atomically
+from lcx.core.files import atomically, write_text
 
 
 def cached_file(kind: str, identity: object, suffix: str, make: Callable[[Path], object]) -> Path:
-    """`make` writes the file unless it is there. `identity` must change whenever the content would."""
-    key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
+    """`make` writes a missing file. `identity` must change whenever the content would, and is kept beside it."""
+    described = json.dumps(identity, sort_keys=True)
+    key = hashlib.sha256(described.encode()).hexdigest()[:32]
     path = Path(pooch.os_cache("lcx"), kind, key + suffix)
     try:
         if not path.is_file():
@@ -23,6 +24,7 @@ def cached_file(kind: str, identity: object, suffix: str, make: Callable[[Path],
                 if not path.is_file():  # another run may have been ahead of us
                     with atomically(path) as draft:
                         make(draft)
+                    write_text(path.with_suffix(".json"), described + "\n")
     except OSError as error:
         raise UserError(
             f"Cannot write to {path.parent}: {error.strerror}. Set XDG_CACHE_HOME to another folder."

@@ -75,6 +75,8 @@ def execute(job: Job, folder: RunFolder, mirror: Mirror, result: Result, start: 
     with libraries_log_to(folder.log_file), use_backend(job.config.settings.backend), mirror.following(result):
         try:
             log.info("Running %s from step %d", job.config.name, start.progress.step if start else 0)
+            if job.data.summary:
+                log.info("The data: %s", job.data.summary)
             result = replace(result, status="finished", metrics=_run_stages(job, folder, start, result.metrics))
         except Pruned as reason:
             result = replace(result, status="pruned", error=str(reason))

@@ -29,7 +29,10 @@ def initialise(task: Task, data: Data, config: Config) -> None:
     run = RunFolder.existing(init_from)
     if is_frozen:
         _require_the_same_model(run, config)
-    saved = {name: weight for name, weight in saved_weights(run, data).state_dict.items() if name.startswith("model.")}
+    weights, prefix = saved_weights(run, data).state_dict, f"{task.scored_model}."
+    saved = {
+        f"model.{name.removeprefix(prefix)}": weight for name, weight in weights.items() if name.startswith(prefix)
+    }
     own = task.state_dict()
     fitting = {name: weight for name, weight in saved.items() if name in own and own[name].shape == weight.shape}
     task.load_state_dict(fitting, strict=False)

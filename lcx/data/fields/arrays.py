@@ -14,6 +14,9 @@ from lcx.core.errors import UserError
 ORDER = "btcxy"
 LETTERS = "b for trajectory, t for time, c for channel, and x and y"
 
+Write = Callable[[int, int, np.ndarray], None]
+"""Takes a trajectory, a frame and its values."""
+
 
 class Stored(Protocol):
     @property
@@ -82,7 +85,7 @@ class Field:
 
 
 @contextmanager
-def frame_writer(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[int, int, np.ndarray], None]]:
+def frame_writer(path: Path, shape: tuple[int, ...]) -> Iterator[Write]:
     """Fills a float32 .npy by trajectory and frame. It is not mapped, since a full disk would then kill the process."""
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
@@ -95,11 +98,15 @@ def frame_writer(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[int, 
         yield write
 
 
-def require_axes(axes: str, name: str, shape: Sequence[int]) -> str:
+def letters_of(axes: str) -> str:
     """`axes` as the user typed them: btxy, or B,T,X,Y."""
     letters = "".join(filter(str.isalpha, axes.lower()))
-    if len(set(letters) & set(ORDER)) != len(letters) or "x" not in letters or len(letters) != len(shape):
-        raise UserError(
-            f"data.axes={axes} does not fit {name}, of shape {list(shape)}. Give one letter for each axis: {LETTERS}."
-        )
+    if len(set(letters) & set(ORDER)) != len(letters) or "x" not in letters:
+        raise UserError(f"data.axes={axes} must have an x, and no letter twice: {LETTERS}.")
+    return letters
+
+
+def require_axes(axes: str, name: str, shape: Sequence[int]) -> str:
+    if len(letters := letters_of(axes)) != len(shape):
+        raise UserError(f"data.axes={axes} does not fit {name}, of shape {list(shape)}. Give a letter for each axis.")
     return letters

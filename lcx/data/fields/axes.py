@@ -7,7 +7,7 @@ from lcx.data.fields.arrays import LETTERS
 
 MOST_CHANNELS = 7
 FEWEST_FRAMES = 4
-LAYOUTS = ("tx", "btx", "txy", "tcx", "txc", "btxy", "btcx", "btxc", "tcxy", "txyc", "btcxy", "btxyc")
+LAYOUTS = ("tx", "btx", "txy", "tcx", "txc", "btxy", "btcx", "btxc", "tcxy", "txyc", "bctx", "btcxy", "btxyc", "bctxy")
 TIME_LAST = ("xyt", "bxyt", "bxytc", "bcxyt")  # as the FNO's data sets have it
 STATES = ("x", "cx", "xc", "bx", "bcx", "bxc", "xy", "cxy", "xyc", "bxy", "bcxy", "bxyc")
 
@@ -19,25 +19,30 @@ def of_trajectories(name: str, shape: Sequence[int]) -> str:
     return _the_only(likely, name, shape)
 
 
-def of_states(name: str, shape: Sequence[int], channels: int, grid: Sequence[int], usual: str | None) -> str:
-    """For a file whose channels and grid are known. `usual` are the axes of the training data, if it stated them."""
-    wanted = {"c": channels, **dict(zip("xy", grid, strict=False))}
+def of_states(name: str, shape: Sequence[int], channels: int | None, grid: Sequence[int], usual: str | None) -> str:
+    """For an array whose grid is known, and its channels too unless others lie beside it.
+
+    `usual` are the axes that the user stated, perhaps for the training data. A state is a part of that, in its order.
+    """
 
     def fits(axes: str) -> bool:
-        found = {"c": 1} | {axis: size for axis, size in zip(axes, shape, strict=False) if axis in "cxy"}
-        return len(axes) == len(shape) and found == wanted
+        sizes = dict(zip(axes, shape, strict=False))
+        has_grid = [sizes[axis] for axis in "xy" if axis in sizes] == list(grid)
+        return len(axes) == len(shape) and has_grid and sizes.get("c", 1) == (channels or sizes.get("c", 1))
 
-    if usual and fits(usual):
-        return usual
-    if not (fitting := list(filter(fits, (*STATES, *LAYOUTS, *TIME_LAST)))):
+    parts = [usual, usual.replace("b", ""), usual.replace("b", "").replace("t", "")] if usual else []
+    if stated := next(filter(fits, parts[::2]), None):
+        return stated
+    readings = [*parts, *STATES, *LAYOUTS, *TIME_LAST]
+    if usual and usual.find("x") > usual.find("y") >= 0:
+        readings = [*parts, *(axes.replace("xy", "yx") for axes in readings[len(parts) :])]
+    if not (fitting := list(filter(fits, readings))):
         raise UserError(
-            f"{name} has shape {list(shape)}, but the model learned {channels} channel{'s' * (channels > 1)} on a "
-            f"grid of {list(grid)}. Give a state of shape {[channels, *grid]}, or trajectories as in training."
+            f"{name} has shape {list(shape)}, but the model learned on a grid of {list(grid)}. "
+            f"Give a state of shape {[channels or 1, *grid]}, or trajectories as in training."
         )
     # Readings that differ only in what they call an axis of size 1 come to the same.
-    distinct = {
-        tuple(axis for axis, size in zip(axes, shape, strict=True) if size > 1): axes for axes in reversed(fitting)
-    }
+    distinct = {tuple(a for a, size in zip(axes, shape, strict=True) if size > 1): axes for axes in reversed(fitting)}
     return _the_only(sorted(distinct.values()), name, shape)
 
 

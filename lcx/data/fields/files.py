@@ -1,10 +1,11 @@
 """Finding the fields in a file."""
 
+import errno
 import shutil
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
@@ -26,24 +27,38 @@ class Contents:
     periodic: bool | None = None
 
 
-def read_file(path: Path, names: Sequence[str] | None, axes_of: AxesOf) -> Contents:
-    """`axes_of` is asked only about an array whose file does not say."""
+def read_file(path: Path, names: Sequence[str] | None, axes_of: AxesOf, stated: str | None) -> Contents:
+    """`axes_of` is asked only about an array whose file does not say. `stated` axes overrule a look of PDEBench."""
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise UserError(f"{path} must end in one of {', '.join(SUFFIXES)}.")
     if suffix == ".npy":
         array = NpyFile(path, path)
         return Contents([[Field("field", array, axes_of(str(path), array.shape))]])
     if suffix == ".npz":
-        return _choose(path, _members(path, names), names, axes_of)
-    try:
-        file = h5py.File(path, "r", locking=False)  # which fails on a read-only or a network file system
-    except OSError as error:
-        raise UserError(f"Cannot read {path} as HDF5: {error}") from error
+        return Contents([_choose(path, _members(path, names), names, axes_of)])
+    file = _open_hdf5(path)
+    if layouts.is_a_rollout(file):
+        return Contents([[Field("rollout", file["rollout"], file["rollout"].attrs["axes"])]])
     if layouts.is_the_well(file):
         return Contents([_named(path, layouts.the_well(file), names)], layouts.well_is_periodic(file))
-    if bundles := layouts.pdebench(file):
-        return Contents([_named(path, bundle, names) for bundle in bundles])
-    return _choose(path, layouts.datasets(file), names, axes_of)
+    if groups := layouts.numbered_groups(file):
+        if not stated and (samples := layouts.pdebench_samples(groups)):
+            return Contents([_named(path, [sample], names) for sample in samples], periodic=False)
+        return Contents([_choose(path, layouts.datasets(group), names, axes_of) for group in groups])
+    if fields := layouts.pdebench_fields(file):
+        typed = [replace(each, axes=stated) if stated and len(stated) == len(each.axes) else each for each in fields]
+        return Contents([_named(path, typed, names)])
+    return Contents([_choose(path, layouts.datasets(file), names, axes_of)])
+
+
+def _open_hdf5(path: Path) -> h5py.File:
+    """With no lock, which a network file system may refuse, and no cache of chunks, which each dataset would fill."""
+    try:
+        return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+    except OSError as error:
+        if error.errno == errno.EMFILE:
+            raise UserError(f"There are more HDF5 files than may be open, at {path}. Raise `ulimit -n`.") from error
+        raise UserError(f"Cannot read {path} as HDF5: {error}") from error
 
 
 def _named(path: Path, fields: list[Field], names: Sequence[str] | None) -> list[Field]:
@@ -60,20 +75,17 @@ def _require_names(path: Path, known: Mapping[str, object], names: Sequence[str]
             raise UserError(f"{path} has no field {name}. {suggest(name, known)}")
 
 
-def _choose(path: Path, arrays: Mapping[str, Stored], names: Sequence[str] | None, axes_of: AxesOf) -> Contents:
+def _choose(path: Path, arrays: Mapping[str, Stored], names: Sequence[str] | None, axes_of: AxesOf) -> list[Field]:
     """Unless told, the one array with the most axes. Those with fewer are coordinates and parameters."""
     _require_names(path, arrays, names)
     most = max(len(array.shape) for array in arrays.values())
     chosen = names or [name for name, array in arrays.items() if len(array.shape) == most]
     if not names and len(chosen) > 1:
         raise UserError(
-            f"{path} has several arrays. List those that are channels, as in data.fields=[{','.join(chosen[:8])}]"
+            f"{path} has several arrays. List those that are channels, as in data.fields=[{','.join(chosen[:8])}]. "
+            "If they are trajectories, stack them, or save a file for each."
         )
-    fields = []
-    for name in chosen:
-        axes = layouts.stated_axes(array := arrays[name]) or axes_of(f"{name} in {path}", array.shape)
-        fields.append(Field(name, array, axes))
-    return Contents([fields])
+    return [Field(name, arrays[name], axes_of(f"{name} in {path}", arrays[name].shape)) for name in chosen]
 
 
 def _members(path: Path, names: Sequence[str] | None) -> dict[str, Stored]:

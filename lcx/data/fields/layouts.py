@@ -5,14 +5,16 @@ import logging
 import h5py
 
 from lcx.core.errors import UserError
-from lcx.data.fields.arrays import Field, Stored, require_axes
+from lcx.core.files import naturally
+from lcx.data.fields.arrays import Field
+from lcx.data.fields.axes import MOST_CHANNELS
 
 log = logging.getLogger(__name__)
 
 THREE_DIMENSIONS = "{} has three dimensions. lcx emulates fields in one or two."
 
 
-def datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
+def datasets(file: h5py.Group) -> dict[str, h5py.Dataset]:
     found = {}
     file.visititems(
         lambda name, item: found.update({name: item}) if isinstance(item, h5py.Dataset) and item.shape else None
@@ -20,12 +22,9 @@ def datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
     return found
 
 
-def stated_axes(array: Stored) -> str | None:
-    """As `lcx predict` writes them."""
-    axes = array.attrs.get("axes") if isinstance(array, h5py.Dataset) else None
-    return (
-        require_axes(axes, "its dataset", array.shape) if isinstance(axes, str) and set(axes) <= set("btcxy") else None
-    )
+def is_a_rollout(file: h5py.File) -> bool:
+    """As `lcx predict` writes it."""
+    return "rollout" in file and str(file["rollout"].attrs.get("axes")) in ("btcx", "btcxy")
 
 
 def is_the_well(file: h5py.File) -> bool:
@@ -56,16 +55,29 @@ def well_is_periodic(file: h5py.File) -> bool | None:
     return all("periodic" in kind for kind in kinds) if kinds else None
 
 
-def pdebench(file: h5py.File) -> list[list[Field]]:
-    """Empty if the file is in none of its forms."""
-    groups = [item for name, item in sorted(file.items(), key=lambda pair: pair[0].zfill(12)) if name.isdecimal()]
-    if groups and all(isinstance(group, h5py.Group) and "data" in group for group in groups):
-        return [[_field("data", group["data"], "t", channels=True)] for group in groups]
+def numbered_groups(file: h5py.File) -> list[h5py.Group]:
+    """A group for each trajectory, such as 0023 or run_7. Empty unless there are such groups."""
+    names = sorted((name for name in file if name[-1].isdecimal()), key=naturally)
+    groups = [file[name] for name in names]
+    is_series = len({name.rstrip("0123456789") for name in names}) == 1
+    return groups if is_series and all(isinstance(group, h5py.Group) for group in groups) else []
+
+
+def pdebench_samples(groups: list[h5py.Group]) -> list[Field]:
+    """Empty unless the groups are PDEBench's, whose last axis holds a few channels."""
+    arrays = [group.get("data") for group in groups]
+    if all(isinstance(array, h5py.Dataset) and array.ndim > 2 and array.shape[-1] <= MOST_CHANNELS for array in arrays):
+        return [_field("data", array, "t", channels=True) for array in arrays]
+    return []
+
+
+def pdebench_fields(file: h5py.File) -> list[Field]:
+    """Empty unless the file is in one of PDEBench's other forms."""
     arrays = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset) and item.ndim > 2}
     if "x-coordinate" in file or arrays.keys() == {"tensor"}:
-        return [[_field(name, array, "bt", channels=False) for name, array in arrays.items()]]
+        return [_field(name, array, "bt", channels=False) for name, array in arrays.items()]
     if {"velocity", "particles"} <= arrays.keys():  # incompressible flow, whose force is constant
-        return [[_field(name, arrays[name], "bt", channels=True) for name in ("velocity", "particles")]]
+        return [_field(name, arrays[name], "bt", channels=True) for name in ("velocity", "particles")]
     return []
 
 

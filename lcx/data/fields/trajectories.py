@@ -41,7 +41,8 @@ class Trajectories:
     members: list[Trajectory]
     channels: list[str]
     grid: tuple[int, ...]
-    periodic: bool | None
+    periodic: bool
+    """Unless a file says otherwise."""
 
     def fingerprint(self, progress: Callable[[int, int], None]) -> str:
         """A hash of the values. Finding it reads them all, and refuses any that is not finite, so it is cached."""
@@ -87,12 +88,14 @@ def files_in(path: Path) -> list[Path]:
     return sorted(files, key=lambda file: naturally(file.name))
 
 
-def open_trajectories(files: Sequence[Path], names: Sequence[str] | None, axes_of: AxesOf) -> Trajectories:
+def open_trajectories(
+    files: Sequence[Path], names: Sequence[str] | None, axes_of: AxesOf, stated: str | None = None
+) -> Trajectories:
     members: list[Trajectory] = []
-    kinds, periodic = {}, None
+    kinds, periodic = {}, set()
     for file in files:
-        contents = read_file(file, names, axes_of)
-        periodic = contents.periodic
+        contents = read_file(file, names, axes_of, stated)
+        periodic.add(contents.periodic)
         for fields in contents.bundles:
             count = max(field.size("b") for field in fields)
             shapes = {(f.size("b") if "b" in f.axes else count, f.size("t"), f.grid) for f in fields}
@@ -107,4 +110,4 @@ def open_trajectories(files: Sequence[Path], names: Sequence[str] | None, axes_o
         )
         raise UserError(f"All trajectories need the same channels and grid, but {listed}.")
     ((channels, grid),) = kinds
-    return Trajectories(members, list(channels), grid, periodic)
+    return Trajectories(members, list(channels), grid, False not in periodic)

@@ -11,15 +11,14 @@ from lcx.core.block import Block
 from lcx.core.mixer import Context
 from lcx.core.options import Count
 from lcx.models.emulator.base import Emulator, FieldShape
-from lcx.models.unet.layers import Places, pointwise, spread
+from lcx.models.unet.layers import Places, lowest, pointwise, spread
 
 
 class FourierLayer(Block):
     def __init__(self, dim: int, grid: Sequence[int], modes: int) -> None:
         super().__init__()
         self.grid, self.local = tuple(grid), pointwise(len(grid), dim, dim)
-        kept = [min(2 * modes - 1, size) for size in grid[:-1]] + [min(modes, grid[-1] // 2 + 1)]
-        self.weight = nn.Parameter(torch.randn(*kept, dim, dim, 2) / dim)
+        self.weight = nn.Parameter(torch.randn(*lowest(modes, grid), dim, dim, 2) / dim)
 
     def forward(self, x: Tensor) -> Tensor:
         axes, weight = tuple(range(2, x.ndim)), torch.view_as_complex(self.weight)

@@ -15,7 +15,7 @@ from lcx.core.mixer import Context, MixerFactory
 from lcx.core.options import Count, Natural, Probability
 from lcx.models.emulator.base import Emulator, FieldShape
 from lcx.models.unet.body import UNetBody
-from lcx.models.unet.layers import Convolution, Places, enlarge, norm, pool
+from lcx.models.unet.layers import Convolution, Places, by_sample, enlarge, norm, pool
 
 EMBEDDING = 32
 
@@ -94,8 +94,7 @@ class Multiscale(Emulator):
         """Each level as it stands. One that is still missing starts from the level before it."""
         bases = [present]
         for level, (draft, finer, ratio) in enumerate(zip(drafts, (1, *self.ratios), self.ratios, strict=False), 1):
-            exists = (mode >= level).view(-1, *[1] * (draft.ndim - 1))
-            bases.append(torch.where(exists, draft, pool(bases[-1], ratio // finer)))
+            bases.append(torch.where(by_sample(mode >= level, draft), draft, pool(bases[-1], ratio // finer)))
         return bases
 
 

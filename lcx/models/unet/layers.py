@@ -23,6 +23,10 @@ def enlarge(x: Tensor, grid: Sequence[int]) -> Tensor:
     return F.interpolate(x, tuple(grid), mode="nearest-exact")
 
 
+def by_sample(flags: Tensor, like: Tensor) -> Tensor:
+    return flags.view(-1, *[1] * (like.ndim - 1))
+
+
 def pointwise(dimensions: int, inputs: int, outputs: int) -> nn.Module:
     return (nn.Conv1d if dimensions == 1 else nn.Conv2d)(inputs, outputs, 1)
 
@@ -63,14 +67,18 @@ class FourierFilter(nn.Module):
     def __init__(self, channels: int, grid: Sequence[int], modes: int) -> None:
         super().__init__()
         self.grid = tuple(grid)
-        kept = [min(2 * modes - 1, size) for size in grid[:-1]] + [min(modes, grid[-1] // 2 + 1)]
-        self.weight = nn.Parameter(0.02 * torch.randn(channels, *kept, 2))
+        self.weight = nn.Parameter(0.02 * torch.randn(channels, *lowest(modes, grid), 2))
 
     def forward(self, x: Tensor) -> Tensor:
         axes = tuple(range(2, x.ndim))
         spectrum = torch.fft.rfftn(x.to(self.weight.dtype), dim=axes)
         weight = spread(torch.view_as_complex(self.weight), spectrum.shape[2:])
         return torch.fft.irfftn(spectrum * weight, self.grid, axes).to(x.dtype)
+
+
+def lowest(modes: int, grid: Sequence[int]) -> list[int]:
+    """The shape of the part of a real FFT whose wavenumbers are below `modes`."""
+    return [min(2 * modes - 1, size) for size in grid[:-1]] + [min(modes, grid[-1] // 2 + 1)]
 
 
 def spread(low: Tensor, shape: Sequence[int]) -> Tensor:

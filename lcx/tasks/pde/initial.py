@@ -1,7 +1,6 @@
 """The states that `predict` rolls out from."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from lcx.core.errors import UserError
 from lcx.data.fields import axes as guesses
-from lcx.data.fields.arrays import require_axes
+from lcx.data.fields.arrays import letters_of
 from lcx.data.fields.trajectories import Trajectories, files_in, open_trajectories
 from lcx.tasks.pde.spec import FieldSpec
 
@@ -47,26 +46,17 @@ def read_initial_states(
 ) -> InitialStates:
     """On the grid of the stored data, or on the model's own."""
 
-    def axes_of(name: str, shape: Sequence[int]) -> str:
-        stated = None
-        with suppress(UserError):  # they may be those of the training file, which had more
-            stated = axes and require_axes(axes, name, shape)
-        # Several arrays share the channels between them.
-        channels = len(spec.channels) // len(fields or [None])
-        if stated and len(fields or ()) > 1:
-            return stated
-        grid = spec.stored_grid if all(size in shape for size in spec.stored_grid) else spec.grid
-        return guesses.of_states(name, shape, channels, grid, stated)
+    stated, is_split_up = axes and letters_of(axes), len(fields or ()) > 1 and path.suffix.lower() != ".npy"
 
-    found = open_trajectories(files_in(path), fields, axes_of)
-    is_shuffled = found.channels != spec.channels and sorted(found.channels) == sorted(spec.channels)
-    if (
-        is_shuffled
-        or len(found.channels) != len(spec.channels)
-        or list(found.grid) not in (spec.grid, spec.stored_grid)
-    ):
+    def axes_of(name: str, shape: Sequence[int]) -> str:
+        grid = spec.stored_grid if all(size in shape for size in spec.stored_grid) else spec.grid
+        return guesses.of_states(name, shape, None if is_split_up else len(spec.channels), grid, stated)
+
+    found = open_trajectories(files_in(path), fields, axes_of, stated)
+    spec.require_order(found.channels)
+    if len(found.channels) != len(spec.channels) or list(found.grid) not in (spec.grid, spec.stored_grid):
         raise UserError(
             f"The model learned {spec.channels} on a grid of {spec.stored_grid}, but {path} has {found.channels} on "
-            f"{list(found.grid)}. Choose its arrays, in order, with data.fields."
+            f"{list(found.grid)}. Choose its arrays with data.fields."
         )
     return InitialStates(found, spec, stride)

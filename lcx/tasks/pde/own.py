@@ -1,5 +1,6 @@
 """A user's own trajectories."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from pathlib import Path
 from lcx.core.errors import UserError
 from lcx.core.options import Auto
 from lcx.data.fields import axes as guesses
-from lcx.data.fields.arrays import require_axes
+from lcx.data.fields.arrays import letters_of, require_axes
 from lcx.data.fields.trajectories import Trajectories, files_in, open_trajectories
 from lcx.tasks.pde.source import FieldSource, Outline
 
@@ -23,16 +24,33 @@ class UserFields(FieldSource):
 
     @cached_property
     def trajectories(self) -> Trajectories:
-        return open_trajectories([file for files in self._files for file in files], self.fields, self._axes_of)
+        return open_trajectories(
+            [file for files in self._files for file in files],
+            self.fields,
+            self._axes_of,
+            self.axes and letters_of(self.axes),
+        )
 
     @cached_property
     def outline(self) -> Outline:
         found = self.trajectories
-        if self.vorticity and (len(found.channels), len(found.grid)) != (1, 2):
-            raise UserError("data.vorticity=true needs one channel in two dimensions. Choose it with data.fields.")
-        periodic = found.periodic is not False if self.periodic == "auto" else self.periodic
+        periodic, grid = found.periodic if self.periodic == "auto" else self.periodic, self.crop or found.grid
+        if self.vorticity and not (periodic and len(found.channels) == 1 and len(grid) == 2 and grid[0] == grid[1]):
+            raise UserError(
+                "data.vorticity=true needs one channel on a periodic square. Leave it out, or set data.fields."
+            )
         lengths = [member.frames for member in found.members]
         return Outline(lengths, found.channels, list(found.grid), periodic, self.vorticity)
+
+    @property
+    def summary(self) -> str:
+        return (
+            f"{super().summary}; read as {', '.join({field.axes: 0 for field in self.trajectories.members[0].fields})}"
+        )
+
+    def mark(self, trajectory: int) -> str:
+        """By its second frame, since many may start from the same one."""
+        return hashlib.sha256(self.trajectories.members[trajectory].read(slice(1, 2)).tobytes()).hexdigest()[:12]
 
     def shares(self) -> list[float]:
         if len(self._files) == 1:

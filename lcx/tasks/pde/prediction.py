@@ -2,23 +2,20 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
-import numpy as np
 import torch
 from torch import Tensor
 
 from lcx.core.files import atomically
-from lcx.data.fields.arrays import frame_writer
+from lcx.data.fields.arrays import Write, frame_writer
 from lcx.tasks.pde.rollouts import is_sound
 from lcx.tasks.pde.spec import FieldSpec
 
 log = logging.getLogger(__name__)
-
-Write = Callable[[int, int, np.ndarray], None]
 
 
 def write_rollouts(

@@ -14,14 +14,15 @@ from torch import Tensor
 
 from lcx.core.data import Data, Progress, SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Auto, Count, Natural, Positive
+from lcx.core.options import Auto, Count, Natural, NonNegative
 from lcx.data.fields.trajectories import Trajectories
 from lcx.tasks.pde.initial import InitialStates, read_initial_states
 from lcx.tasks.pde.items import EvaluationItems, Moments, Starts, TrainingItems
 from lcx.tasks.pde.spec import FieldSpec
-from lcx.tasks.pde.splits import Stretch, divide
+from lcx.tasks.pde.splits import NAMES, Stretch, divide
 
 USUAL_HORIZON = 50
+ALL_FOR_TEST = [0, 0, 1]
 SAMPLE_VALUES, SAMPLE_FRAMES = 2**24, (64, 2048)  # how much of the training split gives the scale and the climate
 
 
@@ -47,7 +48,7 @@ class FieldSource(Data):
     long_rollouts: Natural
     long_splits: list[Literal["val", "test"]]
     together: Count
-    split: Annotated[list[Positive], Field(min_length=3, max_length=3)]
+    split: Annotated[list[NonNegative], Field(min_length=3, max_length=3)]
     frame_stride: Count
     crop: list[Count] | None
     coarsen: Count
@@ -63,8 +64,22 @@ class FieldSource(Data):
     @abstractmethod
     def trajectories(self) -> Trajectories: ...
 
+    @abstractmethod
+    def mark(self, trajectory: int) -> str:
+        """What a trajectory is known by, whichever others it is stored with."""
+
+    @property
+    def summary(self) -> str:
+        counts, spec = "/".join(str(len(part)) for part in self.stretches.values()), self.spec
+        return (
+            f"{counts} trajectories of {', '.join(spec.channels)} on a {'periodic ' * spec.periodic}grid of {spec.grid}"
+        )
+
     @cached_property
     def stretches(self) -> dict[SplitName, list[Stretch]]:
+        if self._saved and self.split == ALL_FOR_TEST:
+            everything = [Stretch(index, 0, length) for index, length in enumerate(self.outline.lengths)]
+            return {name: list(everything) for name in NAMES}
         return divide(self.outline.lengths, self.shares())
 
     def shares(self) -> list[float]:
@@ -79,7 +94,7 @@ class FieldSource(Data):
 
     @cached_property
     def spec(self) -> FieldSpec:
-        outline, first_test = self.outline, self.stretches["test"][0]
+        outline, used = self.outline, [*self.stretches["train"], *self.stretches["val"]]
         bare = FieldSpec(
             channels=outline.channels,
             grid=self._grid(),
@@ -88,15 +103,16 @@ class FieldSource(Data):
             mean=[],
             std=[],
             stored_grid=outline.grid,
+            split=self.split,
             coarsen=self.coarsen,
             frame_stride=self.frame_stride,
             horizon=self._horizon(),
             training_frames=self._fewest_frames("train"),
-            test_begins=[first_test.trajectory, first_test.start],
+            seen={self.mark(stretch.trajectory): stretch.stop for stretch in used},
         )
         if self._saved:  # physical units matter to an emulator, so other data keeps the scale that it learned
             _require_same_fields(self._saved, bare)
-            return replace(bare, mean=self._saved.mean, std=self._saved.std)
+            return replace(bare, mean=self._saved.mean, std=self._saved.std, seen=self._seen_in_all(bare, self._saved))
         mean, std = self.scale(bare)
         return replace(bare, mean=mean, std=std)
 
@@ -114,12 +130,21 @@ class FieldSource(Data):
 
     def require_like(self, spec: Any, *, same_data: bool) -> None:
         _require_same_fields(spec, self.spec)
-        if same_data and self.spec.test_begins < spec.test_begins:
-            raise UserError(f"data.split={self.split} would test on frames that the run was trained or selected on.")
-        if same_data and self.frame_stride != spec.frame_stride:
-            raise UserError(f"The model's step is that of data.frame_stride={spec.frame_stride}, so keep that.")
+        if same_data and (self.frame_stride, self.coarsen) != (spec.frame_stride, spec.coarsen):
+            raise UserError(
+                f"The model learned at data.frame_stride={spec.frame_stride} and data.coarsen={spec.coarsen}."
+            )
+        is_as_trained = same_data and self.split == spec.split  # in which the data may hold a trajectory twice
+        for stretch in () if is_as_trained else self.stretches["test"]:
+            if stretch.start < spec.seen.get(self.mark(stretch.trajectory), 0):
+                raise UserError(
+                    f"Trajectory {stretch.trajectory} would be tested, but the run was trained or selected on it. "
+                    "Change data.split, or the data."
+                )
 
     def items(self, name: SplitName) -> TrainingItems | EvaluationItems:
+        if name == "train" and self.split == ALL_FOR_TEST:
+            raise UserError(f"data.split={ALL_FOR_TEST} leaves nothing to train on. It is for `lcx evaluate`.")
         if name == "train":
             return TrainingItems(self.stretches[name], self.frame_stride, self._read)
         starts = Moments(self.stretches[name], self.frame_stride, 1, self.spec.horizon)
@@ -137,6 +162,9 @@ class FieldSource(Data):
             own = [self.trajectories.members[stretch.trajectory] for stretch in self.stretches["test"]]
             return InitialStates(replace(self.trajectories, members=own), spec, self.frame_stride)
         return read_initial_states(source, spec, self.fields, self.axes, self.frame_stride)
+
+    def _seen_in_all(self, own: FieldSpec, saved: FieldSpec) -> dict[str, int]:
+        return saved.seen if self.split == ALL_FOR_TEST else saved.seen | own.seen
 
     def _read(self, trajectory: int, first: int, count: int) -> Tensor:
         frames = slice(first, first + (count - 1) * self.frame_stride + 1, self.frame_stride)
@@ -182,5 +210,4 @@ def _require_same_fields(saved: FieldSpec, spec: FieldSpec) -> None:
             f"{each.channels} on a {'periodic ' * each.periodic}grid of {each.grid}" for each in (saved, spec)
         )
         raise UserError(f"The model learned {learned}, but this data has {found}. Train a new run on it.")
-    if saved.channels != spec.channels and sorted(saved.channels) == sorted(spec.channels):
-        raise UserError(f"The model learned {saved.channels}, in that order. List them so in data.fields.")
+    saved.require_order(spec.channels)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lcx.core.errors import UserError
 from lcx.models.unet.layers import pool
 
 
@@ -19,13 +20,18 @@ class FieldSpec:
     std: list[float]
     stored_grid: list[int]
     """Before cropping and coarsening."""
+    split: list[float]
     coarsen: int
     frame_stride: int
     horizon: int
     training_frames: int
     """In the shortest training trajectory, at the stride."""
-    test_begins: list[int]
-    """A trajectory and a frame."""
+    seen: dict[str, int]
+    """By a mark that a trajectory has in any file, how many of its frames went to training or selection."""
+
+    def require_order(self, channels: list[str]) -> None:
+        if channels != self.channels and sorted(channels) == sorted(self.channels):
+            raise UserError(f"The model learned {self.channels}, in that order. List them so in data.fields.")
 
     def fitted(self, frames: np.ndarray) -> Tensor:
         """Stored frames, [frames, channels, *grid], on the model's grid."""

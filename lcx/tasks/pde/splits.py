@@ -31,6 +31,8 @@ def divide(lengths: Sequence[int], split: Sequence[float]) -> dict[SplitName, li
 
 
 def _parts(total: int, split: Sequence[float], unit: str) -> list[range]:
+    if not all(split):
+        raise UserError(f"data.split={list(split)} leaves a split empty. Only `lcx evaluate` takes [0,0,1].")
     if math.isclose(sum(split), 1):
         val, test = (max(1, round(total * share)) for share in split[1:])
         train = total - val - test

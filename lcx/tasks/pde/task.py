@@ -32,6 +32,7 @@ class Emulation(Task):
     selection = Selection("val/mse", "minimize")
     prediction_suffixes = (".npy", ".h5", ".hdf5")
     can_refit = False
+    scored_model = "average.module"
 
     def __init__(
         self,

@@ -62,10 +62,18 @@ class Turbulence(FieldSource):
 
     @cached_property
     def trajectories(self) -> Trajectories:
-        keys = ("solver_grid", "grid", "dt", "spacing", "spin_up", "count", "frames", "flow_seed")
-        settings = asdict(self._flow) | {key: getattr(self, key) for key in keys}
-        path = cached_file("turbulence", [RECIPE, settings], ".npy", self._generate)
+        path = cached_file(
+            "turbulence", self._recipe | {"count": self.count, "frames": self.frames}, ".npy", self._generate
+        )
         return open_trajectories([path], None, lambda _name, _shape: "btxy")
+
+    def mark(self, trajectory: int) -> str:
+        return f"{derive_seed(trajectory, repr(self._recipe)):x}"
+
+    @property
+    def _recipe(self) -> dict[str, object]:
+        keys = ("solver_grid", "grid", "dt", "spacing", "spin_up", "flow_seed")
+        return {"recipe": RECIPE, **asdict(self._flow), **{key: getattr(self, key) for key in keys}}
 
     @property
     def _flow(self) -> Flow:

@@ -1,6 +1,6 @@
 """Every form in which trajectories are saved gives the same ones."""
 
-import tracemalloc
+import sys
 from pathlib import Path
 
 import h5py
@@ -12,13 +12,16 @@ from hypothesis import strategies as st
 from lcx.core.errors import UserError
 from lcx.data.fields import axes
 from lcx.data.fields.trajectories import files_in, open_trajectories
+from lcx.run.cost import peak_memory, reset_peak_memory
 
 PLANE = np.random.default_rng(0).normal(size=(3, 9, 3, 16, 12)).astype(np.float32)
 LINE = PLANE[..., 0]
 
 
 def read(path, names=None, stated=None):
-    found = open_trajectories(files_in(Path(path)), names, (lambda *_: stated) if stated else axes.of_trajectories)
+    found = open_trajectories(
+        files_in(Path(path)), names, (lambda *_: stated) if stated else axes.of_trajectories, stated
+    )
     return found, np.stack([member.read(slice(None)) for member in found.members])
 
 
@@ -90,6 +93,9 @@ FORMS = {
     "PDEBench by sample": lambda values: hdf5(
         {f"{index:04}/data": np.moveaxis(each, 1, -1) for index, each in enumerate(values)} | {"0000/grid/x": [0]}
     ),
+    "a group for each run": lambda values: hdf5(
+        {f"run_{8 + index}/u": each[None] for index, each in enumerate(values)}
+    ),
     "The Well": the_well,
     "a folder": folder,
 }
@@ -108,6 +114,12 @@ def test_pdebenchs_tensor_and_incompressible_flow():
     last = np.moveaxis(PLANE, 2, -1)
     flow = hdf5({"velocity": last[..., :2], "particles": last[..., 2:], "force": last[:, 0, ..., :2]}, "flow.h5")
     assert np.array_equal(read(flow)[1], PLANE)
+
+
+def test_typed_axes_overrule_a_look_of_pdebench():
+    grouped = hdf5({f"{index}/data": each for index, each in enumerate(PLANE[:, :, 0, :, :4])})
+    assert np.array_equal(read(grouped, stated="txy")[1], PLANE[:, :, :1, :, :4])
+    assert np.array_equal(read(hdf5({"tensor": PLANE[0, :, 0]}, "tensor.h5"), stated="txy")[1], PLANE[:1, :, :1])
 
 
 def test_the_well_names_its_channels_and_its_boundaries(caplog):
@@ -131,7 +143,7 @@ def test_any_order_of_axes_can_be_named(order):
     [
         ((200, 64), "tx"),
         ((20, 50, 32, 32), "btxy"),
-        ((100, 2, 64, 64), "tcxy"),
+        ((100, 2, 64, 64), "tcxy or data.axes=bctx"),
         ((20, 50, 64, 2), "btxc or data.axes=txyc"),
         ((200, 64, 64), "btx or data.axes=txy"),
         ((1000, 64, 64, 20), "btxy or data.axes=bxyt"),
@@ -187,14 +199,18 @@ def test_a_file_that_changes_is_surveyed_again():
     assert fingerprint(read(npy(PLANE))[0]) != fingerprint(read(npy(PLANE + 1))[0])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux resets a process's peak memory")
 @pytest.mark.parametrize(
-    "save", [npy, lambda values: npz(np.savez_compressed, u=values), lambda values: hdf5({"u": values})]
+    "save",
+    [
+        npy,
+        lambda values: npz(np.savez_compressed, u=values),
+        lambda values: hdf5({f"{index}/data": each for index, each in enumerate(values)}, chunks=True),
+    ],
 )
-def test_no_more_than_a_chunk_is_ever_in_memory(save, monkeypatch):
-    monkeypatch.setattr("lcx.data.fields.trajectories.CHUNK_VALUES", 2**14)
-    path = save(np.zeros((1, 4000, 1, 32, 32), np.float32))
-    tracemalloc.start()
-    fingerprint(open_trajectories([Path(path)], None, axes.of_trajectories))
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < 16e6 / 10
+def test_a_file_is_never_in_memory(save):
+    path = save(np.ones((100, 200, 32, 32, 1), np.float32))
+    reset_peak_memory()
+    before = peak_memory()["cost/peak_memory_bytes"]
+    fingerprint(kept := open_trajectories([Path(path)], None, axes.of_trajectories))
+    assert (len(kept.members), peak_memory()["cost/peak_memory_bytes"] - before < 82e6 / 3) == (100, True)

@@ -84,7 +84,7 @@ def test_the_spectrum_adds_up_to_the_kinetic_energy():
     state = each.to_state(noise())
     spec = FieldSpec(
         channels=["w"], grid=[SIZE] * 2, periodic=True, is_vorticity=True, mean=[0.0], std=[4.0], stored_grid=[],
-        coarsen=1, frame_stride=1, horizon=1, training_frames=1, test_begins=[],
+        coarsen=1, frame_stride=1, horizon=1, training_frames=1, seen={}, split=[],
     )  # fmt: skip
     total = Physics(spec).spectrum(each.to_vorticity(state)[None] / 4).sum()
     assert float(total) == pytest.approx(float(each.velocity(state).square().sum(0).mean() / 2))

@@ -8,6 +8,7 @@ import pooch
 import pytest
 import torch
 from PIL import Image
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import lcx
 from lcx.core.errors import UserError
@@ -94,12 +95,16 @@ def test_a_rollout_that_drifts_or_blows_up_is_a_result(cli, monkeypatch, factor,
 
 
 def test_a_long_rollout_holds_no_frames():
-    job = job_of(TINY, "model=persistence", "task.long_steps=2000")
-    kept = job.task._score(job.data.items("test").bundles[-1])
-    assert (kept.averages.count, sum(map(torch.numel, [kept.energy, *kept.averages.sums.values()])) < 64) == (
-        2000,
-        True,
-    )
+    job, states, most_alive = job_of(TINY, "task.long_steps=40"), [], 0
+
+    def note(module, arguments):
+        nonlocal most_alive
+        states.append(StorageWeakRef(arguments[0].untyped_storage()))
+        most_alive = max(most_alive, sum(not state.expired() for state in states))
+
+    job.task.average.module.register_forward_pre_hook(note)
+    kept = job.task.eval()._score(job.data.items("test").bundles[-1])
+    assert (kept.averages.count, most_alive <= 4) == (40, True)
 
 
 @pytest.mark.parametrize(
@@ -242,6 +247,48 @@ def test_other_data_is_scored_on_the_learned_scale_and_seen_frames_are_refused(c
     assert cli("evaluate", run.run_dir, "data.path=double.npy", "stages=[validate]", "output_dir=double").status == 0
     assert scores(RunFolder("double").read_result())["val/mse"] == pytest.approx(4 * run.metrics["val/mse"], rel=1e-4)
     assert "trained or selected on" in cli("evaluate", run.run_dir, "data.split=[2,1,3]").err
+    np.save("part.npy", np.load("waves.npy")[:4])
+    assert "trained or selected on" in cli("evaluate", run.run_dir, "data.path=part.npy").err
+    assert (
+        "data.coarsen=1"
+        in cli(
+            "evaluate",
+            launch(*waves(), "model=persistence", "data.crop=[8]", UNTESTED).run_dir,
+            "data.crop=null",
+            "data.coarsen=2",
+        ).err
+    )
+
+    whole = ["data.path=double.npy", "data.split=[0,0,1]", "task.rollouts=1000", "task.together=1000"]
+    assert cli("evaluate", run.run_dir, *whole, "output_dir=whole").status == 0
+    assert RunFolder("whole").read_result().metrics["test/rollouts"] == 6 * (20 - 3)
+
+
+def test_fewer_generated_trajectories_do_not_move_the_test_onto_trained_ones(cli, trained):
+    assert "trained or selected on" in cli("evaluate", trained.run_dir, "data.count=3").err
+
+
+def test_init_from_takes_the_weights_that_were_scored(trained):
+    saved = load(trained.run_dir, "best")["state_dict"]
+    for name, weight in job_of(TINY, f"init_from={trained.run_dir}").task.model.state_dict().items():
+        assert torch.equal(weight, saved[f"average.module.{name}"])
+    with pytest.raises(UserError, match="nothing to train on"):
+        launch(f"init_from={trained.run_dir}", "data.flow_seed=1", "data.split=[0,0,1]")
+
+
+def test_a_state_is_read_as_the_training_data_was(cli):
+    values = np.random.default_rng(0).normal(size=(4, 6, 8, 8, 3)).astype(np.float32)
+    np.savez("flow.npz", velocity=values[..., :2], pressure=values[..., 2:])
+    typed = ["data=fields", "data.path=flow.npz", "data.fields=[velocity,pressure]", "data.axes=btyxc"]
+    assert "2/1/1 trajectories of velocity_0, velocity_1, pressure" in cli("check", TINY, *typed).out
+    run = launch(*typed, "model=persistence", UNTESTED).run_dir
+    np.save("state.npy", values[-1, -1])
+    np.save("first.npy", values[-1, -1].transpose(2, 0, 1))
+    for source in ("flow.npz", "state.npy", "first.npy", "first.npy.h5"):
+        assert cli("predict", run, "--input", source, "--output", f"{source}.h5").status == 0
+        with h5py.File(f"{source}.h5") as file:
+            np.testing.assert_allclose(file["rollout"][-1, -1], values[-1, -1].T, atol=1e-6)
+    assert "must have an x" in cli("predict", run, "--input", "state.npy", "--output", "out.npy", "data.axes=qq").err
 
 
 def test_training_on_triton_follows_the_reference():
