@@ -28,6 +28,7 @@ def _compare(size: int, batch: int, dt: float, steps: int) -> Row:
     start *= 4 / solver.to_vorticity(start).std()
     peer = exponax.stepper.KolmogorovFlowVorticity(
         2, 2 * np.pi, size, dt, diffusivity=0.01, drag=-0.1, order=4,
+        convection_scale=-1,  # its stream function has the other sign
         dealiasing_fraction=((size - 1) // 3 + 1.5) / (size // 2),  # its usual cut keeps one wavenumber fewer
     )  # fmt: skip
     compiled = jax.jit(jax.vmap(exponax.repeat(peer.step_fourier, steps)))

@@ -15,7 +15,7 @@ from lcx.core.mixer import Context, MixerFactory
 from lcx.core.options import Count, Natural, Probability
 from lcx.models.emulator.base import Emulator, FieldShape
 from lcx.models.unet.body import UNetBody
-from lcx.models.unet.layers import Convolution, Places, by_sample, enlarge, norm, pool
+from lcx.models.unet.layers import Convolution, Places, enlarge, norm, pool
 
 EMBEDDING = 32
 
@@ -25,7 +25,8 @@ class Multiscale(Emulator):
 
     One pass refines each coarse draft of the future by a level, and starts a new one. We depart from the paper thus:
 
-    - With `residual`, a head predicts the change of its level, which learns far faster on a small budget.
+    - With `residual`, each head predicts its level's difference from the present field, which learns faster on a small
+      budget. Were it the difference from the level's own last draft, the drafts would drift away in a rollout.
     - Convolutions wrap around a periodic domain, and learned offsets tell them where they are.
     - The mode has a learned embedding. A draft enters through two convolutions, and is enlarged by repeating cells.
     """
@@ -88,14 +89,7 @@ class Multiscale(Emulator):
         ]
         if not self.residual:
             return outputs
-        return [base + change for base, change in zip(self._bases(past[:, -1], drafts, mode), outputs, strict=True)]
-
-    def _bases(self, present: Tensor, drafts: Sequence[Tensor], mode: Tensor) -> list[Tensor]:
-        """Each level as it stands. One that is still missing starts from the level before it."""
-        bases = [present]
-        for level, (draft, finer, ratio) in enumerate(zip(drafts, (1, *self.ratios), self.ratios, strict=False), 1):
-            bases.append(torch.where(by_sample(mode >= level, draft), draft, pool(bases[-1], ratio // finer)))
-        return bases
+        return [pool(past[:, -1], ratio) + change for ratio, change in zip((1, *self.ratios), outputs, strict=True)]
 
 
 def _halvings(ratio: int) -> int:

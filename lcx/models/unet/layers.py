@@ -23,10 +23,6 @@ def enlarge(x: Tensor, grid: Sequence[int]) -> Tensor:
     return F.interpolate(x, tuple(grid), mode="nearest-exact")
 
 
-def by_sample(flags: Tensor, like: Tensor) -> Tensor:
-    return flags.view(-1, *[1] * (like.ndim - 1))
-
-
 def pointwise(dimensions: int, inputs: int, outputs: int) -> nn.Module:
     return (nn.Conv1d if dimensions == 1 else nn.Conv2d)(inputs, outputs, 1)
 

@@ -91,13 +91,9 @@ def stability(steps: Sequence[int], energy: np.ndarray, band: tuple[float, float
     figure, (axes,) = _plots("Long rollouts, and the band in which they count as stable", 1)
     axes.axhspan(*band, color=TRUTH, alpha=0.1, lw=0)
     axes.plot(steps, energy.T, MODEL, lw=1, alpha=0.7, marker="." * (len(steps) < 30))
-    margin = (band[1] - band[0]) / 2 or 1
-    axes.set(
-        xlabel="steps ahead",
-        ylabel="energy",
-        xlim=(0, 1.02 * steps[-1]),
-        ylim=(max(0, band[0] - margin), band[1] + margin),
-    )
+    axes.set(xlabel="steps ahead", ylabel="energy", xlim=(0, 1.02 * steps[-1]))
+    if np.nanmax(energy) > 3 * band[1] > 0:
+        axes.set_yscale("log")
     return figure
 
 

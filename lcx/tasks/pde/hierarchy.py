@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lcx.core.mixer import Context
 from lcx.models.emulator.base import Emulator
-from lcx.models.unet.layers import by_sample, pool
+from lcx.models.unet.layers import pool
 
 FIELD_WEIGHT = 2  # against each draft's 1
 
@@ -33,12 +33,12 @@ def loss(model: Emulator, clip: Tensor, mode: Tensor, ctx: Context) -> Tensor:
     with torch.no_grad():
         while future.shape[1] > len(drafts) + 1:
             (past, drafts), future = _step(model, past, drafts, Context()), future[:, 1:]
-    given = [draft * by_sample(mode > level, draft) for level, draft in enumerate(drafts)]
+    given = [draft * _by_sample(mode > level, draft) for level, draft in enumerate(drafts)]
     field, *ahead = model(past, given, mode, ctx)
     is_running = mode == len(drafts)
     total = FIELD_WEIGHT * _distance(field, future[:, 0]) * is_running
     for level, (draft, ratio) in enumerate(zip(ahead, model.ratios, strict=True)):
-        target = torch.where(by_sample(is_running, field), future[:, level + 1], future[:, level])
+        target = torch.where(_by_sample(is_running, field), future[:, level + 1], future[:, level])
         total = total + _distance(draft, pool(target, ratio)) * (is_running | (mode == level))
     return total.mean()
 
@@ -55,6 +55,10 @@ def _step(model: Emulator, past: Tensor, drafts: Sequence[Tensor], ctx: Context)
 
 def _modes(past: Tensor, mode: int) -> Tensor:
     return torch.full((len(past),), mode, device=past.device)
+
+
+def _by_sample(flags: Tensor, like: Tensor) -> Tensor:
+    return flags.view(-1, *[1] * (like.ndim - 1))
 
 
 def _distance(guess: Tensor, truth: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """What is kept of a bundle of rollouts: sums, and a few frames to draw. None of it grows with a rollout's frames."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ class Endured:
     """Rollouts that run on far past any truth."""
 
     energy: Tensor
-    """[rollouts, checks]. It is NaN once a rollout has blown up."""
+    """[rollouts, checks], from the true first frame on. It is NaN once a rollout has blown up."""
     checked_at: list[int]
     averages: Averages
 
@@ -63,13 +64,14 @@ def track(
 
 
 def endure(present: Tensor, guesses: Iterator[Tensor], steps: int, physics: Physics) -> Endured:
-    checked_at = [*range(CHECK_EVERY, steps, CHECK_EVERY), steps]
+    checked_at = [*range(0, steps, CHECK_EVERY), steps]
     energy = torch.full((len(present), len(checked_at)), torch.nan, dtype=torch.float64)
+    energy[:, 0] = physics.spectrum(present).sum(1)
     averages, is_alive = Averages(physics), torch.ones(len(present), dtype=torch.bool)
     for step in range(1, steps + 1):
         is_alive &= is_sound(guess := next(guesses).cpu())
         # Each step overwrites the one before, so that what stays is the energy at the check.
-        energy[:, (step - 1) // CHECK_EVERY] = averages.add(guess, present, is_alive).where(is_alive, torch.nan)
+        energy[:, math.ceil(step / CHECK_EVERY)] = averages.add(guess, present, is_alive).where(is_alive, torch.nan)
         present = guess
         if not is_alive.any():
             break

@@ -85,9 +85,9 @@ class RolloutScorer(Scorer):
         return {"mse": float(errors.mean()), **at_leads, "correlation_time": float(held)}
 
     def _endurance(self) -> dict[str, float]:
-        energy, (low, high) = self._energy(), self._climate.band
+        energy, (low, high) = self._energy()[:, 1:], self._climate.band
         checks_passed = ((low <= energy) & (energy <= high)).cumprod(1).sum(1)  # the first exit is final
-        steps = torch.tensor([0, *self.endured[0].checked_at])[checks_passed].double()
+        steps = torch.tensor(self.endured[0].checked_at)[checks_passed].double()
         errors = {f"long_{key}": value for key, value in self._long_averages().errors(self._climate.averages).items()}
         return {
             "stable": float((checks_passed == energy.shape[1]).double().mean()),
