@@ -112,7 +112,8 @@ class FieldSource(Data):
         )
         if self._saved:  # physical units matter to an emulator, so other data keeps the scale that it learned
             _require_same_fields(self._saved, bare)
-            return replace(bare, mean=self._saved.mean, std=self._saved.std, seen=self._seen_in_all(bare, self._saved))
+            seen = self._saved.seen | ({} if self.split == ALL_FOR_TEST else bare.seen)
+            return replace(bare, mean=self._saved.mean, std=self._saved.std, seen=seen)
         mean, std = self.scale(bare)
         return replace(bare, mean=mean, std=std)
 
@@ -148,13 +149,9 @@ class FieldSource(Data):
         if name == "train":
             return TrainingItems(self.stretches[name], self.frame_stride, self._read)
         starts = Moments(self.stretches[name], self.frame_stride, 1, self.spec.horizon)
-        counts = {False: self.rollouts, True: self.long_rollouts * (name in self.long_splits)}
-        bundles = [
-            Starts(places[first : first + self.together], self.frame_stride, self._read, is_long=is_long)
-            for is_long, count in counts.items()
-            for places in [starts.spread(count) if count else []]
-            for first in range(0, len(places), self.together)
-        ]
+        bundles = self._bundled(starts.spread(self.rollouts), is_long=False)
+        if self.long_rollouts and name in self.long_splits:
+            bundles += self._bundled(starts.spread(self.long_rollouts), is_long=True)
         return EvaluationItems(bundles, self._training_pairs)
 
     def new_input(self, spec: Any, source: Path | None) -> InitialStates:
@@ -163,8 +160,9 @@ class FieldSource(Data):
             return InitialStates(replace(self.trajectories, members=own), spec, self.frame_stride)
         return read_initial_states(source, spec, self.fields, self.axes, self.frame_stride)
 
-    def _seen_in_all(self, own: FieldSpec, saved: FieldSpec) -> dict[str, int]:
-        return saved.seen if self.split == ALL_FOR_TEST else saved.seen | own.seen
+    def _bundled(self, places: list[tuple[int, int]], *, is_long: bool) -> list[Starts]:
+        groups = (places[first : first + self.together] for first in range(0, len(places), self.together))
+        return [Starts(group, self.frame_stride, self._read, is_long=is_long) for group in groups]
 
     def _read(self, trajectory: int, first: int, count: int) -> Tensor:
         frames = slice(first, first + (count - 1) * self.frame_stride + 1, self.frame_stride)
