@@ -1,16 +1,20 @@
 """What several test files do."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
 import pandas as pd
 import torch
 
+from lcx.cli.main import main
 from lcx.run import overrides, start
 from lcx.run.catalog import Catalog
 from lcx.run.compose import compose
+from lcx.sweep.pool import fork_server
 
 TINY = "+experiment=ltsf/tiny"
 
@@ -38,6 +42,28 @@ def scores(result):
 def spawn(*arguments, **options):
     command = [sys.executable, "-m", "lcx", *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+class Forked:
+    """A command in a process of its own, without the ten seconds of imports that `spawn` pays."""
+
+    def __init__(self, *arguments):
+        self.errors = tempfile.NamedTemporaryFile("r")  # noqa: SIM115  (it lives as long as this object)
+        self.process = fork_server().Process(target=_command, args=(arguments, dict(os.environ), self.errors.name))
+        self.process.start()
+
+    def finish(self):
+        """The exit status, and what went to stderr."""
+        self.process.join(120)
+        self.process.kill()
+        return self.process.exitcode, self.errors.read()
+
+
+def _command(arguments, environment, errors):
+    os.environ.clear()
+    os.environ.update(environment)
+    os.dup2(os.open(errors, os.O_WRONLY), 2)
+    sys.exit(main(arguments))
 
 
 def wait_until(condition, seconds=180):

@@ -1,6 +1,7 @@
 """What lcx promises of every task. A task joins these tests by being in conf/, with a `tiny` experiment."""
 
 import json
+import os
 import signal
 import socket
 from pathlib import Path
@@ -14,7 +15,7 @@ from lcx.run import start
 from lcx.run.catalog import Catalog
 from lcx.run.execute import Job
 from lcx.run.folder import RunFolder
-from tests.helpers import assert_same_weights, config_of, load, scores, spawn, wait_until
+from tests.helpers import Forked, assert_same_weights, config_of, load, scores, wait_until
 
 
 @pytest.fixture(scope="module", params=Catalog().files("task"))
@@ -101,16 +102,16 @@ def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_doe
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflow_client):
     overrides = ["trainer.max_epochs=null", "trainer.max_steps=60", "trainer.accumulate_grad_batches=2"]
-    with spawn(f"+experiment={tiny}", *overrides, "output_dir=stopped") as process:
-        wait_until(lambda: RunFolder("stopped").last.exists() or process.poll() is not None)
-        process.send_signal(number)
-        _, complaint = process.communicate(timeout=60)
+    command = Forked(f"+experiment={tiny}", *overrides, "output_dir=stopped")
+    wait_until(lambda: RunFolder("stopped").last.exists() or not command.process.is_alive())
+    os.kill(command.process.pid, number)
+    status, complaint = command.finish()
     stopped = RunFolder("stopped").read_result()
     assert 0 < load(stopped.run_dir)["global_step"] < 60
     if number == signal.SIGKILL:
         assert cli("sync", "stopped").status == 0
     else:
-        assert (process.returncode, stopped.status) == (1, "killed")
+        assert (status, stopped.status) == (1, "killed")
         assert "lcx resume" in complaint
         assert "Traceback" not in complaint
     assert mlflow_client.get_run(stopped.run_id).info.status == "KILLED"

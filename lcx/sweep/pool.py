@@ -45,7 +45,7 @@ class Slot:
         self.start()
 
     def start(self) -> None:
-        context = _fork_server()
+        context = fork_server()
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs, self.index, self.workers, dict(os.environ)))
         self.process.start()
@@ -143,10 +143,10 @@ class Pool:
             log.warning("%s", message)
 
 
-def _fork_server() -> ForkServerContext:
+def fork_server() -> ForkServerContext:
     """Workers fork from one process that has done the imports."""
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # so that no import there starts CUDA
-    forkserver.set_forkserver_preload(["lcx.sweep.worker"])
+    forkserver.set_forkserver_preload(["lcx.sweep.worker", "mlflow.store.tracking.sqlalchemy_store"])
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which it inherits, or Ctrl-C would print its traceback
     try:
         forkserver.ensure_running()

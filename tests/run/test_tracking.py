@@ -4,7 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.request import urlopen
@@ -17,7 +17,7 @@ from lcx.run import start
 from lcx.run.folder import RunFolder
 from lcx.run.mirror import Mirror, close_dead_runs, mlflow_name
 from lcx.run.store import Store
-from tests.helpers import TINY, as_data, config_of, hourly, spawn, wait_until
+from tests.helpers import TINY, Forked, as_data, config_of, hourly, wait_until
 
 
 def free_port():
@@ -85,8 +85,9 @@ def test_any_column_name_can_be_logged_and_drawn(mlflow_client):
 def test_processes_that_start_at_once_share_a_new_store_which_can_then_move(monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     Path("project").mkdir()
-    processes = [spawn(TINY, "model=naive", f"output_dir=run{number}", cwd="project") for number in range(3)]
-    assert [(process.communicate()[1], process.returncode) for process in processes] == [("", 0)] * 3
+    with chdir("project"):
+        commands = [Forked(TINY, "model=naive", f"output_dir=run{number}") for number in range(3)]
+    assert [command.finish() for command in commands] == [(0, "")] * 3
 
     shutil.move("project", "moved elsewhere")
     monkeypatch.chdir("moved elsewhere")
