@@ -33,10 +33,12 @@ def mixers() -> Iterator[Row]:
     yield from growth()
 
 
-def solver() -> Iterator[Row]:
+def emulator() -> Iterator[Row]:
     from benchmarks.solver import against_exponax
+    from benchmarks.training import levels
 
     yield from against_exponax()
+    yield from levels()
 
 
 def search() -> Iterator[Row]:
@@ -59,7 +61,7 @@ def describe_machine() -> dict[str, object]:
 
 def main() -> int:
     on_cpu: dict[str, Callable[[], Iterator[Row]]] = {
-        case.__name__: case for case in (*cpu.CASES, training, mixers, solver, search)
+        case.__name__: case for case in (*cpu.CASES, training, mixers, emulator, search)
     }
     cases = on_cpu | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

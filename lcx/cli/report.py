@@ -1,6 +1,9 @@
 """`lcx report`."""
 
+import gc
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from lcx.cli import display
 from lcx.cli.stores import existing_store, split_off_uri
@@ -20,7 +23,7 @@ def report(arguments: Namespace) -> None:
         raise UserError("Name either run folders, such as runs/, or an MLflow experiment with --experiment NAME.")
     if arguments.output:
         output.require_writable(arguments.output)
-    with libraries_log_to(None):
+    with libraries_log_to(None), _without_collecting():
         if paths:
             runs = read_folders(paths)
         else:
@@ -45,6 +48,16 @@ def show_comparison(comparison: Comparison) -> None:
             display.say(f"... and {len(table.rows) - MOST_ROWS} more, which a file from `lcx report --output` has")
         _show_notes(table.notes)
     _show_notes(tables.closing_notes(comparison))
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """MLflow makes an object of every parameter and tag, and walking them again and again is a quarter of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _show_notes(notes: list[str]) -> None:

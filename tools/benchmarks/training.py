@@ -3,6 +3,8 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from copy import deepcopy
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +13,14 @@ from torch.nn import functional as F
 import lcx
 from benchmarks.measure import Row, race, timed
 from lcx.core.mixer import Context
+from lcx.models.emulator.base import Emulator
 from lcx.models.forecast.base import History
 from lcx.run import overrides, start
 from lcx.run.catalog import Catalog
 from lcx.run.compose import compose
 from lcx.run.execute import Job
 from lcx.run.fit import plan
+from lcx.tasks.pde.hierarchy import roll_out
 
 
 def build(*texts: str) -> Job:
@@ -45,6 +49,24 @@ def step() -> Iterator[Row]:
         rounds=15,
     )
     yield Row("PatchTST training step, 896 series of 336", "neuralforecast", *times, 2)
+
+
+def levels() -> Iterator[Row]:
+    """What the emulator's drafts cost, on 8 fields of pde/quick. The paper has 7% for three levels."""
+
+    def timers(count: int) -> dict[str, Callable[[], float]]:
+        job = build("+experiment=pde/quick", f"model.levels={count}")
+        task, batch = job.task, job.data.items("train")[torch.arange(8)]
+        optimizer = job.config.settings.optimizer.build(task.model)
+        frames = roll_out(cast(Emulator, deepcopy(task.model).requires_grad_(False)), batch.frames(0, 0))
+        return {"training": timed(lambda: _descend(optimizer, task.loss(batch))), "rollout": timed(frames.__next__)}
+
+    plain = timers(1)
+    for count in (2, 3):
+        for kind, timer in timers(count).items():
+            yield Row(
+                f"a {kind} step of the emulator, {count} levels", "one level", *race(timer, plain[kind], 60), None
+            )
 
 
 def run() -> Iterator[Row]:
