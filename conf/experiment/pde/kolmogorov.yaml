@@ -4,7 +4,7 @@ defaults:
   - override /task: pde
 
 _about_:
-  summary: Kolmogorov flow at Reynolds number 100, in about 15 minutes on two cores
+  summary: Kolmogorov flow at Reynolds number 100, with 14,000 updates; a quarter of an hour or so on two cores
 
 data:
   batch_size: 8
