@@ -135,7 +135,7 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None, 
     config = with_tracking(config.with_settings(output_dir=str(folder.path)))
     with quietly():
         job = Job.build(config, watch, parent.best if parent else _first_weights(config))
-        job.data.prepare()  # which may refuse, as for an unstable solver, so before anything is written
+        job.data.fingerprint  # noqa: B018  (finding it may refuse the data, so do that before anything is written)
         weights = _adopt_weights(job, parent) if parent else None
         if weights is None:
             initialise(job.task, job.data, config)
