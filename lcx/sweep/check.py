@@ -96,9 +96,10 @@ def _require_fractions_where_meant(space: Space, point: Point, builder: Builder)
 def _require_objectives(plan: Plan, job: Job) -> None:
     task, settings = job.task, job.config.settings
     known = {task.selection.metric, *(f"val/{name}" for name in task.headline), *COSTS}
-    if not known >= plan.file.objective.keys():  # only a scorer knows all of its metrics, so give it one batch
+    if not known >= plan.file.objective.keys():  # only a scorer knows all of its metrics, so try its two ends
         rehearsal = Scoring(task, "val", job.data.items("val"), settings)
-        rehearsal.loader = Loader(rehearsal.loader.split, rehearsal.loader.batches[:1])
+        first, *rest = rehearsal.loader.batches
+        rehearsal.loader = Loader(rehearsal.loader.split, [first, *rest[-1:]])
         with start.quietly():
             known |= rehearsal.run().keys() | ({"cost/peak_device_bytes"} if torch.cuda.is_initialized() else set())
     for metric in plan.file.objective:

@@ -56,6 +56,12 @@ def test_a_key_that_changes_the_test_draws_a_warning(sweep):
     assert (outcome.status, "task.horizon changes what is scored" in outcome.err) == (0, True)
 
 
+def test_an_objective_that_only_the_last_items_measure_is_known(sweep):
+    stability = {"overrides": ["task.long_splits=[val]"], "objective": {"val/stable": "maximize"}}
+    outcome = sweep("--check", experiment="pde/tiny", space={"optimizer.lr": [0.1, 0.2]}, **stability)
+    assert outcome.status == 0, outcome.err
+
+
 def test_a_users_files_are_not_overwritten(sweep):
     Path("out").mkdir()
     Path("out/best.yaml").write_text("mine")
