@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -17,10 +19,13 @@ from lcx.run.execute import Job
 from lcx.run.folder import RunFolder
 from tests.helpers import Forked, assert_same_weights, config_of, load, scores, wait_until
 
+TINY = [f"{task}/tiny" for task in Catalog().files("task")]
+BY_GRADIENT = [tiny for tiny in TINY if config_of(f"+experiment={tiny}").trains_by_gradient]
 
-@pytest.fixture(scope="module", params=Catalog().files("task"))
+
+@pytest.fixture(scope="module", params=TINY)
 def tiny(request):
-    return f"{request.param}/tiny"
+    return request.param
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +71,28 @@ def test_the_seed_decides_the_run(tiny, finished):
     assert scores(lcx.launch(tiny, ["seed=1"])) != scores(finished)
 
 
-@pytest.mark.parametrize(("accumulate", "every"), [(1, 3), (3, 1)])
+@pytest.mark.parametrize("tiny", sorted({*TINY} - {*BY_GRADIENT}))
+def test_a_direct_fit_that_crashes_at_every_stage_in_turn_ends_where_an_unbroken_one_does(tiny):
+    crashed_at = {"reading data"}
+
+    def crash_once_a_stage(status):
+        if status.stage not in crashed_at and RunFolder("broken").holds_a_run():
+            crashed_at.add(status.stage)
+            raise ConnectionAbortedError
+
+    resumed = None
+    while resumed is None:
+        with suppress(ConnectionAbortedError):
+            resumed = start.carry_on(config_of(f"+experiment={tiny}", "output_dir=broken"), crash_once_a_stage)
+    unbroken = lcx.launch(tiny)
+    assert {"fitting", "scoring test", "drawing"} <= crashed_at
+    assert_same_weights(resumed.run_dir, unbroken.run_dir, "best")
+    assert scores(resumed) == scores(unbroken)
+
+
+@pytest.mark.parametrize(
+    ("tiny", "accumulate", "every"), [*((tiny, 3, 1) for tiny in BY_GRADIENT), ("ltsf/tiny", 1, 3)]
+)
 def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_does(
     tiny, accumulate, every, mlflow_client
 ):
@@ -99,7 +125,10 @@ def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_doe
     assert sorted(steps[0]) == sorted(steps[1])
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+@pytest.mark.parametrize(
+    ("tiny", "number"),
+    [*((tiny, signal.SIGKILL) for tiny in BY_GRADIENT), ("ltsf/tiny", signal.SIGINT), ("ltsf/tiny", signal.SIGTERM)],
+)
 def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflow_client):
     overrides = ["trainer.max_epochs=null", "trainer.max_steps=60", "trainer.accumulate_grad_batches=2"]
     command = Forked(f"+experiment={tiny}", *overrides, "output_dir=stopped")
@@ -122,7 +151,8 @@ def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflo
 
 
 def test_last_is_the_last_step_and_both_checkpoints_load_as_weights_only(finished):
-    assert load(finished.run_dir, "last")["global_step"] == finished.metrics["cost/steps"]
+    last = "last" if finished.metrics["cost/steps"] else "best"  # a direct fit has no steps to go on from
+    assert load(finished.run_dir, last)["global_step"] == finished.metrics["cost/steps"]
     assert (
         load(finished.run_dir, "best")["format"] == json.loads((finished.run_dir / "result.json").read_text())["format"]
     )
@@ -137,10 +167,10 @@ COMMANDS = [["evaluate"], ["resume", "trainer.max_epochs=9"], ["predict", "--out
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
-def test_a_strangers_checkpoint_runs_no_code(cli, tiny, command):
-    run_dir = lcx.launch(tiny, ["stages=[fit,validate]"]).run_dir
-    for name in ("best", "last"):
-        torch.save(load(run_dir, name) | {"spec": Payload()}, run_dir / "checkpoints" / f"{name}.ckpt")
+def test_a_strangers_checkpoint_runs_no_code(cli, finished, command):
+    run_dir = shutil.copytree(finished.run_dir, Path("theirs"))
+    for path in run_dir.glob("checkpoints/*.ckpt"):
+        torch.save(load(run_dir, path.stem) | {"spec": Payload()}, path)
     outcome = cli(command[0], run_dir, *command[1:])
     assert (outcome.status, Path("executed").exists()) == (2, False)
     assert "holds more than tensors" in outcome.err

@@ -1,7 +1,9 @@
-_target_: lcx.models.emulator.multiscale.Multiscale
+_target_: lcx.models.unet.roles.UNETS
 _about_:
-  summary: A UNet with Fourier layers that carries coarse drafts of the future
-  offers: [emulator, gradient, mixer_slot]
+  summary: A UNet, for diffusion or, with Fourier layers and coarse drafts of the future, as an emulator
+  offers: [emulator, denoiser, gradient, mixer_slot]
+  only_for:
+    emulator: [levels, ratios, history, residual, modes]
 
 levels: 3  # 1 is the plain autoregressive emulator
 ratios: [4, 8, 16, 32]  # the first levels - 1 are used

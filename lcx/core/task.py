@@ -62,6 +62,8 @@ class Task(LightningModule, ABC):
     """The metrics that the summary shows, without their `val/`, `test/` or `baseline/`."""
     prediction_suffixes: ClassVar[tuple[str, ...]]
     """The endings that `--output` may have, the usual one first."""
+    predicts_into_folders: ClassVar[bool] = False
+    """Whether `--output` may be a folder."""
     can_refit: ClassVar[bool] = True
     """Whether what `predict` is given can also be trained on."""
     scored_model: ClassVar[str] = "model"

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -28,7 +28,7 @@ SUPPLIED = {
     "data": ("seed", "device", "progress"),
     "model": ("spec", "mixer"),
     "attention": ("dim", "heads", "causal", "layer", "length", "needs_positions"),
-    "task": ("model", "spec"),
+    "task": ("model", "spec", "seed"),
 }
 DTYPES = {"64-true": torch.float64, "32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
@@ -46,7 +46,7 @@ class Builder:
         task = config.components["task"]
         for_data = {key: task.options[key] for key in task.about.for_data}
         parts = {key: component for key, component in config.buildable.items() if component.group in SUPPLIED}
-        self.classes = {key: _import(component) for key, component in parts.items()}
+        self.classes = {key: _import(component, task.about.needs) for key, component in parts.items()}
         self.options = {}
         for key, component in parts.items():
             options, supplied = component.options, SUPPLIED[component.group]
@@ -75,7 +75,7 @@ class Builder:
                 module.recompute = settings.trainer.activation_checkpointing
         if settings.trainer.compile:
             model.compile()
-        task: Task = self._construct("task", model=model, spec=spec)
+        task: Task = self._construct("task", model=model, spec=spec, seed=settings.seed)
         task.optimizer_factory = settings.optimizer.build
         return task.double() if settings.trainer.precision == "64-true" else task
 
@@ -143,14 +143,20 @@ def _extend_import_path(config: Config) -> None:
         sys.path.extend([folder for folder in folders if folder not in sys.path])
 
 
-def _import(component: Component) -> Callable[..., Any]:
+def _import(component: Component, needed: Collection[str]) -> Callable[..., Any]:
+    """A target that serves several tasks maps each capability to a class, and the one that is `needed` is taken."""
     choice = f"{component.group}={component.name}"
     if component.target is None:
         raise UserError(f"{choice} has no _target_. Name its class there, as package.module.Class.")
     try:
-        return resolve_name(component.target)
+        found = resolve_name(component.target)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"{choice}: cannot import {component.target} ({error}). "
             "Its module must be installed, or lie in the current folder or in a --config-dir."
         ) from error
+    if not isinstance(found, Mapping):
+        return found
+    if not (roles := [role for role in found if role in needed]):
+        raise UserError(f"{choice} serves only tasks that need {' or '.join(found)}. Choose another {component.group}.")
+    return found[roles[0]]

@@ -34,6 +34,8 @@ class About:
     offers: list[str] = field(default_factory=list)
     needs: dict[str, str] = field(default_factory=dict)
     """Capabilities that another component must offer, each with the reason."""
+    only_for: dict[str, list[str]] = field(default_factory=dict)
+    """Of a component that serves several tasks: by capability, the options that exist only where it is needed."""
     for_data: list[str] = field(default_factory=list)
     """A task's options that shape its items, and so go to the data source's constructor."""
     for_predict: list[str] = field(default_factory=list)

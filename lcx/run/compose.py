@@ -204,6 +204,11 @@ def _finish(
     chosen = _applicable(abouts | {"attention": hybrid.combined(abouts["attention"], tree["attention"])}, typed)
     if reason := refusal(choices, catalog, chosen):
         raise UserError(reason)
+    for key in _keys_for_other_tasks(chosen):
+        if any(leaf.key == key for override in overrides for leaf in override.leaves()):
+            raise UserError(f"{key} does nothing in task={choices['task']}. Leave it out.")
+        group, _, option = key.partition(".")
+        tree[group].pop(option, None)
     rest = {key: value for key, value in tree.items() if key not in GROUPS}
     config = Config(
         experiment=experiment,
@@ -226,6 +231,16 @@ def _applicable(chosen: dict[str, About], typed: Collection[str]) -> dict[str, A
         for group, about in chosen.items()
         if group in typed or group not in OPTIONAL_GROUPS or not unmet_needs(about, chosen)
     }
+
+
+def _keys_for_other_tasks(chosen: Mapping[str, About]) -> list[str]:
+    return [
+        f"{group}.{option}"
+        for group, about in chosen.items()
+        for capability, options in about.only_for.items()
+        if capability not in chosen["task"].needs
+        for option in options
+    ]
 
 
 def _component(group: str, name: str, about: About, node: Tree) -> Component:

@@ -39,15 +39,14 @@ def predict(
     task_keys = recompose(saved_config, [], catalog, trust=trust).components["task"].about.for_predict
     require_keys(overrides, [*PREDICT_MAY_SET, *(f"task.{key}" for key in task_keys)], "predict")
     config = recompose(saved_config, overrides, catalog, trust=trust)
-    _require_safe(output, source, config.components["data"].options.get("path"))
+    _require_apart(output, source, config.components["data"].options.get("path"))
     with quietly(), use_backend(config.settings.backend):
         builder, saved = Builder(config), Checkpoint.load(folder.best)
         data = builder.data(watch)
         spec = data.spec_type(**saved.spec)
         data.adopt(spec)
         task = builder.task(spec)
-        if output.suffix.lower() not in task.prediction_suffixes:
-            raise UserError(f"--output {output} must end in {task.prediction_suffixes[0]}, the format that is written.")
+        _require_format(output, task)
         if refit and (not task.can_refit or config.settings.init_from):
             raise UserError("This run cannot be fitted afresh to --input. Leave out --refit, or train a new run.")
         watch(Status("reading data"))
@@ -76,10 +75,20 @@ def _refit(task: Task, builder: Builder, spec: Any, inputs: Split, saved: Checkp
         task.fit_directly(inputs)
 
 
-def _require_safe(output: Path, *inputs: str | Path | None) -> None:
+def _require_format(output: Path, task: Task) -> None:
+    if task.predicts_into_folders and (output.is_dir() or not (output.suffix or output.exists())):
+        return
     if output.is_dir():
         raise UserError(f"--output {output} is a folder. Name a file.")
-    if output.exists() and any(path and _is_part_of(output, path) for path in inputs):
+    if output.suffix.lower() not in task.prediction_suffixes:
+        otherwise = ", or be a folder" * task.predicts_into_folders
+        raise UserError(
+            f"--output {output} must end in {task.prediction_suffixes[0]}, the format that is written{otherwise}."
+        )
+
+
+def _require_apart(output: Path, *inputs: str | Path | None) -> None:
+    if output.is_file() and any(path and _is_part_of(output, path) for path in inputs):
         raise UserError(f"--output {output} would overwrite the data. Name another file.")
 
 

@@ -59,6 +59,8 @@ def test_the_matrix_tells_the_truth(cli, task, model):
     mixers, seen = matrix(Catalog())[task, model], set()
     if model == "pih":  # a hybrid needs two slots, and a window needs pieces of more than two tokens
         chosen += ["model.layers=3", "model.pieces=1"]
+    if (task, model) == ("diffusion", "unet"):  # again two slots, and more than four cells at the bottom
+        chosen += ["model.widths=[8,16]", "model.layers=2"]
     if model in ("patchtst", "transformer"):  # they are presets of PIH's class, so a few mixers will do
         mixers = {name: mixers[name] for name in ("dense", "mamba")}
     for mixer, runs in mixers.items():

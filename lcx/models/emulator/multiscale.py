@@ -50,10 +50,6 @@ class Multiscale(Emulator):
         super().__init__()
         self.history, self.ratios, self.residual = history, ratios[: levels - 1], residual
         _require_fit(spec.grid, levels, self.ratios, len(widths))
-        if widths[-1] % heads:
-            raise UserError(
-                f"model.heads={heads} does not divide the last of model.widths={widths}. Change one of them."
-            )
         channels, deepest = len(spec.channels), len(widths) - 1
 
         def convolution(inputs: int, outputs: int) -> Convolution:

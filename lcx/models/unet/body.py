@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from lcx.core.errors import UserError
 from lcx.core.mixer import Context, MixerFactory
 from lcx.models.unet.layers import MixingBlock, ResidualBlock, enlarge, pointwise, pool
 
@@ -32,6 +33,10 @@ class UNetBody(nn.Module):
         layers: int,
     ) -> None:
         super().__init__()
+        if widths[-1] % heads:
+            raise UserError(
+                f"model.heads={heads} does not divide the last of model.widths={widths}. Change one of them."
+            )
         self.grids = [[size >> stage for size in grid] for stage in range(len(widths))]
         block = partial(ResidualBlock, periodic=periodic, modes=modes, embedding=embedding, dropout=dropout)
         stages = list(zip(widths, self.grids, strict=True))

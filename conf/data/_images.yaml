@@ -1,0 +1,6 @@
+# What all sources of images share. docs/images.md explains it.
+held_out: 0.15  # of each class, for validation and again for the test: a share, or a number
+imbalance: null
+head: null
+split_seed: 0
+flip: false

@@ -1,0 +1,1 @@
+"""Backbones for class-conditional diffusion."""

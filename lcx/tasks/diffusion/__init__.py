@@ -1,0 +1,1 @@
+"""Class-conditional diffusion on long-tailed images."""

@@ -1,0 +1,72 @@
+"""The figures of a diffusion run."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+from torch import Tensor
+
+from lcx.data.images.grid import tiled
+
+MODEL, FLOOR, BASELINE = "#1f6feb", "#30343b", "#d9822b"
+COLUMNS, NEIGHBOURS, MOST_ROWS = 12, 4, 20
+CELL_INCHES = 0.45
+PANELS = {
+    "frechet": "Fréchet distance (lower is better)",
+    "recall": "recall: how much variety is kept",
+    "accuracy": "label accuracy",
+    "nearest": "distance to the nearest training image",
+}
+
+
+class Row(NamedTuple):
+    name: str
+    drawn: Tensor
+    nearest: Tensor
+
+
+def spread_out(labels: Sequence[int]) -> list[int]:
+    return [labels[round(place)] for place in np.linspace(0, len(labels) - 1, min(len(labels), MOST_ROWS))]
+
+
+def samples(rows: Sequence[Row]) -> Figure:
+    panels = {"drawn": [row.drawn for row in rows], "nearest": [row.nearest for row in rows]}
+    widths = [len(images[0]) for images in panels.values()]
+    figure = Figure(
+        figsize=(CELL_INCHES * max(12, sum(widths)) + 2, CELL_INCHES * len(rows) + 0.7), layout="constrained"
+    )
+    left, right = figure.subplots(1, 2, width_ratios=widths)
+    for axes, images in zip((left, right), panels.values(), strict=True):
+        axes.imshow(tiled([each.numpy() for each in images]), "gray", vmin=0, vmax=255, interpolation="nearest")
+        axes.set(xticks=[], yticks=[], frame_on=False)
+    places = (np.arange(len(rows)) + 0.5) * left.get_ylim()[0] / len(rows)
+    left.set_yticks(places, [row.name for row in rows], parse_math=False)
+    left.tick_params(length=0)
+    left.set_title("The first images drawn, by class (and its training images)", fontsize=10)
+    right.set_title(f"Training images nearest\nto the first {widths[1]}", fontsize=10)
+    return figure
+
+
+def by_size(table: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(9.5, 6.5), layout="constrained")
+    styles = {
+        "": ("drawn", MODEL, "o"),
+        "floor_": ("other real images", FLOOR, "_"),
+        "baseline_": ("copies of training images", BASELINE, "x"),
+    }
+    grid = figure.subplots(2, 2, sharex=True)
+    for axes, (measure, title) in zip(grid.flat, PANELS.items(), strict=True):
+        for kind, (name, colour, marker) in styles.items():
+            axes.semilogx(table.images, table[kind + measure], marker, color=colour, label=name, ms=7, alpha=0.85)
+        axes.set_title(title, fontsize=10)
+        axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])
+        axes.xaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:,.0f}", minor_formatter=NullFormatter()
+        )
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("training images in the class", fontsize=10)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    return figure

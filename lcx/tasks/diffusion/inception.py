@@ -1,0 +1,35 @@
+"""The features behind FID (Heusel et al., 2017), from torch-fidelity's port of the original Inception network."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lcx.core.errors import UserError
+from lcx.data.download import PublicFile
+
+WEIGHTS = PublicFile(
+    "images/weights-inception-2015-12-05-6726825d.pth",
+    "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/weights-inception-2015-12-05-6726825d.pth",
+    "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2",
+)
+IMAGES_AT_ONCE = 50
+
+
+def load_network() -> nn.Module:
+    try:
+        from torch_fidelity import FeatureExtractorInceptionV3
+    except ImportError as error:
+        raise UserError("task.fid=true needs torch-fidelity: pip install 'lcx[fid]'") from error
+    return FeatureExtractorInceptionV3("inception", ["2048"], feature_extractor_weights_path=str(WEIGHTS.fetch()))
+
+
+class Inception:
+    """`reference` holds the real images that FID compares with."""
+
+    def __init__(self, network: nn.Module, reference: np.ndarray) -> None:
+        self.network, self.reference = network, torch.from_numpy(reference)
+
+    def features(self, pixels: Tensor, device: torch.device) -> Tensor:
+        self.network.to(device)
+        parts = pixels.expand(-1, 3, -1, -1).split(IMAGES_AT_ONCE)
+        return torch.cat([self.network(part.to(device))[0].cpu() for part in parts]).double()

@@ -1,0 +1,96 @@
+"""The items of each split: real images to train on, and images to be drawn."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from lcx.data.images.collection import Images
+from lcx.tasks.diffusion.features import PrincipalComponents, to_unit
+from lcx.tasks.diffusion.inception import Inception
+
+Sampling = Literal["given", "balanced", "even"]
+
+
+class TrainingItems:
+    """`images` are sorted by class. An epoch repeats them to reach `at_least`, so that validation is not too often."""
+
+    def __init__(self, images: Images, at_least: int, flip: bool) -> None:
+        self.images, self.flip, self.passes = images, flip, max(1, math.ceil(at_least / len(images)))
+        self.pixels, self.labels = torch.from_numpy(images.pixels), torch.from_numpy(images.labels)
+        self.counts = torch.from_numpy(images.counts)
+        self.starts = self.counts.cumsum(0) - self.counts
+
+    def __len__(self) -> int:
+        return self.passes * len(self.images)
+
+    def __getitem__(self, ids: Tensor) -> "Batch":
+        return Batch(self, ids % len(self.images))
+
+    def of_class(self, label: int) -> Tensor:
+        return self.pixels.narrow(0, int(self.starts[label]), int(self.counts[label]))
+
+
+class Batch:
+    """It is drawn within the training step, whose seed then decides the images."""
+
+    def __init__(self, items: TrainingItems, places: Tensor) -> None:
+        self.items, self.places = items, places
+
+    def draw(self, sampling: Sampling) -> tuple[Tensor, Tensor]:
+        """Images in [-1, 1] and their labels.
+
+        `given` takes the runner's choice. The others take as many, with every class as likely as any other: `balanced`
+        by chance, and `even` with shares that differ by one image at most.
+        """
+        items, places, size, classes = self.items, self.places, len(self.places), len(self.items.counts)
+        if sampling != "given":
+            turns = torch.randint(classes, (size,)) if sampling == "balanced" else torch.arange(size) % classes
+            labels = torch.randperm(classes)[turns]
+            places = items.starts[labels] + torch.randint(2**62, (size,)) % items.counts[labels]
+        images = to_unit(items.pixels[places])
+        if items.flip:
+            images = torch.where(torch.rand(size, 1, 1, 1) < 0.5, images.flip(-1), images)
+        return images, items.labels[places]
+
+
+@dataclass
+class Requests:
+    """Images to draw. Each one's noise follows from the purpose, its label and its number within the class."""
+
+    labels: list[int]
+    numbers: list[int]
+    purpose: str
+
+    @classmethod
+    def of(cls, counts: Sequence[int], purpose: str) -> Self:
+        labels = [label for label, count in enumerate(counts) for _ in range(count)]
+        return cls(labels, [number for count in counts for number in range(count)], purpose)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, ids: Tensor) -> Self:
+        places = ids.tolist()
+        return replace(self, labels=[self.labels[at] for at in places], numbers=[self.numbers[at] for at in places])
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationItems:
+    requests: Requests
+    training: TrainingItems
+    features: PrincipalComponents
+    reference: Images
+    """The real images that the drawn ones are compared with."""
+    other_real: Images | None
+    """As many again, which show what a perfect model would score."""
+    inception: Inception | None
+
+    def __len__(self) -> int:
+        return len(self.requests)
+
+    def __getitem__(self, ids: Tensor) -> Requests:
+        return self.requests[ids]

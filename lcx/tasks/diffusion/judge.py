@@ -1,0 +1,84 @@
+"""Scoring images, class by class, against held-out real ones."""
+
+import math
+from collections.abc import Iterable
+from statistics import fmean
+from typing import NamedTuple, Self
+
+import pandas as pd
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from lcx.data.images.collection import Images
+from lcx.tasks.diffusion.distances import coverage, frechet
+from lcx.tasks.diffusion.features import to_unit
+from lcx.tasks.diffusion.items import EvaluationItems
+
+MEASURES = ["frechet", "precision", "recall", "accuracy", "nearest"]
+PIXELS_AT_ONCE = 2**23
+
+
+class Traits(NamedTuple):
+    """All that scoring keeps of some images."""
+
+    labels: Tensor
+    features: Tensor
+    nearest: Tensor
+
+    @classmethod
+    def joined(cls, parts: Iterable["Traits"]) -> Self:
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+
+class Judge:
+    def __init__(self, items: EvaluationItems) -> None:
+        self.training, self.features = items.training, items.features
+        self.at_once = max(1, PIXELS_AT_ONCE // self.training.pixels[0].numel())
+        self.labels = torch.from_numpy(items.reference.labels)
+        parts = torch.from_numpy(items.reference.pixels).split(self.at_once)
+        self.real = torch.cat([self.features(to_unit(part)) for part in parts])
+        self.classifier = None
+        if len(self.labels.unique()) > 1:
+            self.classifier = LogisticRegression(C=100, class_weight="balanced", max_iter=1000)
+            self.classifier.fit(self.real.numpy(), self.labels.numpy())
+
+    def traits(self, images: Tensor, labels: Tensor) -> Traits:
+        nearest = torch.empty(len(images), dtype=torch.float64)
+        for label in labels.unique().tolist():
+            nearest[labels == label] = self.nearest(images[labels == label], label)[0]
+        return Traits(labels, self.features(images), nearest)
+
+    def traits_of_real(self, images: Images) -> Traits:
+        pixels, labels = (torch.from_numpy(each).split(self.at_once) for each in (images.pixels, images.labels))
+        return Traits.joined(map(self.traits, map(to_unit, pixels), labels))
+
+    def nearest(self, images: Tensor, label: int) -> tuple[Tensor, Tensor]:
+        """The distance to the class's nearest training image, and its place. Black to white all over is 1."""
+        views = torch.stack([images, images.flip(-1)] if self.training.flip else [images]).double().flatten(2)
+        parts = self.training.of_class(label).split(self.at_once)
+        distances = torch.cat([torch.cdist(views, to_unit(part).double().flatten(1)).amin(0) for part in parts], 1)
+        least, places = distances.min(1)
+        return least / (2 * math.sqrt(views.shape[2])), places
+
+    def by_class(self, traits: Traits, most_together: int) -> pd.DataFrame:
+        """A row for each label. A class with no held-out images has only `nearest`.
+
+        These measures depend on the number of images, so they are means over groups of one size: that of the class's
+        held-out images, or `most_together` if that is less. The last group wraps around.
+        """
+        guesses = traits.labels.numpy() if self.classifier is None else self.classifier.predict(traits.features.numpy())
+        rows = {}
+        for label in traits.labels.unique().tolist():
+            own, real = traits.labels == label, self.real[self.labels == label]
+            rows[label] = {"nearest": float(traits.nearest[own].mean())}
+            if size := min(len(real), most_together):
+                points = traits.features[own]
+                groups = points[torch.arange(math.ceil(len(points) / size) * size) % len(points)].split(size)
+                rows[label] |= {
+                    "frechet": fmean([frechet(group, real) for group in groups]),
+                    "precision": coverage(points, real),
+                    "recall": fmean([coverage(real, group) for group in groups]),
+                    "accuracy": fmean(guesses[own.numpy()] == label),
+                }
+        return pd.DataFrame.from_dict(rows, orient="index").reindex(range(len(self.training.counts)), columns=MEASURES)

@@ -1,0 +1,23 @@
+"""One network for each class."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from lcx.core.mixer import Context
+from lcx.models.denoiser.base import Denoiser
+
+
+class Players(Denoiser):
+    """Copies of one network, of which the label picks one. Each runs once, on all the images that are its own."""
+
+    def __init__(self, network: Denoiser, count: int) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(deepcopy(network) for _ in range(count))
+
+    def forward(self, x: Tensor, time: Tensor, label: Tensor, ctx: Context) -> Tensor:
+        in_order, order = label.sort(stable=True)
+        present, sizes = (each.tolist() for each in in_order.unique_consecutive(return_counts=True))
+        shares = zip(present, *(each[order].split(sizes) for each in (x, time, label)), strict=True)
+        return torch.cat([self.networks[player](*inputs, ctx) for player, *inputs in shares])[order.argsort()]

@@ -1,0 +1,83 @@
+"""Which images `predict` draws, and writing them."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from PIL import Image
+from pydantic import BeforeValidator
+from torch import Tensor
+
+from lcx.core.errors import UserError, suggest
+from lcx.core.files import atomically
+from lcx.data.images.collection import require_room
+from lcx.data.images.fitting import picture
+from lcx.data.images.grid import tiled
+from lcx.tasks.diffusion.items import Requests
+from lcx.tasks.diffusion.spec import ImageSpec
+
+MOST_IMAGES = 10**7
+_UNSAFE_IN_NAMES = re.compile(r'^\.|[%/\\:*?"<>|\x00-\x1f]')
+
+
+def _as_list(names: Any) -> Any:
+    return names if names is None else [str(name) for name in (names if isinstance(names, list) else [names])]
+
+
+ClassNames = Annotated[list[str] | None, BeforeValidator(_as_list)]
+
+
+def counts_wanted(spec: ImageSpec, classes: list[str] | None, count: int, top_up: int | None) -> list[int]:
+    """For each class: `count`, or what its training images lack of `top_up`."""
+    chosen = spec.classes if classes is None else [unicodedata.normalize("NFC", name) for name in classes]
+    if unknown := sorted(set(chosen) - set(spec.classes)):
+        raise UserError(f"task.classes: there is no class {unknown[0]}. {suggest(unknown[0], spec.classes)}")
+    counts = [
+        (count if top_up is None else max(0, top_up - has)) * (name in chosen)
+        for name, has in zip(spec.classes, spec.counts, strict=True)
+    ]
+    if not 0 < sum(counts) <= MOST_IMAGES:
+        raise UserError(
+            f"task.classes and task.{'count' if top_up is None else 'top_up'} ask for {sum(counts):,} images. "
+            f"It must be 1 to {MOST_IMAGES:,}."
+        )
+    return counts
+
+
+def write_images(images: Iterator[Tensor], requests: Requests, spec: ImageSpec, seed: int, output: Path) -> None:
+    if output.is_dir() or not output.suffix:
+        _write_folder(images, requests, spec, seed, output)
+        return
+    require_room(len(requests), spec.shape[1:])
+    pixels, labels = np.stack([image.numpy() for image in images]), np.array(requests.labels)
+    with atomically(output) as draft, draft.open("wb") as file:
+        if output.suffix.lower() == ".png":
+            rows = [pixels[labels == label] for label in spec.head_to_tail if label in labels]
+            Image.fromarray(tiled(rows)).save(file, "PNG")
+        else:
+            as_usual = pixels[:, 0] if spec.shape[0] == 1 else pixels.transpose(0, 2, 3, 1)
+            np.savez_compressed(file, images=as_usual, labels=np.array(spec.classes)[labels])
+
+
+def _write_folder(images: Iterator[Tensor], requests: Requests, spec: ImageSpec, seed: int, output: Path) -> None:
+    folders = [output / _folder_name(name) for name in spec.classes]
+    if spec.origin and any(folder.resolve().is_relative_to(Path(spec.origin).resolve()) for folder in folders):
+        raise UserError(
+            f"--output {output} lies among the real images, where a later run would test on what is drawn. "
+            "Name another folder."
+        )
+    keys = zip(requests.labels, requests.numbers, strict=True)
+    paths = [folders[label] / f"generated_{seed}_{number:05}.png" for label, number in keys]
+    if taken := next((path for path in paths if path.exists()), None):
+        raise UserError(f"{taken} exists. Name another --output, or add more images with another seed=.")
+    for path, image in zip(paths, images, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        picture(image.numpy()).save(path)
+
+
+def _folder_name(name: str) -> str:
+    """A name from an .npz or a checkpoint may be anything, such as ../x."""
+    return _UNSAFE_IN_NAMES.sub(lambda match: f"%{ord(match[0]):02X}", name)

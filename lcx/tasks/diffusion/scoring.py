@@ -1,0 +1,97 @@
+"""From drawn images to scores."""
+
+import math
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from lcx.core.data import SplitName
+from lcx.core.task import Scorer
+from lcx.data.images.collection import Images
+from lcx.tasks.diffusion import figures
+from lcx.tasks.diffusion.distances import frechet
+from lcx.tasks.diffusion.features import to_bytes, to_unit
+from lcx.tasks.diffusion.items import EvaluationItems, Requests
+from lcx.tasks.diffusion.judge import MEASURES, Judge, Traits
+from lcx.tasks.diffusion.spec import ImageSpec
+
+
+class ImageScorer(Scorer):
+    """The test also scores the validation images, as the floor, and copies of the training images, as the baseline."""
+
+    def __init__(self, name: SplitName, items: EvaluationItems, spec: ImageSpec, device: torch.device) -> None:
+        self.name, self.items, self.judge, self.device = name, items, Judge(items), device
+        self.classes, self.counts = spec.classes, items.training.counts.numpy()
+        self.head_to_tail = np.argsort(-self.counts, kind="stable")
+        self.traits: list[Traits] = []
+        self.inception_features: list[Tensor] = []
+        self.shown: defaultdict[int, list[Tensor]] = defaultdict(list)
+
+    def add(self, batch: Requests, output: Tensor) -> None:
+        images = output.cpu()
+        self.traits.append(self.judge.traits(images, torch.tensor(batch.labels)))
+        for image, label, number in zip(images, batch.labels, batch.numbers, strict=True):
+            if number < figures.COLUMNS:
+                self.shown[label].append(to_bytes(image))
+        if self.items.inception:
+            self.inception_features.append(self.items.inception.features(to_bytes(output), self.device))
+
+    def finish(self) -> dict[str, float]:
+        prefixes = {"": f"{self.name}/", "floor_": f"{self.name}/floor_", "baseline_": "baseline/"}
+        metrics = {
+            prefixes[kind] + key: value
+            for kind, table in self._tables.items()
+            for key, value in self._summary(table).items()
+        }
+        metrics |= {f"{self.name}/frechet_class_{at}": value for at, value in self._tables[""].frechet.dropna().items()}
+        if inception := self.items.inception:
+            reference = inception.features(inception.reference, self.device)
+            metrics["test/fid"] = frechet(torch.cat(self.inception_features), reference)
+        return metrics
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        sizes = pd.DataFrame({"class": self.classes, "images": self.counts, "held_out": self.items.reference.counts})
+        whole = pd.concat([sizes, *(table.add_prefix(kind) for kind, table in self._tables.items())], axis=1)
+        return {"by_class": whole.loc[self.head_to_tail].rename_axis("label").reset_index()}
+
+    def figures(self) -> dict[str, Figure]:
+        rows = []
+        for label in figures.spread_out(self.head_to_tail.tolist()):
+            drawn = torch.stack(self.shown[label])
+            places = self.judge.nearest(to_unit(drawn[: figures.NEIGHBOURS]), label)[1]
+            name = f"{self.classes[label]} ({self.counts[label]:,})"
+            rows.append(figures.Row(name, drawn, self.items.training.of_class(label)[places]))
+        return {"samples": figures.samples(rows), "quality_by_size": figures.by_size(self.tables()["by_class"])}
+
+    @cached_property
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        traits = {"": Traits.joined(self.traits)}
+        if self.items.other_real is not None:
+            real = {"floor_": self.items.other_real, "baseline_": self._copies()}
+            traits |= {kind: self.judge.traits_of_real(images) for kind, images in real.items()}
+        drawn = len(self.items) // len(self.classes)
+        return {kind: self.judge.by_class(each, drawn) for kind, each in traits.items()}
+
+    def _copies(self) -> Images:
+        """Each class's training images in turn, until there are as many as were drawn."""
+        training, requests = self.items.training, self.items.requests
+        labels = torch.tensor(requests.labels)
+        return training.images[
+            (training.starts[labels] + torch.tensor(requests.numbers) % training.counts[labels]).numpy()
+        ]
+
+    def _summary(self, table: pd.DataFrame) -> dict[str, float]:
+        scored = table.loc[self.head_to_tail].dropna()
+        third = math.ceil(len(scored) / 3)
+        parts = {
+            "mean": scored.mean(),
+            "head": scored.head(third).mean(),
+            "tail": scored.tail(third).mean(),
+            "worst": scored.min().where(scored.columns != "frechet", scored.max()),
+        }
+        return {f"{measure}_{part}": float(values[measure]) for measure in MEASURES for part, values in parts.items()}

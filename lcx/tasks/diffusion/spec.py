@@ -1,0 +1,19 @@
+"""What a model and a checkpoint know of the images."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageSpec:
+    shape: list[int]
+    classes: list[str]
+    counts: list[int]
+    """Of each class's training images."""
+    seen: str
+    """The marks of the images that went to training or selection, with a space between two."""
+    origin: str | None
+    """Where a user's own images lie."""
+
+    @property
+    def head_to_tail(self) -> list[int]:
+        return sorted(range(len(self.classes)), key=lambda label: -self.counts[label])

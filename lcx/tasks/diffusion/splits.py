@@ -1,0 +1,51 @@
+"""Which images train, and which are held out. It follows from their content, not from their names or order."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from lcx.core.data import SplitName
+from lcx.core.seeds import derive_seed
+from lcx.data.images.collection import Images
+
+FEWEST_HELD, MOST_HELD = 2, 1000
+"""In each of validation and test. A covariance needs two."""
+FEWEST_SCORED = 4 * FEWEST_HELD
+
+
+def marks(pixels: Iterable[np.ndarray]) -> np.ndarray:
+    return np.array([hashlib.blake2b(image.tobytes(), digest_size=8).hexdigest() for image in pixels], dtype="U16")
+
+
+def long_tail(head: int, imbalance: float, classes: int) -> list[int]:
+    """The counts of Cui et al., "Class-Balanced Loss Based on Effective Number of Samples", 2019."""
+    return [max(1, int(head * imbalance ** (label / max(1, classes - 1)))) for label in range(classes)]
+
+
+def hold_out(
+    images: Images, held_out: int | float, seed: int, reserved: np.ndarray | None
+) -> dict[SplitName, list[np.ndarray]]:
+    """The places of each split's images, by class and shuffled. No image that is held out has a copy in another split.
+
+    Validation and test get equal numbers, and at least half of a class trains. If a publisher has `reserved` images
+    for testing, they alone are held out, and none of them trains.
+    """
+    marked = marks(images.pixels)
+    order = np.lexsort((images.labels, np.array([derive_seed(seed, mark) for mark in marked.tolist()])))
+    may_train = np.ones(len(images), bool) if reserved is None else ~reserved
+    may_be_held = np.zeros(len(images), bool)
+    may_be_held[order[np.unique(marked[order], return_index=True)[1]]] = True
+    if reserved is not None:
+        may_be_held &= ~np.isin(marked, marked[may_train])
+    by_class = np.split(order[np.argsort(images.labels[order], kind="stable")], images.counts.cumsum()[:-1])
+    val, test = [], []
+    for members in by_class:
+        candidates = members[may_be_held[members]]
+        wanted = held_out if isinstance(held_out, int) else max(FEWEST_HELD, round(held_out * len(candidates)))
+        count = min(wanted, MOST_HELD, len(candidates) // (4 if reserved is None else 2))
+        count = count if count >= FEWEST_HELD else 0
+        test.append(candidates[:count])
+        val.append(candidates[count : 2 * count])
+    may_train &= ~np.isin(marked, marked[np.concatenate([*val, *test])])
+    return {"train": [members[may_train[members]] for members in by_class], "val": val, "test": test}

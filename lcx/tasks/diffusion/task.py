@@ -1,0 +1,146 @@
+"""The diffusion task."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, cast
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from lcx.core.data import Split, SplitName
+from lcx.core.errors import RunError, UserError
+from lcx.core.mixer import Context
+from lcx.core.options import Count, NonNegative, Probability
+from lcx.core.seeds import derive_seed
+from lcx.core.task import Scorer, Selection, Task
+from lcx.models.denoiser.base import Denoiser
+from lcx.tasks.diffusion import objectives, prediction, process
+from lcx.tasks.diffusion.features import to_bytes
+from lcx.tasks.diffusion.items import Batch, EvaluationItems, Requests, Sampling
+from lcx.tasks.diffusion.players import Players
+from lcx.tasks.diffusion.scoring import ImageScorer
+from lcx.tasks.diffusion.spec import ImageSpec
+from lcx.training.ema import moving_average
+from lcx.training.sampling import Loader
+
+SAMPLING: dict[str, Sampling] = {"plain": "given", "balanced": "balanced", "cbdm": "given", "mutual": "even"}
+
+
+class Diffusion(Task):
+    """Learn the noise in images of each class, and draw new ones with the moving average of the weights.
+
+    Guidance is that of Ho and Salimans, "Classifier-Free Diffusion Guidance", 2022. With separate networks, the images
+    whose label is dropped train one more, which plays no part in the others' game.
+    """
+
+    model: Denoiser
+    selection = Selection("val/frechet_mean", "minimize")
+    headline = ("frechet_mean", "frechet_tail", "frechet_worst", "recall_tail", "accuracy_mean", "nearest_tail")
+    prediction_suffixes = (".npz", ".png")
+    predicts_into_folders = True
+    can_refit = False
+    scored_model = "average.module"
+
+    def __init__(
+        self,
+        *,
+        model: Denoiser,
+        spec: ImageSpec,
+        seed: int,
+        objective: Literal["plain", "balanced", "cbdm", "mutual"],
+        networks: Literal["shared", "separate"],
+        beta: NonNegative,
+        peers: Count,
+        tau: NonNegative,
+        label_dropout: Probability,
+        ema: Probability,
+        sampler: process.Sampler,
+        sampling_steps: Annotated[int, Field(gt=0, le=process.STEPS)],
+        guidance: NonNegative,
+        classes: prediction.ClassNames,
+        count: Count,
+        top_up: Count | None,
+    ) -> None:
+        if guidance and not label_dropout:
+            raise UserError("Guidance needs a model that has trained without labels too. Set task.guidance=0.")
+        self.unlabelled = len(spec.classes)
+        super().__init__(Players(model, self.unlabelled + bool(label_dropout)) if networks == "separate" else model)
+        self.spec, self.seed, self.average = spec, seed, moving_average(self.model, ema)
+        self.objective, self.beta, self.peers, self.tau, self.label_dropout = objective, beta, peers, tau, label_dropout
+        self.sampler, self.sampling_steps, self.guidance = sampler, sampling_steps, guidance
+        self.wanted = prediction.counts_wanted(spec, classes, count, top_up)
+
+    def loss(self, batch: Batch) -> Tensor:
+        images, labels = batch.draw(SAMPLING[self.objective])
+        images, labels, ctx = self._placed(images), labels.to(self.device), Context()
+        time, noise = torch.randint_like(labels, process.STEPS), torch.randn_like(images)
+        is_labelled = torch.rand(len(labels), device=self.device) >= self.label_dropout
+        x = process.noised(images, time, noise)
+        guessed = self.model(x, time, labels.where(is_labelled, self.unlabelled), ctx)
+        total = objectives.squared_error(guessed, noise).sum()
+        if is_labelled.any():
+            guess = objectives.Guess(self.model, x[is_labelled], time[is_labelled], guessed[is_labelled])
+            total = total + self._penalty(guess, labels[is_labelled])
+        return total / len(images) + sum(ctx.losses.values())
+
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: Any = None, *rest: Any, **more: Any
+    ) -> None:
+        """Each player by itself, or one's large gradient would shorten the others' steps."""
+        if gradient_clip_val:
+            for network in self.model.networks if isinstance(self.model, Players) else [self.model]:
+                nn.utils.clip_grad_norm_(network.parameters(), gradient_clip_val)
+
+    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
+        super().optimizer_step(*arguments, **options)
+        self.average.update_parameters(self.model)
+
+    def forward(self, requests: Requests) -> Tensor:
+        """The images, in [-1, 1]. Each has its own stream of noise, so that it is the same in any batch."""
+        keys = zip(requests.labels, requests.numbers, strict=True)
+        streams = [torch.Generator().manual_seed(derive_seed(self.seed, requests.purpose, *key)) for key in keys]
+        labels = torch.tensor(requests.labels, device=self.device)
+        images = process.sample(
+            lambda x, time: self._guided(x, torch.full_like(labels, time), labels),
+            lambda: self._placed(torch.stack([torch.randn(self.spec.shape, generator=each) for each in streams])),
+            self.sampler,
+            self.sampling_steps,
+        )
+        if not images.isfinite().all():
+            raise RunError("The model has diverged: it draws pixels that are not finite. Try a lower optimizer.lr.")
+        return images
+
+    def fit_directly(self, train: Split) -> int:
+        return 0
+
+    def scorer(self, name: SplitName, split: Split) -> Scorer:
+        return ImageScorer(name, cast(EvaluationItems, split), self.spec, self.device)
+
+    @torch.inference_mode()
+    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+        requests = Requests.of(self.wanted, "predict")
+        images: Iterator[Tensor] = (
+            image for batch in Loader.in_order(requests, batch_size) for image in to_bytes(self(batch)).cpu()
+        )
+        prediction.write_images(images, requests, self.spec, self.seed, output)
+
+    def _penalty(self, guess: objectives.Guess, labels: Tensor) -> Tensor | float:
+        if self.objective == "cbdm" and self.tau:
+            others = torch.tensor(self.spec.counts).double().multinomial(len(labels), replacement=True)
+            return self.tau * objectives.cbdm_penalty(guess, others).sum()
+        if self.objective == "mutual" and self.beta and len(self.spec.classes) > 1:
+            peers = objectives.draw_peers(labels, len(self.spec.classes), self.peers)
+            return self.beta * objectives.mutual_penalty(guess, peers).sum()
+        return 0
+
+    def _guided(self, x: Tensor, time: Tensor, labels: Tensor) -> Tensor:
+        ctx = Context(measures=self.measures)
+        if not self.guidance:
+            return self.average(x, time, labels, ctx)
+        both = torch.cat([labels, torch.full_like(labels, self.unlabelled)])
+        labelled, unlabelled = self.average(torch.cat([x, x]), time.repeat(2), both, ctx).to(x.dtype).chunk(2)
+        return labelled + self.guidance * (labelled - unlabelled)
+
+    def _placed(self, images: Tensor) -> Tensor:
+        return images.to(self.device, cast(torch.dtype, self.dtype))

@@ -1,0 +1,1 @@
+"""The game behind mutual learning, where it can be solved exactly."""

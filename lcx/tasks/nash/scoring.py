@@ -1,0 +1,88 @@
+"""The games' errors and gaps. Each is a median over draws, since now and then a feature is fitted to a point or two."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor, nn
+
+from lcx.core.data import SplitName
+from lcx.core.errors import UserError
+from lcx.core.task import Scorer
+from lcx.tasks.nash import figures
+from lcx.tasks.nash.data import GameSpec
+
+
+class Solutions(nn.Module):
+    """What a fit finds, as buffers of [games, betas, ...], so that a checkpoint holds it."""
+
+    betas: Tensor
+    checks: Tensor
+    readouts: Tensor
+    solved_gaps: Tensor
+    descent: Tensor
+
+    def __init__(self, betas: Sequence[float], checks: Sequence[int], readout: Sequence[int]) -> None:
+        super().__init__()
+        self.register_buffer("betas", torch.tensor(betas, dtype=torch.float64))
+        self.register_buffer("checks", torch.tensor(checks))
+        for name, rest in {"readouts": readout[1:], "solved_gaps": [], "descent": [len(checks)]}.items():
+            self.register_buffer(name, torch.zeros(readout[0], len(betas), *rest, dtype=torch.float64))
+
+    def place(self, beta: float) -> int:
+        if beta not in (solved := self.betas.tolist()):
+            raise UserError(f"The saved games were solved at {solved}, and not at task.beta={beta}. Start a new run.")
+        return solved.index(beta)
+
+
+class GameScorer(Scorer):
+    def __init__(self, name: SplitName, spec: GameSpec, solutions: Solutions, beta: float) -> None:
+        self.name, self.spec, self.solutions, self.chosen = name, spec, solutions, solutions.place(beta)
+        self.errors: list[Tensor] = []
+
+    def add(self, batch: object, output: Tensor) -> None:
+        self.errors.append(output)
+
+    def finish(self) -> dict[str, float]:
+        worst, descent = self._medians(torch.cat(self.errors).amax(-1)), self.solutions.descent[:, self.chosen].cpu()
+        metrics = {
+            f"{self.name}/nash_gap_start": np.median(descent[:, 0].numpy()),
+            f"{self.name}/nash_gap_descended": np.median(descent.amin(1).numpy()),
+            f"{self.name}/nash_gap_solved": self.solutions.solved_gaps[:, self.chosen].max(),
+        }
+        for split, place in {self.name: self.chosen, **({"baseline": 0} if self.name == "test" else {})}.items():
+            metrics[f"{split}/score_error_worst"] = worst[:, place].mean()
+            for offset, error in zip(self.spec.offsets, worst[:, place], strict=True):
+                metrics[f"{split}/score_error_worst_at_{offset:g}"] = error
+        return {key: float(value) for key, value in metrics.items()}
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        solutions, errors = self.solutions, torch.cat(self.errors)
+        axes = {"offset": self.spec.offsets, "beta": solutions.betas.tolist(), "iteration": solutions.checks.tolist()}
+        by_beta = {
+            "score_error_worst": errors.amax(-1),
+            **{f"score_error_class_{player}": each for player, each in enumerate(errors.unbind(-1))},
+            "nash_gap_descended": solutions.descent.amin(-1),
+            "nash_gap_solved": solutions.solved_gaps,
+        }
+
+        def table(columns: dict[str, Tensor], *keys: str) -> pd.DataFrame:
+            index = pd.MultiIndex.from_product([axes[key] for key in keys], names=keys)
+            return pd.DataFrame(
+                {key: self._medians(each).ravel() for key, each in columns.items()}, index
+            ).reset_index()
+
+        return {"by_beta": table(by_beta, "offset", "beta"), "descent": table({"nash_gap": solutions.descent}, *axes)}
+
+    def figures(self) -> dict[str, Figure]:
+        tables = self.tables()
+        return {
+            "nash_gap": figures.gaps(tables["descent"], tables["by_beta"]),
+            "score_error": figures.errors(tables["by_beta"], self.spec.counts),
+        }
+
+    def _medians(self, by_game: Tensor) -> np.ndarray:
+        """[offsets, ...]"""
+        return np.median(by_game.unflatten(0, (-1, self.spec.draws)).cpu().numpy(), axis=1)

@@ -1,0 +1,101 @@
+"""The task of solving the players' games."""
+
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lcx.core.data import Split, SplitName
+from lcx.core.options import Count, NonNegative, Share
+from lcx.core.seeds import derive_seed
+from lcx.core.task import Scorer, Selection, Task
+from lcx.data.export import write_csv
+from lcx.models.random_features import RandomFeatures
+from lcx.tasks.nash import process
+from lcx.tasks.nash.data import Games, GameSpec, Noised
+from lcx.tasks.nash.game import Game
+from lcx.tasks.nash.scoring import GameScorer, Solutions
+
+CHECKS = 40
+
+
+class MutualGame(Task):
+    """Each game is solved exactly at every beta, and also approached by descent. The equilibria are what is scored."""
+
+    model: RandomFeatures
+    selection = Selection("val/score_error_worst", "minimize")
+    prediction_suffixes = (".csv",)
+    can_refit = False
+
+    def __init__(
+        self,
+        *,
+        model: RandomFeatures,
+        spec: GameSpec,
+        seed: int,
+        beta: NonNegative,
+        betas: list[NonNegative],
+        iterations: Count,
+        rate: Share,
+        count: Count,
+    ) -> None:
+        super().__init__(model)
+        self.spec, self.seed, self.beta, self.rate, self.count = spec, seed, beta, rate, count
+        by_offset = (f"score_error_worst_at_{offset:g}" for offset in spec.offsets)
+        self.headline = ("score_error_worst", *by_offset, "nash_gap_start", "nash_gap_descended", "nash_gap_solved")
+        checks = np.unique(np.geomspace(1, iterations, CHECKS).round())
+        self.solutions = Solutions(sorted({0, beta, *betas}), [0, *map(int, checks)], model.readout.shape)
+
+    def loss(self, batch: object) -> Tensor:
+        raise NotImplementedError("The players are solved for, and not trained by an optimiser.")
+
+    @torch.no_grad()
+    def fit_directly(self, train: Split) -> int:
+        solutions, games = self.solutions, []
+        for game, classes in train[torch.arange(len(train))]:
+            features = [self.model.features(game, points.x, points.time) for points in classes]
+            games.append(Game.of(classes, features, solutions.betas))
+        every = Game.stack(games)
+        solutions.readouts = every.equilibrium()
+        solutions.solved_gaps = every.gaps(solutions.readouts).amax(-1)
+        solutions.descent = every.descend(self.rate, solutions.checks.tolist())
+        self._choose_readout()
+        return len(train) * sum(cast(Games, train).counts)
+
+    def forward(self, batch: list[tuple[int, list[Noised]]]) -> Tensor:
+        """The squared error against the true score, [games, betas, players]."""
+        return torch.stack([self._errors(game, classes) for game, classes in batch])
+
+    def scorer(self, name: SplitName, split: Split) -> Scorer:
+        return GameScorer(name, self.spec, self.solutions, self.beta)
+
+    @torch.inference_mode()
+    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+        """Samples of each class, from the first game at each offset."""
+        self._choose_readout()  # `evaluate` may have chosen another beta
+        model, random, parts = self.model.cpu(), torch.Generator().manual_seed(derive_seed(self.seed, "predict")), []
+
+        def score(game: int, player: int, x: Tensor, time: Tensor) -> Tensor:
+            return model(game, x, time)[player]
+
+        for game in range(0, self.spec.games, self.spec.draws):
+            for player in range(self.spec.players):
+                x = process.sample(partial(score, game, player), self.count, random)
+                parts.append(pd.DataFrame({"offset": self.spec.offset(game), "class": player, "x": x.numpy()}))
+        write_csv(pd.concat(parts), output)
+
+    def _choose_readout(self) -> None:
+        self.model.readout.data.copy_(self.solutions.readouts[:, self.solutions.place(self.beta)])
+
+    def _errors(self, game: int, classes: list[Noised]) -> Tensor:
+        errors = []
+        for player, (points, mean) in enumerate(zip(classes, self.spec.means(game), strict=True)):
+            scores = (
+                self.solutions.readouts[game, :, player] @ self.model.features(game, points.x, points.time)[player].T
+            )
+            errors.append((scores - process.gaussian_score(points.x, points.time, mean, self.spec.deviation)).square())
+        return torch.stack(errors, 1).mean(-1)
