@@ -1,6 +1,6 @@
 """The ways in which a run can end early, and the wording that their messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -18,6 +18,10 @@ class Interrupted(BaseException):
 
 class Pruned(BaseException):
     """Whoever watches the run has given up on it."""
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -16,7 +16,7 @@ task:
   count: 2
 
 model:
-  dim: 16
+  dim: 64
   layers: 1
 
 data:

@@ -34,22 +34,25 @@ def read_archive(
     for index, image in enumerate(images):
         scaled = (image.astype(np.float64) - black) * (255 / (white - black))
         pixels[index] = fitted(picture(scaled.round().astype(np.uint8)), shape)
-    names = next((stored[key] for key in NAME_ARRAYS if key in stored and key != labels_key), None)
+    names = next((stored[key] for key in NAME_ARRAYS if key in stored and 0 < stored[key].size < len(images)), None)
     return Images(with_channels(pixels, channels), *_classes(stored[labels_key], names, f"{labels_key} in {path}"))
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
+    """An array of Python objects would run code as it is read, so it stands as an empty one."""
     if not zipfile.is_zipfile(path):
         raise UserError(f"{path} is not a whole .npz file. Save it with numpy.savez(path, images=..., labels=...).")
+    stored = {}
     try:
         with np.load(path) as archive:
-            return {key: array for key, array in archive.items() if isinstance(array, np.ndarray)}
+            for key in archive:
+                try:
+                    stored[key] = np.asarray(archive[key])
+                except ValueError:
+                    stored[key] = np.empty(0, object)
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"Cannot read {path}: {error}") from error
-    except ValueError as error:
-        raise UserError(
-            f"Cannot read {path}: {error}\nSave names as labels.astype(str), and images of mixed sizes as files."
-        ) from error
+    return stored
 
 
 def _is_pair(images: np.ndarray | None, labels: np.ndarray | None) -> bool:
@@ -70,7 +73,9 @@ def _find_pair(path: Path, stored: Mapping[str, np.ndarray]) -> tuple[str, str]:
 
 
 def _contents(path: Path, stored: Mapping[str, np.ndarray]) -> str:
-    return f"{path} holds {', '.join(f'{key} {list(array.shape)}' for key, array in stored.items()) or 'no arrays'}."
+    unread = "(Python objects, which are not read; save names as labels.astype(str))"
+    listed = [f"{key} {unread if array.dtype == object else list(array.shape)}" for key, array in stored.items()]
+    return f"{path} holds {', '.join(listed) or 'no arrays'}."
 
 
 def _channels_first(images: np.ndarray, where: str) -> np.ndarray:
@@ -89,11 +94,12 @@ def _range_of(images: np.ndarray, given: Range | None, where: str) -> Range:
     if not np.isfinite([low, high]).all():
         first = next(index for index, image in enumerate(images) if not np.isfinite(image).all())
         raise UserError(f"Image {first} of {where} has values that are not finite. Mend or remove it.")
-    usual = [(0, 1), (-1, 1), (0, 255), *[(0, 65_535)] * (images.dtype == np.uint16)]
+    usual = [(0, 1), (-1, 1), (0, 255)] + ([(0, 65_535)] if images.dtype == np.uint16 else [])
     # A usual range is believed only if the values fill a quarter of it.
     likely = [(black, white) for black, white in usual if 4 * (high - low) > white - black]
     for black, white in [given] if given else likely:
-        if black <= low and high <= white and black < white:
+        slack = (white - black) / 1000  # for round-off; it is less than half a level of 255
+        if black - slack <= low and high <= white + slack and slack > 0:
             return black, white
     raise UserError(
         f"{where} has values from {low:g} to {high:g}. Give those of black and white, which must hold them all, as "

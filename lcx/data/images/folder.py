@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from lcx.core.data import Progress
-from lcx.core.errors import UserError
+from lcx.core.errors import UserError, some
 from lcx.core.files import naturally
 from lcx.data.cache import cached_file, stamp
 from lcx.data.images.collection import Images, require_room
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
 CLUTTER = {"thumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir"}
 SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
-MOST_NAMED = 5
+DIM = 64
 
 
 def read_folder(top: Path, size: Size, channels: Channels, progress: Progress) -> Images:
@@ -36,6 +36,10 @@ def read_folder(top: Path, size: Size, channels: Channels, progress: Progress) -
         np.save(path, with_channels(_decode_all(files, chosen_size(size, _sizes(files)), progress), channels))
 
     pixels = np.load(cached_file("images", [str(top), state, size, channels], ".npy", decode), mmap_mode="r")
+    if not any(image.max() >= DIM for image in pixels):
+        log.warning(
+            "All images are nearly black. If they hold 12 bits in 16, stretch them, or give an .npz and data.range."
+        )
     return Images(pixels, np.repeat(range(len(by_class)), [len(each) for each in by_class.values()]), list(by_class))
 
 
@@ -46,17 +50,21 @@ def _files_by_class(top: Path) -> dict[str, list[Path]]:
             f"{top} holds {' and '.join(folder.name for folder in folders)}, which look like splits and not classes. "
             "Point data.path at the training folder. lcx holds images out of it by itself."
         )
+    if len(folders) == 1 and len(inner := _entries(folders[0])) > 1 and all(entry.is_dir() for entry in inner):
+        raise UserError(f"The classes' folders seem to lie in {folders[0]}. Point data.path there.")
     endings = {ending for ending, format in Image.registered_extensions().items() if format in FORMATS}
-    by_class, others = {}, [] if folders == [top] else [entry for entry in _entries(top) if not entry.is_dir()]
+    by_class: dict[str, list[Path]] = {}
+    others = [] if folders == [top] else [entry for entry in _entries(top) if not entry.is_dir()]
     for folder in folders:
         files = list(_walk(folder, {top.resolve()}))
         images = [file for file in files if file.suffix.lower() in endings]
         if not images:
             raise UserError(f"{folder} holds no images ({', '.join(FORMATS)}). Add some, or remove the folder.")
-        by_class[unicodedata.normalize("NFC", folder.name)] = images  # macOS stores accents apart from their letters
+        name = os.fsencode(folder.name).decode(errors="backslashreplace")
+        by_class.setdefault(unicodedata.normalize("NFC", name), []).extend(images)  # macOS stores accents apart
         others += [file for file in files if file.suffix.lower() not in endings]
     if others:
-        log.warning("Left out, as no images of a class: %s.", _some([str(file.relative_to(top)) for file in others]))
+        log.warning("Left out, as no images of a class: %s.", some([str(file.relative_to(top)) for file in others]))
     return by_class
 
 
@@ -102,7 +110,7 @@ def _decode_all(files: Sequence[Path], size: tuple[int, int], progress: Progress
     finally:
         pool.shutdown(cancel_futures=True)
     if faults:
-        raise UserError(f"Cannot read {_some(faults)}. Mend or remove {'them' if len(faults) > 1 else 'it'}.")
+        raise UserError(f"Cannot read {some(faults)}. Mend or remove {'them' if len(faults) > 1 else 'it'}.")
     return pixels
 
 
@@ -127,7 +135,3 @@ def _in_eight_bits(image: Image.Image) -> Image.Image:
     if not ((values >= 0) & (values <= 1)).all():
         raise ValueError("its values have no known range; save it with 8 or 16 bits")
     return Image.fromarray((255 * values).round().astype(np.uint8))
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else "")

@@ -1,5 +1,6 @@
 """A denoiser for very small images."""
 
+import logging
 import math
 
 from torch import Tensor, nn
@@ -9,6 +10,8 @@ from lcx.core.mixer import Context
 from lcx.core.options import Count, Probability
 from lcx.models.denoiser.base import AdaptiveNorm, Conditioning, Denoiser, ImageShape, zeroed
 from lcx.models.dropout import Dropout
+
+log = logging.getLogger(__name__)
 
 EMBEDDING = 64
 
@@ -24,7 +27,10 @@ class Layer(Block):
 
 
 class MLP(Denoiser):
-    """Residual layers on all pixels at once."""
+    """Residual layers on all pixels at once.
+
+    Where the pixels outnumber `dim`, their noise cannot pass through the layers, so a share of the input goes round.
+    """
 
     def __init__(self, *, spec: ImageShape, dim: Count, layers: Count, dropout: Probability) -> None:
         super().__init__()
@@ -32,9 +38,13 @@ class MLP(Denoiser):
         self.embed = nn.Linear(math.prod(spec.shape), dim)
         self.layers = nn.ModuleList(Layer(dim, dropout) for _ in range(layers))
         self.head = zeroed(nn.Linear(dim, math.prod(spec.shape)))
+        self.bypass = zeroed(nn.Linear(EMBEDDING, 1)) if math.prod(spec.shape) > dim else None
+        if self.bypass:
+            log.warning("model=mlp is narrower than images of %s, and will blur them. Try model=unet.", spec.shape)
 
     def forward(self, x: Tensor, time: Tensor, label: Tensor, ctx: Context) -> Tensor:
         embedding, hidden = self.conditioning(time, label), self.embed(x.flatten(1))[:, None]
         for layer in self.layers:
             hidden = layer(hidden, embedding)
-        return self.head(hidden).view_as(x)
+        noise = self.head(hidden).view_as(x)
+        return noise if self.bypass is None else noise + x * self.bypass(embedding)[..., None, None]

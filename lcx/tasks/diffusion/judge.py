@@ -67,7 +67,7 @@ class Judge:
         These measures depend on the number of images, so they are means over groups of one size: that of the class's
         held-out images, or `most_together` if that is less. The last group wraps around.
         """
-        guesses = traits.labels.numpy() if self.classifier is None else self.classifier.predict(traits.features.numpy())
+        guesses = None if self.classifier is None else self.classifier.predict(traits.features.numpy())
         rows = {}
         for label in traits.labels.unique().tolist():
             own, real = traits.labels == label, self.real[self.labels == label]
@@ -79,6 +79,6 @@ class Judge:
                     "frechet": fmean([frechet(group, real) for group in groups]),
                     "precision": coverage(points, real),
                     "recall": fmean([coverage(real, group) for group in groups]),
-                    "accuracy": fmean(guesses[own.numpy()] == label),
+                    "accuracy": math.nan if guesses is None else fmean(guesses[own.numpy()] == label),
                 }
         return pd.DataFrame.from_dict(rows, orient="index").reindex(range(len(self.training.counts)), columns=MEASURES)

@@ -40,6 +40,8 @@ def mutual_penalty(guess: Guess, peers: Tensor) -> Tensor:
     - All classes step at once, as in the paper's theory. The code takes an Adam step for each class in turn.
     - The peers may be a sample of the other classes, which leaves the expected gradient as it is.
     - The code divides by the number of peers twice, so with ten classes its beta of 0.1 is 0.011 here.
+
+    As in that code, the peers answer with dropout on. It adds a constant to the penalty, and noise to its gradient.
     """
     with torch.no_grad():
         theirs = guess.as_if(peers)

@@ -20,7 +20,7 @@ from lcx.tasks.diffusion.items import Requests
 from lcx.tasks.diffusion.spec import ImageSpec
 
 MOST_IMAGES = 10**7
-_UNSAFE_IN_NAMES = re.compile(r'^\.|[%/\\:*?"<>|\x00-\x1f]')
+_UNSAFE_IN_NAMES = re.compile(r'^\.|[/\\:*?"<>|\x00-\x1f]')
 
 
 def _as_list(names: Any) -> Any:
@@ -34,7 +34,10 @@ def counts_wanted(spec: ImageSpec, classes: list[str] | None, count: int, top_up
     """For each class: `count`, or what its training images lack of `top_up`."""
     chosen = spec.classes if classes is None else [unicodedata.normalize("NFC", name) for name in classes]
     if unknown := sorted(set(chosen) - set(spec.classes)):
-        raise UserError(f"task.classes: there is no class {unknown[0]}. {suggest(unknown[0], spec.classes)}")
+        raise UserError(
+            f"task.classes: there is no class {unknown[0]}. {suggest(unknown[0], spec.classes)} "
+            "A name that reads as a number or as true needs quotes, as in \"task.classes=['007']\"."
+        )
     counts = [
         (count if top_up is None else max(0, top_up - has)) * (name in chosen)
         for name, has in zip(spec.classes, spec.counts, strict=True)
@@ -48,6 +51,9 @@ def counts_wanted(spec: ImageSpec, classes: list[str] | None, count: int, top_up
 
 
 def write_images(images: Iterator[Tensor], requests: Requests, spec: ImageSpec, seed: int, output: Path) -> None:
+    places = [output, *(output / _folder_name(name) for name in spec.classes)]
+    if spec.origin and any(place.resolve().is_relative_to(Path(spec.origin).resolve()) for place in places):
+        raise UserError(f"--output {output} lies among the real images, so a later run would test on it. Name another.")
     if output.is_dir() or not output.suffix:
         _write_folder(images, requests, spec, seed, output)
         return
@@ -64,11 +70,6 @@ def write_images(images: Iterator[Tensor], requests: Requests, spec: ImageSpec, 
 
 def _write_folder(images: Iterator[Tensor], requests: Requests, spec: ImageSpec, seed: int, output: Path) -> None:
     folders = [output / _folder_name(name) for name in spec.classes]
-    if spec.origin and any(folder.resolve().is_relative_to(Path(spec.origin).resolve()) for folder in folders):
-        raise UserError(
-            f"--output {output} lies among the real images, where a later run would test on what is drawn. "
-            "Name another folder."
-        )
     keys = zip(requests.labels, requests.numbers, strict=True)
     paths = [folders[label] / f"generated_{seed}_{number:05}.png" for label, number in keys]
     if taken := next((path for path in paths if path.exists()), None):

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,15 +19,15 @@ from lcx.tasks.diffusion.distances import frechet
 from lcx.tasks.diffusion.features import to_bytes, to_unit
 from lcx.tasks.diffusion.items import EvaluationItems, Requests
 from lcx.tasks.diffusion.judge import MEASURES, Judge, Traits
-from lcx.tasks.diffusion.spec import ImageSpec
 
 
 class ImageScorer(Scorer):
     """The test also scores the validation images, as the floor, and copies of the training images, as the baseline."""
 
-    def __init__(self, name: SplitName, items: EvaluationItems, spec: ImageSpec, device: torch.device) -> None:
-        self.name, self.items, self.judge, self.device = name, items, Judge(items), device
-        self.classes, self.counts = spec.classes, items.training.counts.numpy()
+    def __init__(self, name: SplitName, items: EvaluationItems, classes: list[str], counts: Tensor) -> None:
+        """`counts` are those that the model was trained on, and lie on its device."""
+        self.name, self.items, self.judge, self.device = name, items, Judge(items), counts.device
+        self.classes, self.counts = classes, counts.cpu().numpy()
         self.head_to_tail = np.argsort(-self.counts, kind="stable")
         self.traits: list[Traits] = []
         self.inception_features: list[Tensor] = []
@@ -64,12 +65,13 @@ class ImageScorer(Scorer):
         for label in figures.spread_out(self.head_to_tail.tolist()):
             drawn = torch.stack(self.shown[label])
             places = self.judge.nearest(to_unit(drawn[: figures.NEIGHBOURS]), label)[1]
-            name = f"{self.classes[label]} ({self.counts[label]:,})"
+            name = f"{self.classes[label][:24]} ({self.counts[label]:,})"
             rows.append(figures.Row(name, drawn, self.items.training.of_class(label)[places]))
         return {"samples": figures.samples(rows), "quality_by_size": figures.by_size(self.tables()["by_class"])}
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:
+        """By the prefix of their columns and metrics."""
         traits = {"": Traits.joined(self.traits)}
         if self.items.other_real is not None:
             real = {"floor_": self.items.other_real, "baseline_": self._copies()}
@@ -86,12 +88,13 @@ class ImageScorer(Scorer):
         ]
 
     def _summary(self, table: pd.DataFrame) -> dict[str, float]:
-        scored = table.loc[self.head_to_tail].dropna()
+        scored = table.loc[self.head_to_tail].dropna(subset="frechet")
         third = math.ceil(len(scored) / 3)
-        parts = {
+        parts: dict[str, Any] = {
             "mean": scored.mean(),
             "head": scored.head(third).mean(),
             "tail": scored.tail(third).mean(),
-            "worst": scored.min().where(scored.columns != "frechet", scored.max()),
+            "worst": {**scored.min(), "frechet": scored.frechet.max()},
         }
-        return {f"{measure}_{part}": float(values[measure]) for measure in MEASURES for part, values in parts.items()}
+        summary = {f"{name}_{part}": float(values[name]) for name in MEASURES for part, values in parts.items()}
+        return {key: value for key, value in summary.items() if not math.isnan(value)}  # one class has no accuracy

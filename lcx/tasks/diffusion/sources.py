@@ -15,7 +15,7 @@ from lcx.data.images.archive import read_archive
 from lcx.data.images.collection import Images
 from lcx.data.images.fitting import Channels, Size
 from lcx.data.images.folder import read_folder
-from lcx.tasks.diffusion.source import ImageSource
+from lcx.tasks.diffusion.base import ImageSource
 
 CIFAR_SHAPE, CIFAR_BYTES = (3, 32, 32), 3072
 
@@ -36,11 +36,17 @@ def _from_toronto(name: str, sha256: str) -> PublicFile:
 CIFAR = {
     10: CifarArchive(
         _from_toronto("cifar-10-binary.tar.gz", "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"),
-        *([f"data_batch_{number}.bin" for number in range(1, 6)], "test_batch.bin", "batches.meta.txt", 1),
+        train=[f"data_batch_{number}.bin" for number in range(1, 6)],
+        test="test_batch.bin",
+        names="batches.meta.txt",
+        label_bytes=1,
     ),
     100: CifarArchive(
         _from_toronto("cifar-100-binary.tar.gz", "58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"),
-        *(["train.bin"], "test.bin", "fine_label_names.txt", 2),
+        train=["train.bin"],
+        test="test.bin",
+        names="fine_label_names.txt",
+        label_bytes=2,
     ),
 }
 
@@ -91,6 +97,9 @@ class UserImages(ImageSource):
     @property
     def origin(self) -> str:
         return self.path
+
+    def head_to_tail(self, sizes: list[int]) -> list[int]:
+        return sorted(range(len(sizes)), key=lambda label: -sizes[label])
 
     @cached_property
     def images(self) -> Images:

@@ -12,6 +12,8 @@ from lcx.data.images.collection import Images
 FEWEST_HELD, MOST_HELD = 2, 1000
 """In each of validation and test. A covariance needs two."""
 FEWEST_SCORED = 4 * FEWEST_HELD
+FEWEST_TRUSTED = 8
+"""Below it, on digits, always drawing a class's mean has a smaller Fréchet distance than real images have."""
 
 
 def marks(pixels: Iterable[np.ndarray]) -> np.ndarray:

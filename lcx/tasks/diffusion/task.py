@@ -35,8 +35,12 @@ class Diffusion(Task):
     """
 
     model: Denoiser
+    counts: Tensor
     selection = Selection("val/frechet_mean", "minimize")
-    headline = ("frechet_mean", "frechet_tail", "frechet_worst", "recall_tail", "accuracy_mean", "nearest_tail")
+    headline = (
+        *("frechet_mean", "frechet_worst", "frechet_tail", "floor_frechet_tail", "precision_tail", "recall_tail"),
+        *("nearest_tail", "floor_nearest_tail", "accuracy_mean"),
+    )
     prediction_suffixes = (".npz", ".png")
     predicts_into_folders = True
     can_refit = False
@@ -69,6 +73,7 @@ class Diffusion(Task):
         self.spec, self.seed, self.average = spec, seed, moving_average(self.model, ema)
         self.objective, self.beta, self.peers, self.tau, self.label_dropout = objective, beta, peers, tau, label_dropout
         self.sampler, self.sampling_steps, self.guidance = sampler, sampling_steps, guidance
+        self.register_buffer("counts", torch.tensor(spec.counts))  # so that on other data the tail is still its own
         self.wanted = prediction.counts_wanted(spec, classes, count, top_up)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -115,7 +120,7 @@ class Diffusion(Task):
         return 0
 
     def scorer(self, name: SplitName, split: Split) -> Scorer:
-        return ImageScorer(name, cast(EvaluationItems, split), self.spec, self.device)
+        return ImageScorer(name, cast(EvaluationItems, split), self.spec.classes, self.counts)
 
     @torch.inference_mode()
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
@@ -127,7 +132,7 @@ class Diffusion(Task):
 
     def _penalty(self, guess: objectives.Guess, labels: Tensor) -> Tensor | float:
         if self.objective == "cbdm" and self.tau:
-            others = torch.tensor(self.spec.counts).double().multinomial(len(labels), replacement=True)
+            others = self.counts.double().multinomial(len(labels), replacement=True)
             return self.tau * objectives.cbdm_penalty(guess, others).sum()
         if self.objective == "mutual" and self.beta and len(self.spec.classes) > 1:
             peers = objectives.draw_peers(labels, len(self.spec.classes), self.peers)

@@ -1,6 +1,7 @@
 """Images as people save them."""
 
 import logging
+import os
 from pathlib import Path
 
 import numpy as np
@@ -83,6 +84,12 @@ def test_clutter_passes_unsaid_and_other_files_are_named(caplog):
     assert caplog.messages == ["Left out, as no images of a class: notes.txt, cat/b.heic."]
 
 
+def test_a_name_in_another_encoding_becomes_text_and_twelve_bits_are_pointed_out(caplog):
+    save(os.fsdecode(b"caf\xe9/a.png"), GREY.astype(np.uint16) * 16)
+    assert folder().classes == [r"caf\xe9"]
+    assert "nearly black" in caplog.text
+
+
 def test_a_changed_file_is_read_again():
     save("a.png", GREY)
     assert (folder().classes, folder().pixels.max()) == (["top"], GREY.max())
@@ -106,6 +113,9 @@ def test_splits_are_not_taken_for_classes_and_too_much_is_refused():
     save("train/cat/a.png", GREY)
     with pytest.raises(UserError, match=r"Lower data\.size"):
         folder(size=60_000)
+    save("train/dog/a.png", GREY)
+    with pytest.raises(UserError, match=r"seem to lie in .*train"):
+        folder()
     save("test/cat/a.png", GREY)
     with pytest.raises(UserError, match="look like splits"):
         folder()
@@ -116,7 +126,7 @@ def test_splits_are_not_taken_for_classes_and_too_much_is_refused():
     [
         (COLOUR, LABELS),
         (COLOUR.transpose(0, 3, 1, 2), LABELS[:, None]),
-        (COLOUR / 255, LABELS.astype(float)),
+        (COLOUR / 254.9999, LABELS.astype(float)),
         ((COLOUR / 127.5 - 1).astype(np.float16), LABELS.astype(str)),
         (COLOUR.astype(np.float32), LABELS.astype(bytes)),
         (COLOUR.astype(np.uint16) * 257, LABELS.astype(np.uint8)),
@@ -124,7 +134,7 @@ def test_splits_are_not_taken_for_classes_and_too_much_is_refused():
     ],
 )
 def test_an_archive_gives_the_plain_archives_images(images, labels):
-    found = archive(arr_0=images, arr_1=labels)
+    found = archive(arr_0=images, arr_1=labels, about={"by": "me"})
     assert found.pixels.tolist() == COLOUR.transpose(0, 3, 1, 2).tolist()
     assert (found.classes, found.labels.tolist()) == (["1", "2", "10"], [2, 1, 1, 2, 0])
 

@@ -13,6 +13,7 @@ from PIL import Image
 
 import lcx
 from lcx.core.errors import UserError
+from lcx.run.folder import RunFolder
 from lcx.tasks.diffusion import sources
 from lcx.tasks.diffusion.splits import long_tail
 from tests.helpers import config_of, job_of
@@ -41,6 +42,11 @@ def test_the_long_tails_have_the_published_counts():
     assert job_of("+experiment=diffusion/quick").data.spec.counts == [100, 71, 51, 36, 26, 18, 13, 9, 6, 5]
 
 
+def test_a_users_tail_is_cut_from_the_largest_class_down():
+    data = as_archive(noise(89), np.repeat([0, 1, 2], [9, 20, 60]))
+    assert job_of(TINY, *data, "data.imbalance=0.1").data.spec.counts == [4, 13, 42]
+
+
 def test_splits_follow_the_content_and_share_no_image_even_with_copies():
     images, labels = noise(60), np.repeat([0, 1], [40, 20])
     plain = splits(*as_archive(images, labels))
@@ -54,6 +60,8 @@ def test_splits_follow_the_content_and_share_no_image_even_with_copies():
 def test_a_very_rare_class_trains_whole_and_is_drawn_but_not_scored(cli):
     outcome = cli(TINY, *as_archive(noise(23), ["=rare$"] * 3 + ["common"] * 20), "output_dir=run")
     assert (outcome.status, outcome.err.count("not scored: =rare$")) == (0, 1)
+    assert "Fewer than 8 test images are held out of common" in outcome.err
+    assert "test/accuracy_mean" not in RunFolder("run").read_result().metrics
     table = pd.read_csv("run/tables/by_class.csv")
     assert (table["class"].tolist(), table.images.tolist()) == (["common", "'=rare$"], [14, 3])
     assert (table.frechet.isna().tolist(), table.nearest.isna().tolist()) == ([False, True], [False, False])
@@ -137,13 +145,16 @@ def test_drawn_images_are_kept_out_of_the_real_ones(cli):
     for number, image in enumerate(noise(10)):
         Image.fromarray(image).save(f"photos/cat/{number}.png")
     run = lcx.launch("diffusion/tiny", ["data=images", "data.path=photos", "trainer.max_steps=1"]).run_dir
-    assert "among the real images" in cli("predict", run, "--output", "photos").err
+    for output in ("photos", "photos/cat/sheet.png"):
+        assert "among the real images" in cli("predict", run, "--output", output).err
 
 
 def test_evaluate_refuses_a_test_that_the_run_has_seen_and_other_classes(cli, run):
     assert "has seen" in cli("evaluate", run, "data.split_seed=1").err
     as_archive(noise(30, seed=1), ["cat", "../ö", "7"] * 10, "new.npz")
-    assert cli("evaluate", run, "data.path=new.npz", "stages=[validate]").status == 0
+    assert cli("evaluate", run, "data.path=new.npz", "output_dir=again").status == 0
+    assert pd.read_csv("again/tables/by_class.csv").images.tolist() == [20, 8, 6]
+    assert "has seen" in cli("evaluate", "again", f"data.path={run.parent / 'own.npz'}", "data.split_seed=1").err
     assert "data.size=[6,4]" in cli("evaluate", run, "data.path=new.npz", "data.size=4").err
     as_archive(noise(30, seed=1), ["cat", "dog", "7"] * 10, "new.npz")
     assert "../ö is in only one" in cli("evaluate", run, "data.path=new.npz").err

@@ -98,7 +98,7 @@ def test_fid_without_its_extra_is_refused_before_the_fit(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "model", ["model.dim=64", "model=unet model.widths=[8,16]", "model=dit model.dim=24 model.layers=1"]
+    "model", ["model.dim=64", "model.dim=8", "model=unet model.widths=[8,16]", "model=dit model.dim=24 model.layers=1"]
 )
 def test_each_backbone_learns_to_draw_two_plain_classes(model):
     random, halves = np.random.default_rng(0), np.zeros((2, 4, 4))

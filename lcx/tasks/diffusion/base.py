@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -12,14 +12,14 @@ import numpy as np
 from pydantic import Field
 
 from lcx.core.data import Data, Progress, Split, SplitName
-from lcx.core.errors import UserError
+from lcx.core.errors import UserError, some
 from lcx.core.options import Count, Natural, Share
 from lcx.data.images.collection import Images
 from lcx.tasks.diffusion import inception
 from lcx.tasks.diffusion.features import PrincipalComponents
 from lcx.tasks.diffusion.items import EvaluationItems, Requests, TrainingItems
 from lcx.tasks.diffusion.spec import ImageSpec
-from lcx.tasks.diffusion.splits import FEWEST_HELD, FEWEST_SCORED, hold_out, long_tail, marks
+from lcx.tasks.diffusion.splits import FEWEST_HELD, FEWEST_SCORED, FEWEST_TRUSTED, hold_out, long_tail, marks
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +56,14 @@ class ImageSource(Data):
     @property
     def origin(self) -> str | None:
         return None
+
+    def head_to_tail(self, sizes: list[int]) -> list[int]:
+        """The order of the classes along a tail that is to be cut."""
+        return list(range(len(sizes)))
+
+    def adopt(self, spec: ImageSpec) -> None:
+        """Weights that go on from a saved run have also seen what it saw."""
+        vars(self)["spec"] = replace(self.spec, seen=" ".join(dict.fromkeys(f"{spec.seen} {self.spec.seen}".split())))
 
     def prepare(self) -> None:
         self.spec  # noqa: B018
@@ -141,11 +149,15 @@ class ImageSource(Data):
 
     @cached_property
     def _places(self) -> dict[SplitName, list[np.ndarray]]:
+        """Of each split's images, by class."""
         whole = self._uncut["train"]
         if self.imbalance is None and self.head is None:
             return self._uncut
-        counts = long_tail(self.head or len(whole[0]), self.imbalance or 1, len(whole))
-        return self._uncut | {"train": [places[:count] for places, count in zip(whole, counts, strict=True)]}
+        order = self.head_to_tail(list(map(len, whole)))
+        kept = dict(
+            zip(order, long_tail(self.head or len(whole[order[0]]), self.imbalance or 1, len(whole)), strict=True)
+        )
+        return self._uncut | {"train": [places[: kept[label]] for label, places in enumerate(whole)]}
 
     @cached_property
     def _uncut(self) -> dict[SplitName, list[np.ndarray]]:
@@ -157,7 +169,14 @@ class ImageSource(Data):
             raise UserError(f"No class has the {FEWEST_SCORED} different images that scoring needs. Add more.")
         if unscored:
             log.warning(
-                "Classes with fewer than %d different images train on all of them, and are not scored: %s%s.",
-                *(FEWEST_SCORED, ", ".join(unscored[:10]), f" and {len(unscored) - 10:,} more" * (len(unscored) > 10)),
+                "With fewer than %d different images, these train whole and are not scored: %s.",
+                FEWEST_SCORED,
+                some(unscored),
             )
+        few = [name for name, each in zip(classes, places["test"], strict=True) if 0 < len(each) < FEWEST_TRUSTED]
+        if few and isinstance(self.held_out, float):
+            log.warning(
+                "Fewer than %d test images are held out of %s. With so few, a model that draws one blurred image can "
+                "score below the floor, so look at the samples too.", FEWEST_TRUSTED, some(few),
+            )  # fmt: skip
         return places
