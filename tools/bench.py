@@ -41,6 +41,18 @@ def emulator() -> Iterator[Row]:
     yield from levels()
 
 
+def peers() -> Iterator[Row]:
+    from benchmarks.training import many_classes
+
+    yield from many_classes()
+
+
+def prompts() -> Iterator[Row]:
+    from benchmarks.prompts import packed_against_plain
+
+    yield from packed_against_plain()
+
+
 def search() -> Iterator[Row]:
     from benchmarks.search import overhead, report
 
@@ -61,7 +73,7 @@ def describe_machine() -> dict[str, object]:
 
 def main() -> int:
     on_cpu: dict[str, Callable[[], Iterator[Row]]] = {
-        case.__name__: case for case in (*cpu.CASES, training, mixers, emulator, search)
+        case.__name__: case for case in (*cpu.CASES, training, mixers, emulator, peers, prompts, search)
     }
     cases = on_cpu | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -4,10 +4,13 @@ _target_: lcx.attention.seer.Seer
 _about_:
   summary: SeerAttention, block-sparse by a learned gate
   offers: [causal, causal_by_blocks, bidirectional, softmax, full_attention, decoding, dense_decoding]
+  needs:
+    mixer_slot: a token mixer has to sit in a backbone's slot
+    gradient: its gate has to be trained, which a frozen model rules out
 
 block: auto
 sparsity: 0.5
 threshold: null  # if set, it takes the place of sparsity
 select: gate  # or a baseline: oracle, local or random
-distill: false
+distill: auto  # true for a pretrained model
 measure_mass: false

@@ -3,6 +3,6 @@ defaults: [_text, _self_]
 _target_: lcx.tasks.lm.corpora.PublicText
 _about_:
   summary: Melville's Moby-Dick, 1.2 MB
-  offers: [text]
+  offers: [text, any_tokenizer]
 
 name: moby_dick

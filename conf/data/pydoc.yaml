@@ -3,4 +3,4 @@ defaults: [_text, _self_]
 _target_: lcx.tasks.lm.corpora.PythonReference
 _about_:
   summary: Python's language reference, 0.4 MB; ships with Python
-  offers: [text]
+  offers: [text, any_tokenizer]

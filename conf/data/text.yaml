@@ -3,6 +3,6 @@ defaults: [_text, _self_]
 _target_: lcx.tasks.lm.corpora.UserText
 _about_:
   summary: Your own text files or JSON lines
-  offers: [text]
+  offers: [text, any_tokenizer]
 
 path: ???

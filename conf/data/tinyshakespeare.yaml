@@ -3,6 +3,6 @@ defaults: [_text, _self_]
 _target_: lcx.tasks.lm.corpora.PublicText
 _about_:
   summary: Passages of Shakespeare's plays, 1.1 MB
-  offers: [text]
+  offers: [text, any_tokenizer]
 
 name: tinyshakespeare

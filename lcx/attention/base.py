@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from lcx.attention.positions import Positions, Scheme
 from lcx.core.errors import UserError
-from lcx.core.mixer import Context
+from lcx.core.mixer import Context, Host
 from lcx.core.options import Auto, Positive, Share
 
 
@@ -30,6 +30,7 @@ class SoftmaxMixer(nn.Module):
     causal: bool
     length: int
     needs_positions: bool = False
+    host: Host | None = None
 
     positions: Scheme | Auto = "auto"
     rope_base: Positive | None = None
@@ -39,8 +40,9 @@ class SoftmaxMixer(nn.Module):
     def __post_init__(self) -> None:
         super().__init__()
         self.size = head_size(self.dim, self.heads)
-        self.qkv = nn.Linear(self.dim, 3 * self.dim)
-        self.out = nn.Linear(self.dim, self.dim)
+        if self.host is None:
+            self.qkv = nn.Linear(self.dim, 3 * self.dim)
+            self.out = nn.Linear(self.dim, self.dim)
         by_default: Scheme = "rope" if self.needs_positions else "none"
         self.order = Positions(
             by_default if self.positions == "auto" else self.positions,
@@ -50,6 +52,12 @@ class SoftmaxMixer(nn.Module):
             base=self.rope_base,
             fraction=self.rope_fraction,
         )
+
+    @property
+    def takes_rotated(self) -> bool:
+        """Whether a host may leave its rotation in the queries and keys."""
+        cls = type(self)
+        return self.positions == "auto" and (cls.core, cls.prepare) == (SoftmaxMixer.core, SoftmaxMixer.prepare)
 
     def rules(self) -> dict[str, Any]:
         """This mixer's own options to the attention primitive."""
@@ -63,12 +71,16 @@ class SoftmaxMixer(nn.Module):
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         q, k, v = (part.transpose(1, 2) for part in self.qkv(x).unflatten(-1, (3, self.heads, -1)).unbind(2))
-        if self.qk_norm:
-            q, k = (F.rms_norm(part, [self.size], eps=1e-6) for part in (q, k))
-        return q, k, v
+        return self.normed(q), self.normed(k), v
+
+    def normed(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x, [self.size], eps=1e-6) if self.qk_norm else x
 
     def core(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> Tensor:
-        """Mix the values. All tensors are [batch, heads, length, head size], and q and k are not yet rotated."""
+        """Mix the values. All tensors are [batch, heads, length, head size], and q and k are not yet rotated.
+
+        A host's k and v may have fewer heads than its q.
+        """
         q, k, v, rules = self.prepare(q, k, v, ctx)
         return ctx.attend(q, k, v, **rules)[0]
 
@@ -79,13 +91,17 @@ class SoftmaxMixer(nn.Module):
         whole = positions.amax(1, keepdim=True) + 1
         if ctx.cache is not None:
             whole = torch.full_like(whole, ctx.cache.length)
-        q, k = self.order(q, k, positions, whole, self.causal)
+        q, k = (ctx.rotate(q), ctx.rotate(k)) if ctx.rotate else self.order(q, k, positions, whole, self.causal)
         if past is not None:
             k, v = torch.cat([past.k, k], 2), torch.cat([past.v, v], 2)
             k_positions = torch.cat([past.positions, positions], 1)
         if ctx.cache is not None:  # copies, since views would keep the queries alive as well
-            ctx.keep(self, Keys(*(part.clone() for part in self.still_visible(Keys(k, v, k_positions)))))
+            kept = Keys(k, v, k_positions) if ctx.cache.keeps_all else self.still_visible(Keys(k, v, k_positions))
+            ctx.keep(self, Keys(*(part.clone() for part in kept)))
         rules = {"causal": self.causal, "key_mask": ctx.mask, "alibi": self.order.slopes(q.device), **self.rules()}
+        if self.host is not None:
+            windows = filter(None, (self.host.window, rules.get("window")))
+            rules = {"scale": self.host.scale, **rules, "window": min(windows, default=None)}
         if ctx.positions is not None or ctx.mask is not None or past is not None:
             rules |= {"q_positions": positions, "k_positions": k_positions}
         return q, k, v, rules

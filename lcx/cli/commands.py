@@ -61,12 +61,16 @@ def check(arguments: Namespace) -> None:
 
 
 def prepare(arguments: Namespace) -> None:
+    from lcx.run import start
     from lcx.run.build import Builder
 
     for config in _jobs(arguments)[1]:
+        groups = ["data", "model"] if "pretrained" in config.offers else ["data"]
         with display.progress() as watch:
             Builder(config).data(watch).prepare()
-        display.say(f"ready: data={config.components['data'].name}")
+            if "model" in groups:
+                start.check(config, watch)
+        display.say(f"ready: {' '.join(f'{group}={config.components[group].name}' for group in groups)}")
 
 
 def resume(arguments: Namespace) -> None:

@@ -24,6 +24,9 @@ class Cache:
 
     states: dict[nn.Module, Any] = field(default_factory=dict)
 
+    keeps_all: bool = False
+    """Set where the latest tokens are not one sequence, so that a window cannot tell which keys it is done with."""
+
     @property
     def nbytes(self) -> int:
         """Measured on the tensors' storage, so a slice counts for all that it keeps alive."""
@@ -49,6 +52,14 @@ class Measures:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Host:
+    """A pretrained attention layer. It keeps its projections, and hands the mixer their results."""
+
+    scale: float | None
+    window: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Context:
     """What one forward pass tells its mixers, beside the tokens."""
 
@@ -69,6 +80,9 @@ class Context:
 
     attend: Attend = attention
     """Softmax mixers call this, so that whoever replaces it changes where their keys come from."""
+
+    rotate: Callable[[Tensor], Tensor] | None = None
+    """A host's own rotation of queries and keys, where it has been undone for the mixer and is still to be applied."""
 
     def __post_init__(self) -> None:
         if self.cache is not None and self.mask is not None:
@@ -96,5 +110,6 @@ class MixerFactory(Protocol):
     """
 
     def __call__(
-        self, *, dim: int, heads: int, causal: bool, layer: int, length: int, needs_positions: bool = False
-    ) -> nn.Module: ...
+        self, *, dim: int, heads: int, causal: bool, layer: int, length: int, needs_positions: bool = False,
+        host: Host | None = None,
+    ) -> nn.Module: ...  # fmt: skip

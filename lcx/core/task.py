@@ -1,7 +1,7 @@
 """The contract of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 
-from lcx.core.data import Split, SplitName
+from lcx.core.data import Data, Progress, Split, SplitName
+from lcx.core.journal import Journal
 from lcx.core.mixer import Measures
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class Task(LightningModule, ABC):
     """Whether `--output` may be a folder."""
     can_refit: ClassVar[bool] = True
     """Whether what `predict` is given can also be trained on."""
+    document_names: ClassVar[tuple[str, ...]] = ()
+    """The files that `documents` adds to a run folder."""
     scored_model: ClassVar[str] = "model"
     """Where in the `state_dict` the weights that are scored lie. `init_from` takes those."""
 
@@ -76,6 +79,10 @@ class Task(LightningModule, ABC):
         self.model = model
         self.measures: Measures | None = None
         """For the `Context` of a scored pass. The runner sets it, and reports what it holds."""
+        self.progress: Progress = lambda stage, done, total: None
+        """Shows how far a direct fit has come."""
+        self.journal = Journal()
+        """For costly work outside gradient descent. The runner sets one that a resumed run finds again."""
         if parts := self.parts_that_train_alone():
             model.requires_grad_(False)
             for part in parts:
@@ -95,6 +102,13 @@ class Task(LightningModule, ABC):
     @abstractmethod
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
         """Predict from what `Data.new_input` returned."""
+
+    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+        """Before anything runs, download what the stages on these splits need, and refuse what they could not do."""
+
+    def documents(self) -> dict[str, str]:
+        """What was fitted, as text for people and other programs, by the names in `document_names`."""
+        return {}
 
     def parts_that_train_alone(self) -> list[nn.Module]:
         """A module with `trains_alone` set, such as a gate under distillation, freezes the rest of the model."""

@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import nn
 
 from lcx.attention.both_ways import BothWays
-from lcx.core.block import Block
 from lcx.core.data import Data
 from lcx.core.errors import UserError
+from lcx.core.mixer import Host
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
 from lcx.kernels.backend import obstacle
@@ -25,10 +25,10 @@ from lcx.run.validation import validated
 
 # What the runner passes to a group's constructors, each of which takes as much of it as it wants.
 SUPPLIED = {
-    "data": ("seed", "device", "progress"),
-    "model": ("spec", "mixer"),
-    "attention": ("dim", "heads", "causal", "layer", "length", "needs_positions"),
-    "task": ("model", "spec", "seed"),
+    "data": ("seed", "device", "progress", "own_tokenizer"),
+    "model": ("spec", "mixer", "device"),
+    "attention": ("dim", "heads", "causal", "layer", "length", "needs_positions", "host"),
+    "task": ("model", "spec", "seed", "device"),
 }
 DTYPES = {"64-true": torch.float64, "32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
@@ -58,11 +58,18 @@ class Builder:
 
     def data(self, watch: Watcher = unwatched) -> Data:
         settings = self.config.settings
-        supplied = {"seed": settings.seed, "device": device_type(settings), "progress": lambda *at: watch(Status(*at))}
+        tokenizer = getattr(self.classes["model"], "tokenizer_definition", None)
+        supplied = {
+            "seed": settings.seed,
+            "device": device_type(settings),
+            "progress": lambda *at: watch(Status(*at)),
+            "own_tokenizer": tokenizer and partial(tokenizer, **self.options["model"]),
+        }
         if Builder.kept is None:
             return self._construct("data", **supplied)
         seed = settings.seed if "seed" in self._takes("data", ["seed"]) else None
-        if (key := (self.classes["data"], repr(self.options["data"]), settings.init_from, seed)) not in Builder.kept:
+        options = repr((self.options["data"], tokenizer and self.options["model"]))
+        if (key := (self.classes["data"], options, settings.init_from, seed)) not in Builder.kept:
             Builder.kept = {key: self._construct("data", **supplied)}
         return Builder.kept[key]
 
@@ -71,22 +78,22 @@ class Builder:
         torch.manual_seed(derive_seed(settings.seed, "weights"))
         model = self._model(spec)
         for module in model.modules():
-            if isinstance(module, Block):
-                module.recompute = settings.trainer.activation_checkpointing
+            if hasattr(module, "recompute"):
+                cast(Any, module).recompute = settings.trainer.activation_checkpointing
         if settings.trainer.compile:
             model.compile()
-        task: Task = self._construct("task", model=model, spec=spec, seed=settings.seed)
+        task: Task = self._construct("task", model=model, spec=spec, seed=settings.seed, device=device_type(settings))
         task.optimizer_factory = settings.optimizer.build
         return task.double() if settings.trainer.precision == "64-true" else task
 
     def mixer(
-        self, *, dim: int, heads: int, causal: bool, layer: int, length: int, needs_positions: bool = False
-    ) -> nn.Module:
+        self, *, dim: int, heads: int, causal: bool, layer: int, length: int, needs_positions: bool = False,
+        host: Host | None = None,
+    ) -> nn.Module:  # fmt: skip
         pattern = self._pattern()
         key = pattern[layer % len(pattern)]
-        make = partial(
-            self._construct, key, dim=dim, heads=heads, layer=layer, length=length, needs_positions=needs_positions
-        )
+        shape = {"dim": dim, "heads": heads, "layer": layer, "length": length}
+        make = partial(self._construct, key, **shape, needs_positions=needs_positions, host=host)
         if causal or "bidirectional" in self.config.buildable[key].about.offers:
             return make(causal=causal)
         return BothWays(make(causal=True), make(causal=True))
@@ -98,7 +105,7 @@ class Builder:
             slots.append(shape)
             return self.mixer(**shape)
 
-        model = self._construct("model", spec=spec, mixer=counted)
+        model = self._construct("model", spec=spec, mixer=counted, device=device_type(self.config.settings))
         if slots and len(slots) < len(self._pattern()):
             raise UserError(
                 f"attention.pattern has {len(self._pattern())} entries, but the model has only {len(slots)} to fill. "

@@ -34,6 +34,10 @@ class About:
     offers: list[str] = field(default_factory=list)
     needs: dict[str, str] = field(default_factory=dict)
     """Capabilities that another component must offer, each with the reason."""
+    frozen: bool = False
+    """It rules out training by gradient, as a task does that only prompts its model."""
+    folders: list[str] = field(default_factory=list)
+    """Options that hold either a name on a hub or a local folder."""
     only_for: dict[str, list[str]] = field(default_factory=dict)
     """Of a component that serves several tasks: by capability, the options that exist only where it is needed."""
     for_data: list[str] = field(default_factory=list)

@@ -1,13 +1,17 @@
 """Whether chosen components run together, judged from what they declare."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from lcx.run.catalog import GROUPS, About, Catalog
 
 
+def offered(abouts: Collection[About]) -> set[str]:
+    offers = {offer for about in abouts for offer in about.offers}
+    return offers - {"gradient"} if any(about.frozen for about in abouts) else offers
+
+
 def unmet_needs(about: About, chosen: Mapping[str, About]) -> list[str]:
-    offered = {offer for other in chosen.values() for offer in other.offers}
-    return [need for need in about.needs if need not in offered]
+    return [need for need in about.needs if need not in offered(chosen.values())]
 
 
 def refusal(choices: Mapping[str, str], catalog: Catalog, chosen: Mapping[str, About]) -> str | None:
@@ -19,6 +23,8 @@ def refusal(choices: Mapping[str, str], catalog: Catalog, chosen: Mapping[str, A
                 providers = {name: item for name, item in catalog.describe(other).items() if need in item.offers}
                 lacking += [f"{other}={choices[other]}"] if providers and other in choices else []
                 remedies += [f"{other}={name}" for name, item in providers.items() if _runs({**chosen, other: item})]
+            instead = catalog.describe(group).items()
+            remedies = remedies or [f"{group}={name}" for name, item in instead if _runs({**chosen, group: item})]
             return (
                 f"{group}={choices[group]} cannot run with {' and '.join(lacking) or 'these choices'}: "
                 f"{about.needs[need]}, and nothing chosen offers `{need}`."

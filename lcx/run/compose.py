@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -86,6 +86,11 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
         elif key in GROUPS:
             if not (key == "attention" and hybrid.members(value)):  # a hybrid is only its members, checked below
                 _check_origin(key, choices[key], value.get("_target_"), catalog, trust)
+            if value.get("trust_remote_code") and not trust:
+                raise UserError(
+                    f"This run sets {key}.trust_remote_code, so opening it would execute code that comes with its "
+                    "model.\nPass --trust if you trust the run."
+                )
             tree[key] = (tree[key] if choices[key] == defaults[key] else {}) | value
         elif key not in ("format", "experiment", "choices"):
             tree[key] = tree.get(key, {}) | value if isinstance(value, dict) else value
@@ -201,6 +206,9 @@ def _finish(
     """Drop the defaults that do not apply, and refuse what is left if it cannot run."""
     typed = {override.key.partition(".")[0] for override in overrides}
     abouts = {group: About.of(group, choices[group], tree[group]) for group in GROUPS}
+    if "pretrained" in abouts["model"].offers:
+        abouts["model"] = replace(abouts["model"], frozen=bool(tree["model"].get("frozen")))
+        _use_the_models_tokenizer(tree["data"], overrides)
     chosen = _applicable(abouts | {"attention": hybrid.combined(abouts["attention"], tree["attention"])}, typed)
     if reason := refusal(choices, catalog, chosen):
         raise UserError(reason)
@@ -218,11 +226,18 @@ def _finish(
     )
     if "optimizer" in typed and not config.trains_by_gradient:
         raise UserError(
-            f"model={choices['model']} is not trained by gradient, so optimizer.* would do nothing. Leave it out."
+            f"model={choices['model']} is not trained by gradient here, so optimizer.* would do nothing. Leave it out."
         )
     if config.settings.trainer.devices * config.settings.trainer.num_nodes > 1 and choices["parallel"] == "single":
         raise UserError("parallel=single runs on one device. Set trainer.devices=1 and trainer.num_nodes=1.")
     return config
+
+
+def _use_the_models_tokenizer(data: Tree, overrides: Sequence[Override]) -> None:
+    if any(override.key == "data.tokenizer" and override.value != "model" for override in overrides):
+        raise UserError("A pretrained model reads the tokens of its own tokenizer. Leave out data.tokenizer.")
+    if "tokenizer" in data:
+        data["tokenizer"] = "model"
 
 
 def _applicable(chosen: dict[str, About], typed: Collection[str]) -> dict[str, About]:
@@ -255,8 +270,10 @@ def _component(group: str, name: str, about: About, node: Tree) -> Component:
     for key, value in options.items():
         if value == "???":
             raise UserError(f"{group}={name} needs a value for {group}.{key}. Add {group}.{key}=...")
-    if isinstance(options.get("path"), str):  # so that a saved run opens from any folder
-        options["path"] = str(Path(options["path"]).expanduser().absolute())
+    for key in ("path", "test_path", *about.folders):  # so that a saved run opens from any folder
+        path = Path(options[key]).expanduser() if isinstance(options.get(key), str) else None
+        if path and (key not in about.folders or path.is_dir()):
+            options[key] = str(path.absolute())
     target = node.get("_target_")
     built_in = (BUILT_IN / group / f"{name}.yaml").is_file() and target == _built_in_target(group, name)
     return Component(

@@ -6,6 +6,7 @@ from typing import Any, Self
 import yaml
 
 from lcx.run.catalog import About, Catalog
+from lcx.run.combination import offered
 from lcx.run.folder import FORMAT
 from lcx.run.settings import Settings
 
@@ -40,8 +41,12 @@ class Config:
         return self.experiment or self.components["task"].name
 
     @property
+    def offers(self) -> set[str]:
+        return offered([component.about for component in self.components.values()])
+
+    @property
     def trains_by_gradient(self) -> bool:
-        return "gradient" in self.components["model"].about.offers
+        return "gradient" in self.offers
 
     @property
     def buildable(self) -> dict[str, Component]:

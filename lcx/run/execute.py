@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from lcx.core.data import Data
+from lcx.core.data import Data, SplitName
 from lcx.core.errors import Interrupted, Pruned, RunError
-from lcx.core.files import atomically
+from lcx.core.files import atomically, write_text
+from lcx.core.journal import Journal
 from lcx.core.task import Scorer, Task
 from lcx.data.export import write_csv
 from lcx.kernels.backend import backends_used, use_backend
@@ -31,6 +32,7 @@ COSTS = [
     for name in ("train_seconds", "eval_seconds", "steps", "samples_seen", "parameters", "peak_memory_bytes")
 ]
 """What every run reports."""
+SPLITS: dict[str, SplitName] = {"fit": "train", "validate": "val", "test": "test"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ class Job:
         data = builder.data(watch)
         if checkpoint:
             data.adopt(data.spec_type(**Checkpoint.load(checkpoint).spec))
-        return cls(builder, data, builder.task(data.spec), watch)
+        task = builder.task(data.spec)
+        task.get_ready(data, [SPLITS[stage] for stage in config.settings.stages])
+        return cls(builder, data, task, watch)
 
     @property
     def config(self) -> Config:
@@ -98,6 +102,7 @@ def execute(job: Job, folder: RunFolder, mirror: Mirror, result: Result, start: 
 def _run_stages(job: Job, folder: RunFolder, start: Checkpoint | None, peaks: dict[str, float]) -> dict[str, float]:
     """`peaks` are those of the memory that an earlier part of this run took."""
     task, data, settings = job.task, job.data, job.config.settings
+    task.journal, task.progress = Journal(folder.journal), lambda *at: job.watch(Status(*at))
     if "fit" not in settings.stages:
         progress = _restore_best(task, folder).progress
     elif job.config.trains_by_gradient:
@@ -105,13 +110,15 @@ def _run_stages(job: Job, folder: RunFolder, start: Checkpoint | None, peaks: di
     else:
         progress = _fit_directly(job)
 
-    began = time.perf_counter()
+    began = time.perf_counter() + task.journal.seconds_saved
     metrics = Scoring(task, "val", data.items("val"), settings, job.watch).run()
     Checkpoint.best(task, data.spec, progress).save(folder.best)  # with whatever validation has calibrated
+    for name, text in task.documents().items():
+        write_text(folder.path / name, text)
     if "test" in settings.stages:
         test = Scoring(task, "test", data.items("test"), settings, job.watch)
         metrics |= test.run()
-    metrics["cost/eval_seconds"] = time.perf_counter() - began
+    metrics["cost/eval_seconds"] = time.perf_counter() + task.journal.seconds_saved - began
     if "test" in settings.stages:
         job.watch(Status("drawing"))
         task.eval()
@@ -150,7 +157,7 @@ def _fit_directly(job: Job) -> Progress:
     job.watch(Status("fitting"))
     began = time.perf_counter()
     samples = job.task.fit_directly(job.data.items("train"))
-    return Progress(samples=samples, seconds=time.perf_counter() - began)
+    return Progress(samples=samples, seconds=time.perf_counter() - began + job.task.journal.seconds_saved)
 
 
 def _save_exhibits(scorer: Scorer, folder: RunFolder) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -50,6 +50,7 @@ class RunFolder:
         self.log_file = self.path / "run.log"
         self.last = self.path / "checkpoints" / "last.ckpt"
         self.best = self.path / "checkpoints" / "best.ckpt"
+        self.journal = self.path / "checkpoints" / "journal.jsonl"
         self.figures = self.path / "figures"
         self.tables = self.path / "tables"
 
@@ -73,10 +74,11 @@ class RunFolder:
                 if not self.config_file.exists() and self.read_result().status == "running":
                     self.result_file.unlink()
 
-    def require_vacant(self) -> None:
+    def require_vacant(self, more_names: Iterable[str] = ()) -> None:
         if self.result_file.exists():
             raise UserError(f"{self.path} already holds a run. Choose another output_dir, or: lcx resume {self.path}")
-        for path in (self.config_file, self.metrics_file, self.log_file, self.last.parent, self.figures, self.tables):
+        usual = self.config_file, self.metrics_file, self.log_file, self.last.parent, self.figures, self.tables
+        for path in (*usual, *(self.path / name for name in more_names)):
             if path.exists():
                 raise UserError(f"A run in {self.path} would overwrite {path.name}. Choose another output_dir.")
 

@@ -23,7 +23,7 @@ def initialise(task: Task, data: Data, config: Config) -> None:
     """Every saved weight must find its place. Those that a new mixer adds, such as a gate, stay as drawn."""
     init_from, is_frozen = config.settings.init_from, bool(task.parts_that_train_alone())
     if init_from is None:
-        if is_frozen:
+        if is_frozen and "pretrained" not in config.offers:
             raise UserError("Distilling freezes the model, so it must be a trained one. Add init_from=RUN_DIR.")
         return
     run = RunFolder.existing(init_from)
@@ -33,7 +33,9 @@ def initialise(task: Task, data: Data, config: Config) -> None:
     saved = {
         f"model.{name.removeprefix(prefix)}": weight for name, weight in weights.items() if name.startswith(prefix)
     }
-    own = task.state_dict()
+    own = dict(
+        itertools.chain(task.named_parameters(remove_duplicate=False), task.named_buffers(remove_duplicate=False))
+    )
     fitting = {name: weight for name, weight in saved.items() if name in own and own[name].shape == weight.shape}
     task.load_state_dict(fitting, strict=False)
     for name, weight in saved.items():

@@ -16,6 +16,10 @@ LIBRARIES = (
     "urllib3",
     "matplotlib",
     "pooch",
+    "transformers",
+    "huggingface_hub",
+    "datasets",
+    "accelerate",
     "py.warnings",
 )
 

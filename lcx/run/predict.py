@@ -81,7 +81,7 @@ def _require_format(output: Path, task: Task) -> None:
     if output.is_dir():
         raise UserError(f"--output {output} is a folder. Name a file.")
     if output.suffix.lower() not in task.prediction_suffixes:
-        otherwise = ", or be a folder" * task.predicts_into_folders
+        otherwise = ", or be a folder that exists or has no ending" * task.predicts_into_folders
         raise UserError(
             f"--output {output} must end in {task.prediction_suffixes[0]}, the format that is written{otherwise}."
         )

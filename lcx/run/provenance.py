@@ -13,13 +13,15 @@ import lcx
 from lcx.run.build import Builder
 
 LIBRARIES = ("torch", "pytorch-lightning", "numba", "numpy", "pandas", "hydra-core", "mlflow-skinny")
+OPTIONAL_LIBRARIES = ("triton", "transformers", "peft")
 
 
 def versions() -> dict[str, str]:
     own = {"lcx": lcx.__version__, "python": platform.python_version()}
     installed = {library.removesuffix("-skinny"): metadata.version(library) for library in LIBRARIES}
-    with suppress(metadata.PackageNotFoundError):  # it exists only for Linux
-        installed["triton"] = metadata.version("triton")
+    for library in OPTIONAL_LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            installed[library] = metadata.version(library)
     return own | installed
 
 

@@ -135,6 +135,7 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None, 
     config = with_tracking(config.with_settings(output_dir=str(folder.path)))
     with quietly():
         job = Job.build(config, watch, parent.best if parent else _first_weights(config))
+        folder.require_vacant(job.task.document_names)
         job.data.fingerprint  # noqa: B018  (finding it may refuse the data, so do that before anything is written)
         weights = _adopt_weights(job, parent) if parent else None
         if weights is None:
@@ -205,7 +206,10 @@ def _require_stages(config: Config, *, fit: bool) -> None:
     required = ["fit", "validate"] if fit else ["validate"]
     if set(config.settings.stages) - {"test"} != set(required):
         listed = ",".join(required)
-        raise UserError(f"Here stages must be [{listed}] or [{listed},test]. Only `lcx evaluate` runs without a fit.")
+        raise UserError(
+            f"Here stages must be [{listed}] or [{listed},test]. Only `lcx evaluate` runs without a fit."
+            + " To score the model as it is, set model.frozen=true." * ("frozen" in config.components["model"].options)
+        )
 
 
 def _saved_config(folder: RunFolder, *, keep_server: bool) -> dict[str, Any]:

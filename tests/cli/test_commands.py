@@ -59,6 +59,8 @@ def test_the_matrix_tells_the_truth(cli, task, model):
     mixers, seen = matrix(Catalog())[task, model], set()
     if model == "pih":  # a hybrid needs two slots, and a window needs pieces of more than two tokens
         chosen += ["model.layers=3", "model.pieces=1"]
+    if model == "pretrained":
+        chosen += ["model.name=toy"]
     if (task, model) == ("diffusion", "unet"):  # again two slots, and more than four cells at the bottom
         chosen += ["model.widths=[8,16]", "model.layers=2"]
     if model in ("patchtst", "transformer"):  # they are presets of PIH's class, so a few mixers will do
@@ -67,7 +69,7 @@ def test_the_matrix_tells_the_truth(cli, task, model):
         assert cli(*chosen, f"attention={mixer}", f"output_dir={mixer}").status == (0 if runs else 2)
         if runs:
             result = RunFolder(mixer).read_result()
-            seen.add(result.metrics[f"val/{result.headline[0]}"])
+            seen.add(tuple(result.metrics.get(f"val/{name}") for name in result.headline))
     assert len(seen) == sum(mixers.values()), "each mixer must take effect"
     assert cli(*chosen).status == 0
 

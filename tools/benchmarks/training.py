@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -67,6 +68,22 @@ def levels() -> Iterator[Row]:
             yield Row(
                 f"a {kind} step of the emulator, {count} levels", "one level", *race(timer, plain[kind], 60), None
             )
+
+
+def many_classes() -> Iterator[Row]:
+    """A step of mutual learning on 100 classes beside one on 10, with the model and batch of diffusion/quick."""
+
+    def timer(classes: int, networks: str) -> Callable[[], float]:
+        with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+            np.savez(file, np.random.default_rng(0).random((20 * classes, 8, 8)), np.arange(20 * classes) % classes)
+            data = ["data=images", f"data.path={file.name}", "data.held_out=2"]
+            job = build("+experiment=diffusion/quick", f"task.networks={networks}", *data)
+        batch, optimizer = job.data.items("train")[torch.arange(64)], job.task.configure_optimizers()
+        return timed(lambda: _descend(optimizer, job.task.loss(batch)))
+
+    for networks in ("shared", "separate"):
+        times = race(timer(100, networks), timer(10, networks), rounds=15)
+        yield Row(f"a step of mutual learning, 100 classes, {networks}", "10 classes", *times, None)
 
 
 def run() -> Iterator[Row]:

@@ -33,7 +33,7 @@ class Seer(SoftmaxMixer):
     sparsity: Probability = 0.5
     threshold: OpenFraction | None = None
     select: Literal["gate", "oracle", "local", "random"] = "gate"
-    distill: bool = False
+    distill: bool | Auto = "auto"
     measure_mass: bool = False
 
     def __post_init__(self) -> None:
@@ -43,7 +43,8 @@ class Seer(SoftmaxMixer):
         # A power of two up to 64, which gives a training sequence at least 16 blocks.
         fitting = min(64, 2 ** max(0, self.length.bit_length() - 5))
         self.block_size = fitting if self.block == "auto" else self.block
-        self.gate = Gate(self.heads, self.size, self.block_size, trains_alone=self.distill)
+        distills = self.host is not None if self.distill == "auto" else self.distill
+        self.gate = Gate(self.heads, self.size, self.block_size, trains_alone=distills)
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         return with_padding_last(super().forward, x, ctx)
@@ -53,7 +54,8 @@ class Seer(SoftmaxMixer):
             return super().core(q, k, v, ctx)
         is_real = torch.ones_like(q[:1, 0, :, 0], dtype=torch.bool) if ctx.mask is None else ctx.mask
         allowed = blocks.allowed(is_real, self.block_size, self.causal)
-        log_scores = self.gate(q.detach(), k.detach(), token_positions(q, ctx), is_real, allowed)
+        k_by_query_head = k.detach().repeat_interleave(self.heads // k.shape[1], 1)
+        log_scores = self.gate(q.detach(), k_by_query_head, token_positions(q, ctx), is_real, allowed)
         q, k, v, rules = self.prepare(q, k, v, ctx)
 
         measures_mass = self.measure_mass and ctx.measures is not None
@@ -65,7 +67,7 @@ class Seer(SoftmaxMixer):
             target = self._target(q, k, dense_lse.masked_fill(~is_real[:, None], -torch.inf), rules)
         if self.gate.training:
             ctx.add_loss("seer", distillation_loss(log_scores, target))
-            if self.distill:
+            if self.gate.trains_alone:
                 return dense
 
         kept = self._choose(target if self.select == "oracle" else log_scores.detach().exp(), allowed)

@@ -23,7 +23,7 @@ class Gate(nn.Module):
     def forward(self, q: Tensor, k: Tensor, positions: Tensor, is_real: Tensor, allowed: Tensor) -> Tensor:
         """From unrotated q and k, each row's log-probabilities over its allowed blocks: [batch, heads, n, n]."""
         real = in_blocks(is_real[:, None, :, None], self.block_size)
-        q, k = (in_blocks(part, self.block_size) * real for part in (q, k))
+        q, k = (in_blocks(part.to(self.q_map.dtype), self.block_size) * real for part in (q, k))
         count = real.sum(3).clamp(min=1)
         filled = k.where(real, k[:, :, :, :1])  # a block's first key stands in for padding, and moves no extreme
         pooled_k = torch.cat([filled.amax(3), filled.amin(3), k.sum(3) / count], dim=-1)

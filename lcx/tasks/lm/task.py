@@ -1,5 +1,6 @@
 """The language-model task."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
@@ -8,13 +9,14 @@ from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lcx.core.data import Split, SplitName
+from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Cache, Context
 from lcx.core.options import Count, NonNegative
 from lcx.core.task import Scorer, Selection, Task
 from lcx.data.text.tokenizer import Tokenizer, restore
-from lcx.tasks.lm.examples import IGNORED, Batch, Examples, TextSpec
+from lcx.models.pretrained import Pretrained
+from lcx.tasks.lm.examples import IGNORED, Batch, Examples, Sequences, TextSpec
 from lcx.tasks.lm.generation import Prompts, continue_tokens, write_continuations
 from lcx.tasks.lm.scoring import Guesses, Output, TextScorer
 
@@ -52,6 +54,10 @@ class LanguageModelling(Task):
             if length not in self._state_bytes:
                 self._state_bytes[length] = self._measure_state(examples.inputs[:1])
         return Output(guesses, probes, self._state_bytes)
+
+    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+        if isinstance(self.model, Pretrained):
+            self.model.require_room(max(self.spec.length, *cast(Sequences, data.items("val")).lengths))
 
     def fit_directly(self, train: Split) -> int:
         return 0

@@ -5,7 +5,7 @@ import itertools
 import logging
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -73,6 +73,8 @@ class Windows(Sequences):
 class TextData(TextSource):
     """A subclass says what the corpus is."""
 
+    own_tokenizer: Callable[[], str] | None
+    """The definition of the model's, if it has one."""
     tokenizer: str
     split: tuple[OpenFraction, OpenFraction, OpenFraction]
     eval_tokens: Count
@@ -145,7 +147,11 @@ class TextData(TextSource):
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        return tokenizers.load(self.tokenizer)
+        if self.tokenizer != "model":
+            return tokenizers.load(self.tokenizer)
+        if self.own_tokenizer is None:
+            raise UserError("data.tokenizer=model needs model=pretrained. Give bytes, or a tokenizer's name or file.")
+        return tokenizers.restore(self.own_tokenizer())
 
     @cached_property
     def _corpus(self) -> Corpus:

@@ -1,0 +1,11 @@
+# What all sources of labelled texts share. docs/labelled.md explains it.
+template: 'Input: {text}\nLabel: {label}\n\n'
+classes: null
+label_words: null
+val_share: 0.15
+test_share: 0.3
+val_items: 128
+test_items: 512
+split_seed: 0
+text_column: text
+encoding: utf-8-sig

@@ -1,0 +1,9 @@
+defaults: [_labelled, _self_]
+
+_target_: lcx.tasks.icl.sources.PublicTexts
+_about_:
+  summary: Questions to a bank, by 77 intents
+  offers: [labelled_texts, any_tokenizer]
+
+name: banking77
+template: 'Question: {text}\nIntent: {label}\n\n'

@@ -1,0 +1,12 @@
+defaults: [_labelled, _self_]
+
+_target_: lcx.tasks.icl.sources.HubTexts
+_about_:
+  summary: Texts and labels from a Hugging Face data set
+  offers: [labelled_texts, any_tokenizer]
+  folders: [name]
+
+name: ???
+subset: null
+revision: null
+label_column: label

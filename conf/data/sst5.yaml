@@ -1,0 +1,9 @@
+defaults: [_labelled, _self_]
+
+_target_: lcx.tasks.icl.sources.PublicTexts
+_about_:
+  summary: Sentences from film reviews, in five grades of sentiment
+  offers: [labelled_texts, any_tokenizer]
+
+name: sst5
+template: 'Review: {text}\nSentiment: {label}\n\n'

@@ -1,0 +1,9 @@
+defaults: [_labelled, _self_]
+
+_target_: lcx.tasks.icl.sources.PublicTexts
+_about_:
+  summary: TREC's questions, by the six types of their answers
+  offers: [labelled_texts, any_tokenizer]
+
+name: trec
+template: 'Question: {text}\nType: {label}\n\n'

@@ -1,0 +1,24 @@
+# @package _global_
+# lcx +experiment=icl/tiny
+defaults:
+  - override /task: icl
+
+_about_:
+  summary: A short search with a toy model that needs no download, to test the plumbing
+
+task:
+  shots: 6
+  random_orders: 3
+  clusters: 2
+  embedder: tfidf
+  rounds: 1
+  candidates: 1
+  probes: 2
+  probe_source: training
+
+model:
+  name: toy
+
+data:
+  val_items: 8
+  test_items: 8

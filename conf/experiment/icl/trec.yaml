@@ -1,0 +1,11 @@
+# @package _global_
+# lcx -m +experiment=icl/trec task.method=hido,random,global_entropy,local_entropy,pdo seed=0,1,2
+defaults:
+  - override /task: icl
+  - override /data: trec
+
+_about_:
+  summary: 50 TREC questions in the best order for SmolLM2-135M
+
+data:
+  test_items: 256

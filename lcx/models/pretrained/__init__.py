@@ -1,0 +1,144 @@
+"""A Hugging Face causal language model, with lcx's mixer in the place of its attention."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, Protocol, Self, cast
+
+import torch
+from torch import Tensor, nn
+
+from lcx.attention.base import SoftmaxMixer, token_positions
+from lcx.attention.padding import with_padding_last
+from lcx.core.errors import UserError
+from lcx.core.mixer import Context, MixerFactory
+from lcx.core.options import Count
+from lcx.models.pretrained.changes import Changes
+from lcx.models.pretrained.hook import Call, route_attention
+from lcx.models.pretrained.hub import Source
+from lcx.models.pretrained.loading import load_network, load_tokenizer
+from lcx.models.pretrained.survey import Layer, UnsupportedError, survey
+
+
+class SequenceShape(Protocol):
+    @property
+    def length(self) -> int: ...
+
+
+class Pretrained(nn.Module):
+    """transformers runs the layers, and hands each one's queries, keys and values to a softmax mixer's `core`.
+
+    The keys and values that are cached are the mixers', in `ctx.cache`. There is no dropout of attention weights.
+    """
+
+    def __init__(
+        self,
+        *,
+        spec: SequenceShape,
+        mixer: MixerFactory,
+        device: str,
+        name: str,
+        revision: str | None,
+        dtype: Literal["auto", "float32", "bfloat16", "float16"],
+        device_map: str | None,
+        trust_remote_code: bool,
+        frozen: bool = True,
+        lora_rank: Count | None = None,
+        chat_template: bool = False,
+    ) -> None:
+        super().__init__()
+        if frozen and lora_rank:
+            raise UserError("model.lora_rank is for fine-tuning. Leave it out, or model.frozen.")
+        source, self.is_spread = Source("model.name", name, revision, trust_remote_code), False
+        self.name, self.tokenizer, self.chat_template = name, load_tokenizer(source), chat_template
+        if chat_template and not self.tokenizer.chat_template:
+            raise UserError(f"model.name={name} has no chat template. Set model.chat_template=false.")
+        as_stored = dtype != "auto" or (frozen and device != "cpu")
+        network = load_network(source, dtype if as_stored else "float32", device_map, lora_rank)
+        route_attention(network)
+        try:
+            self.layers = {layer.module: (place, layer) for place, layer in enumerate(survey(network))}
+        except UnsupportedError as error:
+            raise UserError(
+                f"The architecture of model.name={name} {error}, so lcx's attention cannot take the place of its own. "
+                "Llama, Qwen, Mistral, Gemma 3 and GPT-2 are among those that run."
+            ) from error
+        self.base = Changes(network, name)
+        self.mixers = nn.ModuleList(self._mixer(mixer, *each, spec.length) for each in self.layers.values())
+        self.is_spread = device_map is not None
+        self.window: int | None = getattr(network.config.get_text_config(), "max_position_embeddings", None)
+        """The most tokens that it was trained on."""
+        self.has_learned_positions = all(layer.rotation == "none" for _, layer in self.layers.values())
+        self.selects_logits = "logits_to_keep" in inspect.signature(network.forward).parameters
+
+    @staticmethod
+    def tokenizer_definition(*, name: str, revision: str | None, trust_remote_code: bool, **_: Any) -> str:
+        return load_tokenizer(Source("model.name", name, revision, trust_remote_code)).backend_tokenizer.to_str()
+
+    @property
+    def recompute(self) -> bool:
+        return any(getattr(module, "gradient_checkpointing", False) for module in self.base.modules())
+
+    @recompute.setter
+    def recompute(self, wanted: bool) -> None:
+        if wanted:
+            self.base.network.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def forward(self, tokens: Tensor, ctx: Context, last: int | Tensor | None = None) -> Tensor:
+        """The logits of the token after each of [batch, length]: after the `last` of them, or after these places."""
+        places = slice(-(last or 0), None) if not isinstance(last, Tensor) else last
+        if ctx.mask is not None:
+            return with_padding_last(lambda x, moved: self._logits(x[..., 0], moved, 0), tokens[..., None], ctx)[
+                :, places
+            ]
+        if not self.selects_logits:
+            return self._logits(tokens, ctx, 0)[:, places]
+        return self._logits(tokens, ctx, 0 if last is None else last)
+
+    def _logits(self, tokens: Tensor, ctx: Context, kept: int | Tensor) -> Tensor:
+        positions = token_positions(tokens[:, None], ctx, ctx.recall(self.mixers[0])).to(tokens.device)
+        if self.has_learned_positions:
+            self.require_room(int(positions.max()) + 1)
+        logits = self.base.network(
+            input_ids=tokens,
+            position_ids=positions.clamp(min=0),
+            use_cache=False,
+            lcx_handler=partial(self._mix, ctx),
+            **{"logits_to_keep": kept} if self.selects_logits else {},
+        ).logits
+        return logits.to(tokens.device, torch.promote_types(logits.dtype, torch.float32))
+
+    def _mix(self, ctx: Context, call: Call) -> Tensor:
+        place, layer = self.layers[call.module]
+        mixer, q, k = cast(SoftmaxMixer, self.mixers[place]), call.q, call.k
+        if layer.rotation == "usual" and not mixer.takes_rotated and (rotation := call.rotation):
+            q, k = rotation.undo(q), rotation.undo(k)
+            ctx = replace(ctx, rotate=rotation.apply if mixer.positions == "auto" else None)
+        if self.is_spread:
+            moved = (None if each is None else each.to(q.device) for each in (ctx.positions, ctx.mask))
+            ctx = replace(ctx, positions=next(moved), mask=next(moved))
+        return mixer.core(mixer.normed(q), mixer.normed(k), call.v, ctx)
+
+    def _mixer(self, make: MixerFactory, place: int, layer: Layer, length: int) -> nn.Module:
+        dim = layer.heads * layer.size
+        mixer = make(dim=dim, heads=layer.heads, causal=True, layer=place, length=length, host=layer.host)
+        if not isinstance(mixer, SoftmaxMixer):
+            raise UserError(f"{type(mixer).__name__} must extend SoftmaxMixer to run in a pretrained model.")
+        if layer.rotation == "other" and not mixer.takes_rotated:
+            raise UserError(
+                f"{type(mixer).__name__} needs queries and keys as they were before their rotation, which lcx cannot "
+                f"undo for model.name={self.name}. Choose attention=dense or window, with its positions."
+            )
+        return mixer.to(layer.device)
+
+    def require_room(self, length: int) -> None:
+        if self.has_learned_positions and self.window and length > self.window:
+            raise UserError(
+                f"model.name={self.name} has {self.window:,} positions, and this sequence has {length:,} tokens. "
+                "Shorten it: see task.length and task.eval_lengths."
+            )
+
+    def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Lightning moves a whole model to one device, which would undo a device map."""
+        return self if self.is_spread else super()._apply(change, recurse)

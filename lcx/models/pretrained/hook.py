@@ -1,0 +1,57 @@
+"""The way from a transformers model's attention layers into lcx, through its `AttentionInterface`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from lcx.models.pretrained.hub import library
+from lcx.models.pretrained.rotation import Rotation
+
+IMPLEMENTATION = "lcx"
+
+
+class Call(NamedTuple):
+    """One layer's request. q and k are rotated already, and `options` are the layer's keyword arguments."""
+
+    module: nn.Module
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    mask: Tensor | None
+    options: dict[str, Any]
+
+    @property
+    def rotation(self) -> Rotation | None:
+        angles = self.options.get("lcx_rotation")
+        is_usual = isinstance(angles, tuple) and len(angles) == 2 and angles[0].ndim == 3
+        return Rotation(*angles) if angles and is_usual else None
+
+
+Handler = Callable[[Call], Tensor]
+"""A forward pass takes one as `lcx_handler`. It returns [batch, heads, length, head size]."""
+
+
+class NotRoutedError(Exception):
+    """The architecture does not pass a forward pass's keyword arguments on to its attention."""
+
+
+def route_attention(network: Any) -> None:
+    """With no mask function of this name, transformers builds no masks. The handler knows of padding by itself."""
+    library("transformers").AttentionInterface.register(IMPLEMENTATION, _attend)
+    network.set_attn_implementation(IMPLEMENTATION)
+    for module in network.modules():
+        if type(module).__name__.endswith("Attention"):
+            module.register_forward_pre_hook(_pass_on_rotation, with_kwargs=True)
+
+
+def _attend(module: nn.Module, q: Tensor, k: Tensor, v: Tensor, attention_mask: Any = None, **options: Any) -> Any:
+    if "lcx_handler" not in options:
+        raise NotRoutedError
+    return options.pop("lcx_handler")(Call(module, q, k, v, attention_mask, options)).transpose(1, 2).contiguous(), None
+
+
+def _pass_on_rotation(_module: nn.Module, arguments: Any, options: dict[str, Any]) -> Any:
+    if "lcx_handler" in options and "position_embeddings" in options:
+        return arguments, options | {"lcx_rotation": options["position_embeddings"]}
+    return None

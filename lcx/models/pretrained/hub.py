@@ -1,0 +1,113 @@
+"""Loading models and tokenizers from the Hugging Face Hub or from a folder."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from lcx.core.errors import UserError
+
+for _switch in ("HF_HUB_DISABLE_TELEMETRY", "DISABLE_SAFETENSORS_CONVERSION"):
+    os.environ.setdefault(_switch, "1")
+
+
+def library(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise UserError(f'This needs {name}, which comes with an extra: pip install "lcx[hub]"') from error
+
+
+@dataclass(frozen=True)
+class Source:
+    """`key` is the option that names it, for messages."""
+
+    key: str
+    name: str
+    revision: str | None = None
+    trust_remote_code: bool = False
+
+    def load(self, loader: Callable[..., Any], **options: Any) -> Any:
+        """From the cache if it is there, so that a model stays the same, and a machine with no network never waits."""
+        if not sys.stderr.isatty():
+            library("transformers").utils.logging.disable_progress_bar()
+        options |= {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
+        try:
+            try:
+                return loader(self.name, local_files_only=True, **options)
+            except (OSError, ValueError):
+                if Path(self.name).is_dir():
+                    raise
+                self._require_on_hub()
+                return loader(self.name, **options)
+        except UserError:
+            raise
+        except Exception as error:  # the libraries raise all kinds, for whatever is amiss in a model's files
+            raise UserError(f"Cannot load {self.key}={self.name}: {self._explain(error)}") from error
+
+    def has(self, file: str) -> bool:
+        """Of a model on the Hub, whether the cache holds that file."""
+        if Path(self.name).is_dir():
+            return Path(self.name, file).is_file()
+        try:
+            return isinstance(
+                library("huggingface_hub").try_to_load_from_cache(self.name, file, revision=self.revision), str
+            )
+        except ValueError:  # no name that the Hub allows
+            return False
+
+    def base(self) -> Self | None:
+        """The model that this is a LoRA adapter of, if it is one."""
+        if not (self.has("config.json") or self.has("adapter_config.json") or Path(self.name).is_dir()):
+            self._require_on_hub()
+            self.load(lambda name, trust_remote_code, **options: _fetch_configs(name, **options))
+        if not self.has("adapter_config.json"):
+            return None
+        config = self.load(
+            lambda name, trust_remote_code, **options: library("peft").PeftConfig.from_pretrained(name, **options)
+        )
+        if config.peft_type != "LORA" or not config.base_model_name_or_path:
+            raise UserError(f"{self.key}={self.name} must be a LoRA adapter that names its base model.")
+        return type(self)(
+            f"the base of {self.key}", config.base_model_name_or_path, config.revision, self.trust_remote_code
+        )
+
+    def tokenizer(self) -> Any:
+        base = self.base()
+        source = base if base and not self.has("tokenizer_config.json") else self
+        tokenizer = source.load(library("transformers").AutoTokenizer.from_pretrained)
+        if not (tokenizer.is_fast and tokenizer.encode("a", add_special_tokens=False)):
+            raise UserError(f"{source.key}={source.name} has no tokenizer.json. Save its tokenizer beside it.")
+        return tokenizer
+
+    def _require_on_hub(self) -> None:
+        """One request with no retries, where the libraries would try for a minute and then say little."""
+        hub, named = library("huggingface_hub"), f"{self.key}={self.name}"
+        try:
+            hub.HfApi().model_info(self.name, revision=self.revision, timeout=10)
+        except hub.errors.RevisionNotFoundError as error:
+            raise UserError(f"{named} has no revision {self.revision}.") from error
+        except (hub.errors.HFValidationError, hub.errors.HfHubHTTPError) as error:
+            raise UserError(
+                f"{named} is neither a folder nor a model that the Hugging Face Hub will give you. Check its spelling. "
+                "A private or gated model needs `hf auth login`."
+            ) from error
+        except Exception as error:
+            raise UserError(
+                f"{named} is not in the cache, and the Hugging Face Hub cannot be reached. Run `lcx prepare` where "
+                "there is a network, or give a folder."
+            ) from error
+
+    def _explain(self, error: Exception) -> str:
+        if "trust_remote_code" in str(error):
+            return "it brings code of its own. If you trust that, set model.trust_remote_code=true."
+        return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+
+
+def _fetch_configs(name: str, revision: str | None, local_files_only: bool = False) -> None:
+    patterns = ["config.json", "adapter_config.json", "tokenizer_config.json"]
+    library("huggingface_hub").snapshot_download(name, revision=revision, allow_patterns=patterns)

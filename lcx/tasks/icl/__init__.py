@@ -1,0 +1,1 @@
+"""Classifying text from demonstrations in the prompt, and choosing their order."""

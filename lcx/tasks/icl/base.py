@@ -1,0 +1,179 @@
+"""What the sources of this task share."""
+
+import hashlib
+import logging
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, cast
+
+from pydantic import Field
+
+from lcx.core.data import Data, SplitName
+from lcx.core.errors import UserError, suggest
+from lcx.core.files import naturally
+from lcx.core.options import Count, Natural, OpenFraction
+from lcx.core.seeds import derive_seed
+from lcx.data.text.records import read_records, read_text
+from lcx.tasks.icl.rows import Row, cell_text, cut, draw, gist, shuffled
+from lcx.tasks.icl.spec import Examples, Pool, PromptSpec, Trials, Unlabelled
+from lcx.tasks.icl.template import Template
+
+log = logging.getLogger(__name__)
+
+MOST_CLASSES = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledSource(Data):
+    """A subclass says what the rows are. `text_column` and `encoding` also apply to what `predict` is given."""
+
+    spec_type: ClassVar[type] = PromptSpec
+
+    seed: int
+    shots: Annotated[int, Field(ge=2)]
+    balanced: bool
+    random_orders: Annotated[int, Field(ge=2)]
+
+    template: str
+    classes: list[str] | None
+    label_words: list[str] | None
+    val_share: OpenFraction
+    test_share: OpenFraction
+    val_items: Count
+    test_items: Count
+    split_seed: Natural
+    text_column: str
+    encoding: str
+
+    def __post_init__(self) -> None:
+        Template.parse(self.template)
+
+    @abstractmethod
+    def read(self) -> tuple[list[Row], list[Row] | None]:
+        """The rows, and those for the test if the source keeps them apart."""
+
+    def prepare(self) -> None:
+        self.read()
+
+    def adopt(self, spec: PromptSpec) -> None:
+        vars(self)["spec"] = spec
+
+    @cached_property
+    def spec(self) -> PromptSpec:
+        drawn = draw(self._parts["train"], derive_seed(self.seed, "demonstrations"), self.balanced)
+        if len(drawn) < self.shots:
+            raise UserError(f"task.shots={self.shots}, but the training split has only {len(drawn):,} different texts.")
+        texts, labels = self._examples(drawn[: self.shots], self._classes)
+        return PromptSpec(classes=self._classes, words=self._words, template=self.template, texts=texts, labels=labels)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr([rows and sorted(rows) for rows in self._rows]).encode()).hexdigest()
+
+    @property
+    def summary(self) -> str:
+        named = [
+            name if name == word else f"{name} as {word}"
+            for name, word in zip(self.spec.classes, self.spec.words, strict=True)
+        ]
+        return (
+            f"{len(self.spec.texts)} of {len(self._parts['train']):,} training texts as demonstrations; an item is an "
+            f"order, tried on {min(self.val_items, len(self._parts['val'])):,} texts for validation and "
+            f"{min(self.test_items, len(self._parts['test'])):,} for the test; "
+            f"{len(named)} classes: {', '.join(named[:10])}{', ...' * (len(named) > 10)}"
+        )
+
+    def items(self, name: SplitName) -> Pool | Trials:
+        if name not in self._items:
+            self._items[name] = self._make_items(name)
+        return self._items[name]
+
+    def require_like(self, spec: PromptSpec, *, same_data: bool) -> None:
+        words = dict(zip(spec.classes, spec.words, strict=True))
+        differs = {
+            "task.shots": self.shots != len(spec.texts),
+            "data.template": self.template != spec.template,
+            "data.label_words": [words.get(name) for name in self._classes] != self._words,
+        }
+        if key := next((key for key, value in differs.items() if value), None):
+            raise UserError(f"The saved order was chosen for its own prompt. Keep its {key}, or start a new run.")
+
+    def new_input(self, spec: PromptSpec, source: Path | None) -> Any:
+        if source is None:
+            raise UserError(
+                "Give the texts to label: --input FILE, as CSV, JSON lines, or a .txt with one on each line."
+            )
+        if source.suffix.lower() == ".txt":
+            lines = [line.strip() for line in read_text(source, self.encoding).removesuffix("\n").split("\n")]
+            return Unlabelled(lines, [{"text": line} for line in lines])
+        records = read_records(source, {"data.text_column": self.text_column}, self.encoding)
+        return Unlabelled([cell_text(each.wanted[0], each.place) for each in records], [each.cells for each in records])
+
+    def _make_items(self, name: SplitName) -> Pool | Trials:
+        shown = {gist(text) for text in self.spec.texts}
+        rows = self._parts[name][: {"train": None, "val": self.val_items, "test": self.test_items}[name]]
+        fresh = self._examples([row for row in rows if gist(row.text) not in shown], self.spec.classes)
+        if name == "train":
+            return Pool(fresh)
+        if leaked := [row.text for row in rows if gist(row.text) in shown]:
+            log.warning(
+                "Left out of %s, as they are among the demonstrations: %d, such as %r.",
+                name,
+                len(leaked),
+                leaked[0][:80],
+            )
+        if not fresh.texts:
+            raise UserError(f"The {name} split has no text that is not a demonstration. Give more rows.")
+        return Trials(fresh, len(leaked), self.random_orders if name == "test" else 0, cast(Pool, self.items("train")))
+
+    @staticmethod
+    def _examples(rows: Sequence[Row], classes: Sequence[str]) -> Examples:
+        places = {name: place for place, name in enumerate(classes)}
+        if unknown := next((row.label for row in rows if row.label not in places), None):
+            raise UserError(f"The saved run knows no class {unknown}. {suggest(unknown, classes)}")
+        return Examples([row.text for row in rows], [places[row.label] for row in rows])
+
+    @cached_property
+    def _items(self) -> dict[SplitName, Pool | Trials]:
+        return {}
+
+    @cached_property
+    def _rows(self) -> tuple[list[Row], list[Row] | None]:
+        return self.read()
+
+    @cached_property
+    def _parts(self) -> dict[SplitName, list[Row]]:
+        kept = set(self._classes)
+        rest, test = (None if rows is None else [row for row in rows if row.label in kept] for rows in self._rows)
+        held, val, train = cut(rest or [], [self.test_share * (test is None), self.val_share], self.split_seed)
+        return {"train": train, "val": val, "test": held if test is None else shuffled(test, self.split_seed)}
+
+    @cached_property
+    def _classes(self) -> list[str]:
+        found = sorted({row.label for rows in self._rows for row in rows or ()}, key=naturally)
+        if unknown := next((name for name in self.classes or () if name not in found), None):
+            raise UserError(f"data.classes: no row has the label {unknown}. {suggest(unknown, found)}")
+        classes = list(dict.fromkeys(self.classes or found))
+        if not 2 <= len(classes) <= MOST_CLASSES:
+            raise UserError(
+                f"There must be 2 to {MOST_CLASSES} labels, and the data has {len(classes):,}, such as "
+                f"{classes[0][:40]!r}. Check which column holds them, or choose some in data.classes."
+            )
+        spellings: dict[str, str] = {}
+        for name in classes:
+            if (other := spellings.setdefault(gist(name).removesuffix(".0"), name)) != name:
+                raise UserError(f"The labels {other!r} and {name!r} look like one class. Spell them alike.")
+        return classes
+
+    @cached_property
+    def _words(self) -> list[str]:
+        words = [word.strip() for word in self.label_words or self._classes]
+        if not len(words) == len(set(words) - {""}) == len(self._classes):
+            raise UserError(
+                f"data.label_words needs {len(self._classes)} different words, for the classes in this order: "
+                f"{', '.join(self._classes)}."
+            )
+        return words

@@ -1,0 +1,132 @@
+"""Asking the model about orders of the demonstrations. Every answer goes through the run's journal."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lcx.core.errors import RunError, UserError
+from lcx.core.journal import Journal
+from lcx.core.seeds import derive_seed
+from lcx.models.pretrained import Pretrained
+from lcx.tasks.icl.hido import Order
+from lcx.tasks.icl.prompts import Blocks, Prompter, Tokens
+from lcx.tasks.icl.reader import Reader
+from lcx.tasks.icl.rows import gist
+from lcx.tasks.icl.spec import Examples, PromptSpec
+
+MARGIN = 8  # tokens, since another order, or a probe, may take a few more
+ATTEMPTS = 3
+SPARE = 1.25
+"""How many probes are begun for each that is wanted."""
+
+
+class Examiner:
+    def __init__(self, model: Pretrained, spec: PromptSpec, prompter: Prompter, journal: Journal, pack: int) -> None:
+        self.model, self.spec, self.prompter, self.journal = model, spec, prompter, journal
+        device = model.base.network.device
+        self.reader, self.blank_reader = (Reader(model, device, spec.length, pack) for _ in range(2))
+        self.probes_begun = self.probes_dropped = 0
+
+    def blocks(self, order: Order) -> Blocks:
+        return [[(self.spec.texts[at], self.spec.labels[at]) for at in block] for block in order]
+
+    def answers(self, order: Order, texts: Sequence[str]) -> np.ndarray:
+        """[texts, labels]: log-probabilities, scaled to add up to 1 over the labels."""
+        work = partial(self._ask, self.reader, self.blocks(order), texts)
+        return np.array(self.journal.recall(["answers", order, texts], work))
+
+    def prior(self, order: Order) -> np.ndarray:
+        """The same for an empty query, behind the same labels with no texts."""
+        blanks = [[("", label) for _, label in block] for block in self.blocks(order)]
+        return np.array(self.journal.recall(["prior", blanks], partial(self._ask, self.blank_reader, blanks, [""])))[0]
+
+    def write_probes(self, orders: Sequence[Order], count: int, temperature: float, seed: int) -> Examples:
+        """Examples that the model writes behind these orders. One that is broken, or a copy of another, is dropped.
+
+        Its label is drawn from the model's chances among the labels, where the paper lets the model write it freely.
+        """
+        known, probes = {gist(text) for text in self.spec.texts}, Examples([], [])
+        for attempt in range(ATTEMPTS):
+            share = math.ceil(SPARE * (count - len(probes.texts)) / len(orders))
+            written = []
+            for place, order in enumerate(orders):
+                how = order, share, temperature, derive_seed(seed, attempt, place)
+                written.append(self.journal.recall(["probes", *how], partial(self._write, *how)))
+            for text, label in (probe for turn in zip(*written, strict=True) for probe in turn):
+                self.probes_begun += 1
+                if not text or gist(text) in known:
+                    self.probes_dropped += 1
+                elif len(probes.texts) < count:
+                    known.add(gist(text))
+                    probes.texts.append(text)
+                    probes.labels.append(label)
+            if len(probes.texts) == count:
+                break
+        if not probes.texts:
+            raise RunError(
+                "The model wrote no usable probe: each was broken, or a copy of a demonstration. Try another model, "
+                "data.template or task.temperature, or take real texts with task.probe_source=training."
+            )
+        return probes
+
+    @cached_property
+    def longest_probe(self) -> int:
+        """In tokens: as long as the longest demonstration's text, with the mark of its end."""
+        return 2 + max(
+            map(len, self.prompter.encode_all([text + self.prompter.template.end_of_text for text in self.spec.texts]))
+        )
+
+    def require_room(self, texts: Sequence[str]) -> None:
+        """Refuse a prompt that would not fit the model's window with the longest of `texts` behind it."""
+        prompter, window = self.prompter, self.model.window or math.inf
+        demonstrations = list(zip(self.spec.texts, self.spec.labels, strict=True))
+        sizes = list(map(len, prompter.encode_all(texts)))
+        longest = texts[sizes.index(max(sizes))]
+
+        def needed(shots: int) -> int:
+            pieces, (tail,) = prompter.prompt([demonstrations[:shots]], [longest])
+            return sum(map(len, pieces)) + len(tail) + max(map(len, prompter.labels)) + MARGIN
+
+        if (total := needed(len(demonstrations))) > window:
+            fitting = bisect_right(range(1, len(demonstrations)), window, key=needed)
+            raise UserError(
+                f"task.shots={len(demonstrations)} needs {total:,} tokens with the longest query ({longest[:40]!r}, "
+                f"{max(sizes):,} tokens), and model.name={self.model.name} has a window of {window:,}. "
+                + (f"At most {fitting} shots fit." if fitting > 1 else "Shorten that text, or choose another model.")
+            )
+
+    def _ask(self, reader: Reader, blocks: Blocks, texts: Sequence[str]) -> list[list[float]]:
+        pieces, tails = self.prompter.prompt(blocks, texts)
+        log_p = reader.log_probabilities(reader.read(pieces), tails, self.prompter.labels).log_softmax(1)
+        if not log_p.isfinite().all():
+            raise RunError("The model's logits are not finite. Try model.dtype=float32 or bfloat16.")
+        return log_p.tolist()
+
+    def _write(self, order: Order, count: int, temperature: float, seed: int) -> list[tuple[str, int]]:
+        """A broken probe has no text."""
+        prompter, blocks, random = self.prompter, self.blocks(order), torch.Generator().manual_seed(seed)
+        end, joint = prompter.template.end_of_text, prompter.template.after + prompter.template.before.rstrip()
+
+        def choose(logits: Tensor) -> Tensor:
+            return (logits.cpu() / temperature).softmax(-1).multinomial(1, generator=random)[:, 0]
+
+        def is_done(tokens: Tokens) -> bool:
+            return end in prompter.decode(tokens)
+
+        written = self.reader.write(
+            self.reader.read(prompter.invitation(blocks)), count, self.longest_probe, choose, is_done
+        )
+        parts = [prompter.decode(tokens).partition(end) for tokens in written]
+        texts = [
+            text.strip() if ended and joint not in text and not prompter.special.search(text) else ""
+            for text, ended, _ in parts
+        ]
+        if not (sound := list(filter(None, texts))):
+            return [("", 0)] * count
+        labels = dict(zip(sound, choose(torch.tensor(self._ask(self.reader, blocks, sound))).tolist(), strict=True))
+        return [(text, labels.get(text, 0)) for text in texts]

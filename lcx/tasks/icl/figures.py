@@ -1,0 +1,49 @@
+"""The figures of an ordering run."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+CHOSEN, RANDOM = "#1f6feb", "#d9822b"
+TITLES = {
+    "icd_ovi": "ICD-OVI (HIDO)",
+    "global_entropy": "global entropy",
+    "local_entropy": "local entropy",
+    "pdo": "PDO",
+}
+
+
+def spread(accuracies: np.ndarray, metrics: Mapping[str, float], method: str) -> Figure:
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    axes, in_order = figure.subplots(), np.sort(accuracies)
+    stacked = np.arange(len(in_order)) - np.searchsorted(in_order, in_order)
+    axes.axvspan(metrics["test/accuracy_low"], metrics["test/accuracy_high"], color=CHOSEN, alpha=0.1, lw=0)
+    axes.axvline(metrics["test/accuracy"], color=CHOSEN, label=f"chosen by {method}, with its 95% interval")
+    axes.axvline(metrics["baseline/accuracy"], color=RANDOM, ls="--", lw=1, label="their mean")
+    axes.plot(in_order, stacked, "o", color=RANDOM, label=f"{len(in_order)} random orders")
+    axes.set(
+        xlabel=f"accuracy on {metrics['test/texts']:,.0f} test texts", yticks=[], ylim=(-1, max(5, stacked.max() + 1))
+    )
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles[::-1], labels[::-1], loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def scores(random: pd.DataFrame, correlations: pd.Series) -> Figure:
+    figure = Figure(figsize=(11, 3.3), layout="constrained")
+    figure.suptitle("Does a higher score on the probes mean a better order? A dot is a random order", fontsize=11)
+    panels = figure.subplots(1, len(TITLES), sharey=True)
+    for axes, (name, title) in zip(panels, TITLES.items(), strict=True):
+        axes.plot(random[name], random.accuracy, "o", color=RANDOM, alpha=0.8)
+        shown = "none" if np.isnan(correlations[name]) else f"{correlations[name]:+.2f}"
+        axes.set_title(f"rank correlation {shown}", fontsize=10)
+        axes.set_xlabel(f"{title}, in bits")
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set_ylabel("test accuracy")
+    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    return figure

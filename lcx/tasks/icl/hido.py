@@ -1,0 +1,73 @@
+"""The hierarchical search over orders."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+Block = tuple[int, ...]
+Order = tuple[Block, ...]
+Ranking = Callable[[Sequence[Order], Sequence[Order]], list[float]]
+"""From the orders to write probes from, and the candidates, to the candidates' scores on those probes."""
+
+MOST_MISSES = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hido:
+    """He et al., "Hierarchical Demonstration Order Optimization for Many-shot In-Context Learning", NeurIPS 2025.
+
+    In a round, each cluster's inner order is searched with the others as the last round left them, and then the order
+    of the clusters. The paper gives no numbers of rounds, candidates and orders kept, so the defaults are ours.
+    """
+
+    rounds: int
+    candidates: int
+    """Beside the incumbent. The other orders that were kept count among them."""
+    keep: int
+    shuffled_share: float
+    within: bool
+    between: bool
+
+    def budget(self, clusters: int) -> int:
+        """The orders that a search scores. It scores fewer if a cluster is too small to have so many."""
+        between = math.factorial(clusters) if self.between and clusters > 1 else 0
+        return self.rounds * (self.within * clusters * (1 + self.candidates) + between)
+
+    def search(self, start: Order, rank: Ranking, random: np.random.Generator) -> Order:
+        best, kept = start, {frozenset(block): [block] for block in start}
+        for _ in range(self.rounds):
+            if self.within:
+                for place, block in enumerate(best):
+                    kept[frozenset(block)] = self._search_within(best, place, kept[frozenset(block)], rank, random)
+                best = tuple(kept[frozenset(block)][0] for block in best)
+            if self.between and len(best) > 1:
+                orders = list(itertools.permutations(best))  # in this order, each shares the most with the last
+                best = orders[int(np.argmax(rank(orders, orders)))]
+        return best
+
+    def _search_within(
+        self, order: Order, place: int, kept: list[Block], rank: Ranking, random: np.random.Generator
+    ) -> list[Block]:
+        def whole(blocks: Sequence[Block]) -> list[Order]:
+            return [(*order[:place], block, *order[place + 1 :]) for block in blocks]
+
+        if len(kept[0]) == 1:
+            return kept
+        blocks = dict.fromkeys(kept)
+        for parent in itertools.islice(itertools.cycle(kept), self.candidates + MOST_MISSES):
+            if len(blocks) > self.candidates:
+                break
+            blocks.setdefault(perturbed(parent, self.shuffled_share, random))
+        tried = list(blocks)
+        scores = np.array(rank(whole(kept), whole(tried)))
+        return [tried[at] for at in np.argsort(-scores, kind="stable")[: self.keep]]
+
+
+def perturbed(block: Block, share: float, random: np.random.Generator) -> Block:
+    """With that share of its entries, and at least two, shuffled among their places."""
+    places, moved = random.choice(len(block), max(2, round(share * len(block))), replace=False), np.array(block)
+    moved[np.sort(places)] = moved[places]
+    return tuple(moved.tolist())

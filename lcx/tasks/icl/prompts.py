@@ -1,0 +1,108 @@
+"""From demonstrations and queries to tokens: always those that the whole text would give, joined and tokenised."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate, pairwise, takewhile
+from typing import Any, NamedTuple
+
+from lcx.core.errors import UserError
+from lcx.tasks.icl.template import Template
+
+Tokens = list[int]
+Demonstration = tuple[str, int]
+Blocks = Sequence[Sequence[Demonstration]]
+"""A prompt's demonstrations, in runs. Prompts that start with the same runs share their cache."""
+
+ZERO_WIDTH_SPACE = "\u200b"
+
+
+class Prompt(NamedTuple):
+    pieces: list[Tokens]
+    """What all queries share, cut near the end of each block."""
+    tails: list[Tokens]
+    """For each query, the rest up to its label."""
+
+
+class Prompter:
+    """`tokenizer` is one of transformers'."""
+
+    def __init__(self, tokenizer: Any, template: str, words: Sequence[str], in_chat: bool) -> None:
+        self.tokenizer, self.in_chat, self.template = tokenizer, in_chat, Template.parse(template)
+        if in_chat:
+            chat = partial(tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True)
+            self.template = self.template.in_chat(chat)
+        specials = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+        self.special = re.compile("|".join(map(re.escape, specials)) or "$^")
+        marked, bare = tokenizer.encode("a"), self.encode("a")
+        self.start: Tokens = [] if in_chat else marked[: marked.index(bare[0])]
+        """Such as a token that begins every text. A chat template writes its own."""
+        self.words = [self.as_text(word) for word in words]
+        self.ending, self.labels = self._label_tokens()
+
+    def as_text(self, text: str) -> str:
+        """A control token's name in a user's text is broken by a space of no width, and so stays text."""
+        return self.special.sub(lambda name: name[0][0] + ZERO_WIDTH_SPACE + name[0][1:], text)
+
+    def encode(self, text: str) -> Tokens:
+        return self.encode_all([text])[0]
+
+    def encode_all(self, texts: Sequence[str]) -> list[Tokens]:
+        return self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+
+    def decode(self, tokens: Tokens) -> str:
+        return self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
+
+    def text(self, demonstrations: Sequence[Demonstration]) -> str:
+        return self.template.opening + "".join(map(self._written, demonstrations))
+
+    def prompt(self, blocks: Blocks, queries: Sequence[str]) -> Prompt:
+        """Tokens merge across the joints of a text, so each query is tokenised behind the last demonstration."""
+        template, demonstrations = self.template, [each for block in blocks for each in block]
+        anchor = self._written(demonstrations[-1]) + template.before
+        answer, label = template.ask + self.words[0] + self.ending, self.labels[0]
+        alone, *joined = self.encode_all([anchor, *(anchor + self.as_text(query) + answer for query in queries)])
+        shared = _shared([alone, *joined])
+        for query, tokens in zip(queries, joined, strict=True):
+            if tokens[-len(label) :] != label or len(tokens) - len(label) <= shared:
+                raise UserError(
+                    f"The tokens of {query[-40:]!r} run into those of its label. Set the two further apart in "
+                    r"data.template, as with {text}\nLabel: {label}."
+                )
+        whole = self.start + self.encode(self.text(demonstrations) + template.before)
+        return Prompt(
+            self._in_pieces(whole[: len(whole) - len(alone) + shared], blocks),
+            [tokens[shared : -len(label)] for tokens in joined],
+        )
+
+    def invitation(self, blocks: Blocks) -> list[Tokens]:
+        """The pieces after which a model writes a text of its own. It writes the space before that itself."""
+        text = self.text([each for block in blocks for each in block]) + self.template.before
+        return self._in_pieces(self.start + self.encode(text.rstrip(" ")), blocks)
+
+    def _written(self, demonstration: Demonstration) -> str:
+        return self.template.demonstration(self.as_text(demonstration[0]), self.words[demonstration[1]])
+
+    def _in_pieces(self, tokens: Tokens, blocks: Blocks) -> list[Tokens]:
+        texts = [self.text(front) for front in accumulate(map(list, blocks[:-1]))]
+        cuts = [0, *map(len, self.encode_all(texts) if texts else []), len(tokens)]
+        return [tokens[first:last] for first, last in pairwise(cuts) if first < min(last, len(tokens))]
+
+    def _label_tokens(self) -> tuple[str, list[Tokens]]:
+        """What follows the labels, and their tokens from where they part ways.
+
+        If one label begins another, all are scored with their end, or the shorter would take the other's chances too.
+        """
+        template = self.template
+        for ending in ("", template.after[0], template.after):
+            whole = self.encode_all([template.before + "a" + template.ask + word + ending for word in self.words])
+            shared = _shared(whole)
+            labels = [tokens[shared:] for tokens in whole]
+            if not any(first == second[: len(first)] for first, second in pairwise(sorted(labels))):
+                return ending, labels
+        raise UserError("The model's tokenizer cannot tell two of the labels apart. Choose others in data.label_words.")
+
+
+def _shared(sequences: Sequence[Tokens]) -> int:
+    """How many tokens all begin with."""
+    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))))

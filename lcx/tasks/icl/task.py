@@ -1,0 +1,215 @@
+"""The task of ordering demonstrations."""
+
+import itertools
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, cast
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from lcx.core.data import Data, Split, SplitName
+from lcx.core.errors import UserError
+from lcx.core.options import Count, Positive, Share
+from lcx.core.seeds import derive_seed
+from lcx.core.task import Scorer, Selection, Task
+from lcx.models.pretrained import Pretrained
+from lcx.tasks.icl import scores
+from lcx.tasks.icl.clusters import cluster, load_embedder
+from lcx.tasks.icl.examiner import Examiner
+from lcx.tasks.icl.hido import Hido, Order
+from lcx.tasks.icl.prediction import write_labels
+from lcx.tasks.icl.prompts import Prompter
+from lcx.tasks.icl.scoring import OrderScorer, Trial
+from lcx.tasks.icl.spec import Examples, Pool, PromptSpec, Trials, Unlabelled
+
+log = logging.getLogger(__name__)
+
+COUNTS = ("orders_scored", "probes_written", "probes_dropped")
+AT_ONCE = 1024
+"""The texts that `predict` tokenises together."""
+
+
+class Ordering(Task):
+    """Choose one order of the demonstrations for all queries, with no training and no held-out text.
+
+    The baselines score as many random orders as HIDO would score with the same settings, all on one set of probes.
+    """
+
+    model: Pretrained
+    selection = Selection("val/accuracy", "maximize")
+    headline = ("accuracy", "accuracy_low", "accuracy_high", "log_loss")
+    prediction_suffixes = (".csv", ".jsonl")
+    document_names = ("order.json", "prompt.txt")
+    can_refit = False
+
+    chosen: Tensor
+    """The demonstrations' numbers in the chosen order, and below them the block that each stands in."""
+    counts: Tensor
+
+    def __init__(
+        self,
+        *,
+        model: Pretrained,
+        spec: PromptSpec,
+        seed: int,
+        device: str,
+        method: Literal["hido", "random", "global_entropy", "local_entropy", "pdo"],
+        clusters: Annotated[int, Field(ge=1, le=5)],
+        clustering: Literal["kmeans", "random"],
+        embedder: str,
+        rounds: Count,
+        candidates: Count,
+        keep: Count,
+        shuffled_share: Share,
+        search_within: bool,
+        search_between: bool,
+        probes: Count,
+        probe_source: Literal["written", "training"],
+        temperature: Positive,
+        tau: float,
+        epvi: scores.Expectation,
+        pack: Count,
+    ) -> None:
+        super().__init__(model.requires_grad_(False).eval())
+        self.spec, self.seed, self.method, self.pack, self.search_device = spec, seed, method, pack, device
+        self.clusters, self.clustering, self.embedder = clusters, clustering, embedder
+        self.probes, self.probe_source, self.temperature, self.tau, self.epvi = (
+            probes,
+            probe_source,
+            temperature,
+            tau,
+            epvi,
+        )
+        self.hido = Hido(
+            rounds=rounds, candidates=candidates, keep=min(keep, candidates), shuffled_share=shuffled_share,
+            within=search_within, between=search_between,
+        )  # fmt: skip
+        self.prompter = Prompter(model.tokenizer, spec.template, spec.words, model.chat_template)
+        self.register_buffer("chosen", torch.zeros(2, len(spec.texts), dtype=torch.int64))
+        self.register_buffer("counts", torch.zeros(len(COUNTS), dtype=torch.int64))
+
+    @property
+    def order(self) -> Order:
+        numbers, blocks = self.chosen
+        return tuple(tuple(numbers[blocks == block].tolist()) for block in blocks.unique())
+
+    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+        texts = [text for name in names if name != "train" for text in cast(Trials, data.items(name)).examples.texts]
+        if self.probe_source == "training":
+            if not (pool := cast(Pool, data.items("train")).examples.texts):
+                raise UserError("task.probe_source=training needs texts beside the demonstrations. Lower task.shots.")
+            texts += pool
+        self._examiner().require_room(texts + self.spec.texts)  # a written probe is as long as a demonstration
+        if "train" in names and self.method == "hido" and self.clusters > 1:
+            self.embed = load_embedder(self.embedder)
+
+    def loss(self, batch: object) -> Tensor:
+        raise NotImplementedError("An order is searched for, and nothing is trained.")
+
+    def fit_directly(self, train: Split) -> int:
+        self.to(self.search_device)
+        examiner, pool, steps, scored = self._examiner(), cast(Pool, train), itertools.count(), 0
+        budget = max(1, self.hido.budget(self.clusters))
+
+        def rank(writers: Sequence[Order], orders: Sequence[Order]) -> list[float]:
+            nonlocal scored
+            probes, found = self._probes(examiner, writers, pool, next(steps)), []
+            for order in orders:
+                self.progress("searching", scored, budget)
+                found.append(self._score(examiner, self.method, order, probes))
+                scored += 1
+            log.info(
+                "%d orders on %d probes: %.4f, and at best %.4f", len(found), len(probes.texts), found[0], max(found)
+            )
+            return found
+
+        if self.method == "hido":
+            order = self.hido.search(self._clustered(), rank, np.random.default_rng(derive_seed(self.seed, "search")))
+        else:
+            orders = [self._random_order("search", number) for number in range(budget)]
+            order = orders[0 if self.method == "random" else int(np.argmax(rank(orders[: self.hido.keep], orders)))]
+        self.chosen.copy_(torch.tensor([(at, place) for place, block in enumerate(order) for at in block]).T)
+        self.counts.copy_(torch.tensor([scored, examiner.probes_begun, examiner.probes_dropped]))
+        return len(self.spec.texts)
+
+    def forward(self, batch: tuple[list[int], Trials]) -> list[Trial]:
+        (numbers, trials), examiner, results = batch, self._examiner(), []
+        for number in numbers:
+            order, found = self._random_order("test", number) if number else self.order, {}
+            if number:  # the probes are the same whatever the method, since it is the scores that are on trial
+                writers = [self._random_order("test", each + 1) for each in range(self.hido.keep)]
+                probes = self._probes(examiner, writers, trials.pool, "test")
+                found = {name: self._score(examiner, name, order, probes) for name in ("hido", *scores.BASELINES)}
+            results.append(Trial(examiner.answers(order, trials.examples.texts), found))
+        return results
+
+    def scorer(self, name: SplitName, split: Split) -> Scorer:
+        costs = dict(zip(COUNTS, self.counts.tolist(), strict=True)) | {"prompt_tokens": len(self._prompt()[1])}
+        return OrderScorer(name, cast(Trials, split), self.spec, self.method, costs)
+
+    def documents(self) -> dict[str, str]:
+        (text, tokens), spec, template = self._prompt(), self.spec, self.prompter.template
+        described = {
+            "model": self.model.name,
+            "chat_template": self.model.chat_template,
+            "method": self.method,
+            "order": self.chosen[0].tolist(),
+            "demonstrations": [
+                {"text": spec.texts[at], "label": spec.classes[spec.labels[at]], "cluster": block}
+                for at, block in self.chosen.T.tolist()
+            ],
+            "before_query": template.before,
+            "after_query": template.ask,
+            "label_words": dict(zip(spec.classes, self.prompter.words, strict=True)),
+            "prompt_tokens": tokens,
+        }
+        return {"order.json": json.dumps(described, indent=2, ensure_ascii=False) + "\n", "prompt.txt": text}
+
+    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+        unlabelled, examiner = cast(Unlabelled, inputs), self._examiner()
+        if not (texts := list(dict.fromkeys(filter(None, unlabelled.texts)))):
+            raise UserError("--input holds no text to label.")
+        examiner.require_room(texts)
+        answers = (
+            row
+            for at in range(0, len(texts), AT_ONCE)
+            for row in examiner.answers(self.order, texts[at : at + AT_ONCE])
+        )
+        write_labels(unlabelled, zip(texts, answers, strict=True), self.spec.classes, output)
+
+    def _examiner(self) -> Examiner:
+        return Examiner(self.model, self.spec, self.prompter, self.journal, self.pack)
+
+    def _prompt(self) -> tuple[str, list[int]]:
+        text = self.prompter.text([(self.spec.texts[at], self.spec.labels[at]) for at in self.chosen[0].tolist()])
+        return text, self.prompter.start + self.prompter.encode(text)
+
+    def _random_order(self, purpose: str, number: int) -> Order:
+        random = np.random.default_rng(derive_seed(self.seed, purpose, number))
+        return (tuple(random.permutation(len(self.spec.texts)).tolist()),)
+
+    def _clustered(self) -> Order:
+        """Each cluster in a random order."""
+        (order,), random = self._random_order("start", 0), np.random.default_rng(derive_seed(self.seed, "clusters"))
+        if self.clusters == 1:
+            return (order,)
+        found = self.journal.recall("clusters", lambda: cluster(self.embed(self.spec.texts), self.clusters, self.seed))
+        found = random.permutation(found).tolist() if self.clustering == "random" else found
+        return tuple(tuple(at for at in order if found[at] == each) for each in sorted(set(found)))
+
+    def _probes(self, examiner: Examiner, writers: Sequence[Order], pool: Pool, step: int | str) -> Examples:
+        seed = derive_seed(self.seed, "probes", step)
+        if self.probe_source == "written":
+            return examiner.write_probes(writers, self.probes, self.temperature, seed)
+        return pool[torch.randperm(len(pool), generator=torch.Generator().manual_seed(seed))[: self.probes]]
+
+    def _score(self, examiner: Examiner, method: str, order: Order, probes: Examples) -> float:
+        log_p = examiner.answers(order, probes.texts)
+        if method != "hido":
+            return scores.BASELINES[method](log_p)
+        return scores.icd_ovi(log_p, examiner.prior(order), np.array(probes.labels), self.tau, self.epvi)

@@ -1,0 +1,41 @@
+import pytest
+import torch
+import transformers
+
+from lcx.models.pretrained import toy
+
+SMALL = {"vocab_size": 258, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "pad_token_id": 0}
+GROUPED = SMALL | {"intermediate_size": 32, "num_key_value_heads": 2, "head_dim": 8}
+YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 16}
+ARCHITECTURES = {
+    "llama": GROUPED | {"rope_parameters": YARN, "max_position_embeddings": 64},
+    "qwen2": GROUPED | {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1},
+    "qwen3": GROUPED | {"head_dim": 16},
+    "mistral": GROUPED | {"sliding_window": 5},
+    "gemma3_text": GROUPED | {"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]},
+    "gpt2": SMALL | {"max_position_embeddings": 128, "scale_attn_by_inverse_layer_idx": True},
+    "gpt_neox": SMALL | {"intermediate_size": 32},
+    "cohere": GROUPED,
+    "gemma2": GROUPED,
+    "bloom": SMALL,
+    "mamba": SMALL,
+}
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    """The folder of a tiny random model of that architecture, with weights large enough for attention to matter."""
+    top = tmp_path_factory.mktemp("models")
+
+    def folder_of(architecture):
+        if not (folder := top / architecture).exists():
+            torch.manual_seed(0)
+            config = transformers.AutoConfig.for_model(architecture, **ARCHITECTURES[architecture])
+            model = transformers.AutoModelForCausalLM.from_config(config)
+            for weight in model.parameters():
+                weight.data += 0.2 * torch.randn_like(weight)
+            model.save_pretrained(folder)
+            toy.tokenizer().save_pretrained(folder)
+        return folder
+
+    return folder_of
