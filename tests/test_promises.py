@@ -33,6 +33,12 @@ def finished(tiny, tmp_path_factory):
     return lcx.launch(tiny, {"output_dir": tmp_path_factory.mktemp("finished")})
 
 
+@pytest.fixture(autouse=True)
+def _draw_only_the_finished_run(monkeypatch):
+    """Figures take most of a tiny run's time. `finished` is set up before this."""
+    monkeypatch.setattr("lcx.run.execute._save_exhibits", lambda scorer, folder: None)
+
+
 def curves(run_dir):
     rows, _ = RunFolder(run_dir).read_metrics()
     return [{key: value for key, value in row.items() if key != "time" and not key.startswith("cost/")} for row in rows]

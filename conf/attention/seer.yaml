@@ -6,7 +6,7 @@ _about_:
   offers: [causal, causal_by_blocks, bidirectional, softmax, full_attention, decoding, dense_decoding]
   needs:
     mixer_slot: a token mixer has to sit in a backbone's slot
-    gradient: its gate has to be trained, which a frozen model rules out
+    gradient: its gate has to be trained
 
 block: auto
 sparsity: 0.5

@@ -11,6 +11,7 @@ task:
       denoiser: it guesses the noise in an image
       labelled_images: it learns to draw each class
     for_data: [epoch_images, samples, val_samples, fid]
+    for_fit: [objective, networks, beta, peers, tau, label_dropout, ema, epoch_images]
     for_predict: [classes, count, top_up, sampler, sampling_steps, guidance]
     protocol: [task.samples, task.val_samples, data.held_out, data.imbalance, data.head, data.split_seed]
     higher_is_better: [precision*, recall*, accuracy*, nearest*]

@@ -13,6 +13,8 @@ task:
     frozen: true
     folders: [embedder]
     for_data: [shots, balanced, random_orders]
+    for_fit: [method, balanced, clusters, clustering, embedder, rounds, candidates, keep, shuffled_share,
+              search_within, search_between, probes, probe_source, temperature, tau, epvi]
     for_predict: [pack]
     protocol: [data.classes, data.val_share, data.test_share, data.val_items, data.test_items, data.split_seed]
     higher_is_better: [accuracy*, correlation*]

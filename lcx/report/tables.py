@@ -16,7 +16,7 @@ MANY_COMPARISONS = 10
 MOST_NAMED = 5  # runs, in one note
 METHOD_NOTE = (
     f"± is half of a {LEVEL:.0%} interval over seeds, and differences are paired by seed. "
-    "It covers the luck of training, not that of the test data."
+    "It covers what the seed decides, not the luck of the test data."
 )
 
 

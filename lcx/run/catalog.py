@@ -42,6 +42,8 @@ class About:
     """Of a component that serves several tasks: by capability, the options that exist only where it is needed."""
     for_data: list[str] = field(default_factory=list)
     """A task's options that shape its items, and so go to the data source's constructor."""
+    for_fit: list[str] = field(default_factory=list)
+    """A task's options that only its fit reads, so that `evaluate` may not set them."""
     for_predict: list[str] = field(default_factory=list)
     """A task's options that `predict` may set."""
     protocol: list[str] | None = None

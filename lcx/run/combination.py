@@ -19,7 +19,9 @@ def refusal(choices: Mapping[str, str], catalog: Catalog, chosen: Mapping[str, A
     for group, about in chosen.items():
         for need in unmet_needs(about, chosen):
             lacking, remedies = [], []
-            for other in GROUPS:
+            if any(need in other.offers for other in chosen.values()):  # and yet it is unmet
+                lacking.append("a model that is frozen, by the task or by model.frozen")
+            for other in () if lacking else GROUPS:
                 providers = {name: item for name, item in catalog.describe(other).items() if need in item.offers}
                 lacking += [f"{other}={choices[other]}"] if providers and other in choices else []
                 remedies += [f"{other}={name}" for name, item in providers.items() if _runs({**chosen, other: item})]

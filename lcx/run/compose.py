@@ -24,6 +24,7 @@ from lcx.run.overrides import Override, Tree, flat_config, quoted
 from lcx.run.settings import Batching, Settings
 
 BATCHING_KEYS = [field.name for field in fields(Batching)]
+PATH_KEYS = ("path", "test_path")
 OPTIONAL_GROUPS = ("attention", "memory")
 
 
@@ -62,7 +63,9 @@ def _on_top_of(
 ) -> Config:
     """The config of a fit that starts from `run`. It goes the way of a saved config, since half of it is one."""
     saved, typed = run.read_config(), [override for override in overrides if override.key != "experiment"]
-    if _typed_choices(typed, catalog).get("task", saved["choices"]["task"]) != saved["choices"]["task"]:
+    only_distils = tree["attention"].get("distill") is True  # such an experiment suits a run of any task
+    is_chosen = "task" in _typed_choices(typed, catalog) or (tree["experiment"] and not only_distils)
+    if is_chosen and choices["task"] != saved["choices"]["task"]:
         raise UserError(f"init_from={run.path} is a run of task={saved['choices']['task']}, which cannot be changed.")
     plain = _defaults_of_mixer(choices["attention"], catalog)
     on_purpose = {key: value for key, value in tree["attention"].items() if plain.get(key) != value}
@@ -270,7 +273,7 @@ def _component(group: str, name: str, about: About, node: Tree) -> Component:
     for key, value in options.items():
         if value == "???":
             raise UserError(f"{group}={name} needs a value for {group}.{key}. Add {group}.{key}=...")
-    for key in ("path", "test_path", *about.folders):  # so that a saved run opens from any folder
+    for key in (*PATH_KEYS, *about.folders):  # so that a saved run opens from any folder
         path = Path(options[key]).expanduser() if isinstance(options.get(key), str) else None
         if path and (key not in about.folders or path.is_dir()):
             options[key] = str(path.absolute())

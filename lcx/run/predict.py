@@ -13,7 +13,7 @@ from lcx.kernels.backend import use_backend
 from lcx.run.build import Builder, device_type
 from lcx.run.catalog import Catalog
 from lcx.run.checkpoint import Checkpoint
-from lcx.run.compose import recompose
+from lcx.run.compose import PATH_KEYS, recompose
 from lcx.run.fit import Fit
 from lcx.run.folder import RunFolder
 from lcx.run.overrides import Override
@@ -39,7 +39,7 @@ def predict(
     task_keys = recompose(saved_config, [], catalog, trust=trust).components["task"].about.for_predict
     require_keys(overrides, [*PREDICT_MAY_SET, *(f"task.{key}" for key in task_keys)], "predict")
     config = recompose(saved_config, overrides, catalog, trust=trust)
-    _require_apart(output, source, config.components["data"].options.get("path"))
+    _require_apart(output, source, *map(config.components["data"].options.get, PATH_KEYS))
     with quietly(), use_backend(config.settings.backend):
         builder, saved = Builder(config), Checkpoint.load(folder.best)
         data = builder.data(watch)

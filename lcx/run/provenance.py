@@ -6,6 +6,7 @@ import json
 import platform
 import subprocess
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -16,6 +17,7 @@ LIBRARIES = ("torch", "pytorch-lightning", "numba", "numpy", "pandas", "hydra-co
 OPTIONAL_LIBRARIES = ("triton", "transformers", "peft")
 
 
+@cache
 def versions() -> dict[str, str]:
     own = {"lcx": lcx.__version__, "python": platform.python_version()}
     installed = {library.removesuffix("-skinny"): metadata.version(library) for library in LIBRARIES}

@@ -102,6 +102,9 @@ def evaluate(
     require_keys(overrides, EVALUATE_MAY_SET, "evaluate")
     saved = _saved_config(parent, keep_server=False) | {"output_dir": None, "stages": ["validate", "test"]}
     config = recompose(saved, overrides, catalog, trust=trust)
+    fit_keys = [f"task.{key}" for key in config.components["task"].about.for_fit]
+    if key := next((override.key for override in overrides if override.key in fit_keys), None):
+        raise UserError(f"{key} takes effect only in a fit, and evaluate does none. Start a new run with it.")
     _require_stages(config, fit=False)
     return _start_new(config, watch, parent)
 
@@ -192,7 +195,7 @@ def _running(job: Job, folder: RunFolder, run_id: str, started: float, parent_ru
         run_id=run_id,
         headline=list(job.task.headline),
         higher_is_better=job.higher_is_better,
-        versions=provenance.versions(),
+        versions=dict(provenance.versions()),
         commit=provenance.commit(),
         data_hash=job.data.fingerprint,
         config_hash=provenance.config_hash(job.builder),

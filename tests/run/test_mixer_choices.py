@@ -129,7 +129,9 @@ def test_a_run_that_dies_before_its_first_checkpoint_starts_from_the_saved_run_a
 
 def test_weights_that_do_not_fit_are_refused(teacher):
     with pytest.raises(UserError, match="has no place"):
-        job_of(LM, f"init_from={teacher.run_dir}", "attention=mamba")
+        job_of(f"init_from={teacher.run_dir}", "attention=mamba")
+    with pytest.raises(UserError, match="which cannot be changed"):
+        job_of("+experiment=icl/tiny", f"init_from={teacher.run_dir}")
 
 
 def test_a_saved_mixers_rules_carry_over_or_the_run_is_refused():

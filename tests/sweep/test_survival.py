@@ -65,7 +65,7 @@ def test_a_full_disk_stops_the_sweep_and_spends_none_of_its_budget(sweep):
     assert_ended_at(sweep, 2)
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["SIGKILL", "SIGINT"])
+@pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
 def test_a_killed_sweep_ends_as_an_unbroken_one_does(sweep, number):
     sweep.write(**HANGS)
     Path("hang").touch()

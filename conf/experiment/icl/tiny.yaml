@@ -13,6 +13,7 @@ task:
   embedder: tfidf
   rounds: 1
   candidates: 1
+  keep: 1
   probes: 2
   probe_source: training
 

@@ -95,12 +95,13 @@ def _parsed(text: str, place: str) -> Any:
 def _table_rows(text: str, path: Path, columns: Mapping[str, str]) -> Iterator[tuple[str, dict[str, Any]]]:
     lines = io.StringIO(text).readlines()
     start, delimiter, names = _header(lines[:HEAD_LINES], columns)
+    delimiter = delimiter if len(names) > 1 else "\0"  # with one column, a comma is text
     _find(names, columns, str(path))
     if twice := next((name for at, name in enumerate(names) if name.strip() and name in names[:at]), None):
         raise UserError(f"{path} has two columns called {twice!r}. Rename one.")
     keys = [name if name.strip() else f"column {at + 1}" for at, name in enumerate(names)]
     csv.field_size_limit(MOST_BYTES)
-    reader, line = csv.reader(lines[start + 1 :], delimiter=delimiter, strict=True), start + 2
+    reader, line = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True), start + 2
     remedy = f'Put quotes around any cell that holds {delimiter!r} or starts with a quote, and write " inside it as "".'
     try:
         for cells in reader:

@@ -15,10 +15,10 @@ from lcx.core.errors import UserError
 from lcx.core.mixer import Context, MixerFactory
 from lcx.core.options import Count
 from lcx.models.pretrained.changes import Changes
-from lcx.models.pretrained.hook import Call, route_attention
+from lcx.models.pretrained.hook import Call
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import load_network, load_tokenizer
-from lcx.models.pretrained.survey import Layer, UnsupportedError, survey
+from lcx.models.pretrained.survey import Layer, UnsupportedError, survey, window_of
 
 
 class SequenceShape(Protocol):
@@ -50,13 +50,15 @@ class Pretrained(nn.Module):
         super().__init__()
         if frozen and lora_rank:
             raise UserError("model.lora_rank is for fine-tuning. Leave it out, or model.frozen.")
-        source, self.is_spread = Source("model.name", name, revision, trust_remote_code), False
+        if dtype == "float16" and not (frozen or lora_rank):
+            raise UserError("Weights in float16 cannot be trained. Leave model.dtype, and set trainer.precision.")
+        source = Source("model.name", name, revision, trust_remote_code)
         self.name, self.tokenizer, self.chat_template = name, load_tokenizer(source), chat_template
         if chat_template and not self.tokenizer.chat_template:
             raise UserError(f"model.name={name} has no chat template. Set model.chat_template=false.")
-        as_stored = dtype != "auto" or (frozen and device != "cpu")
-        network = load_network(source, dtype if as_stored else "float32", device_map, lora_rank)
-        route_attention(network)
+        if dtype == "auto" and (device == "cpu" or not frozen):
+            dtype = "float32"
+        network = load_network(source, dtype, device_map, lora_rank)
         try:
             self.layers = {layer.module: (place, layer) for place, layer in enumerate(survey(network))}
         except UnsupportedError as error:
@@ -64,11 +66,10 @@ class Pretrained(nn.Module):
                 f"The architecture of model.name={name} {error}, so lcx's attention cannot take the place of its own. "
                 "Llama, Qwen, Mistral, Gemma 3 and GPT-2 are among those that run."
             ) from error
-        self.base = Changes(network, name)
+        self.base = Changes(network, name, has_new_adapter=bool(lora_rank))
         self.mixers = nn.ModuleList(self._mixer(mixer, *each, spec.length) for each in self.layers.values())
         self.is_spread = device_map is not None
-        self.window: int | None = getattr(network.config.get_text_config(), "max_position_embeddings", None)
-        """The most tokens that it was trained on."""
+        self.window = window_of(network)
         self.has_learned_positions = all(layer.rotation == "none" for _, layer in self.layers.values())
         self.selects_logits = "logits_to_keep" in inspect.signature(network.forward).parameters
 
@@ -116,8 +117,8 @@ class Pretrained(nn.Module):
             q, k = rotation.undo(q), rotation.undo(k)
             ctx = replace(ctx, rotate=rotation.apply if mixer.positions == "auto" else None)
         if self.is_spread:
-            moved = (None if each is None else each.to(q.device) for each in (ctx.positions, ctx.mask))
-            ctx = replace(ctx, positions=next(moved), mask=next(moved))
+            positions, mask = (None if each is None else each.to(q.device) for each in (ctx.positions, ctx.mask))
+            ctx = replace(ctx, positions=positions, mask=mask)
         return mixer.core(mixer.normed(q), mixer.normed(k), call.v, ctx)
 
     def _mixer(self, make: MixerFactory, place: int, layer: Layer, length: int) -> nn.Module:

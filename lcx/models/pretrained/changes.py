@@ -18,12 +18,12 @@ class Changes(nn.Module):
     A fingerprint of the others shows when a name has come to stand for other weights.
     """
 
-    def __init__(self, network: Any, name: str) -> None:
+    def __init__(self, network: Any, name: str, has_new_adapter: bool) -> None:
         super().__init__()
         self.network, self.name = network, name
         self.changed: set[str] = set()
         self.fingerprint: Tensor
-        self.register_buffer("fingerprint", _fingerprint(network))
+        self.register_buffer("fingerprint", _fingerprint(network, has_new_adapter))
         self.register_state_dict_post_hook(_drop_unchanged)
         self.register_load_state_dict_pre_hook(_fill_in_unchanged)
 
@@ -41,20 +41,22 @@ def _drop_unchanged(module: Changes, state: dict[str, Tensor], prefix: str, _met
 
 def _fill_in_unchanged(module: Changes, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     saved = state.get(f"{prefix}fingerprint")
-    if saved is not None and not torch.equal(saved, module.fingerprint.to(saved.device)):
+    if saved is not None and saved.any() and module.fingerprint.any() and saved.tolist() != module.fingerprint.tolist():
         raise UserError(
             f"model.name={module.name} no longer has the weights that the saved run started from. Put those back in "
-            "its folder, or set model.revision to their commit."
+            "its folder, or set model.revision to their commit, and keep model.dtype."
         )
     for name, weight in module.network.state_dict().items():
         if state.setdefault(f"{prefix}network.{name}", weight) is not weight:
             module.changed.add(name)
 
 
-def _fingerprint(network: nn.Module) -> Tensor:
-    """In bfloat16, so that it is the same whether the model was loaded in that or in float32."""
+def _fingerprint(network: nn.Module, has_new_adapter: bool) -> Tensor:
+    """In bfloat16, so that it is the same for a model loaded in that or in float32. Zeros if weights are offloaded."""
     digest = hashlib.sha256()
-    for weight in network.parameters():
-        if not weight.is_meta:
+    for name, weight in network.named_parameters():
+        if weight.is_meta:
+            return torch.zeros(digest.digest_size, dtype=torch.uint8)
+        if not (has_new_adapter and "lora_" in name):
             digest.update(weight.detach().flatten()[:SAMPLED].bfloat16().float().cpu().numpy().tobytes())
     return torch.tensor(list(digest.digest()), dtype=torch.uint8)

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, cast
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from lcx.core.data import Data, SplitName
-from lcx.core.errors import UserError, suggest
+from lcx.core.errors import UserError, some, suggest
 from lcx.core.files import naturally
 from lcx.core.options import Count, Natural, OpenFraction
 from lcx.core.seeds import derive_seed
@@ -24,6 +24,8 @@ from lcx.tasks.icl.template import Template
 log = logging.getLogger(__name__)
 
 MOST_CLASSES = 500
+
+Label = Annotated[str, BeforeValidator(lambda label: cell_text(label, "A list of labels"))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +40,8 @@ class LabelledSource(Data):
     random_orders: Annotated[int, Field(ge=2)]
 
     template: str
-    classes: list[str] | None
-    label_words: list[str] | None
+    classes: list[Label] | None
+    label_words: list[Label] | None
     val_share: OpenFraction
     test_share: OpenFraction
     val_items: Count
@@ -66,7 +68,9 @@ class LabelledSource(Data):
         drawn = draw(self._parts["train"], derive_seed(self.seed, "demonstrations"), self.balanced)
         if len(drawn) < self.shots:
             raise UserError(f"task.shots={self.shots}, but the training split has only {len(drawn):,} different texts.")
-        texts, labels = self._examples(drawn[: self.shots], self._classes)
+        texts, labels = _examples(drawn[: self.shots], self._classes)
+        if unshown := [name for label, name in enumerate(self._classes) if label not in labels]:
+            log.warning("No demonstration shows the classes %s, so the model will rarely name them.", some(unshown))
         return PromptSpec(classes=self._classes, words=self._words, template=self.template, texts=texts, labels=labels)
 
     @cached_property
@@ -113,28 +117,23 @@ class LabelledSource(Data):
         return Unlabelled([cell_text(each.wanted[0], each.place) for each in records], [each.cells for each in records])
 
     def _make_items(self, name: SplitName) -> Pool | Trials:
-        shown = {gist(text) for text in self.spec.texts}
+        shown, classes = {gist(text) for text in self.spec.texts}, set(self.spec.classes)
         rows = self._parts[name][: {"train": None, "val": self.val_items, "test": self.test_items}[name]]
-        fresh = self._examples([row for row in rows if gist(row.text) not in shown], self.spec.classes)
+        fresh = _examples(
+            [row for row in rows if gist(row.text) not in shown and row.label in classes], self.spec.classes
+        )
         if name == "train":
             return Pool(fresh)
-        if leaked := [row.text for row in rows if gist(row.text) in shown]:
+        if leaked := [repr(row.text[:60]) for row in rows if gist(row.text) in shown]:
             log.warning(
-                "Left out of %s, as they are among the demonstrations: %d, such as %r.",
-                name,
-                len(leaked),
-                leaked[0][:80],
+                "Left out of %s, as they are among the demonstrations: %d, %s.", name, len(leaked), some(leaked, 2)
             )
+        if unknown := sorted({row.label for row in rows} - classes):
+            log.warning("Left out of %s, as the prompt has no such class: the rows labelled %s.", name, some(unknown))
         if not fresh.texts:
-            raise UserError(f"The {name} split has no text that is not a demonstration. Give more rows.")
-        return Trials(fresh, len(leaked), self.random_orders if name == "test" else 0, cast(Pool, self.items("train")))
-
-    @staticmethod
-    def _examples(rows: Sequence[Row], classes: Sequence[str]) -> Examples:
-        places = {name: place for place, name in enumerate(classes)}
-        if unknown := next((row.label for row in rows if row.label not in places), None):
-            raise UserError(f"The saved run knows no class {unknown}. {suggest(unknown, classes)}")
-        return Examples([row.text for row in rows], [places[row.label] for row in rows])
+            raise UserError(f"The {name} split has no text to score. Give more rows.")
+        orders = self.random_orders if name == "test" else 0
+        return Trials(fresh, len(rows) - len(fresh.texts), orders, cast(Pool, self.items("train")))
 
     @cached_property
     def _items(self) -> dict[SplitName, Pool | Trials]:
@@ -146,21 +145,26 @@ class LabelledSource(Data):
 
     @cached_property
     def _parts(self) -> dict[SplitName, list[Row]]:
-        kept = set(self._classes)
-        rest, test = (None if rows is None else [row for row in rows if row.label in kept] for rows in self._rows)
-        held, val, train = cut(rest or [], [self.test_share * (test is None), self.val_share], self.split_seed)
+        """Validation is cut first, so that it stays as it is when a test is given apart."""
+        rest, test = (None if rows is None else self._of_chosen_classes(rows) for rows in self._rows)
+        val, held, train = cut(rest or [], [self.val_share, self.test_share * (test is None)], self.split_seed)
         return {"train": train, "val": val, "test": held if test is None else shuffled(test, self.split_seed)}
+
+    def _of_chosen_classes(self, rows: list[Row]) -> list[Row]:
+        return [row for row in rows if row.label in self.classes] if self.classes else rows
 
     @cached_property
     def _classes(self) -> list[str]:
-        found = sorted({row.label for rows in self._rows for row in rows or ()}, key=naturally)
+        """The test has no say in them, since they go into the search."""
+        found = sorted({row.label for row in self._parts["train"] + self._parts["val"]}, key=naturally)
         if unknown := next((name for name in self.classes or () if name not in found), None):
-            raise UserError(f"data.classes: no row has the label {unknown}. {suggest(unknown, found)}")
+            everyone = sorted({row.label for row in self._rows[0]})
+            raise UserError(f"data.classes: no training row has the label {unknown}. {suggest(unknown, everyone)}")
         classes = list(dict.fromkeys(self.classes or found))
         if not 2 <= len(classes) <= MOST_CLASSES:
             raise UserError(
-                f"There must be 2 to {MOST_CLASSES} labels, and the data has {len(classes):,}, such as "
-                f"{classes[0][:40]!r}. Check which column holds them, or choose some in data.classes."
+                f"There must be 2 to {MOST_CLASSES} labels outside the test, and there are {len(classes):,}: "
+                f"{some([name[:40] for name in classes], 3)}. Check which column holds them, or give more rows."
             )
         spellings: dict[str, str] = {}
         for name in classes:
@@ -177,3 +181,8 @@ class LabelledSource(Data):
                 f"{', '.join(self._classes)}."
             )
         return words
+
+
+def _examples(rows: Sequence[Row], classes: Sequence[str]) -> Examples:
+    places = {name: place for place, name in enumerate(classes)}
+    return Examples([row.text for row in rows], [places[row.label] for row in rows])

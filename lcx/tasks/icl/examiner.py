@@ -14,7 +14,7 @@ from lcx.core.journal import Journal
 from lcx.core.seeds import derive_seed
 from lcx.models.pretrained import Pretrained
 from lcx.tasks.icl.hido import Order
-from lcx.tasks.icl.prompts import Blocks, Prompter, Tokens
+from lcx.tasks.icl.prompts import Blocks, Prompter
 from lcx.tasks.icl.reader import Reader
 from lcx.tasks.icl.rows import gist
 from lcx.tasks.icl.spec import Examples, PromptSpec
@@ -23,6 +23,10 @@ MARGIN = 8  # tokens, since another order, or a probe, may take a few more
 ATTEMPTS = 3
 SPARE = 1.25
 """How many probes are begun for each that is wanted."""
+
+
+class NoProbeError(RunError):
+    pass
 
 
 class Examiner:
@@ -68,7 +72,7 @@ class Examiner:
             if len(probes.texts) == count:
                 break
         if not probes.texts:
-            raise RunError(
+            raise NoProbeError(
                 "The model wrote no usable probe: each was broken, or a copy of a demonstration. Try another model, "
                 "data.template or task.temperature, or take real texts with task.probe_source=training."
             )
@@ -110,22 +114,12 @@ class Examiner:
     def _write(self, order: Order, count: int, temperature: float, seed: int) -> list[tuple[str, int]]:
         """A broken probe has no text."""
         prompter, blocks, random = self.prompter, self.blocks(order), torch.Generator().manual_seed(seed)
-        end, joint = prompter.template.end_of_text, prompter.template.after + prompter.template.before.rstrip()
 
         def choose(logits: Tensor) -> Tensor:
             return (logits.cpu() / temperature).softmax(-1).multinomial(1, generator=random)[:, 0]
 
-        def is_done(tokens: Tokens) -> bool:
-            return end in prompter.decode(tokens)
-
-        written = self.reader.write(
-            self.reader.read(prompter.invitation(blocks)), count, self.longest_probe, choose, is_done
-        )
-        parts = [prompter.decode(tokens).partition(end) for tokens in written]
-        texts = [
-            text.strip() if ended and joint not in text and not prompter.special.search(text) else ""
-            for text, ended, _ in parts
-        ]
+        prefix = self.reader.read(prompter.invitation(blocks))
+        texts = list(map(prompter.text_of, self.reader.write(prefix, count, self.longest_probe, choose, prompter.ends)))
         if not (sound := list(filter(None, texts))):
             return [("", 0)] * count
         labels = dict(zip(sound, choose(torch.tensor(self._ask(self.reader, blocks, sound))).tolist(), strict=True))

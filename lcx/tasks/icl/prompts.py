@@ -62,11 +62,11 @@ class Prompter:
         anchor = self._written(demonstrations[-1]) + template.before
         answer, label = template.ask + self.words[0] + self.ending, self.labels[0]
         alone, *joined = self.encode_all([anchor, *(anchor + self.as_text(query) + answer for query in queries)])
-        shared = _shared([alone, *joined])
+        shared = min(_shared([alone, *joined]), min(map(len, joined)) - len(label) - 1)  # no tail may be empty
         for query, tokens in zip(queries, joined, strict=True):
-            if tokens[-len(label) :] != label or len(tokens) - len(label) <= shared:
+            if tokens[-len(label) :] != label:
                 raise UserError(
-                    f"The tokens of {query[-40:]!r} run into those of its label. Set the two further apart in "
+                    f"The tokens of the text {query[-40:]!r} run into those of its label. Set the two further apart in "
                     r"data.template, as with {text}\nLabel: {label}."
                 )
         whole = self.start + self.encode(self.text(demonstrations) + template.before)
@@ -79,6 +79,15 @@ class Prompter:
         """The pieces after which a model writes a text of its own. It writes the space before that itself."""
         text = self.text([each for block in blocks for each in block]) + self.template.before
         return self._in_pieces(self.start + self.encode(text.rstrip(" ")), blocks)
+
+    def ends(self, written: Tokens) -> bool:
+        return self.template.end_of_text in self.decode(written)
+
+    def text_of(self, written: Tokens) -> str:
+        """Empty if the model did not end its text, or went on to another demonstration or a control token."""
+        text, end, _ = self.decode(written).partition(self.template.end_of_text)
+        went_on = self.template.after + self.template.before.rstrip() in text or self.special.search(text)
+        return text.strip() if end and not went_on else ""
 
     def _written(self, demonstration: Demonstration) -> str:
         return self.template.demonstration(self.as_text(demonstration[0]), self.words[demonstration[1]])

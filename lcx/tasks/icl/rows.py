@@ -21,6 +21,8 @@ def cell_text(value: Any, place: str) -> str:
         raise UserError(f"{place} has {json.dumps(value, default=str)[:40]} where one text or one label should be.")
     if value is None or value != value:
         return ""
+    if isinstance(value, bool):
+        return json.dumps(value)
     plain = int(value) if isinstance(value, float) and value.is_integer() else value
     return str(plain).replace("\r\n", "\n").replace("\r", "\n").strip()
 

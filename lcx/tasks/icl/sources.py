@@ -95,6 +95,8 @@ class UserTexts(LabelledSource):
     label_column: str
 
     def read(self) -> tuple[list[Row], list[Row] | None]:
+        if self.text_column.casefold() == self.label_column.casefold():
+            raise UserError(f"data.text_column and data.label_column are both {self.text_column}. Change one.")
         how = self.text_column, self.label_column, self.encoding
         return _read_file(Path(self.path), *how), _read_file(Path(self.test_path), *how) if self.test_path else None
 

@@ -3,7 +3,9 @@
 import itertools
 import json
 import logging
+import math
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, cast
 
@@ -19,8 +21,8 @@ from lcx.core.seeds import derive_seed
 from lcx.core.task import Scorer, Selection, Task
 from lcx.models.pretrained import Pretrained
 from lcx.tasks.icl import scores
-from lcx.tasks.icl.clusters import cluster, load_embedder
-from lcx.tasks.icl.examiner import Examiner
+from lcx.tasks.icl.clusters import Embedder, cluster, load_embedder
+from lcx.tasks.icl.examiner import Examiner, NoProbeError
 from lcx.tasks.icl.hido import Hido, Order
 from lcx.tasks.icl.prediction import write_labels
 from lcx.tasks.icl.prompts import Prompter
@@ -29,6 +31,7 @@ from lcx.tasks.icl.spec import Examples, Pool, PromptSpec, Trials, Unlabelled
 
 log = logging.getLogger(__name__)
 
+SCORED = ("hido", *scores.BASELINES)
 COUNTS = ("orders_scored", "probes_written", "probes_dropped")
 AT_ONCE = 1024
 """The texts that `predict` tokenises together."""
@@ -71,22 +74,19 @@ class Ordering(Task):
         probes: Count,
         probe_source: Literal["written", "training"],
         temperature: Positive,
-        tau: float,
+        tau: Annotated[float, Field(ge=-math.inf)],
         epvi: scores.Expectation,
         pack: Count,
     ) -> None:
         super().__init__(model.requires_grad_(False).eval())
         self.spec, self.seed, self.method, self.pack, self.search_device = spec, seed, method, pack, device
         self.clusters, self.clustering, self.embedder = clusters, clustering, embedder
-        self.probes, self.probe_source, self.temperature, self.tau, self.epvi = (
-            probes,
-            probe_source,
-            temperature,
-            tau,
-            epvi,
-        )
+        self.probes, self.probe_source, self.temperature = probes, probe_source, temperature
+        self.tau, self.epvi = tau, epvi
+        if keep > candidates:
+            raise UserError(f"task.keep={keep} leaves no new order among task.candidates={candidates}. Lower it.")
         self.hido = Hido(
-            rounds=rounds, candidates=candidates, keep=min(keep, candidates), shuffled_share=shuffled_share,
+            rounds=rounds, candidates=candidates, keep=keep, shuffled_share=shuffled_share,
             within=search_within, between=search_between,
         )  # fmt: skip
         self.prompter = Prompter(model.tokenizer, spec.template, spec.words, model.chat_template)
@@ -98,6 +98,10 @@ class Ordering(Task):
         numbers, blocks = self.chosen
         return tuple(tuple(numbers[blocks == block].tolist()) for block in blocks.unique())
 
+    @cached_property
+    def embed(self) -> Embedder:
+        return load_embedder(self.embedder)
+
     def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
         texts = [text for name in names if name != "train" for text in cast(Trials, data.items(name)).examples.texts]
         if self.probe_source == "training":
@@ -105,8 +109,9 @@ class Ordering(Task):
                 raise UserError("task.probe_source=training needs texts beside the demonstrations. Lower task.shots.")
             texts += pool
         self._examiner().require_room(texts + self.spec.texts)  # a written probe is as long as a demonstration
+        self.prompter.prompt([[("", 0)]], ["", *texts[:AT_ONCE]])  # which refuses a template that does not suit them
         if "train" in names and self.method == "hido" and self.clusters > 1:
-            self.embed = load_embedder(self.embedder)
+            self.embed  # noqa: B018  (it may have to be downloaded)
 
     def loss(self, batch: object) -> Tensor:
         raise NotImplementedError("An order is searched for, and nothing is trained.")
@@ -140,11 +145,8 @@ class Ordering(Task):
     def forward(self, batch: tuple[list[int], Trials]) -> list[Trial]:
         (numbers, trials), examiner, results = batch, self._examiner(), []
         for number in numbers:
-            order, found = self._random_order("test", number) if number else self.order, {}
-            if number:  # the probes are the same whatever the method, since it is the scores that are on trial
-                writers = [self._random_order("test", each + 1) for each in range(self.hido.keep)]
-                probes = self._probes(examiner, writers, trials.pool, "test")
-                found = {name: self._score(examiner, name, order, probes) for name in ("hido", *scores.BASELINES)}
+            order = self._random_order("test", number) if number else self.order
+            found = self._all_scores(examiner, order, trials.pool) if number else {}
             results.append(Trial(examiner.answers(order, trials.examples.texts), found))
         return results
 
@@ -207,6 +209,15 @@ class Ordering(Task):
         if self.probe_source == "written":
             return examiner.write_probes(writers, self.probes, self.temperature, seed)
         return pool[torch.randperm(len(pool), generator=torch.Generator().manual_seed(seed))[: self.probes]]
+
+    def _all_scores(self, examiner: Examiner, order: Order, pool: Pool) -> dict[str, float]:
+        """On probes that are the same whatever the method, since it is the scores that are on trial."""
+        writers = [self._random_order("test", each + 1) for each in range(self.hido.keep)]
+        try:
+            probes = self._probes(examiner, writers, pool, "test")
+        except NoProbeError:  # the accuracy does not need them
+            return dict.fromkeys(SCORED, math.nan)
+        return {method: self._score(examiner, method, order, probes) for method in SCORED}
 
     def _score(self, examiner: Examiner, method: str, order: Order, probes: Examples) -> float:
         log_p = examiner.answers(order, probes.texts)

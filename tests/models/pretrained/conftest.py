@@ -7,6 +7,7 @@ from lcx.models.pretrained import toy
 SMALL = {"vocab_size": 258, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "pad_token_id": 0}
 GROUPED = SMALL | {"intermediate_size": 32, "num_key_value_heads": 2, "head_dim": 8}
 YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 16}
+LONGROPE = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
 ARCHITECTURES = {
     "llama": GROUPED | {"rope_parameters": YARN, "max_position_embeddings": 64},
     "qwen2": GROUPED | {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1},
@@ -17,6 +18,9 @@ ARCHITECTURES = {
     "gpt_neox": SMALL | {"intermediate_size": 32},
     "cohere": GROUPED,
     "gemma2": GROUPED,
+    "roberta": SMALL | {"intermediate_size": 32, "is_decoder": True},
+    "phi3": GROUPED
+    | {"rope_parameters": LONGROPE, "max_position_embeddings": 4096, "original_max_position_embeddings": 256},
     "bloom": SMALL,
     "mamba": SMALL,
 }

@@ -99,10 +99,12 @@ def test_a_window_of_ours_joins_the_models_own(saved):
     [
         ("gemma2", [], "caps its logits"),
         ("bloom", [], "AttentionInterface"),
+        ("roberta", [], "counts positions"),
+        ("llama", ["model.dtype=float16"], "cannot be trained"),
         ("mamba", [], "architecture of model.name"),
         ("cohere", ["attention=seer"], "before their rotation"),
         ("llama", ["attention=mamba"], "It runs with attention=dense"),
-        ("llama", ["attention=seer", "model.frozen=true"], "its gate has to be trained"),
+        ("llama", ["attention=seer", "model.frozen=true"], "frozen.*its gate has to be trained"),
         ("llama", ["data=recall"], "tokenizer of its own"),
         ("llama", ["data.tokenizer=bytes"], "Leave out data.tokenizer"),
         ("llama", ["stages=[validate,test]"], "model.frozen=true"),
@@ -113,6 +115,11 @@ def test_a_window_of_ours_joins_the_models_own(saved):
 def test_what_cannot_run_is_refused(saved, architecture, overrides, message):
     with pytest.raises(UserError, match=message):
         ours(saved(architecture), *overrides)
+
+
+def test_a_prompt_may_not_cross_the_length_at_which_the_rotation_changes(saved):
+    with pytest.raises(UserError, match="a window of 256"):
+        job_of("+experiment=icl/tiny", f"model.name={saved('phi3')}")
 
 
 @pytest.mark.slow

@@ -90,6 +90,7 @@ def test_an_adapter_gives_pefts_logits_and_alone_can_train(saved):
 def test_a_model_that_has_changed_under_a_run_is_noticed(cli, saved):
     shutil.copytree(saved("llama"), "mine")
     result = launch("mine", "model.lora_rank=1")
+    assert cli("predict", result.run_dir, "--output", "out.txt", "seed=1").status == 0
     (other := AutoModelForCausalLM.from_pretrained(saved("llama"))).lm_head.weight.data += 1
     other.save_pretrained("mine")
     assert "no longer has the weights" in cli("evaluate", result.run_dir).err

@@ -27,6 +27,7 @@ FORMS = {
     "plain.csv": PLAIN,
     "windows.CSV": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "excel.csv": 'sep=;\nExport;;\n\n Label ;id;Text;\nx;1;"a, b; c";\n;;;\n y ;2;"say ""hi""\nthere"\n1;3;NA;\n',
+    "spaced.csv": 'label, text\nx, "a, b; c"\ny, "say ""hi""\nthere"\n1, NA\n',
     "tabs.tsv": 'text\tlabel\na, b; c\tx\n"say ""hi""\nthere"\ty\ntext\tlabel\nNA\t1',
     "lines.jsonl": '{"text": "a, b; c", "label": "x"}\n\n'
     '{"label": "y", "text": "say \\"hi\\"\\r\\nthere"}\n{"text": "NA", "label": 1.0}',
@@ -52,8 +53,12 @@ def test_other_columns_and_encodings_can_be_named():
         ("a.csv", 'text,label\n"a\nb",x\n"c,y\nd,x\n', "line 4 has a quote that is not closed"),
         ("a.csv", "text,label\na,x\nb,\n", "line 3 has no label"),
         ("a.csv", "text,label,label\na,x,y\n", "two columns called 'label'"),
-        ("a.csv", "text,label\na,Spam\nb,spam\n", "look like one class"),
-        ("a.csv", "text,label\na,x\nb,x\n", "the data has 1"),
+        (
+            "a.csv",
+            "text,label\n" + "".join(f"{at},{at % 2 * 'S' or 's'}pam\n" for at in range(30)),
+            "look like one class",
+        ),
+        ("a.csv", "text,label\n" + "".join(f"{at},x\n" for at in range(30)), "there are 1: x"),
         ("a.csv", "text,label\na,x\nb,y\n", "training split has only 1"),
         ("a.csv", "text,label\n", "has no rows"),
         ("a.csv", "text,label\né,x\n".encode("cp1252"), "Set data.encoding"),

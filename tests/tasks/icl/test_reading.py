@@ -79,7 +79,7 @@ def test_continuations_side_by_side_are_those_written_alone(mixer):
 
 TEXTS = ["Where is {it} now?", "two\n\nlines {0} {label}", "42 is it", "ünï <|endoftext|> %s ${x}", "the end."]
 WORDS = ["card", "card arrival", "7"]
-TEMPLATES = [r"Q: {text}\nA: {label}\n\n", '"{text}" is {label}.', r"{text}\t{label}"]
+TEMPLATES = [r"Q: {text}\nA: {label}\n\n", '"{text}" is {label}.', r"{text}\t{label}", "{text} {label}\n"]
 
 
 def trained_tokenizer(kind):

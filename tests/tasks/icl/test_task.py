@@ -136,7 +136,7 @@ def test_a_search_that_is_killed_at_every_order_reads_nothing_twice(monkeypatch)
 
 def test_the_tests_labels_reach_nothing_and_a_demonstration_among_its_texts_is_left_out(cli):
     train, runs = awkward(30), []
-    for test in (awkward(9, 100), [(text, "ba"[label == "b"]) for text, label in awkward(9, 100)]):
+    for test in (awkward(9, 100), [(text, "ba"[label == "b"]) for text, label in awkward(9, 100)] + [("?", "c")]):
         copies = [(f" {text.upper()}", label) for text, label in train]
         data = [*as_data(train), as_data(test + copies, "test.csv", "data.test_path")[1]]
         outcome = cli(TINY, *data, f"output_dir={len(runs)}")
@@ -144,6 +144,8 @@ def test_the_tests_labels_reach_nothing_and_a_demonstration_among_its_texts_is_l
         runs.append(RunFolder(str(len(runs))).read_result())
     assert order_of(runs[0]) == order_of(runs[1])
     assert (runs[0].metrics["test/left_out"], runs[0].metrics["test/texts"]) == (6, 33)
+    assert "no such class: the rows labelled c" in outcome.err
+    assert "would overwrite the data" in cli("predict", "1", "--input", "own.csv", "--output", "test.csv").err
     assert runs[0].metrics["test/log_loss"] != runs[1].metrics["test/log_loss"]
 
 
@@ -170,6 +172,9 @@ def test_predict_keeps_the_inputs_columns_and_agrees_with_the_test(cli, finished
     assert [row["new_prediction"] for row in written] == [*answers.prediction, None]
     assert [row["new_probability"] for row in written[:3]] == pytest.approx(answers.probability.tolist(), abs=1e-4)
     assert pd.read_csv("out.csv", dtype=str).iloc[0, :2].tolist() == ["000", answers.text[0]]
+    Path("one column.csv").write_text('text\nHello, you\n"Hello, you"\n')
+    assert cli("predict", finished.run_dir, "--input", "one column.csv", "--output", "out.csv").status == 0
+    assert pd.read_csv("out.csv").text.tolist() == ["Hello, you"] * 2
     assert "--input FILE" in cli("predict", finished.run_dir, "--output", "out.csv").err
 
 
@@ -181,6 +186,17 @@ def test_evaluate_keeps_the_saved_demonstrations_on_other_data_and_refuses_anoth
     assert order_of(RunFolder("again").read_result()) == order_of(finished)
     for override in ("task.shots=4", "data.template='{text} is {label}'", "data.label_words=[no,yes]"):
         assert f"Keep its {override.partition('=')[0]}" in cli("evaluate", finished.run_dir, override).err
+
+
+def test_evaluate_cannot_pass_an_order_off_as_another_methods(cli, finished):
+    assert "task.method takes effect only in a fit" in cli("evaluate", finished.run_dir, "task.method=pdo").err
+
+
+def test_a_model_that_writes_no_probe_still_has_an_accuracy(monkeypatch):
+    monkeypatch.setattr(Reader, "write", lambda reader, prefix, count, *_: [[65]] * count)
+    metrics = lcx.launch("icl/tiny", ["task.method=random", "task.probe_source=written"]).metrics
+    assert "test/accuracy" in metrics
+    assert not any("correlation" in name for name in metrics)
 
 
 def test_the_chat_template_is_applied_and_recorded_and_a_users_prompt_file_is_safe(cli):
