@@ -39,6 +39,7 @@ trainer:
   compile: false
 
 optimizer:
+  algorithm: adamw
   lr: 1.0e-3
   weight_decay: 0.0
   betas: [0.9, 0.999]

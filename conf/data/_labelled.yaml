@@ -1,4 +1,8 @@
 # What all sources of labelled texts share. docs/labelled.md explains it.
+_about_:
+  only_for:
+    prompted: [template, label_words]
+
 template: 'Input: {text}\nLabel: {label}\n\n'
 classes: null
 label_words: null

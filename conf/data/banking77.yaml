@@ -1,6 +1,6 @@
 defaults: [_labelled, _self_]
 
-_target_: lcx.tasks.icl.sources.PublicTexts
+_target_: lcx.data.labelled.sources.PublicTexts
 _about_:
   summary: Questions to a bank, by 77 intents
   offers: [labelled_texts, any_tokenizer]

@@ -1,6 +1,6 @@
 defaults: [_labelled, _self_]
 
-_target_: lcx.tasks.icl.sources.PublicTexts
+_target_: lcx.data.labelled.sources.PublicTexts
 _about_:
   summary: Sentences from film reviews, in five grades of sentiment
   offers: [labelled_texts, any_tokenizer]

@@ -1,6 +1,6 @@
 defaults: [_labelled, _self_]
 
-_target_: lcx.tasks.icl.sources.PublicTexts
+_target_: lcx.data.labelled.sources.PublicTexts
 _about_:
   summary: TREC's questions, by the six types of their answers
   offers: [labelled_texts, any_tokenizer]

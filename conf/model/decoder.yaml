@@ -1,9 +1,11 @@
-_target_: lcx.models.decoder.Decoder
+_target_: lcx.models.roles.DECODERS
 _about_:
-  summary: A causal Transformer language model
-  offers: [language_model, gradient, mixer_slot]
+  summary: A causal Transformer, as a language model or an in-context regressor
+  offers: [language_model, regressor, gradient, mixer_slot]
   needs:
     causal: a token must not see those that it is to predict
+  only_for:
+    language_model: [tie_embeddings]
 
 dim: 64
 heads: 2

@@ -1,4 +1,4 @@
-_target_: lcx.models.unet.roles.UNETS
+_target_: lcx.models.roles.UNETS
 _about_:
   summary: A UNet, for diffusion or, with Fourier layers and coarse drafts of the future, as an emulator
   offers: [emulator, denoiser, gradient, mixer_slot]

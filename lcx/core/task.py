@@ -103,6 +103,10 @@ class Task(LightningModule, ABC):
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
         """Predict from what `Data.new_input` returned."""
 
+    def items(self, data: Data, name: SplitName) -> Split:
+        """What the runner goes through. A task may make items of its own from a source that it shares with others."""
+        return data.items(name)
+
     def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
         """Before anything runs, download what the stages on these splits need, and refuse what they could not do."""
 

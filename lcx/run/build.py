@@ -18,6 +18,7 @@ from lcx.core.mixer import Host
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
 from lcx.kernels.backend import obstacle
+from lcx.run.combination import needed
 from lcx.run.config import Component, Config
 from lcx.run.settings import Settings
 from lcx.run.status import Status, Watcher, unwatched
@@ -46,7 +47,8 @@ class Builder:
         task = config.components["task"]
         for_data = {key: task.options[key] for key in task.about.for_data}
         parts = {key: component for key, component in config.buildable.items() if component.group in SUPPLIED}
-        self.classes = {key: _import(component, task.about.needs) for key, component in parts.items()}
+        roles = needed(task.about, config.components["model"].about)
+        self.classes = {key: _import(component, roles) for key, component in parts.items()}
         self.options = {}
         for key, component in parts.items():
             options, supplied = component.options, SUPPLIED[component.group]
@@ -150,8 +152,8 @@ def _extend_import_path(config: Config) -> None:
         sys.path.extend([folder for folder in folders if folder not in sys.path])
 
 
-def _import(component: Component, needed: Collection[str]) -> Callable[..., Any]:
-    """A target that serves several tasks maps each capability to a class, and the one that is `needed` is taken."""
+def _import(component: Component, roles: Collection[str]) -> Callable[..., Any]:
+    """A target that serves several tasks maps each capability to a class, and the one among `roles` is taken."""
     choice = f"{component.group}={component.name}"
     if component.target is None:
         raise UserError(f"{choice} has no _target_. Name its class there, as package.module.Class.")
@@ -164,6 +166,6 @@ def _import(component: Component, needed: Collection[str]) -> Callable[..., Any]
         ) from error
     if not isinstance(found, Mapping):
         return found
-    if not (roles := [role for role in found if role in needed]):
+    if not (fitting := [role for role in found if role in roles]):
         raise UserError(f"{choice} serves only tasks that need {' or '.join(found)}. Choose another {component.group}.")
-    return found[roles[0]]
+    return found[fitting[0]]

@@ -10,6 +10,11 @@ def offered(abouts: Collection[About]) -> set[str]:
     return offers - {"gradient"} if any(about.frozen for about in abouts) else offers
 
 
+def needed(task: About, model: About) -> set[str]:
+    """The capabilities that decide what a component with several roles is."""
+    return {*task.needs, *model.needs}
+
+
 def unmet_needs(about: About, chosen: Mapping[str, About]) -> list[str]:
     return [need for need in about.needs if need not in offered(chosen.values())]
 
@@ -26,7 +31,7 @@ def refusal(choices: Mapping[str, str], catalog: Catalog, chosen: Mapping[str, A
                 lacking += [f"{other}={choices[other]}"] if providers and other in choices else []
                 remedies += [f"{other}={name}" for name, item in providers.items() if _runs({**chosen, other: item})]
             instead = catalog.describe(group).items()
-            remedies = remedies or [f"{group}={name}" for name, item in instead if _runs({**chosen, group: item})]
+            remedies += [f"{group}={name}" for name, item in instead if _runs({**chosen, group: item})]
             return (
                 f"{group}={choices[group]} cannot run with {' and '.join(lacking) or 'these choices'}: "
                 f"{about.needs[need]}, and nothing chosen offers `{need}`."

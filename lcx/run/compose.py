@@ -17,14 +17,14 @@ from omegaconf.errors import OmegaConfBaseException
 from lcx.core.errors import UserError
 from lcx.run import hybrid, inherit
 from lcx.run.catalog import BUILT_IN, GROUPS, About, Catalog, read_node
-from lcx.run.combination import refusal, unmet_needs
+from lcx.run.combination import needed, refusal, unmet_needs
 from lcx.run.config import Component, Config
 from lcx.run.folder import RunFolder, read_saved_config, to_repeat
 from lcx.run.overrides import Override, Tree, flat_config, quoted
 from lcx.run.settings import Batching, Settings
 
 BATCHING_KEYS = [field.name for field in fields(Batching)]
-PATH_KEYS = ("path", "test_path")
+PATH_KEYS = ("path", "test_path", "dates_path")
 OPTIONAL_GROUPS = ("attention", "memory")
 
 
@@ -217,7 +217,9 @@ def _finish(
         raise UserError(reason)
     for key in _keys_for_other_tasks(chosen):
         if any(leaf.key == key for override in overrides for leaf in override.leaves()):
-            raise UserError(f"{key} does nothing in task={choices['task']}. Leave it out.")
+            raise UserError(
+                f"{key} does nothing in task={choices['task']} with model={choices['model']}. Leave it out."
+            )
         group, _, option = key.partition(".")
         tree[group].pop(option, None)
     rest = {key: value for key, value in tree.items() if key not in GROUPS}
@@ -256,7 +258,7 @@ def _keys_for_other_tasks(chosen: Mapping[str, About]) -> list[str]:
         f"{group}.{option}"
         for group, about in chosen.items()
         for capability, options in about.only_for.items()
-        if capability not in chosen["task"].needs
+        if capability not in needed(chosen["task"], chosen["model"])
         for option in options
     ]
 

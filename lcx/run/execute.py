@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from lcx.core.data import Data, SplitName
+from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import Interrupted, Pruned, RunError
 from lcx.core.files import atomically, write_text
 from lcx.core.journal import Journal
@@ -61,6 +61,9 @@ class Job:
     def config(self) -> Config:
         return self.builder.config
 
+    def items(self, name: SplitName) -> Split:
+        return self.task.items(self.data, name)
+
     @property
     def higher_is_better(self) -> list[str]:
         selection, declared = self.task.selection, self.config.components["task"].about.higher_is_better
@@ -111,12 +114,12 @@ def _run_stages(job: Job, folder: RunFolder, start: Checkpoint | None, peaks: di
         progress = _fit_directly(job)
 
     began = time.perf_counter() + task.journal.seconds_saved
-    metrics = Scoring(task, "val", data.items("val"), settings, job.watch).run()
+    metrics = Scoring(task, "val", job.items("val"), settings, job.watch).run()
     Checkpoint.best(task, data.spec, progress).save(folder.best)  # with whatever validation has calibrated
     for name, text in task.documents().items():
         write_text(folder.path / name, text)
     if "test" in settings.stages:
-        test = Scoring(task, "test", data.items("test"), settings, job.watch)
+        test = Scoring(task, "test", job.items("test"), settings, job.watch)
         metrics |= test.run()
     metrics["cost/eval_seconds"] = time.perf_counter() + task.journal.seconds_saved - began
     if "test" in settings.stages:
@@ -137,8 +140,8 @@ def _run_stages(job: Job, folder: RunFolder, start: Checkpoint | None, peaks: di
 
 def _fit_by_gradient(job: Job, folder: RunFolder, start: Checkpoint | None) -> Progress:
     settings = job.config.settings
-    fit = Fit(job.task, job.data.items("train"), settings, job.watch, start)
-    validation = Scoring(job.task, "val", job.data.items("val"), settings)
+    fit = Fit(job.task, job.items("train"), settings, job.watch, start)
+    validation = Scoring(job.task, "val", job.items("val"), settings)
     progress = fit.run(validation, Recorder(fit, validation, folder, job.data.spec), validation=validation.loader)
     if progress.best_score is None:  # resumed with a limit that it had passed before its first validation
         progress.best_step = progress.step
@@ -156,7 +159,7 @@ def _restore_best(task: Task, folder: RunFolder) -> Checkpoint:
 def _fit_directly(job: Job) -> Progress:
     job.watch(Status("fitting"))
     began = time.perf_counter()
-    samples = job.task.fit_directly(job.data.items("train"))
+    samples = job.task.fit_directly(job.items("train"))
     return Progress(samples=samples, seconds=time.perf_counter() - began + job.task.journal.seconds_saved)
 
 

@@ -97,7 +97,7 @@ def _require_objectives(plan: Plan, job: Job) -> None:
     task, settings = job.task, job.config.settings
     known = {task.selection.metric, *(f"val/{name}" for name in task.headline), *COSTS}
     if not known >= plan.file.objective.keys():  # only a scorer knows all of its metrics, so try its two ends
-        rehearsal = Scoring(task, "val", job.data.items("val"), settings)
+        rehearsal = Scoring(task, "val", job.items("val"), settings)
         first, *rest = rehearsal.loader.batches
         rehearsal.loader = Loader(rehearsal.loader.split, [first, *rest[-1:]])
         with start.quietly():

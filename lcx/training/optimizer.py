@@ -1,4 +1,4 @@
-"""AdamW, and its learning rate as a function of the step."""
+"""The optimiser, and its learning rate as a function of the step."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,9 @@ class OptimizerSettings:
     warmup: NonNegative
     """Below 1, a share of the run. From 1 on, a number of steps."""
 
-    def build(self, model: nn.Module) -> torch.optim.AdamW:
+    algorithm: Literal["adamw", "sgd"] = "adamw"
+
+    def build(self, model: nn.Module) -> torch.optim.Optimizer:
         """Biases, norms, and parameters that their module lists in `no_weight_decay` are not decayed."""
         exempt = {
             id(getattr(module, name)) for module in model.modules() for name in getattr(module, "no_weight_decay", ())
@@ -29,6 +31,8 @@ class OptimizerSettings:
         for parameter in model.parameters():
             (decayed if parameter.ndim > 1 and id(parameter) not in exempt else others).append(parameter)
         groups = [{"params": decayed, "weight_decay": self.weight_decay}, {"params": others, "weight_decay": 0.0}]
+        if self.algorithm == "sgd":
+            return torch.optim.SGD(groups, lr=self.lr, foreach=True)
         return torch.optim.AdamW(groups, lr=self.lr, betas=self.betas, foreach=True)
 
     def rate_at(self, step: int, total: int) -> float:

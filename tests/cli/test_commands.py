@@ -59,6 +59,8 @@ def test_the_matrix_tells_the_truth(cli, task, model):
     mixers, seen = matrix(Catalog())[task, model], set()
     if model == "pih":  # a hybrid needs two slots, and a window needs pieces of more than two tokens
         chosen += ["model.layers=3", "model.pieces=1"]
+    if model == "word_classifier":
+        chosen += ["data=support"]
     if model == "pretrained":
         chosen += ["model.name=toy"]
     if (task, model) == ("diffusion", "unet"):  # again two slots, and more than four cells at the bottom

@@ -18,7 +18,7 @@ def options(config, group):
 
 @pytest.mark.parametrize("experiment", Catalog().files("experiment"))
 def test_every_experiment_has_valid_options(experiment):
-    needed = ["data.path=corpus"] if experiment == "lm/paper_scale" else []
+    needed = ["data.path=corpus"] if experiment in ("lm/paper_scale", "horizon/published") else []
     assert Builder(config_of(f"+experiment={experiment}", *needed)).config.name == experiment
 
 

@@ -9,8 +9,8 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks.measure import Row, timed
 from benchmarks.training import build
+from lcx.data.labelled.spec import Texts
 from lcx.tasks.icl.reader import Reader
-from lcx.tasks.icl.spec import Trials
 from lcx.tasks.icl.task import Ordering
 
 PROBES = 32
@@ -20,7 +20,7 @@ PROBES = 32
 def packed_against_plain() -> Iterator[Row]:
     """At 50 shots of TREC. The packed time includes tokenising, and reading the prompt. The rival takes a minute."""
     job = build("+experiment=icl/trec", "task.method=random")
-    task, texts = cast(Ordering, job.task), cast(Trials, job.data.items("val")).examples.texts[:PROBES]
+    task, texts = cast(Ordering, job.task), cast(Texts, job.data.items("val")).examples.texts[:PROBES]
     blocks, labels = [list(zip(task.spec.texts, task.spec.labels, strict=True))], task.prompter.labels
     stock = AutoModelForCausalLM.from_pretrained(task.model.name, dtype=torch.float32)
     (shared,), tails = task.prompter.prompt(blocks, texts)

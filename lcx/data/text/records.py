@@ -78,7 +78,7 @@ def _json_rows(text: str, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         rows = ((place, _parsed(line, place)) for place, line in lines if line.strip())
     for place, row in rows:
         if not isinstance(row, dict):
-            raise UserError(f'{place} must be one object, such as {{"text": "...", "label": "..."}}.')
+            raise UserError(f"{place} must be one object, with a value for each column.")
         yield place, row
 
 

@@ -12,12 +12,12 @@ from torch import Tensor
 from lcx.core.errors import RunError, UserError
 from lcx.core.journal import Journal
 from lcx.core.seeds import derive_seed
+from lcx.data.labelled.rows import gist
+from lcx.data.labelled.spec import Examples, LabelledSpec
 from lcx.models.pretrained import Pretrained
 from lcx.tasks.icl.hido import Order
 from lcx.tasks.icl.prompts import Blocks, Prompter
 from lcx.tasks.icl.reader import Reader
-from lcx.tasks.icl.rows import gist
-from lcx.tasks.icl.spec import Examples, PromptSpec
 
 MARGIN = 8  # tokens, since another order, or a probe, may take a few more
 ATTEMPTS = 3
@@ -30,7 +30,7 @@ class NoProbeError(RunError):
 
 
 class Examiner:
-    def __init__(self, model: Pretrained, spec: PromptSpec, prompter: Prompter, journal: Journal, pack: int) -> None:
+    def __init__(self, model: Pretrained, spec: LabelledSpec, prompter: Prompter, journal: Journal, pack: int) -> None:
         self.model, self.spec, self.prompter, self.journal = model, spec, prompter, journal
         device = model.base.network.device
         self.reader, self.blank_reader = (Reader(model, device, spec.length, pack) for _ in range(2))

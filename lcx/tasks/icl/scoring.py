@@ -9,8 +9,9 @@ from scipy.stats import binomtest
 
 from lcx.core.data import SplitName
 from lcx.core.task import Scorer
+from lcx.data.labelled.spec import LabelledSpec
 from lcx.tasks.icl import figures
-from lcx.tasks.icl.spec import PromptSpec, Trials
+from lcx.tasks.icl.trials import Trials
 
 
 class Trial(NamedTuple):
@@ -21,7 +22,7 @@ class Trial(NamedTuple):
 
 
 class OrderScorer(Scorer):
-    def __init__(self, name: SplitName, trials: Trials, spec: PromptSpec, method: str, costs: dict[str, int]) -> None:
+    def __init__(self, name: SplitName, trials: Trials, spec: LabelledSpec, method: str, costs: dict[str, int]) -> None:
         self.name, self.trials, self.spec, self.method, self.costs = name, trials, spec, method, costs
         self.labels = np.array(trials.examples.labels)
         self.rows: list[dict[str, Any]] = []

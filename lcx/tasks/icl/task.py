@@ -19,15 +19,16 @@ from lcx.core.errors import UserError
 from lcx.core.options import Count, Positive, Share
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Scorer, Selection, Task
+from lcx.data.labelled.prediction import write_labels
+from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
 from lcx.models.pretrained import Pretrained
 from lcx.tasks.icl import scores
 from lcx.tasks.icl.clusters import Embedder, cluster, load_embedder
 from lcx.tasks.icl.examiner import Examiner, NoProbeError
 from lcx.tasks.icl.hido import Hido, Order
-from lcx.tasks.icl.prediction import write_labels
 from lcx.tasks.icl.prompts import Prompter
 from lcx.tasks.icl.scoring import OrderScorer, Trial
-from lcx.tasks.icl.spec import Examples, Pool, PromptSpec, Trials, Unlabelled
+from lcx.tasks.icl.trials import Trials
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +59,11 @@ class Ordering(Task):
         self,
         *,
         model: Pretrained,
-        spec: PromptSpec,
+        spec: LabelledSpec,
         seed: int,
         device: str,
         method: Literal["hido", "random", "global_entropy", "local_entropy", "pdo"],
+        random_orders: Annotated[int, Field(ge=2)],
         clusters: Annotated[int, Field(ge=1, le=5)],
         clustering: Literal["kmeans", "random"],
         embedder: str,
@@ -82,7 +84,7 @@ class Ordering(Task):
         self.spec, self.seed, self.method, self.pack, self.search_device = spec, seed, method, pack, device
         self.clusters, self.clustering, self.embedder = clusters, clustering, embedder
         self.probes, self.probe_source, self.temperature = probes, probe_source, temperature
-        self.tau, self.epvi = tau, epvi
+        self.tau, self.epvi, self.random_orders = tau, epvi, random_orders
         if keep > candidates:
             raise UserError(f"task.keep={keep} leaves no new order among task.candidates={candidates}. Lower it.")
         self.hido = Hido(
@@ -103,9 +105,9 @@ class Ordering(Task):
         return load_embedder(self.embedder)
 
     def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
-        texts = [text for name in names if name != "train" for text in cast(Trials, data.items(name)).examples.texts]
+        texts = [text for name in names if name != "train" for text in cast(Texts, data.items(name)).examples.texts]
         if self.probe_source == "training":
-            if not (pool := cast(Pool, data.items("train")).examples.texts):
+            if not (pool := cast(Texts, data.items("train")).examples.texts):
                 raise UserError("task.probe_source=training needs texts beside the demonstrations. Lower task.shots.")
             texts += pool
         self._examiner().require_room(texts + self.spec.texts)  # a written probe is as long as a demonstration
@@ -113,12 +115,16 @@ class Ordering(Task):
         if "train" in names and self.method == "hido" and self.clusters > 1:
             self.embed  # noqa: B018  (it may have to be downloaded)
 
+    def items(self, data: Data, name: SplitName) -> Split:
+        texts, pool = cast(Texts, data.items(name)), cast(Texts, data.items("train"))
+        return pool if name == "train" else Trials(texts, self.random_orders * (name == "test"), pool)
+
     def loss(self, batch: object) -> Tensor:
         raise NotImplementedError("An order is searched for, and nothing is trained.")
 
     def fit_directly(self, train: Split) -> int:
         self.to(self.search_device)
-        examiner, pool, steps, scored = self._examiner(), cast(Pool, train), itertools.count(), 0
+        examiner, pool, steps, scored = self._examiner(), cast(Texts, train), itertools.count(), 0
         budget = max(1, self.hido.budget(self.clusters))
 
         def rank(writers: Sequence[Order], orders: Sequence[Order]) -> list[float]:
@@ -204,13 +210,13 @@ class Ordering(Task):
         found = random.permutation(found).tolist() if self.clustering == "random" else found
         return tuple(tuple(at for at in order if found[at] == each) for each in sorted(set(found)))
 
-    def _probes(self, examiner: Examiner, writers: Sequence[Order], pool: Pool, step: int | str) -> Examples:
+    def _probes(self, examiner: Examiner, writers: Sequence[Order], pool: Texts, step: int | str) -> Examples:
         seed = derive_seed(self.seed, "probes", step)
         if self.probe_source == "written":
             return examiner.write_probes(writers, self.probes, self.temperature, seed)
         return pool[torch.randperm(len(pool), generator=torch.Generator().manual_seed(seed))[: self.probes]]
 
-    def _all_scores(self, examiner: Examiner, order: Order, pool: Pool) -> dict[str, float]:
+    def _all_scores(self, examiner: Examiner, order: Order, pool: Texts) -> dict[str, float]:
         """On probes that are the same whatever the method, since it is the scores that are on trial."""
         writers = [self._random_order("test", each + 1) for each in range(self.hido.keep)]
         try:

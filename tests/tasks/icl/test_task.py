@@ -69,7 +69,7 @@ def test_stock_transformers_repeats_the_answers_from_the_prompt_file(finished):
 
 def test_the_baseline_the_interval_and_the_correlations_follow_from_the_orders():
     job = job_of(TINY, "data.test_items=20")
-    scorer, rights, worth = job.task.scorer("test", job.data.items("test")), [15, 4, 12, 8, 8], [0, 1, 9, 2, 3]
+    scorer, rights, worth = job.task.scorer("test", job.items("test")), [15, 4, 12, 8, 8], [0, 1, 9, 2, 3]
     for right, score in zip(rights, worth, strict=True):
         guesses = (scorer.labels + (np.arange(20) >= right)) % 6
         scorer.add(None, [Trial(np.log(0.1 + 0.4 * np.eye(6)[guesses]), {"hido": score, "pdo": 1} if score else {})])
@@ -185,7 +185,7 @@ def test_evaluate_keeps_the_saved_demonstrations_on_other_data_and_refuses_anoth
     )
     assert order_of(RunFolder("again").read_result()) == order_of(finished)
     for override in ("task.shots=4", "data.template='{text} is {label}'", "data.label_words=[no,yes]"):
-        assert f"Keep its {override.partition('=')[0]}" in cli("evaluate", finished.run_dir, override).err
+        assert f"{override.partition('=')[0]}, or start a new run" in cli("evaluate", finished.run_dir, override).err
 
 
 def test_evaluate_cannot_pass_an_order_off_as_another_methods(cli, finished):

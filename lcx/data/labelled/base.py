@@ -1,4 +1,4 @@
-"""What the sources of this task share."""
+"""What the sources of labelled texts share."""
 
 import hashlib
 import logging
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, cast
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
@@ -16,10 +16,9 @@ from lcx.core.errors import UserError, some, suggest
 from lcx.core.files import naturally
 from lcx.core.options import Count, Natural, OpenFraction
 from lcx.core.seeds import derive_seed
+from lcx.data.labelled.rows import Row, cell_text, cut, draw, gist, shuffled
+from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
 from lcx.data.text.records import read_records, read_text
-from lcx.tasks.icl.rows import Row, cell_text, cut, draw, gist, shuffled
-from lcx.tasks.icl.spec import Examples, Pool, PromptSpec, Trials, Unlabelled
-from lcx.tasks.icl.template import Template
 
 log = logging.getLogger(__name__)
 
@@ -32,16 +31,16 @@ Label = Annotated[str, BeforeValidator(lambda label: cell_text(label, "A list of
 class LabelledSource(Data):
     """A subclass says what the rows are. `text_column` and `encoding` also apply to what `predict` is given."""
 
-    spec_type: ClassVar[type] = PromptSpec
+    spec_type: ClassVar[type] = LabelledSpec
 
     seed: int
-    shots: Annotated[int, Field(ge=2)]
-    balanced: bool
-    random_orders: Annotated[int, Field(ge=2)]
+    shots: Annotated[int, Field(ge=2)] = 0
+    balanced: bool = True
+    template: str = ""
+    label_words: list[Label] | None = None
+    """These four are for a task with a prompt."""
 
-    template: str
     classes: list[Label] | None
-    label_words: list[Label] | None
     val_share: OpenFraction
     test_share: OpenFraction
     val_items: Count
@@ -50,9 +49,6 @@ class LabelledSource(Data):
     text_column: str
     encoding: str
 
-    def __post_init__(self) -> None:
-        Template.parse(self.template)
-
     @abstractmethod
     def read(self) -> tuple[list[Row], list[Row] | None]:
         """The rows, and those for the test if the source keeps them apart."""
@@ -60,18 +56,20 @@ class LabelledSource(Data):
     def prepare(self) -> None:
         self.read()
 
-    def adopt(self, spec: PromptSpec) -> None:
+    def adopt(self, spec: LabelledSpec) -> None:
         vars(self)["spec"] = spec
 
     @cached_property
-    def spec(self) -> PromptSpec:
+    def spec(self) -> LabelledSpec:
         drawn = draw(self._parts["train"], derive_seed(self.seed, "demonstrations"), self.balanced)
         if len(drawn) < self.shots:
             raise UserError(f"task.shots={self.shots}, but the training split has only {len(drawn):,} different texts.")
         texts, labels = _examples(drawn[: self.shots], self._classes)
-        if unshown := [name for label, name in enumerate(self._classes) if label not in labels]:
+        if labels and (unshown := [name for label, name in enumerate(self._classes) if label not in labels]):
             log.warning("No demonstration shows the classes %s, so the model will rarely name them.", some(unshown))
-        return PromptSpec(classes=self._classes, words=self._words, template=self.template, texts=texts, labels=labels)
+        return LabelledSpec(
+            classes=self._classes, words=self._words, template=self.template, texts=texts, labels=labels
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -83,29 +81,25 @@ class LabelledSource(Data):
             name if name == word else f"{name} as {word}"
             for name, word in zip(self.spec.classes, self.spec.words, strict=True)
         ]
-        return (
-            f"{len(self.spec.texts)} of {len(self._parts['train']):,} training texts as demonstrations; an item is an "
-            f"order, tried on {min(self.val_items, len(self._parts['val'])):,} texts for validation and "
-            f"{min(self.test_items, len(self._parts['test'])):,} for the test; "
-            f"{len(named)} classes: {', '.join(named[:10])}{', ...' * (len(named) > 10)}"
-        )
+        shown = f"{len(self.spec.texts)} more training texts as demonstrations; " * bool(self.spec.texts)
+        return f"{shown}{len(named)} classes: {some(named, 10)}"
 
-    def items(self, name: SplitName) -> Pool | Trials:
+    def items(self, name: SplitName) -> Texts:
         if name not in self._items:
             self._items[name] = self._make_items(name)
         return self._items[name]
 
-    def require_like(self, spec: PromptSpec, *, same_data: bool) -> None:
+    def require_like(self, spec: LabelledSpec, *, same_data: bool) -> None:
         words = dict(zip(spec.classes, spec.words, strict=True))
         differs = {
             "task.shots": self.shots != len(spec.texts),
             "data.template": self.template != spec.template,
-            "data.label_words": [words.get(name) for name in self._classes] != self._words,
+            "classes and data.label_words": [words.get(name) for name in self._classes] != self._words,
         }
         if key := next((key for key, value in differs.items() if value), None):
-            raise UserError(f"The saved order was chosen for its own prompt. Keep its {key}, or start a new run.")
+            raise UserError(f"The saved run was fitted to other settings. Keep its {key}, or start a new run.")
 
-    def new_input(self, spec: PromptSpec, source: Path | None) -> Any:
+    def new_input(self, spec: LabelledSpec, source: Path | None) -> Any:
         if source is None:
             raise UserError(
                 "Give the texts to label: --input FILE, as CSV, JSON lines, or a .txt with one on each line."
@@ -116,27 +110,26 @@ class LabelledSource(Data):
         records = read_records(source, {"data.text_column": self.text_column}, self.encoding)
         return Unlabelled([cell_text(each.wanted[0], each.place) for each in records], [each.cells for each in records])
 
-    def _make_items(self, name: SplitName) -> Pool | Trials:
+    def _make_items(self, name: SplitName) -> Texts:
         shown, classes = {gist(text) for text in self.spec.texts}, set(self.spec.classes)
         rows = self._parts[name][: {"train": None, "val": self.val_items, "test": self.test_items}[name]]
         fresh = _examples(
             [row for row in rows if gist(row.text) not in shown and row.label in classes], self.spec.classes
         )
         if name == "train":
-            return Pool(fresh)
+            return Texts(fresh, 0)
         if leaked := [repr(row.text[:60]) for row in rows if gist(row.text) in shown]:
             log.warning(
                 "Left out of %s, as they are among the demonstrations: %d, %s.", name, len(leaked), some(leaked, 2)
             )
         if unknown := sorted({row.label for row in rows} - classes):
-            log.warning("Left out of %s, as the prompt has no such class: the rows labelled %s.", name, some(unknown))
+            log.warning("Left out of %s, as training has no such class: the rows labelled %s.", name, some(unknown))
         if not fresh.texts:
             raise UserError(f"The {name} split has no text to score. Give more rows.")
-        orders = self.random_orders if name == "test" else 0
-        return Trials(fresh, len(rows) - len(fresh.texts), orders, cast(Pool, self.items("train")))
+        return Texts(fresh, len(rows) - len(fresh.texts))
 
     @cached_property
-    def _items(self) -> dict[SplitName, Pool | Trials]:
+    def _items(self) -> dict[SplitName, Texts]:
         return {}
 
     @cached_property

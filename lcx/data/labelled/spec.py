@@ -1,7 +1,7 @@
-"""What a model and a checkpoint know of the labelled texts, and the items of each split."""
+"""What a model and a checkpoint know of the labelled texts, and their splits."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -9,14 +9,14 @@ CHARACTERS_A_TOKEN = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class PromptSpec:
+class LabelledSpec:
     classes: list[str]
     words: list[str]
     """What stands for each class in the prompt."""
     template: str
     texts: list[str]
     labels: list[int]
-    """Of the demonstrations, in the order in which they were drawn."""
+    """Of the demonstrations, in the order in which they were drawn. A task that has no prompt has none."""
 
     @property
     def length(self) -> int:
@@ -29,11 +29,11 @@ class Examples(NamedTuple):
     labels: list[int]
 
 
-class Pool:
-    """The training examples that are no demonstrations."""
+class Texts:
+    """A split. It holds no demonstration, and `left_out` counts its rows that cannot be scored."""
 
-    def __init__(self, examples: Examples) -> None:
-        self.examples = examples
+    def __init__(self, examples: Examples, left_out: int) -> None:
+        self.examples, self.left_out = examples, left_out
 
     def __len__(self) -> int:
         return len(self.examples.texts)
@@ -41,19 +41,6 @@ class Pool:
     def __getitem__(self, ids: Tensor) -> Examples:
         (texts, labels), places = self.examples, ids.tolist()
         return Examples([texts[at] for at in places], [labels[at] for at in places])
-
-
-class Trials:
-    """An item is an order, which answers all of the split's texts. Item 0 is the chosen one, the rest are random."""
-
-    def __init__(self, examples: Examples, left_out: int, random_orders: int, pool: Pool) -> None:
-        self.examples, self.left_out, self.random_orders, self.pool = examples, left_out, random_orders, pool
-
-    def __len__(self) -> int:
-        return 1 + self.random_orders
-
-    def __getitem__(self, ids: Tensor) -> tuple[list[int], Self]:
-        return ids.tolist(), self
 
 
 class Unlabelled(NamedTuple):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lcx.core.files import write_text
 from lcx.data.export import write_csv
-from lcx.tasks.icl.spec import Unlabelled
+from lcx.data.labelled.spec import Unlabelled
 
 
 def write_labels(

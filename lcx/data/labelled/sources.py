@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 from lcx.core.errors import UserError, suggest
 from lcx.data.download import PublicFile
+from lcx.data.labelled.base import LabelledSource
+from lcx.data.labelled.rows import Row, row_of
 from lcx.data.text.records import read_records
 from lcx.models.pretrained.hub import library
-from lcx.tasks.icl.base import LabelledSource
-from lcx.tasks.icl.rows import Row, row_of
 
 _GITHUB = "https://raw.githubusercontent.com"
 _ORDERED_PROMPT = f"{_GITHUB}/yaolu/Ordered-Prompt/975d1e2f70ecac895a7ae236ae1962ec748d51b2/data"

@@ -1,0 +1,15 @@
+# @package _global_
+# lcx +experiment=horizon/tiny
+defaults:
+  - override /task: horizon
+
+_about_:
+  summary: A few simulated attempts, to test the plumbing
+
+task:
+  draws: 20
+
+data:
+  models: 3
+  days_apart: 400
+  families: 10

@@ -1,0 +1,18 @@
+# @package _global_
+# lcx +experiment=regression/quick
+defaults:
+  - override /task: regression
+
+_about_:
+  summary: A bare selective layer learns online gradient descent, in half a minute
+
+data:
+  batch_size: 128
+
+trainer:
+  max_epochs: 6
+  limit_train_batches: 80
+  gradient_clip_val: 100.0
+
+optimizer:
+  algorithm: sgd

@@ -1,0 +1,20 @@
+# @package _global_
+# lcx +experiment=robustness/quick
+defaults:
+  - override /task: robustness
+
+_about_:
+  summary: Linear attention, trained against 8 moved pairs and attacked with up to 64, in seconds
+
+data:
+  shots: 64
+  test_items: 20000
+  batch_size: 256
+
+trainer:
+  max_epochs: 1
+  limit_train_batches: 400
+
+optimizer:
+  algorithm: sgd
+  lr: 2.0e-2

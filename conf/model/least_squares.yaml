@@ -1,0 +1,4 @@
+_target_: lcx.models.regressor.base.LeastSquares
+_about_:
+  summary: Least squares on each prompt's pairs
+  offers: [regressor, seedless]

@@ -1,0 +1,6 @@
+_target_: lcx.models.logistic.Logistic
+_about_:
+  summary: A logistic curve of success against the logarithm of a task's length
+  offers: [success_curve]
+
+penalty: 1.0e-5  # METR's since 2026; its paper has 0.1

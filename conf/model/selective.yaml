@@ -1,0 +1,6 @@
+_target_: lcx.models.regressor.selective.Selective
+_about_:
+  summary: One selective state-space layer, with no convolution, gate or MLP
+  offers: [regressor, gradient]
+
+state: 80

@@ -1,0 +1,21 @@
+# @package _global_
+defaults:
+  - override /model: logistic
+  - override /data: simulated_attempts
+
+task:
+  _target_: lcx.tasks.horizon.task.TimeHorizon
+  _about_:
+    summary: The length of task that a model finishes half the time, and how fast it doubles
+    needs:
+      success_curve: it fits the chance of success against a task's length
+      attempts: it reads which tasks each model finished, or the horizons themselves
+    for_fit: [weighting, draws]
+    protocol: [task.weighting, task.since, task.until]
+    higher_is_better: [fitted, coverage]
+
+  weighting: sqrt_family  # or equal_task
+  draws: 1000
+  since: null  # the first and last release dates in the trend
+  until: null
+  extrapolate: false  # whether a horizon outside the lengths that were tried joins the trend

@@ -1,0 +1,17 @@
+# @package _global_
+defaults:
+  - override /model: selective
+  - override /data: linear_prompts
+
+task:
+  _target_: lcx.tasks.regression.task.Regression
+  _about_:
+    summary: In-context linear regression, beside what theory says that one layer can reach
+    needs:
+      regressor: it predicts a query's label from the pairs before it
+      regression_prompts: it knows each prompt's true weights
+    protocol: [data.val_items, data.test_items]
+
+data:
+  batch_size: 256
+  eval_batch_size: 1024

@@ -1,0 +1,1 @@
+"""Texts with a label each: their sources, their splits, and labelling new ones."""

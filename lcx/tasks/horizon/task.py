@@ -1,0 +1,131 @@
+"""The horizon task."""
+
+import logging
+from datetime import date
+from pathlib import Path
+from typing import cast, get_args
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from lcx.core.data import Split, SplitName
+from lcx.core.errors import some
+from lcx.core.options import Count
+from lcx.core.seeds import derive_seed
+from lcx.core.task import Scorer, Selection, Task
+from lcx.data.export import write_csv
+from lcx.metrics.horizon import WITHOUT_A_HORIZON, Case, horizon
+from lcx.models.logistic import Logistic
+from lcx.tasks.horizon import bootstrap, trend
+from lcx.tasks.horizon.attempts import Evidence, HorizonSpec, Weighting, run_weights
+from lcx.tasks.horizon.scoring import Findings, HorizonScorer
+
+log = logging.getLogger(__name__)
+
+CASES = get_args(Case)
+MEANINGS = {
+    "all_fail": "never succeed, so they have no horizon",
+    "all_pass": "never fail, so they have no horizon",
+    "one_length": "tried tasks of one length only, so they have no horizon",
+    "rising": "do no worse on longer tasks, so they have no horizon",
+    "separable": "pass every task up to some length and fail the rest, so their slope is the penalty's doing",
+    "extrapolated": "have a horizon outside the lengths that they tried",
+}
+
+
+class TimeHorizon(Task):
+    """Kwa, West et al., "Measuring AI Ability to Complete Long Software Tasks", NeurIPS 2025.
+
+    Unlike METR's code, it gives no horizon where the attempts show none, and by default keeps one that is
+    extrapolated out of the trend. Scores are 0 or 1.
+    """
+
+    model: Logistic
+    selection = Selection("val/log_loss", "minimize")
+    prediction_suffixes = (".csv",)
+    can_refit = False
+
+    cases: Tensor
+    drawn: Tensor
+    given: Tensor
+
+    def __init__(
+        self,
+        *,
+        model: Logistic,
+        spec: HorizonSpec,
+        seed: int,
+        weighting: Weighting,
+        draws: Count,
+        since: date | None,
+        until: date | None,
+        extrapolate: bool,
+    ) -> None:
+        super().__init__(model)
+        self.spec, self.seed, self.weighting, self.extrapolate = spec, seed, weighting, extrapolate
+        self.span, models = (since or date.min, until or date.max), len(spec.models)
+        self.headline = ("doubling_days", "doubling_days_low", "doubling_days_high", "frontier") * any(spec.dates)
+        self.headline += ("log_loss", "fitted") * spec.has_attempts
+        self.register_buffer("cases", torch.zeros(models, dtype=torch.int64))
+        self.register_buffer("drawn", torch.zeros(draws * spec.has_attempts, models, 2, dtype=torch.float64))
+        self.register_buffer("given", torch.zeros(models, dtype=torch.float64))
+
+    def loss(self, batch: object) -> Tensor:
+        raise NotImplementedError("The curves are solved for, and not trained by an optimiser.")
+
+    @torch.no_grad()
+    def fit_directly(self, train: Split) -> int:
+        evidence = cast(Evidence, train)
+        if evidence.given is not None:
+            self.given.copy_(torch.tensor(evidence.given.to_numpy()))
+        if evidence.cells is None:
+            return len(self.spec.models)
+        cells, random = self._weighted(evidence.cells), np.random.default_rng(derive_seed(self.seed, "bootstrap"))
+        lines, cases = bootstrap.fit_all(cells, self.model.penalty)
+        self.model.lines.copy_(torch.from_numpy(lines))
+        self.cases.copy_(torch.tensor([CASES.index(case) for case in cases]))
+        self.drawn.copy_(torch.from_numpy(bootstrap.resample(cells, self.model.penalty, len(self.drawn), random)))
+        for case, meaning in MEANINGS.items():
+            if named := [name for name, own in zip(self.spec.models, cases, strict=True) if own == case]:
+                log.warning("%s: these %s: %s.", case, meaning, some(named, 10))
+        return int(cells.runs.sum())
+
+    def forward(self, batch: Evidence) -> None:
+        """The fit has done all the work."""
+
+    def scorer(self, name: SplitName, split: Split) -> Scorer:
+        evidence = cast(Evidence, split)
+        cells = None if evidence.cells is None else self._weighted(evidence.cells)
+        return HorizonScorer(name, self._findings(), cells, self.model.penalty)
+
+    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+        write_csv(self._findings().table, output)
+
+    def _weighted(self, cells: pd.DataFrame) -> pd.DataFrame:
+        return cells.assign(weight=run_weights(cells, self.weighting))
+
+    def _findings(self) -> Findings:
+        dates = [date.fromisoformat(day) if day else None for day in self.spec.dates]
+        table, drawn = pd.DataFrame({"model": self.spec.models, "release_date": self.spec.dates}), None
+        if self.spec.has_attempts:
+            table, drawn = self._with_fits(table), horizon(self.drawn.cpu().numpy(), 0.5)
+            counts = (table.case != "extrapolated").to_numpy() | self.extrapolate
+        else:
+            table["horizon_50"], counts = self.given.cpu().numpy(), np.ones(len(table), bool)
+        days = np.array([day.toordinal() if day and self.span[0] <= day <= self.span[1] else np.nan for day in dates])
+        days = np.where(counts & table.horizon_50.notna(), days, np.nan)
+        table["on_frontier"] = trend.frontier(days, table.horizon_50.to_numpy())
+        return Findings(table, days, drawn)
+
+    def _with_fits(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = table.assign(case=[CASES[at] for at in self.cases.tolist()])
+        has_horizon, lines = ~table.case.isin(WITHOUT_A_HORIZON), self.model.lines.detach().cpu().numpy()
+        for percent, is_shown in ((50, has_horizon), (80, has_horizon & (table.case != "separable"))):
+            drawn = pd.DataFrame(horizon(self.drawn.cpu().numpy(), percent / 100))
+            low, high = drawn.quantile(trend.ENDS, interpolation="nearest").to_numpy()
+            for end, values in {"": horizon(lines, percent / 100), "_low": low, "_high": high}.items():
+                table[f"horizon_{percent}{end}"] = np.where(is_shown, values, np.nan)
+        table[["a", "b"]] = lines
+        return table.assign(true_horizon=self.given.cpu().numpy()) if self.given.any() else table

@@ -1,0 +1,1 @@
+"""In-context linear regression, where what a layer should learn is known."""
