@@ -22,12 +22,9 @@ def fit(lengths: np.ndarray, wins: np.ndarray, losses: np.ndarray, penalty: floa
     It minimises the weighted cross-entropy plus penalty b^2 / 2.
     """
     shape, centre = wins.shape[:-1], np.log2(lengths).mean()
-    x, wins, totals = (
-        np.log2(lengths) - centre,
-        wins.reshape(-1, len(lengths)),
-        (wins + losses).reshape(-1, len(lengths)),
-    )
-    going = np.flatnonzero((wins.sum(1) > 0) & (losses.sum(-1).ravel() > 0))
+    wins, losses = (each.reshape(-1, len(lengths)) for each in (wins, losses))
+    x, totals = np.log2(lengths) - centre, wins + losses
+    going = np.flatnonzero(wins.any(1) & losses.any(1))
     lines, powers = np.full((len(wins), 2), np.nan), np.stack([x**0, x, x**2], 1)
     lines[going] = 0
     for _ in range(MOST_STEPS):

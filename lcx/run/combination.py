@@ -41,7 +41,7 @@ def refusal(choices: Mapping[str, str], catalog: Catalog, chosen: Mapping[str, A
 
 
 def _runs(chosen: Mapping[str, About]) -> bool:
-    return not any(unmet_needs(about, chosen) for about in chosen.values())
+    return offered(chosen.values()).issuperset(need for about in chosen.values() for need in about.needs)
 
 
 def matrix(catalog: Catalog) -> dict[tuple[str, str], dict[str, bool]]:
@@ -51,6 +51,7 @@ def matrix(catalog: Catalog) -> dict[tuple[str, str], dict[str, bool]]:
     for task_name, task in tasks.items():
         for model_name, model in models.items():
             bases = [{"task": task, "model": model, "data": data} for data in sources.values()]
+            bases = [base for base in bases if not unmet_needs(task, base)]
             row = {name: any(_runs(base | {"attention": mixer}) for base in bases) for name, mixer in mixers.items()}
             if any(map(_runs, bases)) or any(row.values()):
                 table[task_name, model_name] = row

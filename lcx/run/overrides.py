@@ -14,7 +14,8 @@ from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.errors import HydraException
 
 from lcx.core.errors import UserError, suggest
-from lcx.run.catalog import CHOOSABLE, Catalog, read_node
+from lcx.run.catalog import CHOOSABLE, About, Catalog, read_node
+from lcx.run.combination import needed
 
 Tree = dict[str, Any]
 
@@ -133,6 +134,7 @@ def _unknown_key(key: str, tree: Tree, choices: Mapping[str, str], catalog: Cata
     if group in choices and option:
         options = [name for name, _ in flatten(tree[group]) if not name.startswith("_")]
         owners = [name for name, path in catalog.files(group).items() if option in read_node(group, path)]
+        owners = _of_use_in_task(owners, group, choices, catalog) or owners
         if nested := [name for name in options if name.endswith(f".{option}")]:  # in a hybrid's member
             hint = f"Did you mean {group}.{nested[0]}?"
         elif owners:
@@ -144,3 +146,9 @@ def _unknown_key(key: str, tree: Tree, choices: Mapping[str, str], catalog: Cata
     if same_ending := [known for known in keys if known.endswith(f".{key.rpartition('.')[2]}")]:
         return f"There is no key {key}. Did you mean {same_ending[0]}?"
     return f"There is no key {key}. {suggest(key, keys)}"
+
+
+def _of_use_in_task(names: Sequence[str], group: str, choices: Mapping[str, str], catalog: Catalog) -> list[str]:
+    task, model = (catalog.describe(each).get(choices[each], About()) for each in ("task", "model"))
+    described = catalog.describe(group)
+    return [name for name in names if needed(task, model) & set(described[name].offers)]

@@ -61,6 +61,8 @@ def test_the_matrix_tells_the_truth(cli, task, model):
         chosen += ["model.layers=3", "model.pieces=1"]
     if model == "word_classifier":
         chosen += ["data=support"]
+    if model == "dit":
+        chosen += ["model.dim=12", "model.layers=2"]
     if model == "pretrained":
         chosen += ["model.name=toy"]
     if (task, model) == ("diffusion", "unet"):  # again two slots, and more than four cells at the bottom

@@ -37,7 +37,8 @@ class Evidence:
     @classmethod
     def of_attempts(cls, attempts: pd.DataFrame, dates: pd.Series, truth: pd.Series | None = None) -> Self:
         cells = attempts.groupby(["model", "family", "task", "minutes"]).success.agg(runs="size", wins="sum")
-        return cls(cells.reset_index(), truth, dates.reindex(cells.index.unique("model")))
+        models = cells.index.unique("model")
+        return cls(cells.reset_index(), None if truth is None else truth[models], dates.reindex(models))
 
     def __len__(self) -> int:
         return 1

@@ -48,10 +48,8 @@ def resample(cells: pd.DataFrame, penalty: float, draws: int, random: np.random.
 def times_drawn(family: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
     """[draws, tasks], given each task's family. A family that is drawn twice has its tasks drawn twice over."""
     sizes = np.bincount(family)
-    of_family, times = (
-        random.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), draws),
-        np.empty((draws, len(family)), int),
-    )
+    of_family = random.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), draws)
+    times = np.empty((draws, len(family)), int)
     starts, order = sizes.cumsum() - sizes, np.argsort(family, kind="stable")
     for size in np.unique(sizes):
         alike = sizes == size

@@ -57,8 +57,8 @@ def trend(table: pd.DataFrame, found: Mapping[str, float]) -> Figure:
     figure = Figure(figsize=(9, 5.2), layout="constrained")
     axes = figure.subplots(subplot_kw={"yscale": "log"})
     table = table.assign(day=pd.to_datetime(table.release_date)).dropna(subset=["day", "horizon_50"]).sort_values("day")
-    front, others = table[table.on_frontier], table[~table.on_frontier]
-    for models, colour, label in ((front, FIT, "on the frontier"), (others, OTHER, "others")):
+    front, others = table[table.in_trend], table[~table.in_trend]
+    for models, colour, label in ((front, FIT, "the frontier that is fitted"), (others, OTHER, "others")):
         axes.plot(models.day, models.horizon_50, "o", color=colour, label=label if len(models) else None)
     limits = axes.get_ylim()
     if "horizon_50_low" in table:

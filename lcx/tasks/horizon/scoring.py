@@ -18,7 +18,7 @@ class Findings(NamedTuple):
     table: pd.DataFrame
     """A row for each model."""
     days: np.ndarray
-    """Of release, and NaN for a model that has no part in the trend."""
+    """Of release, and NaN for a model that could have no part in a trend."""
     drawn: np.ndarray | None
     """The 50% horizons, [draws, models]."""
 
@@ -61,13 +61,13 @@ class HorizonScorer(Scorer):
         table, drawn = self.findings.table, {}
         if self.cells is not None:
             drawn["success"] = figures.success(table, self.cells)
-        if (table.release_date.notna() & table.horizon_50.between(trend.SHORTEST_HORIZON, 1e12)).any():
+        if (table.release_date.notna() & np.isfinite(table.horizon_50)).any():
             drawn["trend"] = figures.trend(table, self._trend())
         return drawn
 
     def _trend(self) -> dict[str, float]:
         table, days, drawn = self.findings
-        front, horizons = table.on_frontier.to_numpy(), table.horizon_50.to_numpy()
+        front, horizons = table.in_trend.to_numpy(), table.horizon_50.to_numpy()
         found = {"frontier": float(front.sum())} if table.release_date.any() else {}
         if not np.isfinite(self._doubling_through(front)):
             return found

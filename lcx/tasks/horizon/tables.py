@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -17,6 +18,7 @@ from lcx.tasks.horizon.attempts import Evidence, HorizonSource
 
 log = logging.getLogger(__name__)
 
+USUAL_DATE_COLUMN = "release_date"
 MISSING = ("", "none", "null", "nan", "na", "n/a")
 OUTCOMES = {"true": 1, "yes": 1, "pass": 1, "false": 0, "no": 0, "fail": 0}
 
@@ -34,15 +36,21 @@ class Table(HorizonSource):
         """With the model first among the wanted cells, and without the models that are ignored."""
         columns = {f"data.{kind}_column": getattr(self, f"{kind}_column") for kind in ("model", *kinds)}
         records = read_records(Path(self.path), columns, self.encoding)
-        if not (kept := [each for each in records if _name(each.wanted[0], each.place) not in self.ignore]):
-            raise UserError(f"{self.path} has no model that is not in data.ignore.")
-        return kept
+        ignored = {name.casefold() for name in self.ignore}
+        return [each for each in records if _name(each.wanted[0], each.place).casefold() not in ignored]
+
+    def having(self, records: list[Record], cell: int, what: str) -> list[Record]:
+        if lacking := [each.place for each in records if _is_missing(each.wanted[cell])]:
+            log.warning("Rows with no %s are left out: %s.", what, some(lacking, 2))
+        if len(lacking) == len(records):
+            raise UserError(f"{self.path} has no {what} of a model that is not in data.ignore.")
+        return [each for each in records if not _is_missing(each.wanted[cell])]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Horizons(Table):
     def read(self) -> Evidence:
-        records = self.records("minutes", "date")
+        records = self.having(self.records("minutes", "date"), 1, "horizon")
         rows = [
             (_name(model, place), _minutes(minutes, place), _date(day, place))
             for place, _, (model, minutes, day) in records
@@ -50,6 +58,8 @@ class Horizons(Table):
         table = pd.DataFrame(rows, columns=["model", "minutes", "date"])
         if table.model.duplicated().any():
             raise UserError(f"{records[int(table.model.duplicated().argmax())].place} repeats a model. Keep one row.")
+        if table.date.isna().all():
+            raise UserError(f"No model in {self.path} has a date in {self.date_column}, so there is no trend to find.")
         table = table.set_index("model").sort_index()
         return Evidence(None, table.minutes, table.date)
 
@@ -63,26 +73,20 @@ class Attempts(Table):
     dates_path: str | None
 
     def read(self) -> Evidence:
-        records, rows, unscored = (
-            self.records("task", "minutes", "score", *["family"] * bool(self.family_column)),
-            [],
-            [],
-        )
+        kinds = ["task", "minutes", "score"] + (["family"] if self.family_column else [])
+        records, rows = self.having(self.records(*kinds), 3, "score"), []
         for place, _, (model, task, minutes, score, *family) in records:
-            if _is_missing(score):
-                unscored.append(place)
-                continue
-            names = (_name(each, place) for each in (model, family[0] if family else task, task))
+            names = [_name(each, place) for each in (model, *(family or [task]), task)]
             rows.append((*names, _minutes(minutes, place), self._success(score, place)))
-        if unscored:
-            log.warning("Attempts with no score are left out: %s.", some(unscored, 2))
-        if not rows:
-            raise UserError(f"No attempt in {self.path} has a score.")
         attempts = pd.DataFrame(rows, columns=["model", "family", "task", "minutes", "success"])
-        for column in ("family", "minutes"):
-            if (kinds := attempts.groupby("task")[column].nunique()).max() > 1:
-                raise UserError(f"The rows of the task {kinds.idxmax()} in {self.path} differ in their {column}.")
-        return Evidence.of_attempts(attempts, pd.Series(self._dates(records), dtype=object))
+        lengths = attempts.groupby(["family", "task"]).minutes
+        if lengths.nunique().max() > 1:
+            odd = attempts[lengths.transform("nunique") > 1].iloc[0]
+            raise UserError(f"The rows of the task {odd.task} of {odd.family} in {self.path} differ in their minutes.")
+        attempts["task"] = lengths.ngroup()  # each family may number its tasks from 1
+        if not (dates := self._dates(records)) and self.date_column != USUAL_DATE_COLUMN:
+            raise UserError(f"data.date_column={self.date_column} holds no date. Check its name.")
+        return Evidence.of_attempts(attempts, pd.Series(dates, dtype=object))
 
     def _success(self, score: Any, place: str) -> bool:
         value = OUTCOMES[word] if (word := str(score).strip().casefold()) in OUTCOMES else _number(score, place)
@@ -141,6 +145,7 @@ def _minutes(cell: Any, place: str) -> float:
 
 def _date(cell: Any, place: str) -> date | None:
     try:
-        return None if _is_missing(cell) else datetime.fromisoformat(str(cell).strip().replace("/", "-")).date()
+        day = re.split("[ T]", str(cell).strip())[0].replace("/", "-")
+        return None if _is_missing(cell) else datetime.strptime(day, "%Y-%m-%d").date()
     except ValueError as error:
         raise UserError(f"{place} has the date {cell!r}. Write it year first, as in 2025-04-16.") from error

@@ -3,15 +3,16 @@
 import logging
 from datetime import date
 from pathlib import Path
-from typing import cast, get_args
+from typing import Annotated, cast, get_args
 
 import numpy as np
 import pandas as pd
 import torch
+from pydantic import BeforeValidator
 from torch import Tensor
 
 from lcx.core.data import Split, SplitName
-from lcx.core.errors import some
+from lcx.core.errors import UserError, some
 from lcx.core.options import Count
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Scorer, Selection, Task
@@ -23,6 +24,8 @@ from lcx.tasks.horizon.attempts import Evidence, HorizonSpec, Weighting, run_wei
 from lcx.tasks.horizon.scoring import Findings, HorizonScorer
 
 log = logging.getLogger(__name__)
+
+Day = Annotated[date, BeforeValidator(lambda day: date.fromisoformat(str(day)))]
 
 CASES = get_args(Case)
 MEANINGS = {
@@ -59,15 +62,19 @@ class TimeHorizon(Task):
         seed: int,
         weighting: Weighting,
         draws: Count,
-        since: date | None,
-        until: date | None,
+        since: Day | None,
+        until: Day | None,
         extrapolate: bool,
     ) -> None:
         super().__init__(model)
         self.spec, self.seed, self.weighting, self.extrapolate = spec, seed, weighting, extrapolate
-        self.span, models = (since or date.min, until or date.max), len(spec.models)
-        self.headline = ("doubling_days", "doubling_days_low", "doubling_days_high", "frontier") * any(spec.dates)
-        self.headline += ("log_loss", "fitted") * spec.has_attempts
+        self.since, self.until, models = since or date.min, until or date.max, len(spec.models)
+        if self.since > self.until:
+            raise UserError(f"task.since={since} is after task.until={until}.")
+        # A report ranks by the first, and a shorter doubling time is no better than a longer one.
+        self.headline = ("log_loss", "fitted") if spec.has_attempts else ()
+        if any(spec.dates):
+            self.headline += ("doubling_days", "doubling_days_low", "doubling_days_high", "frontier")
         self.register_buffer("cases", torch.zeros(models, dtype=torch.int64))
         self.register_buffer("drawn", torch.zeros(draws * spec.has_attempts, models, 2, dtype=torch.float64))
         self.register_buffer("given", torch.zeros(models, dtype=torch.float64))
@@ -80,6 +87,8 @@ class TimeHorizon(Task):
         evidence = cast(Evidence, train)
         if evidence.given is not None:
             self.given.copy_(torch.tensor(evidence.given.to_numpy()))
+        if any(self.spec.dates) and (undated := evidence.dates.index[evidence.dates.isna()].tolist()):
+            log.warning("These have no release date, and so no part in the trend: %s.", some(undated, 10))
         if evidence.cells is None:
             return len(self.spec.models)
         cells, random = self._weighted(evidence.cells), np.random.default_rng(derive_seed(self.seed, "bootstrap"))
@@ -114,10 +123,11 @@ class TimeHorizon(Task):
             counts = (table.case != "extrapolated").to_numpy() | self.extrapolate
         else:
             table["horizon_50"], counts = self.given.cpu().numpy(), np.ones(len(table), bool)
-        days = np.array([day.toordinal() if day and self.span[0] <= day <= self.span[1] else np.nan for day in dates])
-        days = np.where(counts & table.horizon_50.notna(), days, np.nan)
-        table["on_frontier"] = trend.frontier(days, table.horizon_50.to_numpy())
-        return Findings(table, days, drawn)
+        days, horizons = np.array([day.toordinal() if day else np.nan for day in dates]), table.horizon_50.to_numpy()
+        table["on_frontier"] = trend.frontier(days, horizons)
+        counts = counts & np.isfinite(horizons) & (days >= self.since.toordinal()) & (days <= self.until.toordinal())
+        table["in_trend"] = table.on_frontier & counts
+        return Findings(table, np.where(counts, days, np.nan), drawn)
 
     def _with_fits(self, table: pd.DataFrame) -> pd.DataFrame:
         table = table.assign(case=[CASES[at] for at in self.cases.tolist()])
@@ -127,5 +137,6 @@ class TimeHorizon(Task):
             low, high = drawn.quantile(trend.ENDS, interpolation="nearest").to_numpy()
             for end, values in {"": horizon(lines, percent / 100), "_low": low, "_high": high}.items():
                 table[f"horizon_{percent}{end}"] = np.where(is_shown, values, np.nan)
+        table["usable_draws"] = drawn.notna().mean()
         table[["a", "b"]] = lines
         return table.assign(true_horizon=self.given.cpu().numpy()) if self.given.any() else table

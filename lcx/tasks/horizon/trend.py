@@ -22,8 +22,8 @@ def frontier(days: np.ndarray, horizons: np.ndarray) -> np.ndarray:
 
 
 def slopes(days: np.ndarray, horizons: np.ndarray) -> np.ndarray:
-    """Doublings a day, by least squares, for each row of `horizons`. Those that are wild or missing are passed over."""
-    counts = np.isfinite(horizons) & (horizons >= SHORTEST_HORIZON)
+    """Doublings a day, by least squares, for each row of `horizons`. Those that are missing are passed over."""
+    counts = np.isfinite(horizons) & (horizons > 0)
     with np.errstate(invalid="ignore", divide="ignore"):
         centred = counts * (days - (counts * days).sum(-1, keepdims=True) / counts.sum(-1, keepdims=True))
         return (centred * np.log2(np.where(counts, horizons, 1))).sum(-1) / np.square(centred).sum(-1)
@@ -31,7 +31,7 @@ def slopes(days: np.ndarray, horizons: np.ndarray) -> np.ndarray:
 
 def from_draws(days: np.ndarray, horizons: np.ndarray, drawn: np.ndarray) -> tuple[Doubling, float]:
     """The interval is over the draws that rise, as METR has it. Also returns the share that do not."""
-    rates = slopes(days, drawn)
+    rates = slopes(days, np.where(drawn >= SHORTEST_HORIZON, drawn, np.nan))
     low, high = np.quantile(1 / rates[rates > 0], ENDS) if (rates > 0).any() else (np.nan, np.nan)
     return Doubling(float(1 / slopes(days, horizons)), low, high), float(1 - (rates > 0).mean())
 

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,13 +35,14 @@ class RegressionScorer(Scorer):
     ) -> None:
         """`first` gives so many of the split's first prompts."""
         self.name, self.spec, self.model, self.first = name, spec, model, first
+        self.rivals = RIVALS if self._is_standard() else {"least_squares": RIVALS["least_squares"]}
         self.losses: defaultdict[str, list[Tensor]] = defaultdict(list)
 
     def add(self, batch: Any, output: tuple[Problems, Tensor]) -> None:
         problems, own = Problems(*(each.cpu().double() for each in output[0])), output[1].cpu().double()
         guesses = {f"{self.name}/loss": own}
         if self.name == "test":
-            guesses |= {f"baseline/{name}": rival(*problems[:3]) for name, rival in RIVALS.items()}
+            guesses |= {f"baseline/{name}": rival(*problems[:3]) for name, rival in self.rivals.items()}
         for key, guess in guesses.items():
             self.losses[key].append((guess - problems.target).square() / 2)
 
@@ -59,6 +61,10 @@ class RegressionScorer(Scorer):
         return metrics
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        return {"alignment": self._alignments}
+
+    @cached_property
+    def _alignments(self) -> pd.DataFrame:
         problems = self.first(ALIGNED_PROMPTS)
         lengths = np.unique(np.geomspace(1, self.spec.shots, ALIGNED_LENGTHS).round().astype(int))
         predictors = {
@@ -67,10 +73,10 @@ class RegressionScorer(Scorer):
             "least_squares": RIVALS["least_squares"],
         }
         columns = {name: [alignment(each, problems, pairs) for pairs in lengths] for name, each in predictors.items()}
-        return {"alignment": pd.DataFrame({"pairs": lengths, **columns})}
+        return pd.DataFrame({"pairs": lengths, **columns})
 
     def figures(self) -> dict[str, Figure]:
-        drawn = {"alignment": figures.alignment(self.tables()["alignment"])}
+        drawn = {"alignment": figures.alignment(self._alignments)}
         if self._is_standard():
             drawn["loss"] = figures.loss(self.spec.dim, self.spec.shots, self.finish())
         if (matrix := self._matrix()) is not None:

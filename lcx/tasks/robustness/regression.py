@@ -25,11 +25,12 @@ ASCENDED_PROMPTS = 256
 class RegressionRobustness(Task):
     """Descend on the surrogate for a suffix of `train_length`, and take the exact worst case at each of `lengths`.
 
-    The paper follows the gradient flow of the surrogate's mean. We descend on batches of prompts.
+    The paper follows the gradient flow of the surrogate's mean. We descend on batches of prompts. The surrogate
+    also picks the checkpoint, since the risk would let the long attacks in, and favour a layer that is half trained.
     """
 
     model: LinearAttention
-    selection = Selection("val/risk", "minimize")
+    selection = Selection("val/surrogate", "minimize")
     prediction_suffixes = (".csv",)
     can_refit = False
 
@@ -51,10 +52,10 @@ class RegressionRobustness(Task):
         problems = batch.draw(self.model.matrix, self.train_length)
         return theory.surrogate(self.model.matrix, problems, self.train_length, self.radius).mean()
 
-    def forward(self, batch: Prompts) -> Tensor:
-        """Half the squared worst error, [prompts, matrices, lengths], for the model and then each length's optimum."""
+    def forward(self, batch: Prompts) -> tuple[Tensor, Tensor]:
+        """The surrogate, and the risks, [prompts, matrices, lengths], of the model and then each length's optimum."""
         own = self.model.matrix.detach().double()
-        longest = batch.draw(own, self.lengths[-1])
+        longest = batch.draw(own, max(self.train_length, *self.lengths))
         matrices = [own, *(theory.optimum(self.spec, length, self.radius).to(own) for length in self.lengths)]
         errors = [
             torch.stack(
@@ -62,7 +63,8 @@ class RegressionRobustness(Task):
             )
             for length in self.lengths
         ]
-        return torch.stack(errors, 2).square() / 2
+        surrogate = theory.surrogate(own, self._cut(longest, self.train_length), self.train_length, self.radius)
+        return surrogate, torch.stack(errors, 2).square() / 2
 
     def fit_directly(self, train: Split) -> int:
         return 0
@@ -72,7 +74,7 @@ class RegressionRobustness(Task):
 
     @torch.inference_mode()
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        risks = torch.cat([self(batch)[:, 0].cpu() for batch in Loader.in_order(inputs, batch_size)])
+        risks = torch.cat([self(batch)[1][:, 0].cpu() for batch in Loader.in_order(inputs, batch_size)])
         write_csv(pd.DataFrame(risks.numpy(), columns=[f"risk_at_{length}" for length in self.lengths]), output)
 
     def _cut(self, problems: Problems, length: int) -> Problems:
@@ -84,15 +86,17 @@ class RegressionRobustness(Task):
 class RiskScorer(Scorer):
     def __init__(self, name: SplitName, task: RegressionRobustness, prompts: Prompts) -> None:
         self.name, self.task, self.prompts = name, task, prompts
-        self.sums = np.zeros((1 + len(task.lengths), len(task.lengths)))
+        self.surrogate, self.sums = 0.0, np.zeros((1 + len(task.lengths), len(task.lengths)))
 
-    def add(self, batch: Any, output: Tensor) -> None:
-        self.sums += output.sum(0).cpu().numpy()
+    def add(self, batch: Any, output: tuple[Tensor, Tensor]) -> None:
+        self.surrogate += float(output[0].sum()) / len(self.prompts)
+        self.sums += output[1].sum(0).cpu().numpy()
 
     def finish(self) -> dict[str, float]:
         task, risks, matrix = self.task, self.sums / len(self.prompts), self.task.model.matrix.detach().cpu().double()
         best = theory.optimum(task.spec, task.train_length, task.radius)
         own = self._by_length(risks[0]) | {"optimum_gap": float((matrix - best).norm() / best.norm())}
+        own["surrogate"] = self.surrogate
         if self.name != "test":
             return {f"val/{key}": value for key, value in own.items()}
         attack = self.prompts[torch.arange(min(len(self.prompts), ASCENDED_PROMPTS))].draw(matrix, task.lengths[-1])

@@ -35,11 +35,12 @@ class Attacked(NamedTuple):
 class TextRobustness(Task):
     """Our own analogue of Fu et al.'s adversarial training (NeurIPS 2025), on a topic or sentiment classifier.
 
-    The loss is the mean of that on the clean texts and that with a greedy suffix of `train_length` words.
+    The loss is the mean of that on the clean texts and that with a greedy suffix of `train_length` words. The same mean
+    of accuracies picks the checkpoint. Under the long attacks, a classifier that has learned nothing would do best.
     """
 
     model: WordClassifier
-    selection = Selection("val/robust_accuracy", "maximize")
+    selection = Selection("val/trained_accuracy", "maximize")
     prediction_suffixes = (".csv", ".jsonl")
     can_refit = False
 
@@ -74,7 +75,9 @@ class TextRobustness(Task):
         ]
         for kind, words in ATTACKS.items():
             steps = []
-            for chosen, margin in islice(greedy(self.model, batch.texts, labels, words), self.lengths[-1]):
+            for chosen, margin in islice(
+                greedy(self.model, batch.texts, labels, words), max(self.train_length, *self.lengths)
+            ):
                 steps.append(chosen.tolist())
                 for at in (margin <= 0).nonzero()[:, 0].tolist():
                     attacked[at].suffixes[kind] = attacked[at].suffixes[kind] or [words[step[at]] for step in steps]
@@ -106,6 +109,7 @@ class FlipScorer(Scorer):
         metrics = {"accuracy": table.accuracy[0], "robust_accuracy": table.accuracy.mean()}
         for kind in ATTACKS:
             metrics |= {f"{kind}flip_rate_at_{at}": rate for at, rate in table[f"{kind}flip_rate"].iloc[1:].items()}
+        metrics["trained_accuracy"] = self._by_length().accuracy[[0, self.train_length]].mean()
         named = {f"{self.name}/{key}": float(value) for key, value in metrics.items()}
         if self.name == "test":  # no suffix moves a classifier that always names one class
             majority = float(np.bincount(self.labels).max() / len(self.labels))
@@ -125,10 +129,8 @@ class FlipScorer(Scorer):
 
     def _by_length(self) -> pd.DataFrame:
         """A text counts as flipped at a length if a suffix of at most so many words has done it."""
-        right, table = (
-            [each for each in self.attacked if each.is_right],
-            pd.DataFrame(index=range(self.lengths[-1] + 1)),
-        )
+        right = [each for each in self.attacked if each.is_right]
+        table = pd.DataFrame(index=range(max(self.train_length, *self.lengths) + 1))
         for kind in ATTACKS:
             needed = [len(words) for each in right if (words := each.suffixes[kind])]
             flipped = np.bincount(needed, minlength=len(table)).cumsum()

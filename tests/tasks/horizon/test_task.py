@@ -116,15 +116,18 @@ def test_a_users_attempts_give_worked_horizons_and_their_odd_cases_are_named(cli
         "hopeless": (0, 0),
         "far": (0.5, 0.25),
         "beyond": (1, 0.75),
-        "human": (1, 1),
+        "Human": (1, 1),
     }
     rows = [row for model, each in rates.items() for row in rows_of(model, each)]
     Path("dates.yaml").write_text(
-        "date:\n  =old$: 2024-01-01\n  new: 2024/01/21\n  beyond: '2024-03-01'\n  hopeless: 2023-01-01\n"
+        "date:\n  =old$: 2024-01-01\n  new: 2024/1/21\n  beyond: '2024-03-01'\n  hopeless: 2023-01-01\n"
     )
     data = [*as_data([*rows, rows[0] | {"score_binarized": None}]), "data.dates_path=dates.yaml", "model.penalty=0"]
     outcome = cli(TINY, *data, "output_dir=run")
-    assert all(said in outcome.err for said in ("all_fail: these never succeed", "they tried: beyond", "line 49"))
+    assert all(
+        said in outcome.err
+        for said in ("all_fail: these never succeed", "they tried: beyond", "line 49", "in the trend: far")
+    )
     table = pd.read_csv("run/tables/horizons.csv").set_index("model")
     assert table.horizon_50[["'=old$", "far", "new"]].tolist() == pytest.approx([16, 4, 64])
     assert table.case.tolist() == ["fitted", "extrapolated", "fitted", "all_fail", "fitted"]
@@ -163,7 +166,6 @@ def test_a_csv_with_other_names_and_no_dates_gives_the_same_cells():
         ({"human_minutes": 0}, "line 9 has 0 minutes"),
         ({"human_minutes": "4,5"}, "line 9 has '4,5' where a number should be"),
         ({"human_minutes": 5}, "task t4 .* differ in their minutes"),
-        ({"task_family": "other"}, "differ in their family"),
         ({"score_binarized": 0.4}, "data.threshold"),
         ({"alias": " "}, "line 9 lacks the name"),
         ({"release_date": "01/02/2024"}, "year first"),
@@ -177,12 +179,23 @@ def test_a_faulty_row_is_named(change, message):
         job_of(TINY, *as_data([*rows, rows[0] | change]))
 
 
+def test_a_weak_model_is_not_on_the_frontier_because_a_strong_one_is_extrapolated():
+    models = {"old": ((0.5, 0.25), "2023"), "strong": ((1, 0.75), "2024"), "weak": ((0.75, 0.25), "2025")}
+    rows = [row for name, (rates, year) in models.items() for row in rows_of(name, rates, release_date=f"{year}-01-01")]
+    data = as_data([row | {"task_id": 1} for row in rows])
+    table = pd.read_csv(lcx.launch("horizon/tiny", data).run_dir / "tables" / "horizons.csv")
+    assert (table.on_frontier.tolist(), table.in_trend[1:].any()) == ([True, True, False], False)
+
+
 def test_a_table_of_horizons_gives_its_doubling_time_within_the_dates_asked_for():
     Path("own.csv").write_text(
-        "model,release_date,p50_minutes\nb,2024-07-19,2\na,2024-01-01,1\nlag,2024-08-01,1.5\nleap,2026-01-01,900\n"
+        "model,release_date,p50_minutes\nb,2024-07-19,2\na,2024-01-01,1\nlag,2024-08-01,1.5\nleap,2026-01-01,900\nx,,\n"
     )
     metrics = lcx.launch("horizon/published", ["data.path=own.csv", "task.until=2025-01-01"]).metrics
     assert (metrics["test/doubling_days"], metrics["test/frontier"]) == (pytest.approx(200), 2)
+    Path("own.csv").write_text("model,release_date,p50_minutes\na,,1\n")
+    with pytest.raises(UserError, match="no trend to find"):
+        job_of("+experiment=horizon/published", "data.path=own.csv")
 
 
 @pytest.mark.slow

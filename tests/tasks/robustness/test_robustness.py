@@ -15,7 +15,7 @@ from lcx.models.regressor.base import LinearAttention
 from lcx.run.folder import RunFolder
 from lcx.tasks.robustness import theory
 from lcx.tasks.robustness.suffixes import TRAINED_WORDS, UNSEEN_WORDS, greedy
-from tests.helpers import job_of, scores
+from tests.helpers import assert_same_weights, job_of, scores
 
 SPEC = RegressionSpec(dim=3, shots=10, variances=[2.0, 1.0, 0.5])
 MATRIX = torch.randn(3, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
@@ -68,6 +68,13 @@ def test_training_on_the_surrogate_finds_its_optimum_and_the_grid_has_its_risks(
     assert (metrics["test/optimum_gap"] < 0.08, metrics["test/ascent_share"]) == (True, pytest.approx(1))
     assert metrics["test/risk_at_2"] == pytest.approx(grid[5, 2], rel=0.1)
     assert metrics["baseline/risk_at_5"] == pytest.approx(grid[0, 5])
+
+
+@pytest.mark.parametrize("experiment", ["robustness/tiny", "robustness/text"])
+def test_the_lengths_that_are_tested_have_no_say_in_the_checkpoint(experiment):
+    options = ["task.train_length=0", "trainer.max_epochs=5", "optimizer.lr=0.05", "stages=[fit,validate]"]
+    short, long = (lcx.launch(experiment, [*options, f"task.lengths=[{length}]"]).run_dir for length in (0, 40))
+    assert_same_weights(short, long, "best")
 
 
 @torch.no_grad()
