@@ -41,6 +41,12 @@ def emulator() -> Iterator[Row]:
     yield from levels()
 
 
+def horizon() -> Iterator[Row]:
+    from benchmarks.horizon import bootstrap
+
+    yield from bootstrap()
+
+
 def peers() -> Iterator[Row]:
     from benchmarks.training import many_classes
 
@@ -73,7 +79,7 @@ def describe_machine() -> dict[str, object]:
 
 def main() -> int:
     on_cpu: dict[str, Callable[[], Iterator[Row]]] = {
-        case.__name__: case for case in (*cpu.CASES, training, mixers, emulator, peers, prompts, search)
+        case.__name__: case for case in (*cpu.CASES, training, mixers, emulator, horizon, peers, prompts, search)
     }
     cases = on_cpu | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

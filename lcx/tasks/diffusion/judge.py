@@ -17,6 +17,8 @@ from lcx.tasks.diffusion.items import EvaluationItems
 
 MEASURES = ["frechet", "precision", "recall", "accuracy", "nearest"]
 PIXELS_AT_ONCE = 2**23
+ROUND_OFF = 1e-4
+"""Of a distance that is found by multiplying. One level in one pixel is 80 times as much."""
 
 
 class Traits(NamedTuple):
@@ -59,6 +61,7 @@ class Judge:
         parts = self.training.of_class(label).split(self.at_once)
         distances = torch.cat([torch.cdist(views, to_unit(part).double().flatten(1)).amin(0) for part in parts], 1)
         least, places = distances.min(1)
+        least = least.where(least > ROUND_OFF, 0)
         return least / (2 * math.sqrt(views.shape[2])), places
 
     def by_class(self, traits: Traits, most_together: int) -> pd.DataFrame:

@@ -39,7 +39,7 @@ def splits(*overrides):
 def test_the_long_tails_have_the_published_counts():
     assert long_tail(5000, 0.01, 10) == [5000, 2997, 1796, 1077, 645, 387, 232, 139, 83, 50]
     assert sum(long_tail(500, 0.01, 100)) == 10_847
-    assert job_of("+experiment=diffusion/quick").data.spec.counts == [100, 71, 51, 36, 26, 18, 13, 9, 6, 5]
+    assert job_of("+experiment=diffusion/digits").data.spec.counts == [100, 71, 51, 36, 26, 18, 13, 9, 6, 5]
 
 
 def test_a_users_tail_is_cut_from_the_largest_class_down():

@@ -81,7 +81,7 @@ def test_cbdms_term_has_its_value_and_pulls_on_both_guesses_as_one_to_a_quarter(
 
 
 def test_each_objective_meets_the_classes_as_it_should():
-    job = job_of("+experiment=diffusion/quick")
+    job = job_of("+experiment=diffusion/digits")
     train, counts = job.data.items("train"), torch.tensor(job.data.spec.counts)
     torch.manual_seed(0)
     assert train[torch.arange(len(train))].draw("given")[1].bincount().tolist() == (counts * train.passes).tolist()

@@ -49,7 +49,7 @@ def scored(job, images, labels):
 
 @pytest.fixture(scope="module")
 def job():
-    return job_of("+experiment=diffusion/quick", "task.samples=37")
+    return job_of("+experiment=diffusion/digits", "task.samples=37")
 
 
 def test_real_images_score_the_floor_and_a_spoilt_class_is_the_worst(job):
@@ -84,8 +84,8 @@ def test_fid_compares_with_the_training_set_before_its_tail_was_cut(monkeypatch)
             return (pixels[:, 2, 2:6, 3].float(),)
 
     monkeypatch.setattr(inception, "load_network", Corners)
-    job = job_of("+experiment=diffusion/quick", "task.samples=37", "task.fid=true")
-    uncut = job_of("+experiment=diffusion/quick", "data.head=null", "data.imbalance=null").data.items("train").images
+    job = job_of("+experiment=diffusion/digits", "task.samples=37", "task.fid=true")
+    uncut = job_of("+experiment=diffusion/digits", "data.head=null", "data.imbalance=null").data.items("train").images
     real = job.data.items("val").reference
     expected = textbook_frechet(*(each.pixels[:, 0, 2:6, 3].astype(float) for each in (real, uncut)))
     assert scored(job, real.pixels, real.labels)[0]["test/fid"] == pytest.approx(expected)
@@ -113,6 +113,6 @@ def test_each_backbone_learns_to_draw_two_plain_classes(model):
         "data.batch_size=32",
     ]
     drawing = ["task.val_samples=20", "task.sampling_steps=10", "task.sampler=ddpm", "stages=[fit,validate]"]
-    metrics = lcx.launch("diffusion/quick", [*options, *drawing, *model.split()]).metrics
+    metrics = lcx.launch("diffusion/digits", [*options, *drawing, *model.split()]).metrics
     assert metrics["val/accuracy_mean"] > 0.8
     assert metrics["val/nearest_mean"] < 0.35  # noise is at 0.6
