@@ -12,3 +12,6 @@ task:
   rounds: 1
   candidates: 4
   probes: 16
+
+data:
+  template: 'Customer: {text}\nThis message is about {label}.\n\n'  # the best of six on validation

@@ -79,10 +79,7 @@ class Source:
     def tokenizer(self) -> Any:
         base = self.base()
         source = base if base and not self.has("tokenizer_config.json") else self
-        tokenizer = source.load(library("transformers").AutoTokenizer.from_pretrained)
-        if not (tokenizer.is_fast and tokenizer.encode("a", add_special_tokens=False)):
-            raise UserError(f"{source.key}={source.name} has no tokenizer.json. Save its tokenizer beside it.")
-        return tokenizer
+        return source.load(_whole_tokenizer)
 
     def _require_on_hub(self) -> None:
         """One request with no retries, where the libraries would try for a minute and then say little."""
@@ -111,3 +108,11 @@ class Source:
 def _fetch_configs(name: str, revision: str | None, local_files_only: bool = False) -> None:
     patterns = ["config.json", "adapter_config.json", "tokenizer_config.json"]
     library("huggingface_hub").snapshot_download(name, revision=revision, allow_patterns=patterns)
+
+
+def _whole_tokenizer(name: str, **options: Any) -> Any:
+    """From a config alone, as a cache may hold it, transformers makes a tokenizer that knows no token."""
+    tokenizer = library("transformers").AutoTokenizer.from_pretrained(name, **options)
+    if not (tokenizer.is_fast and set(tokenizer.encode("a", add_special_tokens=False)) - {*tokenizer.all_special_ids}):
+        raise OSError("it has no tokenizer.json. Save its tokenizer beside it.")
+    return tokenizer

@@ -1,6 +1,7 @@
 """Whole runs of `task=lm` on pretrained models: what they load, train and save."""
 
 import json
+import os
 import shutil
 import socket
 import threading
@@ -17,7 +18,7 @@ import lcx
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
 from lcx.run.folder import RunFolder
-from tests.helpers import assert_same_weights, job_of, load
+from tests.helpers import assert_same_weights, job_of, load, spawn
 
 SHORT = ["model=pretrained", "task.eval_lengths=[]", "trainer.max_steps=3", "optimizer.lr=1e-2"]
 
@@ -132,6 +133,16 @@ def test_an_unknown_name_and_no_network_get_a_short_message(monkeypatch, is_up, 
             job_of("+experiment=lm/tiny", *SHORT, "model.name=nobody/nothing")
         hub.shutdown()
     assert len(str(refusal.value)) < 250
+
+
+@pytest.mark.slow
+@pytest.mark.hub
+def test_prepare_fills_an_empty_cache_for_a_machine_with_no_network():
+    environment = os.environ | {"HF_HOME": str(Path("hub").absolute())}
+    for command, more in (("prepare", {}), ("check", {"HF_HUB_OFFLINE": "1"})):
+        with spawn(command, "+experiment=icl/quick", env=environment | more) as process:
+            _, complaint = process.communicate()
+        assert process.returncode == 0, complaint
 
 
 def test_a_folder_that_is_missing_or_incomplete_is_explained(cli, saved):
