@@ -136,13 +136,13 @@ def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_doe
     [*((tiny, signal.SIGKILL) for tiny in BY_GRADIENT), ("ltsf/tiny", signal.SIGINT), ("ltsf/tiny", signal.SIGTERM)],
 )
 def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflow_client):
-    overrides = ["trainer.max_epochs=null", "trainer.max_steps=40", "trainer.accumulate_grad_batches=2"]
+    overrides = ["trainer.max_epochs=null", "trainer.max_steps=60", "trainer.accumulate_grad_batches=2"]
     command = Forked(f"+experiment={tiny}", *overrides, "output_dir=stopped")
     wait_until(lambda: RunFolder("stopped").last.exists() or not command.process.is_alive())
     os.kill(command.process.pid, number)
     status, complaint = command.finish()
     stopped = RunFolder("stopped").read_result()
-    assert 0 < load(stopped.run_dir)["global_step"] < 40
+    assert 0 < load(stopped.run_dir)["global_step"] < 60
     if number == signal.SIGKILL:
         assert cli("sync", "stopped").status == 0
     else:

@@ -1,6 +1,5 @@
 """The labelled texts that can be chosen. docs/labelled.md credits their authors."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -111,7 +110,6 @@ class HubTexts(LabelledSource):
     label_column: str
 
     def read(self) -> tuple[list[Row], list[Row] | None]:
-        os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
         datasets = library("datasets")
         try:
             splits = datasets.load_dataset(self.name, self.subset, revision=self.revision)

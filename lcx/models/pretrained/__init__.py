@@ -90,9 +90,8 @@ class Pretrained(nn.Module):
         """The logits of the token after each of [batch, length]: after the `last` of them, or after these places."""
         places = slice(-(last or 0), None) if not isinstance(last, Tensor) else last
         if ctx.mask is not None:
-            return with_padding_last(lambda x, moved: self._logits(x[..., 0], moved, 0), tokens[..., None], ctx)[
-                :, places
-            ]
+            logits = with_padding_last(lambda x, moved: self._logits(x[..., 0], moved, 0), tokens[..., None], ctx)
+            return logits[:, places]
         if not self.selects_logits:
             return self._logits(tokens, ctx, 0)[:, places]
         return self._logits(tokens, ctx, 0 if last is None else last)

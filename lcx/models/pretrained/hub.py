@@ -1,6 +1,5 @@
 """Loading models and tokenizers from the Hugging Face Hub or from a folder."""
 
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +9,6 @@ from types import ModuleType
 from typing import Any, Self
 
 from lcx.core.errors import UserError
-
-for _switch in ("HF_HUB_DISABLE_TELEMETRY", "DISABLE_SAFETENSORS_CONVERSION"):
-    os.environ.setdefault(_switch, "1")
 
 
 def library(name: str) -> ModuleType:
