@@ -6,6 +6,7 @@ import json
 import logging
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -57,9 +58,16 @@ def find_files(pattern: str) -> list[Path]:
 
 def read_pieces(path: Path, *, encoding: str, field: str) -> Iterator[Piece]:
     """A plain file is one document, and each JSON line is one. A file's line ends all become \\n."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with explaining_faults(path, encoding), opener(path, "rt", encoding=encoding) as file:
+        yield from _records(file, path, field) if _ending(path) in RECORD_ENDINGS else _plain(file, path)
+
+
+@contextmanager
+def explaining_faults(path: Path, encoding: str) -> Iterator[None]:
+    """Around the reading of a text file."""
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
-            yield from _records(file, path, field) if _ending(path) in RECORD_ENDINGS else _plain(file, path)
+        yield
     except UnicodeError as error:
         raise UserError(
             f"{path} is not {encoding} text. Set data.encoding, to cp1252 or utf-16 for instance."

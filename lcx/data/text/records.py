@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lcx.core.errors import UserError, suggest
+from lcx.data.text.files import explaining_faults
 
 MOST_BYTES = 500 * 10**6
 DELIMITERS = ",\t;|"
@@ -39,19 +40,11 @@ def read_records(path: Path, columns: Mapping[str, str], encoding: str) -> list[
 
 def read_text(path: Path, encoding: str) -> str:
     """Its line ends all become \\n."""
-    try:
+    with explaining_faults(path, encoding):
         if path.stat().st_size > MOST_BYTES:
             raise UserError(f"{path} is larger than the limit of {MOST_BYTES / 1e6:g} MB. Give a sample of its rows.")
         if "\0" in (text := path.read_text(encoding)):
             raise UnicodeError
-    except UnicodeError as error:
-        raise UserError(
-            f"{path} is not {encoding} text. Set data.encoding, to cp1252 or utf-16 for instance."
-        ) from error
-    except LookupError as error:
-        raise UserError(f"data.encoding={encoding} is unknown. Examples: utf-8, cp1252, utf-16.") from error
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     return text
 
 
