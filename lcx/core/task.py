@@ -88,13 +88,13 @@ class Task(LightningModule, ABC):
             for part in parts:
                 part.requires_grad_(True)
 
-    @abstractmethod
     def loss(self, batch: Any) -> Tensor:
         """What gradient descent minimises, for a model that offers `gradient`."""
+        raise NotImplementedError(f"{type(self).__name__} has no loss, so it cannot train a model by gradient.")
 
-    @abstractmethod
     def fit_directly(self, train: Split) -> int:
         """Fit any other model: in closed form, by search, or not at all. Returns the number of items read."""
+        return 0
 
     @abstractmethod
     def scorer(self, name: SplitName, split: Split) -> Scorer: ...

@@ -116,9 +116,6 @@ class Diffusion(Task):
             raise RunError("The model has diverged: it draws pixels that are not finite. Try a lower optimizer.lr.")
         return images
 
-    def fit_directly(self, train: Split) -> int:
-        return 0
-
     def scorer(self, name: SplitName, split: Split) -> Scorer:
         return ImageScorer(name, cast(EvaluationItems, split), self.spec.classes, self.counts)
 

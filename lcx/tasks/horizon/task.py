@@ -79,9 +79,6 @@ class TimeHorizon(Task):
         self.register_buffer("drawn", torch.zeros(draws * spec.has_attempts, models, 2, dtype=torch.float64))
         self.register_buffer("given", torch.zeros(models, dtype=torch.float64))
 
-    def loss(self, batch: object) -> Tensor:
-        raise NotImplementedError("The curves are solved for, and not trained by an optimiser.")
-
     @torch.no_grad()
     def fit_directly(self, train: Split) -> int:
         evidence = cast(Evidence, train)

@@ -119,9 +119,6 @@ class Ordering(Task):
         texts, pool = cast(Texts, data.items(name)), cast(Texts, data.items("train"))
         return pool if name == "train" else Trials(texts, self.random_orders * (name == "test"), pool)
 
-    def loss(self, batch: object) -> Tensor:
-        raise NotImplementedError("An order is searched for, and nothing is trained.")
-
     def fit_directly(self, train: Split) -> int:
         self.to(self.search_device)
         examiner, pool, steps, scored = self._examiner(), cast(Texts, train), itertools.count(), 0

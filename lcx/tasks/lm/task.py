@@ -59,9 +59,6 @@ class LanguageModelling(Task):
         if isinstance(self.model, Pretrained):
             self.model.require_room(max(self.spec.length, *cast(Sequences, data.items("val")).lengths))
 
-    def fit_directly(self, train: Split) -> int:
-        return 0
-
     def scorer(self, name: SplitName, split: Split) -> Scorer:
         return TextScorer(name, self.spec.length, self.spec.answer_length)
 

@@ -50,9 +50,6 @@ class MutualGame(Task):
         checks = np.unique(np.geomspace(1, iterations, CHECKS).round())
         self.solutions = Solutions(sorted({0, beta, *betas}), [0, *map(int, checks)], model.readout.shape)
 
-    def loss(self, batch: object) -> Tensor:
-        raise NotImplementedError("The players are solved for, and not trained by an optimiser.")
-
     @torch.no_grad()
     def fit_directly(self, train: Split) -> int:
         solutions, games = self.solutions, []

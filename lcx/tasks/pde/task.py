@@ -76,9 +76,6 @@ class Emulation(Task):
         is_fitting = self.trainer.state.fn == TrainerFn.FITTING  # the long rollouts wait for the chosen weights
         return [self._score(starts) for starts in batch if not (starts.is_long and is_fitting)]
 
-    def fit_directly(self, train: Split) -> int:
-        return 0
-
     def scorer(self, name: SplitName, split: Split) -> Scorer:
         return RolloutScorer(name, cast(EvaluationItems, split), self.physics, self.leads)
 

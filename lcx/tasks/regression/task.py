@@ -39,9 +39,6 @@ class Regression(Task):
         problems = self._draw(batch)
         return problems, self.model(*problems[:3], Context(measures=self.measures))
 
-    def fit_directly(self, train: Split) -> int:
-        return 0
-
     def scorer(self, name: SplitName, split: Split) -> Scorer:
         return RegressionScorer(
             name, self.spec, self.model, lambda count: self._draw(split[torch.arange(min(count, len(split)))])

@@ -66,9 +66,6 @@ class RegressionRobustness(Task):
         surrogate = theory.surrogate(own, self._cut(longest, self.train_length), self.train_length, self.radius)
         return surrogate, torch.stack(errors, 2).square() / 2
 
-    def fit_directly(self, train: Split) -> int:
-        return 0
-
     def scorer(self, name: SplitName, split: Split) -> Scorer:
         return RiskScorer(name, self, cast(Prompts, split))
 

@@ -83,9 +83,6 @@ class TextRobustness(Task):
                     attacked[at].suffixes[kind] = attacked[at].suffixes[kind] or [words[step[at]] for step in steps]
         return attacked
 
-    def fit_directly(self, train: Split) -> int:
-        return 0
-
     def scorer(self, name: SplitName, split: Split) -> Scorer:
         return FlipScorer(name, cast(Texts, split).examples.labels, self.lengths, self.train_length)
 
