@@ -11,7 +11,7 @@ from lcx.kernels.attention.rules import Rules, require_heads
 from lcx.kernels.backend import pick
 from lcx.kernels.inputs import accumulator, one_dtype, require, without_autocast
 
-__all__ = ["attention", "block_maxima", "key_weights", "merge"]
+__all__ = ["attention", "attention_gradients", "block_maxima", "key_weights", "merge"]
 
 
 def attention(
@@ -82,6 +82,28 @@ def merge(parts: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     for share, (out, _) in zip(shares[1:], parts[1:], strict=True):
         merged = merged + share[..., None] * out
     return merged.to(first.dtype), lses.logsumexp(0).masked_fill(blind, -torch.inf)
+
+
+def attention_gradients(
+    q: Tensor, k: Tensor, v: Tensor, lse: Tensor, dout: Tensor, delta: Tensor, *, causal: bool,
+    backend: str | None = None, **options: Any,
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    """What these keys add to the gradients of q, k and v, in an attention that covers other keys too.
+
+    `lse` and `dout` are the whole attention's log-sum-exp and its output's gradient. `delta` is the sum over channels
+    of that output times `dout`. The options are those of `attention`.
+    """
+    q, k, lse = _detached(q, k, lse)
+    for name, tensor, shape in (("v", v, k.shape), ("dout", dout, q.shape), ("delta", delta, lse.shape)):
+        require(name, tensor, "floating-point", shape, q.device)
+    v, dout, delta = v.detach().to(q.dtype), dout.detach().to(q.dtype), delta.detach().to(lse.dtype)
+    rules = Rules.of(causal, options).checked(q, k)
+    backend = pick("attention", backend, q, q.shape[3], rules.in_use())
+    with without_autocast(q):
+        if backend == "reference" or not q.numel() or not k.numel():
+            return reference.attention_gradients(q, k, v, lse, dout, delta, rules)
+        # The kernels take delta to be sum(out * dout) - dlse.
+        return operators.attention_backward(q, k, v, torch.zeros_like(dout), lse, dout, -delta, backend, *rules)
 
 
 def key_weights(

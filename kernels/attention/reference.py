@@ -17,6 +17,18 @@ def attention(q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> tuple[Tensor, Te
     return out.to(q.dtype), logits.logsumexp(-1).masked_fill(blind[..., 0], -torch.inf)
 
 
+@torch.enable_grad()
+def attention_gradients(
+    q: Tensor, k: Tensor, v: Tensor, lse: Tensor, dout: Tensor, delta: Tensor, rules: Rules
+) -> tuple[Tensor, Tensor, Tensor]:
+    q, k, v = (each.clone().requires_grad_() for each in (q, k, v))
+    hidden = ~_visible(q, k, rules) | lse[..., None].isneginf()
+    weights = (_logits(q, k, rules) - lse[..., None]).masked_fill(hidden, -torch.inf).exp()
+    gains = dout.to(lse.dtype) @ _for_each_query_head(v, q).mT - delta[..., None]
+    dq, dk, dv = torch.autograd.grad((weights * gains).sum(), (q, k, v))
+    return dq, dk, dv
+
+
 def key_weights(q: Tensor, k: Tensor, lse: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
     weights = F.pad(_weights(q, k, lse, rules), (0, 0, 0, 1))  # so that no queries give a maximum of 0
     return weights.amax(2), weights.sum(2)

@@ -6,16 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lcx.kernels.attention import merge
 from lcx.kernels.attention.cpu import tile
 from lcx.kernels.attention.rules import Rules
 from lcx.kernels.attention.tiles import FARTHEST, as_int32
-from lcx.kernels.cpu import Array, copy_rows, dense_rows, helper, kernel, launch, multiply, scratch
+from lcx.kernels.cpu import Array, dense_rows, helper, kernel, launch, share
 from lcx.kernels.decode.selection import Selection
 from lcx.kernels.inputs import accumulator
+from lcx.kernels.products import copy_rows, multiply, scratch
 
 TILE = 64
-KEYS_IN_A_SPLIT = 2048
+# Short splits keep the threads level where heads differ in length. Each has an output of its own, hence the cap.
+KEYS_IN_A_SPLIT, MOST_SPLITS = 256, 16
 
 
 def decode(
@@ -35,7 +36,7 @@ def decode(
     if q_positions is None or k_positions is None:
         q_positions = k_positions = torch.empty(0, dtype=torch.int32)
     longest = max(1, int(lengths.max()))
-    splits = min(splits or math.ceil(longest / KEYS_IN_A_SPLIT), longest)
+    splits = min(splits or min(math.ceil(longest / KEYS_IN_A_SPLIT), MOST_SPLITS), longest)
     rows = q.to(dtype).reshape(*shape, -1, q.shape[3])
     out, lse = rows.new_empty(splits, *rows.shape), rows.new_empty(splits, *rows.shape[:3])
     slopes = rules.slopes(q)
@@ -44,7 +45,10 @@ def decode(
         q_positions.expand(len(q), -1), k_positions, rows.new_empty(0) if slopes is None else slopes,
         q.shape[2], rules.causal, rules.scale_for(q), rules.window or 0, rules.sinks, float(rules.tau or 0), out, lse,
     )  # fmt: skip
-    out, lse = merge(zip(out, lse, strict=True)) if splits > 1 else (out[0], lse[0])
+    out, lse = out.view(splits, -1, q.shape[3]), lse.view(splits, -1)
+    if splits > 1:
+        parts, out, lse = (out, lse), torch.empty_like(out[0]), torch.empty_like(lse[0])
+        launch(_merge, *parts, out, lse)
     return out.view(q.shape).to(q.dtype), lse.view(q.shape[:3])
 
 
@@ -92,6 +96,22 @@ def _decode(
                 _hide(logits, lane_positions, live, key_positions, count, causal, window, sinks)
                 tile.extend_softmax(softmax, mixed, d, live, logits, values, count)
             tile.finish_softmax(softmax, mixed, live, out[split, b, head, top:], lse[split, b, head, top:])
+
+
+@kernel
+def _merge(worker: int, workers: int, outs: Array, lses: Array, out: Array, lse: Array) -> None:
+    """`attention.merge` over the splits. Its many small torch calls would take as long as reading a short cache."""
+    for row in share(worker, workers, len(out)):
+        largest, mass = np.finfo(lse.dtype).min, 0.0
+        for split in range(len(lses)):
+            largest = max(largest, lses[split, row])
+        for split in range(len(lses)):
+            mass += np.exp(lses[split, row] - largest)
+        lse[row], out[row] = largest + np.log(mass), 0
+        for split in range(len(lses) if mass else 0):
+            portion = np.exp(lses[split, row] - largest) / mass
+            for c in range(out.shape[1]):
+                out[row, c] += portion * outs[split, row, c]
 
 
 @helper

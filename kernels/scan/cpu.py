@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from lcx.kernels import scan
-from lcx.kernels.cpu import Array, helper, kernel, launch, scratch, share
+from lcx.kernels.cpu import Array, helper, kernel, launch, share
+from lcx.kernels.products import scratch
 from lcx.kernels.simd import LANES, exp, filled, load, store, total
 
 CHUNK = scan.CHUNK["cpu"]

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from lcx.kernels import ssd
-from lcx.kernels.cpu import Array, copy_rows, helper, kernel, launch, multiply, scratch, share, transpose
+from lcx.kernels.cpu import Array, helper, kernel, launch, share
+from lcx.kernels.products import copy_rows, multiply, scratch, transpose
 from lcx.kernels.simd import LANES, filled, load, store, total
 
 CHUNK = ssd.CHUNK["cpu"]

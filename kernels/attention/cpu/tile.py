@@ -4,7 +4,8 @@ import numpy as np
 
 from lcx.kernels.attention.cpu.plan import Plan
 from lcx.kernels.attention.tiles import PARTIAL
-from lcx.kernels.cpu import Array, helper, multiply
+from lcx.kernels.cpu import Array, helper
+from lcx.kernels.products import multiply
 from lcx.kernels.simd import LANES, distance, exp, filled, hide_outside, load, log, maximum, sqrt, store
 
 

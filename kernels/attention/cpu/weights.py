@@ -2,7 +2,8 @@
 
 from lcx.kernels.attention.cpu import tile
 from lcx.kernels.attention.cpu.plan import Plan
-from lcx.kernels.cpu import Array, copy_rows, helper, kernel, multiply, scratch, share
+from lcx.kernels.cpu import Array, helper, kernel, share
+from lcx.kernels.products import copy_rows, multiply, scratch
 from lcx.kernels.simd import LANES, filled, highest, load, maximum, store, total
 
 
