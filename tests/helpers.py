@@ -1,10 +1,12 @@
 """What several test files do."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from lcx.cli.main import main
 from lcx.run import overrides, start
 from lcx.run.catalog import Catalog
 from lcx.run.compose import compose
-from lcx.sweep.pool import fork_server
+from lcx.run.processes import start_process
 
 TINY = "+experiment=ltsf/tiny"
 
@@ -49,8 +51,7 @@ class Forked:
 
     def __init__(self, *arguments):
         self.errors = tempfile.NamedTemporaryFile("r")  # noqa: SIM115  (it lives as long as this object)
-        self.process = fork_server().Process(target=_command, args=(arguments, dict(os.environ), self.errors.name))
-        self.process.start()
+        self.process = start_process(_command, arguments, self.errors.name)
 
     def finish(self):
         """The exit status, and what went to stderr."""
@@ -59,9 +60,7 @@ class Forked:
         return self.process.exitcode, self.errors.read()
 
 
-def _command(arguments, environment, errors):
-    os.environ.clear()
-    os.environ.update(environment)
+def _command(arguments, errors):
     os.dup2(os.open(errors, os.O_WRONLY), 2)
     sys.exit(main(arguments))
 
@@ -71,6 +70,11 @@ def wait_until(condition, seconds=180):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def hourly(rows=600, seed=0, start="2024-01-01"):

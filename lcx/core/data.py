@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from torch import Tensor
 
 SplitName = Literal["train", "val", "test"]
+Item = TypeVar("Item")
 
 Progress = Callable[[str, int, int], None]
 """A source that takes `progress` calls it with a stage, how much is done and the total, during long work."""
@@ -22,14 +24,26 @@ class Split(Protocol):
         """The batch of the items with these ids."""
 
 
+@dataclass(frozen=True)
+class Listed(Generic[Item]):
+    """A split whose batches are lists."""
+
+    each: list[Item]
+
+    def __len__(self) -> int:
+        return len(self.each)
+
+    def __getitem__(self, ids: Tensor) -> list[Item]:
+        return [self.each[at] for at in ids.tolist()]
+
+
 class Data(ABC):
     """A data source. Building one reads nothing, so a saved run predicts without its training data."""
 
     spec_type: ClassVar[type]
     """A dataclass of plain values. Checkpoints store it, and models are built from it."""
 
-    @abstractmethod
-    def prepare(self) -> None:
+    def prepare(self) -> None:  # noqa: B027  (generated data has nothing to fetch)
         """Download and cache whatever a machine with no network would lack."""
 
     @property

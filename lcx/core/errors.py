@@ -20,6 +20,10 @@ class Pruned(BaseException):
     """Whoever watches the run has given up on it."""
 
 
+def exit_status(error: BaseException) -> int:
+    return 2 if isinstance(error, UserError) else 1
+
+
 def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
@@ -31,3 +35,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(word.casefold(), by_folded, n=1):
         return f"Did you mean {by_folded[nearest[0]]}?"
     return f"Choose from: {', '.join(words[:20])}{', ...' if len(words) > 20 else ''}."
+
+
+def first_line(error: BaseException) -> str:
+    """Of a library's message, which may go on for pages."""
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

@@ -1,5 +1,6 @@
 """Files: their order, and writing them so that a crash leaves the old one or the new one, never half of either."""
 
+import errno
 import os
 import re
 from collections.abc import Iterator
@@ -13,9 +14,10 @@ def atomically(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        with _naming(path):
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -24,6 +26,26 @@ def atomically(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomically(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def append_line(path: Path, line: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _naming(path), path.open("a", encoding="utf-8") as file:
+        file.write(line + "\n")
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A write to a full disk names no file, and torch buries the error under one of its own."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        cause = error if isinstance(error, OSError) else error.__context__
+        if not isinstance(cause, OSError) or cause.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        full = OSError(cause.errno, os.strerror(cause.errno), str(path))
+        full.add_note("What was saved before is whole. Free some space, and resume the run or repeat the command.")
+        raise full from error
 
 
 def naturally(name: str) -> list[str | int]:

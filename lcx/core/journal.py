@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from lcx.core.errors import UserError
+from lcx.core.files import append_line
 
 
 class Journal:
     """Without a path it remembers nothing. A resumed run does all its steps again, and finds their results here."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self.path, self.seconds_saved = path, 0.0
-        self._entries = {entry["key"]: entry for entry in _read(path)} if path and path.is_file() else {}
+    def __init__(self, path: Path | None = None, rank: int = 0) -> None:
+        """Each rank writes a file of its own, and reads those of all."""
+        self.path, self.seconds_saved = path.with_stem(f"{path.stem}_{rank}") if path and rank else path, 0.0
+        files = path.parent.glob(f"{path.stem}*{path.suffix}") if path else ()
+        self._entries = {entry["key"]: entry for file in files for entry in _read(file, mend=file == self.path)}
 
     def recall(self, question: Any, work: Callable[[], Any]) -> Any:
         """`question` must say all that the answer depends on within one run. Both are plain JSON values."""
@@ -27,16 +30,15 @@ class Journal:
         else:
             began = time.perf_counter()
             self._entries[key] = entry = {"key": key, "answer": work()}
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(entry | {"seconds": round(time.perf_counter() - began, 4)}) + "\n")
+            append_line(self.path, json.dumps(entry | {"seconds": round(time.perf_counter() - began, 4)}))
         return self._entries[key]["answer"]
 
 
-def _read(path: Path) -> list[dict[str, Any]]:
+def _read(path: Path, *, mend: bool) -> list[dict[str, Any]]:
     with path.open("rb+") as file:
         whole = [line for line in file if line.endswith(b"\n")]
-        file.truncate(sum(map(len, whole)))  # a kill may have cut the last line short
+        if mend:
+            file.truncate(sum(map(len, whole)))  # a kill may have cut the last line short
     try:
         return [json.loads(line) for line in whole]
     except ValueError as error:

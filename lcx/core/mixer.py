@@ -1,9 +1,10 @@
 """The contract between a backbone and the token mixer in its slot."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections import UserDict
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,10 @@ class Cache:
     keeps_all: bool = False
     """Set where the latest tokens are not one sequence, so that a window cannot tell which keys it is done with."""
 
+    def fork(self) -> Self:
+        """Mixers replace their states and never write into them, so the tensors can be shared."""
+        return replace(self, states=dict(self.states))
+
     @property
     def nbytes(self) -> int:
         """Measured on the tensors' storage, so a slice counts for all that it keeps alive."""
@@ -34,21 +39,22 @@ class Cache:
         return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
 
 
-class Measures:
-    """What mixers report of themselves while they are scored, as sums and counts."""
-
-    def __init__(self) -> None:
-        self._sums: dict[str, tuple[float, float]] = {}
+class Measures(dict[str, tuple[float, float]]):
+    """What is reported beside the scores, by name. Each is the sum of all its parts over the sum of all its wholes."""
 
     @torch.compiler.disable
-    def add(self, name: str, parts: Tensor, wholes: Tensor) -> None:
-        """The metric will be the sum of all `parts` over the sum of all `wholes`."""
-        part, whole = self._sums.get(name, (0.0, 0.0))
-        if math.isfinite(added := parts.double().sum().item()):  # a rollout that has blown up says nothing of a mixer
-            self._sums[name] = part + added, whole + wholes.double().sum().item()
+    def add(self, name: str, parts: Tensor | float, wholes: Tensor | float = 1) -> None:
+        part, whole = (each.double().sum().item() if isinstance(each, Tensor) else each for each in (parts, wholes))
+        if math.isfinite(part):  # a rollout that has blown up says nothing of a mixer
+            before = self.get(name, (0.0, 0.0))
+            self[name] = before[0] + part, before[1] + whole
+
+    def merge(self, other: Mapping[str, Sequence[float]]) -> None:
+        for name, pair in other.items():
+            self.add(name, *pair)
 
     def ratios(self) -> dict[str, float]:
-        return {name: part / whole for name, (part, whole) in self._sums.items() if whole}
+        return {name: part / whole for name, (part, whole) in self.items() if whole}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,14 +72,20 @@ class Context:
     positions: Tensor | None = None
     """Each token's place in the whole sequence, [batch, length]. None means that the real tokens count 0, 1, 2..."""
 
+    length: int | None = None
+    """Of the whole sequence, where the tokens are one rank's part of it."""
+
     mask: Tensor | None = None
     """False at padding, which stands at either end, [batch, length]. None means that there is no padding."""
 
     cache: Cache | None = None
     """Set when the tokens continue those of earlier calls."""
 
-    losses: dict[str, Tensor] = field(default_factory=dict)
-    """Auxiliary losses, already weighted. The task adds them to its own."""
+    losses: MutableMapping[str, Tensor] = field(default_factory=UserDict)
+    """Auxiliary losses, already weighted. The task adds them to its own.
+
+    Not a dict, which FSDP2 would copy on its way into a layer, and what that layer added would be lost.
+    """
 
     measures: Measures | None = None
     """Set while a split is scored."""

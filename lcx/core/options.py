@@ -9,9 +9,9 @@ from pydantic import BeforeValidator, Field
 def _seconds(duration: Any) -> Any:
     if not isinstance(duration, str):
         return duration
-    if not re.fullmatch(r"(\d+:){2,3}\d+|\d+(\.\d+)?", duration):
+    if not re.fullmatch(r"(\d+[:-])?\d+:\d+:\d+|\d+(\.\d+)?", duration):
         raise ValueError("should be a number of seconds, HH:MM:SS or DD:HH:MM:SS")
-    parts = reversed(duration.split(":"))
+    parts = reversed(re.split("[:-]", duration))
     return sum(float(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pytorch_lightning import LightningModule
+from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor, nn
 
 from lcx.core.data import Data, Progress, Split, SplitName
@@ -54,6 +55,7 @@ class Scorer(ABC):
 class Task(LightningModule, ABC):
     """A loss, scores and predictions around a model. `forward(batch)` returns what the scorer is given.
 
+    With several ranks, any of them may run `forward`, and what it returns is pickled for the scorer on the first.
     Whatever a task fits must be in its `state_dict`. The runner owns the optimiser, the order of the data and the
     seeds, and restores progress itself: Lightning's `current_epoch` and `global_step` restart when a run resumes.
     """
@@ -65,12 +67,15 @@ class Task(LightningModule, ABC):
     """The endings that `--output` may have, the usual one first."""
     predicts_into_folders: ClassVar[bool] = False
     """Whether `--output` may be a folder."""
-    can_refit: ClassVar[bool] = True
+    can_refit: ClassVar[bool] = False
     """Whether what `predict` is given can also be trained on."""
     document_names: ClassVar[tuple[str, ...]] = ()
     """The files that `documents` adds to a run folder."""
     scored_model: ClassVar[str] = "model"
     """Where in the `state_dict` the weights that are scored lie. `init_from` takes those."""
+
+    passes_once: ClassVar[bool] = False
+    """Whether `loss` runs each layer once, whatever the batch. FSDP can then gather one layer at a time."""
 
     optimizer_factory: Callable[[nn.Module], Any]
 
@@ -87,6 +92,11 @@ class Task(LightningModule, ABC):
             model.requires_grad_(False)
             for part in parts:
                 part.requires_grad_(True)
+
+    @property
+    def is_fitting(self) -> bool:
+        """True in the validations between epochs too, where costly scores can wait for the chosen weights."""
+        return self.trainer.state.fn == TrainerFn.FITTING
 
     def loss(self, batch: Any) -> Tensor:
         """What gradient descent minimises, for a model that offers `gradient`."""

@@ -12,11 +12,14 @@ from lcx.core.errors import UserError
 from lcx.core.files import atomically, write_text
 
 
+def cache_path(kind: str, identity: object, suffix: str) -> Path:
+    key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
+    return Path(pooch.os_cache("lcx"), kind, key + suffix)
+
+
 def cached_file(kind: str, identity: object, suffix: str, make: Callable[[Path], object]) -> Path:
     """`make` writes a missing file. `identity` must change whenever the content would, and is kept beside it."""
-    described = json.dumps(identity, sort_keys=True)
-    key = hashlib.sha256(described.encode()).hexdigest()[:32]
-    path = Path(pooch.os_cache("lcx"), kind, key + suffix)
+    path = cache_path(kind, identity, suffix)
     try:
         if not path.is_file():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -24,7 +27,7 @@ def cached_file(kind: str, identity: object, suffix: str, make: Callable[[Path],
                 if not path.is_file():  # another run may have been ahead of us
                     with atomically(path) as draft:
                         make(draft)
-                    write_text(path.with_suffix(".json"), described + "\n")
+                    write_text(path.with_suffix(".json"), json.dumps(identity, sort_keys=True) + "\n")
     except OSError as error:
         raise UserError(
             f"Cannot write to {path.parent}: {error.strerror}. Set XDG_CACHE_HOME to another folder."

@@ -9,7 +9,7 @@ from pathlib import Path
 import pooch
 
 from lcx.core.errors import UserError
-from lcx.core.files import atomically
+from lcx.data.cache import cached_file
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,11 @@ class PublicFile:
             pooch.retrieve(
                 self.url, self._download_sha256, fname=cached.name, path=cached.parent, progressbar=sys.stderr.isatty()
             )
-        except (OSError, ValueError) as error:  # a failed request, or a wrong hash
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or type(error).__name__
+            reason = reason if isinstance(error, OSError) else "what came is not the published file"
             raise UserError(
-                f"Could not download {self.url} ({type(error).__name__}).\n"
+                f"Could not download {self.url} ({reason}).\n"
                 f"Fetch it elsewhere, save it as DIR/{self.name}, and set LCX_DATA_DIR=DIR."
             ) from error
         return self._cut(cached)
@@ -52,10 +54,11 @@ class PublicFile:
         return self.sha256 if self.excerpt is None else self.excerpt.download_sha256
 
     def _cut(self, download: Path) -> Path:
-        if self.excerpt is None:
+        if (excerpt := self.excerpt) is None:
             return download
-        cut = Path(pooch.os_cache("lcx"), "excerpts", self.name)
-        if not cut.is_file():
-            with download.open("rb") as lines, atomically(cut) as draft:
-                draft.write_bytes(b"".join(itertools.islice(lines, self.excerpt.first - 1, self.excerpt.last)))
-        return cut
+
+        def cut(draft: Path) -> None:
+            with download.open("rb") as lines:
+                draft.write_bytes(b"".join(itertools.islice(lines, excerpt.first - 1, excerpt.last)))
+
+        return cached_file("excerpts", self.sha256, Path(self.name).suffix, cut)

@@ -1,11 +1,14 @@
 """Writing tables that are safe to open in a spreadsheet."""
 
+import json
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from lcx.core.files import atomically
+from lcx.core.files import atomically, write_text
 
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
 
@@ -14,9 +17,26 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write atomically. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.rename(columns=_as_text)
     for column in safe.select_dtypes(exclude=["number", "datetime", "datetimetz"]):
-        safe[column] = safe[column].map(_as_text)
+        safe[column] = pd.Series([*map(_as_text, safe[column])], safe.index, object)  # .map would make 7 into 7.0
     with atomically(path) as draft:
         safe.to_csv(draft, index=False)
+
+
+def write_rows(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
+    """As CSV or as JSON lines, by the path's ending."""
+    if path.suffix.lower() == ".csv":
+        write_csv(pd.DataFrame(rows, dtype=object), path)
+    else:
+        write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
+def joined(rows: Sequence[dict[str, Any]], results: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Each of a user's rows with its results, whose names begin with new_ if any of them is taken."""
+    taken, prefix = {name for row in rows for name in row}, ""
+    while any(prefix + name in taken for result in results[:1] for name in result):
+        prefix += "new_"
+    pairs = zip(rows, results, strict=True)
+    return [row | {prefix + name: value for name, value in result.items()} for row, result in pairs]
 
 
 def _as_text(cell: object) -> object:

@@ -1,6 +1,5 @@
 """Prompts for in-context linear regression: y = w.x, with w standard normal and new in every prompt."""
 
-import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -12,7 +11,7 @@ from torch import Tensor
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, Positive
-from lcx.core.seeds import derive_seed
+from lcx.core.seeds import derive_seed, digest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,16 +69,13 @@ class LinearPrompts(Data):
         if len(self.spec.variances) != self.dim:
             raise UserError(f"data.variances needs one number for each of data.dim={self.dim}.")
 
-    def prepare(self) -> None:
-        """There is nothing to fetch."""
-
     @property
     def spec(self) -> RegressionSpec:
         return RegressionSpec(dim=self.dim, shots=self.shots, variances=self.variances or [1.0] * self.dim)
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr(asdict(self.spec)).encode()).hexdigest()
+        return digest(asdict(self.spec))
 
     def items(self, name: SplitName) -> Prompts:
         return Prompts(self.spec, name, range(getattr(self, f"{name}_items")))

@@ -1,8 +1,6 @@
-"""An array on disk, and the meaning of its axes."""
+"""An array on disk, read as frames of channels."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,12 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from lcx.core.errors import UserError
-
-ORDER = "btcxy"
-LETTERS = "b for trajectory, t for time, c for channel, and x and y"
-
-Write = Callable[[int, int, np.ndarray], None]
-"""Takes a trajectory, a frame and its values."""
+from lcx.data.damage import explaining_damage
+from lcx.data.fields.axes import ORDER
 
 
 class Stored(Protocol):
@@ -32,12 +26,8 @@ class NpyFile:
     """It is mapped anew for each read, so that the pages read do not pile up in the process."""
 
     def __init__(self, path: Path, shown: str | Path) -> None:
-        try:
+        with explaining_damage(shown, "Save an array of numbers with numpy.save."):
             whole = np.lib.format.open_memmap(path, "r")
-        except (ValueError, EOFError) as error:
-            raise UserError(
-                f"{shown} is cut short, or is no array of numbers ({error}). Save it with numpy.save."
-            ) from error
         self.path, self.shape, self.dtype, self.offset, self.is_fortran = (
             path,
             whole.shape,
@@ -82,31 +72,3 @@ class Field:
         ordered = part.transpose(sorted(range(len(left)), key=lambda index: ORDER.index(left[index])))
         with np.errstate(over="ignore"):  # what float32 cannot hold becomes infinite, and is reported as that
             return ordered.reshape(-1, self.size("c"), *self.grid).astype(np.float32, copy=False)
-
-
-@contextmanager
-def frame_writer(path: Path, shape: tuple[int, ...]) -> Iterator[Write]:
-    """Fills a float32 .npy by trajectory and frame. It is not mapped, since a full disk would then kill the process."""
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
-        begins = file.tell()
-
-        def write(trajectory: int, frame: int, values: np.ndarray) -> None:
-            file.seek(begins + 4 * values.size * (trajectory * shape[1] + frame))
-            file.write(values.astype("<f4").tobytes())
-
-        yield write
-
-
-def letters_of(axes: str) -> str:
-    """`axes` as the user typed them: btxy, or B,T,X,Y."""
-    letters = "".join(filter(str.isalpha, axes.lower()))
-    if len(set(letters) & set(ORDER)) != len(letters) or "x" not in letters:
-        raise UserError(f"data.axes={axes} must have an x, and no letter twice: {LETTERS}.")
-    return letters
-
-
-def require_axes(axes: str, name: str, shape: Sequence[int]) -> str:
-    if len(letters := letters_of(axes)) != len(shape):
-        raise UserError(f"data.axes={axes} does not fit {name}, of shape {list(shape)}. Give a letter for each axis.")
-    return letters

@@ -1,15 +1,30 @@
-"""Telling an array's axes from its shape, where only one reading is likely."""
+"""An array's axes: as the user names them, or from its shape where only one reading is likely."""
 
 from collections.abc import Sequence
 
 from lcx.core.errors import UserError
-from lcx.data.fields.arrays import LETTERS
 
+ORDER = "btcxy"
+LETTERS = "b for trajectory, t for time, c for channel, and x and y"
 MOST_CHANNELS = 7
 FEWEST_FRAMES = 4
 LAYOUTS = ("tx", "btx", "txy", "tcx", "txc", "btxy", "btcx", "btxc", "tcxy", "txyc", "bctx", "btcxy", "btxyc", "bctxy")
 TIME_LAST = ("xyt", "bxyt", "bxytc", "bcxyt")  # as the FNO's data sets have it
 STATES = ("x", "cx", "xc", "bx", "bcx", "bxc", "xy", "cxy", "xyc", "bxy", "bcxy", "bxyc")
+
+
+def letters_of(axes: str) -> str:
+    """`axes` as the user typed them: btxy, or B,T,X,Y."""
+    letters = "".join(filter(str.isalpha, axes.lower()))
+    if len(set(letters) & set(ORDER)) != len(letters) or "x" not in letters:
+        raise UserError(f"data.axes={axes} must have an x, and no letter twice: {LETTERS}.")
+    return letters
+
+
+def require_axes(axes: str, name: str, shape: Sequence[int]) -> str:
+    if len(letters := letters_of(axes)) != len(shape):
+        raise UserError(f"data.axes={axes} does not fit {name}, of shape {list(shape)}. Give a letter for each axis.")
+    return letters
 
 
 def of_trajectories(name: str, shape: Sequence[int]) -> str:

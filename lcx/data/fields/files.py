@@ -3,7 +3,6 @@
 import errno
 import shutil
 import zipfile
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ import h5py
 
 from lcx.core.errors import UserError, suggest
 from lcx.data.cache import cached_file, stamp
+from lcx.data.damage import explaining_damage
 from lcx.data.fields import layouts
 from lcx.data.fields.arrays import Field, NpyFile, Stored
 
@@ -36,6 +36,11 @@ def read_file(path: Path, names: Sequence[str] | None, axes_of: AxesOf, stated: 
         return Contents([[Field("field", array, axes_of(str(path), array.shape))]])
     if suffix == ".npz":
         return Contents([_choose(path, _members(path, names), names, axes_of)])
+    with explaining_damage(path):
+        return _in_hdf5(path, names, axes_of, stated)
+
+
+def _in_hdf5(path: Path, names: Sequence[str] | None, axes_of: AxesOf, stated: str | None) -> Contents:
     file = _open_hdf5(path)
     if layouts.is_a_rollout(file):
         return Contents([[Field("rollout", file["rollout"], file["rollout"].attrs["axes"])]])
@@ -98,14 +103,11 @@ def _members(path: Path, names: Sequence[str] | None) -> dict[str, Stored]:
 
         return cached_file("fields", [stamp(path), member], ".npy", unpack)
 
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = {name.removesuffix(".npy"): name for name in archive.namelist() if name.endswith(".npy")}
-            _require_names(path, members, names)
-            wanted = names or [name for name, member in members.items() if not _is_pickled(archive, member)]
-            return {name: NpyFile(unpacked(archive, members[name]), f"{name} in {path}") for name in wanted}
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise UserError(f"{path} is cut short, or was not saved with numpy.savez: {error}") from error
+    with explaining_damage(path, "Save it with numpy.savez."), zipfile.ZipFile(path) as archive:
+        members = {name.removesuffix(".npy"): name for name in archive.namelist() if name.endswith(".npy")}
+        _require_names(path, members, names)
+        wanted = names or [name for name, member in members.items() if not _is_pickled(archive, member)]
+        return {name: NpyFile(unpacked(archive, members[name]), f"{name} in {path}") for name in wanted}
 
 
 def _is_pickled(archive: zipfile.ZipFile, member: str) -> bool:

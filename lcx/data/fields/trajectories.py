@@ -12,6 +12,7 @@ import numpy as np
 from lcx.core.errors import UserError
 from lcx.core.files import naturally
 from lcx.data.cache import cached_file, stamp
+from lcx.data.damage import explaining_damage
 from lcx.data.fields.arrays import Field
 from lcx.data.fields.files import SUFFIXES, AxesOf, read_file
 
@@ -30,10 +31,8 @@ class Trajectory(NamedTuple):
 
     def read(self, frames: slice) -> np.ndarray:
         """[frames, channels, *grid], in float32."""
-        try:
+        with explaining_damage(self.file):
             return np.concatenate([field.read(self.number, frames) for field in self.fields], axis=1)
-        except OSError as error:
-            raise UserError(f"Cannot read {self.file}: {error}") from error
 
 
 @dataclass(frozen=True)

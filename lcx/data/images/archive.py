@@ -1,7 +1,6 @@
 """Images and their labels in an .npz file."""
 
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from lcx.core.errors import UserError
 from lcx.core.files import naturally
+from lcx.data.damage import explaining_damage
 from lcx.data.images.collection import Images, require_room
 from lcx.data.images.fitting import Channels, Size, chosen_size, fitted, picture, with_channels
 
@@ -34,6 +34,8 @@ def read_archive(
     for index, image in enumerate(images):
         scaled = (image.astype(np.float64) - black) * (255 / (white - black))
         pixels[index] = fitted(picture(scaled.round().astype(np.uint8)), shape)
+    if key := next((key for key in NAME_ARRAYS if key in stored and stored[key].dtype == object), None):
+        raise UserError(f"{key} in {path} holds Python objects, which are unsafe to read. Save it after .astype(str).")
     names = next((stored[key] for key in NAME_ARRAYS if key in stored and 0 < stored[key].size < len(images)), None)
     return Images(with_channels(pixels, channels), *_classes(stored[labels_key], names, f"{labels_key} in {path}"))
 
@@ -43,15 +45,12 @@ def _load(path: Path) -> dict[str, np.ndarray]:
     if not zipfile.is_zipfile(path):
         raise UserError(f"{path} is not a whole .npz file. Save it with numpy.savez(path, images=..., labels=...).")
     stored = {}
-    try:
-        with np.load(path) as archive:
-            for key in archive:
-                try:
-                    stored[key] = np.asarray(archive[key])
-                except ValueError:
-                    stored[key] = np.empty(0, object)
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(f"Cannot read {path}: {error}") from error
+    with explaining_damage(path), np.load(path) as archive:
+        for key in archive:
+            try:
+                stored[key] = np.asarray(archive[key])
+            except ValueError:
+                stored[key] = np.empty(0, object)
     return stored
 
 
@@ -134,4 +133,6 @@ def _named(labels: np.ndarray, names: list[str], where: str) -> list[str]:
 
 
 def _as_text(values: np.ndarray) -> list[str]:
-    return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values.tolist()]
+    return [
+        value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value) for value in values.tolist()
+    ]

@@ -1,6 +1,5 @@
 """A folder with a folder of images for each class."""
 
-import hashlib
 import logging
 import os
 import unicodedata
@@ -14,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 from lcx.core.data import Progress
 from lcx.core.errors import UserError, some
 from lcx.core.files import naturally
+from lcx.core.seeds import digest
 from lcx.data.cache import cached_file, stamp
 from lcx.data.images.collection import Images, require_room
 from lcx.data.images.fitting import Channels, Size, chosen_size, fitted, with_channels
@@ -30,7 +30,7 @@ def read_folder(top: Path, size: Size, channels: Channels, progress: Progress) -
     """What is decoded is cached until a file changes."""
     by_class = _files_by_class(top)
     files = [file for each in by_class.values() for file in each]
-    state = hashlib.sha256(repr([stamp(file) for file in files]).encode()).hexdigest()
+    state = digest([stamp(file) for file in files])
 
     def decode(path: Path) -> None:
         np.save(path, with_channels(_decode_all(files, chosen_size(size, _sizes(files)), progress), channels))

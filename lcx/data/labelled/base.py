@@ -1,6 +1,5 @@
 """What the sources of labelled texts share."""
 
-import hashlib
 import logging
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -15,10 +14,11 @@ from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError, some, suggest
 from lcx.core.files import naturally
 from lcx.core.options import Count, Natural, OpenFraction
-from lcx.core.seeds import derive_seed
-from lcx.data.labelled.rows import Row, cell_text, cut, draw, gist, shuffled
+from lcx.core.seeds import derive_seed, digest
+from lcx.data.labelled.rows import RESPLIT, Row, cell_text, cut, draw, gist, shuffled
 from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
-from lcx.data.text.records import read_records, read_text
+from lcx.data.text.opening import read_text
+from lcx.data.text.records import read_records
 
 log = logging.getLogger(__name__)
 
@@ -68,12 +68,13 @@ class LabelledSource(Data):
         if labels and (unshown := [name for label, name in enumerate(self._classes) if label not in labels]):
             log.warning("No demonstration shows the classes %s, so the model will rarely name them.", some(unshown))
         return LabelledSpec(
-            classes=self._classes, words=self._words, template=self.template, texts=texts, labels=labels
-        )
+            classes=self._classes, words=self._words, template=self.template, texts=texts, labels=labels,
+            split=self._split,
+        )  # fmt: skip
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr([rows and sorted(rows) for rows in self._rows]).encode()).hexdigest()
+        return digest([rows and sorted(rows) for rows in self._rows])
 
     @property
     def summary(self) -> str:
@@ -98,6 +99,9 @@ class LabelledSource(Data):
         }
         if key := next((key for key, value in differs.items() if value), None):
             raise UserError(f"The saved run was fitted to other settings. Keep its {key}, or start a new run.")
+        trained_on_all = not spec.texts  # a prompt holds only its demonstrations, and those are left out of any test
+        if trained_on_all and same_data and self._rows[1] is None and spec.split not in ([], self._split):
+            raise UserError(RESPLIT)
 
     def new_input(self, spec: LabelledSpec, source: Path | None) -> Any:
         if source is None:
@@ -127,6 +131,10 @@ class LabelledSource(Data):
         if not fresh.texts:
             raise UserError(f"The {name} split has no text to score. Give more rows.")
         return Texts(fresh, len(rows) - len(fresh.texts))
+
+    @property
+    def _split(self) -> list[float]:
+        return [self.val_share, self.test_share, self.split_seed]
 
     @cached_property
     def _items(self) -> dict[SplitName, Texts]:

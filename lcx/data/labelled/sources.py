@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from lcx.core.errors import UserError, suggest
+from lcx.core.errors import UserError, first_line, suggest
+from lcx.core.extras import library
 from lcx.data.download import PublicFile
 from lcx.data.labelled.base import LabelledSource
 from lcx.data.labelled.rows import Row, row_of
 from lcx.data.text.records import read_records
-from lcx.models.pretrained.hub import library
 
 _GITHUB = "https://raw.githubusercontent.com"
 _ORDERED_PROMPT = f"{_GITHUB}/yaolu/Ordered-Prompt/975d1e2f70ecac895a7ae236ae1962ec748d51b2/data"
@@ -114,9 +114,8 @@ class HubTexts(LabelledSource):
         try:
             splits = datasets.load_dataset(self.name, self.subset, revision=self.revision)
         except Exception as error:  # the library raises all kinds
-            reason = str(error).strip().partition("\n")[0][:300]
             raise UserError(
-                f"Cannot load data.name={self.name} from a folder or the Hugging Face Hub: {reason}"
+                f"Cannot load data.name={self.name} from a folder or the Hugging Face Hub: {first_line(error)}"
             ) from error
         if "train" not in splits:
             raise UserError(f"data.name={self.name} has no split called train, only {', '.join(splits)}.")

@@ -1,6 +1,6 @@
 """What a model and a checkpoint know of the labelled texts, and their splits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -17,6 +17,8 @@ class LabelledSpec:
     texts: list[str]
     labels: list[int]
     """Of the demonstrations, in the order in which they were drawn. A task that has no prompt has none."""
+    split: list[float] = field(default_factory=list)
+    """The shares and the seed that cut the rows, if the run saved them."""
 
     @property
     def length(self) -> int:

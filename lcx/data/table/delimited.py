@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from lcx.core.errors import UserError
-from lcx.data.table.cells import HEAD_ROWS, Cells, dated_rows, find_header
+from lcx.data.table.cells import Cells
+from lcx.data.table.header import HEAD_ROWS, dated_rows, find_header
 
 MAX_BYTES = 2 * 10**9
 DELIMITERS = "\t;|,"  # the comma is last because it also occurs inside numbers
@@ -39,6 +40,7 @@ def read_delimited(path: Path, encoding: str) -> Cells:
 
 
 def _read_cells(stream: pa.NativeFile, head: list[str], encoding: str) -> Cells:
+    csv.field_size_limit(BLOCK_BYTES)  # under a wrong delimiter, a whole line is one field
     if declared := re.match(r'"?sep=(.)', "".join(head[:1]), re.IGNORECASE):
         delimiter, head = declared[1], ["\n", *head[1:]]
     else:

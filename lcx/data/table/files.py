@@ -1,24 +1,22 @@
 """Opens a table file by its ending."""
 
 import csv
-import zlib
 from pathlib import Path
-from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lcx.core.errors import UserError
+from lcx.data.damage import DAMAGE
 from lcx.data.table.cells import Cells
 from lcx.data.table.delimited import read_delimited
 from lcx.data.table.options import TableFormat
 from lcx.data.table.workbook import read_workbook
+from lcx.data.text.opening import require_known
 
 MAX_CELLS = 200 * 10**6
 TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
-# What the libraries raise on a damaged file. SyntaxError is the base of both XML parsers' errors.
-DAMAGE = (OSError, EOFError, KeyError, ValueError, SyntaxError, BadZipFile, zlib.error, csv.Error, pa.ArrowException)
 
 
 def read_cells(path: Path, options: TableFormat) -> Cells:
@@ -28,10 +26,7 @@ def read_cells(path: Path, options: TableFormat) -> Cells:
         raise UserError("there is no such file.")
     if path.stat().st_size == 0:
         raise UserError("the file is empty.")
-    try:
-        "a".encode(options.encoding)
-    except LookupError:
-        raise UserError(f"data.encoding={options.encoding} is unknown. Examples: utf-8, cp1252, utf-16.") from None
+    require_known(options.encoding)
     name = path.name.lower()
     try:
         if name.endswith(TEXT_ENDINGS):
@@ -40,7 +35,7 @@ def read_cells(path: Path, options: TableFormat) -> Cells:
             return read_workbook(path, options.sheet)
         if name.endswith((".parquet", ".pq")):
             return _read_parquet(path)
-    except DAMAGE as error:
+    except (*DAMAGE, csv.Error, pa.ArrowException) as error:
         raise UserError(f"cannot be read as a {path.suffix} file: {error}") from error
     raise UserError("unknown file ending. Save the table as .csv, .tsv, .txt, .csv.gz, .parquet or .xlsx.")
 

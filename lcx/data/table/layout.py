@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lcx.core.errors import UserError, suggest
-from lcx.data.table.cells import HEAD_ROWS, TIME_NAME, Cells, Coded, as_text
+from lcx.data.table.cells import Cells, Coded, as_text
 from lcx.data.table.dates import CLOCK, looks_like_dates
 from lcx.data.table.faults import override
+from lcx.data.table.header import HEAD_ROWS, TIME_NAME
 from lcx.data.table.numbers import holds_numbers
 from lcx.data.table.options import TableFormat
 

@@ -14,8 +14,9 @@ import openpyxl
 import pyarrow as pa
 
 from lcx.core.errors import UserError, suggest
-from lcx.data.table.cells import HEAD_ROWS, Cells, dated_rows, find_header
+from lcx.data.table.cells import Cells
 from lcx.data.table.faults import override
+from lcx.data.table.header import HEAD_ROWS, dated_rows, find_header
 
 MAX_UNPACKED_BYTES = 200 * 10**6
 

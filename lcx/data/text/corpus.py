@@ -1,17 +1,15 @@
 """A corpus as one stream of tokens. It is tokenised once into the user's cache and then mapped, not loaded."""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pooch
-from filelock import FileLock
 
 from lcx.core.errors import UserError
-from lcx.core.files import atomically
+from lcx.data.cache import cached_file
 from lcx.data.text.files import Piece
 from lcx.data.text.tokenizer import Bytes, Tokenizer
 
@@ -28,19 +26,9 @@ class Corpus(NamedTuple):
 
 def cached(identity: object, read: Callable[[], Iterable[Piece]], tokenizer: Tokenizer) -> Corpus:
     """`identity` must change whenever what `read` yields does."""
-    key = hashlib.sha256(json.dumps([LAYOUT, identity, tokenizer.definition]).encode()).hexdigest()[:32]
-    folder = Path(pooch.os_cache("lcx"), "tokens")
-    stream, fingerprint = folder / f"{key}.bin", folder / f"{key}.sha256"
-    try:
-        if not (stream.is_file() and fingerprint.is_file()):
-            folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / f"{key}.lock"):
-                if not (stream.is_file() and fingerprint.is_file()):  # another run may have been ahead of us
-                    _write(read(), tokenizer, stream, fingerprint)
-    except OSError as error:
-        raise UserError(
-            f"Cannot cache tokens in {folder}: {error.strerror}. Set XDG_CACHE_HOME to another folder."
-        ) from error
+    key = [LAYOUT, identity, hashlib.sha256(tokenizer.definition.encode()).hexdigest()]
+    stream = cached_file("tokens", key, ".bin", lambda draft: _write(read(), tokenizer, draft))
+    fingerprint = cached_file("tokens", key, ".sha256", lambda draft: draft.write_text(pooch.file_hash(str(stream))))
     table = np.memmap(stream, _record(tokenizer), "r")
     sizes = table["size"] if "size" in (table.dtype.names or ()) else np.broadcast_to(np.uint8(1), len(table))
     return Corpus(table["id"], sizes, fingerprint.read_text())
@@ -52,21 +40,18 @@ def _record(tokenizer: Tokenizer) -> np.dtype:
     return np.dtype([("id", "<u2" if tokenizer.vocabulary <= 2**16 else "<u4"), ("size", "<u2")])
 
 
-def _write(pieces: Iterable[Piece], tokenizer: Tokenizer, stream: Path, fingerprint: Path) -> None:
-    digest, record = hashlib.sha256(), _record(tokenizer)
-    with atomically(stream) as draft, draft.open("wb") as file:
+def _write(pieces: Iterable[Piece], tokenizer: Tokenizer, stream: Path) -> None:
+    record = _record(tokenizer)
+    with stream.open("wb") as file:
         for batch in _batches(pieces):
             for piece, (ids, sizes) in zip(batch, tokenizer.encode([piece.text for piece in batch]), strict=True):
                 table = np.ones(len(ids) + (piece.ends_document and tokenizer.end is not None), record)
                 table["id"][: len(ids)], table["id"][len(ids) :] = ids, tokenizer.end or 0
                 if not isinstance(tokenizer, Bytes):
                     table["size"][: len(ids)] = sizes.clip(max=2**16 - 1)
-                digest.update(table.tobytes())
                 file.write(table.tobytes())
         if not file.tell():
             raise UserError("The data holds no text.")
-    with atomically(fingerprint) as draft:
-        draft.write_text(digest.hexdigest())
 
 
 def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:

@@ -1,21 +1,19 @@
 """A user's text: plain files and JSON lines, read a piece at a time."""
 
 import glob
-import gzip
 import json
 import logging
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from lcx.core.errors import UserError, suggest
+from lcx.data.text.objects import JSON_ENDINGS, parsed, require_object
+from lcx.data.text.opening import open_text
 
 log = logging.getLogger(__name__)
 
 PLAIN_ENDINGS = (".txt", ".text", ".md", ".rst")
-RECORD_ENDINGS = (".jsonl", ".ndjson", ".json")
 PIECE = 2**18  # characters
 LONGEST_RECORD = 2**28
 
@@ -37,8 +35,8 @@ def find_files(pattern: str) -> list[Path]:
             if (file.is_file() or file.is_symlink())
             and not any(part.startswith(".") for part in file.relative_to(path).parts)
         )
-        files = [file for file in inside if file.is_file() and _ending(file) in PLAIN_ENDINGS + RECORD_ENDINGS]
-        endings = ", ".join(PLAIN_ENDINGS + RECORD_ENDINGS)
+        files = [file for file in inside if file.is_file() and _ending(file) in PLAIN_ENDINGS + JSON_ENDINGS]
+        endings = ", ".join(PLAIN_ENDINGS + JSON_ENDINGS)
         if not files:
             raise UserError(
                 f"{path} holds no file that ends in {endings}. For others, give a pattern: '{path}/**/*.py'"
@@ -57,25 +55,9 @@ def find_files(pattern: str) -> list[Path]:
 
 
 def read_pieces(path: Path, *, encoding: str, field: str) -> Iterator[Piece]:
-    """A plain file is one document, and each JSON line is one. A file's line ends all become \\n."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with explaining_faults(path, encoding), opener(path, "rt", encoding=encoding) as file:
-        yield from _records(file, path, field) if _ending(path) in RECORD_ENDINGS else _plain(file, path)
-
-
-@contextmanager
-def explaining_faults(path: Path, encoding: str) -> Iterator[None]:
-    """Around the reading of a text file."""
-    try:
-        yield
-    except UnicodeError as error:
-        raise UserError(
-            f"{path} is not {encoding} text. Set data.encoding, to cp1252 or utf-16 for instance."
-        ) from error
-    except LookupError as error:
-        raise UserError(f"data.encoding={encoding} is unknown. Examples: utf-8, cp1252, utf-16.") from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    """A plain file is one document, and each JSON line is one."""
+    with open_text(path, encoding) as file:
+        yield from _records(file, path, field) if _ending(path) in JSON_ENDINGS else _plain(file, path)
 
 
 def read_documents(path: Path, *, encoding: str, field: str) -> Iterator[str]:
@@ -84,7 +66,7 @@ def read_documents(path: Path, *, encoding: str, field: str) -> Iterator[str]:
     for piece in read_pieces(path, encoding=encoding, field=field):
         pieces.append(piece.text)
         if piece.ends_document:
-            yield "".join(pieces).removesuffix("" if _ending(path) in RECORD_ENDINGS else "\n")
+            yield "".join(pieces).removesuffix("" if _ending(path) in JSON_ENDINGS else "\n")
             pieces = []
 
 
@@ -117,13 +99,7 @@ def _records(file: TextIO, path: Path, field: str) -> Iterator[Piece]:
 
 
 def _text_of(line: str, place: str, field: str) -> str:
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        reason = getattr(error, "msg", "it cannot be read")
-        raise UserError(f"{place} is not JSON ({reason}). Each line must be one whole object.") from error
-    if not isinstance(record, dict):
-        raise UserError(f'{place} must be one object, such as {{"{field}": "..."}}.')
+    require_object(record := parsed(line, place), place)
     if field not in record:
         raise UserError(f"{place} has no field {field!r}. Set data.field. {suggest(field, record) if record else ''}")
     if not isinstance(text := record[field], str):

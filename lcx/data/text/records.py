@@ -2,19 +2,17 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lcx.core.errors import UserError, suggest
-from lcx.data.text.files import explaining_faults
+from lcx.data.text.objects import JSON_ENDINGS, Placed, json_lines_or_list
+from lcx.data.text.opening import MOST_BYTES, read_text
 
-MOST_BYTES = 500 * 10**6
 DELIMITERS = ",\t;|"
 HEAD_LINES = 20
-JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 TABLE_ENDINGS = (".csv", ".tsv", ".txt")
 
 
@@ -31,21 +29,11 @@ def read_records(path: Path, columns: Mapping[str, str], encoding: str) -> list[
     if (ending := path.suffix.lower()) not in JSON_ENDINGS + TABLE_ENDINGS:
         raise UserError(f"{path} must end in one of {', '.join(TABLE_ENDINGS + JSON_ENDINGS)}.")
     text = read_text(path, encoding)
-    rows = _json_rows(text, path) if ending in JSON_ENDINGS else _table_rows(text, path, columns)
+    rows = json_lines_or_list(text, path) if ending in JSON_ENDINGS else _table_rows(text, path, columns)
     records = [Record(place, cells, [cells[key] for key in _find(cells, columns, place)]) for place, cells in rows]
     if not records:
         raise UserError(f"{path} has no rows.")
     return records
-
-
-def read_text(path: Path, encoding: str) -> str:
-    """Its line ends all become \\n."""
-    with explaining_faults(path, encoding):
-        if path.stat().st_size > MOST_BYTES:
-            raise UserError(f"{path} is larger than the limit of {MOST_BYTES / 1e6:g} MB. Give a sample of its rows.")
-        if "\0" in (text := path.read_text(encoding)):
-            raise UnicodeError
-    return text
 
 
 def _plain(name: str) -> str:
@@ -63,29 +51,8 @@ def _find(names: Sequence[str] | Mapping[str, Any], columns: Mapping[str, str], 
     return found
 
 
-def _json_rows(text: str, path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    if text.lstrip().startswith("["):
-        rows = ((f"{path}, item {number}", row) for number, row in enumerate(_parsed(text, str(path)), start=1))
-    else:
-        lines = ((f"{path}, line {number}", line) for number, line in enumerate(text.split("\n"), start=1))
-        rows = ((place, _parsed(line, place)) for place, line in lines if line.strip())
-    for place, row in rows:
-        if not isinstance(row, dict):
-            raise UserError(f"{place} must be one object, with a value for each column.")
-        yield place, row
-
-
-def _parsed(text: str, place: str) -> Any:
-    try:
-        json.dumps(value := json.loads(text), ensure_ascii=False).encode()
-    except UnicodeError as error:
-        raise UserError(f"{place} holds half of a surrogate pair, which is no character.") from error
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{place} is not JSON ({error}). Give an object on each line, or a list of them.") from error
-    return value
-
-
-def _table_rows(text: str, path: Path, columns: Mapping[str, str]) -> Iterator[tuple[str, dict[str, Any]]]:
+def _table_rows(text: str, path: Path, columns: Mapping[str, str]) -> Iterator[Placed]:
+    csv.field_size_limit(MOST_BYTES)
     lines = io.StringIO(text).readlines()
     start, delimiter, names = _header(lines[:HEAD_LINES], columns)
     delimiter = delimiter if len(names) > 1 else "\0"  # with one column, a comma is text
@@ -93,7 +60,6 @@ def _table_rows(text: str, path: Path, columns: Mapping[str, str]) -> Iterator[t
     if twice := next((name for at, name in enumerate(names) if name.strip() and name in names[:at]), None):
         raise UserError(f"{path} has two columns called {twice!r}. Rename one.")
     keys = [name if name.strip() else f"column {at + 1}" for at, name in enumerate(names)]
-    csv.field_size_limit(MOST_BYTES)
     reader, line = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True), start + 2
     remedy = f'Put quotes around any cell that holds {delimiter!r} or starts with a quote, and write " inside it as "".'
     try:

@@ -1,19 +1,19 @@
 """Text to token ids and back: as UTF-8 bytes, or by a Hugging Face tokenizer."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from lcx.core.errors import UserError
+from lcx.core.errors import UserError, first_line
+from lcx.core.extras import library
 
 log = logging.getLogger(__name__)
 
 BYTES = "bytes"
-END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
+END_TOKENS = ("<|endoftext|>", "<|end_of_text|>", "<eos>", "</s>", "[SEP]")  # Gemma's </s> is an HTML tag
 
 
 class Encoded(NamedTuple):
@@ -47,7 +47,7 @@ class Bytes:
 
 class HuggingFace:
     def __init__(self, definition: str) -> None:
-        self.definition, self._inner = definition, _library().Tokenizer.from_str(definition)
+        self.definition, self._inner = definition, library("tokenizers", "tokenizers").Tokenizer.from_str(definition)
         self._inner.no_truncation()
         self._inner.no_padding()
         self._inner.encode_special_tokens = True  # which makes a "</s>" in a user's text plain text
@@ -70,20 +70,29 @@ def load(name: str) -> Tokenizer:
     """`bytes`, a tokenizer.json or its folder, or a model's name on the Hugging Face Hub."""
     if name == BYTES:
         return Bytes()
-    library, local = _library(), Path(name).expanduser()
+    tokenizers, local = library("tokenizers", "tokenizers"), Path(name).expanduser()
     try:
         if local.exists():
-            found = library.Tokenizer.from_file(str(local / "tokenizer.json" if local.is_dir() else local))
+            found = tokenizers.Tokenizer.from_file(str(local / "tokenizer.json" if local.is_dir() else local))
         else:
-            found = library.Tokenizer.from_pretrained(name)
+            found = tokenizers.Tokenizer.from_pretrained(name)
     except Exception as error:  # the library raises plain Exceptions
         raise UserError(
-            f"Cannot load data.tokenizer={name}: {str(error).strip().partition(chr(10))[0]}\n"
+            f"Cannot load data.tokenizer={name}: {first_line(error)}\n"
             "Give bytes, a tokenizer.json or its folder, or the name of a model on the Hugging Face Hub."
         ) from error
     if (loaded := HuggingFace(found.to_str())).end is None:
         log.warning("data.tokenizer=%s has none of %s, so nothing marks a document's end.", name, ", ".join(END_TOKENS))
     return loaded
+
+
+def chosen(name: str, own: Callable[[], str] | None) -> Tokenizer:
+    """What data.tokenizer names. `own` gives the definition of the model's, if it has one."""
+    if name != "model":
+        return load(name)
+    if own is None:
+        raise UserError("data.tokenizer=model needs model=pretrained. Give bytes, or a tokenizer's name or file.")
+    return restore(own())
 
 
 def restore(definition: str) -> Tokenizer:
@@ -96,11 +105,3 @@ def _sizes(text: str, ends: list[int]) -> np.ndarray:
     character_starts = np.append(np.flatnonzero(data >> 6 != 0b10), len(data))
     byte_ends = character_starts[np.maximum.accumulate([*ends[:-1], len(text)])]
     return np.diff(byte_ends, prepend=0)[: len(ends)]
-
-
-def _library() -> ModuleType:
-    try:
-        import tokenizers
-    except ImportError as error:
-        raise UserError('Hugging Face tokenizers need an extra: pip install "lcx[tokenizers]"') from error
-    return tokenizers

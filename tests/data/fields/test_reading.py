@@ -177,7 +177,7 @@ def spoiled(value, dtype=np.float32):
         (lambda: npy(PLANE, "data.mat"), "must end in"),
         (lambda: npy(PLANE, "data.h5"), "as HDF5"),
         (lambda: npy(PLANE, "data.npz"), "numpy.savez"),
-        (lambda: npy(np.array([{}])), "no array of numbers"),
+        (lambda: npy(np.array([{}])), "an array of numbers"),
         (lambda: npy(PLANE * 1j), "Save real numbers"),
         (lambda: npy(PLANE[:0]), "empty"),
         (lambda: cut(npy(PLANE)), "cut short"),

@@ -164,3 +164,9 @@ def test_an_archive_may_name_its_classes_its_arrays_and_its_range():
 def test_an_archive_that_is_ambiguous_or_wrong_is_explained(stored, message):
     with pytest.raises(UserError, match=message):
         archive(**stored)
+
+
+def test_class_names_are_neither_dropped_nor_merged():
+    with pytest.raises(UserError, match=r"classes .*astype"):
+        archive(images=COLOUR, labels=np.arange(5) % 2, classes=np.array(["cat", "dog"], object))
+    assert len(archive(images=COLOUR, labels=np.array([b"\xe9", b"\xe8"] * 3)[:5]).classes) == 2

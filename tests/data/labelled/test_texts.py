@@ -1,5 +1,6 @@
 """Labelled texts as people save them, and their splits."""
 
+import csv
 import json
 from collections import Counter
 from pathlib import Path
@@ -121,3 +122,8 @@ def test_the_public_sets_have_their_published_sizes(name, sizes):
     train, test = (data := data_of(f"data={name}")).read()
     assert (len(train), len(test), len(data.spec.classes)) == sizes
     assert name == "banking77" or not any('""' in row.text for row in train)
+
+
+def test_a_cell_may_be_longer_than_the_csv_modules_own_limit():
+    csv.field_size_limit(2**17)
+    assert len(read("long.csv", PLAIN + "word " * 30_000 + ",x\n").read()[0][-1].text) == 149_999

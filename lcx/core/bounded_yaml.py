@@ -1,0 +1,44 @@
+"""Refusing YAML that would take long to load, or much memory, before anything is built from it."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from lcx.core.errors import UserError
+
+MOST_BYTES, MOST_VALUES, DEEPEST = 2 * 10**6, 50_000, 32
+
+
+def require_bounded(path: Path) -> None:
+    """An alias counts for all that it stands for. A fault of syntax is left for the loader to tell of."""
+    if path.stat().st_size > MOST_BYTES:
+        raise UserError(f"{path} is larger than the limit of {MOST_BYTES / 1e6:g} MB for YAML.")
+    values, opened, anchored = 0.0, list[_Node](), dict[str | None, tuple[float, int]]()
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(path.read_bytes(), yaml.CSafeLoader):
+            size, height = 1.0, 0
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append(_Node(event.anchor, values))
+                anchored[event.anchor] = float("inf"), 0  # until it ends, an alias of it would hold itself
+            elif isinstance(event, yaml.CollectionEndEvent):
+                node = opened.pop()
+                size, height = 0, node.height + 1
+                anchored[node.anchor] = values - node.first, height
+            elif isinstance(event, yaml.AliasEvent):
+                size, height = anchored.get(event.anchor, (1, 0))
+            elif isinstance(event, yaml.ScalarEvent):
+                anchored[event.anchor] = (size := 1 + len(event.value) / 100), 0
+            if opened:
+                opened[-1].height = max(opened[-1].height, height)
+            if (values := values + size) > MOST_VALUES:
+                raise UserError(
+                    f"{path} has more than the limit of {MOST_VALUES:,} values, with its aliases spelt out."
+                )
+            if len(opened) + height > DEEPEST:
+                raise UserError(f"{path} is nested deeper than the limit of {DEEPEST} levels.")
+
+
+class _Node:
+    def __init__(self, anchor: str | None, first: float) -> None:
+        self.anchor, self.first, self.height = anchor, first, 0

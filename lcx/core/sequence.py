@@ -1,0 +1,33 @@
+"""The contract by which a task or a backbone lets several ranks share the tokens of one sequence."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+from lcx.core.mixer import Context
+
+
+class Part:
+    """The tokens that this rank works on. As it stands, all of them. Tokens lie along the second axis."""
+
+    def take(self, x: Tensor, fill: float = 0) -> Tensor:
+        """This rank's share of what all ranks hold. An `x` that is shorter than the sequence stands at its end."""
+        return x
+
+    def context(self, ctx: Context) -> Context:
+        """For the mixers, which then reach the other ranks' tokens."""
+        return ctx
+
+    def join(self, x: Tensor) -> Tensor:
+        """All ranks' shares, in order. Whatever is computed from here on, every rank must compute alike."""
+        return x
+
+
+class Splitter(Protocol):
+    """A module that can work on a part keeps one as `split_sequence`, and a parallel strategy replaces it."""
+
+    def __call__(self, length: int, *, causal: bool) -> Part: ...
+
+
+def unsplit(length: int, *, causal: bool) -> Part:
+    return Part()
