@@ -3,7 +3,7 @@ defaults: [_softmax, _self_]
 _target_: lcx.attention.window.Window
 _about_:
   summary: Sliding-window attention, with optional sink tokens
-  offers: [causal, bidirectional, softmax, decoding, constant_state]
+  offers: [causal, bidirectional, softmax, pairwise, decoding, constant_state]
 
 window: auto  # a quarter of the training length
 sinks: 0

@@ -1,7 +1,7 @@
 _target_: lcx.models.roles.DECODERS
 _about_:
   summary: A causal Transformer, as a language model or an in-context regressor
-  offers: [language_model, regressor, gradient, mixer_slot]
+  offers: [language_model, regressor, gradient, mixer_slot, tokenwise]
   needs:
     causal: a token must not see those that it is to predict
   only_for:

@@ -1,7 +1,7 @@
 _target_: lcx.models.denoiser.dit.DiT
 _about_:
   summary: A diffusion transformer on patches of pixels
-  offers: [denoiser, gradient, mixer_slot]
+  offers: [denoiser, gradient, mixer_slot, tokenwise]
 
 patch: 2
 dim: 48

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from lcx.attention.positions import Positions, Scheme
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, Host
-from lcx.core.options import Auto, Positive, Share
+from lcx.core.options import Auto, Count, Positive, Share
 
 
 class Keys(NamedTuple):
@@ -36,12 +36,18 @@ class SoftmaxMixer(nn.Module):
     rope_base: Positive | None = None
     rope_fraction: Share | None = None
     qk_norm: bool = False
+    kv_heads: Count | None = None
 
     def __post_init__(self) -> None:
         super().__init__()
         self.size = head_size(self.dim, self.heads)
+        if self.kv_heads and self.host is not None:
+            raise UserError("A pretrained model keeps its own heads. Leave out attention.kv_heads.")
+        if self.heads % (shared := self.kv_heads or self.heads):
+            raise UserError(f"attention.kv_heads={shared} must divide the model's {self.heads} heads.")
+        self.head_counts = [self.heads, shared, shared]
         if self.host is None:
-            self.qkv = nn.Linear(self.dim, 3 * self.dim)
+            self.qkv = nn.Linear(self.dim, sum(self.head_counts) * self.size)
             self.out = nn.Linear(self.dim, self.dim)
         by_default: Scheme = "rope" if self.needs_positions else "none"
         self.order = Positions(
@@ -70,7 +76,8 @@ class SoftmaxMixer(nn.Module):
         return self.out(self.core(*self.project(x), ctx).transpose(1, 2).flatten(2))
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        q, k, v = (part.transpose(1, 2) for part in self.qkv(x).unflatten(-1, (3, self.heads, -1)).unbind(2))
+        heads = self.qkv(x).unflatten(-1, (-1, self.size))
+        q, k, v = (part.transpose(1, 2) for part in heads.split(self.head_counts, 2))
         return self.normed(q), self.normed(k), v
 
     def normed(self, x: Tensor) -> Tensor:
@@ -79,7 +86,7 @@ class SoftmaxMixer(nn.Module):
     def core(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> Tensor:
         """Mix the values. All tensors are [batch, heads, length, head size], and q and k are not yet rotated.
 
-        A host's k and v may have fewer heads than its q.
+        k and v may have fewer heads than q.
         """
         q, k, v, rules = self.prepare(q, k, v, ctx)
         return ctx.attend(q, k, v, **rules)[0]
@@ -89,8 +96,8 @@ class SoftmaxMixer(nn.Module):
         past: Keys | None = ctx.recall(self)
         positions = k_positions = token_positions(q, ctx, past)
         whole = positions.amax(1, keepdim=True) + 1
-        if ctx.cache is not None:
-            whole = torch.full_like(whole, ctx.cache.length)
+        if length := ctx.length if ctx.cache is None else ctx.cache.length:
+            whole = torch.full_like(whole, length)
         q, k = (ctx.rotate(q), ctx.rotate(k)) if ctx.rotate else self.order(q, k, positions, whole, self.causal)
         if past is not None:
             k, v = torch.cat([past.k, k], 2), torch.cat([past.v, v], 2)

@@ -16,7 +16,8 @@ class Positions(nn.Module):
     - `p_rope` turns half of the pairs, and none slowly, as Anson et al. do (arXiv 2505.17083). Their base is a
       quarter of the training length. The default here is a sixteenth, so that training sees every pair turn in full.
     - `ntk` is `rope`, with its base raised for sequences longer than `length`.
-    - `alibi` lowers a logit in proportion to its distance (Press et al., arXiv 2108.12409).
+    - `alibi` lowers a logit in proportion to its distance (Press et al., arXiv 2108.12409). The slopes are
+      2^(-8h / heads) for any number of heads, where the authors have a rule of their own between powers of two.
     - `logn` is `p_rope`, with logits multiplied by s ln(n), where the query sees n keys and each head learns its s
       (Nakanishi, arXiv 2501.19399). s starts at 1 / ln(length).
     """

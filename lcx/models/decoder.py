@@ -62,6 +62,10 @@ class Decoder(nn.Module):
             self.head.weight = self.embed.weight
             nn.init.constant_(self.norm.weight, 1 / dim)  # so that the logits start small all the same
 
+    @property
+    def mixers(self) -> list[nn.Module]:
+        return [layer.get_submodule("mixer") for layer in self.layers]
+
     def forward(self, tokens: Tensor, ctx: Context, last: int | None = None) -> Tensor:
         """The logits of the token after each of [batch, length], or after the `last` of them only."""
         x = self.embed(tokens)

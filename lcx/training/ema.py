@@ -1,10 +1,13 @@
 """A moving average of a model's weights."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
+
+from lcx.core.task import Task
 
 
 def moving_average(model: nn.Module, decay: float) -> AveragedModel:
@@ -14,3 +17,20 @@ def moving_average(model: nn.Module, decay: float) -> AveragedModel:
         torch._foreach_lerp_(list(averages), list(weights), 1 - min(decay, (1 + int(steps)) / (10 + int(steps))))
 
     return AveragedModel(model, multi_avg_fn=update).requires_grad_(False)
+
+
+class AveragedTask(Task):
+    """It trains `model`, and is scored with `average`."""
+
+    scored_model = "average.module"
+
+    def __init__(self, model: nn.Module, decay: float) -> None:
+        super().__init__(model)
+        self.average = moving_average(model, decay)
+
+    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
+        super().optimizer_step(*arguments, **options)
+        self.average.update_parameters(self.model)
+
+    def placed(self, values: Tensor) -> Tensor:
+        return values.to(self.device, cast(torch.dtype, self.dtype))

@@ -47,7 +47,8 @@ class Epochs:
 class Loader:
     """The batches of a split, as Lightning wants them."""
 
-    def __init__(self, split: Split, batches: Sequence[Tensor]) -> None:
+    def __init__(self, split: Split, batches: Sequence[Tensor | None]) -> None:
+        """None stands for a turn at which this rank has no batch."""
         self.split, self.batches = split, batches
 
     @classmethod
@@ -59,4 +60,4 @@ class Loader:
         return len(self.batches)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self.split[ids] for ids in self.batches)
+        return (None if ids is None else self.split[ids] for ids in self.batches)

@@ -1,0 +1,11 @@
+_target_: lcx.parallel.startrail.StarTrail
+_about_:
+  summary: "StarTrail: a ring of teams, which sends less than a plain one from 8 ranks on"
+  needs:
+    splits_sequences: the task has to put one loss together from the ranks' tokens
+    tokenwise: outside the mixer, no token may need its neighbours
+    pairwise: the mixer must be a softmax in which each logit needs only its own query and key
+
+team_size: 2  # its square must divide the ranks on a sequence
+replicas: 1  # groups of ranks, each with its own items
+fsdp: false  # also shard the weights over all ranks

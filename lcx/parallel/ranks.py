@@ -1,0 +1,94 @@
+"""The processes of one run, as one of them sees them."""
+
+import io
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch import distributed as dist
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+
+from lcx.parallel.base import Parallelism
+from lcx.parallel.links import Link, Traffic
+
+T = TypeVar("T")
+
+
+class Ranks:
+    """With more than one, the default process group must be open, and every rank must make the same calls.
+
+    Rank 0 leads: it alone scores, and writes the run folder. A replica is the ranks that work on the same items.
+    """
+
+    def __init__(self, parallelism: Parallelism, device: torch.device) -> None:
+        self.parallelism, self.device, self.count = parallelism, device, parallelism.ranks
+        self.rank = dist.get_rank() if self.count > 1 else 0
+        self.is_leader, self.traffic = self.rank == 0, Traffic()
+        self.replica, self.replicas = (each // parallelism.sequence_ranks for each in (self.rank, self.count))
+        self.speaks_for_replica = self.rank % parallelism.sequence_ranks == 0
+        self.shards_weights = parallelism.shards_weights and self.count > 1
+        self.split_sequence = parallelism.splitter(cache(self._link), device)
+
+    def mesh(self, *shape: int) -> DeviceMesh:
+        return init_device_mesh(self.device.type, shape)
+
+    def share_of(self, ids: Tensor) -> tuple[Tensor, float]:
+        """This replica's items of a batch, and the weight that makes the mean of all replicas' losses the batch's.
+
+        One that is left without an item still has to take part, so it repeats the first at no weight.
+        """
+        own = ids.tensor_split(self.replicas)[self.replica]
+        return own if len(own) else ids[:1], len(own) * self.replicas / len(ids)
+
+    def table(self, *numbers: float) -> list[tuple[float, ...]]:
+        """For each of these, what every rank has."""
+        if self.count == 1:
+            return [(number,) for number in numbers]
+        own = torch.tensor(numbers, dtype=torch.float64)
+        dist.all_gather(rows := [torch.empty_like(own) for _ in range(self.count)], own)
+        return list(zip(*torch.stack(rows).tolist(), strict=True))
+
+    def from_leader(self, value: T) -> T:
+        """Tensors arrive on the CPU."""
+        if self.count == 1:
+            return value
+        dist.broadcast_object_list(box := [_packed(value) if self.is_leader else b""])
+        return value if self.is_leader else _unpacked(box[0], torch.device("cpu"))
+
+    def to_leader(self, value: T) -> list[T]:
+        """Each replica's value, on the leader's device. The other ranks get an empty list."""
+        if self.count == 1:
+            return [value]
+        packed = _packed(value) if self.speaks_for_replica and not self.is_leader else b""
+        dist.gather_object(packed, box := [b""] * self.count if self.is_leader else None)
+        return [value, *(_unpacked(each, self.device) for each in box if each)] if box else []
+
+    def align(self, module: nn.Module, *, weights: bool) -> None:
+        """Give every rank the leader's state: all of it, or only what gradient descent does not keep equal."""
+        if self.count > 1:
+            skipped = set() if weights else {name for name, _ in module.named_parameters(remove_duplicate=False)}
+            state = self.from_leader({name: each for name, each in module.state_dict().items() if name not in skipped})
+            if not self.is_leader:
+                module.load_state_dict(state, strict=False)
+
+    def _link(self, size: int) -> Link:
+        group = self.mesh(self.count // size, size).get_group(1)
+        # NCCL needs every member in a group's first call, and some members sit out StarTrail's first exchange.
+        dist.all_reduce(torch.zeros(1, device=self.device), group=group)
+        return Link(group, self.traffic)
+
+
+def _packed(value: Any) -> bytes:
+    """Through torch, since a plain pickle would put a tensor back on the sender's GPU."""
+    torch.save(value, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def _unpacked(packed: bytes, device: torch.device) -> Any:
+    """What the sender had on its CPU stays on the CPU. It is one of this run's own processes, and so trusted."""
+
+    def place(storage: Any, location: str) -> Any:
+        return storage if location == "cpu" or device.type == "cpu" else storage.to(device=device)
+
+    return torch.load(io.BytesIO(packed), place, weights_only=False)
