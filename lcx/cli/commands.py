@@ -12,6 +12,7 @@ from lcx.cli.stores import URI_PREFIX, existing_store, split_off_uri
 from lcx.core.errors import UserError, suggest
 from lcx.run.catalog import CHOOSABLE, Catalog, read_node
 from lcx.run.combination import matrix
+from lcx.run.processes import fork_server
 
 if TYPE_CHECKING:
     from lcx.run.config import Config
@@ -23,6 +24,17 @@ def run(arguments: Namespace) -> int:
     if arguments.cfg:
         print("---\n".join(config.to_yaml() for config in configs), end="")
         return 0
+    if len({config.is_for_slurm for config in configs}) > 1:
+        raise UserError("A grid has one launcher. Give launcher a single value.")
+    if configs[0].is_for_slurm:
+        from lcx.cli import slurm
+
+        if arguments.multirun:
+            return slurm.grid(labels, configs)
+        slurm.run(configs[0])
+        return 0
+    if any(config.settings.trainer.ranks > 1 for config in configs):
+        fork_server()  # which then imports while this process does
     if arguments.multirun:
         from lcx.cli.grid import run_grid
 
@@ -74,15 +86,17 @@ def prepare(arguments: Namespace) -> None:
 
 
 def resume(arguments: Namespace) -> None:
-    from lcx.run import start
+    from lcx.cli import slurm
+    from lcx.run import reopen, start
 
-    _reopen(start.resume, arguments)
+    _reopen(start.resume, reopen.resumed_config, slurm.resume, arguments)
 
 
 def evaluate(arguments: Namespace) -> None:
-    from lcx.run import start
+    from lcx.cli import slurm
+    from lcx.run import reopen, start
 
-    _reopen(start.evaluate, arguments)
+    _reopen(start.evaluate, reopen.evaluation_config, slurm.evaluate, arguments)
 
 
 def predict(arguments: Namespace) -> None:
@@ -166,10 +180,19 @@ def doctor(_arguments: Namespace) -> int:
     return examine()
 
 
-def _reopen(command: Callable[..., "Result"], arguments: Namespace) -> None:
+def _reopen(
+    command: Callable[..., "Result"],
+    configure: Callable[..., "Config"],
+    submit: Callable[["Config", Namespace], None],
+    arguments: Namespace,
+) -> None:
     from lcx.run import overrides
+    from lcx.run.compose import submits
 
     typed, catalog = overrides.parse(arguments.overrides), Catalog(arguments.config_dir)
+    if submits(typed, catalog):
+        submit(configure(arguments.run_dir, typed, catalog, trust=arguments.trust), arguments)
+        return
     with display.progress() as watch:
         result = command(arguments.run_dir, typed, catalog, trust=arguments.trust, watch=watch)
     display.show_result(result)

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from lcx.run.catalog import About
+from lcx.run.combination import METHODS, in_words
 from lcx.run.status import Status, Watcher
 
 if TYPE_CHECKING:
@@ -91,9 +92,11 @@ def show_result(result: "Result") -> None:
 
 def _ui_command(result: "Result") -> str:
     from lcx.run.folder import RunFolder
-    from lcx.run.store import resolve_uri
+    from lcx.run.store import is_open_to_us, resolve_uri
 
     uri = RunFolder(result.run_dir).read_config()["tracking"]["uri"]
+    if not is_open_to_us(uri):
+        return f"{shlex.join(['lcx', 'sync', short(result.run_dir)])} && lcx ui"
     return "lcx ui" if uri in (None, resolve_uri(None)) else shlex.join(["lcx", "ui", f"tracking.uri={uri}"])
 
 
@@ -114,13 +117,11 @@ def show_sweeps(summaries: Mapping[str, str]) -> None:
         say(f"sweep {name:{width}}  {summary}")
 
 
-def show_matrix(matrix: Mapping[tuple[str, str], Mapping[str, bool]]) -> None:
-    def runs_with(row: Mapping[str, bool]) -> str:
-        mixers = [name for name, runs in row.items() if runs]
-        return "every mixer" if len(mixers) == len(row) else ", ".join(mixers) or "none"
-
-    show_table(["task", "model", "attention"], [[*pair, runs_with(row)] for pair, row in matrix.items()])
-    say(f"\nThe mixers are {', '.join(next(iter(matrix.values())))}.")
+def show_matrix(matrix: Mapping[tuple[str, str], Mapping[str, Mapping[str, bool]]]) -> None:
+    show_table(["task", "model", *METHODS], [[*pair, *map(in_words, rows.values())] for pair, rows in matrix.items()])
+    say("")
+    for group, row in next(iter(matrix.values())).items():
+        say(f"{group}: {', '.join(row)}")
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -128,6 +129,17 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
         say("   ".join(map(str.ljust, row, widths)).rstrip(), style="bold" if row is header else None)
+
+
+def params(chosen: Mapping[str, object]) -> str:
+    from lcx.report.tables import printable
+
+    shown = (f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in chosen.items())
+    return printable(" ".join(shown))
+
+
+def values(metrics: Mapping[str, float]) -> str:
+    return ", ".join(f"{metric} {value:.4g}" for metric, value in metrics.items())
 
 
 def _number(value: float | None) -> str:

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from lcx.cli import display
 from lcx.cli.report import show_comparison
-from lcx.core.errors import Interrupted, RunError, UserError
+from lcx.core.errors import Interrupted, RunError, UserError, exit_status
 from lcx.report.comparison import compare
 from lcx.report.folders import read_folders
 from lcx.report.output import leave_page
 from lcx.run.config import Config
-from lcx.run.folder import RunFolder
 from lcx.run.grid import place
 from lcx.run.start import carry_on
 
@@ -20,7 +19,7 @@ from lcx.run.start import carry_on
 def run_grid(labels: Sequence[str], configs: Sequence[Config]) -> int:
     """A job that fails does not stop the rest, but shows in the exit status."""
     jobs = place(configs)
-    folders = [RunFolder(str(config.settings.output_dir)) for config in jobs]
+    folders = [config.folder for config in jobs]
     home, statuses = folders[0].path.parent, []
     for number, (label, config, folder) in enumerate(zip(labels, jobs, folders, strict=True), start=1):
         earlier = folder.read_result().status if folder.holds_a_run() else None
@@ -29,10 +28,14 @@ def run_grid(labels: Sequence[str], configs: Sequence[Config]) -> int:
         statuses.append(_run_job(config, home))
         if earlier != "finished":
             gc.collect()  # or the next job's peak memory would include this one's model
+    return conclude_grid(labels, jobs, statuses)
 
+
+def conclude_grid(labels: Sequence[str], jobs: Sequence[Config], statuses: Sequence[int]) -> int:
+    folders = [config.folder for config in jobs]
     if held := [folder.path for folder in folders if folder.holds_a_run()]:
         show_comparison(comparison := compare(read_folders(held), jobs[0].catalog))
-        if page := leave_page(comparison, home):
+        if page := leave_page(comparison, folders[0].path.parent):
             display.say(f"\nreport   {display.short(page)}")
     for label in (label for label, status in zip(labels, statuses, strict=True) if status):
         display.say(f"failed   {label}")
@@ -45,7 +48,7 @@ def _run_job(config: Config, home: Path) -> int:
             carry_on(config, watch)
     except (UserError, RunError) as error:
         display.complain(error)
-        return 2 if isinstance(error, UserError) else 1
+        return exit_status(error)
     except Interrupted:
         raise Interrupted(
             f"Stopped. To carry on, give the same command with output_dir={display.short(home)}"

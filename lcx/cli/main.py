@@ -1,6 +1,7 @@
 """The entry point: arguments in, exit status out."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import lcx
 from lcx.cli import commands
 from lcx.cli.display import complain, show_logs
-from lcx.core.errors import Interrupted, RunError, UserError, suggest
+from lcx.core.errors import Interrupted, RunError, UserError, exit_status, suggest
 
 EXAMPLES = """\
 examples:
@@ -38,17 +39,22 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and {"RANK", "MASTER_ADDR"} <= os.environ.keys():  # as torchrun sets
+        from lcx.run.crew.host import run_on_hosts
+
+        return run_on_hosts(lambda: _carry_out(arguments))
+    return _carry_out(arguments)
+
+
+def _carry_out(arguments: list[str]) -> int:
     try:
         name = _pop_command(arguments)
-        parsed = _parser(name).parse_intermixed_args(arguments)
+        parsed = parser_of(name).parse_intermixed_args(arguments)
         with show_logs():
             return (COMMANDS[name][0] if name else commands.run)(parsed) or 0
-    except UserError as error:
+    except (UserError, RunError, OSError, Interrupted, KeyboardInterrupt) as error:
         complain(error)
-        return 2
-    except (RunError, OSError, Interrupted, KeyboardInterrupt) as error:
-        complain(error)
-        return 1
+        return exit_status(error)
 
 
 def _pop_command(arguments: list[str]) -> str | None:
@@ -63,7 +69,7 @@ def _pop_command(arguments: list[str]) -> str | None:
     return arguments.pop(first)
 
 
-def _parser(name: str | None) -> argparse.ArgumentParser:
+def parser_of(name: str | None) -> argparse.ArgumentParser:
     if name is None:
         listed = "".join(f"  {command:10}{summary}\n" for command, (_, summary) in COMMANDS.items())
         parser = argparse.ArgumentParser(

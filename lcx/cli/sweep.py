@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -12,6 +12,8 @@ from lcx.core.errors import Interrupted, RunError, UserError
 from lcx.report.tables import printable
 from lcx.run import overrides
 from lcx.run.catalog import Catalog
+from lcx.run.compose import compose, submits
+from lcx.run.crew.board import count_hosts
 from lcx.run.logs import libraries_log_to
 from lcx.run.signals import interruptible
 from lcx.sweep import opening
@@ -27,11 +29,17 @@ WORDS = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
 def sweep(arguments: Namespace) -> int:
     if not 1 <= arguments.workers <= MOST_WORKERS:
         raise UserError(f"--workers {arguments.workers} must be from 1 to {MOST_WORKERS}.")
+    if arguments.workers > 1 and count_hosts() > 1:
+        raise UserError("Processes that torchrun has started serve one trial at a time. Leave out --workers.")
     typed = overrides.parse(arguments.overrides, several="List them in the sweep's file, under space or seeds")
     places = [arguments.dir, *(str(override.value) for override in typed if override.key == "output_dir")]
     budgets = {"trials": arguments.trials, "max_time": arguments.max_time}
-    plan = read_plan(arguments.sweep, typed, Catalog(arguments.config_dir), **budgets)
+    plan = read_plan(arguments.sweep, typed, catalog := Catalog(arguments.config_dir), **budgets)
     folder = SweepFolder(next(filter(None, places), Path("runs", "sweeps", plan.name)))
+    if submits(plan.overrides, catalog) and not arguments.check:
+        from lcx.cli import slurm
+
+        return slurm.sweep(compose(plan.overrides, catalog), folder, arguments)
     try:
         with interruptible(), libraries_log_to(None), display.workers_progress() as watch:
             pool = Pool(arguments.workers, watch)
@@ -47,8 +55,8 @@ def sweep(arguments: Namespace) -> int:
 
 
 def _show_trial(trial: TrialRecord) -> None:
-    outcome = _values(trial.values) if trial.state == "COMPLETE" else printable(trial.error or "")
-    display.err.print(f"trial {trial.name}: {_params(trial)}\n    {WORDS[trial.state]}: {outcome}")
+    outcome = display.values(trial.values) if trial.state == "COMPLETE" else printable(trial.error or "")
+    display.err.print(f"trial {trial.name}: {display.params(trial.params)}\n    {WORDS[trial.state]}: {outcome}")
 
 
 def _show_ending(ending: Ending, folder: SweepFolder, config_dirs: Sequence[Path]) -> None:
@@ -63,11 +71,14 @@ def _show_ending(ending: Ending, folder: SweepFolder, config_dirs: Sequence[Path
         show_comparison(ending.comparison)
     if len(record.winners) > 1:
         display.say("\nEach contestant's best trial\n" if ending.comparison else "\nThe Pareto front\n", style="bold")
-        rows = [[each.name, *map("{:.4g}".format, each.values.values()), _params(each)] for each in record.winners]
+        rows = [
+            [each.name, *map("{:.4g}".format, each.values.values()), display.params(each.params)]
+            for each in record.winners
+        ]
         display.show_table(["trial", *record.objective, "settings"], rows)
     display.say(f"\ntrials   {', '.join(f'{states[state]} {word}' for state, word in WORDS.items() if states[state])}")
-    display.say(f"best     trial {record.best.name}: {_params(record.best)}")
-    display.say(f"scores   {_values(record.best.values | _test_scores(ending, folder))}")
+    display.say(f"best     trial {record.best.name}: {display.params(record.best.params)}")
+    display.say(f"scores   {display.values(record.best.values | _test_scores(ending, folder))}")
     display.say(f"results  {display.short(folder.path)}")
     display.say(
         f"repeat   {repeat_command(display.short(folder.best_file), ending.seeds, map(display.short, config_dirs))}"
@@ -84,14 +95,3 @@ def _test_scores(ending: Ending, folder: SweepFolder) -> dict[str, float]:
     results = [folder.run(final.relative).read_result() for final in finals]
     names = [f"{split}/{result.headline[0]}" for result in results[:1] for split in ("test", "baseline")]
     return {name: fmean(result.metrics[name] for result in results) for name in names if name in results[0].metrics}
-
-
-def _params(trial: TrialRecord) -> str:
-    shown = (
-        f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in trial.params.items()
-    )
-    return printable(" ".join(shown))
-
-
-def _values(values: Mapping[str, float]) -> str:
-    return ", ".join(f"{metric} {value:.4g}" for metric, value in values.items())

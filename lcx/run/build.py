@@ -18,6 +18,7 @@ from lcx.core.mixer import Host
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
 from lcx.kernels.backend import obstacle
+from lcx.parallel.base import Parallelism
 from lcx.run.combination import needed
 from lcx.run.config import Component, Config
 from lcx.run.settings import Settings
@@ -29,7 +30,9 @@ SUPPLIED = {
     "data": ("seed", "device", "progress", "own_tokenizer"),
     "model": ("spec", "mixer", "device"),
     "attention": ("dim", "heads", "causal", "layer", "length", "needs_positions", "host"),
-    "task": ("model", "spec", "seed", "device"),
+    "memory": (),
+    "task": ("model", "spec", "seed", "device", "memory"),
+    "parallel": ("ranks",),
 }
 DTYPES = {"64-true": torch.float64, "32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
@@ -42,11 +45,14 @@ class Builder:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        _check_hardware(config.settings)
+        if not config.is_for_slurm:  # whose nodes are not this one
+            _check_hardware(config.settings)
         _extend_import_path(config)
         task = config.components["task"]
         for_data = {key: task.options[key] for key in task.about.for_data}
         parts = {key: component for key, component in config.buildable.items() if component.group in SUPPLIED}
+        if "memory" in parts and parts["memory"].name == "full":  # the mixers' own caches
+            del parts["memory"]
         roles = needed(task.about, config.components["model"].about)
         self.classes = {key: _import(component, roles) for key, component in parts.items()}
         self.options = {}
@@ -57,34 +63,58 @@ class Builder:
             self.options[key] = validated(self.classes[key], options, f"{key}.", (*supplied, *for_data))
         others = inspect.signature(self.classes["data"]).parameters.keys() - for_data.keys()
         self.options["data"] |= validated(self.classes["data"], for_data, "task.", others)
+        self.memory = self._construct("memory") if "memory" in parts else None
+        self.parallelism: Parallelism = self._construct("parallel", ranks=config.settings.trainer.ranks)
+        if self.parallelism.ranks > 1 and self.options["model"].get("device_map"):
+            raise UserError("model.device_map spreads one process over the GPUs. Leave it out, or use one device.")
+        replicas, batch_size = (
+            self.parallelism.ranks // self.parallelism.sequence_ranks,
+            config.settings.data.batch_size,
+        )
+        if config.trains_by_gradient and "fit" in config.settings.stages and batch_size < replicas:
+            raise UserError(
+                f"data.batch_size={batch_size} is the whole batch, and too small to share among {replicas} ranks. "
+                "Raise it, or use fewer devices."
+            )
 
     def data(self, watch: Watcher = unwatched) -> Data:
-        settings = self.config.settings
         tokenizer = getattr(self.classes["model"], "tokenizer_definition", None)
         supplied = {
-            "seed": settings.seed,
-            "device": device_type(settings),
+            "seed": self.config.settings.seed,
+            "device": device_type(self.config.settings),
             "progress": lambda *at: watch(Status(*at)),
             "own_tokenizer": tokenizer and partial(tokenizer, **self.options["model"]),
         }
         if Builder.kept is None:
             return self._construct("data", **supplied)
-        seed = settings.seed if "seed" in self._takes("data", ["seed"]) else None
-        options = repr((self.options["data"], tokenizer and self.options["model"]))
-        if (key := (self.classes["data"], options, settings.init_from, seed)) not in Builder.kept:
-            Builder.kept = {key: self._construct("data", **supplied)}
-        return Builder.kept[key]
+        if self.data_key not in Builder.kept:
+            Builder.kept = {self.data_key: self._construct("data", **supplied)}
+        return Builder.kept[self.data_key]
+
+    @property
+    def data_key(self) -> Hashable:
+        """Builders that have the same one build the same data."""
+        settings, has_tokenizer = self.config.settings, hasattr(self.classes["model"], "tokenizer_definition")
+        options = repr((self.options["data"], has_tokenizer and self.options["model"]))
+        return (
+            self.classes["data"],
+            options,
+            settings.init_from,
+            settings.seed if self._takes("data", ["seed"]) else None,
+        )
 
     def task(self, spec: Any) -> Task:
         settings = self.config.settings
         torch.manual_seed(derive_seed(settings.seed, "weights"))
         model = self._model(spec)
+        self.parallelism.require_suits(model)
         for module in model.modules():
             if hasattr(module, "recompute"):
                 cast(Any, module).recompute = settings.trainer.activation_checkpointing
         if settings.trainer.compile:
             model.compile()
-        task: Task = self._construct("task", model=model, spec=spec, seed=settings.seed, device=device_type(settings))
+        supplied = {"seed": settings.seed, "device": device_type(settings), "memory": self.memory}
+        task: Task = self._construct("task", model=model, spec=spec, **supplied)
         task.optimizer_factory = settings.optimizer.build
         return task.double() if settings.trainer.precision == "64-true" else task
 
@@ -92,7 +122,7 @@ class Builder:
         self, *, dim: int, heads: int, causal: bool, layer: int, length: int, needs_positions: bool = False,
         host: Host | None = None,
     ) -> nn.Module:  # fmt: skip
-        pattern = self._pattern()
+        pattern = self.config.mixers
         key = pattern[layer % len(pattern)]
         shape = {"dim": dim, "heads": heads, "layer": layer, "length": length}
         make = partial(self._construct, key, **shape, needs_positions=needs_positions, host=host)
@@ -108,17 +138,12 @@ class Builder:
             return self.mixer(**shape)
 
         model = self._construct("model", spec=spec, mixer=counted, device=device_type(self.config.settings))
-        if slots and len(slots) < len(self._pattern()):
+        if slots and len(slots) < len(self.config.mixers):
             raise UserError(
-                f"attention.pattern has {len(self._pattern())} entries, but the model has only {len(slots)} to fill. "
-                "Shorten the pattern, or raise model.layers."
+                f"attention.pattern has {len(self.config.mixers)} entries, but the model has only {len(slots)} to "
+                "fill. Shorten the pattern, or raise model.layers."
             )
         return model
-
-    def _pattern(self) -> list[str]:
-        """The keys of the mixers that the layers take in turn."""
-        chosen = self.config.components["attention"]
-        return [f"attention.{name}" for name in chosen.options["pattern"]] if chosen.members else ["attention"]
 
     def _construct(self, key: str, **supplied: Any) -> Any:
         return self.classes[key](**{name: supplied[name] for name in self._takes(key, supplied)}, **self.options[key])
@@ -139,6 +164,11 @@ def _check_hardware(settings: Settings) -> None:
     device = device_type(settings)
     if device == "cpu" and settings.trainer.accelerator not in ("auto", "cpu"):
         raise UserError(f"trainer.accelerator={settings.trainer.accelerator}, but torch sees no GPU. Leave it at auto.")
+    if device == "cuda" and settings.trainer.devices > (count := torch.cuda.device_count()):
+        raise UserError(
+            f"trainer.devices={settings.trainer.devices}, but torch sees {count} here. Lower it, or try the strategy "
+            "on processes with trainer.accelerator=cpu."
+        )
     if device == "cpu" and settings.trainer.precision == "16-mixed":
         raise UserError("trainer.precision=16-mixed needs a GPU. On a CPU, use bf16-mixed.")
     if reason := obstacle(settings.backend, torch.device(device), DTYPES[settings.trainer.precision]):

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import yaml
 
+from lcx.core.bounded_yaml import require_bounded
 from lcx.core.errors import UserError, suggest
 
 BUILT_IN = Path(__file__).parents[1] / "conf"
@@ -21,7 +22,13 @@ _IMPLIED: dict[str, dict[str, Any]] = {
     "attention": {
         "offers": ["causal", "bidirectional"],
         "needs": {"mixer_slot": "a token mixer has to sit in a backbone's slot"},
-    }
+    },
+    "memory": {
+        "needs": {
+            "takes_memory": "the task has to read a context, and then go on from it",
+            "pairwise": "it chooses among keys, so every mixer must be a plain softmax over them",
+        }
+    },
 }
 _COMPOSED: dict[tuple[Path, ...], dict[Any, Any]] = {}
 
@@ -50,6 +57,8 @@ class About:
     """What must be equal, beside the data, for a task's scores to compare. By default, all of task.* and data.*."""
     higher_is_better: list[str] = field(default_factory=list)
     """Patterns for a task's metrics, without their split, that a report ranks from the top."""
+    starts_from: list[str] = field(default_factory=list)
+    """Other tasks, of whose runs `init_from` may take the model."""
     window: str | None = None
     """The key that says how far back a task's model sees."""
 
@@ -70,6 +79,8 @@ class Catalog:
         for folder in self.user_folders:
             if not folder.is_dir():
                 raise UserError(f"--config-dir {folder} is not a folder.")
+            for path in (path for group in CHOOSABLE for path in (folder / group).rglob("*.yaml") if path.is_file()):
+                require_bounded(path)  # since Hydra will read some of them by itself
         self.folders = [BUILT_IN, *_plugin_folders(), *self.user_folders]
         self.composed = {} if self.user_folders else _COMPOSED.setdefault(tuple(self.folders), {})
         """What Hydra has made of these files. A user's own may be edited between two launches, so are read anew."""
@@ -116,6 +127,7 @@ def read_node(group: str, path: Path) -> dict[str, Any]:
 
 
 def read_yaml(path: Path) -> Any:
+    require_bounded(path)
     try:
         return yaml.load(path.read_bytes(), yaml.CSafeLoader)  # ten times as fast, and a report reads thousands
     except yaml.YAMLError as error:

@@ -9,6 +9,7 @@ import torch
 from lcx.core.errors import UserError
 from lcx.core.files import atomically
 from lcx.core.task import Task
+from lcx.parallel.strategy import Replicated
 from lcx.run.folder import FORMAT, require_format
 
 
@@ -24,6 +25,9 @@ class Progress:
     best_step: int = 0
     stale_epochs: int = 0
     unlogged_loss: float = 0.0
+    bytes_sent: int = 0
+    hops: int = 0
+    """Both by the busiest rank."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,14 +45,16 @@ class Checkpoint:
         return cls(state_dict=task.state_dict(), spec=asdict(spec), global_step=progress.best_step, progress=progress)
 
     @classmethod
-    def last(cls, task: Task, spec: Any, progress: Progress) -> Self:
+    def last(cls, strategy: Replicated, spec: Any, progress: Progress) -> Self:
+        """Every rank must call it. It is the same under any strategy."""
+        strategy.gather()
         return cls(
-            state_dict=task.state_dict(),
+            state_dict=strategy.task.state_dict(),
             spec=asdict(spec),
             global_step=progress.step,
             progress=progress,
-            optimizer=task.trainer.optimizers[0].state_dict(),
-            precision=task.trainer.precision_plugin.state_dict(),
+            optimizer=strategy.whole_optimizer_state(),
+            precision=strategy.precision_plugin.state_dict(),
         )
 
     def save(self, path: Path) -> None:
@@ -62,8 +68,10 @@ class Checkpoint:
         try:
             stored = torch.load(path, map_location="cpu", weights_only=True)
         except Exception as error:  # an unpickler fed the wrong bytes can raise anything
+            otherwise = f", or give the run's command again with init_from={path.parents[1]}, for its best weights"
             raise UserError(
-                f"{path} is damaged, or holds more than tensors and plain values. Restore it from a copy."
+                f"{path} is damaged, or holds more than tensors and plain values. Restore it from a copy"
+                f"{otherwise * (path.stem == 'last')}."
             ) from error
         del require_format(stored, path)["format"]
         return cls(progress=Progress(**stored.pop("progress")), **stored)

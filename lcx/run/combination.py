@@ -1,8 +1,11 @@
 """Whether chosen components run together, judged from what they declare."""
 
 from collections.abc import Collection, Mapping
+from itertools import product
 
 from lcx.run.catalog import GROUPS, About, Catalog
+
+METHODS = ("attention", "memory", "parallel")
 
 
 def offered(abouts: Collection[About]) -> set[str]:
@@ -44,15 +47,25 @@ def _runs(chosen: Mapping[str, About]) -> bool:
     return offered(chosen.values()).issuperset(need for about in chosen.values() for need in about.needs)
 
 
-def matrix(catalog: Catalog) -> dict[tuple[str, str], dict[str, bool]]:
-    """For each task and each model that serves it, whether each mixer runs."""
-    tasks, sources, models, mixers = (catalog.describe(group) for group in ("task", "data", "model", "attention"))
-    table = {}
-    for task_name, task in tasks.items():
-        for model_name, model in models.items():
-            bases = [{"task": task, "model": model, "data": data} for data in sources.values()]
-            bases = [base for base in bases if not unmet_needs(task, base)]
-            row = {name: any(_runs(base | {"attention": mixer}) for base in bases) for name, mixer in mixers.items()}
-            if any(map(_runs, bases)) or any(row.values()):
-                table[task_name, model_name] = row
+def matrix(catalog: Catalog) -> dict[tuple[str, str], dict[str, dict[str, bool]]]:
+    """For each task and each model that serves it, whether each choice in the groups of `METHODS` can run."""
+    tasks, sources, models = (catalog.describe(group) for group in ("task", "data", "model"))
+    methods, table = {group: catalog.describe(group) for group in METHODS}, {}
+    for (task_name, task), (model_name, model) in product(tasks.items(), models.items()):
+        bases = [{"task": task, "model": model, "data": data} for data in sources.values()]
+        bases = [base for base in bases if not unmet_needs(task, base)]
+        bases += [base | {"attention": mixer} for base in bases for mixer in methods["attention"].values()]
+        if bases := [*filter(_runs, bases)]:
+            table[task_name, model_name] = {
+                group: {name: any(_runs(base | {group: about}) for base in bases) for name, about in choices.items()}
+                for group, choices in methods.items()
+            }
     return table
+
+
+def in_words(row: Mapping[str, bool]) -> str:
+    """The choices that run, from a row of the matrix."""
+    running, refused = ([name for name in row if row[name] == runs] for runs in (True, False))
+    if 0 < len(refused) < min(3, len(running) - 1):
+        return f"all but {' and '.join(refused)}"
+    return ", ".join(running) or "none" if refused else "all"

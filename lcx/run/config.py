@@ -7,8 +7,11 @@ import yaml
 
 from lcx.run.catalog import About, Catalog
 from lcx.run.combination import offered
-from lcx.run.folder import FORMAT
+from lcx.run.folder import FORMAT, RunFolder
 from lcx.run.settings import Settings
+
+IN_JOB = "LCX_IN_JOB"
+"""The variable that tells a command that it has been submitted already."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +61,26 @@ class Config:
                 {f"{group}.{name}": each for name, each in component.members.items()} or {group: component}
             ).items()
         }
+
+    @property
+    def mixers(self) -> list[str]:
+        """The keys in `buildable` of those that the layers take in turn."""
+        chosen = self.components["attention"]
+        return [f"attention.{name}" for name in chosen.options["pattern"]] if chosen.members else ["attention"]
+
+    @property
+    def folder(self) -> RunFolder:
+        assert self.settings.output_dir is not None
+        return RunFolder(self.settings.output_dir)
+
+    @property
+    def is_for_slurm(self) -> bool:
+        return self.components["launcher"].name == "slurm"
+
+    def here(self) -> Self:
+        """As the job itself has it, and saves it. How a run was started is no part of what it is."""
+        local = Component(group="launcher", name="local", target=None, about=About(), options={}, built_in=True)
+        return replace(self, components=self.components | {"launcher": local})
 
     def with_settings(self, **changes: Any) -> Self:
         return replace(self, settings=replace(self.settings, **changes))

@@ -18,11 +18,11 @@ def reset_peak_memory() -> None:
         torch.cuda.reset_peak_memory_stats()
 
 
-def peak_memory() -> dict[str, float]:
+def peak_memory(device: str = "cpu") -> dict[str, float]:
     """The process's resident memory, its libraries included, and torch's on the GPU."""
     if sys.platform == "linux":  # where getrusage also counts the process that started this one
         resident = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
     else:
         resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    device = {"cost/peak_device_bytes": torch.cuda.max_memory_allocated()} if torch.cuda.is_initialized() else {}
-    return {"cost/peak_memory_bytes": resident, **device}
+    on_gpu = {"cost/peak_device_bytes": torch.cuda.max_memory_allocated()} if device == "cuda" else {}
+    return {"cost/peak_memory_bytes": resident, **on_gpu}

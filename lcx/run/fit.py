@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,6 +14,10 @@ from lcx.core.data import Split
 from lcx.core.errors import RunError
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
+from lcx.parallel.fsdp import Sharded
+from lcx.parallel.links import Traffic
+from lcx.parallel.ranks import Ranks
+from lcx.parallel.strategy import Replicated
 from lcx.run.checkpoint import Checkpoint, Progress
 from lcx.run.score import make_trainer
 from lcx.run.settings import Settings
@@ -42,8 +47,15 @@ class Fit(Callback):
     """
 
     def __init__(
-        self, task: Task, train: Split, settings: Settings, watch: Watcher, start: Checkpoint | None = None
+        self,
+        task: Task,
+        train: Split,
+        settings: Settings,
+        ranks: Ranks,
+        watch: Watcher,
+        start: Checkpoint | None = None,
     ) -> None:
+        self.ranks, self.counted = ranks, Traffic()
         self.task, self.train, self.settings, self.watch, self.start = task, train, settings, watch, start
         self.epochs, self.total_steps = plan(len(train), settings)
         self.last_step = self.total_steps
@@ -51,11 +63,17 @@ class Fit(Callback):
         self.progress.planned_steps = self.total_steps
         self.stepped = False
         """Whether the latest batch ended an optimiser step."""
+        self.signal = self.agreed_signal = 0
+        """The stop signal that this rank has had, and the one that all ranks know of."""
 
     def run(self, *callbacks: Callback, validation: Loader | None = None) -> Progress:
         if not self.is_over():
+            self.strategy = (Sharded if self.ranks.shards_weights else Replicated)(self.task.train(), self.ranks)
+            if self.settings.trainer.compile and self.strategy.trainee is not self.task:  # a copy is not compiled
+                self.strategy.trainee.model.compile()
             trainer = make_trainer(
                 self.settings,
+                self.strategy,
                 [self, *callbacks],
                 max_epochs=-1,
                 reload_dataloaders_every_n_epochs=1,
@@ -63,7 +81,7 @@ class Fit(Callback):
                 accumulate_grad_batches=self.epochs.accumulate,
                 gradient_clip_val=self.settings.trainer.gradient_clip_val,
             )
-            trainer.fit(self.task.train(), self, validation)
+            trainer.fit(self.strategy.trainee, self, validation)
             if self._is_out_of_time() and self.progress.step < self.last_step:
                 log.warning(
                     "Time ran out at step %(step)d of %(planned)d, before the learning rate's schedule had ended. "
@@ -88,18 +106,22 @@ class Fit(Callback):
 
     def __iter__(self) -> Iterator[Any]:
         self.batches = self.epochs.remaining(self.progress.step, self.last_step)
-        return iter(Loader(self.train, self.batches))
+        return iter(Loader(self.train, [self.ranks.share_of(ids)[0] for ids in self.batches]))
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.start is not None:
-            trainer.optimizers[0].load_state_dict(self.start.optimizer or {})
+            self.strategy.load_whole_optimizer_state(self.start.optimizer or {})
             if self.start.precision:
                 trainer.precision_plugin.load_state_dict(self.start.precision)
         self.clock_zero = time.perf_counter() - self.progress.seconds
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
-        step = self.progress.step
-        torch.manual_seed(derive_seed(self.settings.seed, "step", step, batch_idx % self.epochs.accumulate))
+        step, place = self.progress.step, batch_idx % self.epochs.accumulate
+        replica = [self.ranks.replica] if self.ranks.replica else []  # the ranks on one sequence must draw alike
+        torch.manual_seed(derive_seed(self.settings.seed, "step", step, place, *replica))
+        self.strategy.weight = self.ranks.share_of(self.batches[batch_idx])[1]
+        self.strategy.ends_step = place + 1 == self.epochs.accumulate or batch_idx + 1 == len(self.batches)
+        self.counted = replace(self.ranks.traffic)
         self.rate = self.settings.optimizer.rate_at(step, self.total_steps)
         for group in trainer.optimizers[0].param_groups:
             group["lr"] = self.rate
@@ -107,7 +129,11 @@ class Fit(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        progress, loss = self.progress, float(outputs["loss"])  # Lightning has divided it among the step's batches
+        progress, traffic = self.progress, self.ranks.traffic
+        own_loss = float(outputs["loss"])  # Lightning has divided it among the step's batches
+        sent = traffic.bytes - self.counted.bytes, traffic.hops - self.counted.hops
+        losses, clocks, signals, sizes, hops = self.ranks.table(own_loss, self._clock(), self.signal, *sent)
+        loss, self.agreed_signal = sum(losses) / len(losses), int(max(signals))
         if not math.isfinite(loss):
             raise RunError(
                 f"Training diverged: the loss is {loss} at step {progress.step + 1}. "
@@ -115,16 +141,22 @@ class Fit(Callback):
             )
         progress.unlogged_loss += loss
         progress.samples += len(self.batches[batch_idx])
-        self.stepped = (batch_idx + 1) % self.epochs.accumulate == 0 or batch_idx + 1 == len(self.batches)
+        progress.bytes_sent += int(max(sizes))
+        progress.hops += int(max(hops))
+        self.stepped = self.strategy.ends_step
         if self.stepped:
             progress.step += 1
-            progress.seconds = time.perf_counter() - self.clock_zero
+            progress.seconds = clocks[0]
             trainer.should_stop = self._is_out_of_time()  # Lightning still validates, and ends the epoch
             self.report()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.progress.seconds = time.perf_counter() - self.clock_zero
+        clocks, signals = self.ranks.table(self._clock(), self.signal)
+        self.progress.seconds, self.agreed_signal = clocks[0], int(max(signals))
         trainer.should_stop = self.is_over()
+
+    def _clock(self) -> float:
+        return time.perf_counter() - self.clock_zero
 
     def _is_out_of_time(self) -> bool:
         return self.progress.seconds >= (self.settings.trainer.max_time or math.inf)

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from filelock import FileLock, Timeout
 
 from lcx.core.errors import UserError
-from lcx.core.files import write_text
+from lcx.core.files import append_line, write_text
 from lcx.run.catalog import read_yaml
 
 FORMAT = 1
@@ -128,8 +128,7 @@ class RunFolder:
         write_text(self.result_file, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")
 
     def log_metrics(self, step: int, metrics: Mapping[str, float]) -> None:
-        with self.metrics_file.open("a", encoding="utf-8") as lines:
-            lines.write(json.dumps({"step": step, "time": round(time.time(), 3), **metrics}) + "\n")
+        append_line(self.metrics_file, json.dumps({"step": step, "time": round(time.time(), 3), **metrics}))
 
     def read_metrics(self, start: int = 0) -> tuple[list[dict[str, Any]], int]:
         """The whole lines from byte `start` on, and the byte at which they end."""
@@ -165,7 +164,7 @@ def to_repeat(saved: dict[str, Any]) -> dict[str, Any]:
 def read_stored_json(path: Path) -> dict[str, Any]:
     try:
         return require_format(json.loads(path.read_bytes()), path)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged: {error}") from error
 
 

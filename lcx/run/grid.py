@@ -4,7 +4,7 @@ import itertools
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from lcx.core.errors import UserError
@@ -13,8 +13,9 @@ from lcx.run.build import Builder
 from lcx.run.compose import changed_keys, recompose
 from lcx.run.config import Config
 from lcx.run.folder import WHERE_RESULTS_GO, RunFolder
+from lcx.run.logs import quietly
 from lcx.run.overrides import flat_config
-from lcx.run.start import default_folder, quietly
+from lcx.run.start import default_folder
 
 log = logging.getLogger(__name__)
 
@@ -56,21 +57,21 @@ def _place_in(home: Path, jobs: dict[int, Config]) -> dict[int, RunFolder]:
 
 
 def _identity(config: Config) -> str:
-    values = flat_config(config.to_tree()).items()
+    values = flat_config(config.here().to_tree()).items()
     return json.dumps({key: value for key, value in values if key not in WHERE_RESULTS_GO}, sort_keys=True, default=str)
 
 
 def _require_unchanged(jobs: dict[RunFolder, Config]) -> None:
     """A job that is skipped must not pass an old file's score off as the new one's."""
-    hashes: dict[str, str] = {}
+    hashes: dict[Hashable, str] = {}
     edited = 0
     for folder, config in jobs.items():
         builder, result, options = Builder(config), folder.read_result(), config.components["data"].options
         if "path" in options:
-            if repr(options) not in hashes:
+            if builder.data_key not in hashes:
                 with quietly():
-                    hashes[repr(options)] = builder.data().fingerprint
-            if hashes[repr(options)] != result.data_hash:
+                    hashes[builder.data_key] = builder.data().fingerprint
+            if hashes[builder.data_key] != result.data_hash:
                 raise UserError(f"{options['path']} has changed since {folder.path} ran. Choose another output_dir.")
         edited += provenance.source_hashes(builder) != result.source_hashes
     if edited:

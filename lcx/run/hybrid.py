@@ -18,6 +18,16 @@ def members(node: Tree) -> list[str]:
     return list(dict.fromkeys(pattern))
 
 
+def layers(name: str, node: Tree) -> list[tuple[str, Tree]]:
+    """Of a saved mixer: the names and options of those that the layers take in turn."""
+    return [(member, node[member]) for member in node["pattern"]] if members(node) else [(name, node)]
+
+
+def forget_others(node: Tree, former: list[str]) -> None:
+    for name in set(former) - set(members(node)):
+        node.pop(name, None)
+
+
 def fill_in(node: Tree, defaults_of: Callable[[str, Tree], Tree]) -> None:
     """Put each member's defaults under what the hybrid sets for it."""
     for name in members(node):

@@ -7,31 +7,28 @@ from lcx.run.config import Config
 from lcx.run.overrides import Override, Tree
 
 GROUPS = ("task", "data", "model")
-POSITION_KEYS = ("positions", "rope_base", "rope_fraction", "qk_norm")
+POSITION_KEYS = ("positions", "rope_base", "rope_fraction", "qk_norm", "kv_heads")
 
 
-def groups(saved: Tree, choices: Mapping[str, str], mixer_settings: Tree) -> Tree:
+def groups(saved: Tree, choices: Mapping[str, str], mixer_settings: Tree, *, only_model: bool) -> Tree:
     """The saved task, data and model, and the mixer's options too if it is the same mixer.
 
-    `mixer_settings` are those that the new experiment makes on purpose.
+    `mixer_settings` are those that the new experiment makes on purpose. Another task takes `only_model`, and its mixer.
     """
-    taken = [*GROUPS, *(["attention"] if saved["choices"].get("attention") == choices["attention"] else [])]
+    chosen = {group: saved["choices"][group] for group in (("model", "attention") if only_model else GROUPS)}
+    taken = [*chosen, *(["attention"] if saved["choices"].get("attention") == choices["attention"] else [])]
     inherited = {group: saved[group] | (mixer_settings if group == "attention" else {}) for group in taken}
-    return inherited | {"choices": {**choices, **{group: saved["choices"][group] for group in GROUPS}}}
+    return inherited | {"choices": {**choices, **chosen}}
 
 
 def position_schemes(saved: Tree, config: Config) -> list[Override]:
     """For each mixer, the scheme of the saved mixer in its first layer."""
-    node, chosen = saved.get("attention", {}), config.components.get("attention")
-    if chosen is None:
+    if "attention" not in config.components:
         return []
-    before = [node[name] for name in node["pattern"]] if hybrid.members(node) else [node]
-    mixers = {
-        f"attention.{name}": (part, chosen.options["pattern"].index(name)) for name, part in chosen.members.items()
-    }
+    before = hybrid.layers("", saved.get("attention", {}))
     return [
         Override(f"{key}.{option}", value)
-        for key, (mixer, layer) in (mixers or {"attention": (chosen, 0)}).items()
-        for option, value in before[layer % len(before)].items()
-        if option in POSITION_KEYS and option in mixer.options
+        for key in dict.fromkeys(config.mixers)
+        for option, value in before[config.mixers.index(key) % len(before)][1].items()
+        if option in POSITION_KEYS and option in config.buildable[key].options
     ]

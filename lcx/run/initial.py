@@ -1,35 +1,44 @@
 """`init_from`: starting a fit from another run's best weights."""
 
 import itertools
+import logging
 
 import torch
 
 from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.task import Task
+from lcx.run import hybrid
 from lcx.run.checkpoint import Checkpoint
 from lcx.run.config import Config
 from lcx.run.folder import RunFolder
 
+log = logging.getLogger(__name__)
 
-def saved_weights(run: RunFolder, data: Data) -> Checkpoint:
-    """A run's best weights, if it is fair to score them on this data."""
-    weights = Checkpoint.load(run.best)
+
+def first_weights(config: Config) -> Checkpoint | None:
+    return Checkpoint.load(RunFolder.existing(config.settings.init_from).best) if config.settings.init_from else None
+
+
+def require_fair(run: RunFolder, weights: Checkpoint, data: Data) -> None:
+    """That a run's weights may be scored on this data."""
     data.require_like(data.spec_type(**weights.spec), same_data=data.fingerprint == run.read_result().data_hash)
-    return weights
 
 
-def initialise(task: Task, data: Data, config: Config) -> None:
+def initialise(task: Task, data: Data, config: Config, first: Checkpoint | None) -> None:
     """Every saved weight must find its place. Those that a new mixer adds, such as a gate, stay as drawn."""
     init_from, is_frozen = config.settings.init_from, bool(task.parts_that_train_alone())
-    if init_from is None:
+    if init_from is None or first is None:
         if is_frozen and "pretrained" not in config.offers:
             raise UserError("Distilling freezes the model, so it must be a trained one. Add init_from=RUN_DIR.")
+        if config.components["task"].about.starts_from and "pretrained" not in config.offers:
+            log.warning("This task trains nothing, so the model's weights are random. Add init_from=RUN_DIR.")
         return
-    run = RunFolder.existing(init_from)
+    run = RunFolder(init_from)
     if is_frozen:
         _require_the_same_model(run, config)
-    weights, prefix = saved_weights(run, data).state_dict, f"{task.scored_model}."
+    require_fair(run, first, data)
+    weights, prefix = first.state_dict, f"{task.scored_model}."
     saved = {
         f"model.{name.removeprefix(prefix)}": weight for name, weight in weights.items() if name.startswith(prefix)
     }
@@ -48,9 +57,9 @@ def initialise(task: Task, data: Data, config: Config) -> None:
 
 def _require_the_same_model(run: RunFolder, config: Config) -> None:
     """A frozen model cannot adapt to another mixer, so only full attention may take the place of full attention."""
-    saved, chosen, known = run.read_config(), config.components["attention"], config.catalog.describe("attention")
-    before = saved.get("attention", {}).get("pattern", [saved["choices"].get("attention")])
-    after = chosen.options["pattern"] if chosen.members else [chosen.name]
+    saved, known = run.read_config(), config.catalog.describe("attention")
+    before = [name for name, _ in hybrid.layers(saved["choices"].get("attention"), saved.get("attention", {}))]
+    after = [config.buildable[key].name for key in config.mixers]
     for old, new in itertools.islice(zip(itertools.cycle(before), itertools.cycle(after)), len(before) * len(after)):
         if old != new and not all(name in known and "full_attention" in known[name].offers for name in (old, new)):
             raise UserError(

@@ -1,10 +1,13 @@
 """Keeping libraries' chatter out of the terminal, and in the run's log."""
 
 import logging
+import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from lcx.run.signals import interruptible
 
 # These install handlers of their own, or would fall back on Python's, which prints.
 LIBRARIES = (
@@ -24,10 +27,26 @@ LIBRARIES = (
 )
 
 
+class _LogFile(logging.FileHandler):
+    """On a full disk it loses lines in silence. The next checkpoint will tell of that."""
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            super().flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+
 @contextmanager
 def libraries_log_to(path: Path | None) -> Iterator[None]:
     """Send libraries' messages and warnings to a file, or nowhere. lcx's own are copied there, not diverted."""
-    handler = logging.NullHandler() if path is None else logging.FileHandler(path, encoding="utf-8")
+    handler = logging.NullHandler() if path is None else _LogFile(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     own = logging.getLogger("lcx")
     before = [(logger, logger.handlers, logger.propagate) for logger in map(logging.getLogger, LIBRARIES)]
@@ -50,3 +69,9 @@ def libraries_log_to(path: Path | None) -> Iterator[None]:
         handler.close()
         for logger, handlers, propagate in before:
             logger.handlers, logger.propagate = handlers, propagate
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    with interruptible(), libraries_log_to(None):
+        yield

@@ -5,8 +5,9 @@ import logging
 import re
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from lcx.run.folder import Result, RunFolder
 from lcx.run.overrides import Tree, flat_config
-from lcx.run.store import Store
+from lcx.run.store import Store, StoreError, open_store
 
 log = logging.getLogger(__name__)
 
@@ -40,15 +41,17 @@ class Mirror:
     @classmethod
     def create(cls, store: Store, folder: RunFolder, config: Tree, started: float, tags: Tags | None = None) -> Self:
         tags = {"mlflow.runName": run_name(config), **(tags or {})}
-        run = store.client.create_run(store.experiment_id(config["tracking"]["experiment"]), int(started * 1000), tags)
-        return cls(store, folder, run.info.run_id)
+        with store.reached():
+            experiment = store.experiment_id(config["tracking"]["experiment"])
+            return cls(store, folder, store.client.create_run(experiment, int(started * 1000), tags).info.run_id)
 
     @classmethod
     def of(cls, store: Store, folder: RunFolder, tags: Tags | None = None) -> Self:
         """The store's copy of an existing run, made with `tags` if need be."""
         result, config = folder.read_result(), folder.read_config()
-        if run := store.find(config["tracking"]["experiment"], result.run_id):
-            return cls(store, folder, run.info.run_id)
+        with store.reached():
+            if run := store.find(config["tracking"]["experiment"], result.run_id):
+                return cls(store, folder, run.info.run_id)
         return cls.create(store, folder, config, result.started, {**(tags or {}), "lcx.run_id": result.run_id})
 
     @contextmanager
@@ -153,6 +156,15 @@ def sync(store: Store, folder: RunFolder, tags: Tags | None = None) -> Result:
     with store.reached():
         Mirror.of(store, folder, tags).push(result)
     return result
+
+
+def mark_failed(folder: RunFolder, error: str, *, only_if_dead: bool = False) -> None:
+    """For a run whose own process cannot say how it ended. If the store is out of reach, `lcx sync` makes up for it."""
+    if (result := folder.read_result()).status == "running" and not (only_if_dead and folder.is_live()):
+        folder.write_result(replace(result, status="failed", error=error, ended=time.time()))
+        with suppress(StoreError):
+            if store := open_store(folder.read_config()["tracking"]["uri"]):
+                sync(store, folder)
 
 
 def close_dead_runs(store: Store) -> None:

@@ -13,6 +13,7 @@ from hydra.core.override_parser.types import Glob, Quote, QuotedString
 from hydra.core.override_parser.types import Override as HydraOverride
 from hydra.errors import HydraException
 
+from lcx.core.bounded_yaml import DEEPEST
 from lcx.core.errors import UserError, suggest
 from lcx.run.catalog import CHOOSABLE, About, Catalog, read_node
 from lcx.run.combination import needed
@@ -112,6 +113,9 @@ def quoted(text: str) -> str:
 
 
 def _parse(text: str) -> HydraOverride:
+    depths = itertools.accumulate((each in "[{(") - (each in "]})") for each in text)
+    if max(depths, default=0) > DEEPEST:
+        raise UserError(f"The override {text[:40]}... is nested deeper than the limit of {DEEPEST} levels.")
     parser = OverridesParser.create()
     try:
         return parser.parse_overrides([text])[0]

@@ -13,14 +13,17 @@ from lcx.kernels.backend import use_backend
 from lcx.run.build import Builder, device_type
 from lcx.run.catalog import Catalog
 from lcx.run.checkpoint import Checkpoint
-from lcx.run.compose import PATH_KEYS, recompose
+from lcx.run.compose import recompose
+from lcx.run.crew.group import alone
+from lcx.run.finish import PATH_KEYS
 from lcx.run.fit import Fit
 from lcx.run.folder import RunFolder
+from lcx.run.logs import quietly
 from lcx.run.overrides import Override
-from lcx.run.start import quietly, require_keys
+from lcx.run.reopen import on_one_device, require_keys
 from lcx.run.status import Status, Watcher, unwatched
 
-PREDICT_MAY_SET = ("data.*", "trainer.*", "backend", "seed")
+PREDICT_MAY_SET = ("data.*", "trainer.*", "memory", "memory.*", "backend", "seed")
 
 
 def predict(
@@ -35,9 +38,11 @@ def predict(
     watch: Watcher = unwatched,
 ) -> None:
     folder = RunFolder.existing(path)
-    saved_config = folder.read_config()
+    saved_config = on_one_device(folder.read_config(), [])
     task_keys = recompose(saved_config, [], catalog, trust=trust).components["task"].about.for_predict
     require_keys(overrides, [*PREDICT_MAY_SET, *(f"task.{key}" for key in task_keys)], "predict")
+    if any(each.key in ("trainer.devices", "trainer.num_nodes") and each.value != 1 for each in overrides):
+        raise UserError("predict runs on one device. Leave out trainer.devices and trainer.num_nodes.")
     config = recompose(saved_config, overrides, catalog, trust=trust)
     _require_apart(output, source, *map(config.components["data"].options.get, PATH_KEYS))
     with quietly(), use_backend(config.settings.backend):
@@ -68,7 +73,7 @@ def _refit(task: Task, builder: Builder, spec: Any, inputs: Split, saved: Checkp
         raise UserError("The input is too short to hold one training item. Give more rows, or leave out --refit.")
     task.model = builder.task(spec).model
     if builder.config.trains_by_gradient:
-        fit = Fit(task, inputs, builder.config.settings, watch)
+        fit = Fit(task, inputs, builder.config.settings, alone(builder.config.settings), watch)
         fit.last_step = math.ceil(fit.total_steps * min(1, saved.global_step / saved.progress.planned_steps))
         fit.run()
     else:

@@ -22,7 +22,7 @@ class Recorder(Callback):
 
     def __init__(self, fit: Fit, validation: Scoring, folder: RunFolder, spec: Any) -> None:
         self.fit, self.validation, self.folder, self.spec = fit, validation, folder, spec
-        self.signal: int | None = None
+        self.writes = fit.ranks.is_leader
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Only now, to replace the handler that Lightning has just installed. It puts the earlier ones back.
@@ -35,41 +35,47 @@ class Recorder(Callback):
             return
         progress, settings = self.fit.progress, self.fit.settings
         if progress.step % (every := settings.trainer.log_every_n_steps) == 0:
-            self.folder.log_metrics(
-                progress.step, {"train/loss": progress.unlogged_loss / every, "train/lr": self.fit.rate}
-            )
+            self._log({"train/loss": progress.unlogged_loss / every, "train/lr": self.fit.rate})
             progress.unlogged_loss = 0.0
         is_due = (period := settings.checkpoint.every_n_steps) and progress.step % period == 0
         validates_next = batch_idx + 1 == len(self.fit.batches) or trainer.should_stop
-        if (is_due or self.signal) and not validates_next:
+        if (is_due or self.fit.agreed_signal) and not validates_next:
             self._save_last()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         progress, task = self.fit.progress, self.fit.task
         metrics = self.validation.finish()
-        self.folder.log_metrics(progress.step, metrics)
+        self._log(metrics)
         score = metrics[task.selection.metric]
         log.info("Step %d of %d: %s %.6f", progress.step, self.fit.last_step, task.selection.metric, score)
         gain = float("inf") if progress.best_score is None else task.selection.gain(progress.best_score, score)
         progress.stale_epochs = 0 if gain > self.fit.settings.early_stopping.min_delta else progress.stale_epochs + 1
         if gain > 0:
             progress.best_score, progress.best_step = score, progress.step
-            Checkpoint.best(task, self.spec, progress).save(self.folder.best)
+            if self.writes:
+                Checkpoint.best(task, self.spec, progress).save(self.folder.best)
         self.fit.report(metrics)  # before the save, so that a watcher misses no epoch of a run that is killed here
         self._save_last()
         trainer.should_stop = self.fit.is_over()
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        handle_stop_signals(interrupt)
-        if self.signal:
-            interrupt(self.signal)
+        if self.writes:
+            handle_stop_signals(interrupt)
+            if self.fit.signal:
+                interrupt(self.fit.signal)
+
+    def _log(self, metrics: dict[str, float]) -> None:
+        if self.writes:
+            self.folder.log_metrics(self.fit.progress.step, metrics)
 
     def _save_last(self) -> None:
-        Checkpoint.last(self.fit.task, self.spec, self.fit.progress).save(self.folder.last)
-        if self.signal:
-            interrupt(self.signal)
+        last = Checkpoint.last(self.fit.strategy, self.spec, self.fit.progress)
+        if self.writes:
+            last.save(self.folder.last)
+            if self.fit.agreed_signal:  # the other ranks wait to be dismissed
+                interrupt(self.fit.agreed_signal)
 
     def _request_stop(self, number: int, _frame: object) -> None:
-        if self.signal:  # the second time, do not wait
+        if self.fit.signal and self.writes:  # the second time, do not wait
             interrupt(number)
-        self.signal = number
+        self.fit.signal = number

@@ -1,26 +1,34 @@
 """Scoring a task on a split, through Lightning's evaluation loops."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, cast
 
+import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
+from torch import Tensor
 
 from lcx.core.data import Split, SplitName
 from lcx.core.errors import RunError
 from lcx.core.mixer import Measures
 from lcx.core.task import Task
+from lcx.parallel.ranks import Ranks
+from lcx.parallel.strategy import Replicated
 from lcx.run.build import device_type
 from lcx.run.settings import Settings
 from lcx.run.status import Status, Watcher, unwatched
 from lcx.training.sampling import Loader
 
 
-def make_trainer(settings: Settings, callbacks: list[Callback], **options: Any) -> Trainer:
+def make_trainer(settings: Settings, strategy: Replicated, callbacks: list[Callback], **options: Any) -> Trainer:
     """A trainer that only runs loops: lcx does its own logging, checkpoints and display."""
     return Trainer(
         accelerator=device_type(settings),
         devices=1,
+        strategy=strategy,
+        inference_mode=strategy.ranks.count == 1,  # gloo cannot write into its tensors
         precision=settings.trainer.precision,
         plugins=[LightningEnvironment()],  # one process, even inside a Slurm allocation
         callbacks=callbacks,
@@ -34,29 +42,43 @@ def make_trainer(settings: Settings, callbacks: list[Callback], **options: Any) 
 
 
 class Scoring(Callback):
-    """Feeds each pass over a split to a fresh scorer."""
+    """Feeds each pass over a split to a fresh scorer, on the leader.
+
+    At each turn every replica takes the next batch, and the scorer is given their outputs in the split's own order. So
+    it cannot tell how many ranks there are.
+    """
 
     def __init__(
-        self, task: Task, name: SplitName, split: Split, settings: Settings, watch: Watcher = unwatched
+        self, task: Task, name: SplitName, split: Split, settings: Settings, ranks: Ranks, watch: Watcher = unwatched
     ) -> None:
         self.task, self.name, self.settings, self.watch = task, name, settings, watch
-        self.loader = Loader.in_order(split, settings.data.eval_batch_size)
+        self.ranks, size = ranks, min(settings.data.eval_batch_size, math.ceil(len(split) / ranks.replicas))
+        batches = torch.arange(len(split)).split(max(1, size))
+        self.turns: list[Sequence[Tensor]] = [
+            batches[first : first + ranks.replicas] for first in range(0, len(batches), ranks.replicas)
+        ]
+        self.split = split
+
+    @cached_property
+    def loader(self) -> Loader:
+        own = self.ranks.replica
+        return Loader(self.split, [turn[own] if own < len(turn) else None for turn in self.turns])
 
     def run(self) -> dict[str, float]:
         """One pass, outside a fit."""
-        trainer = make_trainer(self.settings, [self])
+        trainer = make_trainer(self.settings, Replicated(self.task, self.ranks), [self])
         (trainer.test if self.name == "test" else trainer.validate)(self.task, self.loader, verbose=False)
         return self.finish()
 
     def finish(self) -> dict[str, float]:
-        metrics = self.scorer.finish() | {f"{self.name}/{key}": value for key, value in self.measures.ratios().items()}
-        for name, value in metrics.items():
-            if not math.isfinite(value):
-                raise RunError(f"The model has diverged: {name} is {value}. Try a lower optimizer.lr.")
-        return metrics
+        for theirs in self.ranks.to_leader(self.measures)[1:]:
+            self.measures.merge(theirs)
+        return self.ranks.from_leader(self._metrics() if self.ranks.is_leader else {})
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.scorer = self.task.scorer(self.name, self.loader.split)
+        cast(Replicated, trainer.strategy).ready_to_score(trainer)
+        if self.ranks.is_leader:
+            self.scorer = self.task.scorer(self.name, self.split)
         self.measures = self.task.measures = Measures()
 
     def on_validation_batch_end(
@@ -68,8 +90,19 @@ class Scoring(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        self.scorer.add(batch, outputs)
+        for place, (ids, output) in enumerate(zip(self.turns[batch_idx], self.ranks.to_leader(outputs), strict=False)):
+            if place:
+                batch = trainer.strategy.batch_to_device(trainer.precision_plugin.convert_input(self.split[ids]))
+            self.scorer.add(batch, output)
         self.watch(Status(f"scoring {self.name}", batch_idx + 1, len(self.loader)))
 
     on_test_start = on_validation_start
     on_test_batch_end = on_validation_batch_end
+
+    def _metrics(self) -> dict[str, float]:
+        measured = self.measures.ratios().items()
+        metrics = self.scorer.finish() | {key if "/" in key else f"{self.name}/{key}": each for key, each in measured}
+        for name, value in metrics.items():
+            if not math.isfinite(value):
+                raise RunError(f"The model has diverged: {name} is {value}. Try a lower optimizer.lr.")
+        return metrics

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, is_dataclass
 from typing import Annotated, Any, Literal, Self, get_type_hints
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field
 
@@ -30,6 +31,12 @@ class Tracking:
     uri: str | None
     experiment: str | None
 
+    def __post_init__(self) -> None:
+        if self.uri and urlsplit(self.uri).password:
+            raise UserError(
+                "tracking.uri holds a password, which the run would save. Put it in MLFLOW_TRACKING_URI instead."
+            )
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainerSettings:
@@ -50,6 +57,10 @@ class TrainerSettings:
     def __post_init__(self) -> None:
         if self.max_epochs is None and self.max_steps is None:
             raise UserError("Set trainer.max_epochs or trainer.max_steps: the learning rate's schedule needs an end.")
+
+    @property
+    def ranks(self) -> int:
+        return self.devices * self.num_nodes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,65 +1,48 @@
 """The three ways to start executing: a new run, a resumed one, and a saved one scored again."""
 
+import logging
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
-from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
 
 from lcx.core.errors import UserError
 from lcx.run import provenance
 from lcx.run.catalog import Catalog
 from lcx.run.checkpoint import Checkpoint
-from lcx.run.compose import changed_keys, recompose
+from lcx.run.compose import changed_keys
 from lcx.run.config import Config
-from lcx.run.execute import Job, execute
+from lcx.run.crew.leader import require_hosts
+from lcx.run.execute import execute
 from lcx.run.folder import WHERE_RESULTS_GO, Result, RunFolder
-from lcx.run.initial import initialise, saved_weights
-from lcx.run.logs import libraries_log_to
+from lcx.run.initial import first_weights, initialise, require_fair
+from lcx.run.job import Job
+from lcx.run.logs import quietly
 from lcx.run.mirror import Mirror, Tags
 from lcx.run.overrides import Override
+from lcx.run.reopen import evaluation_config, require_stages, resumed_config
 from lcx.run.settings import Tracking
-from lcx.run.signals import interruptible
 from lcx.run.status import Watcher, unwatched
-from lcx.run.store import Store, database_of, resolve_uri
+from lcx.run.store import NO_STORE, database_of, is_open_to_us, open_store, resolve_uri
 
-# What can change without making it another run, or moving the borders of its steps and epochs.
-RESUME_MAY_SET = (
-    *("backend", "stages", "tracking.uri", "data.path", "data.eval_batch_size", "optimizer.lr"),
-    *("trainer.max_*", "trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.gradient_clip_val"),
-    *("trainer.compile", "trainer.activation_checkpointing", "early_stopping.*", "checkpoint.*"),
-)
-# What can change without the new run's config misdescribing its weights.
-EVALUATE_MAY_SET = (
-    *("data", "data.*", "task.*", "attention.*", "memory", "memory.*", "parallel"),
-    *("backend", "stages", "output_dir", "tracking.*"),
-    *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.precision", "trainer.compile"),
-)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    with interruptible(), libraries_log_to(None):
-        yield
+log = logging.getLogger(__name__)
 
 
 def check(config: Config, watch: Watcher = unwatched) -> Job:
     """Everything that can be known of a new run without running it."""
-    _require_stages(config, fit=True)
+    require_stages(config, fit=True)
     with quietly():
-        job = Job.build(config, watch, _first_weights(config))
-        initialise(job.task, job.data, config)
+        weights = first_weights(config)
+        job = Job.build(config, watch, weights.spec if weights else None)
+        initialise(job.task, job.data, config, weights)
         return job
 
 
 def launch(config: Config, watch: Watcher = unwatched, tags: Tags | None = None) -> Result:
     """`tags` go on the run in MLflow."""
-    _require_stages(config, fit=True)
+    require_stages(config, fit=True)
     return _start_new(config, watch, tags=tags)
 
 
@@ -67,22 +50,17 @@ def resume(
     path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool, watch: Watcher = unwatched
 ) -> Result:
     folder = RunFolder.existing(path)
-    require_keys(overrides, RESUME_MAY_SET, "resume")
     with quietly(), folder.locked():
         if (before := folder.read_result()).status == "finished" and not overrides:
             return before
-        saved = _saved_config(folder, keep_server=True)
-        config = recompose(saved, overrides, catalog, trust=trust)
-        if "test" in saved["stages"] and "test" not in config.settings.stages:
-            raise UserError("resume can add the test stage, but not take it away.")
-        return _go_on(folder, config, watch)
+        return _go_on(folder, resumed_config(path, overrides, catalog, trust=trust), watch)
 
 
 def carry_on(
     config: Config, watch: Watcher = unwatched, tags: Tags | None = None, may_differ: Sequence[str] = WHERE_RESULTS_GO
 ) -> Result:
     """Launch the run in `output_dir`, or do what is left of it. It may add the test stage."""
-    folder = RunFolder(str(config.settings.output_dir))
+    folder = config.folder
     folder.forget_false_start()
     if not folder.holds_a_run():
         return launch(config, watch, tags)
@@ -98,94 +76,82 @@ def carry_on(
 def evaluate(
     path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool, watch: Watcher = unwatched
 ) -> Result:
-    parent = RunFolder.existing(path)
-    require_keys(overrides, EVALUATE_MAY_SET, "evaluate")
-    saved = _saved_config(parent, keep_server=False) | {"output_dir": None, "stages": ["validate", "test"]}
-    config = recompose(saved, overrides, catalog, trust=trust)
-    fit_keys = [f"task.{key}" for key in config.components["task"].about.for_fit]
-    if key := next((override.key for override in overrides if override.key in fit_keys), None):
-        raise UserError(f"{key} takes effect only in a fit, and evaluate does none. Start a new run with it.")
-    _require_stages(config, fit=False)
-    return _start_new(config, watch, parent)
+    return _start_new(evaluation_config(path, overrides, catalog, trust=trust), watch, RunFolder(path))
+
+
+def in_vacant_folder(config: Config) -> Config:
+    folder = RunFolder(config.settings.output_dir or default_folder(config.name))
+    folder.require_vacant()
+    return config.with_settings(output_dir=str(folder.path))
 
 
 def default_folder(name: str) -> Path:
     return Path("runs", name, f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid.uuid4().hex[:4]}")
 
 
-def require_keys(overrides: Sequence[Override], allowed: Sequence[str], command: str) -> None:
-    for override in overrides:
-        if not any(fnmatch(override.key, pattern) for pattern in allowed):
-            raise UserError(f"{command} cannot change {override.key}. It can change {', '.join(allowed)}.")
-
-
 def with_tracking(config: Config) -> Config:
     """Spell out where the run logs, so that it resumes into the same store from any folder."""
     uri = config.settings.tracking.uri
-    if uri and urlsplit(uri).password:
-        raise UserError(
-            "tracking.uri holds a password, which the run would save. Put it in MLFLOW_TRACKING_URI instead."
-        )
     if uri or not os.environ.get("MLFLOW_TRACKING_URI"):  # the variable may hold a password
         uri = resolve_uri(uri)
+    if config.settings.trainer.num_nodes > 1 and database_of(resolve_uri(uri)) and is_open_to_us(uri):
+        log.warning("SQLite is not safe across nodes, so this logs only to its folder. `lcx sync` enters it later.")
+        uri = NO_STORE
     tracking = Tracking(uri=uri, experiment=config.settings.tracking.experiment or config.name)
     return config.with_settings(tracking=tracking)
 
 
 def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None, tags: Tags | None = None) -> Result:
-    folder = RunFolder(config.settings.output_dir or default_folder(config.name))
-    folder.require_vacant()
-    config = with_tracking(config.with_settings(output_dir=str(folder.path)))
+    require_hosts(config.settings)
+    config = with_tracking(in_vacant_folder(config))
+    folder = config.folder
     with quietly():
-        job = Job.build(config, watch, parent.best if parent else _first_weights(config))
+        weights = Checkpoint.load(parent.best) if parent else first_weights(config)
+        job = Job.build(config, watch, weights.spec if weights else None)
         folder.require_vacant(job.task.document_names)
         job.data.fingerprint  # noqa: B018  (finding it may refuse the data, so do that before anything is written)
-        weights = _adopt_weights(job, parent) if parent else None
-        if weights is None:
-            initialise(job.task, job.data, config)
-        store = Store(config.settings.tracking.uri)
+        if parent and weights:
+            require_fair(parent, weights, job.data)
+            weights.restore(job.task)
+        else:
+            initialise(job.task, job.data, config, weights)
+        store = open_store(config.settings.tracking.uri)
         with folder.locked():
             folder.require_vacant()  # again, now that no one else can take it
-            if weights:
+            if parent and weights:
                 weights.save(folder.best)
+            del weights  # or they would count towards the run's memory
             started = time.time()
-            with store.reached():
-                mirror = Mirror.create(store, folder, config.to_tree(), started, tags)
-            result = _running(job, folder, mirror.mlflow_id, started, parent.read_result().run_id if parent else None)
+            mirror = Mirror.create(store, folder, config.to_tree(), started, tags) if store else None
+            run_id = mirror.mlflow_id if mirror else uuid.uuid4().hex
+            result = _running(job, folder, run_id, started, parent.read_result().run_id if parent else None)
             return execute(job, folder, mirror, result)
 
 
 def _go_on(folder: RunFolder, config: Config, watch: Watcher, tags: Tags | None = None) -> Result:
     """The caller holds the folder's lock."""
     before, config = folder.read_result(), with_tracking(config)
-    _require_stages(config, fit=before.parent_run_id is None)
-    job = Job.build(config, watch, folder.best if folder.best.exists() else _first_weights(config))
+    require_stages(config, fit=before.parent_run_id is None)
+    require_hosts(config.settings)
+    start = Checkpoint.load(folder.last) if folder.last.exists() else None
+    latest = start or (Checkpoint.load(folder.best) if folder.best.exists() else first_weights(config))
+    job = Job.build(config, watch, latest.spec if latest else None)
+    del latest  # or it would count towards the run's memory
     if job.data.fingerprint != before.data_hash:
         raise UserError(
             "The data has changed since this run began. Point data.path at the original, or start a new run."
         )
-    if start := Checkpoint.load(folder.last) if folder.last.exists() else None:
+    if start:
         start.restore(job.task)
     elif before.metrics and config.trains_by_gradient and "fit" in config.settings.stages:
         raise UserError(f"{folder.last} is gone, so there is nothing to go on from. Start a new run.")
     elif "fit" in config.settings.stages:
-        initialise(job.task, job.data, config)
-    store = Store(config.settings.tracking.uri)
-    with store.reached():
-        mirror = Mirror.of(store, folder, tags)
+        initialise(job.task, job.data, config, first_weights(config))
+    store = open_store(config.settings.tracking.uri)
+    mirror = Mirror.of(store, folder, tags) if store else None
     result = _running(job, folder, before.run_id, before.started, before.parent_run_id)
     peaks = {name: value for name, value in before.metrics.items() if name.startswith("cost/peak_")}
     return execute(job, folder, mirror, replace(result, metrics=peaks), start)
-
-
-def _first_weights(config: Config) -> Path | None:
-    return RunFolder(config.settings.init_from).best if config.settings.init_from else None
-
-
-def _adopt_weights(job: Job, parent: RunFolder) -> Checkpoint:
-    weights = saved_weights(parent, job.data)
-    weights.restore(job.task)
-    return weights
 
 
 def _running(job: Job, folder: RunFolder, run_id: str, started: float, parent_run_id: str | None) -> Result:
@@ -203,23 +169,3 @@ def _running(job: Job, folder: RunFolder, run_id: str, started: float, parent_ru
         parent_run_id=parent_run_id,
         started=started,
     )
-
-
-def _require_stages(config: Config, *, fit: bool) -> None:
-    required = ["fit", "validate"] if fit else ["validate"]
-    if set(config.settings.stages) - {"test"} != set(required):
-        listed = ",".join(required)
-        raise UserError(
-            f"Here stages must be [{listed}] or [{listed},test]. Only `lcx evaluate` runs without a fit."
-            + " To score the model as it is, set model.frozen=true." * ("frozen" in config.components["model"].options)
-        )
-
-
-def _saved_config(folder: RunFolder, *, keep_server: bool) -> dict[str, Any]:
-    """A run's config, less a store that is not on this machine. A new run never logs to a server that a file names."""
-    saved = folder.read_config()
-    if uri := saved["tracking"]["uri"]:
-        database = database_of(resolve_uri(uri))
-        if not (keep_server if database is None else database.is_file()):
-            saved["tracking"]["uri"] = None
-    return saved

@@ -15,10 +15,13 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import local_file_uri_to_path
 
-from lcx.core.errors import UserError
+from lcx.core.errors import UserError, first_line
+from lcx.run.config import IN_JOB
 
 SQLITE = "sqlite:///"
 ARTIFACTS = "lcx-artifacts"
+NO_STORE = "none"
+"""As `tracking.uri`, it leaves a run with its folder alone."""
 
 
 class StoreError(UserError):
@@ -30,7 +33,7 @@ def resolve_uri(uri: str | None) -> str:
     uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlruns"
     if uri.startswith(SQLITE):
         path = Path(uri.removeprefix(SQLITE))
-    elif urlsplit(uri).scheme in ("", "file") and uri != "databricks":
+    elif urlsplit(uri).scheme in ("", "file") and uri not in ("databricks", NO_STORE):
         path = Path(local_file_uri_to_path(uri) if uri.startswith("file:") else uri)
         path = path if path.suffix == ".db" else path / "mlflow.db"
     else:
@@ -42,9 +45,20 @@ def database_of(uri: str) -> Path | None:
     return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
 
 
+def is_open_to_us(uri: str | None) -> bool:
+    """SQLite is not safe across nodes, so a Slurm job leaves it to the command that waits, or to `lcx sync`."""
+    return resolve_uri(uri) != NO_STORE and not (IN_JOB in os.environ and database_of(resolve_uri(uri)))
+
+
+def open_store(uri: str | None) -> "Store | None":
+    return Store(uri) if is_open_to_us(uri) else None
+
+
 class Store:
     def __init__(self, uri: str | None) -> None:
         self.uri = resolve_uri(uri)
+        if self.uri == NO_STORE:
+            raise UserError(f"This command needs a store. Name one in place of tracking.uri={NO_STORE}.")
         self.database = database_of(self.uri)
         with self.reached(), self._exclusively():
             self.client = MlflowClient(self.uri)
@@ -104,7 +118,7 @@ class Store:
             raise
         except Exception as error:  # MLflow passes on whatever its HTTP client or database driver raises
             raise StoreError(
-                f"Cannot use the MLflow store at {self}: {str(error).partition(chr(10))[0][:200]}\n"
+                f"Cannot use the MLflow store at {self}: {first_line(error)}\n"
                 "Check tracking.uri and MLFLOW_TRACKING_URI, or log here with tracking.uri=mlruns and `lcx sync` later."
             ) from error
 

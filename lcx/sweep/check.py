@@ -4,25 +4,26 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
-
 from lcx.core.errors import UserError, suggest
 from lcx.report.settings import protocol_keys
 from lcx.run import start
-from lcx.run.build import Builder
+from lcx.run.build import Builder, device_type
 from lcx.run.catalog import Catalog
 from lcx.run.compose import changed_keys, compose
 from lcx.run.config import Config
-from lcx.run.execute import COSTS, Job
+from lcx.run.cost import peak_memory
+from lcx.run.crew.group import alone
+from lcx.run.job import Job
+from lcx.run.logs import quietly
 from lcx.run.overrides import flat_config, flatten, parse
 from lcx.run.score import Scoring
+from lcx.run.stages import COSTS
 from lcx.run.status import Status, Watcher
 from lcx.sweep import space as spaces
 from lcx.sweep.corners import corners
 from lcx.sweep.orders import CheckOrder, Survey
 from lcx.sweep.plan import MAY_DIFFER, Plan
 from lcx.sweep.space import Point, Range, Space
-from lcx.training.sampling import Loader
 
 log = logging.getLogger(__name__)
 
@@ -97,11 +98,10 @@ def _require_objectives(plan: Plan, job: Job) -> None:
     task, settings = job.task, job.config.settings
     known = {task.selection.metric, *(f"val/{name}" for name in task.headline), *COSTS}
     if not known >= plan.file.objective.keys():  # only a scorer knows all of its metrics, so try its two ends
-        rehearsal = Scoring(task, "val", job.items("val"), settings)
-        first, *rest = rehearsal.loader.batches
-        rehearsal.loader = Loader(rehearsal.loader.split, [first, *rest[-1:]])
-        with start.quietly():
-            known |= rehearsal.run().keys() | ({"cost/peak_device_bytes"} if torch.cuda.is_initialized() else set())
+        rehearsal = Scoring(task, "val", job.items("val"), settings, alone(settings))
+        rehearsal.turns[1:-1] = []
+        with quietly():
+            known |= rehearsal.run().keys() | peak_memory(device_type(settings)).keys()
     for metric in plan.file.objective:
         if metric not in known:
             choices = " ".join(f"{group}={part.name}" for group, part in job.config.buildable.items())

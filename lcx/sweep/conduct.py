@@ -16,7 +16,7 @@ from lcx.report.folders import read_folders
 from lcx.report.output import leave_page
 from lcx.run.catalog import Catalog
 from lcx.run.folder import to_repeat
-from lcx.run.store import Store
+from lcx.run.store import open_store
 from lcx.sweep import figures, finals, opening
 from lcx.sweep.finals import Final
 from lcx.sweep.folder import SweepFolder, SweepRecord, TrialRecord
@@ -24,7 +24,7 @@ from lcx.sweep.plan import Plan
 from lcx.sweep.pool import Job, Pool
 from lcx.sweep.search import Search
 from lcx.sweep.site import Site
-from lcx.sweep.tracking import SweepMirror
+from lcx.sweep.tracking import SweepMirror, Untracked
 from lcx.sweep.trials import run_trial
 from lcx.sweep.winners import best_of_each_contestant, losses, pareto_front
 
@@ -62,11 +62,12 @@ class _Sweep:
         self.plan, self.folder, self.pool, self.announce = plan, folder, pool, announce
         survey = opening.check_against(folder, plan, pool)
         self.seeds, self.fresh_seeds = plan.seeds(survey.config["seed"])
-        store = Store(survey.config["tracking"]["uri"])
+        store = open_store(survey.config["tracking"]["uri"])
         with folder.created():
             self.record = opening.begin(folder, plan, survey)
             self.search = Search(plan, folder, self.seeds)
-            mirror = SweepMirror(store, folder, self.record, survey.config["tracking"]["experiment"])
+            experiment = survey.config["tracking"]["experiment"]
+            mirror = SweepMirror(store, folder, self.record, experiment) if store else Untracked()
         self.site, self.next_save = Site(plan, folder, mirror), 0.0
         self._save(status="running")
 

@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import Field
 
+from lcx.core.bounded_yaml import require_bounded
 from lcx.core.errors import UserError, suggest
 from lcx.core.options import Count, Duration, Natural
 from lcx.run.catalog import Catalog
@@ -83,7 +84,7 @@ class Plan:
         parts = {
             "space": [[arm.fixed, [asdict(parameter) for parameter in arm.space]] for arm in self.arms],
             "objective": list(self.file.objective.items()),
-            "overrides": {each.key: each.value for each in self.overrides if each.key not in MAY_DIFFER},
+            "overrides": {each.key: each.value for each in self.overrides if not _may_differ(each.key)},
             "sampler": self.file.sampler,
             "seeds": self.file.seeds,
         }
@@ -121,8 +122,13 @@ def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, **budgets:
     )
 
 
+def _may_differ(key: str) -> bool:
+    return key in MAY_DIFFER or key.partition(".")[0] == "launcher"
+
+
 def _read(path: Path, budgets: dict[str, Any]) -> SweepFile:
     try:
+        require_bounded(path)
         with path.open("rb") as stream:  # OmegaConf, unlike PyYAML, reads 1e-4 as a number and refuses a repeated key
             node: Any = OmegaConf.to_container(OmegaConf.load(stream))
     except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:

@@ -8,11 +8,10 @@ import threading
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing import forkserver
 from multiprocessing.connection import Connection, wait
-from multiprocessing.context import ForkServerContext
 from typing import Self
 
+from lcx.run.processes import cause_of_death, start_process
 from lcx.run.status import Status, Validated
 from lcx.sweep.orders import CheckOrder, Outcome, RunOrder
 
@@ -45,10 +44,8 @@ class Slot:
         self.start()
 
     def start(self) -> None:
-        context = fork_server()
-        self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, self.index, self.workers, dict(os.environ)))
-        self.process.start()
+        self.pipe, theirs = multiprocessing.Pipe()
+        self.process = start_process(_serve, theirs, self.index, self.workers)
         theirs.close()
 
     def replace(self) -> None:
@@ -65,7 +62,7 @@ class Slot:
             if self.pipe.poll():
                 return self.pipe.recv()
         self.process.join(5)
-        return Outcome("died", error=_cause_of_death(self.process.exitcode), spoils_worker=True)
+        return Outcome("died", error=cause_of_death(self.process.exitcode), spoils_worker=True)
 
 
 class Pool:
@@ -143,23 +140,8 @@ class Pool:
             log.warning("%s", message)
 
 
-def fork_server() -> ForkServerContext:
-    """Workers fork from one process that has done the imports."""
-    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # so that no import there starts CUDA
-    forkserver.set_forkserver_preload(["lcx.sweep.worker", "mlflow.store.tracking.sqlalchemy_store"])
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # which it inherits, or Ctrl-C would print its traceback
-    try:
-        forkserver.ensure_running()
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    return multiprocessing.get_context("forkserver")
-
-
-def _serve(pipe: Connection, index: int, workers: int, environment: dict[str, str]) -> None:
-    os.setpgrp()  # so that Ctrl-C reaches it once, through the sweep
+def _serve(pipe: Connection, index: int, workers: int) -> None:
     threading.Thread(target=_die_with_the_sweep, daemon=True).start()
-    os.environ.clear()
-    os.environ.update(environment)  # the server's may be older
     from lcx.sweep.worker import Worker, take_share
 
     take_share(index, workers)
@@ -170,10 +152,3 @@ def _die_with_the_sweep() -> None:
     if sweep := multiprocessing.parent_process():
         sweep.join()
         os.killpg(os.getpid(), signal.SIGKILL)
-
-
-def _cause_of_death(status: int | None) -> str:
-    if status is None or status >= 0:
-        return f"Its process exited with status {status}."
-    hint = ", which most often means that it ran out of memory" if -status == signal.SIGKILL else ""
-    return f"Its process was ended by signal {-status} ({signal.strsignal(-status)}){hint}."

@@ -1,11 +1,10 @@
 """What the trials and the finals both work with."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lcx.core.errors import RunError
-from lcx.run import mirror
-from lcx.run.mirror import Tags
+from lcx.run.mirror import Tags, mark_failed
 from lcx.run.overrides import parse
 from lcx.run.status import Validated
 from lcx.sweep.folder import SweepFolder
@@ -13,14 +12,14 @@ from lcx.sweep.orders import Outcome, RunOrder
 from lcx.sweep.plan import Plan
 from lcx.sweep.pool import Assignment
 from lcx.sweep.space import Point
-from lcx.sweep.tracking import SweepMirror
+from lcx.sweep.tracking import Untracked
 
 
 @dataclass(frozen=True)
 class Site:
     plan: Plan
     folder: SweepFolder
-    mirror: SweepMirror
+    mirror: Untracked
 
     def run(
         self,
@@ -44,7 +43,4 @@ class Site:
     def record_death(self, relative: str, outcome: Outcome) -> None:
         """For a run whose own process could not."""
         if (run := self.folder.run(relative)).holds_a_run():
-            if (result := run.read_result()).status == "running":
-                run.write_result(replace(result, status="failed", error=outcome.error))
-            with self.mirror.forgiving():
-                mirror.sync(self.mirror.store, run)
+            mark_failed(run, str(outcome.error))

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from mlflow.entities import Metric, Param, Run, RunTag
 
@@ -17,7 +17,28 @@ PARENT, NAME = "mlflow.parentRunId", "mlflow.runName"
 STATUSES = {"COMPLETE": "FINISHED", "FAIL": "FAILED", "PRUNED": "KILLED"}
 
 
-class SweepMirror:
+class Untracked:
+    """What a sweep tells its mirror, for one that has no store."""
+
+    def trial_tags(self, name: str, seeds: int) -> dict[str, str]:
+        """For each of the trial's runs."""
+        return {}
+
+    def final_tags(self, relative: str) -> dict[str, str]:
+        return {}
+
+    def close_trial(self, trial: TrialRecord) -> str | None:
+        """Show how a trial ended. Returns its run's id."""
+        return None
+
+    def close(self, record: SweepRecord) -> None:
+        """Make up for whatever the store has missed, and end the parent."""
+
+    def forgiving(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+class SweepMirror(Untracked):
     """Like a run's mirror it can be rebuilt from the folder, so an update that fails costs only a warning."""
 
     def __init__(self, store: Store, folder: SweepFolder, record: SweepRecord, experiment: str) -> None:
@@ -29,7 +50,6 @@ class SweepMirror:
             self.client.update_run(self.parent_id, "RUNNING")
 
     def trial_tags(self, name: str, seeds: int) -> dict[str, str]:
-        """For each of the trial's runs."""
         if seeds == 1:
             return self._child_tags(f"trial {name}") | {"lcx.trial": name}
         tags = {"lcx.sweep_id": self.sweep_id, "lcx.trial": name}
@@ -41,7 +61,6 @@ class SweepMirror:
         return self._child_tags(f"final {relative.removeprefix('finals/')}")
 
     def close_trial(self, trial: TrialRecord) -> str:
-        """Show how a trial ended. Returns its run's id."""
         run_id, note = self._child(trial.name), {"PRUNED": " (pruned)", "FAIL": " (failed)"}.get(trial.state, "")
         tags = {"lcx.trial_state": trial.state, "lcx.error": trial.error or "", NAME: f"trial {trial.name}{note}"}
         run = self.client.get_run(run_id)
@@ -57,7 +76,6 @@ class SweepMirror:
         return run_id
 
     def close(self, record: SweepRecord) -> None:
-        """Make up for whatever the store has missed, and end the parent."""
         runs = list(self.store.search(self.experiment_id, _condition({"lcx.sweep_id": self.sweep_id})))
         if record.status in ("finished", "failed"):
             self._close_strays(runs)

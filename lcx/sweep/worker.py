@@ -78,7 +78,8 @@ def take_share(index: int, workers: int) -> None:
     torch.set_num_threads(max(1, torch.get_num_threads() // workers))
     if workers > 1 and (count := torch.cuda.device_count()):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index % count] if visible else str(index % count)
+        names, share = visible.split(",") if visible else [*map(str, range(count))], max(1, count // workers)
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(names[index * share % count :][:share])
 
 
 @cache

@@ -6,8 +6,6 @@ import pytest
 import yaml
 
 import lcx
-from lcx.run.catalog import Catalog
-from lcx.run.combination import matrix
 from lcx.run.folder import RunFolder
 from tests.helpers import TINY, as_data, hourly
 
@@ -51,31 +49,6 @@ def test_a_run_prints_a_small_table_and_leaves_a_whole_folder(cli):
         "checkpoints/last.ckpt",
         "checkpoints/best.ckpt",
     }
-
-
-@pytest.mark.parametrize(("task", "model"), matrix(Catalog()))
-def test_the_matrix_tells_the_truth(cli, task, model):
-    chosen = [f"+experiment={task}/tiny", f"model={model}", "trainer.max_steps=2", "stages=[fit,validate]"]
-    mixers, seen = matrix(Catalog())[task, model], set()
-    if model == "pih":  # a hybrid needs two slots, and a window needs pieces of more than two tokens
-        chosen += ["model.layers=3", "model.pieces=1"]
-    if model == "word_classifier":
-        chosen += ["data=support"]
-    if model == "dit":
-        chosen += ["model.dim=12", "model.layers=2"]
-    if model == "pretrained":
-        chosen += ["model.name=toy"]
-    if (task, model) == ("diffusion", "unet"):  # again two slots, and more than four cells at the bottom
-        chosen += ["model.widths=[8,16]", "model.layers=2"]
-    if model in ("patchtst", "transformer"):  # they are presets of PIH's class, so a few mixers will do
-        mixers = {name: mixers[name] for name in ("dense", "mamba")}
-    for mixer, runs in mixers.items():
-        assert cli(*chosen, f"attention={mixer}", f"output_dir={mixer}").status == (0 if runs else 2)
-        if runs:
-            result = RunFolder(mixer).read_result()
-            seen.add(tuple(result.metrics.get(f"val/{name}") for name in result.headline))
-    assert len(seen) == sum(mixers.values()), "each mixer must take effect"
-    assert cli(*chosen).status == 0
 
 
 def test_a_folder_that_holds_a_run_or_is_in_use_is_left_alone(cli):

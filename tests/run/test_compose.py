@@ -18,7 +18,8 @@ def options(config, group):
 
 @pytest.mark.parametrize("experiment", Catalog().files("experiment"))
 def test_every_experiment_has_valid_options(experiment):
-    needed = ["data.path=corpus"] if experiment in ("lm/paper_scale", "horizon/published") else []
+    own_data = ("lm/paper_scale", "horizon/published", "routing/paper_scale", "video_qa/paper_scale")
+    needed = ["data.path=FILE"] * (experiment in own_data)
     assert Builder(config_of(f"+experiment={experiment}", *needed)).config.name == experiment
 
 

@@ -70,7 +70,13 @@ def test_a_users_files_are_not_overwritten(sweep):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.hub] * name.startswith("icl/")) for name in Catalog().sweeps()]
+    "name",
+    [
+        pytest.param(
+            name, marks=[pytest.mark.hub] * name.startswith(("icl/", "longqa/", "routing/", "traces/", "video_qa/"))
+        )
+        for name in Catalog().sweeps()
+    ],
 )
 def test_each_shipped_sweep_passes_its_check(cli, name):
     outcome = cli("sweep", name, "--check")

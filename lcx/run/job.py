@@ -1,0 +1,53 @@
+"""Everything that a run needs, built."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from lcx.core.data import Data, Split, SplitName
+from lcx.core.task import Task
+from lcx.run.build import Builder
+from lcx.run.config import Config
+from lcx.run.cost import reset_peak_memory
+from lcx.run.status import Status, Watcher
+
+SPLITS: dict[str, SplitName] = {"fit": "train", "validate": "val", "test": "test"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """Built, and so checked, before a run folder is touched."""
+
+    builder: Builder
+    data: Data
+    task: Task
+    watch: Watcher
+    adopted_spec: dict[str, Any] | None
+
+    @classmethod
+    def build(cls, config: Config, watch: Watcher, saved_spec: dict[str, Any] | None = None) -> Self:
+        """`saved_spec` is that of the saved weights that the job will work with, if there are any."""
+        reset_peak_memory()
+        builder = Builder(config)
+        watch(Status("reading data"))
+        data = builder.data(watch)
+        if saved_spec is not None:
+            data.adopt(data.spec_type(**saved_spec))
+        task = builder.task(data.spec)
+        task.get_ready(data, [SPLITS[stage] for stage in config.settings.stages])
+        return cls(builder, data, task, watch, saved_spec)
+
+    @property
+    def config(self) -> Config:
+        return self.builder.config
+
+    def items(self, name: SplitName) -> Split:
+        return self.task.items(self.data, name)
+
+    @property
+    def higher_is_better(self) -> list[str]:
+        selection, declared = self.task.selection, self.config.components["task"].about.higher_is_better
+        return [*declared, *[selection.metric.partition("/")[2]] * (selection.goal == "maximize")]
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.task.model.parameters())

@@ -1,0 +1,69 @@
+"""What runs on each node of a Slurm job."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import submitit
+
+from lcx.core.files import write_text
+from lcx.run.config import IN_JOB
+from lcx.run.folder import RunFolder
+
+
+@dataclass
+class Command:
+    """It runs in a child process, which can then finish its step and save when submitit is told that time is up."""
+
+    arguments: list[str]
+    folder: Path
+    resume_with: list[str] | None = None
+    """For a command that cannot be repeated: the options to `lcx resume`, once the folder holds a run."""
+
+    @property
+    def logs(self) -> Path:
+        return self.folder / "slurm"
+
+    def __call__(self, notice: int) -> None:
+        job, arguments = submitit.JobEnvironment(), self.arguments
+        if self.resume_with is not None and job.global_rank == 0:
+            (run := RunFolder(self.folder)).forget_false_start()
+            arguments = ["resume", str(self.folder), *self.resume_with] if run.holds_a_run() else arguments
+        if job.num_tasks > 1:
+            submitit.helpers.TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
+        self._status_file(job.job_id).unlink(missing_ok=True)
+        self.child = subprocess.Popen(
+            [sys.executable, "-m", "lcx", *arguments],
+            env=os.environ | {IN_JOB: "1"},
+            preexec_fn=lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN),  # Slurm may send it to every process
+        )
+        status = self._wait(float("inf"))
+        if job.global_rank == 0:
+            write_text(self._status_file(job.job_id), str(status))
+        # Another node repeats the leader's status, and by failing would have the leader killed before it requeues.
+        sys.exit(status if job.global_rank == 0 or (status or 0) < 0 else 0)
+
+    def checkpoint(self, notice: int) -> submitit.helpers.DelayedSubmission:
+        """submitit calls it from its signal handler, and then requeues the job."""
+        if hasattr(self, "child"):
+            self.child.terminate()
+            self._wait(0.8 * notice)
+        return submitit.helpers.DelayedSubmission(replace(self), notice)
+
+    def status_of(self, job_id: str) -> int | None:
+        """None unless the job's last attempt came to its end."""
+        return int(file.read_text()) if (file := self._status_file(job_id)).is_file() else None
+
+    def _status_file(self, job_id: str) -> Path:
+        return self.logs / f"{job_id}_status"
+
+    def _wait(self, seconds: float) -> int | None:
+        """`Popen.wait` holds a lock, on which the signal handler's wait would hang."""
+        deadline = time.monotonic() + seconds
+        while self.child.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.2)
+        return self.child.returncode

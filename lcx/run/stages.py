@@ -1,0 +1,105 @@
+"""Fit, validate, test. Every rank goes through these, and the leader records them."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from lcx.core.files import atomically, write_text
+from lcx.core.journal import Journal
+from lcx.core.task import Scorer, Task
+from lcx.data.export import write_csv
+from lcx.parallel.ranks import Ranks
+from lcx.run.checkpoint import Checkpoint, Progress
+from lcx.run.cost import peak_memory
+from lcx.run.fit import Fit
+from lcx.run.folder import RunFolder
+from lcx.run.job import Job
+from lcx.run.recorder import Recorder
+from lcx.run.score import Scoring
+from lcx.run.status import Status
+
+FIT_COSTS = {
+    "cost/train_seconds": "seconds",
+    "cost/steps": "step",
+    "cost/samples_seen": "samples",
+    "cost/bytes_sent": "bytes_sent",
+    "cost/hops": "hops",
+}
+"""With the fields of `Progress` that they are."""
+COSTS = [*FIT_COSTS, "cost/eval_seconds", "cost/parameters", "cost/peak_memory_bytes"]
+"""What every run reports."""
+
+
+def run_stages(
+    job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None = None, peaks: Mapping[str, float] = {}
+) -> dict[str, float]:
+    """Only the leader is given `start`, and the `peaks` of the memory that an earlier part of this run took."""
+    task, settings = job.task, job.config.settings
+    task.journal, task.progress = Journal(folder.journal, ranks.rank), lambda *at: job.watch(Status(*at))
+    if "fit" in settings.stages and job.config.trains_by_gradient:
+        progress = _fit_by_gradient(job, folder, ranks, ranks.from_leader(start and replace(start, state_dict={})))
+    elif not ranks.is_leader:
+        progress = Progress()
+    else:
+        progress = _fit_directly(job) if "fit" in settings.stages else _restore_best(task, folder).progress
+
+    began = time.perf_counter() + task.journal.seconds_saved
+    metrics = Scoring(task, "val", job.items("val"), settings, ranks, job.watch).run()
+    if ranks.is_leader:
+        Checkpoint.best(task, job.data.spec, progress).save(folder.best)  # with whatever validation has calibrated
+        for name, text in task.documents().items():
+            write_text(folder.path / name, text)
+    if "test" in settings.stages:
+        test = Scoring(task, "test", job.items("test"), settings, ranks, job.watch)
+        metrics |= test.run()
+    metrics["cost/eval_seconds"] = time.perf_counter() + task.journal.seconds_saved - began
+    if "test" in settings.stages and ranks.is_leader:
+        job.watch(Status("drawing"))
+        task.eval()
+        _save_exhibits(test.scorer, folder)
+
+    for name, own in peak_memory(ranks.device.type).items():
+        metrics[name] = int(max(*ranks.table(own)[0], peaks.get(name, 0)))
+    metrics |= {name: getattr(progress, field) for name, field in FIT_COSTS.items()}
+    metrics["cost/parameters"] = job.parameter_count
+    if ranks.is_leader:
+        # One step on, so that MLflow, which shows a metric's latest value, shows the chosen weights' scores.
+        folder.log_metrics(progress.step + 1, metrics)
+    return metrics
+
+
+def _fit_by_gradient(job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None) -> Progress:
+    settings = job.config.settings
+    ranks.align(job.task, weights=True)
+    fit = Fit(job.task, job.items("train"), settings, ranks, job.watch, start)
+    validation = Scoring(job.task, "val", job.items("val"), settings, ranks)
+    progress = fit.run(validation, Recorder(fit, validation, folder, job.data.spec), validation=validation.loader)
+    if progress.best_score is None:  # resumed with a limit that it had passed before its first validation
+        progress.best_step = progress.step
+    elif ranks.is_leader:
+        _restore_best(job.task, folder)
+    return progress
+
+
+def _restore_best(task: Task, folder: RunFolder) -> Checkpoint:
+    best = Checkpoint.load(folder.best)
+    best.restore(task)
+    return best
+
+
+def _fit_directly(job: Job) -> Progress:
+    job.watch(Status("fitting"))
+    began = time.perf_counter()
+    samples = job.task.fit_directly(job.items("train"))
+    return Progress(samples=samples, seconds=time.perf_counter() - began + job.task.journal.seconds_saved)
+
+
+def _save_exhibits(scorer: Scorer, folder: RunFolder) -> None:
+    for name, figure in scorer.figures().items():
+        with atomically(folder.figures / f"{name}.png") as draft:
+            figure.savefig(draft, dpi=110)
+    for name, animation in scorer.animations().items():
+        with atomically(folder.figures / f"{name}.gif") as draft:
+            animation.save(draft, writer="pillow")
+    for name, table in scorer.tables().items():
+        write_csv(table, folder.tables / f"{name}.csv")

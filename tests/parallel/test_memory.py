@@ -1,0 +1,37 @@
+import copy
+
+import pytest
+import torch
+
+from lcx.parallel.startrail import StarTrail
+from lcx.parallel.ulysses import Ulysses
+from tests.helpers import job_of
+from tests.parallel.ranks import on_threads
+
+
+def kept_for_backward(split_sequence, _traffic, task, batch):
+    """The bytes of all that a training step's forward pass keeps, apart from the weights."""
+    task, storages = copy.deepcopy(task), {}
+    task.split_sequence = split_sequence
+
+    def note(tensor):
+        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        _alive = task.loss(batch)
+    weights = {weight.untyped_storage().data_ptr() for weight in task.parameters()}
+    return sum(size for address, size in storages.items() if address not in weights)
+
+
+@pytest.mark.parametrize(
+    "parallelism",
+    [StarTrail(ranks=2), StarTrail(ranks=4, team_size=2), StarTrail(ranks=8, team_size=2), Ulysses(ranks=2)],
+    ids=repr,
+)
+def test_the_whole_models_activations_fall_with_the_ranks(parallelism):
+    job = job_of("+experiment=lm/quick", "task.length=512", "task.eval_lengths=[]")
+    batch = job.items("train")[torch.arange(2)]
+    (whole,) = on_threads(StarTrail(ranks=1), kept_for_backward, job.task, batch)
+    busiest = max(on_threads(parallelism, kept_for_backward, job.task, batch))
+    assert busiest * parallelism.ranks / whole == pytest.approx(1, abs=0.15)
