@@ -26,4 +26,6 @@ def launch(
     from lcx.run.overrides import Override, parse
 
     chosen = [Override("experiment", experiment), *parse(overrides)]
-    return start.launch(compose.compose(chosen, catalog.Catalog(config_dirs)))
+    if (config := compose.compose(chosen, catalog.Catalog(config_dirs))).is_for_slurm:
+        raise UserError("lcx.launch runs in this process. To submit a job, use the command, or set launcher=local.")
+    return start.launch(config)

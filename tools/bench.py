@@ -59,6 +59,13 @@ def prompts() -> Iterator[Row]:
     yield from packed_against_plain()
 
 
+def memory() -> Iterator[Row]:
+    from benchmarks.memory import graphs, kvzip
+
+    yield from kvzip()
+    yield from graphs()
+
+
 def search() -> Iterator[Row]:
     from benchmarks.search import overhead, report
 
@@ -79,7 +86,8 @@ def describe_machine() -> dict[str, object]:
 
 def main() -> int:
     on_cpu: dict[str, Callable[[], Iterator[Row]]] = {
-        case.__name__: case for case in (*cpu.CASES, training, mixers, emulator, horizon, peers, prompts, search)
+        case.__name__: case
+        for case in (*cpu.CASES, training, mixers, emulator, horizon, peers, prompts, memory, search)
     }
     cases = on_cpu | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -1,2 +1,3 @@
 _about_:
   summary: Keeps and reads every key and value
+  needs: {}

@@ -1,7 +1,7 @@
 _target_: lcx.models.pretrained.Pretrained
 _about_:
   summary: A causal language model from Hugging Face, by name or folder, or a LoRA adapter of one
-  offers: [language_model, prompted, pretrained, gradient, mixer_slot]
+  offers: [language_model, prompted, pretrained, gradient, mixer_slot, tokenwise]
   needs:
     softmax: its weights are those of softmax attention
     any_tokenizer: it reads text through a tokenizer of its own

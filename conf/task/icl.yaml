@@ -7,6 +7,7 @@ task:
   _target_: lcx.tasks.icl.task.Ordering
   _about_:
     summary: Classifying text from many demonstrations in the prompt, and choosing their order
+    offers: [takes_memory]
     needs:
       prompted: it asks a model that has already been trained
       labelled_texts: it shows the model examples with their labels

@@ -7,6 +7,7 @@ task:
   _target_: lcx.tasks.lm.task.LanguageModelling
   _about_:
     summary: Language modelling, trained on short sequences and tested on long ones
+    offers: [splits_sequences, takes_memory]
     needs:
       language_model: it predicts each next token
       text: it reads tokens

@@ -19,8 +19,8 @@ from lcx.models.forecast.base import History
 from lcx.run import overrides, start
 from lcx.run.catalog import Catalog
 from lcx.run.compose import compose
-from lcx.run.execute import Job
 from lcx.run.fit import plan
+from lcx.run.job import Job
 from lcx.tasks.pde.hierarchy import roll_out
 
 

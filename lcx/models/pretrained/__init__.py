@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, Protocol, Self, cast
+from typing import Any, Protocol, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ from lcx.core.options import Count
 from lcx.models.pretrained.changes import Changes
 from lcx.models.pretrained.hook import Call
 from lcx.models.pretrained.hub import Source
-from lcx.models.pretrained.loading import load_network, load_tokenizer
+from lcx.models.pretrained.loading import Precision, load_network, load_tokenizer
 from lcx.models.pretrained.survey import Layer, UnsupportedError, survey, window_of
 
 
@@ -40,7 +40,7 @@ class Pretrained(nn.Module):
         device: str,
         name: str,
         revision: str | None,
-        dtype: Literal["auto", "float32", "bfloat16", "float16"],
+        dtype: Precision,
         device_map: str | None,
         trust_remote_code: bool,
         frozen: bool = True,
@@ -71,6 +71,8 @@ class Pretrained(nn.Module):
         self.is_spread = device_map is not None
         self.window = window_of(network)
         self.has_learned_positions = all(layer.rotation == "none" for _, layer in self.layers.values())
+        rope = getattr(network.config.get_text_config(), "rope_parameters", None) or {}
+        self.stretches_rotation = rope.get("rope_type") in ("dynamic", "longrope")
         self.selects_logits = "logits_to_keep" in inspect.signature(network.forward).parameters
 
     @staticmethod
@@ -100,6 +102,11 @@ class Pretrained(nn.Module):
         positions = token_positions(tokens[:, None], ctx, ctx.recall(self.mixers[0])).to(tokens.device)
         if self.has_learned_positions:
             self.require_room(int(positions.max()) + 1)
+        if ctx.length and self.window and ctx.length > self.window and self.stretches_rotation:
+            raise UserError(
+                f"Past {self.window:,} tokens, model.name={self.name} stretches its rotation to the tokens that it is "
+                "given, so it cannot read in pieces. Shorten the sequences, or choose memory=full and parallel=ddp."
+            )
         logits = self.base.network(
             input_ids=tokens,
             position_ids=positions.clamp(min=0),

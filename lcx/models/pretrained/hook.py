@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from lcx.models.pretrained.hub import library
+from lcx.core.extras import library
 from lcx.models.pretrained.rotation import Rotation
 
 IMPLEMENTATION = "lcx"
@@ -41,7 +41,7 @@ def route_attention(network: Any) -> None:
     library("transformers").AttentionInterface.register(IMPLEMENTATION, _attend)
     network.set_attn_implementation(IMPLEMENTATION)
     for module in network.modules():
-        if type(module).__name__.endswith("Attention"):
+        if type(module).__name__.endswith("Attention") and _pass_on_rotation not in module._forward_pre_hooks.values():
             module.register_forward_pre_hook(_pass_on_rotation, with_kwargs=True)
 
 

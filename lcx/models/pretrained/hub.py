@@ -3,19 +3,11 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Self
 
-from lcx.core.errors import UserError
-
-
-def library(name: str) -> ModuleType:
-    try:
-        return import_module(name)
-    except ImportError as error:
-        raise UserError(f'This needs {name}, which comes with an extra: pip install "lcx[hub]"') from error
+from lcx.core.errors import UserError, first_line
+from lcx.core.extras import library
 
 
 @dataclass(frozen=True)
@@ -98,7 +90,7 @@ class Source:
     def _explain(self, error: Exception) -> str:
         if "trust_remote_code" in str(error):
             return "it brings code of its own. If you trust that, set model.trust_remote_code=true."
-        return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+        return first_line(error)
 
 
 def _fetch_configs(name: str, revision: str | None, local_files_only: bool = False) -> None:

@@ -1,22 +1,25 @@
 """From a source to a network whose weights are all there."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from lcx.core.errors import UserError
+from lcx.core.extras import library
 from lcx.models.pretrained import toy
-from lcx.models.pretrained.hub import Source, library
+from lcx.models.pretrained.hub import Source
+
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 
 def load_tokenizer(source: Source) -> Any:
-    return toy.tokenizer() if source.name == toy.NAME else source.tokenizer()
+    return toy.tokenizer() if source.name in toy.LAYERS else source.tokenizer()
 
 
 def load_network(source: Source, dtype: str, device_map: Any, lora_rank: int | None) -> Any:
     """With an adapter, be it loaded or new, only the adapter can train."""
-    if source.name == toy.NAME:
-        network = toy.network().to(torch.float32 if dtype == "auto" else getattr(torch, dtype))
+    if source.name in toy.LAYERS:
+        network = toy.network(source.name).to(torch.float32 if dtype == "auto" else getattr(torch, dtype))
     elif base := source.base():
         if lora_rank:
             raise UserError(f"model.name={source.name} is an adapter already. Leave out model.lora_rank.")

@@ -14,7 +14,10 @@ from lcx.core.journal import Journal
 from lcx.core.seeds import derive_seed
 from lcx.data.labelled.rows import gist
 from lcx.data.labelled.spec import Examples, LabelledSpec
+from lcx.memory.costs import Costs
+from lcx.memory.policy import Policy
 from lcx.models.pretrained import Pretrained
+from lcx.tasks.icl import compressed
 from lcx.tasks.icl.hido import Order
 from lcx.tasks.icl.prompts import Blocks, Prompter
 from lcx.tasks.icl.reader import Reader
@@ -43,6 +46,14 @@ class Examiner:
         """[texts, labels]: log-probabilities, scaled to add up to 1 over the labels."""
         work = partial(self._ask, self.reader, self.blocks(order), texts)
         return np.array(self.journal.recall(["answers", order, texts], work))
+
+    def answers_from_memory(self, order: Order, texts: Sequence[str], policy: Policy) -> tuple[np.ndarray, Costs]:
+        def ask() -> tuple[list[list[float]], Costs]:
+            prompt, costs = self.prompter.prompt(self.blocks(order), texts), Costs()
+            return _scaled(compressed.log_probabilities(self.model, policy, prompt, self.prompter.labels, costs)), costs
+
+        log_p, costs = self.journal.recall(["answers from memory", order, texts], ask)
+        return np.array(log_p), Costs(costs)
 
     def prior(self, order: Order) -> np.ndarray:
         """The same for an empty query, behind the same labels with no texts."""
@@ -106,10 +117,7 @@ class Examiner:
 
     def _ask(self, reader: Reader, blocks: Blocks, texts: Sequence[str]) -> list[list[float]]:
         pieces, tails = self.prompter.prompt(blocks, texts)
-        log_p = reader.log_probabilities(reader.read(pieces), tails, self.prompter.labels).log_softmax(1)
-        if not log_p.isfinite().all():
-            raise RunError("The model's logits are not finite. Try model.dtype=float32 or bfloat16.")
-        return log_p.tolist()
+        return _scaled(reader.log_probabilities(reader.read(pieces), tails, self.prompter.labels))
 
     def _write(self, order: Order, count: int, temperature: float, seed: int) -> list[tuple[str, int]]:
         """A broken probe has no text."""
@@ -124,3 +132,9 @@ class Examiner:
             return [("", 0)] * count
         labels = dict(zip(sound, choose(torch.tensor(self._ask(self.reader, blocks, sound))).tolist(), strict=True))
         return [(text, labels.get(text, 0)) for text in texts]
+
+
+def _scaled(log_p: Tensor) -> list[list[float]]:
+    if not (log_p := log_p.log_softmax(1)).isfinite().all():
+        raise RunError("The model's logits are not finite. Try model.dtype=float32 or bfloat16.")
+    return log_p.tolist()

@@ -7,7 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-CHOSEN, RANDOM = "#1f6feb", "#d9822b"
+from lcx.core.colours import BLUE, ORANGE
+
+CHOSEN, RANDOM = BLUE, ORANGE
 TITLES = {
     "icd_ovi": "ICD-OVI (HIDO)",
     "global_entropy": "global entropy",

@@ -1,20 +1,18 @@
 """From demonstrations and queries to tokens: always those that the whole text would give, joined and tokenised."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from lcx.core.errors import UserError
+from lcx.models.pretrained.chat import ControlTokens
 from lcx.tasks.icl.template import Template
 
 Tokens = list[int]
 Demonstration = tuple[str, int]
 Blocks = Sequence[Sequence[Demonstration]]
 """A prompt's demonstrations, in runs. Prompts that start with the same runs share their cache."""
-
-ZERO_WIDTH_SPACE = "\u200b"
 
 
 class Prompt(NamedTuple):
@@ -32,17 +30,13 @@ class Prompter:
         if in_chat:
             chat = partial(tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True)
             self.template = self.template.in_chat(chat)
-        specials = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
-        self.special = re.compile("|".join(map(re.escape, specials)) or "$^")
+        control = ControlTokens(tokenizer)
+        self.special, self.as_text = control.pattern, control.as_text
         marked, bare = tokenizer.encode("a"), self.encode("a")
         self.start: Tokens = [] if in_chat else marked[: marked.index(bare[0])]
         """Such as a token that begins every text. A chat template writes its own."""
         self.words = [self.as_text(word) for word in words]
         self.ending, self.labels = self._label_tokens()
-
-    def as_text(self, text: str) -> str:
-        """A control token's name in a user's text is broken by a space of no width, and so stays text."""
-        return self.special.sub(lambda name: name[0][0] + ZERO_WIDTH_SPACE + name[0][1:], text)
 
     def encode(self, text: str) -> Tokens:
         return self.encode_all([text])[0]

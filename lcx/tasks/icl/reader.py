@@ -42,7 +42,7 @@ class Reader:
             if place < len(self.chain) and self.chain[place].piece == piece:
                 continue
             del self.chain[place:]
-            cache, length = (_fork(self.chain[-1].cache), self.chain[-1].length) if place else (Cache(self.length), 0)
+            cache, length = (self.chain[-1].cache.fork(), self.chain[-1].length) if place else (Cache(self.length), 0)
             logits = self.model(self.tensor([piece]), Context(cache=cache), 1)[0, 0]
             self.chain.append(Prefix(piece, length + len(piece), cache, logits))
         return self.chain[len(pieces) - 1]
@@ -69,7 +69,7 @@ class Reader:
     ) -> list[Tokens]:
         """`count` continuations of up to `most` tokens, side by side behind one copy of the prefix."""
         written: list[Tokens] = [[] for _ in range(count)]
-        cache, owners = replace(_fork(prefix.cache), keeps_all=True), []
+        cache, owners = replace(prefix.cache.fork(), keeps_all=True), []
         going, logits = list(range(count)), prefix.logits.expand(count, -1)
         for step in range(most):
             for writer, token in zip(going, choose(logits).tolist(), strict=True):
@@ -91,7 +91,7 @@ class Reader:
             branches += [0] * len(tail) + [1 + owner * len(tree.stems) + stem for stem in tree.branches]
             kept += range(len(tokens) - len(tree.tokens) - 1, len(tokens))
         attend = partial(_attend_apart, self.tensor(owners), self.tensor(branches) if tree.tokens else None)
-        ctx = Context(positions=prefix.length + self.tensor([positions]), cache=_fork(prefix.cache), attend=attend)
+        ctx = Context(positions=prefix.length + self.tensor([positions]), cache=prefix.cache.fork(), attend=attend)
         logits = self.model(self.tensor([tokens]), ctx, self.tensor(kept))[0].unflatten(0, (len(tails), -1))
         totals = logits.logsumexp(-1)
         steps = [logits[:, places, label] - totals[:, places] for label, places in tree.paths]
@@ -113,11 +113,6 @@ class LabelTree:
         for label in labels:
             start = next((start for stem, start in starts if stem[: len(label) - 1] == label[:-1]), 0)
             self.paths.append((label, [0, *range(start, start + len(label) - 1)]))
-
-
-def _fork(cache: Cache) -> Cache:
-    """Mixers replace their states and never write into them, so the tensors can be shared."""
-    return replace(cache, states=dict(cache.states))
 
 
 def _attend_apart(

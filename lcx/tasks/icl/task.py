@@ -21,9 +21,11 @@ from lcx.core.seeds import derive_seed
 from lcx.core.task import Scorer, Selection, Task
 from lcx.data.labelled.prediction import write_labels
 from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
+from lcx.memory.policy import Policy
 from lcx.models.pretrained import Pretrained
+from lcx.models.pretrained.embedder import Embedder, load_embedder
 from lcx.tasks.icl import scores
-from lcx.tasks.icl.clusters import Embedder, cluster, load_embedder
+from lcx.tasks.icl.clusters import cluster
 from lcx.tasks.icl.examiner import Examiner, NoProbeError
 from lcx.tasks.icl.hido import Hido, Order
 from lcx.tasks.icl.prompts import Prompter
@@ -49,7 +51,6 @@ class Ordering(Task):
     headline = ("accuracy", "accuracy_low", "accuracy_high", "log_loss")
     prediction_suffixes = (".csv", ".jsonl")
     document_names = ("order.json", "prompt.txt")
-    can_refit = False
 
     chosen: Tensor
     """The demonstrations' numbers in the chosen order, and below them the block that each stands in."""
@@ -62,6 +63,7 @@ class Ordering(Task):
         spec: LabelledSpec,
         seed: int,
         device: str,
+        memory: Policy | None,
         method: Literal["hido", "random", "global_entropy", "local_entropy", "pdo"],
         random_orders: Annotated[int, Field(ge=2)],
         clusters: Annotated[int, Field(ge=1, le=5)],
@@ -82,6 +84,7 @@ class Ordering(Task):
     ) -> None:
         super().__init__(model.requires_grad_(False).eval())
         self.spec, self.seed, self.method, self.pack, self.search_device = spec, seed, method, pack, device
+        self.policy = memory
         self.clusters, self.clustering, self.embedder = clusters, clustering, embedder
         self.probes, self.probe_source, self.temperature = probes, probe_source, temperature
         self.tau, self.epvi, self.random_orders = tau, epvi, random_orders
@@ -102,7 +105,7 @@ class Ordering(Task):
 
     @cached_property
     def embed(self) -> Embedder:
-        return load_embedder(self.embedder)
+        return load_embedder(self.embedder, "task.embedder")
 
     def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
         texts = [text for name in names if name != "train" for text in cast(Texts, data.items(name)).examples.texts]
@@ -150,7 +153,7 @@ class Ordering(Task):
         for number in numbers:
             order = self._random_order("test", number) if number else self.order
             found = self._all_scores(examiner, order, trials.pool) if number else {}
-            results.append(Trial(examiner.answers(order, trials.examples.texts), found))
+            results.append(Trial(self._answers(examiner, order, trials.examples.texts), found))
         return results
 
     def scorer(self, name: SplitName, split: Split) -> Scorer:
@@ -183,12 +186,21 @@ class Ordering(Task):
         answers = (
             row
             for at in range(0, len(texts), AT_ONCE)
-            for row in examiner.answers(self.order, texts[at : at + AT_ONCE])
+            for row in self._answers(examiner, self.order, texts[at : at + AT_ONCE])
         )
         write_labels(unlabelled, zip(texts, answers, strict=True), self.spec.classes, output)
 
     def _examiner(self) -> Examiner:
         return Examiner(self.model, self.spec, self.prompter, self.journal, self.pack)
+
+    def _answers(self, examiner: Examiner, order: Order, texts: Sequence[str]) -> np.ndarray:
+        """A memory policy acts here alone. The search has the full cache."""
+        if self.policy is None:
+            return examiner.answers(order, texts)
+        log_p, costs = examiner.answers_from_memory(order, texts, self.policy)
+        if self.measures is not None:
+            self.measures.merge(costs)
+        return log_p
 
     def _prompt(self) -> tuple[str, list[int]]:
         text = self.prompter.text([(self.spec.texts[at], self.spec.labels[at]) for at in self.chosen[0].tolist()])

@@ -4,13 +4,13 @@ import hashlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
-from pydoc_data.topics import topics
 from typing import Literal
 
+from lcx.data.cache import stamp
 from lcx.data.download import Excerpt, PublicFile
 from lcx.data.text.corpus import Corpus, cached
 from lcx.data.text.files import Piece, find_files, read_pieces
+from lcx.data.text.reference import python_reference
 from lcx.data.text.tokenizer import Tokenizer
 from lcx.tasks.lm.text import TextData
 
@@ -28,13 +28,6 @@ FILES = {
         excerpt=Excerpt(849, 21964, "baf9b04fcf6e0008f30eaaa6697277751448c1070b20175e0082f28cbb161fd3"),
     ),
 }
-
-
-@cache
-def python_reference() -> str:
-    """Python's help topics. They quote each other at length, so a paragraph is kept only once, and in one split."""
-    paragraphs = (paragraph for _, topic in sorted(topics.items()) for paragraph in topic.split("\n\n"))
-    return "\n\n".join(dict.fromkeys(paragraphs))
 
 
 class PythonReference(TextData):
@@ -69,6 +62,4 @@ class UserText(TextData):
                 read_pieces(file, encoding=self.encoding, field=self.field) for file in files
             )
 
-        stats = ((file, file.stat()) for file in files)
-        versions = [(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats]
-        return cached([versions, self.encoding, self.field], pieces, tokenizer)
+        return cached([[*map(stamp, files)], self.encoding, self.field], pieces, tokenizer)

@@ -5,7 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
-MODEL, BASELINE, GUIDE = "#1f6feb", "#d9822b", "#8b929b"
+from lcx.core.colours import BLUE, GREY, ORANGE
+
+MODEL, BASELINE, GUIDE = BLUE, ORANGE, GREY
 AXIS = {"bits_per_byte": "bits per byte (lower is better)", "recall": "share of answers recalled"}
 BASELINE_NAME = {"bits_per_byte": "bigram", "recall": "chance"}
 

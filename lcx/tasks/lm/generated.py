@@ -17,9 +17,10 @@ from lcx.core.data import SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count
 from lcx.core.seeds import derive_seed
+from lcx.data.text.reference import python_reference
+from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import BYTES
-from lcx.tasks.lm.corpora import python_reference
-from lcx.tasks.lm.examples import IGNORED, Examples, Sequences, TextSpec
+from lcx.tasks.lm.examples import IGNORED, Examples, Sequences
 from lcx.tasks.lm.source import TextSource
 
 LOWER, UPPER, DIGITS = (
@@ -50,9 +51,6 @@ class Generated(TextSource):
     @abstractmethod
     def draw(self, random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         """`size` bytes, and which of the last of them are answers. Whatever depends on `size` is drawn last."""
-
-    def prepare(self) -> None:
-        """There is nothing to fetch."""
 
     @cached_property
     def spec(self) -> TextSpec:

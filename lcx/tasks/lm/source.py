@@ -9,7 +9,7 @@ from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.options import Count
 from lcx.data.text.files import read_documents
-from lcx.tasks.lm.examples import TextSpec
+from lcx.data.text.spec import TextSpec
 from lcx.tasks.lm.generation import Prompts
 
 

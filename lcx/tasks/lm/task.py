@@ -1,11 +1,11 @@
 """The language-model task."""
 
 from collections.abc import Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import cast
 
 import torch
-from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -13,11 +13,18 @@ from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Cache, Context
 from lcx.core.options import Count, NonNegative
+from lcx.core.sequence import Part, Splitter, unsplit
 from lcx.core.task import Scorer, Selection, Task
+from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import Tokenizer, restore
+from lcx.memory.costs import Costs
+from lcx.memory.memory import Memory, OwnStates
+from lcx.memory.policy import Policy
+from lcx.memory.voice import Voice
 from lcx.models.pretrained import Pretrained
-from lcx.tasks.lm.examples import IGNORED, Batch, Examples, Sequences, TextSpec
-from lcx.tasks.lm.generation import Prompts, continue_tokens, write_continuations
+from lcx.tasks.lm.compressed import through_memory
+from lcx.tasks.lm.examples import IGNORED, Batch, Examples, Sequences
+from lcx.tasks.lm.generation import Prompts, write_continuations
 from lcx.tasks.lm.scoring import Guesses, Output, TextScorer
 
 
@@ -26,33 +33,48 @@ class LanguageModelling(Task):
 
     selection = Selection("val/loss", "minimize")
     prediction_suffixes = (".txt", ".jsonl", "")
-    can_refit = False
+    passes_once = True
 
-    def __init__(self, *, model: nn.Module, spec: TextSpec, new_tokens: Count | None, temperature: NonNegative) -> None:
+    def __init__(
+        self,
+        *,
+        model: nn.Module,
+        spec: TextSpec,
+        memory: Policy | None,
+        new_tokens: Count | None,
+        temperature: NonNegative,
+    ) -> None:
         super().__init__(model)
+        if memory and spec.length < 2:
+            raise UserError("A memory policy needs task.length=2 or more.")
+        self.policy = memory
         self.spec, self.new_tokens, self.temperature = spec, new_tokens or spec.answer_length or 200, temperature
         self.headline = ("recall", "loss") if spec.answer_length else ("loss", "bits_per_byte")
         self._state_bytes: dict[int, int] = {}
+        self.split_sequence: Splitter = unsplit
 
     def loss(self, batch: Batch) -> Tensor:
         examples, ctx = batch.examples, Context()
-        logits = self.model(examples.inputs, ctx, examples.targets.shape[1])
+        part, logits, targets = self._read(examples, ctx)
         if not logits.requires_grad:  # a frozen model, of which only a mixer's own loss trains a part
             return torch.stack([*ctx.losses.values()]).sum()
-        loss = F.cross_entropy(logits.flatten(0, 1), examples.targets.flatten(), ignore_index=IGNORED)
-        return loss + sum(ctx.losses.values())
+        return part.join(_losses(logits, targets)).sum() / (examples.targets != IGNORED).sum() + sum(
+            ctx.losses.values()
+        )
 
     def forward(self, batch: Batch) -> Output:
-        guesses = self._guess(batch.examples, Context(measures=self.measures))
-        if self.trainer.state.fn == TrainerFn.FITTING:  # the long sequences wait for the weights that are chosen
-            return Output(guesses, {}, {})
+        ctx = Context(measures=self.measures)
+        if self.is_fitting:  # the long sequences and the policy wait for the chosen weights
+            return Output(self._guess(batch.examples, ctx), {}, {})
+        guess = self._guess if self.policy is None else partial(self._guess_from_memory, self.policy)
+        guesses = guess(batch.examples, ctx)
         tokens, probes = batch.examples.inputs.numel(), {}
         for length, examples in batch.probes.items():  # in parts that take no more memory than the batch does
             parts = zip(*(field.split(max(1, tokens // length)) for field in examples), strict=True)
-            each = [self._guess(Examples(*part), Context()) for part in parts]
+            each = [guess(Examples(*part), Context()) for part in parts]
             probes[length] = Guesses(*map(torch.cat, zip(*each, strict=True)))
             if length not in self._state_bytes:
-                self._state_bytes[length] = self._measure_state(examples.inputs[:1])
+                self._state_bytes[length] = self._measure_state(examples.inputs[0])
         return Output(guesses, probes, self._state_bytes)
 
     def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
@@ -67,19 +89,51 @@ class LanguageModelling(Task):
         write_continuations(((text, self._continue(text, tokenizer)) for text in cast(Prompts, inputs).texts), output)
 
     def _guess(self, examples: Examples, ctx: Context) -> Guesses:
-        logits = self.model(examples.inputs, ctx, examples.targets.shape[1])
-        loss = F.cross_entropy(logits.flatten(0, 1), examples.targets.flatten(), ignore_index=IGNORED, reduction="none")
-        return Guesses(loss.view_as(examples.targets), logits.argmax(-1) == examples.targets)
+        part, logits, targets = self._read(examples, ctx)
+        own = _losses(logits, targets), logits.argmax(-1) == targets
+        return Guesses(*(part.join(each)[:, -examples.targets.shape[1] :] for each in own))
 
-    def _measure_state(self, inputs: Tensor) -> int:
-        cache = Cache(inputs.shape[1])
-        self.model(inputs, Context(cache=cache), 1)
-        return cache.nbytes
+    def _guess_from_memory(self, policy: Policy, examples: Examples, ctx: Context) -> Guesses:
+        """Targets in the first half of a sequence are what is compressed, and so are scored with full attention."""
+        (inputs, targets, *_), costs = examples, Costs()
+        logits = through_memory(self.model, policy, self._voice, inputs, targets.shape[1], costs)
+        if earlier := targets.shape[1] - logits.shape[1]:
+            logits = torch.cat([self.model(inputs, Context(), targets.shape[1])[:, :earlier], logits], 1)
+        if ctx.measures is not None:
+            ctx.measures.merge(costs)
+        return Guesses(_losses(logits, targets), logits.argmax(-1) == targets)
+
+    @cached_property
+    def _voice(self) -> Voice:
+        return Voice.for_model(self.model, self.spec.tokenizer, chat=False)
+
+    def _read(self, examples: Examples, ctx: Context) -> tuple[Part, Tensor, Tensor]:
+        """This rank's part of the sequences, with its logits and their targets."""
+        part = self.split_sequence(examples.inputs.shape[1], causal=True)
+        targets = part.take(examples.targets, IGNORED)
+        return part, self.model(part.take(examples.inputs), part.context(ctx), targets.shape[1]), targets
+
+    def _measure_state(self, tokens: Tensor) -> int:
+        memory, _ = self._remember(tokens, 0)
+        return memory.held().kv + memory.held().index
+
+    def _remember(self, tokens: Tensor, room: int) -> tuple[Memory, Tensor]:
+        """With the logits after the last token, which a policy is fed and does not compress."""
+        if self.policy is None or len(tokens) == 1:
+            memory: Memory = OwnStates(self.model, Cache(len(tokens) + room))
+            return memory, memory.feed(tokens)
+        memory = self.policy.compress(self.policy.prefill(self.model, tokens[:-1], room=room + 1, voice=self._voice))
+        return memory, memory.feed(tokens[-1:])
 
     def _continue(self, text: str, tokenizer: Tokenizer) -> str:
         if not (prompt := tokenizer.encode([text])[0].ids.tolist()):
             raise UserError(f"The prompt {text[:40]!r} has no tokens. Give some text to continue.")
-        tokens = torch.tensor(prompt, device=self.device)
-        written = continue_tokens(self.model, tokens, self.new_tokens, self.temperature, tokenizer.end)
+        memory, logits = self._remember(torch.tensor(prompt, device=self.device), self.new_tokens)
+        written = [*memory.write(logits, self.new_tokens, self.temperature, {tokenizer.end})]
         # Decoded together, since a tokenizer may drop the space that starts a text.
         return tokenizer.decode(prompt + written).removeprefix(tokenizer.decode(prompt))
+
+
+def _losses(logits: Tensor, targets: Tensor) -> Tensor:
+    flat = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=IGNORED, reduction="none")
+    return flat.view_as(targets)

@@ -18,9 +18,10 @@ from lcx.core.errors import UserError
 from lcx.core.options import Count, OpenFraction
 from lcx.data.text import tokenizer as tokenizers
 from lcx.data.text.corpus import Corpus
+from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import Tokenizer
 from lcx.tasks.lm.bigram import Bigram
-from lcx.tasks.lm.examples import IGNORED, Examples, Sequences, TextSpec
+from lcx.tasks.lm.examples import IGNORED, Examples, Sequences
 from lcx.tasks.lm.source import TextSource
 
 log = logging.getLogger(__name__)
@@ -147,11 +148,7 @@ class TextData(TextSource):
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        if self.tokenizer != "model":
-            return tokenizers.load(self.tokenizer)
-        if self.own_tokenizer is None:
-            raise UserError("data.tokenizer=model needs model=pretrained. Give bytes, or a tokenizer's name or file.")
-        return tokenizers.restore(self.own_tokenizer())
+        return tokenizers.chosen(self.tokenizer, self.own_tokenizer)
 
     @cached_property
     def _corpus(self) -> Corpus:

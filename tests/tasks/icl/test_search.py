@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from lcx.models.pretrained.embedder import load_embedder
 from lcx.tasks.icl import scores
-from lcx.tasks.icl.clusters import cluster, load_embedder
+from lcx.tasks.icl.clusters import cluster
 from lcx.tasks.icl.hido import Hido, perturbed
 from tests.helpers import job_of
 
@@ -106,5 +107,5 @@ def test_the_ablations_leave_out_their_step_and_small_clusters_are_no_trouble():
 )
 def test_like_texts_fall_into_one_cluster(embedder):
     texts = ["my parcel is late", "reset the password", "the parcel never came", "password not accepted"]
-    first, second, third, fourth = cluster(load_embedder(embedder)(texts), 2, seed=0)
+    first, second, third, fourth = cluster(load_embedder(embedder, "task.embedder")(texts), 2, seed=0)
     assert first == third != second == fourth

@@ -8,10 +8,10 @@ import torch
 from torch.nn import functional as F
 
 import lcx
-from lcx.core.mixer import Context
+from lcx.core.mixer import Cache, Context
+from lcx.memory.memory import OwnStates
 from lcx.run.folder import RunFolder
 from lcx.tasks.lm.examples import IGNORED
-from lcx.tasks.lm.generation import continue_tokens
 from lcx.tasks.lm.scoring import Guesses, Tally
 from tests.helpers import job_of, load, save_tokenizer
 from tests.kernels.paths import require_triton
@@ -22,6 +22,11 @@ TINY = "+experiment=lm/tiny"
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     return lcx.launch("lm/tiny", {"output_dir": tmp_path_factory.mktemp("lm")})
+
+
+def continue_tokens(model, prompt, count, temperature, end):
+    memory = OwnStates(model, Cache(len(prompt) + count))
+    return [*memory.write(memory.feed(prompt), count, temperature, {end})]
 
 
 def trained_job(result, *overrides):

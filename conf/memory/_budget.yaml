@@ -1,0 +1,3 @@
+# What every policy has. docs/memory.md explains it.
+keep: 0.3  # the share of tokens that a head keeps, or reads
+tokens: null  # if set, it takes the place of keep

@@ -1,0 +1,16 @@
+defaults: [_budget, _self_]
+
+_target_: lcx.memory.AttentionPredictor
+_about_:
+  summary: "AttentionPredictor: keys on the host, fetched a token ahead by a forecast of the next row"
+  folders: [predictor]
+
+selector: network  # or previous, average
+predictor: null  # the folder of a run of task=traces
+history: auto  # the predictor's own, or else 8
+block: auto  # the predictor's own, or else 16
+calibrate_every: 5  # null for never
+prefetch: true
+dense_layers: 2
+sinks: auto
+recent: auto

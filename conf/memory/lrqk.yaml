@@ -1,0 +1,13 @@
+defaults: [_budget, _self_]
+
+_target_: lcx.memory.LRQK
+_about_:
+  summary: "LRQK: keys on the host, ranked on the device by low-rank codes"
+
+rank: auto  # a quarter of the head size
+iterations: 2
+reuse: true  # false fetches every chosen token anew
+basis_weight: 1.0
+logit_weight: 1.0
+sinks: 0
+recent: auto

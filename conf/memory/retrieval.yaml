@@ -1,0 +1,12 @@
+defaults: [_budget, _self_]
+
+_target_: lcx.memory.Retrieval
+_about_:
+  summary: "RetrievalAttention: keys on the host, searched through a graph that the context's queries shape"
+
+index: graph  # or hnsw, ivf, flat
+effort: 2.0  # candidates held for each key wanted
+degree: 16
+neighbours: 32  # of each query, from which the graph is built
+sinks: auto
+recent: auto

@@ -1,0 +1,7 @@
+defaults: [_budget, _self_]
+
+_target_: lcx.memory.Streaming
+_about_:
+  summary: "StreamingLLM: keeps the first tokens and the latest"
+
+sinks: 4

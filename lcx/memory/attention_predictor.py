@@ -1,0 +1,126 @@
+"""AttentionPredictor."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+import torch
+from pydantic.dataclasses import dataclass
+from torch import Tensor
+from torch.nn import functional as F
+
+from lcx.core.errors import UserError
+from lcx.core.options import Auto, Count, Natural
+from lcx.memory.layer import Held, Layer, storage_bytes
+from lcx.memory.offload import Offloaded
+from lcx.memory.policy import OPTIONS, KeepsEnds, Site
+from lcx.memory.prefill import Prefill, Seen
+from lcx.memory.rows import attention_rows, best, in_blocks, tokens_of
+from lcx.models.row_predictor import RowPredictor, TraceSpec
+
+
+@dataclass(**OPTIONS)
+class AttentionPredictor(KeepsEnds):
+    """Yang et al., "AttentionPredictor: Temporal Patterns Matter for KV Cache Compression", NeurIPS 2025,
+    arXiv 2502.04077.
+
+    All keys are on the host. A head's latest rows of attention forecast its next, so its blocks can be fetched a token
+    ahead. The authors' code masks a dense map, and has no prefetching; ours follows the paper's description.
+    """
+
+    selector: Literal["network", "previous", "average"] = "network"
+    predictor: str | None = None
+    history: Count | Auto = "auto"
+    block: Count | Auto = "auto"
+    calibrate_every: Count | None = 5
+    prefetch: bool = True
+    dense_layers: Natural = 2
+
+    papers_ends = (64, 64)
+
+    def __post_init__(self) -> None:
+        if self.selector == "network" and self.predictor is None:
+            raise UserError(
+                "memory.selector=network needs memory.predictor=RUN_DIR. Train one with +experiment=traces/quick, or "
+                "choose memory.selector=average, which needs no training."
+            )
+        if self.selector != "network" and self.predictor is not None:
+            raise UserError(f"memory.selector={self.selector} takes no predictor. Set memory.predictor=null.")
+        self.shape  # noqa: B018  (so that a missing file is told of now)
+
+    @cached_property
+    def network(self) -> RowPredictor | None:
+        return None if self.predictor is None else RowPredictor.load(self.predictor)
+
+    @cached_property
+    def shape(self) -> TraceSpec:
+        usual = self.network or TraceSpec(history=8, block=16)
+        history = usual.history if self.history == "auto" else self.history
+        return TraceSpec(
+            1 if self.selector == "previous" else history, usual.block if self.block == "auto" else self.block
+        )
+
+    def queries_needed(self, length: int) -> int:
+        return self.shape.history
+
+    def study(self, read: Prefill) -> list[Tensor]:
+        return [last_rows(seen, self.shape.history, self.shape.block) for seen in read.layers]
+
+    def layer(self, site: Site, found: Tensor) -> Layer:
+        return site.all_on_device() if site.is_among_first(self.dense_layers) else ForecastingLayer(self, site, found)
+
+    def forecast(self, rows: Tensor) -> Tensor:
+        return rows.mean(1) if self.network is None else self.network.to(rows.device)(rows)
+
+
+def last_rows(seen: Seen, count: int, block: int) -> Tensor:
+    """[query heads, count, blocks]: of the context's last queries."""
+    q, (k, _, positions) = seen.last_queries(count), seen.store.even()
+    return in_blocks(attention_rows(q, k.shape[1] - q.shape[1], k, positions, seen.rules), block)
+
+
+class ForecastingLayer(Offloaded):
+    def __init__(self, policy: AttentionPredictor, site: Site, rows: Tensor) -> None:
+        self.start = site.prefill.length
+        super().__init__(site, len(rows), policy.budget(self.start + site.prefill.room))
+        self.policy, self.rows, self.ends = policy, rows, policy.ends(self.start)
+        if policy.prefetch:
+            self.fetch(self.wanted(self.start))
+
+    def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
+        if not self.policy.prefetch:
+            self.fetch(self.wanted(position))
+        out = self.read(q, k, v, position)
+        row = in_blocks(self._row(q, position), self.policy.shape.block)
+        earlier = F.pad(self.rows, (0, row.shape[2] - self.rows.shape[2]))
+        self.rows = torch.cat([earlier, row], 1)[:, -self.policy.shape.history :].clone()
+        if self.policy.prefetch:
+            self.fetch(self.wanted(position + 1))
+        return out
+
+    def wanted(self, position: int) -> Tensor:
+        """The earlier tokens that the query at this position will read, whatever it is."""
+        (sinks, recent), budget, size = self.ends, self.policy.budget(position + 1), self.policy.shape.block
+        everything = torch.arange(position, device=self.rows.device).expand(len(self.rows), -1)
+        if budget > position:
+            return everything
+        first_recent = position + 1 - recent
+        chosen = [everything[:, :sinks], everything[:, first_recent:]]
+        if count := (budget - sinks - recent) // size:
+            candidates = self.rows[..., sinks // size : -(-first_recent // size)]
+            tokens = tokens_of(sinks // size + best(self.policy.forecast(candidates), count), size)
+            chosen.append(tokens.where((tokens >= sinks) & (tokens < first_recent), -1))
+        return torch.cat(chosen, 1)
+
+    def held(self) -> Held:
+        return replace(super().held(), index=storage_bytes(self.rows))
+
+    def _row(self, q: Tensor, position: int) -> Tensor:
+        """This step's own probabilities or, to calibrate, those of full attention, for which every key must cross."""
+        if (period := self.policy.calibrate_every) and (position + 1 - self.start) % period == 0:
+            keys, _, positions = self.store.even()
+            self.bus.count(keys)
+            return attention_rows(q, position, keys.to(q.device), positions.to(q.device), self.rules)
+        sparse = attention_rows(q, position, self.kv[0], self.tokens, self.rules)
+        places = self.tokens.long().clamp(min=0)[:, None]
+        return sparse.new_zeros(len(q), 1, position + 1).scatter_add_(2, places, sparse)

@@ -1,0 +1,40 @@
+"""What a memory costs, as sums that a run adds up over its contexts."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+
+import torch
+
+from lcx.core.mixer import Measures
+from lcx.memory.memory import Memory
+
+
+class Costs(Measures):
+    def add_held(self, memory: Memory) -> None:
+        held = memory.held()
+        for tier, size in (asdict(held) | {"device": held.kv + held.index}).items():
+            self.add(f"cost/{tier}_bytes", size)
+
+    def add_decoding(self, steps: int, seconds: float, moved: int) -> None:
+        self.add("cost/decode_tokens_per_second", steps, seconds)
+        self.add("cost/bytes_moved_per_step", moved, steps)
+
+    @contextmanager
+    def prefilling(self, tokens: int) -> Iterator[None]:
+        began = clock()
+        yield
+        self.add("cost/prefill_tokens_per_second", tokens, clock() - began)
+
+    @contextmanager
+    def compressing(self, already: float = 0) -> Iterator[None]:
+        began = clock()
+        yield
+        self.add("cost/compress_seconds", already + clock() - began)
+
+
+def clock() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()

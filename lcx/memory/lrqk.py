@@ -1,0 +1,123 @@
+"""LRQK. Every tensor has one entry for each query head, and the names are the paper's."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from pydantic.dataclasses import dataclass
+from torch import Tensor
+
+from lcx.core.options import Auto, Count, Natural, NonNegative, Positive
+from lcx.kernels.inputs import accumulator, without_autocast
+from lcx.memory.layer import Held, Layer, storage_bytes
+from lcx.memory.offload import Offloaded
+from lcx.memory.policy import OPTIONS, KeepsEnds, Site
+from lcx.memory.prefill import Prefill, Seen
+from lcx.memory.rows import best
+
+
+class Factors(NamedTuple):
+    """Q is about a_q b_q, K about a_k b_k, and Q K^T about a_q a_k^T."""
+
+    a_q: Tensor
+    a_k: Tensor
+    b_q: Tensor
+    b_k: Tensor
+
+
+@dataclass(**OPTIONS)
+class LRQK(KeepsEnds):
+    """Li et al., "Efficient Low Rank Attention for Long-Context Inference in Large Language Models", NeurIPS 2025,
+    arXiv 2510.23649.
+
+    All keys are on the host. The device ranks them by short codes, and fetches the best that it lacks. Unlike the
+    authors' code, we always do all `iterations`, solve with a tiny ridge, and write each token to the host at once.
+    """
+
+    rank: Count | Auto = "auto"
+    iterations: Count = 2
+    reuse: bool = True
+    basis_weight: Positive = 1.0
+    logit_weight: NonNegative = 1.0
+    sinks: Natural | Auto = 0
+
+    papers_ends = (4, 64)
+
+    def queries_needed(self, length: int) -> int:
+        return length
+
+    def study(self, read: Prefill) -> list[Factors]:
+        with without_autocast(read.tokens):
+            return [self._factors_of(seen) for seen in read.layers]
+
+    def layer(self, site: Site, found: Factors) -> Layer:
+        return LowRankLayer(self, site, found)
+
+    def sweep(self, q: Tensor, k: Tensor, a_q: Tensor, a_k: Tensor) -> Factors:
+        """One round of block descent. Each update is the exact minimum, given the others."""
+        b_q, b_k, weight = _basis(a_q, q), _basis(a_k, k), self.basis_weight
+        a_q = q @ _over(k.mT @ a_k + weight * b_q.mT, a_k.mT @ a_k + weight * b_q @ b_q.mT)
+        a_k = k @ _over(q.mT @ a_q + weight * b_k.mT, a_q.mT @ a_q + weight * b_k @ b_k.mT)
+        return Factors(a_q, a_k, b_q, b_k)
+
+    def codes(self, q: Tensor, k: Tensor, b_q: Tensor, b_k: Tensor, keys: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+        """Of one new query and key, which should also give the logits with the `keys` at hand, whose codes are `a`."""
+        weight, logit, gram_k = self.logit_weight, q @ k.mT, b_k @ b_k.mT
+        aim, gram_q = q @ b_q.mT + weight * q @ keys.mT @ a, b_q @ b_q.mT + weight * a.mT @ a
+        k_code = _over(k @ b_k.mT, gram_k)
+        for _ in range(self.iterations):
+            q_code = _over(aim + weight * logit * k_code, gram_q + weight * k_code.mT @ k_code)
+            k_code = _over(k @ b_k.mT + weight * logit * q_code, gram_k + weight * q_code.mT @ q_code)
+        return q_code, k_code
+
+    def _factors_of(self, seen: Seen) -> Factors:
+        q, k = seen.last_queries(), seen.store.even()[0]
+        q, k = q.to(accumulator(q)), k.to(accumulator(q)).repeat_interleave(len(q) // len(k), 0)
+        rank = max(1, q.shape[2] // 4) if self.rank == "auto" else min(self.rank, q.shape[2])
+        a_q, a_k = torch.randn(2, *q.shape[:2], rank, generator=torch.Generator().manual_seed(0)).to(q)
+        for _ in range(self.iterations):
+            a_q, a_k, *_ = self.sweep(q, k, a_q, a_k)
+        return Factors(a_q[:, -1:].clone(), a_k.to(seen.store.k.dtype), _basis(a_q, q), _basis(a_k, k))
+
+
+class LowRankLayer(Offloaded):
+    def __init__(self, policy: LRQK, site: Site, factors: Factors) -> None:
+        length = site.prefill.length
+        super().__init__(site, len(factors.a_k), policy.budget(length + site.prefill.room), reuse=policy.reuse)
+        self.policy, self.ends = policy, policy.ends(length)
+        last_query, self.a_k, self.b_q, self.b_k = factors
+        self._fetch_for(last_query, length)
+
+    def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
+        self.arrive()
+        wide_q, wide_k = q.to(self.b_q), k.to(self.b_k).repeat_interleave(len(q) // len(k), 0)
+        at_hand = self.a_k.take_along_dim(self.tokens.long().clamp(min=0)[..., None], 1) * (self.tokens >= 0)[..., None]
+        codes = self.policy.codes(wide_q, wide_k, self.b_q, self.b_k, self.kv[0].to(wide_k), at_hand.to(wide_k))
+        self.b_q, self.b_k = refitted(self.b_q, codes[0], wide_q), refitted(self.b_k, codes[1], wide_k)
+        self._fetch_for(codes[0], position)
+        self.a_k = torch.cat([self.a_k, codes[1].to(self.a_k)], 1)
+        return self.read(q, k, v, position)
+
+    def held(self) -> Held:
+        return replace(super().held(), index=storage_bytes(self.a_k, self.b_q, self.b_k))
+
+    def _fetch_for(self, code: Tensor, position: int) -> None:
+        """The token at `position` is one of the budget and of the recent ones, and needs no fetching."""
+        (sinks, recent), scores = self.ends, (code.to(self.a_k) @ self.a_k.mT)[:, 0]
+        self.fetch(best(scores, self.policy.budget(position + 1) - 1, first=sinks, last=recent - 1))
+
+
+def refitted(basis: Tensor, code: Tensor, target: Tensor) -> Tensor:
+    """One gradient step with an exact line search, after which `code` gives `target`."""
+    return basis - code.mT @ (code @ basis - target) / (code @ code.mT).clamp(min=1e-12)
+
+
+def _basis(codes: Tensor, targets: Tensor) -> Tensor:
+    return _over(targets.mT @ codes, codes.mT @ codes).mT
+
+
+def _over(x: Tensor, gram: Tensor) -> Tensor:
+    """x gram^-1. The ridge is of the size of round-off, for contexts with fewer tokens or directions than the rank."""
+    limits, eye = torch.finfo(gram.dtype), torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+    ridge = limits.eps * gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + limits.tiny**0.5
+    return torch.linalg.solve_ex(gram + ridge * eye, x.mT)[0].mT

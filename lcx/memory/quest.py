@@ -1,0 +1,58 @@
+"""Quest."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from pydantic.dataclasses import dataclass
+from torch import Tensor
+
+from lcx.core.options import Count, Natural
+from lcx.memory.layer import Held, Layer, Stepping, storage_bytes
+from lcx.memory.policy import OPTIONS, Policy, Site
+from lcx.memory.rows import best, tokens_of
+
+
+@dataclass(**OPTIONS)
+class Quest(Policy):
+    """Tang et al., "Quest: Query-Aware Sparsity for Efficient Long-Context LLM Inference", ICML 2024, arXiv 2406.10774.
+
+    All keys stay on the device. Each query reads the newest page, and those whose keys could score highest.
+    """
+
+    page: Count = 16
+    dense_layers: Natural = 2
+
+    def layer(self, site: Site, found: Any) -> Layer:
+        return site.all_on_device() if site.is_among_first(self.dense_layers) else QuestLayer(self, site)
+
+
+def page_bounds(k: Tensor, page: int) -> Tensor:
+    """[heads, pages, 2 * head size]: each channel's least and greatest value."""
+    filled = torch.cat([k, k[:, -1:].expand(-1, -k.shape[1] % page, -1)], 1)
+    return torch.cat(filled.unflatten(1, (-1, page)).aminmax(dim=2), -1)
+
+
+def page_scores(q: Tensor, bounds: Tensor) -> Tensor:
+    """[query heads, pages]: the most that one query's product with a key of each page can be."""
+    signed = torch.cat([q.clamp(max=0), q.clamp(min=0)], -1).view(len(bounds), -1, bounds.shape[2])
+    return (signed @ bounds.mT).flatten(0, 1)
+
+
+class QuestLayer(Stepping):
+    def __init__(self, policy: Quest, site: Site) -> None:
+        super().__init__(site.seen.store, site.seen.rules)
+        self.policy, self.bounds = policy, page_bounds(self.store.even()[0], policy.page)
+
+    def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
+        self.store = self.store.appended(k, v, position)
+        page, budget = self.policy.page, self.policy.budget(position + 1)
+        newest = page_bounds(self.store.even()[0][:, position - position % page :], page)
+        self.bounds = torch.cat([self.bounds[:, : position // page], newest], 1)
+        if budget > position:
+            return self.store.attend(q, position, self.rules)[0]
+        places = tokens_of(best(page_scores(q, self.bounds), max(1, budget // page), last=1), page)
+        return self.store.attend(q, position, self.rules, places.where(places <= position, -1))[0]
+
+    def held(self) -> Held:
+        return replace(super().held(), index=storage_bytes(self.bounds))

@@ -1,0 +1,95 @@
+"""RetrievalAttention."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import torch
+from pydantic.dataclasses import dataclass
+from torch import Tensor
+
+from lcx.core.errors import UserError as UserError
+from lcx.core.extras import library
+from lcx.core.options import Count, Positive
+from lcx.kernels.attention import merge
+from lcx.kernels.decode import decode
+from lcx.memory.layer import Held, Layer, storage_bytes
+from lcx.memory.policy import OPTIONS, KeepsEnds, Site
+from lcx.memory.retrieval.index import Flat, Index
+
+
+@dataclass(**OPTIONS)
+class Retrieval(KeepsEnds):
+    """Liu et al., "RetrievalAttention: Accelerating Long-Context LLM Inference via Vector Retrieval", NeurIPS 2025,
+    arXiv 2409.10516.
+
+    The context's two ends stay on the device, and the rest is searched on the host. The paper has no code, and does not
+    say what becomes of new tokens. Here they join those on the device, beside the budget, and the index stays as it is.
+    """
+
+    index: Literal["graph", "hnsw", "ivf", "flat"] = "graph"
+    effort: Positive = 2.0
+    degree: Count = 16
+    neighbours: Count = 32
+
+    papers_ends = (128, 512)
+
+    def __post_init__(self) -> None:
+        if self.index != "flat":
+            library("faiss", "faiss")
+
+    def queries_needed(self, length: int) -> int:
+        return length if self.index == "graph" else 1
+
+    def layer(self, site: Site, found: Any) -> Layer:
+        length = site.prefill.length
+        return site.all_on_device() if sum(self.ends(length)) >= length else RetrievingLayer(self, site)
+
+    def index_for(self, keys: Tensor, queries: Tensor) -> Index:
+        """Of one key head's [tokens, head size], for its group's [heads, tokens, head size]."""
+        if self.index == "flat":
+            return Flat(keys)
+        from lcx.memory.retrieval import hosted
+
+        if self.index == "graph":
+            return hosted.QueryGraphs(keys, queries, self.degree, self.neighbours)
+        return hosted.SmallWorld(keys, self.degree) if self.index == "hnsw" else hosted.InvertedFile(keys)
+
+
+class RetrievingLayer(Layer):
+    def __init__(self, policy: Retrieval, site: Site) -> None:
+        whole, length = site.seen.store, site.prefill.length
+        (sinks, recent), positions = policy.ends(length), whole.even()[2]
+        is_static = (positions < sinks) | (positions >= length - recent)
+        super().__init__(whole.keeping(is_static, site.prefill.room), site.seen.rules)
+        self.host, self.bus, self.effort = whole.keeping(~is_static, 0, on_host=True), site.bus, policy.effort
+        self.count = policy.budget(length) - sinks - recent
+        keys, groups = self.host.even()[0], torch.cat(site.seen.queries, 1).chunk(whole.heads)
+        is_exact = self.count in (0, keys.shape[1])
+        self.indexes = [
+            Flat(each[0]) if is_exact else policy.index_for(*each) for each in zip(keys, groups, strict=True)
+        ]
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, first: int) -> Tensor:
+        self.store = self.store.appended(k, v, first)
+        near = self.store.attend(q, first, self.rules)
+        out, lse = self._attend_on_host(q.cpu(), first)
+        self.bus.count(q, out, lse)
+        return merge([near, (out.to(q.device), lse.to(q.device))])[0]
+
+    def retrieve(self, q: Tensor) -> Tensor:
+        """[heads, queries, count]: places among the indexed keys, with -1 where a search came up short."""
+        pairs = zip(self.indexes, q.chunk(len(self.indexes)), strict=True)
+        return torch.cat([index.search(group, self.count, self.effort) for index, group in pairs])
+
+    def held(self) -> Held:
+        indexes = sum(index.nbytes for index in self.indexes)
+        return replace(super().held(), host=storage_bytes(*self.host.tensors), host_index=indexes)
+
+    def _attend_on_host(self, q: Tensor, first: int) -> tuple[Tensor, Tensor]:
+        """Each query has its own keys, so to the kernel it is a row of the batch."""
+        places, host = self.retrieve(q), self.host
+        slots = host.slots_of(places.flatten(1)).view_as(places).transpose(0, 1)
+        rules: Any = {key: each.cpu() if isinstance(each, Tensor) else each for key, each in self.rules.items()}
+        rules |= {"q_positions": first + torch.arange(q.shape[1])[:, None], "k_positions": host.positions}
+        out, lse = decode(q.transpose(0, 1)[:, :, None], host.k, host.v, slots=slots, backend="cpu", **rules)
+        return out[:, :, 0].transpose(0, 1), lse[:, :, 0].T

@@ -1,0 +1,47 @@
+"""A compressed context in a file."""
+
+import pickle
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from lcx.core.errors import UserError
+from lcx.core.files import atomically
+from lcx.memory.layer import Bus, Layer, Sliding, slides
+from lcx.memory.memory import Managed
+from lcx.memory.prefill import LanguageModel, prefill
+from lcx.memory.store import Store
+
+FORMAT, SAMPLE = 1, 8
+
+
+def save(memory: Managed, tokens: Tensor, path: Path) -> None:
+    if any(type(layer) not in (Layer, Sliding) for layer in memory.layers):
+        raise UserError("Only a cache that is compressed once and for all can be saved: KVzip's or SnapKV's.")
+    stores = [vars(layer.store.keeping(None, 0)) for layer in memory.layers]  # without what questions have left
+    sample = prefill(memory.model, tokens[:SAMPLE], queries=0, room=0).layers[-1].store.v
+    with atomically(path) as draft:
+        torch.save({"format": FORMAT, "tokens": tokens.clone(), "stores": stores, "sample": sample}, draft)
+
+
+def load(model: LanguageModel, path: Path, device: torch.device, room: int) -> tuple[Managed, Tensor]:
+    """With the context's tokens. The model reads the first few again, to show that it is the one that was used."""
+    try:
+        saved = torch.load(path, device, weights_only=True)
+        stores = [Store(**each).keeping(None, room) for each in saved["stores"]]
+        tokens, sample, is_newer = saved["tokens"], saved["sample"], saved["format"] > FORMAT
+    except (OSError, EOFError, RuntimeError, LookupError, TypeError, pickle.UnpicklingError) as error:
+        raise UserError(f"{path} cannot be read as a context that lcx has saved.") from error
+    if is_newer:
+        raise UserError(f"{path} was saved by a later version of lcx. Upgrade.")
+    seen = prefill(model, tokens[:SAMPLE], queries=0, room=0).layers
+    own = seen[-1].store.v
+    is_alike = (len(seen), own.shape, own.dtype) == (len(stores), sample.shape, sample.dtype)
+    if not (is_alike and (own - sample).norm() <= (0.05 if own.itemsize == 2 else 1e-3) * sample.norm()):
+        raise UserError(f"{path} was made with another model, or in another dtype. Compress the context again.")
+    layers = [
+        Sliding(store, each.rules, len(tokens), room) if slides(each.rules, len(tokens)) else Layer(store, each.rules)
+        for store, each in zip(stores, seen, strict=True)
+    ]
+    return Managed(model, layers, len(tokens), len(tokens) + room, Bus()), tokens

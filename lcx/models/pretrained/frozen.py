@@ -1,0 +1,31 @@
+"""A pretrained model that a task only reads from, with its own attention."""
+
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from lcx.attention.dense import Dense
+from lcx.core.errors import UserError
+from lcx.models.pretrained import Pretrained
+from lcx.models.pretrained.loading import Precision
+
+
+class _AnyLength(NamedTuple):
+    """Mixers size their windows by it, and full attention has none."""
+
+    length: int = 1
+
+
+def load_frozen(key: str, name: str, device: str, dtype: Precision = "auto", revision: str | None = None) -> Pretrained:
+    """`key` is the option that names it."""
+    try:
+        return Pretrained(
+            spec=_AnyLength(), mixer=_dense, device=device, name=name, dtype=dtype,
+            revision=revision, device_map=None, trust_remote_code=False,
+        ).requires_grad_(False).eval()  # fmt: skip
+    except UserError as error:
+        raise UserError(str(error).replace("model.name", key)) from error
+
+
+def _dense(*, layer: int, **shape: Any) -> nn.Module:
+    return Dense(**shape)

@@ -1,0 +1,124 @@
+"""A Hugging Face vision-language model, whose pictures are encoded apart from its prompts, and so only once."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from lcx.core.errors import RunError, UserError
+from lcx.core.extras import library
+from lcx.core.options import Count
+from lcx.models.pretrained import toy
+from lcx.models.pretrained.changes import Changes
+from lcx.models.pretrained.chat import ControlTokens
+from lcx.models.pretrained.hub import Source
+from lcx.models.pretrained.loading import Precision
+
+ARCHITECTURES = ("idefics3", "smolvlm")
+
+Turn = Sequence[str | Tensor]
+"""What the user says: texts, and the features of pictures."""
+
+
+class VisionLanguage(nn.Module):
+    """It keeps its own attention. Each picture is squeezed into one square, and never cut into tiles."""
+
+    def __init__(
+        self,
+        *,
+        device: str,
+        name: str,
+        revision: str | None,
+        dtype: Precision,
+        image_size: Count | None,
+    ) -> None:
+        super().__init__()
+        dtype = "float32" if dtype == "auto" and device == "cpu" else dtype
+        self.processor, network = _load(Source("model.name", name, revision), dtype)
+        self.base = Changes(network.requires_grad_(False).eval(), name, has_new_adapter=False)
+        self.name, self.tokenizer, config = name, self.processor.tokenizer, network.config
+        self.as_text, self.window = ControlTokens(self.tokenizer).as_text, config.text_config.max_position_embeddings
+        cell, largest = config.vision_config.patch_size * config.scale_factor, config.vision_config.image_size
+        self.image_size = image_size or largest
+        if self.image_size % cell or self.image_size > largest:
+            raise UserError(f"model.image_size must be a multiple of {cell} for {name}, and at most {largest}.")
+        self.picture_tokens = (self.image_size // cell) ** 2
+
+    @property
+    def identity(self) -> list[Any]:
+        """All that a picture's features depend on."""
+        return [self.name, self.base.fingerprint.tolist(), str(self.base.network.dtype), self.image_size]
+
+    @torch.no_grad()
+    def encode(self, picture: Image.Image) -> Tensor:
+        """[tokens, channels]"""
+        network = self.base.network
+        pixels = self.processor.image_processor([picture], return_tensors="pt", **self.image_options).pixel_values
+        with torch.autocast(network.device.type, enabled=False):
+            return network.get_image_features(pixels.to(network.device)).pooler_output[0]
+
+    def tokens(self, turn: Turn, opening: str = "") -> list[int]:
+        """Of the chat, up to the `opening` of the model's reply."""
+        content = [
+            {"type": "text", "text": self.as_text(it)} if isinstance(it, str) else {"type": "image"} for it in turn
+        ]
+        chat = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        return self.tokenizer.encode(chat.replace(self.processor.image_token, self._picture) + opening, verbose=False)
+
+    @torch.no_grad()
+    def choose(self, turn: Turn, opening: str, words: Sequence[str]) -> Tensor:
+        """The log-chance of each word's coming next, among these. They are told apart by where they first differ."""
+        spelt = [self.tokenizer.encode(opening + word, add_special_tokens=False) for word in words]
+        shared = next(at for at, tokens in enumerate(zip(*spelt, strict=False)) if len(set(tokens)) > 1)
+        network, inputs = self.base.network, self._embedded(self.tokens(turn) + spelt[0][:shared], turn)
+        state = network.model(inputs_embeds=inputs, use_cache=False).last_hidden_state[0, -1]
+        rows = network.lm_head.weight[[tokens[shared] for tokens in spelt]]
+        logits = rows.double() @ state.double()  # in bfloat16, many frames would tie
+        if logits.isnan().any():
+            raise RunError(f"The logits of {self.name} are not finite. Try model.dtype=float32 or bfloat16.")
+        return logits.log_softmax(0).cpu()
+
+    @torch.no_grad()
+    def write(self, turn: Turn, most: int) -> list[int]:
+        """The greedy reply."""
+        inputs = self._embedded(self.tokens(turn), turn)
+        seen = torch.ones_like(inputs[..., 0], dtype=torch.int64)
+        reply = self.base.network.generate(
+            inputs_embeds=inputs, attention_mask=seen, do_sample=False, max_new_tokens=most
+        )
+        return reply[0].tolist()
+
+    @property
+    def image_options(self) -> dict[str, Any]:
+        return {"do_resize": False, "do_image_splitting": False, "max_image_size": {"longest_edge": self.image_size}}
+
+    @cached_property
+    def _picture(self) -> str:
+        """As the processor writes one into a prompt."""
+        slot, blank = self.processor.image_token, Image.new("RGB", (self.image_size, self.image_size))
+        (tokens,) = self.processor(text=slot, images=[blank], add_special_tokens=False, **self.image_options).input_ids
+        return re.sub(f"({re.escape(slot)})+", slot * self.picture_tokens, self.tokenizer.decode(tokens))
+
+    def _embedded(self, tokens: list[int], turn: Turn) -> Tensor:
+        network = self.base.network
+        ids = torch.tensor([tokens], device=network.device)
+        inputs = network.get_input_embeddings()(ids)
+        inputs[ids == network.config.image_token_id] = torch.cat([it for it in turn if isinstance(it, Tensor)]).to(
+            inputs
+        )
+        return inputs
+
+
+def _load(source: Source, dtype: str) -> tuple[Any, Any]:
+    if source.name == toy.NAME:
+        processor, network = toy.vision_language()
+        return processor, network if dtype == "auto" else network.to(getattr(torch, dtype))
+    transformers = library("transformers")
+    if (kind := source.load(transformers.AutoConfig.from_pretrained).model_type) not in ARCHITECTURES:
+        raise UserError(f"model.name={source.name} is a {kind} model. lcx runs the SmolVLM and Idefics3 families.")
+    network = source.load(transformers.AutoModelForImageTextToText.from_pretrained, dtype=dtype)
+    return source.load(transformers.AutoProcessor.from_pretrained, backend="pil"), network

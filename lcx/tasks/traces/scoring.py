@@ -1,0 +1,52 @@
+"""Recovery: the weight of the blocks that a forecast chooses, over that of the best choice."""
+
+from collections import defaultdict
+
+import pandas as pd
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from lcx.core.colours import BLUE, GREY, ORANGE
+from lcx.core.data import SplitName
+from lcx.core.task import Scorer
+from lcx.tasks.traces.data import Samples
+
+LABELS = {"network": "the network", "average": "mean of the history", "previous": "previous row"}
+
+
+class RecoveryScorer(Scorer):
+    def __init__(self, name: SplitName, keep: float) -> None:
+        self.name, self.keep = name, keep
+        self.columns: defaultdict[str, list[float]] = defaultdict(list)
+
+    def add(self, batch: Samples, output: Tensor) -> None:
+        self.columns["layer"] += batch.layer.tolist()
+        for name, forecast in zip(LABELS, (output, batch.history.mean(1), batch.history[:, -1]), strict=True):
+            self.columns[name] += recovery(forecast, batch.following, self.keep).tolist()
+
+    def finish(self) -> dict[str, float]:
+        means = pd.DataFrame(self.columns).mean()
+        prefix = "baseline/" if self.name == "test" else f"{self.name}/baseline_"
+        baselines = {f"{prefix}recovery": means["average"], f"{prefix}recovery_of_previous": means["previous"]}
+        return {f"{self.name}/recovery": float(means["network"])} | {
+            key: float(each) for key, each in baselines.items()
+        }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"by_layer": pd.DataFrame(self.columns).groupby("layer", as_index=False).mean()}
+
+    def figures(self) -> dict[str, Figure]:
+        table, figure = self.tables()["by_layer"], Figure(figsize=(7.5, 4.5), layout="constrained")
+        axes = figure.add_subplot(title=f"Choosing {self.keep:.0%} of the blocks", xlabel="layer", ylabel="recovery")
+        for (name, label), colour in zip(LABELS.items(), (BLUE, ORANGE, GREY), strict=True):
+            axes.plot(table["layer"], table[name], color=colour, marker=".", label=label)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False)
+        return {"recovery_by_layer": figure}
+
+
+def recovery(forecast: Tensor, following: Tensor, keep: float) -> Tensor:
+    """Where no block has any weight, as outside a window, any choice is the best."""
+    count, following = max(1, round(keep * following.shape[1])), following.double()
+    chosen = forecast.argsort(dim=1, descending=True, stable=True)[:, :count]
+    return (following.gather(1, chosen).sum(1) / following.topk(count).values.sum(1)).nan_to_num(1)
