@@ -1,0 +1,16 @@
+# @package _global_
+# lcx +experiment=longqa/ruler memory=kvzip
+defaults:
+  - override /task: longqa
+
+_about_:
+  summary: Seven generated kinds at 4 to 128 thousand tokens, for a GPU
+
+model:
+  name: Qwen/Qwen2.5-7B-Instruct-1M
+
+data:
+  kinds: [needle, keys, values, queries, tracing, common_words, frequent_words]
+  lengths: [4096, 8192, 16384, 32768, 65536, 131072]
+  val_items: 42
+  test_items: 840

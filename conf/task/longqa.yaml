@@ -1,0 +1,28 @@
+# @package _global_
+defaults:
+  - override /model: pretrained
+  - override /data: ruler
+
+task:
+  _target_: lcx.tasks.longqa.task.LongQuestions
+  _about_:
+    summary: Questions on long contexts, answered under a memory policy and from the full cache
+    offers: [takes_memory]
+    needs:
+      language_model: it has a model write its replies
+      questions: it reads contexts with questions on them
+    frozen: true
+    starts_from: [lm]
+    for_predict: [sees_question, chat_template, max_length, new_tokens, temperature]
+    protocol: [data.val_share, data.val_items, data.test_items]
+    higher_is_better: [score*, difference*, length_50]
+
+  curve: []  # more values of memory.keep, which share the prefill
+  sees_question: false  # true compresses the context anew with each question
+  chat_template: true  # if the model has one
+  max_length: null  # the model's window. A longer prompt loses its middle
+  new_tokens: null  # each kind of question has its own limit
+  temperature: 0.0
+
+data:
+  eval_batch_size: 1  # an item is a context with its questions

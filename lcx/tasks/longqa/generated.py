@@ -1,0 +1,196 @@
+"""Generated tasks in the style of RULER (Hsieh et al., COLM 2024, arXiv 2404.06654).
+
+The filler and the wording are ours, and a context has several questions. So the scores are not RULER's own.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from random import Random
+from string import ascii_lowercase, ascii_uppercase
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from lcx.core.data import SplitName
+from lcx.core.errors import UserError
+from lcx.core.options import Count
+from lcx.core.seeds import derive_seed, digest
+from lcx.data.text import tokenizer as tokenizers
+from lcx.data.text.reference import python_reference
+from lcx.tasks.longqa.grading import share_found
+from lcx.tasks.longqa.questions import Document, Question, Shelf
+from lcx.tasks.longqa.source import QuestionSource
+
+Kind = Literal["needle", "keys", "values", "queries", "tracing", "common_words", "frequent_words"]
+LEAD = "Read this text closely. A question on it follows.\n\n"
+COLOURS = "amber black blue bronze brown golden green grey orange pink purple red silver white yellow".split()  # noqa: SIM905
+THINGS = "anchor barn bridge castle garden harbour kettle ladder lantern meadow saddle tower wagon".split()  # noqa: SIM905
+NOISE = ["The river runs on.", "The wind has dropped.", "Night follows day.", "Nothing else happens."]
+GROUP, CHAIN, COMMON, FREQUENT = 4, 5, 10, 3
+"""The values of a key or keys of a question, the variables of a chain, and the words to be named."""
+
+
+class Query(NamedTuple):
+    text: str
+    opening: str
+    answers: list[str]
+    depth: float | None = None
+
+
+class Draft(NamedTuple):
+    context: str
+    queries: list[Query]
+    new_tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generated(QuestionSource):
+    """An item follows from the seed, its split and its number. It takes the lengths and the kinds in turn."""
+
+    seed: int
+    kinds: Annotated[list[Kind], Field(min_length=1)]
+    lengths: Annotated[list[Count], Field(min_length=1)]
+    questions: Annotated[int, Field(ge=1, le=len(COLOURS) * len(THINGS) // GROUP)]
+    digits: Annotated[int, Field(ge=3, le=18)]
+    filler: Literal["prose", "noise"]
+    val_items: Count
+    test_items: Count
+
+    def prepare(self) -> None:
+        self.spec  # noqa: B018
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for every seed, which draws another sample of the same task."""
+        sample = [self._draft(kind, min(self.lengths), 0) for kind in self.kinds]
+        return digest((sample, self.lengths, python_reference()))
+
+    def items(self, name: SplitName) -> Shelf:
+        return Shelf({"train": 0, "val": self.val_items, "test": self.test_items}[name], partial(self._document, name))
+
+    def _document(self, name: SplitName, number: int) -> Document:
+        turn, place = divmod(number, len(self.lengths))
+        kind, length = self.kinds[turn % len(self.kinds)], self.lengths[place]
+        draft = self._draft(kind, length, derive_seed(self.seed, name, number))
+        questions = [
+            Question(
+                id=f"{number}.{order}", asked=text, text=f"\n\n{text}", opening=opening, answers=answers,
+                ideal=", ".join(answers), grade=share_found, new_tokens=draft.new_tokens, kind=kind, depth=depth,
+            )
+            for order, (text, opening, answers, depth) in enumerate(draft.queries, start=1)
+        ]  # fmt: skip
+        return Document(LEAD, draft.context, questions, nominal_length=length)
+
+    def _draft(self, kind: Kind, length: int, seed: int) -> Draft:
+        """With about as much filler as fits in `length` tokens."""
+        make: Callable[[Random, int], Draft] = getattr(self, f"_{kind}")
+        bare, units = self._size(make(Random(seed), 0)), length
+        if bare > length:
+            raise UserError(
+                f"An item of the kind {kind} needs {bare} tokens. Raise data.lengths, or lower data.questions."
+            )
+        while (size := self._size(draft := make(Random(seed), units))) > length:
+            units = min(units - 1, units * (length - bare) // (size - bare))
+        return draft
+
+    def _size(self, draft: Draft) -> int:
+        return len(self._tokenizer.encode([draft.context])[0].ids)
+
+    @cached_property
+    def _tokenizer(self) -> tokenizers.Tokenizer:
+        return tokenizers.restore(self.spec.tokenizer)
+
+    def _needle(self, random: Random, units: int) -> Draft:
+        return self._codes(random, units, questions=1, keys=1, values=1)
+
+    def _keys(self, random: Random, units: int) -> Draft:
+        return self._codes(random, units, self.questions, keys=1, values=1)
+
+    def _values(self, random: Random, units: int) -> Draft:
+        return self._codes(random, units, self.questions, keys=1, values=GROUP)
+
+    def _queries(self, random: Random, units: int) -> Draft:
+        return self._codes(random, units, self.questions, keys=GROUP, values=1)
+
+    def _codes(self, random: Random, units: int, questions: int, keys: int, values: int) -> Draft:
+        """Each question asks for so many keys, with so many values each."""
+        names = random.sample([f"the {colour} {thing}" for colour in COLOURS for thing in THINGS], questions * keys)
+        codes = map(str, random.sample(range(10 ** (self.digits - 1), 10**self.digits), len(names) * values))
+        needles, queries = [], []
+        for asked in (names[at : at + keys] for at in range(0, len(names), keys)):
+            own = [(random.random(), name, next(codes)) for name in asked for _ in range(values)]
+            needles += [
+                (depth, f"{'One' if values > 1 else 'The'} secret number of {name} is {code}.")
+                for depth, name, code in own
+            ]
+            subject, answers = " and ".join(asked), [code for *_, code in own]
+            if len(own) == 1:
+                queries.append(
+                    Query(
+                        f"What is the secret number of {subject}?",
+                        f"The secret number of {subject} is",
+                        answers,
+                        own[0][0],
+                    )
+                )
+            else:
+                queries.append(
+                    Query(
+                        f"What are all the secret numbers of {subject}?",
+                        f"The secret numbers of {subject} are",
+                        answers,
+                    )
+                )
+        return Draft(self._hidden(needles, random, units), queries, 128)
+
+    def _tracing(self, random: Random, units: int) -> Draft:
+        names, needles, queries = _words(random, ascii_uppercase, CHAIN * self.questions), list[tuple[float, str]](), []
+        for value in map(str, random.sample(range(10 ** (self.digits - 1), 10**self.digits), self.questions)):
+            chain = [names.pop() for _ in range(CHAIN)]
+            steps = (f"Let {name} = {source}." for name, source in zip(chain, [value, *chain], strict=False))
+            needles += zip(sorted(random.random() for _ in chain), steps, strict=True)
+            queries.append(Query(f"Which variables hold the value {value}?", f"The {CHAIN} that hold it are", chain))
+        return Draft(self._hidden(needles, random, units), queries, 48)
+
+    def _common_words(self, random: Random, units: int) -> Draft:
+        """The common words stand 30 times and the rest 3 times. In a short list it is 6 times and once."""
+        often, seldom = (30, 3) if units >= 300 else (6, 1)
+        words = _words(random, ascii_lowercase, COMMON + units // seldom)
+        listed = words[:COMMON] * often + words[COMMON:] * seldom
+        query = Query(f"Which {COMMON} words stand most often in the list?", "The commonest words are", words[:COMMON])
+        return Draft(" ".join(random.sample(listed, len(listed))), [query], 120)
+
+    def _frequent_words(self, random: Random, units: int) -> Draft:
+        """Counts fall with the square of the rank. The first rank is dots, which do not count."""
+        top = 32 + units
+        words = ["...", *_words(random, ascii_lowercase, int(top**0.5))]
+        listed = [word for rank, word in enumerate(words, start=1) for _ in range(top // rank**2)]
+        text = f"Leaving out the dots, which {FREQUENT} words stand most often in the list?"
+        query = Query(text, "The commonest words are", words[1 : 1 + FREQUENT])
+        return Draft(" ".join(random.sample(listed, len(listed))), [query], 50)
+
+    def _hidden(self, needles: list[tuple[float, str]], random: Random, words: int) -> str:
+        """Each between two sentences, at its depth in about so many words of filler."""
+        sentences, pieces, written = _prose() if self.filler == "prose" else NOISE, [], 0
+        at = random.randrange(len(sentences))
+        while written + (size := len((sentence := sentences[at % len(sentences)]).split())) <= words:
+            pieces.append(((written + size / 2) / words, sentence))
+            at, written = at + 1, written + size
+        return " ".join(text for _, text in sorted(pieces + needles))
+
+
+def _words(random: Random, letters: str, count: int) -> list[str]:
+    """All different, and of one length, so that none is part of another."""
+    numbers = random.sample(range(len(letters) ** 5), count)
+    return [
+        "".join(letters[number // len(letters) ** place % len(letters)] for place in range(5)) for number in numbers
+    ]
+
+
+@cache
+def _prose() -> list[str]:
+    """The plain sentences of Python's reference: those with no code, and no digits."""
+    sentences = re.split(r"(?<=\.) ", " ".join(python_reference().split()))
+    return [each for each in sentences if re.fullmatch(r"[A-Z][A-Za-z ,;-]{20,160}\.", each)]

@@ -1,0 +1,56 @@
+"""What every source of this task gives."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+Grader = Callable[[str, Sequence[str]], float]
+"""From a reply and the gold answers, to a score from 0 to 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    id: str
+    asked: str
+    """The question itself, for tables."""
+    text: str
+    """All of the prompt that follows the context."""
+    opening: str = ""
+    """The reply's first words, which the model is given."""
+    answers: Sequence[str]
+    ideal: str
+    """A right reply, whose likelihood is measured."""
+    grade: Grader
+    new_tokens: int
+    kind: str
+    domain: str | None = None
+    depth: float | None = None
+    """Where in the context the answer stands, from 0 to 1."""
+
+
+@dataclass
+class Document:
+    lead: str
+    """All of the prompt that stands before the context."""
+    context: str
+    questions: list[Question]
+    in_chat: bool = True
+    nominal_length: int | None = None
+
+
+class Shelf:
+    """A split. An item is a context with all of its questions."""
+
+    def __init__(self, size: int, make: Callable[[int], Document]) -> None:
+        self.size, self.make = size, make
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, ids: Tensor) -> Iterable[Document]:
+        """Made one by one, since each may be megabytes long."""
+        return Shelf(len(ids), lambda place: self.make(int(ids[place])))
+
+    def __iter__(self) -> Iterator[Document]:
+        return map(self.make, range(self.size))

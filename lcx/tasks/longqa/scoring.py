@@ -1,0 +1,123 @@
+"""Scores with their intervals, beside the full cache's on the same questions."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lcx.core.data import SplitName
+from lcx.core.task import Scorer
+from lcx.memory.costs import Costs
+from lcx.metrics import horizon
+from lcx.metrics.intervals import mean_interval, share_interval
+from lcx.tasks.longqa import figures
+from lcx.tasks.longqa.interview import OF_FULL_CACHE, OF_POLICY
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SLOPE_PENALTY = 1e-5
+MOST_GROUPS = 100  # beyond this, only the tables go by domain
+
+
+class Marked(NamedTuple):
+    """One document's results. Both are by the name of the sitting."""
+
+    rows: dict[str, list[dict[str, Any]]]
+    costs: dict[str, Costs]
+
+
+class AnswerScorer(Scorer):
+    def __init__(self, name: SplitName, method: str, saw_question: bool) -> None:
+        self.name, self.method, self.saw_question, self.contexts = name, method, saw_question, 0
+        self.rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+        self.costs: defaultdict[str, Costs] = defaultdict(Costs)
+
+    def add(self, batch: Any, output: list[Marked]) -> None:
+        for marked in output:
+            self.contexts += 1
+            for sitting, rows in marked.rows.items():
+                self.rows[sitting] += [{"context": self.contexts} | row for row in rows]
+                self.costs[sitting].merge(marked.costs[sitting])
+
+    def finish(self) -> dict[str, float]:
+        answers = self._answers(self._chosen)
+        own = summary(answers) | {
+            "truncated": answers[answers["truncated"]]["context"].nunique(),
+            "saw_question": int(self.saw_question),
+        }
+        for column, prefix in (("domain", "score_in_"), ("length_up_to", "score_at_")):
+            means = answers.groupby(column)["score"].mean()
+            own |= {f"{prefix}{key}": mean for key, mean in means.items() if len(means) <= MOST_GROUPS}
+        own |= {f"score_keeping_{each}": summary(self._answers(each))["score"] for each in self._curve}
+        if (half := half_length(answers)) is not None:
+            own["length_50"] = half
+        metrics = {f"{self.name}/{key}": float(value) for key, value in own.items()}
+        if self.name == "test":
+            full = summary(self._answers(OF_FULL_CACHE))
+            metrics |= {f"baseline/{key}": full[key] for key in ("score", "score_low", "score_high", "answer_loss")}
+        return metrics | self.costs[self._chosen].ratios()
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        answers = self._answers(self._chosen)
+        tables = {"answers": answers, "budgets": self._budgets()}
+        for name, column in {"by_kind": "kind", "by_domain": "domain", "by_length": "length_up_to"}.items():
+            if rows := [{column: key, "questions": len(part)} | summary(part) for key, part in answers.groupby(column)]:
+                tables[name] = pd.DataFrame(rows)
+        return tables
+
+    def figures(self) -> dict[str, "Figure"]:
+        answers, names = self._answers(self._chosen), {"full_score": "full cache"}
+        names |= {"score": self.method} if OF_POLICY in self.rows else {}
+        return {
+            "score_by_length": figures.by_length_and_depth(answers, names),
+            "quality_by_bytes": figures.by_bytes(self._budgets(), self.method),
+        }
+
+    @property
+    def _chosen(self) -> str:
+        return OF_POLICY if OF_POLICY in self.rows else OF_FULL_CACHE
+
+    @property
+    def _curve(self) -> list[str]:
+        return [name for name in self.rows if name not in (OF_FULL_CACHE, OF_POLICY)]
+
+    def _answers(self, sitting: str) -> pd.DataFrame:
+        own, full = pd.DataFrame(self.rows[sitting]), pd.DataFrame(self.rows[OF_FULL_CACHE])
+        return own.assign(full_reply=full["reply"], full_score=full["score"], difference=own["score"] - full["score"])
+
+    def _budgets(self) -> pd.DataFrame:
+        costs = {
+            name: {key.removeprefix("cost/"): each for key, each in own.ratios().items()}
+            for name, own in self.costs.items()
+        }
+        return pd.DataFrame({"budget": name} | summary(self._answers(name)) | costs[name] for name in self.rows)
+
+
+def summary(answers: pd.DataFrame) -> dict[str, float]:
+    """Scores run from 0 to 100. The loss and the divergence are in nats for each token of the ideal replies."""
+    scores, differences, contexts = (answers[key].to_numpy() for key in ("score", "difference", "context"))
+    low, high = share_interval(scores / 100, contexts)
+    least, most = np.clip(mean_interval(differences, contexts, 100), -100, 100).tolist()
+    tokens = max(1, answers["tokens"].sum())
+    return {
+        "score": float(scores.mean()),
+        "score_low": 100 * low,
+        "score_high": 100 * high,
+        "difference": float(differences.mean()),
+        "difference_low": least,
+        "difference_high": most,
+        "answer_loss": float(answers["loss"].sum() / tokens),
+        "divergence": float(answers["divergence"].sum() / tokens),
+    }
+
+
+def half_length(answers: pd.DataFrame) -> float | None:
+    """The context's length at which a logistic fit gives a score of 50, if that lies among those that were tried."""
+    if answers["length_up_to"].nunique() < 2:
+        return None
+    lengths, wins = answers["length"].to_numpy(float), answers["score"].to_numpy() / 100 / len(answers)
+    attempts = lengths, wins, 1 / len(answers) - wins
+    line = horizon.fit(*attempts, SLOPE_PENALTY)
+    return float(horizon.horizon(line, 0.5)) if horizon.case_of(*attempts, line) in ("fitted", "separable") else None

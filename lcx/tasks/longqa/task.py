@@ -1,0 +1,135 @@
+"""The task of answering questions on long contexts."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+from torch import nn
+
+from lcx.attention.dense import Dense
+from lcx.attention.scale_invariant import ScaleInvariant
+from lcx.attention.window import Window
+from lcx.core.data import Data, Split, SplitName
+from lcx.core.options import Count, NonNegative, Share
+from lcx.core.task import Scorer, Selection, Task
+from lcx.data.export import write_rows
+from lcx.data.text.spec import TextSpec
+from lcx.memory.costs import Costs
+from lcx.memory.policy import Policy
+from lcx.memory.voice import Voice
+from lcx.models.pretrained import Pretrained
+from lcx.tasks.longqa.interview import Interviewer, Sitting
+from lcx.tasks.longqa.prompts import Prompt, Prompter
+from lcx.tasks.longqa.questions import Document, Question, Shelf
+from lcx.tasks.longqa.scoring import AnswerScorer, Marked
+from lcx.tasks.longqa.source import Written
+
+log = logging.getLogger(__name__)
+
+
+class LongQuestions(Task):
+    """Nothing is trained. The baseline is the full cache, which answers the same questions from the same prefill."""
+
+    selection = Selection("val/score", "maximize")
+    headline = ("score", "score_low", "score_high", "answer_loss", "divergence")
+    prediction_suffixes = (".jsonl", ".csv")
+
+    def __init__(
+        self,
+        *,
+        model: nn.Module,
+        spec: TextSpec,
+        seed: int,
+        memory: Policy | None,
+        curve: list[Share],
+        sees_question: bool,
+        chat_template: bool,
+        max_length: Count | None,
+        new_tokens: Count | None,
+        temperature: NonNegative,
+    ) -> None:
+        super().__init__(model.requires_grad_(False).eval())
+        if curve and memory is None:
+            log.info("task.curve does nothing with memory=full.")
+        self.seed, self.policy, self.curve, self.temperature = seed, memory, curve, temperature
+        window = model.window if isinstance(model, Pretrained) else None
+        if max_length and window and max_length > window:
+            cast(Pretrained, model).require_room(max_length)
+            log.warning("task.max_length=%d is beyond the %d tokens that the model was trained on.", max_length, window)
+        usual = window and window - (memory.headroom if memory else 0)
+        voice_for = cache(partial(Voice.for_model, model, spec.tokenizer))
+        self.prompter = Prompter(
+            lambda chat: voice_for(chat=chat and chat_template), max_length or usual, new_tokens, sees_question
+        )
+
+    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+        """A question that leaves no room for its context is refused now, and not hours into the run."""
+        for name in names:
+            shelf = cast(Shelf, data.items(name))
+            for document in shelf if isinstance(data, Written) else islice(shelf, 1):
+                next(self.prompter.prompts(replace(document, context=".")))
+
+    def forward(self, batch: Iterable[Document]) -> list[Marked]:
+        return [self._mark(document) for document in batch]
+
+    def scorer(self, name: SplitName, split: Split) -> Scorer:
+        return AnswerScorer(name, type(self.policy).__name__, self.prompter.sees_question)
+
+    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+        rows = [
+            {
+                "id": ask.question.id,
+                "question": ask.question.asked,
+                "reply": reply.strip(),
+                "truncated": prompt.is_truncated,
+            }
+            for document in cast(Shelf, inputs)
+            for prompt in self.prompter.prompts(document)
+            for ask, reply in zip(prompt.asks, self._interviewer().replies(prompt), strict=True)
+        ]
+        write_rows(rows, output)
+
+    def _interviewer(self) -> Interviewer:
+        mixers = getattr(self.model, "mixers", [None])
+        return Interviewer(
+            model=self.model,
+            device=next(self.model.parameters()).device,
+            policy=self.policy,
+            keeps_own_states=any(type(each) not in (Dense, ScaleInvariant, Window) for each in mixers),
+            curve=self.curve,
+            temperature=self.temperature,
+            seed=self.seed,
+        )
+
+    def _mark(self, document: Document) -> Marked:
+        marked = Marked({}, {})
+        for prompt in self.prompter.prompts(document):
+            asked = [prompt.shared, [(ask.tail, ask.ideal, ask.new_tokens) for ask in prompt.asks]]
+            sittings = self.journal.recall(asked, partial(self._interviewer().sittings, prompt))
+            for name, answers, costs in map(Sitting._make, sittings):
+                marked.costs.setdefault(name, Costs()).merge(costs)
+                marked.rows.setdefault(name, []).extend(
+                    _row(ask.question, answer, prompt, document.nominal_length)
+                    for ask, answer in zip(prompt.asks, answers, strict=True)
+                )
+        return marked
+
+
+def _row(question: Question, answer: dict[str, Any], prompt: Prompt, nominal_length: int | None) -> dict[str, Any]:
+    return {
+        "id": question.id,
+        "kind": question.kind,
+        "domain": question.domain,
+        "length": prompt.whole_length,
+        "length_up_to": nominal_length or 1 << (prompt.whole_length - 1).bit_length(),
+        "depth": question.depth,
+        "truncated": prompt.is_truncated,
+        "question": question.asked,
+        "answers": " | ".join(question.answers),
+        **answer,
+        "score": 100 * question.grade(answer["reply"], question.answers),
+    }

@@ -1,0 +1,9 @@
+# lcx sweep longqa/budget
+summary: Which policy, at which budget, gives the most likely answers for its bytes
+experiment: longqa/quick
+overrides: [data.val_items=6]
+objective: {val/answer_loss: minimize, cost/device_bytes: minimize}
+trials: 16
+space:
+  memory: [kvzip, lrqk, retrieval, h2o, snapkv]
+  memory.keep: {low: 0.05, high: 0.6, log: true}
