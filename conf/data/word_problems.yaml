@@ -1,0 +1,6 @@
+defaults: [_prompts, _self_]
+
+_target_: lcx.tasks.routing.prompts.WordProblems
+_about_:
+  summary: Generated sums of one step, with their answers
+  offers: [prompts]

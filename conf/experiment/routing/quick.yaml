@@ -1,0 +1,20 @@
+# @package _global_
+# lcx +experiment=routing/quick
+defaults:
+  - override /task: routing
+
+_about_:
+  summary: A router between SmolLM2-135M and 360M, from a thousand labels on word problems
+
+task:
+  new_tokens: 48
+  sentence_tokens: 8
+  label_batch: 8
+  recall: 0.8
+  shares: [0.1]
+
+data:
+  train_items: 16
+  val_items: 8
+  test_items: 8
+  batch_size: 64

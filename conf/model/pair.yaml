@@ -1,0 +1,14 @@
+_target_: lcx.models.pair.Pair
+_about_:
+  summary: A small and a large Hugging Face model with one tokenizer, and a router between them
+  offers: [routed_pair, pretrained, gradient]
+  folders: [small, large]
+
+small: HuggingFaceTB/SmolLM2-135M-Instruct
+large: HuggingFaceTB/SmolLM2-360M-Instruct
+dtype: auto  # float32 on a CPU, and the stored type on a GPU
+chat_template: true
+
+width: 128  # of the router
+blocks: 2
+dropout: 0.1

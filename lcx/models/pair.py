@@ -1,0 +1,64 @@
+"""A small and a large pretrained model, and a router between them."""
+
+import json
+from typing import Any
+
+from torch import Tensor, nn
+
+from lcx.core.errors import UserError
+from lcx.core.options import Count, Natural, Probability
+from lcx.models.pretrained.frozen import load_frozen
+from lcx.models.pretrained.hub import Source
+from lcx.models.pretrained.loading import Precision, load_tokenizer
+from lcx.models.router import TOP_LOGITS, Router
+from lcx.models.thresholds import Thresholds
+
+
+class Pair(nn.Module):
+    """Only the router trains. Prompts are put into the large model's chat template."""
+
+    def __init__(
+        self,
+        *,
+        device: str,
+        small: str,
+        large: str,
+        dtype: Precision,
+        chat_template: bool,
+        width: Count,
+        blocks: Natural,
+        dropout: Probability,
+    ) -> None:
+        super().__init__()
+        names = {"model.small": small, "model.large": large}
+        first, self.tokenizer = (load_tokenizer(Source(*each)) for each in names.items())
+        if _tokens_of(first) != _tokens_of(self.tokenizer):
+            raise UserError(
+                f"model.small={small} and model.large={large} have different tokenizers, so neither can continue the "
+                "other's tokens. Choose two models of one family."
+            )
+        if chat_template and not self.tokenizer.chat_template:
+            raise UserError(f"model.large={large} has no chat template. Set model.chat_template=false.")
+        if len(self.tokenizer) < TOP_LOGITS:
+            raise UserError(f"The router reads {TOP_LOGITS} logits, and model.small={small} has fewer tokens.")
+        self.small, self.large = (load_frozen(*each, device, dtype) for each in names.items())
+        self.chat_template, network = chat_template, self.small.base.network
+        sizes = network.get_output_embeddings().in_features, network.get_input_embeddings().embedding_dim
+        self.router, self.thresholds = Router(*sizes, width, blocks, dropout), Thresholds()
+
+    def forward(self, token: Tensor, hidden: Tensor, top_logits: Tensor) -> Tensor:
+        """[tokens]: the logit of each proposed token's being divergent."""
+        features = hidden, self.small.base.network.get_input_embeddings()(token), top_logits
+        return self.router(*(each.to(self.router.logits.weight.dtype) for each in features))
+
+    @property
+    def ends(self) -> set[int]:
+        """The tokens that end a text for either model."""
+        named = [model.base.network.generation_config.eos_token_id for model in (self.small, self.large)]
+        listed = [each if isinstance(each, list) else [each] for each in (*named, self.tokenizer.eos_token_id)]
+        return {token for tokens in listed for token in tokens if token is not None}
+
+
+def _tokens_of(tokenizer: Any) -> Any:
+    """What each token means. How a text is framed, and which token ends it, may differ within a family."""
+    return tokenizer.get_vocab(), json.loads(tokenizer.backend_tokenizer.to_str())["model"].get("merges")

@@ -1,0 +1,177 @@
+"""The task of training a router between two models, and of writing with it."""
+
+import logging
+import time
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional as F
+
+from lcx.core.data import Data, Split, SplitName
+from lcx.core.errors import UserError
+from lcx.core.options import Count, NonNegative, OpenFraction, Share
+from lcx.core.task import Scorer, Selection, Task
+from lcx.data.export import joined, write_rows
+from lcx.models.pair import Pair
+from lcx.models.pretrained.chat import encode_prompt
+from lcx.tasks.routing import verifiers
+from lcx.tasks.routing.decoding import Answer, Decoder
+from lcx.tasks.routing.items import Batch, Case, Cases, LabelledTokens, Lesson
+from lcx.tasks.routing.labels import Kind, Labeller, Labels, cached
+from lcx.tasks.routing.marking import marked, pieces
+from lcx.tasks.routing.pack import Tokens
+from lcx.tasks.routing.policy import LARGE, SMALL, Policy, Setting
+from lcx.tasks.routing.prompts import Prompts, PromptSpec
+from lcx.tasks.routing.scoring import Outcome, RouteScorer
+
+log = logging.getLogger(__name__)
+
+
+class Routing(Task):
+    """R2R, after Fu et al., "Efficiently Navigating Divergent Reasoning Paths with Small-Large Model Token Routing"
+    (arXiv 2505.21600).
+
+    Departures: the verifier is a choice, and the best weights are those that rank validation's tokens best.
+    """
+
+    model: Pair
+    selection = Selection("val/auc", "maximize")
+    prediction_suffixes = (".jsonl", ".csv")
+
+    def __init__(
+        self,
+        *,
+        model: Pair,
+        spec: PromptSpec,
+        seed: int,
+        device: str,
+        new_tokens: Count,
+        sentence_tokens: Count,
+        label_batch: Count,
+        verifier: str,
+        verifier_model: str,
+        similarity: Annotated[float, Field(ge=-1, le=1)],
+        recall: Share,
+        threshold: NonNegative | None,
+        shares: list[OpenFraction],
+    ) -> None:
+        super().__init__(model)
+        self.decoder = Decoder(model, new_tokens)
+        self.policy = Policy(pair=model, recall=recall, threshold=threshold, shares=shares, seed=seed)
+        self.sentence_tokens, self.label_batch, self.verifier = sentence_tokens, label_batch, verifier
+        self.options = verifiers.Options(model=verifier_model, similarity=similarity, device=device)
+        self.headline = (*["accuracy"] * spec.has_answers, "overlap", "large_share", "recall", "auc")
+        self.label_seconds: dict[SplitName, float] = {}
+
+    @cached_property
+    def labeller(self) -> Labeller:
+        verify = verifiers.find(self.verifier)(self.options)
+        return Labeller(decoder=self.decoder, verify=verify, sentence_tokens=self.sentence_tokens)
+
+    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+        for name in names:
+            self._encode(cast(Prompts, data.items(name)))
+        self.labeller  # noqa: B018  (its verifier may have to be downloaded)
+
+    def items(self, data: Data, name: SplitName) -> Split:
+        prompts = cast(Prompts, data.items(name))
+        labels = self._label(encoded := self._encode(prompts), name)
+        if name == "train":
+            self._require_both_kinds(labels, name)
+            self._require_both_kinds(self._label(self._encode(cast(Prompts, data.items("val"))), "val"), "val")
+            return LabelledTokens(labels)
+        rows = zip(prompts.each, encoded, labels, strict=True)
+        return Cases([Case(it.text, it.answer, tokens, found) for it, tokens, found in rows], is_test=name == "test")
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        """Of a scored batch, the scorer reads most on the CPU."""
+        return batch if isinstance(batch, Batch) else super().transfer_batch_to_device(batch, device, dataloader_idx)
+
+    def loss(self, batch: Lesson) -> Tensor:
+        logits = self.model(batch.proposals.token, batch.proposals.hidden, batch.proposals.top_logits)
+        weight = logits.new_tensor(batch.divergent_weight)
+        return F.binary_cross_entropy_with_logits(logits, batch.is_divergent.to(logits), pos_weight=weight)
+
+    def forward(self, batch: Batch) -> list[Outcome]:
+        settings = self.policy.to_compare() if batch.is_test else [self.policy.chosen("router")] * (not self.is_fitting)
+        written = {setting: self._timed(setting, [case.prompt for case in batch.cases]) for setting in settings}
+        return [
+            Outcome(
+                self.policy.chances(case.labels.proposals.to(self.device)).cpu().numpy(),
+                {setting: (answers[at], seconds / len(answers)) for setting, (answers, seconds) in written.items()},
+            )
+            for at, case in enumerate(batch.cases)
+        ]
+
+    def scorer(self, name: SplitName, split: Split) -> Scorer:
+        return RouteScorer(
+            name=name, pair=self.model, policy=self.policy, calibrates=self.is_fitting,
+            verifier=verifiers.describe(self.verifier, self.options), label_seconds=sum(self.label_seconds.values()),
+        )  # fmt: skip
+
+    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+        prompts, setting, results = cast(Prompts, inputs), self.policy.chosen("router"), []
+        encoded = self._encode(prompts)
+        for at in range(0, len(encoded), batch_size):
+            for answer in self._write(setting, encoded[at : at + batch_size]):
+                written = pieces(self.model.tokenizer, answer)
+                result = {"completion": "".join(piece.text for piece in written), "marked": marked(written)}
+                tokens = {"tokens": [piece._asdict() for piece in written]} if output.suffix.lower() != ".csv" else {}
+                results.append(result | {"large_share": sum(answer.by_large) / len(written)} | tokens)
+        write_rows(joined([prompt.cells for prompt in prompts.each], results), output)
+
+    def _write(self, setting: Setting, prompts: Sequence[Tokens]) -> list[Answer]:
+        if setting in (SMALL, LARGE):
+            return self.decoder.alone(self.model.small if setting == SMALL else self.model.large, prompts)
+        return self.decoder.routed(partial(self.policy.route, setting), prompts)
+
+    def _timed(self, setting: Setting, prompts: Sequence[Tokens]) -> tuple[list[Answer], float]:
+        def write() -> tuple[list[Answer], float]:
+            began = time.perf_counter()
+            return self._write(setting, prompts), time.perf_counter() - began
+
+        weights = self.model.thresholds.router.sum().item()  # which differs once a resumed run has trained further
+        answers, seconds = self.journal.recall([setting, weights, prompts], write)
+        return [Answer(*answer) for answer in answers], seconds
+
+    def _encode(self, prompts: Prompts) -> list[Tokens]:
+        encoded = [
+            encode_prompt(self.model.tokenizer, prompt.text, self.model.chat_template) for prompt in prompts.each
+        ]
+        length, text = max((len(tokens), prompt.text) for tokens, prompt in zip(encoded, prompts.each, strict=True))
+        for model in (self.model.small, self.model.large):
+            if model.window and length + self.decoder.new_tokens > model.window:
+                raise UserError(
+                    f"The prompt that begins {text[:40]!r} has {length:,} tokens, which with task.new_tokens="
+                    f"{self.decoder.new_tokens} exceed the window of {model.name}, {model.window:,}. Shorten either."
+                )
+        return encoded
+
+    def _label(self, prompts: Sequence[Tokens], name: SplitName) -> list[Labels]:
+        self.to(self.options.device)
+        models, labels = (self.model.small, self.model.large), list[Labels]()
+        identity = {
+            "models": [(each.name, each.base.fingerprint.tolist(), str(each.base.network.dtype)) for each in models],
+            "lengths": (self.decoder.new_tokens, self.sentence_tokens),
+            "verifier": verifiers.describe(self.verifier, self.options),
+        }
+        for at in range(0, len(prompts), self.label_batch):
+            self.progress(f"labelling {name}", at, len(prompts))
+            labels += cached(identity, prompts[at : at + self.label_batch], self.labeller.label)
+        self.label_seconds[name] = sum(each.seconds for each in labels)
+        return labels
+
+    def _require_both_kinds(self, labels: Sequence[Labels], name: SplitName) -> None:
+        counts = torch.cat([each.kind for each in labels]).bincount(minlength=len(Kind)).tolist()
+        found = ", ".join(f"{count:,} {kind.name.lower()}" for kind, count in zip(Kind, counts, strict=True))
+        log.info("The %s labels, by %s: %s", name, verifiers.describe(self.verifier, self.options), found)
+        if counts[Kind.DIVERGENT] in (0, sum(counts)):
+            raise UserError(
+                f"A router needs tokens that diverge and tokens that do not, and the {name} split has {found}. "
+                "Give more prompts, another pair of models, or another task.verifier."
+            )
