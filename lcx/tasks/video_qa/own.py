@@ -1,0 +1,76 @@
+"""A user's questions, with their answers."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+from lcx.core.errors import UserError
+from lcx.core.options import Count, OpenFraction
+from lcx.core.seeds import derive_seed, digest
+from lcx.data.labelled.rows import cell_text, gist
+from lcx.data.text.records import Record
+from lcx.tasks.video_qa.questions import Question, QuestionSource, Span, timed
+
+SAMPLED_BYTES = 2**20
+"""From each end of a video, for its hash."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserVideos(QuestionSource):
+    path: str
+    answer_column: str
+    evidence_column: str | None
+    val_share: OpenFraction
+    val_items: Count | None
+    test_items: Count | None
+    split_seed: int
+
+    @cached_property
+    def parts(self) -> dict[str, list[Question]]:
+        more = {"answer": self.answer_column} | ({"evidence": self.evidence_column} if self.evidence_column else {})
+        questions = [self._answered(record) for record in self._records(Path(self.path), **more)]
+        if len(questions) < 2:
+            raise UserError(f"{self.path} has one question, and validation and the test each need one. Add more.")
+        questions.sort(key=lambda each: derive_seed(self.split_seed, each.video.name, each.text, *each.options))
+        border = min(max(1, round(self.val_share * len(questions))), len(questions) - 1)
+        val, test = questions[:border][: self.val_items], questions[border:][: self.test_items]
+        return {"val": timed(val), "test": timed(test)}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        questions = [each for part in self.parts.values() for each in part]
+        videos = {video: _sampled_hash(video) for video in {each.video for each in questions}}
+        described = [(videos[each.video], each.text, each.options, each.answer, each.evidence) for each in questions]
+        return digest((described, len(self.parts["val"])))
+
+    def _answered(self, record: Record) -> Question:
+        question, answer = self._question(record, Path(self.path)), gist(cell_text(record.wanted[3], record.place))
+        by_text = {at for at, option in enumerate(question.options) if gist(option) == answer}
+        by_letter = {at for at in range(len(question.options)) if ascii_uppercase[at].lower() == answer.strip("().")}
+        if len(meant := by_text | by_letter) != 1:
+            fault = "could be either of two options" if meant else "is neither the text nor the letter of an option"
+            raise UserError(f"{record.place}: the answer {record.wanted[3]!r} {fault}.")
+        evidence = _spans(record.wanted[4], record.place) if self.evidence_column else []
+        return question._replace(answer=meant.pop(), evidence=evidence)
+
+
+def _spans(cell: Any, place: str) -> list[Span]:
+    def is_span(ends: Any) -> bool:
+        is_pair = isinstance(ends, list) and len(ends) == 2 and all(type(end) in (int, float) for end in ends)
+        return is_pair and 0 <= ends[0] < ends[1] < math.inf
+
+    spans = [cell] if is_span(cell) else cell or []
+    if not (isinstance(spans, list) and all(map(is_span, spans))):
+        raise UserError(f"{place}: the evidence must be [start, end] in seconds, a list of such spans, or null.")
+    return [(float(start), float(end)) for start, end in spans]
+
+
+def _sampled_hash(video: Path) -> str:
+    with video.open("rb") as file:
+        head, size = file.read(SAMPLED_BYTES), video.stat().st_size
+        file.seek(max(0, size - SAMPLED_BYTES))
+        return f"{size} {hashlib.sha256(head + file.read()).hexdigest()}"

@@ -1,0 +1,107 @@
+"""Multiple-choice questions on videos, and what their sources share."""
+
+import math
+import os
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, ClassVar, NamedTuple
+
+from lcx.core.data import Data, Listed, SplitName
+from lcx.core.errors import UserError
+from lcx.data.labelled.rows import cell_text
+from lcx.data.text.objects import JSON_ENDINGS
+from lcx.data.text.records import Record, read_records
+from lcx.data.video import duration
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoSpec:
+    """Nothing is fitted, so there is nothing to keep."""
+
+
+class Question(NamedTuple):
+    video: Path
+    seconds: float
+    text: str
+    options: list[str]
+    answer: int | None
+    evidence: list[Span]
+    """The seconds in which the answer shows, where they are known."""
+    cells: dict[str, Any]
+    """Its row in the user's file."""
+
+
+Questions = Listed[Question]
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuestionSource(Data):
+    spec_type: ClassVar[type] = VideoSpec
+
+    video_column: str
+    question_column: str
+    options_column: str
+    encoding: str
+
+    @property
+    @abstractmethod
+    def parts(self) -> dict[str, list[Question]]:
+        """The validation and test splits."""
+
+    def prepare(self) -> None:
+        self.parts  # noqa: B018
+
+    @property
+    def spec(self) -> VideoSpec:
+        return VideoSpec()
+
+    @property
+    def summary(self) -> str:
+        lengths = {each.video: each.seconds for part in self.parts.values() for each in part}
+        return f"{len(lengths):,} videos of {min(lengths.values()):,.0f} to {max(lengths.values()):,.0f} seconds"
+
+    def items(self, name: SplitName) -> Questions:
+        return Questions(self.parts.get(name, []))
+
+    def require_like(self, spec: VideoSpec, *, same_data: bool) -> None:
+        """Nothing was fitted, so any questions will do."""
+
+    def new_input(self, spec: VideoSpec, source: Path | None) -> Questions:
+        if source is None:
+            raise UserError("Give the questions: --input FILE, as JSON lines with a video, a question and its options.")
+        return Questions(timed([self._question(record, source) for record in self._records(source)]))
+
+    def _records(self, path: Path, **more: str) -> list[Record]:
+        if path.suffix.lower() not in JSON_ENDINGS:
+            raise UserError(f"{path} must be JSON lines, and end in .jsonl, since a question's options are a list.")
+        columns = {"video": self.video_column, "question": self.question_column, "options": self.options_column}
+        return read_records(path, {f"data.{key}_column": name for key, name in (columns | more).items()}, self.encoding)
+
+    def _question(self, record: Record, path: Path) -> Question:
+        (video, text), listed = (cell_text(cell, record.place) for cell in record.wanted[:2]), record.wanted[2]
+        options = [cell_text(option, record.place) for option in listed] if isinstance(listed, list) else []
+        if not (video and text):
+            raise UserError(
+                f"{record.place} has no {'question' if video else 'video'}. Fill it in, or remove the line."
+            )
+        if not (2 <= len(options) <= len(ascii_uppercase) and all(options)):
+            raise UserError(f"{record.place}: {self.options_column!r} must be a list of 2 to 26 texts.")
+        if not (file := path.parent / os.path.expanduser(video)).is_file():  # noqa: PTH111  (which lets ~a.mp4 be)
+            raise UserError(f"{record.place} names the video {video}, but there is no file {file}.")
+        return Question(file, math.nan, text, options, None, [], record.cells)
+
+
+def timed(questions: list[Question]) -> list[Question]:
+    """Each video is opened now, so that a broken one is named before any work is done."""
+    lengths = {video: duration(video) for video in dict.fromkeys(each.video for each in questions)}
+    for each in questions:
+        if late := [start for start, _ in each.evidence if start >= lengths[each.video]]:
+            raise UserError(
+                f"The evidence for {each.text[:40]!r} starts at {late[0]:g}, but {each.video} lasts "
+                f"{lengths[each.video]:.0f} seconds. Give it in seconds."
+            )
+    return [each._replace(seconds=lengths[each.video]) for each in questions]
