@@ -1,0 +1,137 @@
+"""The task of deciding which target a start is connected to, with a chain of thought."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+
+from lcx.core.data import Data, Split, SplitName
+from lcx.core.errors import UserError
+from lcx.core.mixer import Context
+from lcx.core.options import Count, Positive
+from lcx.core.seeds import derive_seed
+from lcx.core.task import Scorer, Selection, Task
+from lcx.data.export import write_rows
+from lcx.models.pretrained import Pretrained
+from lcx.models.random_search import RandomSearch
+from lcx.tasks.graph_reasoning.notation import Notation, Prose, Reply, Symbols
+from lcx.tasks.graph_reasoning.scoring import Attempt, ChainScorer, random_searches
+from lcx.tasks.graph_reasoning.sources import Example, Examples, GraphSpec
+from lcx.tasks.graph_reasoning.writing import Request, write
+from lcx.training.sampling import Loader
+
+IGNORED = -100
+
+
+class GraphReasoning(Task):
+    """Sequential against parallel scaling, after Mirtaheri et al., "Let Me Think!" (arXiv 2505.21825).
+
+    Departures: the model is lcx's decoder where the paper has a Mistral, and a chain that outruns its budget guesses.
+    """
+
+    selection = Selection("val/loss", "minimize")
+    prediction_suffixes = (".jsonl", ".csv")
+
+    def __init__(
+        self,
+        *,
+        model: nn.Module,
+        spec: GraphSpec,
+        seed: int,
+        budget: Count | None,
+        chains: Count,
+        temperature: Positive,
+        pack: Count,
+    ) -> None:
+        super().__init__(model)
+        self.spec, self.seed, self.chosen_budget = spec, seed, budget
+        self.chains, self.temperature, self.pack = chains, temperature, pack
+        self.searches = isinstance(model, RandomSearch)
+        self.headline = ("evidence", "decision", "majority", "best_of_n", *["loss"] * (not self.searches))
+
+    @property
+    def budget(self) -> int:
+        return self.chosen_budget or self.spec.longest_chain
+
+    @cached_property
+    def notation(self) -> Notation:
+        if isinstance(self.model, Pretrained):
+            return Prose(self.model.tokenizer, self.spec.shots)
+        return Symbols(self.spec.commas)
+
+    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+        if isinstance(self.model, Pretrained):
+            (example,) = data.items("val")[torch.tensor([0])]
+            needed = len(self.notation.prompt(example.puzzle)) + self._most_tokens
+            if self.model.window and needed > self.model.window:
+                raise UserError(
+                    f"A puzzle and its chain take {needed:,} tokens, and model.name={self.model.name} has a window of "
+                    f"{self.model.window:,}. Lower task.shots or task.budget, or choose a smaller graph."
+                )
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        """A batch holds no tensor, and Lightning would look for one in every edge."""
+        return batch
+
+    def loss(self, batch: Sequence[Example]) -> Tensor:
+        total = tokens = auxiliary = torch.zeros((), device=self.device)
+        for size in sorted({len(each.puzzle.edges) for each in batch}):  # so that easy puzzles are not padded
+            alike = [each for each in batch if len(each.puzzle.edges) == size]
+            losses, is_scored = self._losses(alike, ctx := Context())
+            total, tokens = total + losses.sum(), tokens + is_scored.sum()
+            auxiliary = auxiliary + sum(ctx.losses.values()) * len(alike) / len(batch)
+        return total / tokens + auxiliary
+
+    def forward(self, batch: Sequence[Example]) -> list[Attempt]:
+        sampled = 0 if self.is_fitting else self.chains  # they wait for the chosen weights
+        replies = self._replies(batch, sampled)
+        if self.searches:
+            return [Attempt(each, []) for each in replies]
+        rows = zip(replies, *self._losses(batch, Context(measures=self.measures)), strict=True)
+        return [Attempt(each, losses[is_scored].tolist()) for each, losses, is_scored in rows]
+
+    def scorer(self, name: SplitName, split: Split) -> Scorer:
+        return ChainScorer(name, self.spec, self.budget)
+
+    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+        self.spec, rows = cast(Examples, inputs).source.spec, []  # its graphs may be larger than those of training
+        for batch in Loader.in_order(inputs, batch_size):
+            for (puzzle, *_), (reply,) in zip(batch, self._replies(batch, 0), strict=True):
+                evidence = len(reply.chain) <= self.budget and puzzle.is_proved_by(reply.chain)
+                rows.append(asdict(puzzle) | reply._asdict() | {"evidence": evidence})
+        write_rows(rows, output)
+
+    @property
+    def _most_tokens(self) -> int:
+        """With room for one node too many, by which a chain shows that it has outrun the budget."""
+        return len(self.notation.solution([self.spec.names - 1] * (self.budget + 1), self.spec.names - 1))
+
+    def _replies(self, batch: Sequence[Example], sampled: int) -> list[list[Reply]]:
+        if self.searches:
+            return [random_searches(example, 1 + sampled, self.seed) for example in batch]
+        requests = [
+            Request(prompt, self.temperature if chain else 0, derive_seed(self.seed, example.seed, chain))
+            for example in batch
+            for prompt in [self.notation.prompt(example.puzzle)]
+            for chain in range(1 + sampled)
+        ]
+        written = iter(write(self.model, requests, self._most_tokens, self.notation.is_over, self.pack))
+        return [[self.notation.parse(next(written)) for _ in range(1 + sampled)] for _ in batch]
+
+    def _losses(self, batch: Sequence[Example], ctx: Context) -> tuple[Tensor, Tensor]:
+        """At the last places of each row, with which of them belong to its solution. Padding follows, unseen."""
+        prompt_of, solution_of = self.notation.prompt, self.notation.solution
+        pairs = [(prompt_of(puzzle), solution_of(chain, puzzle.answer)) for puzzle, chain, _ in batch]
+        tokens = pad_sequence([torch.tensor(prompt + solution) for prompt, solution in pairs], batch_first=True)
+        first = min(len(prompt) for prompt, _ in pairs)
+        targets = [torch.tensor([IGNORED] * (len(prompt) - first) + solution) for prompt, solution in pairs]
+        padded = pad_sequence(targets, batch_first=True, padding_value=IGNORED).to(self.device)
+        logits = self.model(tokens[:, :-1].to(self.device), ctx, padded.shape[1])
+        losses = F.cross_entropy(logits.flatten(0, 1), padded.flatten(), ignore_index=IGNORED, reduction="none")
+        return losses.view_as(padded), padded != IGNORED
