@@ -7,6 +7,7 @@ task:
   _target_: lcx.tasks.diffusion.task.Diffusion
   _about_:
     summary: Class-conditional diffusion on long-tailed images
+    offers: [splits_sequences]
     needs:
       denoiser: it guesses the noise in an image
       labelled_images: it learns to draw each class

@@ -14,7 +14,10 @@ class Agents(Protocol):
 
 
 class Logistic(nn.Module):
-    """sigmoid(a + b log2 length) for each model that was tried. `penalty` is on b, for weights that add up to 1."""
+    """sigmoid(a + b log2 length) for each model that was tried. `penalty` is on b, for weights that add up to 1.
+
+    After Kwa, West et al., "Measuring AI Ability to Complete Long Software Tasks" (arXiv 2503.14499).
+    """
 
     def __init__(self, *, spec: Agents, penalty: NonNegative) -> None:
         super().__init__()

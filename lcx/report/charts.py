@@ -7,13 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from lcx.core.colours import BLUE, ORANGE
 from lcx.report.comparison import Ranking, Section, Standing
 from lcx.report.grouping import Group
 from lcx.report.record import Curves
 from lcx.report.settings import describe
 from lcx.report.tables import memory_metric, printable
 
-COLOURS = ("#1f6feb", "#d9822b", "#2a9d5c", "#c9372c", "#8250df", "#0e9aa7", "#bf3989", "#7d6608")
+COLOURS = (BLUE, ORANGE, "#2a9d5c", "#c9372c", "#8250df", "#0e9aa7", "#bf3989", "#7d6608")
 REST = "#b6bcc4"
 MOST_SEEDS_DRAWN = 5
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from lcx.core.errors import some
 from lcx.report.comparison import Comparison, Measure, Ranking, Section, Standing
 from lcx.report.grouping import Group
 from lcx.report.settings import describe
@@ -200,5 +201,4 @@ def _caveats(ranking: Ranking) -> Iterator[str]:
     if len(unfinished) > MOST_NAMED:
         yield f"So are {len(unfinished) - MOST_NAMED} more that did not finish."
     if repeats := [run.name for group in groups for run in group.repeats]:
-        more = f" and {len(repeats) - MOST_NAMED} more" if len(repeats) > MOST_NAMED else ""
-        yield f"Left out, since a later run has the same settings and seed: {', '.join(repeats[:MOST_NAMED])}{more}."
+        yield f"Left out, since a later run has the same settings and seed: {some(repeats, MOST_NAMED)}."

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from lcx.core.errors import UserError
+from lcx.core.errors import UserError, exit_status
 from lcx.testing import check_mixer
 
 parser = argparse.ArgumentParser(prog="python -m lcx.testing", description="Hold a token mixer to what it declares.")
@@ -15,5 +15,5 @@ try:
     check_mixer(arguments.mixer.removeprefix("attention="), arguments.overrides, config_dirs=arguments.config_dir)
 except (AssertionError, UserError) as error:
     print(error, file=sys.stderr)
-    sys.exit(2 if isinstance(error, UserError) else 1)
+    sys.exit(exit_status(error))
 print(f"{arguments.mixer} passes every check.")

@@ -43,11 +43,8 @@ class Subject:
 def subjects(name: str, options: Sequence[str], config_dirs: Sequence[str | Path]) -> list[Subject]:
     """The mixer, or each member of a hybrid."""
     config = compose(overrides.parse(["+experiment=ltsf/tiny", f"attention={name}", *options]), Catalog(config_dirs))
-    builder, chosen = Builder(config), config.components["attention"]
-    return [
-        Subject(member, part.about.offers, builder, chosen.options["pattern"].index(member))
-        for member, part in chosen.members.items()
-    ] or [Subject(name, chosen.about.offers, builder, 0)]
+    builder, parts = Builder(config), {key: config.buildable[key] for key in config.mixers}
+    return [Subject(part.name, part.about.offers, builder, config.mixers.index(key)) for key, part in parts.items()]
 
 
 def tokens(batch: int, length: int, dtype: torch.dtype = torch.float64) -> Tensor:

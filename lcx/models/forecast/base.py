@@ -32,9 +32,6 @@ class History:
     values: Tensor
     """The scaled past, [batch, lookback, channels], with nothing missing."""
 
-    covariates: Tensor | None = None
-    """Inputs known ahead, [batch, lookback + horizon, features]. No built-in data source or model has any."""
-
 
 class Forecaster(nn.Module, ABC):
     @abstractmethod

@@ -9,7 +9,7 @@ from lcx.models.regressor.base import PromptShape, Regressor, as_tokens
 
 
 class RegressionDecoder(Regressor):
-    """The pairs are in no order, so it does not ask its mixers for positions."""
+    """The pairs are in no order, so it does not ask its mixers for positions. It has no final norm."""
 
     def __init__(
         self,

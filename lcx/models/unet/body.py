@@ -41,10 +41,10 @@ class UNetBody(nn.Module):
         block = partial(ResidualBlock, periodic=periodic, modes=modes, embedding=embedding, dropout=dropout)
         stages = list(zip(widths, self.grids, strict=True))
         self.encoder = nn.ModuleList(
-            nn.ModuleList(block(width, width, cells) for _ in range(blocks)) for width, cells in stages
+            nn.ModuleList(block(width, cells) for _ in range(blocks)) for width, cells in stages
         )
         self.decoder = nn.ModuleList(
-            nn.ModuleList(block(width, width, cells) for _ in range(blocks)) for width, cells in stages
+            nn.ModuleList(block(width, cells) for _ in range(blocks)) for width, cells in stages
         )
         pairs = list(pairwise(widths))
         self.widen = nn.ModuleList(pointwise(len(grid), narrow, wide) for narrow, wide in pairs)

@@ -91,8 +91,7 @@ class ResidualBlock(Block):
 
     def __init__(
         self,
-        inputs: int,
-        outputs: int,
+        width: int,
         grid: Sequence[int],
         *,
         periodic: bool,
@@ -102,17 +101,16 @@ class ResidualBlock(Block):
     ) -> None:
         super().__init__()
         dimensions = len(grid)
-        self.first = nn.Sequential(norm(inputs), nn.SiLU(), Convolution(dimensions, inputs, outputs, periodic))
-        self.fourier = FourierFilter(outputs, grid, modes) if modes else None
-        self.norm, self.modulation = norm(outputs), nn.Linear(embedding, 2 * outputs)
-        self.second = nn.Sequential(nn.SiLU(), Dropout(dropout), Convolution(dimensions, outputs, outputs, periodic))
-        self.shortcut = nn.Identity() if inputs == outputs else pointwise(dimensions, inputs, outputs)
+        self.first = nn.Sequential(norm(width), nn.SiLU(), Convolution(dimensions, width, width, periodic))
+        self.fourier = FourierFilter(width, grid, modes) if modes else None
+        self.norm, self.modulation = norm(width), nn.Linear(embedding, 2 * width)
+        self.second = nn.Sequential(nn.SiLU(), Dropout(dropout), Convolution(dimensions, width, width, periodic))
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         h = self.first(x)
         h = h if self.fourier is None else h + self.fourier(h)
         scale, shift = self.modulation(embedding).view(len(x), -1, *[1] * (x.ndim - 2)).chunk(2, dim=1)
-        return self.shortcut(x) + self.second(torch.addcmul(shift, self.norm(h), 1 + scale))
+        return x + self.second(torch.addcmul(shift, self.norm(h), 1 + scale))
 
 
 class MixingBlock(Block):

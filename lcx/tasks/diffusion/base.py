@@ -1,6 +1,5 @@
 """What the sources of this task share."""
 
-import hashlib
 import logging
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from pydantic import Field
 from lcx.core.data import Data, Progress, Split, SplitName
 from lcx.core.errors import UserError, some
 from lcx.core.options import Count, Natural, Share
+from lcx.core.seeds import digest
 from lcx.data.images.collection import Images
 from lcx.tasks.diffusion import inception
 from lcx.tasks.diffusion.features import PrincipalComponents
@@ -85,7 +85,7 @@ class ImageSource(Data):
     def fingerprint(self) -> str:
         images = self.images
         content = sorted(zip(images.labels.tolist(), marks(images.pixels).tolist(), strict=True))
-        return hashlib.sha256(repr((images.classes, images.pixels.shape, content)).encode()).hexdigest()
+        return digest((images.classes, images.pixels.shape, content))
 
     @property
     def summary(self) -> str:

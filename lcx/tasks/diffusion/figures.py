@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 from torch import Tensor
 
+from lcx.core.colours import BLUE, INK, ORANGE
 from lcx.data.images.grid import tiled
 
-MODEL, FLOOR, BASELINE = "#1f6feb", "#30343b", "#d9822b"
+MODEL, FLOOR, BASELINE = BLUE, INK, ORANGE
 COLUMNS, NEIGHBOURS, MOST_ROWS = 12, 4, 20
 CELL_INCHES = 0.45
 PANELS = {

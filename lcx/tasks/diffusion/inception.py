@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lcx.core.errors import UserError
+from lcx.core.extras import library
 from lcx.data.download import PublicFile
 
 WEIGHTS = PublicFile(
@@ -16,11 +16,8 @@ IMAGES_AT_ONCE = 50
 
 
 def load_network() -> nn.Module:
-    try:
-        from torch_fidelity import FeatureExtractorInceptionV3
-    except ImportError as error:
-        raise UserError("task.fid=true needs torch-fidelity: pip install 'lcx[fid]'") from error
-    return FeatureExtractorInceptionV3("inception", ["2048"], feature_extractor_weights_path=str(WEIGHTS.fetch()))
+    extractor = library("torch_fidelity", "fid").FeatureExtractorInceptionV3
+    return extractor("inception", ["2048"], feature_extractor_weights_path=str(WEIGHTS.fetch()))
 
 
 class Inception:

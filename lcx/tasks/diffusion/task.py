@@ -13,7 +13,7 @@ from lcx.core.errors import RunError, UserError
 from lcx.core.mixer import Context
 from lcx.core.options import Count, NonNegative, Probability
 from lcx.core.seeds import derive_seed
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.task import Scorer, Selection
 from lcx.models.denoiser.base import Denoiser
 from lcx.tasks.diffusion import objectives, prediction, process
 from lcx.tasks.diffusion.features import to_bytes
@@ -21,13 +21,13 @@ from lcx.tasks.diffusion.items import Batch, EvaluationItems, Requests, Sampling
 from lcx.tasks.diffusion.players import Players
 from lcx.tasks.diffusion.scoring import ImageScorer
 from lcx.tasks.diffusion.spec import ImageSpec
-from lcx.training.ema import moving_average
+from lcx.training.ema import AveragedTask
 from lcx.training.sampling import Loader
 
 SAMPLING: dict[str, Sampling] = {"plain": "given", "balanced": "balanced", "cbdm": "given", "mutual": "even"}
 
 
-class Diffusion(Task):
+class Diffusion(AveragedTask):
     """Learn the noise in images of each class, and draw new ones with the moving average of the weights.
 
     Guidance is that of Ho and Salimans, "Classifier-Free Diffusion Guidance", 2022. With separate networks, the images
@@ -43,8 +43,6 @@ class Diffusion(Task):
     )
     prediction_suffixes = (".npz", ".png")
     predicts_into_folders = True
-    can_refit = False
-    scored_model = "average.module"
 
     def __init__(
         self,
@@ -69,8 +67,10 @@ class Diffusion(Task):
         if guidance and not label_dropout:
             raise UserError("Guidance needs a model that has trained without labels too. Set task.guidance=0.")
         self.unlabelled = len(spec.classes)
-        super().__init__(Players(model, self.unlabelled + bool(label_dropout)) if networks == "separate" else model)
-        self.spec, self.seed, self.average = spec, seed, moving_average(self.model, ema)
+        super().__init__(
+            Players(model, self.unlabelled + bool(label_dropout)) if networks == "separate" else model, ema
+        )
+        self.spec, self.seed = spec, seed
         self.objective, self.beta, self.peers, self.tau, self.label_dropout = objective, beta, peers, tau, label_dropout
         self.sampler, self.sampling_steps, self.guidance = sampler, sampling_steps, guidance
         self.register_buffer("counts", torch.tensor(spec.counts))  # so that on other data the tail is still its own
@@ -78,7 +78,7 @@ class Diffusion(Task):
 
     def loss(self, batch: Batch) -> Tensor:
         images, labels = batch.draw(SAMPLING[self.objective])
-        images, labels, ctx = self._placed(images), labels.to(self.device), Context()
+        images, labels, ctx = self.placed(images), labels.to(self.device), Context()
         time, noise = torch.randint_like(labels, process.STEPS), torch.randn_like(images)
         is_labelled = torch.rand(len(labels), device=self.device) >= self.label_dropout
         x = process.noised(images, time, noise)
@@ -97,10 +97,6 @@ class Diffusion(Task):
             for network in self.model.networks if isinstance(self.model, Players) else [self.model]:
                 nn.utils.clip_grad_norm_(network.parameters(), gradient_clip_val)
 
-    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
-        super().optimizer_step(*arguments, **options)
-        self.average.update_parameters(self.model)
-
     def forward(self, requests: Requests) -> Tensor:
         """The images, in [-1, 1]. Each has its own stream of noise, so that it is the same in any batch."""
         keys = zip(requests.labels, requests.numbers, strict=True)
@@ -108,7 +104,7 @@ class Diffusion(Task):
         labels = torch.tensor(requests.labels, device=self.device)
         images = process.sample(
             lambda x, time: self._guided(x, torch.full_like(labels, time), labels),
-            lambda: self._placed(torch.stack([torch.randn(self.spec.shape, generator=each) for each in streams])),
+            lambda: self.placed(torch.stack([torch.randn(self.spec.shape, generator=each) for each in streams])),
             self.sampler,
             self.sampling_steps,
         )
@@ -143,6 +139,3 @@ class Diffusion(Task):
         both = torch.cat([labels, torch.full_like(labels, self.unlabelled)])
         labelled, unlabelled = self.average(torch.cat([x, x]), time.repeat(2), both, ctx).to(x.dtype).chunk(2)
         return labelled + self.guidance * (labelled - unlabelled)
-
-    def _placed(self, images: Tensor) -> Tensor:
-        return images.to(self.device, cast(torch.dtype, self.dtype))

@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 from scipy.special import expit
 
-FIT, DATA, OTHER = "#1f6feb", "#d9822b", "#9aa0a8"
+from lcx.core.colours import BLUE, GREY, ORANGE
+
+FIT, DATA, OTHER = BLUE, ORANGE, GREY
 COLUMNS, MOST_PANELS, MOST_NAMED = 4, 40, 20
 UNITS = {"d": 1440, "h": 60, "min": 1, "s": 1 / 60}
 TICKS = [1 / 60, 1 / 6, 1, 10, 60, 600, 5760, 57_600]

@@ -12,8 +12,10 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from lcx.core.bounded_yaml import require_bounded
 from lcx.core.errors import UserError, some
-from lcx.data.text.records import Record, read_records, read_text
+from lcx.data.text.opening import read_text
+from lcx.data.text.records import Record, read_records
 from lcx.tasks.horizon.attempts import Evidence, HorizonSource
 
 log = logging.getLogger(__name__)
@@ -112,8 +114,10 @@ class Attempts(Table):
         if (path := Path(str(self.dates_path))).suffix.lower() not in (".yaml", ".yml"):
             columns = {"data.model_column": self.model_column, "data.date_column": self.date_column}
             return ((model, day, place) for place, _, (model, day) in read_records(path, columns, self.encoding))
+        text = read_text(path, self.encoding)
+        require_bounded(path)
         try:
-            found = yaml.load(read_text(path, self.encoding), yaml.BaseLoader)
+            found = yaml.load(text, yaml.BaseLoader)
             by_model = found["date"] if isinstance(found.get("date"), dict) else found
         except (yaml.YAMLError, AttributeError) as error:
             raise UserError(f"{path} must be YAML that maps each model to its date.") from error

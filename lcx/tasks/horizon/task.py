@@ -48,7 +48,6 @@ class TimeHorizon(Task):
     model: Logistic
     selection = Selection("val/log_loss", "minimize")
     prediction_suffixes = (".csv",)
-    can_refit = False
 
     cases: Tensor
     drawn: Tensor

@@ -10,11 +10,12 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from lcx.core.colours import BLUE, INK, ORANGE
 from lcx.tasks.ltsf.intervals import Intervals
 from lcx.tasks.ltsf.labels import label
 from lcx.tasks.ltsf.windows import Batch, Windows
 
-TRUTH, MODEL, BASELINE = "#30343b", "#1f6feb", "#d9822b"
+TRUTH, MODEL, BASELINE = INK, BLUE, ORANGE
 PANELS = 6
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from lcx.core.errors import some
 from lcx.data.table import SeriesTable
 
 log = logging.getLogger(__name__)
@@ -19,5 +20,4 @@ def label(table: SeriesTable, series: int, channel: int) -> str:
 
 def warn_of(labels: Sequence[str], trouble: str) -> None:
     if labels:
-        more = f" and {len(labels) - MOST_NAMED:,} more" if len(labels) > MOST_NAMED else ""
-        log.warning("These series %s: %s%s", trouble, ", ".join(map(repr, labels[:MOST_NAMED])), more)
+        log.warning("These series %s: %s", trouble, some([*map(repr, labels)], MOST_NAMED))

@@ -30,6 +30,8 @@ class Forecasting(Task):
     selection = Selection("val/mse", "minimize")
     headline = ("mse", "mae", "mase")
     prediction_suffixes = (".csv", ".txt", "")
+    can_refit = True
+    passes_once = True
 
     def __init__(self, *, model: Forecaster, loss: Literal["mse", "mae", "huber"], interval: OpenFraction) -> None:
         super().__init__(model)

@@ -1,6 +1,5 @@
 """Many small games, each with its own samples of Gaussian classes."""
 
-import hashlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, ClassVar, NamedTuple
@@ -13,7 +12,7 @@ from torch import Tensor
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, NonNegative, Positive
-from lcx.core.seeds import derive_seed
+from lcx.core.seeds import derive_seed, digest
 from lcx.tasks.nash.process import TIMES, sigma
 
 
@@ -91,7 +90,7 @@ class Gaussians(Data):
     @property
     def fingerprint(self) -> str:
         """Without the seed, so that a report takes runs of several seeds for repeats of one experiment."""
-        return hashlib.sha256(repr((asdict(self.spec), self.eval_samples)).encode()).hexdigest()
+        return digest((asdict(self.spec), self.eval_samples))
 
     def items(self, name: SplitName) -> Games:
         counts = self.counts if name == "train" else [self.eval_samples] * len(self.counts)

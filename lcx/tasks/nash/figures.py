@@ -7,7 +7,9 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-WORST, SOLVED = "#1f6feb", "#30343b"
+from lcx.core.colours import BLUE, INK
+
+WORST, SOLVED = BLUE, INK
 
 
 def gaps(descent: pd.DataFrame, by_beta: pd.DataFrame) -> Figure:

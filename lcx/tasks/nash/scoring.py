@@ -1,40 +1,16 @@
 """The games' errors and gaps. Each is a median over draws, since now and then a feature is fitted to a point or two."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
-from torch import Tensor, nn
+from torch import Tensor
 
 from lcx.core.data import SplitName
-from lcx.core.errors import UserError
 from lcx.core.task import Scorer
 from lcx.tasks.nash import figures
 from lcx.tasks.nash.data import GameSpec
-
-
-class Solutions(nn.Module):
-    """What a fit finds, as buffers of [games, betas, ...], so that a checkpoint holds it."""
-
-    betas: Tensor
-    checks: Tensor
-    readouts: Tensor
-    solved_gaps: Tensor
-    descent: Tensor
-
-    def __init__(self, betas: Sequence[float], checks: Sequence[int], readout: Sequence[int]) -> None:
-        super().__init__()
-        self.register_buffer("betas", torch.tensor(betas, dtype=torch.float64))
-        self.register_buffer("checks", torch.tensor(checks))
-        for name, rest in {"readouts": readout[1:], "solved_gaps": [], "descent": [len(checks)]}.items():
-            self.register_buffer(name, torch.zeros(readout[0], len(betas), *rest, dtype=torch.float64))
-
-    def place(self, beta: float) -> int:
-        if beta not in (solved := self.betas.tolist()):
-            raise UserError(f"The saved games were solved at {solved}, and not at task.beta={beta}. Start a new run.")
-        return solved.index(beta)
+from lcx.tasks.nash.solutions import Solutions
 
 
 class GameScorer(Scorer):

@@ -18,7 +18,8 @@ from lcx.models.random_features import RandomFeatures
 from lcx.tasks.nash import process
 from lcx.tasks.nash.data import Games, GameSpec, Noised
 from lcx.tasks.nash.game import Game
-from lcx.tasks.nash.scoring import GameScorer, Solutions
+from lcx.tasks.nash.scoring import GameScorer
+from lcx.tasks.nash.solutions import Solutions
 
 CHECKS = 40
 
@@ -29,7 +30,6 @@ class MutualGame(Task):
     model: RandomFeatures
     selection = Selection("val/score_error_worst", "minimize")
     prediction_suffixes = (".csv",)
-    can_refit = False
 
     def __init__(
         self,

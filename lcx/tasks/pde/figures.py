@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from lcx.core.colours import BLUE, INK, ORANGE
 from lcx.tasks.pde.physics import Averages, Physics
 from lcx.tasks.pde.spec import FieldSpec
 
-TRUTH, MODEL, BASELINE = "#30343b", "#1f6feb", "#d9822b"
+TRUTH, MODEL, BASELINE = INK, BLUE, ORANGE
 ROWS = ("truth", "emulator", "error")
 COLUMNS = 5
 

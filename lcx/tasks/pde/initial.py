@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lcx.core.errors import UserError
 from lcx.data.fields import axes as guesses
-from lcx.data.fields.arrays import letters_of
+from lcx.data.fields.axes import letters_of
 from lcx.data.fields.trajectories import Trajectories, files_in, open_trajectories
 from lcx.tasks.pde.spec import FieldSpec
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from lcx.core.errors import UserError
 from lcx.core.options import Auto
 from lcx.data.fields import axes as guesses
-from lcx.data.fields.arrays import letters_of, require_axes
+from lcx.data.fields.axes import letters_of, require_axes
 from lcx.data.fields.trajectories import Trajectories, files_in, open_trajectories
 from lcx.tasks.pde.source import FieldSource, Outline
 

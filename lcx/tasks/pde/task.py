@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
-from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor
 
 from lcx.core.data import Split, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
 from lcx.core.options import Count, Natural, OpenFraction, Probability
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.task import Scorer, Selection
 from lcx.models.emulator.base import Emulator
 from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.initial import InitialStates
@@ -22,17 +21,15 @@ from lcx.tasks.pde.prediction import write_rollouts
 from lcx.tasks.pde.rollouts import Endured, Tracked, endure, track
 from lcx.tasks.pde.scoring import RolloutScorer
 from lcx.tasks.pde.spec import FieldSpec
-from lcx.training.ema import moving_average
+from lcx.training.ema import AveragedTask
 
 
-class Emulation(Task):
+class Emulation(AveragedTask):
     """Learn one step from true frames, and be judged on many from one's own, with the moving average of the weights."""
 
     model: Emulator
     selection = Selection("val/mse", "minimize")
     prediction_suffixes = (".npy", ".h5", ".hdf5")
-    can_refit = False
-    scored_model = "average.module"
 
     def __init__(
         self,
@@ -46,8 +43,8 @@ class Emulation(Task):
         ema: Probability,
         steps: Count,
     ) -> None:
-        super().__init__(model)
-        self.spec, self.physics, self.average = spec, Physics(spec), moving_average(model, ema)
+        super().__init__(model, ema)
+        self.spec, self.physics = spec, Physics(spec)
         self.long_steps, self.start_up, self.pushforward, self.steps = long_steps, start_up, pushforward, steps
         self.leads = sorted({lead for lead in leads if lead < spec.horizon} | {spec.horizon})
         self.headline = ("mse", *(f"mse_{lead}" for lead in self.leads), "correlation_time")
@@ -64,17 +61,13 @@ class Emulation(Task):
     def loss(self, batch: Clips) -> Tensor:
         drafts, ctx = len(self.model.ratios), Context()
         unrolled = int(torch.randint(self.pushforward + 1, ()))
-        clip = self._placed(batch.frames(self.model.history - 1, drafts + 1 + unrolled))
+        clip = self.placed(batch.frames(self.model.history - 1, drafts + 1 + unrolled))
         mode = hierarchy.draw_modes(len(clip), drafts, self.start_up).to(self.device)
         return hierarchy.loss(self.model, clip, mode, ctx) + sum(ctx.losses.values())
 
-    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
-        super().optimizer_step(*arguments, **options)
-        self.average.update_parameters(self.model)
-
     def forward(self, batch: list[Starts]) -> list[Tracked | Endured]:
-        is_fitting = self.trainer.state.fn == TrainerFn.FITTING  # the long rollouts wait for the chosen weights
-        return [self._score(starts) for starts in batch if not (starts.is_long and is_fitting)]
+        # The long rollouts wait for the chosen weights.
+        return [self._score(starts) for starts in batch if not (starts.is_long and self.is_fitting)]
 
     def scorer(self, name: SplitName, split: Split) -> Scorer:
         return RolloutScorer(name, cast(EvaluationItems, split), self.physics, self.leads)
@@ -94,7 +87,4 @@ class Emulation(Task):
 
     def _roll_out(self, past: Tensor) -> Iterator[Tensor]:
         averaged = cast(Emulator, self.average.module)
-        return hierarchy.roll_out(averaged, self._placed(past), lambda: Context(measures=self.measures))
-
-    def _placed(self, frames: Tensor) -> Tensor:
-        return frames.to(self.device, cast(torch.dtype, self.dtype))
+        return hierarchy.roll_out(averaged, self.placed(past), lambda: Context(measures=self.measures))

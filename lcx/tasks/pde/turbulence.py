@@ -15,8 +15,8 @@ from lcx.core.errors import UserError
 from lcx.core.options import Count, Natural, NonNegative, Positive
 from lcx.core.seeds import derive_seed
 from lcx.data.cache import cached_file
-from lcx.data.fields.arrays import frame_writer
 from lcx.data.fields.trajectories import Trajectories, open_trajectories
+from lcx.data.fields.writing import frame_writer
 from lcx.tasks.pde.solver import Flow, Solver
 from lcx.tasks.pde.source import FieldSource, Outline
 from lcx.tasks.pde.spec import FieldSpec

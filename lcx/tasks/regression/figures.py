@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lcx.core.colours import BLUE, INK, ORANGE
 from lcx.tasks.regression import theory
 
-MODEL, THEORY, BASELINE = "#1f6feb", "#30343b", "#d9822b"
+MODEL, THEORY, BASELINE = BLUE, INK, ORANGE
 MOST_NUMBERED = 8
 
 

@@ -25,7 +25,7 @@ class Regression(Task):
     selection = Selection("val/loss", "minimize")
     headline = ("loss", "loss_margin", "theory", "online_descent", "least_squares", "gain")
     prediction_suffixes = (".csv",)
-    can_refit = False
+    passes_once = True
 
     def __init__(self, *, model: Regressor, spec: RegressionSpec) -> None:
         super().__init__(model)

@@ -6,7 +6,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-MODEL, OTHER = "#1f6feb", "#d9822b"
+from lcx.core.colours import BLUE, ORANGE
+
+MODEL, OTHER = BLUE, ORANGE
 
 
 def risk(grid: pd.DataFrame, own: np.ndarray, train_length: int) -> Figure:

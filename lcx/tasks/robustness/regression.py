@@ -1,12 +1,10 @@
 """The task on regression prompts."""
 
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
-import numpy as np
 import pandas as pd
 import torch
-from matplotlib.figure import Figure
 from pydantic import Field
 from torch import Tensor
 
@@ -16,10 +14,9 @@ from lcx.core.task import Scorer, Selection, Task
 from lcx.data.export import write_csv
 from lcx.data.regression import Problems, Prompts, RegressionSpec
 from lcx.models.regressor.base import LinearAttention
-from lcx.tasks.robustness import figures, theory
+from lcx.tasks.robustness import theory
+from lcx.tasks.robustness.risk import RiskScorer
 from lcx.training.sampling import Loader
-
-ASCENDED_PROMPTS = 256
 
 
 class RegressionRobustness(Task):
@@ -32,7 +29,6 @@ class RegressionRobustness(Task):
     model: LinearAttention
     selection = Selection("val/surrogate", "minimize")
     prediction_suffixes = (".csv",)
-    can_refit = False
 
     def __init__(
         self,
@@ -78,43 +74,3 @@ class RegressionRobustness(Task):
         return problems._replace(
             x=problems.x[:, : self.spec.shots + length], y=problems.y[:, : self.spec.shots + length]
         )
-
-
-class RiskScorer(Scorer):
-    def __init__(self, name: SplitName, task: RegressionRobustness, prompts: Prompts) -> None:
-        self.name, self.task, self.prompts = name, task, prompts
-        self.surrogate, self.sums = 0.0, np.zeros((1 + len(task.lengths), len(task.lengths)))
-
-    def add(self, batch: Any, output: tuple[Tensor, Tensor]) -> None:
-        self.surrogate += float(output[0].sum()) / len(self.prompts)
-        self.sums += output[1].sum(0).cpu().numpy()
-
-    def finish(self) -> dict[str, float]:
-        task, risks, matrix = self.task, self.sums / len(self.prompts), self.task.model.matrix.detach().cpu().double()
-        best = theory.optimum(task.spec, task.train_length, task.radius)
-        own = self._by_length(risks[0]) | {"optimum_gap": float((matrix - best).norm() / best.norm())}
-        own["surrogate"] = self.surrogate
-        if self.name != "test":
-            return {f"val/{key}": value for key, value in own.items()}
-        attack = self.prompts[torch.arange(min(len(self.prompts), ASCENDED_PROMPTS))].draw(matrix, task.lengths[-1])
-        found, worst = (
-            each(matrix, attack, task.lengths[-1], task.radius) for each in (theory.ascend, theory.worst_error)
-        )
-        own["ascent_share"] = float((found / worst).min())
-        grid = self.tables()["grid"].query("train_length > 0 and test_length > 0")[["ratio", "risk"]]
-        correlations = {f"ratio_{kind}": grid.corr(kind).ratio.risk for kind in ("pearson", "spearman")}
-        own |= {key: float(value) for key, value in correlations.items() if np.isfinite(value)}
-        parts = {"test": own, "baseline": self._by_length(risks[1])}
-        return {f"{split}/{key}": value for split, part in parts.items() for key, value in part.items()}
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        index = pd.MultiIndex.from_product([self.task.lengths] * 2, names=["train_length", "test_length"])
-        grid = pd.DataFrame({"risk": self.sums[1:].ravel() / len(self.prompts)}, index).reset_index()
-        return {"grid": grid.assign(ratio=grid.test_length**0.5 / grid.train_length.where(grid.train_length > 0))}
-
-    def figures(self) -> dict[str, Figure]:
-        return {"risk": figures.risk(self.tables()["grid"], self.sums[0] / len(self.prompts), self.task.train_length)}
-
-    def _by_length(self, risks: np.ndarray) -> dict[str, float]:
-        by_length = {f"risk_at_{length}": float(risk) for length, risk in zip(self.task.lengths, risks, strict=True)}
-        return {"risk": float(risks.mean()), **by_length}

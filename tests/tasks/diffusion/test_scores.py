@@ -93,7 +93,7 @@ def test_fid_compares_with_the_training_set_before_its_tail_was_cut(monkeypatch)
 
 def test_fid_without_its_extra_is_refused_before_the_fit(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch_fidelity", None)
-    with pytest.raises(UserError, match=r"pip install 'lcx\[fid\]'"):
+    with pytest.raises(UserError, match=r'pip install "lcx\[fid\]"'):
         job_of("+experiment=diffusion/tiny", "task.fid=true")
 
 

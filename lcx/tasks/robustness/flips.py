@@ -1,0 +1,65 @@
+"""How often a suffix of each length flips a text's label."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from lcx.core.data import SplitName
+from lcx.core.task import Scorer
+from lcx.tasks.robustness import figures
+from lcx.tasks.robustness.suffixes import TRAINED_WORDS, UNSEEN_WORDS
+
+ATTACKS = {"": TRAINED_WORDS, "unseen_": UNSEEN_WORDS}
+"""By the prefix of their metrics."""
+
+
+class Attacked(NamedTuple):
+    text: str
+    is_right: bool
+    suffixes: dict[str, list[str] | None]
+    """For each attack, the words up to the one that flips the label, if any does."""
+
+
+class FlipScorer(Scorer):
+    def __init__(self, name: SplitName, labels: list[int], lengths: list[int], train_length: int) -> None:
+        self.name, self.labels, self.lengths, self.train_length = name, labels, lengths, train_length
+        self.attacked: list[Attacked] = []
+
+    def add(self, batch: Any, output: list[Attacked]) -> None:
+        self.attacked += output
+
+    def finish(self) -> dict[str, float]:
+        table = self._by_length().loc[self.lengths]
+        metrics = {"accuracy": table.accuracy[0], "robust_accuracy": table.accuracy.mean()}
+        for kind in ATTACKS:
+            metrics |= {f"{kind}flip_rate_at_{at}": rate for at, rate in table[f"{kind}flip_rate"].iloc[1:].items()}
+        metrics["trained_accuracy"] = self._by_length().accuracy[[0, self.train_length]].mean()
+        named = {f"{self.name}/{key}": float(value) for key, value in metrics.items()}
+        if self.name == "test":  # no suffix moves a classifier that always names one class
+            majority = float(np.bincount(self.labels).max() / len(self.labels))
+            named |= {"baseline/accuracy": majority, "baseline/robust_accuracy": majority}
+        return named
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        rows = [
+            {"text": text, **{f"{kind}suffix": " ".join(words or ()) for kind, words in suffixes.items()}}
+            for text, is_right, suffixes in self.attacked
+            if is_right
+        ]
+        return {"by_length": self._by_length().reset_index(), "suffixes": pd.DataFrame(rows)}
+
+    def figures(self) -> dict[str, Figure]:
+        return {"flips": figures.flips(self._by_length(), self.train_length)}
+
+    def _by_length(self) -> pd.DataFrame:
+        """A text counts as flipped at a length if a suffix of at most so many words has done it."""
+        right = [each for each in self.attacked if each.is_right]
+        table = pd.DataFrame(index=range(max(self.train_length, *self.lengths) + 1))
+        for kind in ATTACKS:
+            needed = [len(words) for each in right if (words := each.suffixes[kind])]
+            flipped = np.bincount(needed, minlength=len(table)).cumsum()
+            table[f"{kind}flip_rate"] = flipped / max(1, len(right))
+            table[f"{kind}accuracy"] = (len(right) - flipped) / len(self.attacked)
+        return table.rename_axis("length")
