@@ -1,0 +1,30 @@
+# @package _global_
+# lcx -m +experiment=diffusion/mixers 'attention=glob(*)'
+defaults:
+  - override /task: diffusion
+  - override /model: dit
+
+_about_:
+  summary: A small DiT and a short fit, for comparing mixers
+
+task:
+  objective: plain
+  sampling_steps: 10
+  samples: 37
+  val_samples: 8
+
+model:
+  dim: 32
+  heads: 2
+  layers: 2
+
+data:
+  batch_size: 32
+
+trainer:
+  max_epochs: 1
+  limit_train_batches: 200
+  gradient_clip_val: 1.0
+
+optimizer:
+  lr: 6.0e-3

@@ -1,0 +1,145 @@
+"""The tables that are a row of metrics for each choice."""
+
+import pandas as pd
+
+from tables.runs import SEEDS, Runs, Table, cells, choices, over_seeds, own_table, references
+
+FIT = {"Fit, s": "cost/train_seconds .0f"}
+ERRORS = {"Validation MSE": "val/mse .3f deviation", "Test MSE": "test/mse .3f deviation", "Test MAE": "test/mae .3f"}
+LINEAR = choices("model", "naive", "ridge", "dlinear")
+
+
+def _without_attention(runs: Runs, experiment: str) -> pd.DataFrame:
+    seasonal = references([runs.run(experiment, "model=naive")], "Model", {"Seasonal naive": "baseline/"}, ERRORS)
+    return pd.concat([seasonal, runs.compare(experiment, "Model", LINEAR, ERRORS | FIT, seeds=[0])])
+
+
+def weather(runs: Runs) -> pd.DataFrame:
+    rows = choices("model", "itransformer", "patchtst", "pih")
+    attending = runs.compare("ltsf/quick", "Model", rows, ERRORS | FIT, seeds=[0])
+    return pd.concat([_without_attention(runs, "ltsf/quick"), attending])
+
+
+def etth1(runs: Runs) -> pd.DataFrame:
+    attending = runs.compare("ltsf/etth1", "Model", choices("model", "patchtst", "pih"), ERRORS | FIT)
+    return pd.concat([_without_attention(runs, "ltsf/etth1"), attending])
+
+
+def ridge_window(runs: Runs) -> pd.DataFrame:
+    rows = {f"{steps:,}": f"model=ridge task.lookback={steps}" for steps in (24, 48, 96, 192, 336, 512, 720, 1024)}
+    columns = {"Validation MSE": "val/mse .4f", "Test MSE": "test/mse .4f"}
+    return (
+        runs.compare("ltsf/etth1", "Lookback", rows, columns, seeds=[0])
+        .set_index("Lookback")
+        .T.reset_index(names="Lookback")
+    )
+
+
+def pih_window(runs: Runs) -> pd.DataFrame:
+    def cell(ibf: bool, htm: bool, lookback: int) -> str:
+        results = [
+            runs.run("ltsf/mew", f"model.ibf={ibf} model.htm={htm} task.lookback={lookback}", seed) for seed in SEEDS
+        ]
+        return ", ".join(cells(results, {"val": "val/mse .3f", "test": "test/mse .3f"}).values())
+
+    models = {
+        "PatchTST": (False, False),
+        "With IBF": (True, False),
+        "With HTM": (False, True),
+        "With both": (True, True),
+    }
+    return pd.DataFrame(
+        {"Model": name} | {f"{steps:,}": cell(*parts, steps) for steps in (96, 192, 336, 512, 1024)}
+        for name, parts in models.items()
+    )
+
+
+def emulator(runs: Runs) -> pd.DataFrame:
+    columns = {
+        "MSE at 1 step": "test/mse_1 .5f interval",
+        "At 25": "test/mse_25 .3f interval",
+        "At 50": "test/mse_50 .2f interval",
+        "Stable": "test/stable .0% each",
+    }
+    short = "trainer.max_epochs=2"
+    thrice = {
+        "1 level": f"{short} model.levels=1",
+        "2 levels, ratio 4": f"{short} model.levels=2",
+        "3 levels, ratios 4 and 8": f"{short} model.levels=3",
+        "1 level, `model.residual=false`": f"{short} model.levels=1 model.residual=false",
+        "3 levels, `model.residual=false`, as in the paper": f"{short} model.residual=false",
+    }
+    once = {
+        "1 level, `model.history=2`": f"{short} model.levels=1 model.history=2",
+        "1 level, `task.pushforward=1`": f"{short} model.levels=1 task.pushforward=1",
+        "`fno`": f"{short} model=fno",
+        "3 levels, with all 14,000 updates of `pde/kolmogorov`": "",
+    }
+    return pd.concat(
+        [
+            references([runs.run("pde/kolmogorov", thrice["1 level"])], "Model", {"Persistence": "baseline/"}, columns),
+            runs.compare("pde/kolmogorov", "Model", thrice, columns),
+            runs.compare("pde/kolmogorov", "Model", once, columns, seeds=[0]),
+        ]
+    )
+
+
+def digits(runs: Runs) -> pd.DataFrame:
+    rows = choices("task.objective", "plain", "balanced")
+    rows |= {f"`cbdm`, tau {tau}": f"task.objective=cbdm task.tau={tau}" for tau in (1, 0.1)}
+    rows |= {f"`mutual`, beta {beta}": f"task.beta={beta}" for beta in (0, 0.1, 1)}
+    rows |= {f"Separate networks, beta {beta}": f"task.networks=separate task.beta={beta}" for beta in (0, 0.1)}
+    columns = {
+        "Fréchet: mean": "test/frechet_mean .3f interval",
+        "Head": "test/frechet_head .3f",
+        "Tail": "test/frechet_tail .3f interval",
+        "Worst": "test/frechet_worst .3f interval",
+        "Tail's recall": "test/recall_tail .2f",
+        "Tail's `nearest`": "test/nearest_tail .3f",
+        "Label accuracy": "test/accuracy_mean .2f",
+    }
+    real = {"The floor: other real images": "test/floor_", "Copies of training images": "baseline/"}
+    plain = [runs.run("diffusion/digits", rows["`plain`"], seed) for seed in SEEDS]
+    trained = runs.compare("diffusion/digits", "Objective", rows, columns | FIT)
+    return pd.concat([references(plain, "Objective", real, columns), trained])
+
+
+def nash(runs: Runs) -> pd.DataFrame:
+    errors = own_table(runs.run("diffusion/nash"), "by_beta").pivot_table("score_error_worst", "offset", "beta")
+    labelled = errors.map("{:.3f}".format).rename(index="Means at ±{:g}".format, columns="{:g}".format)
+    return labelled.reset_index(names="The worst class's error, at beta")
+
+
+def ordering(runs: Runs) -> pd.DataFrame:
+    def accuracies(prefix: str) -> dict[str, str]:
+        return {"Seeds 0, 1, 2": f"{prefix}accuracy .1% each", "Mean": f"{prefix}accuracy .1% interval"}
+
+    rows = []
+    for method in ("random", "hido", "global_entropy", "local_entropy", "pdo"):
+        results = [runs.run("icl/trec", f"task.method={method}", seed) for seed in SEEDS]
+        gains = [result.metrics["test/accuracy"] - result.metrics["baseline/accuracy"] for result in results]
+        correlation = f"test/correlation_{'icd_ovi' if method == 'hido' else method} .2f each"
+        rows.append(
+            {"Order": f"`{method}`"}
+            | cells(results, accuracies("test/"))
+            | {"Above the random orders": over_seeds(gains, ".1%", "interval")}
+            | cells(results, {"Its score's rank correlation with accuracy": correlation})
+        )
+    shuffled = [
+        {"Order": "24 random orders: their mean"} | cells(results, accuracies("baseline/")),
+        {"Order": "Their worst"} | cells(results, {"Seeds 0, 1, 2": "baseline/accuracy_min .0% each"}),
+        {"Order": "Their best"} | cells(results, {"Seeds 0, 1, 2": "baseline/accuracy_max .0% each"}),
+    ]
+    return pd.DataFrame([*shuffled, *rows])
+
+
+def suffixes(runs: Runs) -> pd.DataFrame:
+    rows = {str(words): f"data=trec task.train_length={words}" for words in (0, 1, 4, 16)}
+    columns = {f"Flipped by {words}": f"test/flip_rate_at_{words} .0% interval" for words in (1, 4, 16, 32)}
+    columns |= {f"By {words} unseen": f"test/unseen_flip_rate_at_{words} .0%" for words in (1, 4)}
+    return runs.compare(
+        "robustness/text", "Words trained against", rows, {"Clean accuracy": "test/accuracy .0% interval"} | columns
+    )
+
+
+TABLES: list[Table] = [weather, etth1, ridge_window, pih_window, emulator, digits, nash, ordering, suffixes]
