@@ -15,9 +15,9 @@ import yaml
 import lcx
 from lcx.run import start
 from lcx.run.catalog import Catalog
-from lcx.run.execute import Job
 from lcx.run.folder import RunFolder
-from tests.helpers import Forked, assert_same_weights, config_of, load, scores, wait_until
+from lcx.run.job import Job
+from tests.helpers import Forked, assert_same_weights, config_of, job_of, load, scores, wait_until
 
 TINY = [f"{task}/tiny" for task in Catalog().files("task")]
 BY_GRADIENT = [tiny for tiny in TINY if config_of(f"+experiment={tiny}").trains_by_gradient]
@@ -36,7 +36,7 @@ def finished(tiny, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _draw_only_the_finished_run(monkeypatch):
     """Figures take most of a tiny run's time. `finished` is set up before this."""
-    monkeypatch.setattr("lcx.run.execute._save_exhibits", lambda scorer, folder: None)
+    monkeypatch.setattr("lcx.run.stages._save_exhibits", lambda scorer, folder: None)
 
 
 def curves(run_dir):
@@ -54,12 +54,11 @@ def test_scores_do_not_depend_on_the_evaluation_batch_size(cli, finished, batch_
     assert scores(RunFolder("again").read_result()) == pytest.approx(scores(finished), rel=1e-6)
 
 
-def test_a_baseline_and_the_cost_stand_beside_the_score(finished):
+def test_a_baseline_and_the_cost_stand_beside_the_score(tiny, finished):
     assert {f"{split}/{finished.headline[0]}" for split in ("val", "test", "baseline")} <= finished.metrics.keys()
-    assert all(
-        finished.metrics[f"cost/{name}"] > 0
-        for name in ("parameters", "samples_seen", "train_seconds", "peak_memory_bytes")
-    )
+    assert all(finished.metrics[f"cost/{name}"] > 0 for name in ("parameters", "peak_memory_bytes", "train_seconds"))
+    has_training_items = len(job_of(f"+experiment={tiny}").items("train")) > 0
+    assert (finished.metrics["cost/samples_seen"] > 0) == has_training_items
 
 
 def test_fitting_and_selection_never_ask_for_the_test_split(tiny, finished, monkeypatch):

@@ -1,0 +1,97 @@
+"""The manual is true to the product."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+
+from tests.helpers import free_ports, hourly, wait_until
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [words[1:] for line in lines if (words := shlex.split(line, comments=True))[:1] == ["lcx"]]
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_the_reference_is_what_its_tool_writes(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
+    tool = runpy.run_path(ROOT / "tools/reference.py")
+    assert tool["PAGE"].read_text() == tool["page"](), "run python tools/reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / file if file else page).exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    assert {page.name for page in ROOT.glob("docs/*.md")} == {
+        *re.findall(r"docs/(\w+\.md)", (ROOT / "README.md").read_text())
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_runs_that_a_page_shows_have_valid_configs(cli, page):
+    for words in commands(page):
+        if words[0].startswith(("+", "-m")) and not re.search(r"init_from|\.yaml", " ".join(words)):
+            outcome = cli(*words, "--cfg", "job")
+            assert outcome.status == 0, outcome.err
+
+
+@pytest.mark.slow
+@pytest.mark.hub
+def test_the_readmes_commands_run_as_they_stand(cli, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    hourly(3000).to_csv("load.csv", index=False)
+    for words in sorted(commands(ROOT / "README.md"), key=lambda words: words == ["ui"]):
+        if words == ["ui"]:
+            assert "<title>MLflow" in served_page(free_ports(1)[0])
+        else:
+            outcome = cli(*words)
+            assert outcome.status == 0, outcome.err
+    assert all(Path(file).stat().st_size for file in ("report.html", "forecast.csv"))
+
+
+def served_page(port):
+    pages = []
+
+    def fetched():
+        try:
+            pages.append(urlopen(f"http://127.0.0.1:{port}").read().decode())
+        except OSError:
+            assert server.poll() is None
+        return pages
+
+    with subprocess.Popen([sys.executable, "-m", "lcx", "ui", f"--port={port}"]) as server:
+        try:
+            wait_until(fetched)
+        finally:
+            server.terminate()
+    return pages[0]
+
+
+@pytest.mark.slow
+@pytest.mark.hub
+def test_the_example_of_a_policy_around_generate_runs(capsys):
+    exec(blocks(ROOT / "docs/memory.md", "python")[0], {})
+    assert "Held(kv=" in capsys.readouterr().out
