@@ -50,13 +50,15 @@ class About:
     for_data: list[str] = field(default_factory=list)
     """A task's options that shape its items, and so go to the data source's constructor."""
     for_fit: list[str] = field(default_factory=list)
-    """A task's options that only its fit reads, so that `evaluate` may not set them."""
+    """Options that only a fit reads, so that `evaluate` may not set them."""
     for_predict: list[str] = field(default_factory=list)
     """A task's options that `predict` may set."""
     protocol: list[str] | None = None
     """What must be equal, beside the data, for a task's scores to compare. By default, all of task.* and data.*."""
     higher_is_better: list[str] = field(default_factory=list)
     """Patterns for a task's metrics, without their split, that a report ranks from the top."""
+    nearest_to: dict[str, float | str] = field(default_factory=dict)
+    """Patterns for a task's metrics that are best at a target, each with that number or the key that holds it."""
     starts_from: list[str] = field(default_factory=list)
     """Other tasks, of whose runs `init_from` may take the model."""
     window: str | None = None
