@@ -52,6 +52,12 @@ class Pair(nn.Module):
         return self.router(*(each.to(self.router.logits.weight.dtype) for each in features))
 
     @property
+    def source_hashes(self) -> dict[str, str]:
+        """The identity of each model's files."""
+        models = {"small": self.small, "large": self.large}
+        return {option: model.source_hashes["name"] for option, model in models.items() if model.source_hashes}
+
+    @property
     def ends(self) -> set[int]:
         """The tokens that end a text for either model."""
         named = [model.base.network.generation_config.eos_token_id for model in (self.small, self.large)]

@@ -59,6 +59,7 @@ class Pretrained(nn.Module):
         if dtype == "auto" and (device == "cpu" or not frozen):
             dtype = "float32"
         network = load_network(source, dtype, device_map, lora_rank)
+        self.source_hashes = source.hashes("name")
         try:
             self.layers = {layer.module: (place, layer) for place, layer in enumerate(survey(network))}
         except UnsupportedError as error:

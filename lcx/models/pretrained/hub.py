@@ -8,6 +8,9 @@ from typing import Any, Self
 
 from lcx.core.errors import UserError, first_line
 from lcx.core.extras import library
+from lcx.core.seeds import digest
+from lcx.models.pretrained import toy
+from lcx.models.pretrained.identity import folder_hash
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,24 @@ class Source:
         """Of a model on the Hub, whether the cache holds that file."""
         if Path(self.name).is_dir():
             return Path(self.name, file).is_file()
-        try:
-            return isinstance(
-                library("huggingface_hub").try_to_load_from_cache(self.name, file, revision=self.revision), str
-            )
-        except ValueError:  # no name that the Hub allows
-            return False
+        return self._cached(file) is not None
+
+    def hashes(self, option: str) -> dict[str, str]:
+        """The model's identity under the name `option`, for `source_hashes`: its Hub commit, or its folder's hash.
+
+        An adapter's identity covers its base. The result is empty for a toy model, and for one that is not on this
+        machine, so ask after loading.
+        """
+        if self.name in toy.LAYERS:
+            return {}
+        if Path(self.name).is_dir():
+            own = folder_hash(Path(self.name), with_code=self.trust_remote_code)
+        elif config := self._cached("adapter_config.json") or self._cached("config.json"):
+            own = config.parent.name  # the cache names a snapshot by its commit
+        else:
+            return {}
+        base = self.base()
+        return {option: digest([own, *base.hashes(option).values()]) if base else own}
 
     def base(self) -> Self | None:
         """The model that this is a LoRA adapter of, if it is one."""
@@ -68,6 +83,13 @@ class Source:
         base = self.base()
         source = base if base and not self.has("tokenizer_config.json") else self
         return source.load(_whole_tokenizer)
+
+    def _cached(self, file: str) -> Path | None:
+        try:
+            found = library("huggingface_hub").try_to_load_from_cache(self.name, file, revision=self.revision)
+        except ValueError:  # no name that the Hub allows
+            return None
+        return Path(found) if isinstance(found, str) else None
 
     def _require_on_hub(self) -> None:
         """One request with no retries, where the libraries would try for a minute and then say little."""

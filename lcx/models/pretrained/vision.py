@@ -38,7 +38,9 @@ class VisionLanguage(nn.Module):
     ) -> None:
         super().__init__()
         dtype = "float32" if dtype == "auto" and device == "cpu" else dtype
-        self.processor, network = _load(Source("model.name", name, revision), dtype)
+        source = Source("model.name", name, revision)
+        self.processor, network = _load(source, dtype)
+        self.source_hashes = source.hashes("name")
         self.base = Changes(network.requires_grad_(False).eval(), name, has_new_adapter=False)
         self.name, self.tokenizer, config = name, self.processor.tokenizer, network.config
         self.as_text, self.window = ControlTokens(self.tokenizer).as_text, config.text_config.max_position_embeddings
@@ -51,7 +53,7 @@ class VisionLanguage(nn.Module):
     @property
     def identity(self) -> list[Any]:
         """All that a picture's features depend on."""
-        return [self.name, self.base.fingerprint.tolist(), str(self.base.network.dtype), self.image_size]
+        return [self.source_hashes or self.name, str(self.base.network.dtype), self.image_size]
 
     @torch.no_grad()
     def encode(self, picture: Image.Image) -> Tensor:

@@ -24,7 +24,7 @@ BRANCHES = 128
 """The continuations that are written side by side."""
 LOGITS = 512
 """The places whose logits are held at once."""
-VERSION = 1
+VERSION = 2
 """Of what the cache holds."""
 
 

@@ -73,10 +73,16 @@ class Routing(Task):
         verify = verifiers.find(self.verifier)(self.options)
         return Labeller(decoder=self.decoder, verify=verify, sentence_tokens=self.sentence_tokens)
 
+    @cached_property
+    def source_hashes(self) -> dict[str, str]:
+        """The identity of a plugin verifier's source code, and of the verifier's model."""
+        self.labeller  # noqa: B018  (its verifier may have to be downloaded)
+        return verifiers.source_hashes(self.verifier, self.options)
+
     def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
         for name in names:
             self._encode(cast(Prompts, data.items(name)))
-        self.labeller  # noqa: B018  (its verifier may have to be downloaded)
+        self.source_hashes  # noqa: B018  (this loads the verifier, and notes which one it was)
 
     def items(self, data: Data, name: SplitName) -> Split:
         prompts = cast(Prompts, data.items(name))
@@ -156,9 +162,10 @@ class Routing(Task):
         self.to(self.options.device)
         models, labels = (self.model.small, self.model.large), list[Labels]()
         identity = {
-            "models": [(each.name, each.base.fingerprint.tolist(), str(each.base.network.dtype)) for each in models],
+            "models": [(each.source_hashes or each.name, str(each.base.network.dtype)) for each in models],
             "lengths": (self.decoder.new_tokens, self.sentence_tokens),
-            "verifier": verifiers.describe(self.verifier, self.options),
+            "verifier": (self.verifier, self.options.model, self.options.similarity, self.source_hashes),
+            "device": self.options.device,  # which decides a judge's dtype
         }
         for at in range(0, len(prompts), self.label_batch):
             self.progress(f"labelling {name}", at, len(prompts))

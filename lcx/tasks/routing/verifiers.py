@@ -1,15 +1,20 @@
 """Judges of whether two continuations of one text mean different things."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import NamedTuple
 
 from lcx.core.errors import UserError, suggest
+from lcx.core.seeds import digest
 from lcx.models.pretrained.chat import encode_prompt
 from lcx.models.pretrained.embedder import load_embedder
 from lcx.models.pretrained.frozen import load_frozen
+from lcx.models.pretrained.hub import Source
 from lcx.tasks.routing.pack import Pack
 
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
@@ -96,6 +101,33 @@ def find(name: str) -> Callable[[Options], Verifier]:
 
 
 def describe(name: str, options: Options) -> str:
-    """With the options that it reads. Results name it so, and labels are cached under it."""
+    """With the options that it reads. Results name it so."""
     read = {"mismatch": "", "judge": f" ({options.model})"}
     return f"the {name} verifier" + read.get(name, f" ({options.model}, {options.similarity:g})")
+
+
+def source_hashes(name: str, options: Options) -> dict[str, str]:
+    """The identity of what a verifier takes from outside lcx: a plugin's source code, and the model's files."""
+    hashes = {} if name == "mismatch" else Source("task.verifier_model", options.model).hashes("verifier_model")
+    if name not in BUILT_IN:
+        module = entry_points(group="lcx.verifiers")[name].module
+        imported = _hash_when_imported(find(name), module)
+        current = _package_hash(module)
+        # A process that outlives an edit runs the old code, or a mix of the old and the new.
+        hashes["verifier"] = current if current == imported else digest([imported, current])
+    return hashes
+
+
+@cache
+def _hash_when_imported(_make: Callable[[Options], Verifier], module: str) -> str:
+    """Reloading the module gives a new `_make`, and so a new hash."""
+    return _package_hash(module)
+
+
+def _package_hash(module: str) -> str:
+    """A hash of the Python files in the top-level package of an imported module, or of the module if it has none."""
+    parts = module.split(".")
+    parents = (sys.modules[".".join(parts[:end])] for end in range(1, len(parts) + 1))
+    top = Path(next(file for parent in parents if (file := getattr(parent, "__file__", None))))  # past namespaces
+    files = sorted(top.parent.rglob("*.py")) if top.name == "__init__.py" else [top]
+    return digest([(file.relative_to(top.parent).as_posix(), file.read_bytes()) for file in files])
