@@ -1,45 +1,100 @@
 """Run folders as released versions wrote them. They must open, whole, in every later one."""
 
+import json
+import platform
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+from lcx.run.catalog import Catalog
 from lcx.run.folder import RunFolder
-from tests.helpers import scores
+from tests.helpers import job_of, scores
 
 STORED = sorted(Path(__file__).parent.glob("format_*/*"))
 PREDICTIONS = {
-    "ltsf": ["--output=out.csv"],
-    "pde": ["--output=out.npy", "--input=old/fields.npy"],
+    "pde": ["--output=out.npy"],
     "diffusion": ["--output=out.npz"],
     "icl": ["--output=out.csv", "--input=texts.txt"],
+    "lm": ["--output=out.txt"],
+    "routing": ["--output=out.csv", "--input=texts.txt"],
+    "video_qa": ["--output=out.csv", "--input=questions.jsonl"],
+    "robustness-text": ["--output=out.csv", "--input=texts.txt"],
 }
+"""By the folder's name, or else by the task. The others need only --output=out.csv."""
+READ_PYTHONS_MANUAL = ("lm", "longqa", "traces")
+"""Tasks whose tiny data is cut from it, and so differs between versions of Python."""
 
 
-@pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_stored_run_evaluates_predicts_syncs_and_resumes(cli, stored):
-    shutil.copytree(stored, "old")
-    before, own_data = RunFolder("old").read_result(), [f"data.path={file}" for file in Path("old").glob("*.npy")]
+def task_of(stored):
+    return RunFolder(stored).read_config()["choices"]["task"]
 
-    assert cli("evaluate", "old", *own_data, "output_dir=again").status == 0
+
+def own_data(folder):
+    return [f"data.path={file}" for name in ("fields.npy", "table.csv") if (file := Path(folder, name)).exists()]
+
+
+@pytest.fixture(params=STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def stored(request):
+    """Its copy lies in `old`."""
+    python = RunFolder(request.param).read_result().versions["python"]
+    if task_of(request.param) in READ_PYTHONS_MANUAL and python != platform.python_version():
+        pytest.skip(f"Its data is the manual of Python {python}.")
+    shutil.copytree(request.param, "old")
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _draw_nothing(monkeypatch):
+    monkeypatch.setattr("lcx.run.stages._save_exhibits", lambda scorer, folder: None)
+
+
+def test_every_task_has_a_stored_run():
+    assert {task_of(stored) for stored in STORED} == set(Catalog().files("task"))
+
+
+def test_a_stored_run_evaluates_to_its_scores(cli, stored):
+    before = RunFolder("old").read_result()
+    outcome = cli("evaluate", "old", *own_data("old"), "output_dir=again")
+    assert outcome.status == 0, outcome.err
     again = RunFolder("again").read_result()
     assert again.data_hash == before.data_hash
     assert {name: again.metrics[name] for name in scores(before)} == pytest.approx(scores(before), rel=1e-3)
 
+
+def test_a_stored_run_predicts(cli, stored):
     Path("texts.txt").write_text("Where is my parcel?\n")
-    assert cli("predict", "old", *PREDICTIONS[stored.name]).status == 0
+    if task_of(stored) == "video_qa":
+        write_a_question_on_a_video("questions.jsonl")
+    arguments = PREDICTIONS.get(stored.name) or PREDICTIONS.get(task_of(stored), ["--output=out.csv"])
+    outcome = cli("predict", "old", *own_data("old"), *arguments)
+    assert outcome.status == 0, outcome.err
+    assert next(Path().glob("out.*")).stat().st_size > 0
+    if (stored / "forecast.csv").exists():
+        pd.testing.assert_frame_equal(pd.read_csv("out.csv"), pd.read_csv(stored / "forecast.csv"), rtol=1e-4)
+
+
+def test_a_stored_run_syncs_and_goes_on_for_another_epoch(cli, stored):
+    before, config = RunFolder("old").read_result(), RunFolder("old").read_config()
     assert cli("sync", "old").status == 0
-    assert cli("resume", "old", *own_data, "trainer.max_epochs=4").status == 0
-    steps = [result.metrics["cost/steps"] for result in (before, RunFolder("old").read_result())]
-    assert steps == ([0, 0] if stored.name == "icl" else [21, 28])
+    if before.parent_run_id:  # an evaluation has nothing to go on with
+        return
+    epochs = config["trainer"]["max_epochs"]
+    outcome = cli("resume", "old", *own_data("old"), f"trainer.max_epochs={epochs + 1}")
+    assert outcome.status == 0, outcome.err
+    assert RunFolder("old").read_result().metrics["cost/steps"] == before.metrics["cost/steps"] // epochs * (epochs + 1)
 
 
 def test_stored_runs_go_into_one_report(cli):
     assert cli("report", *STORED, "--output=report.csv").status == 0
     table = pd.read_csv("report.csv")
-    expected = [
-        RunFolder(stored).read_result().metrics[metric] for stored, metric in zip(STORED, table.metric, strict=True)
-    ]
-    assert table["mean"].tolist() == pytest.approx(expected)
+    results = [RunFolder(stored).read_result() for stored in STORED]
+    expected = [result.metrics[f"test/{result.headline[0]}"] for result in results]
+    assert sorted(table["mean"]) == pytest.approx(sorted(expected))
+
+
+def write_a_question_on_a_video(path):
+    question = job_of("+experiment=video_qa/tiny").items("val").each[0]
+    row = {"video": str(question.video), "question": question.text, "options": question.options}
+    Path(path).write_text(json.dumps(row))

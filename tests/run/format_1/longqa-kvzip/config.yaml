@@ -1,0 +1,83 @@
+format: 1
+experiment: longqa/tiny
+choices:
+  task: longqa
+  data: ruler
+  model: pretrained
+  attention: dense
+  memory: kvzip
+  parallel: single
+  launcher: local
+task:
+  curve: []
+  sees_question: false
+  chat_template: true
+  max_length: null
+  new_tokens: 4
+  temperature: 0.0
+data:
+  kinds:
+  - keys
+  lengths:
+  - 128
+  - 200
+  questions: 2
+  digits: 3
+  filler: prose
+  val_items: 1
+  test_items: 2
+  tokenizer: model
+  encoding: utf-8-sig
+  batch_size: 32
+  eval_batch_size: 1
+model:
+  name: toy
+  revision: null
+  dtype: auto
+  device_map: null
+  trust_remote_code: false
+  frozen: true
+  lora_rank: null
+attention:
+  positions: auto
+  rope_base: null
+  rope_fraction: null
+  qk_norm: false
+  kv_heads: null
+memory:
+  keep: 0.3
+  tokens: null
+  chunk: 2000
+  ranking: global
+parallel: {}
+launcher: {}
+seed: 0
+output_dir: /project/longqa-kvzip
+init_from: null
+backend: auto
+stages:
+- fit
+- validate
+- test
+tracking:
+  uri: null
+  experiment: longqa/tiny
+trainer:
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  max_epochs: 10
+  max_steps: null
+  max_time: null
+  limit_train_batches: null
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  log_every_n_steps: 20
+  activation_checkpointing: false
+  compile: false
+early_stopping:
+  patience: null
+  min_delta: 0.0
+checkpoint:
+  every_n_steps: 500

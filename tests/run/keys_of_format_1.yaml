@@ -1,0 +1,137 @@
+# The keys of each choice, and under "" the runner's, when format 1 was released. Never edit this file.
+? ''
+: [seed, output_dir, init_from, backend, stages, tracking.uri, tracking.experiment, data.batch_size, data.eval_batch_size,
+  trainer.accelerator, trainer.devices, trainer.num_nodes, trainer.precision, trainer.max_epochs, trainer.max_steps, trainer.max_time,
+  trainer.limit_train_batches, trainer.accumulate_grad_batches, trainer.gradient_clip_val, trainer.log_every_n_steps, trainer.activation_checkpointing,
+  trainer.compile, optimizer.algorithm, optimizer.lr, optimizer.weight_decay, optimizer.betas, optimizer.schedule, optimizer.warmup,
+  early_stopping.patience, early_stopping.min_delta, checkpoint.every_n_steps]
+task=diffusion: [objective, networks, beta, peers, tau, label_dropout, ema, epoch_images, sampler, sampling_steps, guidance,
+  samples, val_samples, fid, classes, count, top_up]
+task=graph_reasoning: [strategy, walk_steps, budget, commas, easy_share, chains, temperature, shots, pack]
+task=horizon: [weighting, draws, since, until, extrapolate]
+task=icl: [method, shots, balanced, random_orders, clusters, clustering, embedder, rounds, candidates, keep, shuffled_share,
+  search_within, search_between, probes, probe_source, temperature, tau, epvi, pack]
+task=lm: [length, eval_lengths, probes, new_tokens, temperature]
+task=longqa: [curve, sees_question, chat_template, max_length, new_tokens, temperature]
+task=ltsf: [lookback, horizon, loss, interval]
+task=nash: [beta, betas, iterations, rate, count]
+task=pde: [horizon, leads, rollouts, long_steps, long_rollouts, long_splits, together, start_up, pushforward, ema, steps]
+task=regression: []
+task=robustness: [train_length, lengths, radius]
+task=routing: [new_tokens, sentence_tokens, label_batch, verifier, verifier_model, similarity, recall, threshold, shares]
+task=traces: [objective, keep]
+task=video_qa: [method, selector, frame_rate, window, uniform, segments, segment_frames, neighbours, rounds, reply_tokens,
+  threshold, shuffle_options, keep_features]
+data=attempts: [path, dates_path, encoding, model_column, task_column, family_column, minutes_column, score_column, date_column,
+  threshold, ignore]
+data=banking77: [template, classes, label_words, val_share, test_share, val_items, test_items, split_seed, text_column, encoding,
+  name]
+data=bridge: [pool, train_items, eval_items, depth, short, long, dead_end]
+data=brief_events: [video_column, question_column, options_column, encoding, seconds, event_seconds, val_items, test_items]
+data=cifar100_lt: [held_out, imbalance, head, split_seed, flip, classes]
+data=cifar10_lt: [held_out, imbalance, head, split_seed, flip, classes]
+data=csv: [split, season, eval_stride, columns_as_series, time_column, id_column, targets, sheet, encoding, decimal, dayfirst,
+  timezone, frequency, duplicates, missing, path]
+data=digits: [held_out, imbalance, head, split_seed, flip]
+data=etth1: [split, season, eval_stride, columns_as_series, time_column, id_column, targets, sheet, encoding, decimal, dayfirst,
+  timezone, frequency, duplicates, missing, name]
+data=etth2: [split, season, eval_stride, columns_as_series, time_column, id_column, targets, sheet, encoding, decimal, dayfirst,
+  timezone, frequency, duplicates, missing, name]
+data=ettm1: [split, season, eval_stride, columns_as_series, time_column, id_column, targets, sheet, encoding, decimal, dayfirst,
+  timezone, frequency, duplicates, missing, name]
+data=ettm2: [split, season, eval_stride, columns_as_series, time_column, id_column, targets, sheet, encoding, decimal, dayfirst,
+  timezone, frequency, duplicates, missing, name]
+data=exchange: [split, season, eval_stride, columns_as_series, time_column, id_column, targets, sheet, encoding, decimal,
+  dayfirst, timezone, frequency, duplicates, missing]
+data=fields: [split, frame_stride, crop, coarsen, axes, fields, path, periodic, vorticity]
+data=gaussians: [offsets, counts, deviation, draws, eval_samples]
+data=horizons: [path, encoding, model_column, minutes_column, date_column, ignore]
+data=huggingface: [template, classes, label_words, val_share, test_share, val_items, test_items, split_seed, text_column,
+  encoding, name, subset, revision, label_column]
+data=ili: [split, season, eval_stride, columns_as_series, time_column, id_column, targets, sheet, encoding, decimal, dayfirst,
+  timezone, frequency, duplicates, missing, name]
+data=images: [held_out, imbalance, head, split_seed, flip, path, size, channels, arrays, range]
+data=labelled: [template, classes, label_words, val_share, test_share, val_items, test_items, split_seed, text_column, encoding,
+  path, test_path, label_column]
+data=linear_prompts: [dim, shots, variances, train_items, val_items, test_items]
+data=longbench: [tokenizer, encoding, val_share, val_items, test_items, path, kinds, prompts_path]
+data=loogle_v2: [tokenizer, encoding, val_share, val_items, test_items, path, kinds]
+data=moby_dick: [tokenizer, split, eval_tokens, encoding, field, name]
+data=needle: [train_items, eval_items, encoding, field, answer_length]
+data=prompts: [val_share, test_share, train_items, val_items, test_items, split_seed, prompt_column, encoding, path, answer_column]
+data=pydoc: [tokenizer, split, eval_tokens, encoding, field]
+data=questions: [tokenizer, encoding, val_share, val_items, test_items, path, metric, new_tokens]
+data=recall: [train_items, eval_items, encoding, field, pairs, key_length, answer_length]
+data=ruler: [kinds, lengths, questions, digits, filler, val_items, test_items, tokenizer, encoding]
+data=simulated_attempts: [models, days_apart, doubling_days, families, tasks, runs, family_spread, attempts_seed]
+data=sst5: [template, classes, label_words, val_share, test_share, val_items, test_items, split_seed, text_column, encoding,
+  name]
+data=support: [template, classes, label_words, val_share, test_share, val_items, test_items, split_seed, text_column, encoding]
+data=text: [tokenizer, split, eval_tokens, encoding, field, path]
+data=tinyshakespeare: [tokenizer, split, eval_tokens, encoding, field, name]
+data=traces: [name, revision, path, encoding, field, length, passages, rows, history, block, margin]
+data=trec: [template, classes, label_words, val_share, test_share, val_items, test_items, split_seed, text_column, encoding,
+  name]
+data=turbulence: [split, frame_stride, crop, coarsen, axes, fields, reynolds, drag, beta, forcing, solver_grid, dt, spin_up,
+  flow_seed, grid, spacing, count, frames, unit]
+data=two_path: [pool, train_items, eval_items, length]
+data=videos: [video_column, question_column, options_column, encoding, path, answer_column, evidence_column, val_share, val_items,
+  test_items, split_seed]
+data=weather: [split, season, eval_stride, columns_as_series, time_column, id_column, targets, sheet, encoding, decimal, dayfirst,
+  timezone, frequency, duplicates, missing]
+data=word_problems: [val_share, test_share, train_items, val_items, test_items, split_seed, prompt_column, encoding]
+model=decoder: [dim, heads, layers, hidden, dropout, tie_embeddings]
+model=dit: [patch, dim, heads, layers, hidden, dropout]
+model=dlinear: [average_over]
+model=fno: [history, residual, dim, layers, modes]
+model=itransformer: [dim, heads, layers, hidden, dropout]
+model=least_squares: []
+model=linear_attention: []
+model=logistic: [penalty]
+model=mlp: [dim, layers, dropout]
+model=naive: []
+model=pair: [small, large, dtype, chat_template, width, blocks, dropout]
+model=patchtst: [patch, stride, dim, heads, layers, hidden, dropout, norm, ibf, beta, temperature, htm, pieces, split]
+model=persistence: []
+model=pih: [patch, stride, dim, heads, layers, hidden, dropout, norm, ibf, beta, temperature, htm, pieces, split]
+model=pretrained: [name, revision, dtype, device_map, trust_remote_code, frozen, lora_rank, chat_template]
+model=random_features: [features]
+model=random_search: []
+model=ridge: [penalty, center, max_windows]
+model=row_predictor: [gain]
+model=seasonal: []
+model=selective: [state]
+model=transformer: [patch, stride, dim, heads, layers, hidden, dropout, norm, ibf, beta, temperature, htm, pieces, split]
+model=unet: [levels, ratios, history, residual, widths, blocks, modes, heads, layers, dropout]
+model=vision_language: [name, revision, dtype, image_size]
+model=word_classifier: [dim, buckets]
+attention=dense: [positions, rope_base, rope_fraction, qk_norm, kv_heads]
+attention=hybrid: [pattern]
+attention=mamba: [state, conv, expand]
+attention=mamba2: [state, conv, expand]
+attention=scale_invariant: [positions, rope_base, rope_fraction, qk_norm, kv_heads, tau]
+attention=seer: [positions, rope_base, rope_fraction, qk_norm, kv_heads, block, sparsity, threshold, select, distill, measure_mass]
+attention=titans_lmm: [chunk, depth, conv, step, momentum, forgetting, persistent]
+attention=titans_mac: [chunk, depth, conv, step, momentum, forgetting, persistent, window]
+attention=titans_mag: [chunk, depth, conv, step, momentum, forgetting, persistent, window]
+attention=titans_mal: [chunk, depth, conv, step, momentum, forgetting, persistent, window]
+attention=window: [positions, rope_base, rope_fraction, qk_norm, kv_heads, window, sinks]
+memory=attention_predictor: [keep, tokens, selector, predictor, history, block, calibrate_every, prefetch, dense_layers, sinks,
+  recent]
+memory=full: []
+memory=h2o: [keep, tokens, recent_share]
+memory=kvzip: [keep, tokens, chunk, ranking]
+memory=lrqk: [keep, tokens, rank, iterations, reuse, basis_weight, logit_weight, sinks, recent]
+memory=oracle: [keep, tokens]
+memory=quest: [keep, tokens, page, dense_layers]
+memory=retrieval: [keep, tokens, index, effort, degree, neighbours, sinks, recent]
+memory=snapkv: [keep, tokens, window, neighbours, pooling]
+memory=streaming: [keep, tokens, sinks]
+parallel=ddp: []
+parallel=fsdp: []
+parallel=ring: [replicas, fsdp]
+parallel=single: []
+parallel=startrail: [team_size, replicas, fsdp]
+parallel=ulysses: [replicas, fsdp]
+launcher=local: []
+launcher=slurm: [partition, account, time, attempts, notice, cpus_per_device, memory, gpu_type, wait]
