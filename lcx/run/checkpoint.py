@@ -10,7 +10,8 @@ from lcx.core.errors import UserError
 from lcx.core.files import atomically
 from lcx.core.task import Task
 from lcx.parallel.strategy import Replicated
-from lcx.run.folder import FORMAT, require_format
+from lcx.run.folder import require_format
+from lcx.run.migration import FORMAT
 
 
 @dataclass

@@ -6,7 +6,7 @@ from copy import deepcopy
 from pathlib import Path
 
 from lcx.core.errors import UserError
-from lcx.run import hybrid, inherit
+from lcx.run import hybrid, inherit, migration
 from lcx.run.catalog import GROUPS, About, Catalog
 from lcx.run.config import IN_JOB, Config
 from lcx.run.finish import batching, finish
@@ -90,6 +90,13 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
     return finish(tree, choices, saved["experiment"], overrides, catalog)
 
 
+def as_in_format(config: Config, earlier_format: int) -> Config:
+    """The config that the same command made under an earlier format, for a grid or a sweep that began then."""
+    tree = config.to_tree()
+    earlier = migration.as_in_format(tree, earlier_format, config.typed_keys)
+    return config if earlier == tree else recompose(earlier, [], config.catalog, trust=True)
+
+
 def submits(overrides: Sequence[Override], catalog: Catalog) -> bool:
     """Whether these choose `launcher=slurm`, found without checking anything else."""
     typed = {each.key: str(each.value) for each in overrides if each.key in ("experiment", "launcher")}
@@ -98,7 +105,7 @@ def submits(overrides: Sequence[Override], catalog: Catalog) -> bool:
 
 
 def changed_keys(saved: Tree, config: Config, ignored: Collection[str]) -> list[str]:
-    """Where a config differs from a saved one, which has today's default for any key that is newer than it."""
+    """The keys in which a config differs from a saved one."""
     before, now = (
         flat_config(each.to_tree()) for each in (recompose(saved, [], config.catalog, trust=True), config.here())
     )

@@ -7,7 +7,8 @@ import yaml
 
 from lcx.run.catalog import About, Catalog
 from lcx.run.combination import offered
-from lcx.run.folder import FORMAT, RunFolder
+from lcx.run.folder import RunFolder
+from lcx.run.migration import FORMAT
 from lcx.run.settings import Settings
 
 IN_JOB = "LCX_IN_JOB"
@@ -38,6 +39,8 @@ class Config:
     """By group. A default that does not apply, such as a mixer for a model with no slot, is absent."""
     settings: Settings
     catalog: Catalog
+    typed_keys: frozenset[str] = field(default=frozenset(), compare=False)
+    """Those that overrides have set."""
 
     @property
     def name(self) -> str:

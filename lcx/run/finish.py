@@ -47,6 +47,7 @@ def finish(
         components={group: _component(group, choices[group], about, tree[group]) for group, about in chosen.items()},
         settings=Settings.parse(rest | {"data": batching(tree["data"])}),
         catalog=catalog,
+        typed_keys=frozenset(leaf.key for override in overrides for leaf in override.leaves()),
     )
     if "optimizer" in typed and not config.trains_by_gradient:
         raise UserError(

@@ -13,9 +13,8 @@ from filelock import FileLock, Timeout
 from lcx.core.errors import UserError
 from lcx.core.files import append_line, write_text
 from lcx.run.catalog import read_yaml
+from lcx.run.migration import FORMAT, migrated
 
-FORMAT = 1
-"""The version of what a run folder holds: its config, its result and its checkpoints."""
 WHERE_RESULTS_GO = ("output_dir", "tracking.uri", "tracking.experiment")
 
 
@@ -149,10 +148,11 @@ class RunFolder:
 
 
 def read_saved_config(path: Path) -> dict[str, Any]:
+    """A saved config, migrated if it is of an earlier format."""
     saved = require_format(read_yaml(path), path)
     if missing := {"experiment", "choices", "seed", "stages", "tracking"} - saved.keys():
         raise UserError(f"{path} is damaged: it has no {min(missing)}.")
-    return saved
+    return migrated(saved)
 
 
 def to_repeat(saved: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from filelock import SoftFileLease, Timeout
 
 from lcx.core.errors import UserError
 from lcx.core.files import write_text
-from lcx.run.folder import FORMAT, RunFolder, read_stored_json
+from lcx.run.folder import RunFolder, read_stored_json
+from lcx.run.migration import FORMAT, migrated
 from lcx.run.overrides import Tree
 
 LEASE_SECONDS = 60
@@ -108,6 +109,7 @@ class SweepFolder:
         try:
             stored |= {key: [TrialRecord(**trial) for trial in stored[key]] for key in ("trials", "winners")}
             stored["best"] = stored["best"] and TrialRecord(**stored["best"])
+            stored["config"] = migrated(stored["config"])
             return SweepRecord(**stored)
         except (KeyError, TypeError) as error:
             raise UserError(f"{self.record_file} is damaged: {error}") from error

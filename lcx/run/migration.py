@@ -1,0 +1,96 @@
+"""What a config of an earlier format means today.
+
+A stored config lacks the keys that were added after it was saved. Opening it gives each of those the value that held
+then, in memory, so that a new key is free to have the best default.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from copy import deepcopy
+from functools import cache
+from typing import Any
+
+from lcx.run.catalog import GROUPS, Catalog
+
+FORMAT = 2
+"""The version of what run and sweep folders hold."""
+
+RUNNER = ""
+ADDED: dict[int, dict[str, dict[str, Any]]] = {
+    2: {},
+}
+"""By the format that added them and then by choice: the new keys, each with the value that held before.
+
+The keys of `RUNNER` are those of conf/config.yaml, written with their dots.
+"""
+
+
+def migrated(saved: dict[str, Any]) -> dict[str, Any]:
+    """A saved config with every key that has been added since its format."""
+    config = deepcopy(saved)
+    for node, key, _, value in _added_keys(config, saved["format"]):
+        node.setdefault(key, deepcopy(value))
+    return config
+
+
+def as_in_format(config: dict[str, Any], earlier_format: int, typed: Collection[str]) -> dict[str, Any]:
+    """A config of today's, as the same command made it under an earlier format. The `typed` keys keep their values."""
+    config = deepcopy(config)
+    for node, key, dotted, value in _added_keys(config, earlier_format):
+        if dotted not in typed:
+            node[key] = deepcopy(value)
+    return config
+
+
+def migrated_params(params: Mapping[str, str]) -> dict[str, str]:
+    """A saved config as MLflow holds it, by dotted key and as text, with every key added since its format."""
+    config: dict[str, Any] = {"choices": {group: params[group] for group in GROUPS if group in params}}
+    for dotted, text in params.items():
+        *parents, leaf = dotted.split(".")
+        if parents and parents[0] in GROUPS:
+            _descend(config, parents)[leaf] = text
+    for group in config["choices"]:
+        config.setdefault(group, {})
+    added = {dotted: str(value) for _, _, dotted, value in _added_keys(config, int(params.get("format", 1)))}
+    return added | dict(params)
+
+
+def _added_keys(config: dict[str, Any], since: int) -> Iterator[tuple[dict[str, Any], str, str, Any]]:
+    """For each key added after format `since`: its block in `config`, its name, its dotted name, its former value."""
+    blocks = list(_components(config))
+    for added in (added for number, added in ADDED.items() if number > since):
+        for dotted, value in added.get(RUNNER, {}).items():
+            *parents, leaf = dotted.split(".")
+            yield _descend(config, parents), leaf, dotted, value
+        for prefix, group, name, node in blocks:
+            for choice in (choice for choice in added if _is_choice(choice, group, name, node)):
+                for key, value in added[choice].items():
+                    yield node, key, f"{prefix}.{key}", value
+
+
+def _components(config: dict[str, Any]) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
+    """The dotted name, group, choice and block of each component, and of each member of a hybrid."""
+    for group, name in config["choices"].items():
+        node = config.get(group, {})
+        yield group, group, name, node
+        if group == "attention" and "pattern" in node:
+            for member, options in node.items():
+                if isinstance(options, dict):
+                    yield f"attention.{member}", group, member, options
+
+
+def _is_choice(choice: str, group: str, name: str, node: dict[str, Any]) -> bool:
+    """A user's own file may extend a built-in choice, and is then known by the class that it names."""
+    if "_target_" in node:
+        return choice.startswith(f"{group}=") and node["_target_"] == _target_of(choice)
+    return choice == f"{group}={name}"
+
+
+@cache
+def _target_of(choice: str) -> str | None:
+    return Catalog().defaults(*choice.split("=")).get("_target_")
+
+
+def _descend(tree: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+    for key in keys:
+        tree = tree.setdefault(key, {})
+    return tree
