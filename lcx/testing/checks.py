@@ -49,19 +49,21 @@ def gradients(subject: Subject, causal: bool) -> None:
 
 def causality(subject: Subject, causal: bool) -> None:
     mixer, x = subject.build(causal), tokens(1, 50)
-    # With `causal_by_blocks`, a token may reach the earlier ones of its own block, of the mixer's `block_size`.
-    size = getattr(mixer, "block_size", 1) if "causal_by_blocks" in subject.offers else 1
     reaches_back = reaches_on = False
     for token, training in itertools.product((1, 7, 8, 16, 21, 31, 49), (False, True)):
         changed = x.clone()
         changed[0, token] = 3 * tokens(1, 1)
         mixer.train(training)
         moved = ((_with_fixed_noise(mixer, changed) - _with_fixed_noise(mixer, x)).abs() > 1e-10).any(-1)[0]
-        _require(not causal or not moved[: token // size * size].any(), f"token {token} changes an earlier output")
+        _require(not causal or not moved[:token].any(), f"token {token} changes an earlier output")
         reaches_back |= bool(moved[:token].any())
         reaches_on |= bool(moved[token + 1 :].any())
     _require(reaches_on, "no token changes a later output")
     _require(causal or reaches_back, "no token changes an earlier output, though the mixer is to look both ways")
+    if causal:
+        whole = mixer.eval()(x, Context())
+        for stop in (1, 9, 16, 31):
+            _same(mixer(x[:, :stop], Context()), whole[:, :stop], "an output depends on how many tokens follow it")
 
 
 def padding(subject: Subject, causal: bool) -> None:
@@ -90,7 +92,6 @@ def decoding(subject: Subject, causal: bool) -> None:
         _require(keeps_state(mixer, probe), "it offers decoding, but never calls ctx.keep")
     if "dense_decoding" in subject.offers:  # only the first call is sparse, so the later ones cannot depend on its size
         _same(decoded[:, first:], _decode(mixer, x, [1] * x.shape[1])[0][:, first:], "decoding is not dense")
-        _same(_decode(mixer, x, [x.shape[1]])[0], mixer(x, Context()), "a cache changes the first call")
     else:
         _same(decoded, mixer(x, Context()), "decoding in pieces differs from the whole pass")
     _require(ctx.cache and ctx.cache.nbytes, "the state holds no tensor, so its size cannot be measured")

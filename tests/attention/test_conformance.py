@@ -21,6 +21,7 @@ def test_with_its_defaults(name):
         ("window", "sinks=3 window=5 positions=alibi"),
         ("seer", "threshold=0.1 block=3"),
         ("seer", "select=oracle positions=alibi"),
+        ("seer", "lookahead=never"),
         ("mamba", "conv=1"),
         ("titans_lmm", "depth=1 persistent=0 momentum=false"),
         ("titans_mac", "depth=3 chunk=4 window=12"),
@@ -28,6 +29,11 @@ def test_with_its_defaults(name):
 )
 def test_with_other_options(name, options):
     check_mixer(name, [f"attention.{option}" for option in options.split()])
+
+
+def test_seer_in_the_papers_form_is_not_causal():
+    with pytest.raises(AssertionError, match=r"causality .* changes an earlier output"):
+        check_mixer("seer", ["attention.lookahead=always"])
 
 
 SOURCE = """
@@ -54,6 +60,8 @@ class Faulty(nn.Module):
             sums = sums + x.roll(-1, 1)
         if self.fault == "peeks in training" and self.training:
             sums = sums - sums.mean(1, keepdim=True)
+        if self.fault == "counts ahead":
+            sums = sums / x.shape[1]
         if self.fault == "mixes rows":
             sums = sums - sums.mean(0)
         if self.fault == "detaches":
@@ -91,6 +99,7 @@ def test_without_a_fault_it_passes_unless_it_offers_too_much(faulty):
         ("detaches", "gradients .* not the finite difference"),
         ("peeks", "causality .* changes an earlier output"),
         ("peeks in training", "causality .* changes an earlier output"),
+        ("counts ahead", "causality .* how many tokens follow"),
         ("reads padding", "padding .* tokens 5 to 42"),
         ("mixes rows", "independent_rows"),
         ("forgets", "decoding .* differs from the whole pass"),

@@ -59,14 +59,40 @@ def test_the_local_baseline_keeps_the_nearest_blocks_and_the_first():
     assert watched(seer, x)[0][0, 0, 9].nonzero()[:, 0].tolist() == [0, 7, 8, 9]
 
 
-def test_the_oracle_keeps_the_blocks_with_the_largest_probabilities():
-    seer, _, x = pair(sparsity=0.7, select="oracle")
+@pytest.mark.parametrize("lookahead", ["never", "always"])
+def test_the_oracle_keeps_the_blocks_with_the_largest_probabilities(lookahead):
+    seer, _, x = pair(sparsity=0.7, select="oracle", lookahead=lookahead)
     mask, table = watched(seer, x)
+    if lookahead == "never":
+        table = table * (torch.arange(62) % 4 == 0)[:, None]
     best_off_the_diagonal = F.max_pool2d(table, 4, ceil_mode=True).tril(-1).argmax(-1)
     assert mask.gather(-1, best_off_the_diagonal[..., None]).all()
 
 
-@pytest.mark.parametrize("choose", [blocks.above, lambda *arguments: blocks.best(*arguments, causal=True)])
+@pytest.mark.parametrize("select", ["gate", "oracle", "random"])
+def test_a_prefill_has_the_papers_form_unless_lookahead_is_off(select):
+    def mask(lookahead, **context):
+        seer, _, x = pair(select=select, lookahead=lookahead)
+        return watched(seer, x, **context)[0]
+
+    assert not torch.equal(mask("always"), mask("never"))
+    assert torch.equal(mask("prefill", cache=Cache(62)), mask("always"))
+    assert torch.equal(mask("prefill"), mask("never"))
+    assert torch.equal(mask("never", cache=Cache(62)), mask("never"))
+
+
+@pytest.mark.parametrize("sparsity", [0.25, 0.5, 0.75])
+def test_the_sparsity_holds_past_the_training_length(sparsity):
+    seer = pair(sparsity=sparsity)[0]
+    seer(torch.randn(1, 400, 16, dtype=torch.float64), Context(measures=(measures := Measures())))
+    assert measures.ratios()["sparsity"] == pytest.approx(sparsity, abs=0.01)
+
+
+def best(scores, allowed, sparsity):
+    return blocks.best(scores, allowed, blocks.even_counts(allowed, sparsity, causal=True))
+
+
+@pytest.mark.parametrize("choose", [blocks.above, best])
 def test_a_stricter_setting_keeps_a_subset_and_always_the_diagonal(choose):
     scores, allowed = torch.rand(2, 3, 20, 20), torch.ones(1, 1, 20, 20, dtype=torch.bool).tril()
     loose, strict, strictest = (choose(scores, allowed, setting) for setting in (0.2, 0.6, 1 - 1e-9))
@@ -75,14 +101,16 @@ def test_a_stricter_setting_keeps_a_subset_and_always_the_diagonal(choose):
     assert (strictest == torch.eye(20, dtype=torch.bool)).all()
 
 
-def test_the_loss_is_the_divergence_from_the_max_pooled_map_and_trains_only_the_gate():
-    seer, dense, x = pair(distill=True)
+@pytest.mark.parametrize(("lookahead", "forms"), [("never", 1), ("prefill", 2), ("always", 1)])
+def test_the_loss_is_the_divergence_from_the_max_pooled_map_and_trains_only_the_gate(lookahead, forms):
+    seer, dense, x = pair(distill=True, lookahead=lookahead)
+    pooled = F.max_pool2d(watched(seer, x)[1], 4, ceil_mode=True)
     scores = []
     seer.gate.register_forward_hook(lambda _, __, output: scores.append(output))
-    pooled = F.max_pool2d(watched(seer, x)[1], 4, ceil_mode=True)
     target = pooled / pooled.sum(-1, keepdim=True)
     torch.testing.assert_close(seer.train()(x, ctx := Context()), dense(x, Context()))
-    torch.testing.assert_close(ctx.losses["seer"], (target.xlogy(target) - target * scores[0]).sum(-1).mean())
+    assert len(scores) == forms
+    torch.testing.assert_close(ctx.losses["seer"], (target.xlogy(target) - target * torch.stack(scores)).sum(-1).mean())
     ctx.losses["seer"].backward()
     assert {name for name, weight in seer.named_parameters() if weight.grad is not None} == {"gate.q_map", "gate.k_map"}
     assert distillation_loss(target.log().clamp(min=-1e30), target).item() == pytest.approx(0, abs=1e-12)

@@ -17,10 +17,24 @@ def allowed(is_real: Tensor, size: int, causal: bool) -> Tensor:
     return pairs.tril() if causal else pairs
 
 
-def best(scores: Tensor, allowed: Tensor, sparsity: float, causal: bool) -> Tensor:
-    """The same number of blocks in every row, so that about this share of the allowed ones is dropped."""
+def even_counts(allowed: Tensor, sparsity: float, causal: bool) -> Tensor:
+    """The paper's budget: one number of blocks for all rows, which drops about this share of the allowed ones."""
     rows = allowed[..., :1].sum(-2, keepdim=True).double()
-    count = (rows * (1 - (sparsity**0.5 if causal else sparsity)) + 1e-9).floor().clamp(min=1)
+    return _whole_blocks(rows * (1 - (sparsity**0.5 if causal else sparsity)))
+
+
+def causal_counts(allowed: Tensor, sparsity: float, training_rows: int) -> Tensor:
+    """The blocks that each row keeps, [n, 1], whatever number of rows follows it.
+
+    The rows of a training sequence have the paper's budget. Each later row drops the share `sparsity` of its own.
+    """
+    widths = torch.arange(1, allowed.shape[-1] + 1, dtype=torch.float64, device=allowed.device)[:, None]
+    later = (widths * (1 - sparsity)).round()
+    return _whole_blocks(later.where(widths > training_rows, training_rows * (1 - sparsity**0.5)))
+
+
+def best(scores: Tensor, allowed: Tensor, count: Tensor) -> Tensor:
+    """The diagonal and the blocks with the highest scores, `count` in all in each row."""
     ranked = scores.masked_fill(~allowed, -torch.inf).masked_fill(_diagonal(scores), torch.inf)
     order = ranked.argsort(dim=-1, descending=True, stable=True)
     is_ahead = (torch.arange(order.shape[-1], device=order.device) < count).expand_as(order)
@@ -40,6 +54,19 @@ def by_distance(like: Tensor) -> Tensor:
 def at_random(like: Tensor, seed: int) -> Tensor:
     """The same for every batch row, so that a score does not depend on the batch."""
     return torch.rand(like.shape[1:], generator=torch.Generator().manual_seed(seed)).to(like).expand_as(like)
+
+
+def causal_at_random(like: Tensor, seed: int) -> Tensor:
+    """Random scores for the lower triangle. They are drawn row by row, so the rows that follow change none."""
+    heads, n = like.shape[1:3]
+    rows, columns = torch.tril_indices(n, n)
+    scores = torch.zeros(heads, n, n)
+    scores[:, rows, columns] = torch.rand(len(rows), heads, generator=torch.Generator().manual_seed(seed)).T
+    return scores.to(like).expand_as(like)
+
+
+def _whole_blocks(count: Tensor) -> Tensor:
+    return (count + 1e-9).floor().clamp(min=1)
 
 
 def _diagonal(like: Tensor) -> Tensor:

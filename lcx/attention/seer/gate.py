@@ -20,17 +20,33 @@ class Gate(nn.Module):
         self.q_map = nn.Parameter(torch.randn(heads, size, 2 * size) * size**-0.5)
         self.k_map = nn.Parameter(torch.randn(heads, 3 * size, 2 * size) * 0.02)
 
-    def forward(self, q: Tensor, k: Tensor, positions: Tensor, is_real: Tensor, allowed: Tensor) -> Tensor:
-        """From unrotated q and k, each row's log-probabilities over its allowed blocks: [batch, heads, n, n]."""
+    def forward(
+        self, q: Tensor, k: Tensor, positions: Tensor, is_real: Tensor, allowed: Tensor, *, looks_ahead: bool
+    ) -> Tensor:
+        """Each row's log-probabilities over its allowed blocks, [batch, heads, n, n].
+
+        Args:
+            q, k: Not yet rotated, [batch, heads, length, head size].
+            positions, is_real: [batch or 1, length]. Padding comes last.
+            allowed: [batch or 1, 1, n, n].
+            looks_ahead: Pool each block's queries, as the paper does. Otherwise a row of scores depends on no token
+                after the first of its block.
+        """
         real = in_blocks(is_real[:, None, :, None], self.block_size)
         q, k = (in_blocks(part.to(self.q_map.dtype), self.block_size) * real for part in (q, k))
         count = real.sum(3).clamp(min=1)
         filled = k.where(real, k[:, :, :, :1])  # a block's first key stands in for padding, and moves no extreme
-        pooled_k = torch.cat([filled.amax(3), filled.amin(3), k.sum(3) / count], dim=-1)
+        gate_k = torch.cat([filled.amax(3), filled.amin(3), k.sum(3) / count], dim=-1) @ self.k_map
+        gate_q = (q.sum(3) / count if looks_ahead else q[:, :, :, 0]) @ self.q_map
+
         pairs = q.shape[-1]
         frequencies = 10_000 ** -(torch.arange(pairs, dtype=torch.float64, device=q.device) / pairs)
         angles = positions[:, None, :: self.block_size, None] * frequencies
-        logits = rotate(q.sum(3) / count @ self.q_map, angles) @ rotate(pooled_k @ self.k_map, angles).mT
+        logits = rotate(gate_q, angles) @ rotate(gate_k, angles).mT
+        if not looks_ahead:
+            # The diagonal's later keys would reach the other scores through the softmax.
+            first_key = k[:, :, :, 0].repeat(1, 1, 1, 3) @ self.k_map
+            logits = logits.diagonal_scatter((gate_q * first_key).sum(-1).to(logits.dtype), dim1=-2, dim2=-1)
         # Finite, since the loss multiplies it by zero.
         return (logits.to(self.q_map.dtype) * (2 * pairs) ** -0.5).masked_fill(~allowed, -1e30).log_softmax(-1)
 
