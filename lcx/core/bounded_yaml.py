@@ -1,6 +1,6 @@
 """Refusing YAML that would take long to load, or much memory, before anything is built from it."""
 
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 
 import yaml
@@ -11,32 +11,40 @@ MOST_BYTES, MOST_VALUES, DEEPEST = 2 * 10**6, 50_000, 32
 
 
 def require_bounded(path: Path) -> None:
-    """An alias counts for all that it stands for. A fault of syntax is left for the loader to tell of."""
+    """An alias counts for all that it stands for. Text that is not UTF-8 or UTF-16 is left to the loader."""
     if path.stat().st_size > MOST_BYTES:
         raise UserError(f"{path} is larger than the limit of {MOST_BYTES / 1e6:g} MB for YAML.")
     values, opened, anchored = 0.0, list[_Node](), dict[str | None, tuple[float, int]]()
-    with suppress(yaml.YAMLError):
-        for event in yaml.parse(path.read_bytes(), yaml.CSafeLoader):
-            size, height = 1.0, 0
-            if isinstance(event, yaml.CollectionStartEvent):
-                opened.append(_Node(event.anchor, values))
-                anchored[event.anchor] = float("inf"), 0  # until it ends, an alias of it would hold itself
-            elif isinstance(event, yaml.CollectionEndEvent):
-                node = opened.pop()
-                size, height = 0, node.height + 1
-                anchored[node.anchor] = values - node.first, height
-            elif isinstance(event, yaml.AliasEvent):
-                size, height = anchored.get(event.anchor, (1, 0))
-            elif isinstance(event, yaml.ScalarEvent):
-                anchored[event.anchor] = (size := 1 + len(event.value) / 100), 0
-            if opened:
-                opened[-1].height = max(opened[-1].height, height)
-            if (values := values + size) > MOST_VALUES:
-                raise UserError(
-                    f"{path} has more than the limit of {MOST_VALUES:,} values, with its aliases spelt out."
-                )
-            if len(opened) + height > DEEPEST:
-                raise UserError(f"{path} is nested deeper than the limit of {DEEPEST} levels.")
+    for event in _events(path):
+        size, height = 1.0, 0
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append(_Node(event.anchor, values))
+            anchored[event.anchor] = float("inf"), 0  # until it ends, an alias of it would hold itself
+        elif isinstance(event, yaml.CollectionEndEvent):
+            node = opened.pop()
+            size, height = 0, node.height + 1
+            anchored[node.anchor] = values - node.first, height
+        elif isinstance(event, yaml.AliasEvent):
+            size, height = anchored.get(event.anchor, (1, 0))
+        elif isinstance(event, yaml.ScalarEvent):
+            anchored[event.anchor] = (size := 1 + len(event.value) / 100), 0
+        if opened:
+            opened[-1].height = max(opened[-1].height, height)
+        if (values := values + size) > MOST_VALUES:
+            raise UserError(f"{path} has more than the limit of {MOST_VALUES:,} values, with its aliases spelt out.")
+        if len(opened) + height > DEEPEST:
+            raise UserError(f"{path} is nested deeper than the limit of {DEEPEST} levels.")
+
+
+def _events(path: Path) -> Iterator[yaml.Event]:
+    """A fault of syntax is refused here. libyaml looks ahead, so it may hide deep nesting that comes before it."""
+    try:
+        with path.open("rb") as stream:
+            yield from yaml.parse(stream, yaml.CSafeLoader)
+    except yaml.MarkedYAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from error
+    except yaml.YAMLError:
+        return
 
 
 class _Node:

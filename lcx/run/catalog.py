@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
-from lcx.core.bounded_yaml import require_bounded
 from lcx.core.errors import UserError, suggest
+from lcx.run.scalars import plain
+from lcx.run.yaml_files import read_user_yaml
+from lcx.run.yaml_files import read_yaml as read_yaml
 
 BUILT_IN = Path(__file__).parents[1] / "conf"
 GROUPS = ("task", "data", "model", "attention", "memory", "parallel", "launcher")
@@ -81,8 +81,6 @@ class Catalog:
         for folder in self.user_folders:
             if not folder.is_dir():
                 raise UserError(f"--config-dir {folder} is not a folder.")
-            for path in (path for group in CHOOSABLE for path in (folder / group).rglob("*.yaml") if path.is_file()):
-                require_bounded(path)  # since Hydra will read some of them by itself
         self.folders = [BUILT_IN, *_plugin_folders(), *self.user_folders]
         self.composed = {} if self.user_folders else _COMPOSED.setdefault(tuple(self.folders), {})
         """What Hydra has made of these files. A user's own may be edited between two launches, so are read anew."""
@@ -122,18 +120,8 @@ class Catalog:
 
 def read_node(group: str, path: Path) -> dict[str, Any]:
     """A component's own keys. A file that also sets other groups, as a task's does, nests them under its group."""
-    node = read_yaml(path) or {}
-    if not isinstance(node, dict):
-        raise UserError(f"{path} must hold keys and values.")
+    node: dict[str, Any] = plain(read_user_yaml(path))
     return node[group] if isinstance(node.get(group), dict) else node
-
-
-def read_yaml(path: Path) -> Any:
-    require_bounded(path)
-    try:
-        return yaml.load(path.read_bytes(), yaml.CSafeLoader)  # ten times as fast, and a report reads thousands
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {error}") from error
 
 
 @cache

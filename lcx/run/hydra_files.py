@@ -3,18 +3,26 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import quote, unquote
 
 import hydra
-import yaml
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from lcx.core.errors import UserError
 from lcx.run.catalog import BUILT_IN, GROUPS, Catalog
+from lcx.run.interpolation import interpolate, is_interpolated, require_simple
+from lcx.run.option_types import settle
 from lcx.run.overrides import Tree, quoted
+from lcx.run.scalars import Ambiguous, map_scalars
+from lcx.run.yaml_files import read_package, read_user_yaml
 
 
 def compose_files(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, dict[str, str]]:
@@ -25,11 +33,11 @@ def compose_files(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, d
 
 
 def _ask_hydra(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, dict[str, str]]:
-    others = ",".join(quoted(f"file://{folder}") for folder in catalog.folders[1:])
+    others = ",".join(quoted(f"{_UserFiles.scheme()}://{quote(bytes(folder))}") for folder in catalog.folders[1:])
     overrides = [f"{'+' * (group == 'experiment')}{group}={quoted(name)}" for group, name in choices.items()]
     with _own_hydra(), _as_user_error():
         composed = hydra.compose("config", [*overrides, f"hydra.searchpath=[{others}]"], return_hydra_config=True)
-    tree = cast(Tree, OmegaConf.to_container(composed))
+    tree: Tree = map_scalars(OmegaConf.to_container(composed), _unwrap)
     made = tree.pop("hydra")["runtime"]["choices"]
     tree.pop("_about_", None)
     if "experiment" in tree:
@@ -39,12 +47,56 @@ def _ask_hydra(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, dict
             raise UserError(
                 f"A file sets `{group}: {value}`. To choose, list `- override /{group}: {value}` under defaults."
             )
-    return {group: {} for group in GROUPS} | tree, {group: made[group] for group in GROUPS}
+    tree = {group: {} for group in GROUPS} | tree
+    settled = {key: settle(str(key), value, tree, catalog) for key, value in tree.items()}
+    return settled, {group: made[group] for group in GROUPS}
+
+
+class _UserFiles(FileConfigSource):
+    """Gives Hydra the files of a plugin or a --config-dir, as lcx's own reader reads them."""
+
+    def __init__(self, provider: str, path: str) -> None:
+        super().__init__(provider, unquote(path, errors="surrogateescape"))
+
+    @staticmethod
+    def scheme() -> str:
+        return "lcx"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = Path(self.path, self._normalize_file_name(config_path))
+        node = read_user_yaml(path)
+        wrapped = map_scalars(node, _wrap)
+        for key in node.keys() & {"defaults", "hydra"}:
+            wrapped[key] = map_scalars(node[key], _for_hydra)
+        header = {"package": read_package(path)}
+        return ConfigResult(self.provider, self.full_path(), OmegaConf.create(wrapped), header)
+
+
+def _wrap(scalar: Any) -> Any:
+    """Bytes pass through Hydra untouched. It would refuse `Ambiguous`, and resolve some `${...}` with no limits."""
+    return scalar.encode() if isinstance(scalar, Ambiguous) or is_interpolated(scalar) else scalar
+
+
+def _unwrap(scalar: Any) -> Any:
+    if not isinstance(scalar, bytes):
+        return scalar
+    text = scalar.decode()
+    return text if is_interpolated(text) else Ambiguous(text)
+
+
+def _for_hydra(scalar: Any) -> Any:
+    """What Hydra reads itself, such as the name of a file in a defaults list, is text or null."""
+    if is_interpolated(scalar):
+        require_simple(scalar)
+    if scalar is None or (isinstance(scalar, Ambiguous) and scalar.value is None):
+        return None
+    return str(scalar)
 
 
 @contextmanager
 def _own_hydra() -> Iterator[None]:
     """Hydra is a singleton, and `lcx.launch` may be called from a program that has its own."""
+    SourcesRegistry.instance().register(_UserFiles)
     callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
     try:
         with hydra.initialize_config_dir(str(BUILT_IN), version_base="1.3"):
@@ -57,12 +109,14 @@ def _own_hydra() -> Iterator[None]:
 def _as_user_error() -> Iterator[None]:
     try:
         yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError) as error:
+    except RecursionError as error:
+        raise UserError("Cannot compose the config: a file includes itself through its defaults.") from error
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
         raise UserError(
             f"Cannot compose the config: {str(error).partition('Config search path')[0].strip()}"
         ) from error
 
 
 def resolved(tree: Tree) -> Tree:
-    with _as_user_error():
-        return cast(Tree, OmegaConf.to_container(OmegaConf.create(tree), resolve=True))
+    """A copy of `tree` with each `${...}` replaced by what it stands for."""
+    return interpolate(tree)

@@ -8,18 +8,17 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from pydantic import Field
 
-from lcx.core.bounded_yaml import require_bounded
 from lcx.core.errors import UserError, suggest
 from lcx.core.options import Count, Duration, Natural
-from lcx.run.catalog import Catalog
-from lcx.run.folder import WHERE_RESULTS_GO
+from lcx.run.catalog import CHOOSABLE, Catalog
+from lcx.run.folder import WHERE_RESULTS_GO, RunFolder
+from lcx.run.hydra_files import compose_files
+from lcx.run.option_types import as_declared
 from lcx.run.overrides import Override, parse
 from lcx.run.validation import validated
+from lcx.run.yaml_files import read_user_yaml
 from lcx.sweep import space as spaces
 from lcx.sweep.space import Choice, Point, Range, Space
 
@@ -105,7 +104,13 @@ def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, **budgets:
     if not (path := known.get(name.removesuffix(".yaml")) if not Path(name).is_file() else Path(name)):
         raise UserError(f"There is no sweep or file {name}. {suggest(name, known)}")
     file = _read(path, {key: value for key, value in budgets.items() if value is not None})
-    own, space = [Override("experiment", file.experiment), *parse(file.overrides)], spaces.parse(file.space)
+    own = [Override("experiment", file.experiment), *parse(file.overrides)]
+    choices = _fixed_choices([*own, *typed])
+    own = [_settled(override, choices, catalog) for override in own]
+    typed = [_settled(override, choices, catalog) for override in typed]
+    space = spaces.parse(
+        file.space, lambda key, value, branch: _settled(Override.of(key, value), choices | branch, catalog).value
+    )
     _require_sound(file, own, typed, space)
     for override in typed:  # what the user types is never dropped, so it leaves the search
         space = spaces.pinned(space, override.key, override.value)
@@ -122,19 +127,37 @@ def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, **budgets:
     )
 
 
+def _fixed_choices(overrides: Sequence[Override]) -> dict[str, Any]:
+    """The choices that all trials share. A fit that starts from a saved run has that run's task, data and model."""
+    choices = {override.key: override.value for override in overrides if override.is_choice}
+    sources = [override.value for override in overrides if override.key == "init_from"]
+    if sources and sources[-1] and (run := RunFolder(str(sources[-1]))).holds_a_run():
+        saved = run.read_config()["choices"]
+        return {group: saved[group] for group in ("task", "data", "model")} | choices
+    return choices
+
+
+def _settled(override: Override, choices: dict[str, Any], catalog: Catalog) -> Override:
+    """The override with 1.10 as text or as a number, whichever the chosen component takes."""
+    if override.spelling is None:
+        return override
+    known = {
+        group: str(name) for group, name in choices.items() if group in CHOOSABLE and str(name) in catalog.files(group)
+    }
+    return override.settled(compose_files(known, catalog)[0], catalog)
+
+
 def _may_differ(key: str) -> bool:
     return key in MAY_DIFFER or key.partition(".")[0] == "launcher"
 
 
 def _read(path: Path, budgets: dict[str, Any]) -> SweepFile:
     try:
-        require_bounded(path)
-        with path.open("rb") as stream:  # OmegaConf, unlike PyYAML, reads 1e-4 as a number and refuses a repeated key
-            node: Any = OmegaConf.to_container(OmegaConf.load(stream))
-    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
+        node = read_user_yaml(path)
+    except OSError as error:
         raise UserError(f"Cannot read {path}: {error}") from error
-    if not isinstance(node, dict):
-        raise UserError(f"{path} must hold keys and values.")
+    kept = {key: node[key] for key in ("overrides", "space") if key in node}  # whose config keys say what is text
+    node = as_declared(node, [SweepFile]) | kept
     try:
         return SweepFile(**validated(SweepFile, {"overrides": [], **node, **budgets}, ""))
     except UserError as error:

@@ -1,6 +1,5 @@
 """A search space: ranges and choices, where each value of a choice may open a space of its own."""
 
-import itertools
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +10,12 @@ from optuna import Trial
 from pydantic import Field
 
 from lcx.core.errors import UserError
+from lcx.run.catalog import GROUPS
+from lcx.run.scalars import plain
 from lcx.run.validation import validated
 
 Point = dict[str, Any]
+Settle = Callable[[str, Any, Point], Any]
 Number = int | Annotated[float, Field(allow_inf_nan=False)]
 
 FORMS = "Write a list of choices, a range such as {low: 1.0e-4, high: 1.0e-2, log: true}, or {choices: {VALUE: SPACE}}."
@@ -77,13 +79,23 @@ class Choice:
 Space = list[Range | Choice]
 
 
-def parse(node: Any) -> Space:
+def parse(node: Any, settle: Settle = lambda _key, value, _branch: plain(value), branch: Point | None = None) -> Space:
+    """The space that a sweep file's `space` describes.
+
+    `settle(key, value, branch)` turns a listed value, which may be `Ambiguous`, into what its key takes. `branch`
+    holds the choices that apply to it.
+    """
     if not isinstance(node, dict):
         raise UserError(f"space: {node} must map config keys to their ranges or choices.")
-    space = [_parse_one(str(key), spec) for key, spec in node.items()]
-    for first, second in itertools.combinations(space, 2):
-        for key in keys([first]) & keys([second]):
-            raise UserError(f"space: a trial could draw {key} twice. Keep one of its entries.")
+    # An option beside a searched choice has to suit all of its values, so the first stands for them.
+    firsts = {key: _listed_values(spec)[0] for key, spec in node.items() if key in GROUPS and _listed_values(spec)}
+    branch = (branch or {}) | firsts
+    space = [_parse_one(str(key), spec, settle, branch) for key, spec in node.items()]
+    drawn: set[str] = set()
+    for parameter in space:
+        if twice := drawn & keys([parameter]):
+            raise UserError(f"space: a trial could draw {min(twice)} twice. Keep one of its entries.")
+        drawn |= keys([parameter])
     return space
 
 
@@ -149,19 +161,29 @@ def grid_point(space: Space, number: int, given: str = "") -> dict[str, Any]:
     return point
 
 
-def _parse_one(key: str, spec: Any) -> Range | Choice:
-    if isinstance(spec, dict) and spec.keys() == {"choices"}:
-        spec = spec["choices"]
-        if isinstance(spec, dict):
-            return _choice(key, list(spec), [parse(inner or {}) for inner in spec.values()])
-    if isinstance(spec, dict):
+def _parse_one(key: str, spec: Any, settle: Settle, branch: Point) -> Range | Choice:
+    inner = spec["choices"] if _is_choices(spec) else spec
+    if isinstance(inner, dict) and inner is spec:
         try:
-            options = validated(Range, spec, "", supplied=["key"])
+            options = validated(Range, plain(spec), "", supplied=["key"])
         except UserError as error:
             raise UserError(f"space: {key} is not a range. {error}\n{FORMS}") from error
         return Range(key, **options)
-    values = spec if isinstance(spec, list) else [spec]
-    return _choice(key, values, [[] for _ in values])
+    values = [settle(key.lstrip("+"), value, branch) for value in _listed_values(spec)]
+    if not isinstance(inner, dict):
+        return _choice(key, values, [[] for _ in values])
+    nodes: list[Any] = [node if plain(node) else {} for node in inner.values()]
+    opened = [parse(node, settle, branch | {key: value}) for value, node in zip(values, nodes, strict=True)]
+    return _choice(key, values, opened)
+
+
+def _is_choices(spec: Any) -> bool:
+    return isinstance(spec, dict) and spec.keys() == {"choices"}
+
+
+def _listed_values(spec: Any) -> list[Any]:
+    listed = spec["choices"] if _is_choices(spec) else spec
+    return list(listed) if isinstance(listed, list | dict) else [listed]
 
 
 def _choice(key: str, values: list[Any], spaces: Sequence[Space]) -> Choice:

@@ -134,10 +134,13 @@ def test_composing_leaves_a_callers_hydra_in_place(tmp_path):
     ("file", "text", "message"),
     [
         ("experiment/mine.yaml", "seed: 1", "must begin with the line"),
-        ("experiment/mine.yaml", "# @package _global_\nseed: [1", "Cannot compose"),
+        ("experiment/mine.yaml", "# @package _global_\nseed: [1", "not valid YAML"),
         ("experiment/mine.yaml", "# @package _global_\ntrainer: {max_epoch: 1}", "Did you mean max_epochs"),
         ("experiment/mine.yaml", "# @package _global_\nmodel: ridge", "override /model: ridge"),
         ("experiment/mine.yaml", "# @package _global_\ndefaults: [override /model: rigde]", "rigde"),
+        ("experiment/mine.yaml", "# @package _global_\nseed: 1\nseed: 2", "duplicate key seed"),
+        ("experiment/mine.yaml", "# @package _global_\n[1, 2]", "must hold keys and values"),
+        ("experiment/mine.yaml", "# @package _global_\ntrainer: {max_time: 10:00}", "HH:MM:SS"),
         ("experiment/ltsf/quick.yaml", "", "defined by both"),
     ],
 )
