@@ -59,7 +59,7 @@ class Generated(QuestionSource):
     test_items: Count
 
     def prepare(self) -> None:
-        self.spec  # noqa: B018
+        self.inherited  # noqa: B018
 
     @cached_property
     def fingerprint(self) -> str:
@@ -71,9 +71,18 @@ class Generated(QuestionSource):
         return Shelf({"train": 0, "val": self.val_items, "test": self.test_items}[name], partial(self._document, name))
 
     def _document(self, name: SplitName, number: int) -> Document:
+        """A test item that repeats a question of validation, as a short one can by chance, is drawn again."""
+        seed = derive_seed(self.seed, name, number)
+        while True:
+            document = self._drawn(number, seed)
+            if name != "test" or self.validated.removed_from(document) == document:
+                return document
+            seed = derive_seed(seed, "again")
+
+    def _drawn(self, number: int, seed: int) -> Document:
         turn, place = divmod(number, len(self.lengths))
         kind, length = self.kinds[turn % len(self.kinds)], self.lengths[place]
-        draft = self._draft(kind, length, derive_seed(self.seed, name, number))
+        draft = self._draft(kind, length, seed)
         questions = [
             Question(
                 id=f"{number}.{order}", asked=text, text=f"\n\n{text}", opening=opening, answers=answers,
@@ -100,7 +109,7 @@ class Generated(QuestionSource):
 
     @cached_property
     def _tokenizer(self) -> tokenizers.Tokenizer:
-        return tokenizers.restore(self.spec.tokenizer)
+        return tokenizers.restore(self.inherited.tokenizer)
 
     def _needle(self, random: Random, units: int) -> Draft:
         return self._codes(random, units, questions=1, keys=1, values=1)

@@ -2,11 +2,12 @@
 
 import json
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -14,22 +15,15 @@ from lcx.core.errors import UserError, suggest
 from lcx.core.extras import library
 from lcx.data.text.objects import json_lines
 from lcx.data.text.opening import explaining_faults, read_text
-from lcx.tasks.longqa import grading
+from lcx.tasks.longqa import longbench_grading as grading
+from lcx.tasks.longqa import longbench_prompts as prompts
 from lcx.tasks.longqa.questions import Document, Grader, Question
 from lcx.tasks.longqa.rows import Row, Text, checked
 from lcx.tasks.longqa.source import Written
 
 HOME = "zai-org/LongBench"
-ANSWER = "Read this, and then answer a question.\n\n{context}\n\nQuestion: {input}\nReply with the answer alone."
-EXPLAIN = "Read this, and then answer a question.\n\n{context}\n\nQuestion: {input}\nReply in a few sentences."
-SUMMARISE = "{context}\n\nSummarise the text above in about a page, in its own language."
-IMITATE = "Do as in these examples.\n\n{context}\n\n{input}"
-COUNT = (
-    "{context}\n\nSome of the paragraphs above are repeated. How many different ones are there? Give only the number."
-)
-MATCH = "{context}\n\nThis sums up one of the numbered paragraphs above:\n{input}\n\nGive only that paragraph's number."
-COMPLETE = "{context}{input}"
-WITHOUT_CHAT = (IMITATE, COMPLETE)
+WITHOUT_CHAT = ("few_shot", "code")
+"""The domains whose prompts LongBench puts into no chat template."""
 
 
 class Kind(NamedTuple):
@@ -41,27 +35,27 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "narrativeqa": Kind("single_document", ANSWER, 128, grading.word_f1),
-    "qasper": Kind("single_document", ANSWER, 128, grading.word_f1),
-    "multifieldqa_en": Kind("single_document", ANSWER, 64, grading.word_f1),
-    "multifieldqa_zh": Kind("single_document", ANSWER, 64, grading.word_f1),
-    "hotpotqa": Kind("several_documents", ANSWER, 32, grading.word_f1),
-    "2wikimqa": Kind("several_documents", ANSWER, 32, grading.word_f1),
-    "musique": Kind("several_documents", ANSWER, 32, grading.word_f1),
-    "dureader": Kind("several_documents", EXPLAIN, 128, grading.rouge_l),
-    "gov_report": Kind("summaries", SUMMARISE, 512, grading.rouge_l),
-    "qmsum": Kind("summaries", EXPLAIN, 512, grading.rouge_l),
-    "multi_news": Kind("summaries", SUMMARISE, 512, grading.rouge_l),
-    "vcsum": Kind("summaries", SUMMARISE, 512, grading.rouge_l),
-    "trec": Kind("few_shot", IMITATE, 64, None),
-    "triviaqa": Kind("few_shot", IMITATE, 32, grading.on_first_line(grading.word_f1)),
-    "samsum": Kind("few_shot", IMITATE, 128, grading.on_first_line(grading.rouge_l)),
-    "lsht": Kind("few_shot", IMITATE, 64, None),
-    "passage_count": Kind("synthetic", COUNT, 32, grading.right_numbers),
-    "passage_retrieval_en": Kind("synthetic", MATCH, 32, grading.right_numbers),
-    "passage_retrieval_zh": Kind("synthetic", MATCH, 32, grading.right_numbers),
-    "lcc": Kind("code", COMPLETE, 64, grading.first_code_line),
-    "repobench-p": Kind("code", COMPLETE, 64, grading.first_code_line),
+    "narrativeqa": Kind("single_document", prompts.STORY, 128, grading.english_f1),
+    "qasper": Kind("single_document", prompts.PAPER, 128, grading.english_f1),
+    "multifieldqa_en": Kind("single_document", prompts.TEXT, 64, grading.english_f1),
+    "multifieldqa_zh": Kind("single_document", prompts.CHINESE_TEXT, 64, grading.chinese_f1),
+    "hotpotqa": Kind("several_documents", prompts.PASSAGES, 32, grading.english_f1),
+    "2wikimqa": Kind("several_documents", prompts.PASSAGES, 32, grading.english_f1),
+    "musique": Kind("several_documents", prompts.PASSAGES, 32, grading.english_f1),
+    "dureader": Kind("several_documents", prompts.CHINESE_ARTICLES, 128, grading.chinese_rouge),
+    "gov_report": Kind("summaries", prompts.REPORT, 512, grading.english_rouge),
+    "qmsum": Kind("summaries", prompts.MEETING, 512, grading.english_rouge),
+    "multi_news": Kind("summaries", prompts.NEWS, 512, grading.english_rouge),
+    "vcsum": Kind("summaries", prompts.CHINESE_MEETING, 512, grading.chinese_rouge),
+    "trec": Kind("few_shot", prompts.QUESTION_TYPES, 64, None),
+    "triviaqa": Kind("few_shot", prompts.TRIVIA, 32, grading.on_first_line(grading.english_f1)),
+    "samsum": Kind("few_shot", prompts.DIALOGUES, 128, grading.on_first_line(grading.english_rouge)),
+    "lsht": Kind("few_shot", prompts.CHINESE_NEWS_TYPES, 64, None),
+    "passage_count": Kind("synthetic", prompts.COUNT, 32, grading.right_numbers),
+    "passage_retrieval_en": Kind("synthetic", prompts.MATCH, 32, grading.right_numbers),
+    "passage_retrieval_zh": Kind("synthetic", prompts.CHINESE_MATCH, 32, grading.right_numbers),
+    "lcc": Kind("code", prompts.CODE, 64, grading.first_code_line),
+    "repobench-p": Kind("code", prompts.CODE, 64, grading.first_code_line),
 }
 
 
@@ -75,6 +69,8 @@ class BenchRow(Row):
 
 @dataclass(frozen=True, kw_only=True)
 class LongBench(Written):
+    grader_version: ClassVar[int] = 2
+
     path: str | None
     kinds: list[str] | None
     prompts_path: str | None
@@ -84,11 +80,15 @@ class LongBench(Written):
             raise UserError(f"LongBench has no task {name} for data.kinds. {suggest(name, KINDS)}")
 
     def read(self) -> Iterator[Document]:
+        names = list(dict.fromkeys(self.kinds or KINDS))
+        for name in names:
+            if grade := KINDS[name].grade:
+                grading.require_libraries(grade)
         home = Path(self.path) if self.path else _download()
         with explaining_faults(home, self.encoding):
             top = zipfile.Path(home) if zipfile.is_zipfile(home) else home
             folder = top / "data" if (top / "data").is_dir() else top
-            for name in dict.fromkeys(self.kinds or KINDS):
+            for name in names:
                 if not (file := folder / f"{name}.jsonl").is_file():
                     raise UserError(
                         f"{home} holds no {name}.jsonl. Give LongBench's data.zip or its folder, or set data.kinds."
@@ -96,6 +96,16 @@ class LongBench(Written):
                 with file.open(encoding=self.encoding) as lines:
                     for place, cells in json_lines(lines, file):
                         yield self._document(name, checked(BenchRow, cells, place))
+
+    def weighted(self, documents: list[Document]) -> list[Document]:
+        """LongBench averages over the questions of a task, then over the tasks of a domain, then over the domains."""
+        questions = Counter(question.kind for document in documents for question in document.questions)
+        tasks = Counter(KINDS[name].domain for name in questions)
+        weights = {name: 1 / (count * tasks[KINDS[name].domain] * len(tasks)) for name, count in questions.items()}
+        return [
+            replace(document, questions=[replace(each, weight=weights[each.kind]) for each in document.questions])
+            for document in documents
+        ]
 
     def _document(self, name: str, row: BenchRow) -> Document:
         kind = KINDS[name]
@@ -111,16 +121,16 @@ class LongBench(Written):
             kind=name,
             domain=kind.domain,
         )
-        return Document(before.replace("{input}", row.input), row.context, [question], kind.prompt not in WITHOUT_CHAT)
+        return Document(before.replace("{input}", row.input), row.context, [question], kind.domain not in WITHOUT_CHAT)
 
     @cached_property
     def _prompts(self) -> dict[str, str]:
         if self.prompts_path is None:
             return {}
         try:
-            prompts = json.loads(read_text(Path(self.prompts_path), self.encoding))
-            if all(prompt.count("{context}") == 1 for prompt in prompts.values()):
-                return prompts
+            given = json.loads(read_text(Path(self.prompts_path), self.encoding))
+            if all(prompt.count("{context}") == 1 for prompt in given.values()):
+                return given
         except (ValueError, AttributeError):
             pass
         raise UserError(f"{self.prompts_path} must be JSON that gives each task's name a prompt with one {{context}}.")

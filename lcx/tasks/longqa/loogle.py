@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
@@ -12,7 +12,7 @@ from lcx.core.extras import library
 from lcx.data.text.files import find_files
 from lcx.data.text.objects import json_lines
 from lcx.data.text.opening import open_text
-from lcx.tasks.longqa import grading
+from lcx.tasks.longqa import loogle_grading as grading
 from lcx.tasks.longqa.questions import Document, Question
 from lcx.tasks.longqa.rows import Answers, Row, Text, checked, unwritten
 from lcx.tasks.longqa.source import Written
@@ -20,8 +20,8 @@ from lcx.tasks.longqa.source import Written
 HOME = "MuLabPKU/LooGLE-v2"
 NEW_TOKENS = 512
 GRADERS = {
-    "Legal Article Extraction": grading.stated_label,
-    "Legal Case Retrieval": grading.stated_label,
+    "Legal Article Extraction": grading.stated_law,
+    "Legal Case Retrieval": grading.stated_case,
     "Metric Calculation": grading.stated_number,
     "Cross-Company Comparison": grading.stated_number,
     "Trend Analysis": grading.stated_years,
@@ -53,6 +53,8 @@ class LoogleRow(Row):
 
 @dataclass(frozen=True, kw_only=True)
 class Loogle(Written):
+    grader_version: ClassVar[int] = 2
+
     path: str | None
     kinds: list[str] | None
 

@@ -27,6 +27,8 @@ class Question:
     domain: str | None = None
     depth: float | None = None
     """Where in the context the answer stands, from 0 to 1."""
+    weight: float = 1.0
+    """How much it counts in a mean score, beside the other questions of its split."""
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Scores with their intervals, beside the full cache's on the same questions."""
 
 from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -42,14 +43,16 @@ class AnswerScorer(Scorer):
                 self.costs[sitting].merge(marked.costs[sitting])
 
     def finish(self) -> dict[str, float]:
+        if not self.rows:  # validation has used every question
+            return {}
         answers = self._answers(self._chosen)
         own = summary(answers) | {
             "truncated": answers[answers["truncated"]]["context"].nunique(),
             "saw_question": int(self.saw_question),
         }
         for column, prefix in (("domain", "score_in_"), ("length_up_to", "score_at_")):
-            means = answers.groupby(column)["score"].mean()
-            own |= {f"{prefix}{key}": mean for key, mean in means.items() if len(means) <= MOST_GROUPS}
+            if answers[column].nunique() <= MOST_GROUPS:
+                own |= {f"{prefix}{key}": summary(part)["score"] for key, part in _groups(answers, column)}
         own |= {f"score_keeping_{each}": summary(self._answers(each))["score"] for each in self._curve}
         if (half := half_length(answers)) is not None:
             own["length_50"] = half
@@ -60,14 +63,19 @@ class AnswerScorer(Scorer):
         return metrics | self.costs[self._chosen].ratios()
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        if not self.rows:
+            return {}
         answers = self._answers(self._chosen)
         tables = {"answers": answers, "budgets": self._budgets()}
         for name, column in {"by_kind": "kind", "by_domain": "domain", "by_length": "length_up_to"}.items():
-            if rows := [{column: key, "questions": len(part)} | summary(part) for key, part in answers.groupby(column)]:
+            rows = [{column: key, "questions": len(part)} | summary(part) for key, part in _groups(answers, column)]
+            if rows:
                 tables[name] = pd.DataFrame(rows)
         return tables
 
     def figures(self) -> dict[str, "Figure"]:
+        if not self.rows:
+            return {}
         answers, names = self._answers(self._chosen), {"full_score": "full cache"}
         names |= {"score": self.method} if OF_POLICY in self.rows else {}
         return {
@@ -97,7 +105,9 @@ class AnswerScorer(Scorer):
 
 def summary(answers: pd.DataFrame) -> dict[str, float]:
     """Scores run from 0 to 100. The loss and the divergence are in nats for each token of the ideal replies."""
-    scores, differences, contexts = (answers[key].to_numpy() for key in ("score", "difference", "context"))
+    scores = _weighted(answers, "score")
+    differences = _weighted(answers, "difference")
+    contexts = answers["context"].to_numpy()
     low, high = share_interval(scores / 100, contexts)
     least, most = np.clip(mean_interval(differences, contexts, 100), -100, 100).tolist()
     tokens = max(1, answers["tokens"].sum())
@@ -111,6 +121,21 @@ def summary(answers: pd.DataFrame) -> dict[str, float]:
         "answer_loss": float(answers["loss"].sum() / tokens),
         "divergence": float(answers["divergence"].sum() / tokens),
     }
+
+
+def _weighted(answers: pd.DataFrame, column: str) -> np.ndarray:
+    """Values whose plain mean is the column's weighted mean, and has its standard error too."""
+    values = answers[column].to_numpy()
+    if answers["weight"].nunique() == 1:
+        return values
+    weights = (answers["weight"] / answers["weight"].mean()).to_numpy()
+    mean = np.average(values, weights=weights)
+    return mean + weights * (values - mean)
+
+
+def _groups(answers: pd.DataFrame, column: str) -> Iterable[tuple[Hashable, pd.DataFrame]]:
+    """The answers by a column's values. Within a length, every question counts alike."""
+    return (answers.assign(weight=1.0) if column == "length_up_to" else answers).groupby(column)
 
 
 def half_length(answers: pd.DataFrame) -> float | None:

@@ -3,7 +3,7 @@
 import hashlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -12,9 +12,9 @@ from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, OpenFraction
 from lcx.data.text import tokenizer as tokenizers
-from lcx.data.text.spec import TextSpec
 from lcx.tasks.longqa.own import Metric, read_own
 from lcx.tasks.longqa.questions import Document, Shelf
+from lcx.tasks.longqa.spec import Mark, QuestionSpec, ValidatedQuestions, marks_of, question_hash
 
 USUAL_LENGTH = 4096
 """From which a mixer's window takes its default size."""
@@ -24,29 +24,42 @@ USUAL_LENGTH = 4096
 class QuestionSource(Data):
     """`encoding` also applies to the file that `predict` is given."""
 
-    spec_type: ClassVar[type] = TextSpec
+    spec_type: ClassVar[type] = QuestionSpec
 
     own_tokenizer: Callable[[], str] | None
     tokenizer: str
     encoding: str
 
-    def adopt(self, spec: TextSpec) -> None:
-        vars(self)["spec"] = spec
+    def adopt(self, spec: QuestionSpec) -> None:
+        vars(self)["inherited"] = spec
+        for name in ("spec", "validated", "fingerprint", "_testable"):  # a sweep's worker keeps its data between runs
+            vars(self).pop(name, None)
 
     @cached_property
-    def spec(self) -> TextSpec:
+    def inherited(self) -> QuestionSpec:
+        """The spec before this run's validation: a saved run's, or else one with only the tokenizer."""
         chosen = tokenizers.chosen(self.tokenizer, self.own_tokenizer)
-        return TextSpec(
+        return QuestionSpec(
             vocabulary=chosen.vocabulary,
             length=USUAL_LENGTH,
             tokenizer=chosen.definition,
             tokenizer_name=self.tokenizer,
         )
 
-    def require_like(self, spec: TextSpec, *, same_data: bool) -> None:
-        """Nothing is fitted here, and the saved tokenizer has been adopted."""
+    @cached_property
+    def spec(self) -> QuestionSpec:
+        marks = {*map(Mark._make, self.inherited.validated_questions), *marks_of(self.items("val"))}
+        return replace(self.inherited, validated_questions=[(*mark,) for mark in sorted(marks)])
 
-    def new_input(self, spec: TextSpec, source: Path | None) -> Shelf:
+    @cached_property
+    def validated(self) -> ValidatedQuestions:
+        """The questions to keep out of the test: those of this run's validation, and of any run's before it."""
+        return ValidatedQuestions(map(Mark._make, self.spec.validated_questions))
+
+    def require_like(self, spec: QuestionSpec, *, same_data: bool) -> None:
+        """Nothing is fitted here, and the test leaves out what the saved spec has marked."""
+
+    def new_input(self, spec: QuestionSpec, source: Path | None) -> Shelf:
         if source is None:
             return self.items("val")
         documents = read_own(source, self.encoding, needs_answers=False)
@@ -58,7 +71,13 @@ class QuestionSource(Data):
 
 @dataclass(frozen=True, kw_only=True)
 class Written(QuestionSource):
-    """Whole contexts go to validation or to the test, by their hash. So the order of the rows does not matter."""
+    """Whole contexts go to validation or to the test, by their hash. So the order of the rows does not matter.
+
+    Where there is only one context, its questions are divided in the same way.
+    """
+
+    grader_version: ClassVar[int] = 1
+    """Raised when a reply would get another score. It enters the fingerprint, so that reports keep the runs apart."""
 
     val_share: OpenFraction
     val_items: Count | None
@@ -67,31 +86,76 @@ class Written(QuestionSource):
     @abstractmethod
     def read(self) -> Iterable[Document]: ...
 
+    def weighted(self, documents: list[Document]) -> list[Document]:
+        """A split's documents, with the weights that their questions have in its score."""
+        return documents
+
     def prepare(self) -> None:
         self._documents  # noqa: B018
 
     @property
     def summary(self) -> str:
-        return (
-            f"{len(self._documents):,} contexts with {sum(len(each.questions) for each in self._documents):,} questions"
-        )
+        line = f"{len(self._documents):,} contexts with {_count(self._documents):,} questions"
+        if left_out := _count(self._parts["test"]) - _count(self._testable):
+            line += f", of which the test leaves out {left_out:,} that validation has used"
+        return line
 
     @cached_property
     def fingerprint(self) -> str:
+        """Of the content, and of whatever else decides a test score that `data.val_share` does not tell."""
         digest = hashlib.sha256()
         for document in self._documents:
             asked = sorted((each.text, each.answers) for each in document.questions)
             digest.update(repr((document.lead, _hash(document.context), asked)).encode())
+        if self.grader_version > 1:
+            digest.update(f"graders {self.grader_version}".encode())
+        if len(self._contexts) == 1:
+            digest.update(b"divided by question")
+        if _count(self._testable) < _count(self._parts["test"]):
+            digest.update(repr(sorted(marks_of(self._testable))).encode())
         return digest.hexdigest()
 
+    def require_like(self, spec: QuestionSpec, *, same_data: bool) -> None:
+        share = spec.unmarked_val_share
+        if share is not None and (not same_data or self.val_share < share):
+            raise UserError(
+                "That run was made before lcx kept track of the questions that validation used, so they might be "
+                f"tested here. Keep its data and data.val_share={share}, or start a new run on other questions."
+            )
+
     def items(self, name: SplitName) -> Shelf:
-        contexts = [*dict.fromkeys(document.context for document in self._documents)]
-        held_out = {*contexts[: min(len(contexts) - 1, max(1, round(self.val_share * len(contexts))))]}
-        if name == "val":  # a single context has to serve both
-            chosen = [each for each in self._documents if each.context in held_out or not held_out][: self.val_items]
-        else:
-            chosen = [each for each in self._documents if each.context not in held_out][: self.test_items]
-        return Shelf(len(chosen) * (name != "train"), chosen.__getitem__)
+        chosen = []
+        if name == "val":
+            chosen = self.weighted(self._parts["val"][: self.val_items])
+        elif name == "test":
+            chosen = self.weighted(self._testable[: self.test_items])
+        return Shelf(len(chosen), chosen.__getitem__)
+
+    @cached_property
+    def _testable(self) -> list[Document]:
+        documents = map(self.validated.removed_from, self._parts["test"])
+        return [document for document in documents if document.questions]
+
+    @cached_property
+    def _parts(self) -> dict[SplitName, list[Document]]:
+        if len(self._contexts) > 1:
+            held_out = self._for_validation(self._contexts)
+            return {
+                "val": [document for document in self._documents if document.context in held_out],
+                "test": [document for document in self._documents if document.context not in held_out],
+            }
+        hashes = {question_hash(question) for document in self._documents for question in document.questions}
+        held_out = self._for_validation(sorted(hashes))
+        return {"val": _asking(self._documents, held_out), "test": _asking(self._documents, hashes - held_out)}
+
+    def _for_validation(self, keys: list[str]) -> set[str]:
+        """The first `val_share` of the keys. It is at least one, and all only if there is no other."""
+        count = min(round(self.val_share * len(keys)), len(keys) - 1)
+        return set(keys[: max(1, count)])
+
+    @cached_property
+    def _contexts(self) -> list[str]:
+        return list(dict.fromkeys(document.context for document in self._documents))
 
     @cached_property
     def _documents(self) -> list[Document]:
@@ -105,6 +169,19 @@ class Written(QuestionSource):
         if not joined:
             raise UserError("The data holds no question of the kinds that were chosen.")
         return [joined[key] for key in sorted(joined)]
+
+
+def _asking(documents: list[Document], hashes: set[str]) -> list[Document]:
+    """The documents with only the questions that have these hashes."""
+    narrowed = (
+        replace(document, questions=[each for each in document.questions if question_hash(each) in hashes])
+        for document in documents
+    )
+    return [document for document in narrowed if document.questions]
+
+
+def _count(documents: list[Document]) -> int:
+    return sum(len(document.questions) for document in documents)
 
 
 def _hash(text: str) -> bytes:

@@ -70,6 +70,8 @@ class LongQuestions(Task):
         """A question that leaves no room for its context is refused now, and not hours into the run."""
         for name in names:
             shelf = cast(Shelf, data.items(name))
+            if name == "test" and not len(shelf):
+                log.warning("Validation has used every question, so there will be no test score. Add other questions.")
             for document in shelf if isinstance(data, Written) else islice(shelf, 1):
                 next(self.prompter.prompts(replace(document, context=".")))
 
@@ -127,6 +129,7 @@ def _row(question: Question, answer: dict[str, Any], prompt: Prompt, nominal_len
         "length": prompt.whole_length,
         "length_up_to": nominal_length or 1 << (prompt.whole_length - 1).bit_length(),
         "depth": question.depth,
+        "weight": question.weight,
         "truncated": prompt.is_truncated,
         "question": question.asked,
         "answers": " | ".join(question.answers),

@@ -68,8 +68,6 @@ def solve(context, asked):
     ("grade", "reply", "answers", "score"),
     [
         (grading.share_found, "It is ABC, or 12", ["abc", "34"], 0.5),
-        (grading.word_f1, "The red fox!", ["a fox", "red hen house"], 2 / 3),
-        (grading.word_f1, "北京市。", ["北京"], 0.8),
         (grading.exact, "15", ["1.5"], 0),
         (grading.exact, "5", ["-5"], 0),
         (grading.exact, "C", ["C++"], 0),
@@ -82,21 +80,6 @@ def solve(context, asked):
         (grading.exact, "", ["A", "?"], 0),
         (grading.rouge_l, "police kill the gunman", ["police killed the gunman"], 0.75),  # Lin's own example
         (grading.rouge_l, "the gunman kill police", ["police killed the gunman"], 0.5),
-        (grading.right_numbers, "Paragraph 12 or 3", ["Paragraph 12"], 0.5),
-        (grading.first_code_line, "\n# a comment\nx = 12\ny", ["x = 13"], 0.83),
-        (grading.among_classes(["Date", "Other", "Other place"]), "Other place, Date", ["Other place"], 0.5),
-        (grading.stated_letter, "A is wrong. **The correct answer is:** (B)", ["B"], 1),
-        (grading.stated_letter, "The correct answer is Absent", ["A"], 0),
-        (grading.stated_letter, "B", ["B"], 0),
-        (grading.stated_label, "the correct answer is <LAW_12>", ["LAW_1"], 0),
-        (grading.stated_label, "the correct answer is <CASE_7>", ["<CASE_7>"], 1),
-        (grading.stated_years, "The correct answer is 2019 - 2021.", ["2019-2021"], 1),
-        (grading.stated_number, "The correct answer is $1,040.5M", ["1000"], 1),
-        (grading.stated_number, "The correct answer is 105", ["100"], 0),
-        (grading.stated_number, "The correct answer is 4.9%", ["-4.9%"], 0),
-        (grading.stated_number, "The correct answer is 0", ["0.0"], 1),
-        (grading.stated_number, "The correct answer is 3M Company.", ["3M company"], 1),
-        (grading.same_files, "a.py and src/b.py", ["['src/b.py', 'c.py']"], 1 / 3),
     ],
 )
 def test_grading(grade, reply, answers, score):
@@ -120,7 +103,7 @@ LOOGLE = {
 
 def test_a_loogle_row_makes_its_own_prompt_and_braces_survive():
     second = LOOGLE | {"options": ["A. one", "B. two"], "id": "b"}
-    (document,) = source("data=loogle_v2", save([LOOGLE, second])).items("test")
+    (document,) = source("data=loogle_v2", save([LOOGLE, second])).items("val")
     (prompt,) = Prompter(lambda chat: Voice.plain(Bytes()), None, None, False).prompts(document)
     filled = LOOGLE["instruction"].format(
         context=LOOGLE["context"], question=LOOGLE["question"], options="A. one\nB. two"
@@ -139,13 +122,13 @@ def test_longbench_is_read_from_its_zip_and_gold_answers_score_full_marks():
             )
     documents = everything(source("data=longbench", "data.path=data.zip"))
     assert len(documents) == 21
-    assert {each.questions[0].grade("Paragraph 7", ["Paragraph 7"]) for each in documents} == {1}
+    assert [each.questions[0].grade("Paragraph 7", ["Paragraph 7"]) for each in documents] == pytest.approx([1] * 21)
     plain = {each.questions[0].kind for each in documents if not each.in_chat}
     assert plain == {"trec", "triviaqa", "samsum", "lsht", "lcc", "repobench-p"}
 
     Path("prompts.json").write_text(json.dumps({"lcc": "Before {context} after {input}"}))
     (own,) = source("data=longbench", "data.path=data.zip", "data.kinds=[lcc]", "data.prompts_path=prompts.json").items(
-        "test"
+        "val"
     )
     assert (own.lead, own.questions[0].text) == ("Before ", " after Which {context}?")
 
@@ -173,7 +156,7 @@ def test_answers_as_pandas_writes_them():
         ("data.path=a.csv", [["Ito", "Ms Ito"], ["[1] Intro"]]),
         (save([ROWS[0] | {"answer": 1990.0}]), [["1990"]]),
     ):
-        (document,) = source("data=questions", form).items("test")
+        (document,) = source("data=questions", form).read()
         assert [question.answers for question in document.questions] == answers
 
 

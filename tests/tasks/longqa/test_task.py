@@ -22,6 +22,11 @@ ASKED = [
     {"id": "when", "question": "When?", "answer": "nine"},
     {"id": "who", "question": "Its name?", "answer": "Mari"},
 ]
+FOR_VALIDATION = {
+    "context": "The bus leaves at 1.",
+    "question": "What leaves?",
+    "answer": "a bus",
+}  # whose hash is lower
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +35,8 @@ def _draw_nothing(monkeypatch):
 
 
 def ask(*overrides, questions=ASKED):
-    Path("mine.jsonl").write_text(json.dumps({"context": CONTEXT, "questions": questions}))
+    rows = {"context": CONTEXT, "questions": questions}, FOR_VALIDATION
+    Path("mine.jsonl").write_text("\n".join(map(json.dumps, rows)))
     result = lcx.launch("longqa/tiny", ["data=questions", "data.path=mine.jsonl", "task.new_tokens=6", *overrides])
     return result, pd.read_csv(result.run_dir / "tables/answers.csv", index_col="id", keep_default_na=False)
 
