@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from lcx.core.extras import library
 from lcx.models.pretrained.hub import Source
+from lcx.models.pretrained.weights import load_weights
 
 Embedder = Callable[[Sequence[str]], np.ndarray]
 
@@ -18,7 +19,8 @@ def load_embedder(name: str, key: str) -> Embedder:
     if name == "tfidf":
         return lambda texts: TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4)).fit_transform(texts).toarray()
     source = Source(key, name)
-    tokenizer, encoder = source.tokenizer(), source.load(library("transformers").AutoModel.from_pretrained).float()
+    tokenizer = source.tokenizer()
+    encoder = load_weights(source, library("transformers").AutoModel, may_lack="pooler.").float()
 
     @torch.inference_mode()
     def embed(texts: Sequence[str]) -> np.ndarray:

@@ -8,6 +8,7 @@ from lcx.core.errors import UserError
 from lcx.core.extras import library
 from lcx.models.pretrained import toy
 from lcx.models.pretrained.hub import Source
+from lcx.models.pretrained.weights import load_config, load_weights
 
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
@@ -29,12 +30,18 @@ def load_network(source: Source, dtype: str, device_map: Any, lora_rank: int | N
         )
         return with_adapter.get_base_model().eval()
     else:
-        loader = library("transformers").AutoModelForCausalLM.from_pretrained
-        network, report = source.load(loader, dtype=dtype, device_map=device_map, output_loading_info=True)
-        if missing := sorted(report["missing_keys"]):
-            raise UserError(f"{source.key}={source.name} is no whole causal language model: it lacks {missing[0]}.")
+        network = load_weights(source, _auto_class(source), dtype=dtype, device_map=device_map)
     if lora_rank:
         peft = library("peft")
         config = peft.LoraConfig(r=lora_rank, lora_alpha=2 * lora_rank, target_modules="all-linear")
         network = peft.get_peft_model(network, config).get_base_model()
     return network.eval()
+
+
+def _auto_class(source: Source) -> Any:
+    """Some language models, such as `mistral3`, are published only together with a vision tower."""
+    transformers, kind = library("transformers"), type(load_config(source))
+    is_causal = kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if not is_causal and kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM

@@ -17,6 +17,7 @@ from lcx.models.pretrained.changes import Changes
 from lcx.models.pretrained.chat import ControlTokens
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision
+from lcx.models.pretrained.weights import load_config, load_weights
 
 ARCHITECTURES = ("idefics3", "smolvlm")
 
@@ -120,7 +121,7 @@ def _load(source: Source, dtype: str) -> tuple[Any, Any]:
         processor, network = toy.vision_language()
         return processor, network if dtype == "auto" else network.to(getattr(torch, dtype))
     transformers = library("transformers")
-    if (kind := source.load(transformers.AutoConfig.from_pretrained).model_type) not in ARCHITECTURES:
+    if (kind := load_config(source).model_type) not in ARCHITECTURES:
         raise UserError(f"model.name={source.name} is a {kind} model. lcx runs the SmolVLM and Idefics3 families.")
-    network = source.load(transformers.AutoModelForImageTextToText.from_pretrained, dtype=dtype)
+    network = load_weights(source, transformers.AutoModelForImageTextToText, dtype=dtype)
     return source.load(transformers.AutoProcessor.from_pretrained, backend="pil"), network
