@@ -49,7 +49,7 @@ def record(model: Any, tokenizer: Any, file: Path) -> None:
 
 def compare(model: Any, tokenizer: Any, file: Path) -> None:
     from lcx.memory import KVzip, SnapKV
-    from lcx.memory.generate import Routed
+    from lcx.models.pretrained.routed import Routed
     from lcx.memory.kvzip import score_chunk
     from lcx.memory.voice import Voice
 

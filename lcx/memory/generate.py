@@ -1,6 +1,6 @@
 """A policy around a user's own `model.generate`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -11,14 +11,13 @@ from torch import Tensor
 
 from lcx.core.errors import UserError
 from lcx.core.extras import library
-from lcx.core.mixer import Context
 from lcx.memory import saved
 from lcx.memory.layer import Held
 from lcx.memory.memory import Managed
 from lcx.memory.policy import Policy
 from lcx.memory.voice import Voice
-from lcx.models.pretrained.hook import Call
-from lcx.models.pretrained.survey import UnsupportedError, survey, window_of
+from lcx.models.pretrained.routed import Routed
+from lcx.models.pretrained.survey import UnsupportedError
 
 ROOM = 64
 
@@ -45,7 +44,11 @@ class Attachment:
     """A prompt that starts with the context shares its memory. Any other is compressed itself, but for one token."""
 
     def __init__(self, network: Any, policy: Policy, voice: Voice | None) -> None:
-        self._model, self._device, self._policy, self._voice = Routed(network), network.device, policy, voice
+        try:
+            self._model = Routed(network, network.forward)  # as it is now, before `attached` replaces it
+        except UnsupportedError as error:
+            raise UserError(f"This architecture {error}, so a memory policy cannot take its attention over.") from error
+        self._device, self._policy, self._voice = network.device, policy, voice
         self._context: tuple[Managed, Tensor] | None = None
         self._current: tuple[Managed, Tensor] | None = None
 
@@ -76,10 +79,17 @@ class Attachment:
         if not _leads_to(self._current, tokens, step=True):
             context = self._context if _leads_to(self._context, tokens) else None
             self._current = (context[0].fork(), context[1]) if context else self._compressed(tokens[:-1], 0)
+        if self._outgrows_its_rotation(self._require(self._current)[0], len(tokens)):
+            self._current = self._compressed(tokens[:-1], 0)
         (memory, seen), self._current = self._require(self._current), None  # in case the step is interrupted
         logits = memory.feed(tokens[len(seen) :])
         self._current = memory, tokens
         return library("transformers.modeling_outputs").CausalLMOutputWithPast(logits=logits[None].clone())
+
+    def _outgrows_its_rotation(self, memory: Managed, length: int) -> bool:
+        """Whether the keys were rotated for a short sequence, and the model rotates one of this length otherwise."""
+        window = self._model.window
+        return bool(self._model.stretching and window and memory.planned_length <= window < length)
 
     def _compressed(self, tokens: Tensor, protected: int) -> tuple[Managed, Tensor]:
         if not 0 <= protected <= len(tokens) or not len(tokens):
@@ -91,26 +101,6 @@ class Attachment:
         if state is None:
             raise UserError("There is no context yet. Call read or load first.")
         return state
-
-
-class Routed:
-    """A network of transformers, called as lcx's own language models are."""
-
-    def __init__(self, network: Any) -> None:
-        try:
-            self.hosts = {layer.module: layer.host for layer in survey(network)}
-        except UnsupportedError as error:
-            raise UserError(f"This architecture {error}, so a memory policy cannot take its attention over.") from error
-        self.forward: Callable[..., Any] = network.forward
-        self.window = window_of(network)
-
-    def __call__(self, tokens: Tensor, ctx: Context, last: int) -> Tensor:
-        def attend(call: Call) -> Tensor:
-            host = self.hosts[call.module]
-            return ctx.attend(call.q, call.k, call.v, causal=True, scale=host.scale, window=host.window)[0]
-
-        how = {"position_ids": ctx.positions, "use_cache": False, "logits_to_keep": last, "lcx_handler": attend}
-        return self.forward(input_ids=tokens, **how).logits[:, -last:]
 
 
 def _one_sequence(tokens: Tensor) -> Tensor:

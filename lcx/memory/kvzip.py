@@ -110,4 +110,6 @@ def score_chunk(read: Prefill, instruction: Tensor, chunk: slice) -> list[Tensor
 
 
 def _window(read: Prefill) -> int:
-    return getattr(read.model, "window", None) or 2**31
+    """The positions that the model has, under the rotation with which it read this context."""
+    window = getattr(read.model, "window", None) or 2**31
+    return window if read.length + read.room <= window else getattr(read.model, "longest", None) or window

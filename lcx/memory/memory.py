@@ -93,7 +93,7 @@ class OwnStates(Memory):
 
     @torch.inference_mode()
     def feed(self, tokens: Tensor, last: int = 1) -> Tensor:
-        return self.model(tokens[None], Context(cache=self.cache), last)[0]
+        return self.model(tokens[None], Context(cache=self.cache, length=self.cache.length), last)[0]
 
     def fork(self) -> Self:
         return replace(self, cache=self.cache.fork())

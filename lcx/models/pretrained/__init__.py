@@ -1,24 +1,19 @@
 """A Hugging Face causal language model, with lcx's mixer in the place of its attention."""
 
-import inspect
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any, Protocol, Self, cast
+from typing import Any, Protocol, Self
 
-import torch
 from torch import Tensor, nn
 
 from lcx.attention.base import SoftmaxMixer, token_positions
-from lcx.attention.padding import with_padding_last
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, MixerFactory
 from lcx.core.options import Count
 from lcx.models.pretrained.changes import Changes
-from lcx.models.pretrained.hook import Call
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_network, load_tokenizer
-from lcx.models.pretrained.survey import Layer, UnsupportedError, survey, window_of
+from lcx.models.pretrained.routed import Routed
+from lcx.models.pretrained.survey import Layer, UnsupportedError
 
 
 class SequenceShape(Protocol):
@@ -61,20 +56,17 @@ class Pretrained(nn.Module):
         network = load_network(source, dtype, device_map, lora_rank)
         self.source_hashes = source.hashes("name")
         try:
-            self.layers = {layer.module: (place, layer) for place, layer in enumerate(survey(network))}
+            self.routed = Routed(network)
         except UnsupportedError as error:
             raise UserError(
                 f"The architecture of model.name={name} {error}, so lcx's attention cannot take the place of its own. "
-                "Llama, Qwen, Mistral, Gemma 3 and GPT-2 are among those that run."
+                "Llama, Qwen, Mistral, Gemma 3 and 4, and GPT-2 are among those that run."
             ) from error
         self.base = Changes(network, name, has_new_adapter=bool(lora_rank))
-        self.mixers = nn.ModuleList(self._mixer(mixer, *each, spec.length) for each in self.layers.values())
+        self.mixers = nn.ModuleList(self._mixer(mixer, *each, spec.length) for each in enumerate(self.routed.layers))
         self.is_spread = device_map is not None
-        self.window = window_of(network)
-        self.has_learned_positions = all(layer.rotation == "none" for _, layer in self.layers.values())
-        rope = getattr(network.config.get_text_config(), "rope_parameters", None) or {}
-        self.stretches_rotation = rope.get("rope_type") in ("dynamic", "longrope")
-        self.selects_logits = "logits_to_keep" in inspect.signature(network.forward).parameters
+        self.window, self.longest = self.routed.window, self.routed.longest
+        self.has_learned_positions = all(layer.rotation == "none" for layer in self.routed.layers)
 
     @staticmethod
     def tokenizer_definition(*, name: str, revision: str | None, trust_remote_code: bool, **_: Any) -> str:
@@ -91,42 +83,10 @@ class Pretrained(nn.Module):
 
     def forward(self, tokens: Tensor, ctx: Context, last: int | Tensor | None = None) -> Tensor:
         """The logits of the token after each of [batch, length]: after the `last` of them, or after these places."""
-        places = slice(-(last or 0), None) if not isinstance(last, Tensor) else last
-        if ctx.mask is not None:
-            logits = with_padding_last(lambda x, moved: self._logits(x[..., 0], moved, 0), tokens[..., None], ctx)
-            return logits[:, places]
-        if not self.selects_logits:
-            return self._logits(tokens, ctx, 0)[:, places]
-        return self._logits(tokens, ctx, 0 if last is None else last)
-
-    def _logits(self, tokens: Tensor, ctx: Context, kept: int | Tensor) -> Tensor:
-        positions = token_positions(tokens[:, None], ctx, ctx.recall(self.mixers[0])).to(tokens.device)
         if self.has_learned_positions:
+            positions = token_positions(tokens[:, None], ctx, ctx.recall(self.mixers[0]))
             self.require_room(int(positions.max()) + 1)
-        if ctx.length and self.window and ctx.length > self.window and self.stretches_rotation:
-            raise UserError(
-                f"Past {self.window:,} tokens, model.name={self.name} stretches its rotation to the tokens that it is "
-                "given, so it cannot read in pieces. Shorten the sequences, or choose memory=full and parallel=ddp."
-            )
-        logits = self.base.network(
-            input_ids=tokens,
-            position_ids=positions.clamp(min=0),
-            use_cache=False,
-            lcx_handler=partial(self._mix, ctx),
-            **{"logits_to_keep": kept} if self.selects_logits else {},
-        ).logits
-        return logits.to(tokens.device, torch.promote_types(logits.dtype, torch.float32))
-
-    def _mix(self, ctx: Context, call: Call) -> Tensor:
-        place, layer = self.layers[call.module]
-        mixer, q, k = cast(SoftmaxMixer, self.mixers[place]), call.q, call.k
-        if layer.rotation == "usual" and not mixer.takes_rotated and (rotation := call.rotation):
-            q, k = rotation.undo(q), rotation.undo(k)
-            ctx = replace(ctx, rotate=rotation.apply if mixer.positions == "auto" else None)
-        if self.is_spread:
-            positions, mask = (None if each is None else each.to(q.device) for each in (ctx.positions, ctx.mask))
-            ctx = replace(ctx, positions=positions, mask=mask)
-        return mixer.core(mixer.normed(q), mixer.normed(k), call.v, ctx)
+        return self.routed(tokens, ctx, last, list(self.mixers))
 
     def _mixer(self, make: MixerFactory, place: int, layer: Layer, length: int) -> nn.Module:
         dim = layer.heads * layer.size

@@ -23,9 +23,9 @@ class Call(NamedTuple):
 
     @property
     def rotation(self) -> Rotation | None:
-        angles = self.options.get("lcx_rotation")
+        angles: Any = self.options.get("lcx_rotation")
         is_usual = isinstance(angles, tuple) and len(angles) == 2 and angles[0].ndim == 3
-        return Rotation(*angles) if angles and is_usual else None
+        return Rotation(*angles) if is_usual else None
 
 
 Handler = Callable[[Call], Tensor]
@@ -36,10 +36,10 @@ class NotRoutedError(Exception):
     """The architecture does not pass a forward pass's keyword arguments on to its attention."""
 
 
-def route_attention(network: Any) -> None:
+def route_attention(network: Any, name: str = IMPLEMENTATION) -> None:
     """With no mask function of this name, transformers builds no masks. The handler knows of padding by itself."""
-    library("transformers").AttentionInterface.register(IMPLEMENTATION, _attend)
-    network.set_attn_implementation(IMPLEMENTATION)
+    library("transformers").AttentionInterface.register(name, _attend)
+    network.set_attn_implementation(name)
     for module in network.modules():
         if type(module).__name__.endswith("Attention") and _pass_on_rotation not in module._forward_pre_hooks.values():
             module.register_forward_pre_hook(_pass_on_rotation, with_kwargs=True)

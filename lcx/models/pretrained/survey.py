@@ -1,6 +1,5 @@
 """Finding out what a model's attention layers do, by watching a few short passes."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,11 +7,13 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from lcx.core.extras import library
 from lcx.core.mixer import Host
 from lcx.kernels.attention import attention
 from lcx.models.pretrained.hook import Call, NotRoutedError, route_attention
 
 PIECE, SHIFT = 4, 7
+WITH_MASKS = "lcx_with_masks"
 BEYOND_THE_PRIMITIVE = {
     "softcap": "caps its logits",
     "s_aux": "has learned sinks",
@@ -38,16 +39,14 @@ class Layer:
 def survey(network: Any) -> list[Layer]:
     """Route the network's attention through lcx, and describe its layers."""
     config = network.config.get_text_config()
-    kinds = getattr(config, "layer_types", None) or [None] * config.num_hidden_layers
-    if odd := set(kinds) - {None, "full_attention", "sliding_attention"}:
+    if odd := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
         raise UnsupportedError(f"has layers of the kind {min(odd)}")
-    tokens = torch.arange(10, 10 + 2 * PIECE, device=network.device)[None]
-    stock = network(input_ids=tokens, use_cache=False).logits[:, PIECE:]
+    if getattr(config, "attn_temperature_tuning", False):  # which shows only after thousands of tokens
+        raise UnsupportedError("scales its queries by the length of its own cache")
     route_attention(network)
-    first, _ = _watch(network, tokens[:, :PIECE], 0, kinds)
-    shifted, _ = _watch(network, tokens[:, :PIECE], SHIFT, kinds)
-    if _gap(stock, _watch(network, tokens[:, PIECE:], PIECE, kinds, first)[1]) > _noise(first[0].q):
-        raise UnsupportedError("keeps a state, or counts positions, outside its attention")
+    first, shifted = _watch(network, 0), _watch(network, SHIFT)
+    for call in first:
+        _require_plain(call)
     has_rotary = any("Rotary" in type(module).__name__ for module in network.modules())
     return [
         Layer(
@@ -55,44 +54,49 @@ def survey(network: Any) -> list[Layer]:
             device=call.q.device,
             heads=call.q.shape[1],
             size=call.q.shape[3],
-            host=_host(call, kind, config),
+            host=Host(scale=call.options.get("scaling"), window=window),
             rotation=_rotation(call, later) if has_rotary else "none",
         )
-        for call, later, kind in zip(first, shifted, kinds, strict=True)
+        for call, later, window in zip(first, shifted, _sliding_windows(network), strict=True)
     ]
 
 
-def window_of(network: Any) -> int | None:
-    """The most tokens that it was trained on. A rotation that changes with length counts up to where it first does,
-    since keys that were cached before then would no longer fit."""
-    config = network.config.get_text_config()
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") == "longrope":
-        return rope.get("original_max_position_embeddings") or config.original_max_position_embeddings
-    return getattr(config, "max_position_embeddings", None)
-
-
-def _watch(
-    network: Any, tokens: Tensor, start: int, kinds: Sequence[str | None], past: Sequence[Call] = ()
-) -> tuple[list[Call], Tensor]:
-    """Each layer's call and the logits, for tokens from position `start` on, behind those of the `past` calls."""
+def _watch(network: Any, start: int) -> list[Call]:
+    """Each layer's call, for a few tokens from position `start` on."""
     calls: list[Call] = []
 
     def record(call: Call) -> Tensor:
-        _require_plain(call)
-        if len(calls) == len(kinds):
-            raise NotRoutedError
-        host, both = _host(call, kinds[len(calls)], network.config.get_text_config()), [*past[len(calls) :][:1], call]
         calls.append(call)
-        k, v = torch.cat([each.k for each in both], 2), torch.cat([each.v for each in both], 2)
-        return attention(call.q, k, v, causal=True, scale=host.scale, window=host.window, backend="reference")[0]
+        if call.k.shape != call.v.shape:
+            raise UnsupportedError("has values of another size than its keys")
+        return attention(call.q, call.k, call.v, causal=True, scale=call.options.get("scaling"), backend="reference")[0]
 
-    positions = torch.arange(start, start + tokens.shape[1], device=tokens.device)[None]
+    tokens = torch.arange(10, 10 + PIECE, device=network.device)[None]
+    positions = torch.arange(start, start + PIECE, device=network.device)[None]
     with suppress(NotRoutedError, TypeError):  # the second, from a model that takes no such arguments
-        logits = network(input_ids=tokens, position_ids=positions, use_cache=False, lcx_handler=record).logits
-        if len({call.module for call in calls}) == len(kinds):
-            return calls, logits
-    raise UnsupportedError("does not run each layer's attention through transformers' AttentionInterface")
+        network(input_ids=tokens, position_ids=positions, use_cache=False, lcx_handler=record)
+        if len({call.module for call in calls}) == len(calls) == network.config.get_text_config().num_hidden_layers:
+            return calls
+    raise UnsupportedError("does not run each layer's attention once through transformers' AttentionInterface")
+
+
+def _sliding_windows(network: Any) -> list[int | None]:
+    """Each layer's window, from the mask that transformers asks for on its behalf.
+
+    A window is too long to show in a short pass, and some layers tell it only to their mask.
+    """
+    library("transformers").AttentionMaskInterface.register(WITH_MASKS, _window_as_mask)
+    route_attention(network, WITH_MASKS)
+    calls = _watch(network, 0)
+    route_attention(network)
+    return [call.options.get("sliding_window") if call.mask is None else int(call.mask.max()) or None for call in calls]
+
+
+def _window_as_mask(*, config: Any, local_size: int | None = None, **options: Any) -> Tensor:
+    """In the place of a mask: its window, or 0 if it has none."""
+    if local_size and local_size == getattr(config, "attention_chunk_size", None):
+        raise UnsupportedError("attends in chunks")
+    return torch.full((1, 1, PIECE, PIECE), local_size or 0, device=options.get("device"))
 
 
 def _require_plain(call: Call) -> None:
@@ -101,31 +105,25 @@ def _require_plain(call: Call) -> None:
             raise UnsupportedError(deed)
     if not getattr(call.module, "is_causal", True):
         raise UnsupportedError("is not causal")
-    if call.mask is not None or call.k.shape != call.v.shape:
-        raise UnsupportedError("makes masks of its own, or has values of another size than its keys")
-
-
-def _host(call: Call, kind: str | None, config: Any) -> Host:
-    """Some layers leave their window to the mask, and do not say it."""
-    slides = kind == "sliding_attention" or (kind is None and getattr(config, "use_sliding_window", True))
-    unsaid = getattr(config, "sliding_window", None) if slides else None
-    return Host(scale=call.options.get("scaling"), window=call.options.get("sliding_window", unsaid))
+    if call.mask is not None:
+        raise UnsupportedError("makes masks of its own")
 
 
 def _rotation(call: Call, later: Call) -> Literal["none", "usual", "other"]:
     """Rotary attention sees only distances. So at later positions the queries are the same, but for their rotation."""
-    as_given = _gap(call.q, later.q)
+    as_given = gap(call.q, later.q)
     if call.rotation and later.rotation and call.rotation.cos.shape[-1] <= call.q.shape[-1]:
-        undone = _gap(call.rotation.undo(call.q), later.rotation.undo(later.q))
-        if undone < min(_noise(call.q), as_given):
+        undone = gap(call.rotation.undo(call.q), later.rotation.undo(later.q))
+        if undone < min(noise(call.q.dtype), as_given):
             return "usual"
-    return "none" if as_given < _noise(call.q) else "other"
+    return "none" if as_given < noise(call.q.dtype) else "other"
 
 
-def _gap(first: Tensor, second: Tensor) -> float:
+def gap(first: Tensor, second: Tensor) -> float:
+    """The distance between two tensors, relative to the first."""
     return float((first - second).float().norm() / first.float().norm())
 
 
-def _noise(like: Tensor) -> float:
+def noise(dtype: torch.dtype) -> float:
     """The gap that round-off can make through a deep model."""
-    return 1e-3 if like.dtype.itemsize > 2 else 0.15
+    return 1e-3 if dtype.itemsize > 2 else 0.15

@@ -43,7 +43,9 @@ def _write_batch(
     unread = torch.tensor(prompts, device=next(model.parameters()).device)
     heat = torch.tensor(temperatures, device=unread.device)[:, None]
     draws = torch.tensor(np.array([np.random.default_rng(seed).random(most) for seed in seeds]), device=unread.device)
-    ctx, written = Context(cache=Cache(unread.shape[1] + most)), [Tokens() for _ in prompts]
+    length = unread.shape[1] + most
+    ctx = Context(cache=Cache(length), length=length)
+    written = [Tokens() for _ in prompts]
     going = list(range(len(prompts)))
     for draw in draws.T:
         unread = _choose(model(unread, ctx, 1)[:, 0].double(), heat, draw[:, None])

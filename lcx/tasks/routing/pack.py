@@ -68,7 +68,7 @@ class Pack:
         logits = logits[:, : len(self.model.tokenizer)]  # a family's models may pad their vocabularies differently
         if logits.isnan().any():
             raise RunError(f"The logits of {self.model.name} are not finite. Try model.dtype=float32 or bfloat16.")
-        return Reading(logits, states[0] if self.model.selects_logits else states[0][places])
+        return Reading(logits, states[0] if len(states[0]) == len(places) else states[0][places])
 
     def _rules(self, owners: Tensor) -> dict[str, Any]:
         trunks = self.tensor(self.trunks)

@@ -8,7 +8,21 @@ SMALL = {"vocab_size": 258, "hidden_size": 32, "num_hidden_layers": 2, "num_atte
 GROUPED = SMALL | {"intermediate_size": 32, "num_key_value_heads": 2, "head_dim": 8}
 YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 16}
 LONGROPE = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+DYNAMIC = {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 4.0}
+SHARED_KEYS = {
+    "num_hidden_layers": 4, "num_kv_shared_layers": 2, "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "sliding_window": 6, "global_head_dim": 16, "vocab_size_per_layer_input": 258, "hidden_size_per_layer_input": 8,
+}  # fmt: skip
+TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "head_dim": 8}
 ARCHITECTURES = {
+    "gemma4_text": GROUPED | SHARED_KEYS,
+    "mistral3": {"text_config": GROUPED | {"model_type": "mistral"}, "vision_config": TOWER},
+    "moshi": GROUPED | {"sliding_window": 5, "ffn_dim": 32},  # whose layers do not use that window
+    "mixtral": GROUPED | {"num_local_experts": 4},
+    "olmo": GROUPED | {"rope_parameters": DYNAMIC, "max_position_embeddings": 256},
+    "llama4_text": GROUPED
+    | {"intermediate_size_mlp": 32, "num_local_experts": 2, "layer_types": ["full_attention"] * 2},
+    "bart": {"vocab_size": 258, "d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "decoder_ffn_dim": 32},
     "llama": GROUPED | {"rope_parameters": YARN, "max_position_embeddings": 64},
     "qwen2": GROUPED | {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1},
     "qwen3": GROUPED | {"head_dim": 16},
@@ -26,6 +40,11 @@ ARCHITECTURES = {
 }
 
 
+def auto_class(config):
+    has_tower = config.model_type == "mistral3"
+    return transformers.AutoModelForImageTextToText if has_tower else transformers.AutoModelForCausalLM
+
+
 @pytest.fixture(scope="session")
 def saved(tmp_path_factory):
     """The folder of a tiny random model of that architecture, with weights large enough for attention to matter."""
@@ -35,7 +54,7 @@ def saved(tmp_path_factory):
         if not (folder := top / architecture).exists():
             torch.manual_seed(0)
             config = transformers.AutoConfig.for_model(architecture, **ARCHITECTURES[architecture])
-            model = transformers.AutoModelForCausalLM.from_config(config)
+            model = auto_class(config).from_config(config)
             for weight in model.parameters():
                 weight.data += 0.2 * torch.randn_like(weight)
             model.save_pretrained(folder)

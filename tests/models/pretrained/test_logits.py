@@ -1,15 +1,25 @@
 """Pretrained models through lcx's attention, against stock transformers."""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
-from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
+from transformers import AttentionInterface, AutoConfig, AutoTokenizer
+from transformers.models.llama.modeling_llama import LlamaModel, LlamaRMSNorm
 
 from lcx.core.errors import UserError
 from lcx.core.mixer import Cache, Context
 from lcx.kernels.attention import attention
+from lcx.memory import KVzip, Streaming, attached, prefill
+from lcx.memory.memory import OwnStates
+from lcx.memory.policy import FULL
+from lcx.memory.voice import Voice
+from lcx.tasks.routing.pack import Pack
 from tests.helpers import job_of
+from tests.models.pretrained.conftest import auto_class
 
-PROMISED = ["llama", "qwen2", "qwen3", "mistral", "gemma3_text", "gpt2"]
+PROMISED = ["llama", "qwen2", "qwen3", "mistral", "gemma3_text", "gemma4_text", "mistral3", "gpt2"]
 TOKENS = torch.randint(258, (3, 21), generator=torch.Generator().manual_seed(0))
 
 
@@ -18,14 +28,15 @@ def ours(folder, *overrides):
 
 
 def stock(folder):
-    return AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager", dtype=torch.float32).eval()
+    loader = auto_class(AutoConfig.from_pretrained(folder))
+    return loader.from_pretrained(folder, attn_implementation="eager", dtype=torch.float32).eval()
 
 
 def assert_close(found, expected):
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("architecture", [*PROMISED, "gpt_neox", "cohere"])
+@pytest.mark.parametrize("architecture", [*PROMISED, "gpt_neox", "cohere", "moshi", "mixtral"])
 @torch.no_grad()
 def test_logits_are_stock_whole_padded_and_in_pieces(saved, architecture):
     model, theirs, calls = ours(saved(architecture)), stock(saved(architecture)), []
@@ -36,7 +47,7 @@ def test_logits_are_stock_whole_padded_and_in_pieces(saved, architecture):
         return attention(*tensors, **rules)
 
     assert_close(model(TOKENS, Context(attend=counted)), expected)
-    assert len(calls) == 2
+    assert len(calls) == theirs.config.get_text_config().num_hidden_layers
     assert_close(model(TOKENS, Context(), torch.tensor([3, 7])), expected[:, [3, 7]])
 
     ctx = Context(cache=Cache(21))
@@ -46,6 +57,17 @@ def test_logits_are_stock_whole_padded_and_in_pieces(saved, architecture):
     mask[0, :6], mask[1, -4:] = False, False
     padded = theirs(TOKENS, attention_mask=mask.long(), position_ids=(mask.cumsum(1) - 1).clamp(min=0)).logits
     assert_close(model(TOKENS, Context(mask=mask))[mask], padded[mask])
+
+    ctx = Context(cache=Cache(21))
+    assert_close(
+        torch.cat([model(piece, ctx, 2) for piece in TOKENS.split([9, 12], 1)], 1), expected[:, [7, 8, 19, 20]]
+    )
+
+    memory = FULL.compress(FULL.prefill(model, TOKENS[0, :9], room=12))
+    assert_close(memory.feed(TOKENS[0, 9:], 2), expected[0, -2:])
+
+    (pack := Pack(model, 2)).read({0: TOKENS[0, :9].tolist(), 1: TOKENS[1, :4].tolist()})
+    assert_close(pack.read({0: TOKENS[0, 9:].tolist(), 1: TOKENS[1, 4:].tolist()}).logits, expected[:2, -1])
 
 
 @pytest.mark.parametrize("checkpointing", [False, True])
@@ -100,6 +122,8 @@ def test_a_window_of_ours_joins_the_models_own(saved):
         ("gemma2", [], "caps its logits"),
         ("bloom", [], "AttentionInterface"),
         ("roberta", [], "counts positions"),
+        ("bart", [], "when it reads in pieces"),
+        ("llama4_text", [], "scales its queries"),
         ("llama", ["model.dtype=float16"], "cannot be trained"),
         ("mamba", [], "architecture of model.name"),
         ("cohere", ["attention=seer"], "before their rotation"),
@@ -115,6 +139,83 @@ def test_a_window_of_ours_joins_the_models_own(saved):
 def test_what_cannot_run_is_refused(saved, architecture, overrides, message):
     with pytest.raises(UserError, match=message):
         ours(saved(architecture), *overrides)
+
+
+def counts_on_from_the_first_position(forward):
+    def changed(self, position_ids=None, **given):
+        if position_ids is not None:
+            position_ids = position_ids[:, :1] + torch.arange(position_ids.shape[1])
+        return forward(self, position_ids=position_ids, **given)
+
+    return changed
+
+
+def is_otherwise_for_one_token(forward):
+    return lambda self, x: forward(self, x) * (2 if x.shape[1] == 1 else 1)
+
+
+def mixes_the_batch(forward):
+    return lambda self, x: forward(self, x) + x.mean(0)
+
+
+@pytest.mark.parametrize(
+    ("part", "fault", "message"),
+    [
+        (LlamaModel, counts_on_from_the_first_position, "packed into one row"),
+        (LlamaRMSNorm, is_otherwise_for_one_token, "decodes"),
+        (LlamaRMSNorm, mixes_the_batch, "padded batch"),
+    ],
+)
+def test_a_model_that_is_wrong_on_one_path_alone_is_refused(saved, monkeypatch, part, fault, message):
+    folder = saved("llama")
+    monkeypatch.setattr(part, "forward", fault(part.forward))
+    with pytest.raises(UserError, match=message):
+        ours(folder)
+
+
+LONG = torch.randint(256, (400,), generator=torch.Generator().manual_seed(0))
+
+
+@pytest.mark.parametrize("architecture", ["phi3", "olmo"], ids=["longrope", "dynamic"])
+@torch.no_grad()
+def test_a_rotation_that_changes_with_length_gives_the_logits_of_one_stock_pass(saved, monkeypatch, architecture):
+    """Both change after 256 tokens. The lengths fall, since `dynamic` remembers the longest that it has seen."""
+    monkeypatch.setattr(prefill, "CHUNK", 100)
+    monkeypatch.setattr("lcx.memory.memory.CHUNK", 100)
+    model = ours(saved(architecture))
+    for length in (400, 300, 256):
+        tokens = LONG[:length]
+        expected = stock(saved(architecture))(tokens[None]).logits[0, -10:]
+        assert_close(model(tokens[None], Context(), 10)[0], expected)
+        assert_close(FULL.compress(FULL.prefill(model, tokens[:-10], room=10)).feed(tokens[-10:], 10), expected)
+        assert_close(OwnStates.after(model, tokens[:-10], 10).feed(tokens[-10:], 10), expected)
+
+
+@pytest.mark.parametrize(("length", "passes"), [(100, 2), (400, 1)])
+def test_kvzip_repeats_a_context_within_the_positions_of_its_rotation(saved, monkeypatch, length, passes):
+    model, chunks = ours(saved("phi3")), []
+    read = FULL.prefill(model, LONG[:length], room=1, voice=Voice.of(model.tokenizer, chat=False))
+    monkeypatch.setattr("lcx.memory.kvzip.score_chunk", lambda *given: chunks.append(given) or [torch.ones(2, 1)] * 2)
+    KVzip().study(read)
+    assert len(chunks) == passes
+
+
+@torch.no_grad()
+def test_an_attached_model_reads_its_context_again_once_the_rotation_changes(saved):
+    theirs = stock(saved("phi3"))
+    expected = theirs(LONG[None, :300]).logits[0, -1]
+    with attached(theirs, Streaming(tokens=400)) as memory:
+        memory.read(LONG[:100])
+        assert_close(theirs(LONG[None, :300]).logits[0, -1], expected)
+
+
+def test_longqa_reads_past_the_length_at_which_the_rotation_changes(cli, saved):
+    Path("own.jsonl").write_text(
+        "".join(json.dumps({"context": f"{n} " * 200, "question": "Which?", "answer": "a"}) + "\n" for n in range(4))
+    )
+    options = [f"model.name={saved('phi3')}", "data=questions", "data.path=own.jsonl", "task.max_length=1000"]
+    outcome = cli("+experiment=longqa/tiny", *options, "memory=full")
+    assert outcome.status == 0, outcome.err
 
 
 def test_a_prompt_may_not_cross_the_length_at_which_the_rotation_changes(saved):
