@@ -14,7 +14,7 @@ from lcx.run.grid import place
 from lcx.run.logs import libraries_log_to
 from lcx.run.overrides import quoted
 from lcx.run.slurm import Slurm, Submitted
-from lcx.run.slurm.job import Command
+from lcx.run.slurm.job import Command, require_fit_for_logs
 from lcx.run.start import in_vacant_folder
 from lcx.run.store import open_store
 from lcx.sweep import tracking
@@ -42,6 +42,8 @@ def evaluate(config: Config, arguments: Namespace) -> None:
 
 def grid(labels: Sequence[str], configs: Sequence[Config]) -> int:
     launchers, placed, jobs = [*map(Slurm.of, configs)], place(configs), {}
+    for config in placed:  # so that a refusal leaves no job in the queue
+        require_fit_for_logs(config.folder.path)
     for number, (launcher, config) in enumerate(zip(launchers, placed, strict=True)):
         folder = config.folder
         if not (folder.holds_a_run() and folder.read_result().status == "finished"):

@@ -14,6 +14,7 @@ import pytest
 
 import lcx
 from lcx.run.folder import RunFolder
+from lcx.run.overrides import quoted
 from lcx.run.store import Store
 from tests.helpers import assert_same_weights, free_ports, scores, wait_until
 
@@ -151,3 +152,30 @@ def test_a_job_that_is_cut_short_is_requeued_and_ends_as_an_unbroken_run(slurm, 
     wait_until(lambda: not ask("squeue", "--noheader"), 400)
     assert RunFolder("out").read_result().status == "finished"
     assert_same_weights(Path("out"), lcx.launch("lm/tiny", run).run_dir)
+
+
+def test_odd_text_in_paths_and_options_stays_text(slurm, cli, monkeypatch):
+    odd = """it's "a" $(touch ran) `touch ran` #1, ü; ${seed}"""
+    Path(odd, "mine 50%j").mkdir(parents=True)
+    monkeypatch.chdir(odd)
+    options = [f"+launcher.sbatch.comment={quoted(odd.replace('${', '{'))}", "+launcher.sbatch.hold=true"]
+    options += ["launcher.wait=false", "--config-dir=mine 50%j", "output_dir=1.10"]
+    assert cli("+experiment=lm/tiny", *SLURM, *options).status == 0
+    assert ask("squeue", "--noheader", "--format=%k").strip() == odd.replace("${", "{")
+    job = ask("squeue", "--noheader", "--format=%i").strip()
+    subprocess.run(["scontrol", "release", job], check=True)
+    wait_until(lambda: not ask("squeue", "--noheader"), 400)
+    assert RunFolder("1.10").read_result().status == "finished"
+    assert Path(f"1.10/slurm/{job}_0_log.out").read_text()
+    assert [path.name for path in Path("..").iterdir()] == [odd]
+    assert {path.name for path in Path().iterdir()} == {"1.10", "mine 50%j"}
+
+
+def test_a_cancelled_job_saves_and_is_not_requeued(slurm, cli):
+    """Preemption under PreemptMode=CANCEL sends the same signals."""
+    run = ["trainer.max_epochs=null", "trainer.max_steps=100000", "trainer.limit_train_batches=50"]
+    assert cli("+experiment=lm/tiny", *run, *SLURM, "launcher.wait=false", "output_dir=out").status == 0
+    wait_until(RunFolder("out").last.exists)
+    ask("scancel", "--me")
+    wait_until(lambda: not ask("squeue", "--noheader"))
+    assert RunFolder("out").read_result().status == "killed"

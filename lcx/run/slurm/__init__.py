@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import math
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import submitit
-from pydantic import Field
+from pydantic import AfterValidator, StrictBool
 from submitit.core.utils import FailedJobError
 
 from lcx.core.errors import Interrupted, RunError, UserError
@@ -23,7 +24,7 @@ from lcx.run.config import Config
 from lcx.run.folder import Result, RunFolder
 from lcx.run.overrides import quoted
 from lcx.run.settings import TrainerSettings
-from lcx.run.slurm.job import Command
+from lcx.run.slurm.job import UNFIT_FOR_SCRIPT, Command
 from lcx.run.store import NO_STORE as NO_STORE
 from lcx.run.store import database_of as database_of
 from lcx.run.store import resolve_uri as resolve_uri
@@ -33,7 +34,22 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 2.0, 30.0
 """At first, and at most."""
-Line = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
+
+
+def _fit_for_script(text: str) -> str:
+    if unfit := UNFIT_FOR_SCRIPT.search(text):
+        raise ValueError(f"should not hold {unfit[0]!r}, which a Slurm script cannot keep as text")
+    return text
+
+
+def _names_an_option(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name):  # submitit quotes an option's value, but not its name
+        raise ValueError(f"should name options of sbatch, such as mail-type, and not {name!r}")
+    return name
+
+
+Line = Annotated[str, AfterValidator(_fit_for_script)]
+OptionName = Annotated[str, AfterValidator(_names_an_option)]
 
 
 @dataclass(frozen=True)
@@ -65,7 +81,7 @@ class Slurm:
     cpus_per_device: Count
     memory: Line | None
     gpu_type: Line | None
-    sbatch: dict[Line, Line | bool]
+    sbatch: dict[OptionName, StrictBool | Line]
     wait: bool
 
     @classmethod
@@ -81,6 +97,7 @@ class Slurm:
         """Jobs for the same folder and worker run one at a time, so to submit twice does no harm."""
         devices, executor = self.trainer.devices, submitit.SlurmExecutor(command.logs, self.attempts - 1)
         gpus = f"{self.gpu_type}:{devices}" if self.gpu_type else devices
+        options = {"requeue": True, **self.sbatch}
         executor.update_parameters(
             job_name="lcx-" + hashlib.sha256(f"{command.folder} {worker}".encode()).hexdigest()[:10],
             dependency="singleton",
@@ -96,7 +113,7 @@ class Slurm:
             stderr_to_stdout=True,
             # Since Slurm 22.05, srun does not take the number of cores from sbatch.
             srun_args=["--kill-on-bad-exit", f"--cpus-per-task={self.cpus_per_device * devices}"],
-            additional_parameters={"requeue": True, **self.sbatch},
+            additional_parameters={name: value for name, value in options.items() if value is not False},
         )
         try:
             return Submitted(executor.submit(command, self.notice).job_id, command)
@@ -111,13 +128,14 @@ def command_for(config: Config) -> Command:
     """To carry out the run in `output_dir`, or what is left of it. The config is fixed now, and not when it starts."""
     settings, folder, text = config.settings, config.folder, config.here().to_yaml()
     file = folder.path / "slurm" / "config.yaml"
-    if file.is_file() and not folder.holds_a_run() and file.read_text(encoding="utf-8") != text:
-        raise UserError(f"Another job was submitted for {folder.path}. Choose another output_dir, or delete {file}.")
-    write_text(file, text)
     common = ["--trust", *config_dir_options(config.catalog.user_folders)]
     own = [f"+experiment={quoted(str(file))}", f"output_dir={quoted(str(folder.path))}"]
     store = [f"tracking.uri={quoted(settings.tracking.uri)}"] if settings.tracking.uri else []
-    return Command([*own, f"stages=[{','.join(settings.stages)}]", *store, *common], folder.path, resume_with=common)
+    command = Command([*own, f"stages=[{','.join(settings.stages)}]", *store, *common], folder.path, resume_with=common)
+    if file.is_file() and not folder.holds_a_run() and file.read_text(encoding="utf-8") != text:
+        raise UserError(f"Another job was submitted for {folder.path}. Choose another output_dir, or delete {file}.")
+    write_text(file, text)
+    return command
 
 
 def config_dir_options(folders: Iterable[Path]) -> list[str]:

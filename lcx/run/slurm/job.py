@@ -1,6 +1,7 @@
 """What runs on each node of a Slurm job."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,9 +11,22 @@ from pathlib import Path
 
 import submitit
 
+from lcx.core.errors import UserError
 from lcx.core.files import write_text
 from lcx.run.config import IN_JOB
 from lcx.run.folder import RunFolder
+
+# A line break would end an #SBATCH line, and make a command of the rest. sbatch takes a backslash for an escape.
+UNFIT_FOR_SCRIPT = re.compile(r"[\\\x00-\x1f\x7f\ud800-\udfff]")
+
+
+def require_fit_for_logs(folder: Path) -> None:
+    """Slurm and submitit both fill in patterns such as %j in the path of a log, and share no way to escape them."""
+    if unfit := UNFIT_FOR_SCRIPT.search(str(folder)) or re.search("%", str(folder)):
+        raise UserError(
+            f"Slurm cannot keep its logs in {str(folder)!r}, since that path holds {unfit[0]!r}. "
+            "Choose a folder without it, by output_dir or a sweep's --dir."
+        )
 
 
 @dataclass
@@ -23,6 +37,9 @@ class Command:
     folder: Path
     resume_with: list[str] | None = None
     """For a command that cannot be repeated: the options to `lcx resume`, once the folder holds a run."""
+
+    def __post_init__(self) -> None:
+        require_fit_for_logs(self.folder)
 
     @property
     def logs(self) -> Path:
