@@ -10,6 +10,7 @@ import numpy as np
 from lcx.core.errors import UserError
 from lcx.data.damage import explaining_damage
 from lcx.data.fields.axes import ORDER
+from lcx.data.fields.packing import Packing
 
 
 class Stored(Protocol):
@@ -26,7 +27,7 @@ class NpyFile:
     """It is mapped anew for each read, so that the pages read do not pile up in the process."""
 
     def __init__(self, path: Path, shown: str | Path) -> None:
-        with explaining_damage(shown, "Save an array of numbers with numpy.save."):
+        with explaining_damage(shown, "Save an array of numbers with numpy.save."), np.errstate(over="ignore"):
             whole = np.lib.format.open_memmap(path, "r")
         self.path, self.shape, self.dtype, self.offset, self.is_fortran = (
             path,
@@ -48,6 +49,7 @@ class Field:
     name: str
     array: Stored
     axes: str
+    packing: Packing | None = None
 
     def __post_init__(self) -> None:
         if self.array.dtype.kind not in "fiub":
@@ -68,6 +70,8 @@ class Field:
     def read(self, trajectory: int, frames: slice) -> np.ndarray:
         """[frames, channels, *grid]."""
         part = self.array[tuple({"b": trajectory, "t": frames}.get(axis, slice(None)) for axis in self.axes)]
+        if self.packing:
+            part = self.packing.unpack(part)
         left = self.axes.replace("b", "")  # a state with no t becomes one frame below
         ordered = part.transpose(sorted(range(len(left)), key=lambda index: ORDER.index(left[index])))
         with np.errstate(over="ignore"):  # what float32 cannot hold becomes infinite, and is reported as that

@@ -1,22 +1,20 @@
 """The trajectories of one or more files, as one numbered list."""
 
-import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from lcx.core.errors import UserError
+from lcx.core.errors import UserError, some
 from lcx.core.files import naturally
-from lcx.data.cache import cached_file, stamp
 from lcx.data.damage import explaining_damage
 from lcx.data.fields.arrays import Field
-from lcx.data.fields.files import SUFFIXES, AxesOf, read_file
-
-CHUNK_VALUES = 2**23
+from lcx.data.fields.choice import AxesOf
+from lcx.data.fields.contents import COORDINATES
+from lcx.data.fields.files import SUFFIXES, read_file
 
 
 class Trajectory(NamedTuple):
@@ -40,41 +38,44 @@ class Trajectories:
     members: list[Trajectory]
     channels: list[str]
     grid: tuple[int, ...]
-    periodic: bool
-    """Unless a file says otherwise."""
+    periodic: bool | None
+    """None unless the files say."""
+    left_out: dict[str, str]
+    """The reason for each array that is not read, by its name."""
 
-    def fingerprint(self, progress: Callable[[int, int], None]) -> str:
-        """A hash of the values. Finding it reads them all, and refuses any that is not finite, so it is cached."""
-        files = dict.fromkeys(member.file for member in self.members)
-        reading = [(field.name, field.axes) for field in self.members[0].fields]
+    @property
+    def is_packed(self) -> bool:
+        """Whether any stored numbers differ from the values that they stand for."""
+        return any(field.packing and field.packing.changes_values for each in self.members for field in each.fields)
 
-        def survey(draft: Path) -> None:
-            digest = hashlib.sha256(repr((len(self.channels), self.grid)).encode())
-            for index, member in enumerate(self.members):
-                progress(index, len(self.members))
-                digest.update(f"{member.frames} frames".encode())
-                for chunk in self._checked_chunks(index):
-                    digest.update(chunk.tobytes())
-            draft.write_text(digest.hexdigest())
+    def as_stored(self) -> Self:
+        """The same trajectories, with nothing unpacked."""
+        members = [
+            each._replace(fields=[replace(field, packing=None) for field in each.fields]) for each in self.members
+        ]
+        return replace(self, members=members)
 
-        return cached_file("fields", [[*map(stamp, files)], reading], ".sha256", survey).read_text()
+    def omissions(self, *, with_coordinates: bool) -> str:
+        """The arrays that are left out and why, in words. It is empty if there are none."""
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in self.left_out.items():
+            if with_coordinates or reason != COORDINATES:
+                by_reason.setdefault(reason, []).append(name)
+        return ", ".join(f"{some(names, 20)} ({reason})" for reason, names in by_reason.items())
 
     def require_finite(self, frames: np.ndarray, index: int, first: int) -> None:
         if not (is_finite := np.isfinite(frames)).all():
             frame, channel, *point = np.unravel_index(is_finite.argmin(), frames.shape)
             member = self.members[index]
             number = sum(other.file == member.file for other in self.members[:index])
+            value = frames[frame, channel, *point]
+            may_be_marked = np.isnan(value) and any(field.packing for field in member.fields)
+            what = "a missing value (NaN, a fill value, or one outside the valid range)" if may_be_marked else value
             raise UserError(
-                f"{member.file} has {frames[frame, channel, *point]} in trajectory {number}, frame {first + frame}, "
+                f"{member.file} has {what} in trajectory {number}, frame {first + frame}, "
                 f"channel {self.channels[channel]}, at {[*map(int, point)]}, counting from 0. Fill in such values, or "
                 "remove the trajectories that blew up."
             )
-
-    def _checked_chunks(self, index: int) -> Iterator[np.ndarray]:
-        size = max(1, CHUNK_VALUES // (len(self.channels) * math.prod(self.grid)))
-        for first in range(0, self.members[index].frames, size):
-            self.require_finite(chunk := self.members[index].read(slice(first, first + size)), index, first)
-            yield chunk
 
 
 def files_in(path: Path) -> list[Path]:
@@ -92,9 +93,11 @@ def open_trajectories(
 ) -> Trajectories:
     members: list[Trajectory] = []
     kinds, periodic = {}, set()
+    left_out: dict[str, str] = {}
     for file in files:
         contents = read_file(file, names, axes_of, stated)
         periodic.add(contents.periodic)
+        left_out |= contents.left_out
         for fields in contents.bundles:
             count = max(field.size("b") for field in fields)
             shapes = {(f.size("b") if "b" in f.axes else count, f.size("t"), f.grid) for f in fields}
@@ -109,4 +112,5 @@ def open_trajectories(
         )
         raise UserError(f"All trajectories need the same channels and grid, but {listed}.")
     ((channels, grid),) = kinds
-    return Trajectories(members, list(channels), grid, False not in periodic)
+    is_periodic = False if False in periodic else None if None in periodic else True
+    return Trajectories(members, list(channels), grid, is_periodic, left_out)

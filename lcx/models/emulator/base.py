@@ -18,6 +18,10 @@ class FieldShape(Protocol):
     @property
     def periodic(self) -> bool: ...
 
+    @property
+    def pads_transforms(self) -> bool:
+        """Whether Fourier layers pad the grid, so that they do not wrap around."""
+
 
 class Emulator(nn.Module):
     """Level 0 is the field. Level l is a draft of the field l steps later, pooled by `ratios[l - 1]`."""

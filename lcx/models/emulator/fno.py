@@ -11,30 +11,33 @@ from lcx.core.block import Block
 from lcx.core.mixer import Context
 from lcx.core.options import Count
 from lcx.models.emulator.base import Emulator, FieldShape
-from lcx.models.unet.layers import Places, lowest, pointwise, spread
+from lcx.models.unet.layers import Places, cropped_like, lowest, pointwise, spread, transformed_grid
 
 
 class FourierLayer(Block):
-    def __init__(self, dim: int, grid: Sequence[int], modes: int) -> None:
+    def __init__(self, dim: int, grid: Sequence[int], modes: int, padded: bool = False) -> None:
         super().__init__()
-        self.grid, self.local = tuple(grid), pointwise(len(grid), dim, dim)
-        self.weight = nn.Parameter(torch.randn(*lowest(modes, grid), dim, dim, 2) / dim)
+        self.grid = transformed_grid(grid, padded)
+        self.local = pointwise(len(grid), dim, dim)
+        self.weight = nn.Parameter(torch.randn(*lowest(modes, self.grid), dim, dim, 2) / dim)
 
     def forward(self, x: Tensor) -> Tensor:
         axes, weight = tuple(range(2, x.ndim)), torch.view_as_complex(self.weight)
-        spectrum = torch.fft.rfftn(x.to(self.weight.dtype), dim=axes)
+        spectrum = torch.fft.rfftn(x.to(self.weight.dtype), self.grid, axes)
         low = spectrum[..., : weight.shape[-3]]
         if len(self.grid) == 2:
             rows = len(weight)
             low = torch.cat([low[:, :, : (rows + 1) // 2], low[:, :, self.grid[0] - rows // 2 :]], dim=2)
         mixed = torch.einsum("bi...,...io->bo...", low, weight)
-        return F.gelu(self.local(x) + torch.fft.irfftn(spread(mixed, spectrum.shape[2:]), self.grid, axes).to(x.dtype))
+        filtered = torch.fft.irfftn(spread(mixed, spectrum.shape[2:]), self.grid, axes)
+        return F.gelu(self.local(x) + cropped_like(filtered, x))
 
 
 class FNO(Emulator):
     """Li et al., "Fourier Neural Operator for Parametric Partial Differential Equations", ICLR 2021.
 
     Learned offsets stand for its coordinate channels, so it is tied to one grid. `residual` predicts the change.
+    A domain that is not periodic is padded with zeros in each layer, and `modes` counts waves across the padded grid.
     """
 
     def __init__(
@@ -46,7 +49,7 @@ class FNO(Emulator):
         self.network = nn.Sequential(
             pointwise(dimensions, history * channels, dim),
             Places(dim, spec.grid),
-            *(FourierLayer(dim, spec.grid, modes) for _ in range(layers)),
+            *(FourierLayer(dim, spec.grid, modes, spec.pads_transforms) for _ in range(layers)),
             pointwise(dimensions, dim, 2 * dim),
             nn.GELU(),
             pointwise(dimensions, 2 * dim, channels),

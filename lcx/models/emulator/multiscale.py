@@ -27,7 +27,8 @@ class Multiscale(Emulator):
 
     - With `residual`, each head predicts its level's difference from the present field, which learns faster on a small
       budget. Were it the difference from the level's own last draft, the drafts would drift away in a rollout.
-    - Convolutions wrap around a periodic domain, and learned offsets tell them where they are.
+    - Convolutions wrap around a periodic domain, and learned offsets tell them where they are. On any other
+      domain, the Fourier layers pad the grid with zeros.
     - The mode has a learned embedding. A draft enters through two convolutions, and is enlarged by repeating cells.
     """
 
@@ -59,7 +60,7 @@ class Multiscale(Emulator):
         self.stem = nn.Sequential(convolution(history * channels, widths[0]), Places(widths[0], spec.grid))
         self.body = UNetBody(
             grid=spec.grid, periodic=spec.periodic, widths=widths, blocks=blocks, modes=modes, embedding=EMBEDDING,
-            dropout=dropout, mixer=mixer, heads=heads, layers=layers,
+            dropout=dropout, mixer=mixer, heads=heads, layers=layers, pads_fourier=spec.pads_transforms,
         )  # fmt: skip
         # A level is read from the coarsest stage that pools onto it, and joins the encoder one stage above that.
         self.exits = [min(deepest, _halvings(ratio)) for ratio in (1, *self.ratios)]

@@ -31,6 +31,7 @@ class UNetBody(nn.Module):
         mixer: MixerFactory,
         heads: int,
         layers: int,
+        pads_fourier: bool = False,
     ) -> None:
         super().__init__()
         if widths[-1] % heads:
@@ -38,7 +39,14 @@ class UNetBody(nn.Module):
                 f"model.heads={heads} does not divide the last of model.widths={widths}. Change one of them."
             )
         self.grids = [[size >> stage for size in grid] for stage in range(len(widths))]
-        block = partial(ResidualBlock, periodic=periodic, modes=modes, embedding=embedding, dropout=dropout)
+        block = partial(
+            ResidualBlock,
+            periodic=periodic,
+            modes=modes,
+            embedding=embedding,
+            dropout=dropout,
+            pads_fourier=pads_fourier,
+        )
         stages = list(zip(widths, self.grids, strict=True))
         self.encoder = nn.ModuleList(
             nn.ModuleList(block(width, cells) for _ in range(blocks)) for width, cells in stages

@@ -60,16 +60,26 @@ class Places(nn.Module):
 class FourierFilter(nn.Module):
     """One complex weight for each channel and each of the lowest `modes` wavenumbers of an axis."""
 
-    def __init__(self, channels: int, grid: Sequence[int], modes: int) -> None:
+    def __init__(self, channels: int, grid: Sequence[int], modes: int, padded: bool = False) -> None:
         super().__init__()
-        self.grid = tuple(grid)
-        self.weight = nn.Parameter(0.02 * torch.randn(channels, *lowest(modes, grid), 2))
+        self.grid = transformed_grid(grid, padded)
+        self.weight = nn.Parameter(0.02 * torch.randn(channels, *lowest(modes, self.grid), 2))
 
     def forward(self, x: Tensor) -> Tensor:
         axes = tuple(range(2, x.ndim))
-        spectrum = torch.fft.rfftn(x.to(self.weight.dtype), dim=axes)
+        spectrum = torch.fft.rfftn(x.to(self.weight.dtype), self.grid, axes)
         weight = spread(torch.view_as_complex(self.weight), spectrum.shape[2:])
-        return torch.fft.irfftn(spectrum * weight, self.grid, axes).to(x.dtype)
+        return cropped_like(torch.fft.irfftn(spectrum * weight, self.grid, axes), x)
+
+
+def transformed_grid(grid: Sequence[int], padded: bool) -> tuple[int, ...]:
+    """A product of spectra is a circular convolution. With zeros up to twice the size, it is a plain one."""
+    return tuple(2 * size if padded else size for size in grid)
+
+
+def cropped_like(output: Tensor, x: Tensor) -> Tensor:
+    """`output` on the grid of `x`, and in its type."""
+    return output[:, :, *(slice(size) for size in x.shape[2:])].to(x.dtype)
 
 
 def lowest(modes: int, grid: Sequence[int]) -> list[int]:
@@ -98,11 +108,12 @@ class ResidualBlock(Block):
         modes: int,
         embedding: int,
         dropout: float,
+        pads_fourier: bool,
     ) -> None:
         super().__init__()
         dimensions = len(grid)
         self.first = nn.Sequential(norm(width), nn.SiLU(), Convolution(dimensions, width, width, periodic))
-        self.fourier = FourierFilter(width, grid, modes) if modes else None
+        self.fourier = FourierFilter(width, grid, modes, pads_fourier) if modes else None
         self.norm, self.modulation = norm(width), nn.Linear(embedding, 2 * width)
         self.second = nn.Sequential(nn.SiLU(), Dropout(dropout), Convolution(dimensions, width, width, periodic))
 

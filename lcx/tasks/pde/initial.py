@@ -1,5 +1,6 @@
 """The states that `predict` rolls out from."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,10 @@ from lcx.core.errors import UserError
 from lcx.data.fields import axes as guesses
 from lcx.data.fields.axes import letters_of
 from lcx.data.fields.trajectories import Trajectories, files_in, open_trajectories
+from lcx.tasks.pde.seen import in_learned_units
 from lcx.tasks.pde.spec import FieldSpec
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,9 @@ def read_initial_states(
         grid = spec.stored_grid if all(size in shape for size in spec.stored_grid) else spec.grid
         return guesses.of_states(name, shape, None if is_split_up else len(spec.channels), grid, stated)
 
-    found = open_trajectories(files_in(path), fields, axes_of, stated)
+    found = in_learned_units(open_trajectories(files_in(path), fields, axes_of, stated), spec)
+    if omissions := found.omissions(with_coordinates=False):
+        log.warning("Left out of %s: %s.", path, omissions)
     spec.require_order(found.channels)
     if len(found.channels) != len(spec.channels) or list(found.grid) not in (spec.grid, spec.stored_grid):
         raise UserError(

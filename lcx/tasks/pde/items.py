@@ -88,8 +88,9 @@ class Starts:
 @dataclass(frozen=True)
 class EvaluationItems:
     bundles: list[Starts]
-    training_pairs: Callable[[], Iterator[Tensor]]
-    """Pairs of consecutive training frames, from which the true climate is taken."""
+    training_pairs: Callable[[], Iterator[tuple[float, Tensor]]]
+    """Pairs of consecutive training frames, from which the true climate is taken. Each comes with the share of its
+    trajectory that lies before it."""
 
     def __len__(self) -> int:
         return len(self.bundles)

@@ -1,17 +1,27 @@
 """A user's own trajectories."""
 
-import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from lcx.core.errors import UserError
 from lcx.core.options import Auto
 from lcx.data.fields import axes as guesses
 from lcx.data.fields.axes import letters_of, require_axes
 from lcx.data.fields.trajectories import Trajectories, files_in, open_trajectories
+from lcx.tasks.pde.boundary import Boundary, boundary_of
+from lcx.tasks.pde.items import Moments
+from lcx.tasks.pde.seen import Span, in_learned_units, second_frame_mark
 from lcx.tasks.pde.source import FieldSource, Outline
+from lcx.tasks.pde.splits import Stretch
+
+log = logging.getLogger(__name__)
+
+BOUNDARY_FRAMES = 256  # training frames that show whether the domain is periodic
 
 
 @dataclass(kw_only=True)
@@ -24,33 +34,60 @@ class UserFields(FieldSource):
 
     @cached_property
     def trajectories(self) -> Trajectories:
-        return open_trajectories(
-            [file for files in self._files for file in files],
-            self.fields,
-            self._axes_of,
-            self.axes and letters_of(self.axes),
-        )
+        files = [file for files in self._files for file in files]
+        found = open_trajectories(files, self.fields, self._axes_of, self.axes and letters_of(self.axes))
+        if omissions := found.omissions(with_coordinates=False):
+            log.warning("Left out of %s: %s.", self.path, omissions)
+        return in_learned_units(found, self._saved) if self._saved else found
 
     @cached_property
     def outline(self) -> Outline:
         found = self.trajectories
-        periodic, grid = found.periodic if self.periodic == "auto" else self.periodic, self.crop or found.grid
-        if self.vorticity and not (periodic and len(found.channels) == 1 and len(grid) == 2 and grid[0] == grid[1]):
+        grid = self.crop or found.grid
+        may_be_periodic = found.periodic is not False if self.periodic == "auto" else self.periodic
+        is_square = len(grid) == 2 and grid[0] == grid[1]
+        if self.vorticity and not (may_be_periodic and len(found.channels) == 1 and is_square):
             raise UserError(
                 "data.vorticity=true needs one channel on a periodic square. Leave it out, or set data.fields."
             )
         lengths = [member.frames for member in found.members]
-        return Outline(lengths, found.channels, list(found.grid), periodic, self.vorticity)
+        return Outline(lengths, found.channels, list(found.grid), self.vorticity)
+
+    @cached_property
+    def boundary(self) -> Boundary:
+        if self.periodic != "auto":
+            return Boundary(self.periodic, "as data.periodic says")
+        return super().boundary
+
+    def find_boundary(self) -> Boundary:
+        declared = self.trajectories.periodic
+        if declared is False or (declared and not self.is_cropped):
+            return Boundary(declared, "as the file says")
+        if self.vorticity:
+            return Boundary(True, "as data.vorticity says")
+        self.prepare()
+        members = self.trajectories.members
+        kept = (slice(None), *map(slice, self.crop or ()))
+        places = Moments(self.stretches["train"], 1, 0, 0).spread(BOUNDARY_FRAMES)
+        return boundary_of(members[index].read(slice(at, at + 1))[0][kept] for index, at in places)
 
     @property
     def summary(self) -> str:
-        return (
-            f"{super().summary}; read as {', '.join({field.axes: 0 for field in self.trajectories.members[0].fields})}"
-        )
+        found = self.trajectories
+        axes = dict.fromkeys(field.axes for field in found.members[0].fields)
+        parts = [super().summary, f"read as {', '.join(axes)}{', and unpacked' * found.is_packed}"]
+        if omissions := found.omissions(with_coordinates=True):
+            parts.append(f"left out {omissions}")
+        return "; ".join(parts)
 
-    def mark(self, trajectory: int) -> str:
-        """By its second frame, since many may start from the same one."""
-        return hashlib.sha256(self.trajectories.members[trajectory].read(slice(1, 2)).tobytes()).hexdigest()[:12]
+    def spans(self, stretch: Stretch) -> list[Span]:
+        if not self._saved or self._saved.revision > 1:
+            return []
+        return [Span(second_frame_mark(self.trajectories.members[stretch.trajectory]), stretch.start, stretch.stop)]
+
+    def frame_hashes(self, stretch: Stretch) -> np.ndarray:
+        hashes = self.survey.frame_hashes[stretch.trajectory][stretch.start : stretch.stop]
+        return hashes[hashes != 0]
 
     def shares(self) -> list[float]:
         if len(self._files) == 1:

@@ -19,9 +19,13 @@ class Physics:
         """The energy in each shell of wavenumbers, [batch, shells], which adds up to the whole.
 
         For vorticity it is the flow's kinetic energy, mean(u^2 + v^2) / 2. Otherwise it is half the mean square of the
-        scaled fields, summed over the channels.
+        scaled fields, summed over the channels. A field that is not periodic is mirrored at its edges, as in a cosine
+        transform, since the jump from one edge to the other would otherwise fill the high wavenumbers.
         """
-        modes = torch.fft.fftn(fields.double(), dim=tuple(range(2, fields.ndim)), norm="forward")
+        axes = tuple(range(2, fields.ndim))
+        for axis in axes if self.spec.pads_transforms else ():
+            fields = torch.cat([fields, fields.flip(axis)], dim=axis)
+        modes = torch.fft.fftn(fields.double(), dim=axes, norm="forward")
         energy = (modes.real.square() + modes.imag.square()).sum(1).flatten(1) * self._weights / 2
         return energy.new_zeros(len(fields), int(self._shells.max()) + 1).index_add_(1, self._shells, energy)
 
@@ -36,12 +40,14 @@ class Physics:
 
     @cached_property
     def _wavenumbers(self) -> Tensor:
-        axes = [torch.fft.fftfreq(size, 1 / size, dtype=torch.float64) for size in self.spec.grid]
+        """In waves across the domain. A mirrored field has half waves too."""
+        copies = 2 if self.spec.pads_transforms else 1
+        axes = [torch.fft.fftfreq(copies * size, 1 / size, dtype=torch.float64) for size in self.spec.grid]
         return torch.stack(torch.meshgrid(axes, indexing="ij")).norm(dim=0).flatten()
 
     @cached_property
     def _shells(self) -> Tensor:
-        return self._wavenumbers.round().long()
+        return (self._wavenumbers + 0.5 + 1e-9).long()  # a half goes up, whatever its round-off
 
     @cached_property
     def _weights(self) -> Tensor | float:

@@ -1,6 +1,7 @@
 """From rollouts to scores."""
 
 import itertools
+import logging
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,12 +19,16 @@ from lcx.tasks.pde.items import EvaluationItems
 from lcx.tasks.pde.physics import Averages, Physics
 from lcx.tasks.pde.rollouts import Endured, Tracked
 
+log = logging.getLogger(__name__)
+
+MOST_DRIFT = 2  # the factor by which stationary data may differ between its trajectories' first and last thirds
 BAND = 5  # standard deviations of the true energy, within which a rollout is stable
 
 
 class Climate(NamedTuple):
     averages: Averages
     band: tuple[float, float]
+    is_stationary: bool
 
 
 class RolloutScorer(Scorer):
@@ -88,12 +93,15 @@ class RolloutScorer(Scorer):
         energy, (low, high) = self._energy()[:, 1:], self._climate.band
         checks_passed = ((low <= energy) & (energy <= high)).cumprod(1).sum(1)  # the first exit is final
         steps = torch.tensor(self.endured[0].checked_at)[checks_passed].double()
-        errors = {f"long_{key}": value for key, value in self._long_averages().errors(self._climate.averages).items()}
-        return {
+        scores = {
             "stable": float((checks_passed == energy.shape[1]).double().mean()),
             "stable_steps": float(steps.mean()),
-            **errors,
         }
+        if not self._climate.is_stationary and self.physics.spec.revision > 1:
+            log.warning("The training data grows or decays with time, so the long rollouts are not compared with it.")
+            return scores
+        errors = self._long_averages().errors(self._climate.averages)
+        return scores | {f"long_{key}": value for key, value in errors.items()}
 
     def _energy(self) -> Tensor:
         return torch.cat([bundle.energy for bundle in self.endured])
@@ -116,9 +124,20 @@ class RolloutScorer(Scorer):
 
     @cached_property
     def _climate(self) -> Climate:
-        averages, pairs, energies = Averages(self.physics), self.items.training_pairs(), []
+        averages, pairs = Averages(self.physics), self.items.training_pairs()
+        times: list[float] = []
+        energies, motions = [], []
         while some := list(itertools.islice(pairs, 16)):
-            before, after = torch.stack(some).unbind(1)
+            times += [time for time, _ in some]
+            before, after = torch.stack([pair for _, pair in some]).unbind(1)
             energies.append(averages.add(after, before))
+            motions.append((after - before).square().flatten(1).mean(1))
         spread, mean = torch.std_mean(torch.cat(energies), correction=0)
-        return Climate(averages, (float(mean - BAND * spread), float(mean + BAND * spread)))
+        drifts = any(_drifts(torch.tensor(times), torch.cat(values)) for values in (energies, motions))
+        return Climate(averages, (float(mean - BAND * spread), float(mean + BAND * spread)), not drifts)
+
+
+def _drifts(times: Tensor, values: Tensor) -> bool:
+    """Whether a positive quantity is far larger, or far smaller, late in the trajectories than early."""
+    early, late = values[times < 1 / 3].median(), values[times >= 2 / 3].median()
+    return bool(early > MOST_DRIFT * late or late > MOST_DRIFT * early)

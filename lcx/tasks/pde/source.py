@@ -1,5 +1,7 @@
 """What the sources of this task share: from stored trajectories to scaled items in three splits."""
 
+import itertools
+import logging
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -8,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -15,11 +18,16 @@ from torch import Tensor
 from lcx.core.data import Data, Progress, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Auto, Count, Natural, NonNegative
+from lcx.data.fields.survey import Survey, survey
 from lcx.data.fields.trajectories import Trajectories
+from lcx.tasks.pde import seen
+from lcx.tasks.pde.boundary import Boundary
 from lcx.tasks.pde.initial import InitialStates, read_initial_states
 from lcx.tasks.pde.items import EvaluationItems, Moments, Starts, TrainingItems
-from lcx.tasks.pde.spec import FieldSpec
+from lcx.tasks.pde.spec import REVISION, FieldSpec
 from lcx.tasks.pde.splits import NAMES, Stretch, divide
+
+log = logging.getLogger(__name__)
 
 USUAL_HORIZON = 50
 ALL_FOR_TEST = [0, 0, 1]
@@ -32,7 +40,6 @@ class Outline(NamedTuple):
     lengths: list[int]
     channels: list[str]
     grid: list[int]
-    periodic: bool
     is_vorticity: bool
 
 
@@ -65,15 +72,47 @@ class FieldSource(Data):
     def trajectories(self) -> Trajectories: ...
 
     @abstractmethod
-    def mark(self, trajectory: int) -> str:
-        """What a trajectory is known by, whichever others it is stored with."""
+    def find_boundary(self) -> Boundary:
+        """What the data itself shows of its edges, once it is cropped."""
+
+    @abstractmethod
+    def spans(self, stretch: Stretch) -> list[seen.Span]:
+        """What a stretch is known by, whichever others it is stored with."""
+
+    def frame_hashes(self, stretch: Stretch) -> np.ndarray:
+        """What a stretch's frames are known by, if its spans do not tell."""
+        return np.empty(0, np.uint64)
+
+    @property
+    def is_cropped(self) -> bool:
+        return self.crop not in (None, self.outline.grid)
+
+    @cached_property
+    def boundary(self) -> Boundary:
+        """Saved weights keep the boundary that they learned."""
+        saved = self._saved
+        if saved is None:
+            return self.find_boundary()
+        if saved.periodic and (found := self.find_boundary()).periodic is False:
+            conflict = f"The model wraps around, but this domain is not periodic, {found.reason}. Train a new run on it"
+            if saved.revision > 1:
+                raise UserError(f"{conflict}, or set data.periodic=true if it is periodic.")
+            log.warning("%s.", conflict)  # such a run took any domain for periodic, and still opens
+        return Boundary(saved.periodic, "as the saved run was trained")
 
     @property
     def summary(self) -> str:
-        counts, spec = "/".join(str(len(part)) for part in self.stretches.values()), self.spec
-        return (
-            f"{counts} trajectories of {', '.join(spec.channels)} on a {'periodic ' * spec.periodic}grid of {spec.grid}"
-        )
+        spec = self.spec
+        counts = f"{len(self.stretches['train'])}/{len(self.stretches['val'])}/{len(self.tested)} trajectories"
+        if len(self.outline.lengths) < len(NAMES) and self.split != ALL_FOR_TEST:
+            counts = f"{'1 trajectory' if len(self.outline.lengths) == 1 else '2 trajectories'}, split in time,"
+        parts = [
+            f"{counts} of {', '.join(spec.channels)} on a grid of {spec.grid}",
+            f"{'periodic' if spec.periodic else 'not periodic'}, {self.boundary.reason}",
+        ]
+        if repeats := len(self.stretches["test"]) - len(self.tested):
+            parts.append(f"{repeats} left out of the test for repeating frames of training or validation")
+        return "; ".join(parts)
 
     @cached_property
     def stretches(self) -> dict[SplitName, list[Stretch]]:
@@ -82,6 +121,22 @@ class FieldSource(Data):
             return {name: list(everything) for name in NAMES}
         return divide(self.outline.lengths, self.shares())
 
+    @cached_property
+    def tested(self) -> list[Stretch]:
+        """The test's stretches, less those that share a frame with training or validation."""
+        hashes = [self.frame_hashes(stretch) for stretch in self.stretches["test"]]
+        used = np.concatenate([np.empty(0, np.uint64), *map(self.frame_hashes, self._used)])
+        repeats = seen.overlaps(hashes, used)
+        if any(repeats) and self._is_first_revision_as_trained:
+            log.warning("%d of the test's trajectories repeat frames that this run saw. Train a new run.", sum(repeats))
+            return self.stretches["test"]
+        if not (kept := list(itertools.compress(self.stretches["test"], np.logical_not(repeats)))):
+            raise UserError(
+                "Every trajectory of the test repeats frames of training or validation, value for value. "
+                "Remove the copies, or change data.split."
+            )
+        return kept
+
     def shares(self) -> list[float]:
         return self.split
 
@@ -89,31 +144,42 @@ class FieldSource(Data):
         self.fingerprint  # noqa: B018  (which generates, unpacks and checks the data)
 
     @cached_property
+    def survey(self) -> Survey:
+        return survey(self.trajectories, self.progress)
+
+    @property
     def fingerprint(self) -> str:
-        return self.trajectories.fingerprint(lambda done, total: self.progress("checking data", done, total))
+        return self.survey.fingerprint
 
     @cached_property
     def spec(self) -> FieldSpec:
-        outline, used = self.outline, [*self.stretches["train"], *self.stretches["val"]]
+        outline, saved = self.outline, self._saved
+        grid, horizon = self._grid(), self._horizon()
+        periodic = bool(self.boundary.periodic)
+        hashes = [self.frame_hashes(stretch) for stretch in self._used]
         bare = FieldSpec(
             channels=outline.channels,
-            grid=self._grid(),
-            periodic=outline.periodic,
-            is_vorticity=outline.is_vorticity,
+            grid=grid,
+            periodic=periodic,
+            is_vorticity=outline.is_vorticity and periodic,
             mean=[],
             std=[],
             stored_grid=outline.grid,
             split=self.split,
             coarsen=self.coarsen,
             frame_stride=self.frame_stride,
-            horizon=self._horizon(),
+            horizon=horizon,
             training_frames=self._fewest_frames("train"),
-            seen={self.mark(stretch.trajectory): stretch.stop for stretch in used},
+            seen=seen.with_spans(saved.seen if saved else {}, self._used_spans),
+            seen_frames=seen.with_frames(saved.seen_frames if saved else "", hashes),
+            revision=saved.revision if saved else REVISION,
         )
-        if self._saved:  # physical units matter to an emulator, so other data keeps the scale that it learned
-            _require_same_fields(self._saved, bare)
-            seen = self._saved.seen | ({} if self.split == ALL_FOR_TEST else bare.seen)
-            return replace(bare, mean=self._saved.mean, std=self._saved.std, seen=seen)
+        if saved:  # physical units matter to an emulator, so other data keeps the scale that it learned
+            _require_same_fields(saved, bare)
+            if not self._is_first_revision_as_trained:
+                self._require_unseen(saved)
+            return replace(bare, mean=saved.mean, std=saved.std)
+        self.tested  # noqa: B018  (which may refuse the data, and should before any training)
         mean, std = self.scale(bare)
         return replace(bare, mean=mean, std=std)
 
@@ -135,20 +201,16 @@ class FieldSource(Data):
             raise UserError(
                 f"The model learned at data.frame_stride={spec.frame_stride} and data.coarsen={spec.coarsen}."
             )
-        is_as_trained = same_data and self.split == spec.split  # in which the data may hold a trajectory twice
-        for stretch in () if is_as_trained else self.stretches["test"]:
-            if stretch.start < spec.seen.get(self.mark(stretch.trajectory), 0):
-                raise UserError(
-                    f"Trajectory {stretch.trajectory} would be tested, but the run was trained or selected on it. "
-                    "Change data.split, or the data."
-                )
+        if not same_data:
+            self._require_unseen(spec)
 
     def items(self, name: SplitName) -> TrainingItems | EvaluationItems:
         if name == "train" and self.split == ALL_FOR_TEST:
             raise UserError(f"data.split={ALL_FOR_TEST} leaves nothing to train on. It is for `lcx evaluate`.")
         if name == "train":
             return TrainingItems(self.stretches[name], self.frame_stride, self._read)
-        starts = Moments(self.stretches[name], self.frame_stride, 1, self.spec.horizon)
+        stretches = self.tested if name == "test" else self.stretches[name]
+        starts = Moments(stretches, self.frame_stride, 1, self.spec.horizon)
         bundles = self._bundled(starts.spread(self.rollouts), is_long=False)
         if self.long_rollouts and name in self.long_splits:
             bundles += self._bundled(starts.spread(self.long_rollouts), is_long=True)
@@ -159,6 +221,34 @@ class FieldSource(Data):
             own = [self.trajectories.members[stretch.trajectory] for stretch in self.stretches["test"]]
             return InitialStates(replace(self.trajectories, members=own), spec, self.frame_stride)
         return read_initial_states(source, spec, self.fields, self.axes, self.frame_stride)
+
+    @property
+    def _used(self) -> list[Stretch]:
+        """The stretches that are trained or selected on."""
+        return [] if self.split == ALL_FOR_TEST else [*self.stretches["train"], *self.stretches["val"]]
+
+    @cached_property
+    def _used_spans(self) -> list[seen.Span]:
+        return [span for stretch in self._used for span in self.spans(stretch)]
+
+    @property
+    def _is_first_revision_as_trained(self) -> bool:
+        """Such a run keeps the test that it had, even where its data holds a trajectory twice."""
+        saved = self._saved
+        if saved is None or saved.revision > 1 or saved.split != self.split:
+            return False
+        return seen.with_spans({}, self._used_spans) == saved.seen
+
+    def _require_unseen(self, saved: FieldSpec) -> None:
+        """That the saved weights, and those that they started from, never met what would be tested."""
+        has_seen_frames = seen.overlaps([*map(self.frame_hashes, self.tested)], seen.decoded(saved.seen_frames))
+        for stretch, has_seen_frame in zip(self.tested, has_seen_frames, strict=True):
+            has_seen_span = any(span.start < saved.seen.get(span.mark, 0) for span in self.spans(stretch))
+            if has_seen_frame or has_seen_span:
+                raise UserError(
+                    f"Trajectory {stretch.trajectory} would be tested, but the run was trained or selected on it. "
+                    "Change data.split, or the data."
+                )
 
     def _bundled(self, places: list[tuple[int, int]], *, is_long: bool) -> list[Starts]:
         groups = (places[first : first + self.together] for first in range(0, len(places), self.together))
@@ -173,8 +263,10 @@ class FieldSource(Data):
         moments = Moments(self.stretches["train"], self.frame_stride, 0, after)
         return moments.spread(min(max(wanted, SAMPLE_FRAMES[0]), SAMPLE_FRAMES[1]))
 
-    def _training_pairs(self) -> Iterator[Tensor]:
-        return (self._read(index, frame, 2) for index, frame in self._sample(self.spec.grid, 1))
+    def _training_pairs(self) -> Iterator[tuple[float, Tensor]]:
+        lengths = {stretch.trajectory: stretch.stop for stretch in self.stretches["train"]}
+        for index, frame in self._sample(self.spec.grid, 1):
+            yield frame / (lengths[index] - self.frame_stride), self._read(index, frame, 2)
 
     def _grid(self) -> list[int]:
         stored = self.outline.grid

@@ -9,6 +9,8 @@ from torch import Tensor
 from lcx.core.errors import UserError
 from lcx.models.unet.layers import pool
 
+REVISION = 2
+
 
 @dataclass(frozen=True, kw_only=True)
 class FieldSpec:
@@ -27,7 +29,17 @@ class FieldSpec:
     training_frames: int
     """In the shortest training trajectory, at the stride."""
     seen: dict[str, int]
-    """By a mark that a trajectory has in any file, how many of its frames went to training or selection."""
+    """By a mark that a trajectory has wherever it is, how far into it training and selection went."""
+    seen_frames: str = ""
+    """The hashes of stored frames that went to training or selection, in base64."""
+    revision: int = 1
+    """The rules under which the first weights were trained and scored. Under 1, Fourier transforms wrap around any
+    domain, any data counts as stationary, packed numbers are read as stored, and there are no `seen_frames`."""
+
+    @property
+    def pads_transforms(self) -> bool:
+        """Whether the grid is extended before a Fourier transform, which would otherwise wrap around."""
+        return not self.periodic and self.revision > 1
 
     def require_order(self, channels: list[str]) -> None:
         if channels != self.channels and sorted(channels) == sorted(self.channels):

@@ -17,11 +17,15 @@ from lcx.core.seeds import derive_seed
 from lcx.data.cache import cached_file
 from lcx.data.fields.trajectories import Trajectories, open_trajectories
 from lcx.data.fields.writing import frame_writer
+from lcx.tasks.pde.boundary import Boundary
+from lcx.tasks.pde.seen import Span
 from lcx.tasks.pde.solver import Flow, Solver
 from lcx.tasks.pde.source import FieldSource, Outline
 from lcx.tasks.pde.spec import FieldSpec
+from lcx.tasks.pde.splits import Stretch
 
 RECIPE = 1  # raise it whenever the same settings would give other frames
+TICKS = 10**6  # in a unit of time
 MOST_COURANT = 1.0  # the scheme holds to about 1.35 along an axis
 CELLS_AT_ONCE = {"cpu": 2**15, "cuda": 2**23}  # a CPU's batch stays in its cache
 
@@ -55,7 +59,10 @@ class Turbulence(FieldSource):
 
     @property
     def outline(self) -> Outline:
-        return Outline([self.frames] * self.count, ["vorticity"], [self.grid] * 2, periodic=True, is_vorticity=True)
+        return Outline([self.frames] * self.count, ["vorticity"], [self.grid] * 2, is_vorticity=True)
+
+    def find_boundary(self) -> Boundary:
+        return Boundary(False, "since it is cropped") if self.is_cropped else Boundary(True, "as it is generated")
 
     def scale(self, bare: FieldSpec) -> tuple[list[float], list[float]]:
         return [0.0], [self.unit]
@@ -67,8 +74,15 @@ class Turbulence(FieldSource):
         )
         return open_trajectories([path], None, lambda _name, _shape: "btxy")
 
-    def mark(self, trajectory: int) -> str:
-        return f"{derive_seed(trajectory, repr(self._recipe)):x}"
+    def spans(self, stretch: Stretch) -> list[Span]:
+        """By frames of this very recipe, and by time in the solution, which other grids and spacings only sample."""
+        solution = repr((self._flow, self.solver_grid, self.flow_seed))
+        first = math.ceil(self.spin_up / self.spacing) + 1
+        start, last = (round((first + frame) * self.spacing * TICKS) for frame in (stretch.start, stretch.stop - 1))
+        return [
+            Span(f"{derive_seed(stretch.trajectory, repr(self._recipe)):x}", stretch.start, stretch.stop),
+            Span(f"{derive_seed(stretch.trajectory, solution):x}", start, last + 1),
+        ]
 
     @property
     def _recipe(self) -> dict[str, object]:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from lcx.core.errors import UserError
 from lcx.data.fields import axes
+from lcx.data.fields.survey import survey
 from lcx.data.fields.trajectories import files_in, open_trajectories
 from lcx.run.cost import peak_memory, reset_peak_memory
 
@@ -26,7 +27,7 @@ def read(path, names=None, stated=None):
 
 
 def fingerprint(found):
-    return found.fingerprint(lambda done, total: None)
+    return survey(found, lambda *_: None).fingerprint
 
 
 def hdf5(arrays, name="data.h5", **options):
@@ -122,10 +123,10 @@ def test_typed_axes_overrule_a_look_of_pdebench():
     assert np.array_equal(read(hdf5({"tensor": PLANE[0, :, 0]}, "tensor.h5"), stated="txy")[1], PLANE[:1, :, :1])
 
 
-def test_the_well_names_its_channels_and_its_boundaries(caplog):
+def test_the_well_names_its_channels_and_its_boundaries():
     found, _ = read(the_well(PLANE, boundary="WALL"))
     assert (found.channels, found.periodic) == (["density", "velocity_0", "velocity_1"], False)
-    assert "Left out speed" in caplog.text
+    assert "t0_fields/speed (constant in time" in found.omissions(with_coordinates=False)
     assert np.array_equal(read("data.hdf5", ["velocity", "density"])[1], PLANE[:, :, [1, 2, 0]])
 
 

@@ -25,9 +25,10 @@ TINY = "+experiment=pde/tiny"
 UNTESTED = "stages=[fit,validate]"
 
 
-def waves(count=6, frames=20, speed=0.1, path="waves.npy"):
+def waves(count=6, frames=20, speed=0.1, path="waves.npy", first=0):
     """A wave of variance 2 about 5, which moves by `speed` radians a frame."""
-    phase = np.arange(count)[:, None, None] + speed * np.arange(frames)[:, None] + np.arange(16) * np.pi / 8
+    starts = 2**0.5 * np.arange(first, first + count)  # so that no two trajectories share a frame
+    phase = starts[:, None, None] + speed * np.arange(frames)[:, None] + np.arange(16) * np.pi / 8
     np.save(path, 5 + 2 * np.sin(phase))
     return ["data=fields", f"data.path={path}", "data.axes=btx"]
 
@@ -92,6 +93,15 @@ def test_a_rollout_that_drifts_or_blows_up_is_a_result(cli, monkeypatch, factor,
     assert (metrics["test/mse"] == 100) == bool(blown_up)
     outcome = cli("predict", result.run_dir, "--output", "out.npy")
     assert (outcome.status, "blew up" in outcome.err, np.isnan(np.load("out.npy")).all()) == (0, blown_up, blown_up)
+
+
+def test_an_exact_model_of_a_decay_is_not_faulted_for_outliving_the_data(monkeypatch):
+    monkeypatch.setattr(Persistence, "forward", lambda self, past, *_: [0.9 * past[:, -1]])
+    waves(speed=0)
+    np.save("decay.npy", (np.load("waves.npy") - 5) * 0.9 ** np.arange(20)[:, None])
+    metrics = launch("data=fields", "data.path=decay.npy", "data.axes=btx", "model=persistence").metrics
+    assert (metrics["test/mse"], metrics["test/stable"]) == pytest.approx((0, 1), abs=1e-9)
+    assert [name for name in metrics if "long_" in name] == []
 
 
 def test_a_long_rollout_holds_no_frames():
@@ -168,7 +178,7 @@ def test_clips_and_the_scale_stay_inside_the_training_frames():
 def test_the_wells_own_splits_are_kept():
     for name, count in (("train", 4), ("valid", 2), ("test", 3)):
         Path(name).mkdir()
-        waves(count, path=f"{name}/part.npy")
+        waves(count, path=f"{name}/part.npy", first=10 * count)
     assert [
         len(part) for part in job_of(TINY, "data=fields", "data.path=.", "data.axes=btx").data.stretches.values()
     ] == [4, 2, 3]
