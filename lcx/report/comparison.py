@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from lcx.core.errors import UserError, suggest
 from lcx.report import baseline as baselines
+from lcx.report.direction import Direction, direction_of, with_directions
 from lcx.report.grouping import Group, League, form_leagues
 from lcx.report.record import Record
-from lcx.report.settings import is_higher_better
 from lcx.report.statistics import Difference, Estimate, difference
 from lcx.report.window import WindowCurve, window_curves
 from lcx.run.catalog import About, Catalog
@@ -19,7 +19,7 @@ class Measure:
     """The metric that ranks, and its counterparts."""
 
     metric: str
-    higher_is_better: bool
+    direction: Direction
     validation: str
     simple_baseline: str | None
 
@@ -28,6 +28,8 @@ class Measure:
 class Standing:
     group: Group
     score: Estimate | None
+    ranked_by: Estimate | None
+    """The score or, where the metric has a target, the distance from it. `difference` is in these terms."""
     baseline: Group | None
     difference: Difference | None
 
@@ -40,7 +42,7 @@ class Standing:
 class Ranking:
     league: League
     standings: list[Standing]
-    """The best first, and those with no score last."""
+    """The best first, and those with no score last. A metric with no direction leaves them in the runs' order."""
     windows: list[WindowCurve]
 
 
@@ -75,9 +77,7 @@ def compare(
             kinds[run.settings["task"], run.headline].append(run)
     tasks = catalog.describe("task")
     for (task, headline), peers in kinds.items():
-        about = tasks.get(task, About())
-        upward = {*about.higher_is_better, *(pattern for run in peers for pattern in run.higher_is_better)}
-        about = replace(about, higher_is_better=sorted(upward))
+        about = with_directions(tasks.get(task, About()), _recorded_directions(peers, tasks, catalog))
         measure = _measure(metric or _default_metric(peers, headline, notes), headline, about)
         if fit := [run for run in peers if run.status != "finished" or measure.metric in run.metrics]:
             sections.append(_section(task, about, measure, fit, baseline, catalog))
@@ -90,6 +90,16 @@ def compare(
     return Comparison(runs, sections, notes)
 
 
+def _recorded_directions(runs: list[Record], tasks: dict[str, About], catalog: Catalog) -> list[About]:
+    """What the runs say themselves, so that a user's own task ranks rightly without its --config-dir."""
+    recorded = [About(higher_is_better=[pattern for run in runs for pattern in run.higher_is_better])]
+    latest = max(runs, key=lambda run: run.started)
+    if target := latest.settings.get("task._target_"):
+        recorded.append(latest.saved_task())
+        recorded += [about for name, about in tasks.items() if catalog.defaults("task", name).get("_target_") == target]
+    return recorded
+
+
 def _default_metric(runs: list[Record], headline: str, notes: list[str]) -> str:
     tested = [f"test/{headline}" in run.metrics for run in runs if run.status == "finished"]
     if any(tested) and not all(tested):
@@ -100,7 +110,7 @@ def _default_metric(runs: list[Record], headline: str, notes: list[str]) -> str:
 def _measure(metric: str, headline: str, task: About) -> Measure:
     split, _, name = metric.partition("/")
     validation = f"val/{name if split in ('val', 'test') else headline}"
-    return Measure(metric, is_higher_better(task, metric), validation, f"baseline/{name}" if split == "test" else None)
+    return Measure(metric, direction_of(task, metric), validation, f"baseline/{name}" if split == "test" else None)
 
 
 def _section(
@@ -120,15 +130,17 @@ def _section(
 
 
 def _standings(league: League, measure: Measure, baseline_of: dict[Group, Group]) -> list[Standing]:
-    samples = {group: group.sample(measure.metric) for group in league.groups}
+    samples = {group: group.ranked_sample(measure.metric, measure.direction) for group in league.groups}
+    higher_is_better = measure.direction.higher_is_better
     standings = []
     for group, sample in samples.items():
         baseline = baseline_of.get(group)
         other = samples[baseline] if baseline and baseline is not group else None
-        gap = difference(sample, other, higher_is_better=measure.higher_is_better) if sample and other else None
-        standings.append(Standing(group, sample.estimate if sample else None, baseline, gap))
-    sign = -1 if measure.higher_is_better else 1
-    return sorted(standings, key=lambda standing: (0, sign * standing.score.mean) if standing.score else (1, 0))
+        gap = difference(sample, other, higher_is_better=higher_is_better) if sample and other else None
+        ranked_by = sample.estimate if sample else None
+        standings.append(Standing(group, group.estimate(measure.metric), ranked_by, baseline, gap))
+    sign = {True: -1, False: 1, None: 0}[higher_is_better]
+    return sorted(standings, key=lambda each: (0, sign * each.ranked_by.mean) if each.ranked_by else (1, 0))
 
 
 def _require_a_baseline(sections: list[Section], wanted: Sequence[str]) -> None:

@@ -9,7 +9,8 @@ from typing import Self
 
 from lcx.core.errors import UserError
 from lcx.core.files import naturally
-from lcx.report.record import Curves, Record, provenance, without_stray_trials
+from lcx.report.record import Curves, Record, task_in, without_stray_trials
+from lcx.run.catalog import About
 from lcx.run.folder import RunFolder, read_stored_json
 from lcx.run.overrides import flat_config
 
@@ -30,7 +31,9 @@ class FolderRecord(Record):
             name=str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path),
             status=result.status,
             error=result.error,
-            settings=settings | provenance(result.source_hashes, is_rescored=result.parent_run_id is not None),
+            settings=settings,
+            source_hashes=result.source_hashes,
+            is_evaluation=result.parent_run_id is not None,
             metrics=result.metrics,
             headline=result.headline[0],
             data_hash=result.data_hash,
@@ -38,6 +41,9 @@ class FolderRecord(Record):
             is_trial=any(up.name == "trials" and (up.parent / "sweep.json").is_file() for up in folder.path.parents),
             started=result.started,
         )
+
+    def saved_task(self) -> About:
+        return task_in(self.folder.read_config())
 
     def curves(self, metrics: list[str]) -> Curves:
         rows, _ = self.folder.read_metrics()

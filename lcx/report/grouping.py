@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
-from lcx.report.record import Record
+from lcx.report.direction import Direction
+from lcx.report.record import Record, with_provenance
 from lcx.report.settings import Differences, counts_in, describe, in_order, protocol_keys
 from lcx.report.statistics import Estimate, Sample
 from lcx.run.catalog import GROUPS, About, Catalog
@@ -31,6 +32,14 @@ class Group:
             return None
         return Sample({run.seed: run.metrics[metric] for run in self.runs}, self.is_exact and metric[:5] != "cost/")
 
+    def ranked_sample(self, metric: str, direction: Direction) -> Sample | None:
+        """What ranks the group: the metric or, where that has a target, each run's distance from it."""
+        if (sample := self.sample(metric)) is None:
+            return None
+        values = {run.seed: direction.ranked_value(run.metrics[metric], run.settings) for run in self.runs}
+        known = {seed: value for seed, value in values.items() if value is not None}
+        return replace(sample, by_seed=known) if len(known) == len(values) else None
+
     def estimate(self, metric: str) -> Estimate | None:
         return sample.estimate if (sample := self.sample(metric)) else None
 
@@ -54,7 +63,7 @@ class League:
 def form_leagues(runs: Sequence[Record], task: About, split: str, catalog: Catalog) -> list[League]:
     """`runs` are of one task, and `split` is the one that they will be ranked on."""
     differences = Differences(catalog)
-    runs = [replace(run, settings=differences.completed(run.settings)) for run in runs]
+    runs = [replace(run, settings=differences.completed(run.settings)) for run in with_provenance(runs)]
     by_protocol = _by_protocol(runs, task, counts_in(task, split))
     within = [differences.among(run.settings for run in peers) for peers in by_protocol.values()]
     anywhere = differences.among(run.settings for run in runs)

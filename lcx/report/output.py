@@ -1,6 +1,7 @@
 """Writing a comparison in the format that a file's ending names. Each format imports what it needs."""
 
 import logging
+import shlex
 from pathlib import Path
 
 from lcx.core.errors import UserError
@@ -41,7 +42,8 @@ def leave_page(comparison: Comparison, folder: Path) -> Path | None:
     """The page that a grid or a contest leaves unasked. It replaces only an earlier page of lcx's."""
     path = folder / "report.html"
     if path.exists() and SIGNATURE not in path.read_bytes():
-        log.warning("%s is not lcx's, so it stays. For the page, run: lcx report %s --output FILE.html", path, folder)
+        command = shlex.join(["lcx", "report", str(folder), "--output", "FILE.html"])
+        log.warning("%s is not lcx's, so it stays. For the page, run: %s", path, command)
         return None
     write(comparison, path)
     return path

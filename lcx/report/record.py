@@ -2,11 +2,15 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from lcx.run.catalog import About
 
 log = logging.getLogger(__name__)
 
+_HASH_LENGTH = 8
 Curves = dict[str, list[tuple[int, float]]]
 
 
@@ -22,12 +26,20 @@ class Record(ABC):
     headline: str
     higher_is_better: list[str]
     data_hash: str
+    source_hashes: dict[str, str]
     is_trial: bool
+    is_evaluation: bool
     started: float
+    at_fit: dict[str, str] = field(default_factory=dict)
+    """Of an evaluation: the settings and hashes that its weights were fitted under, where its own differ."""
 
     @property
     def seed(self) -> str:
         return self.settings["seed"]
+
+    @abstractmethod
+    def saved_task(self) -> About:
+        """The `_about_` block that was saved with a task from outside lcx."""
 
     @abstractmethod
     def curves(self, metrics: list[str]) -> Curves:
@@ -38,10 +50,38 @@ class Record(ABC):
         """PNG files, by name."""
 
 
-def provenance(source_hashes: Mapping[str, str], *, is_rescored: bool) -> dict[str, str]:
-    """What tells runs apart though no config holds it: an edit to a user's code, or weights that `evaluate` reused."""
-    sources = {f"{key}.source": digest[:8] for key, digest in source_hashes.items()}
-    return sources | {"weights": "reused" if is_rescored else "own"}
+def with_provenance(runs: Sequence[Record]) -> list[Record]:
+    """The runs, with settings for what tells them apart though no config holds it.
+
+    That is the source of a user's components, and for an evaluation the data and code that fitted its weights.
+    """
+    changed_since_fit = {key for run in runs for key in run.at_fit}
+    if "data_hash" in changed_since_fit:
+        changed_since_fit.discard("data.path")  # the hash stands for it
+    return [replace(run, settings=run.settings | _sources(run) | _weights(run, changed_since_fit)) for run in runs]
+
+
+def _sources(run: Record) -> dict[str, str]:
+    sources = {}
+    for key, digest in run.source_hashes.items():
+        is_an_option = f"{key}.source" in run.settings
+        sources[f"{key}.source_hash" if is_an_option else f"{key}.source"] = digest[:_HASH_LENGTH]
+    return sources
+
+
+def _weights(run: Record, keys: set[str]) -> dict[str, str]:
+    if not run.is_evaluation:
+        return {"weights": "own"}
+    hashes = {f"source_hashes.{key}": digest for key, digest in run.source_hashes.items()}
+    hashes["data_hash"] = run.data_hash
+    fitted = run.settings | hashes | run.at_fit
+    shown = {key: fitted[key][:_HASH_LENGTH] if key in hashes else fitted[key] for key in keys & fitted.keys()}
+    return {"weights": "reused"} | {f"at_fit.{key}": value for key, value in shown.items()}
+
+
+def task_in(saved: Mapping[str, Any]) -> About:
+    """The task's `_about_` block in a saved config."""
+    return About.of("task", saved["choices"]["task"], saved.get("task"))
 
 
 def without_stray_trials(runs: list[Record]) -> list[Record]:

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatch
 from functools import cache
 
+from lcx.core.errors import UserError
+from lcx.report.direction import direction_of, with_directions
 from lcx.run.catalog import GROUPS, About, Catalog
 from lcx.run.folder import WHERE_RESULTS_GO
 from lcx.run.overrides import flatten
@@ -30,8 +31,23 @@ def counts_in(task: About, split: str) -> list[str]:
     return [key for key in task.protocol or () if key.startswith(f"{split}/")]
 
 
-def is_higher_better(task: About, metric: str) -> bool:
-    return any(fnmatch(metric.partition("/")[2], pattern) for pattern in task.higher_is_better)
+def require_sound_objectives(objective: Mapping[str, str], task: About, higher_is_better: Iterable[str] = ()) -> None:
+    """Refuse a sweep that would choose settings against its metrics' directions.
+
+    `objective` maps each metric to minimize or maximize. `higher_is_better` adds to the patterns that `task` declares.
+    """
+    task = with_directions(task, [About(higher_is_better=list(higher_is_better))])
+    for metric, goal in objective.items():
+        direction = direction_of(task, metric)
+        told = f"The objective is to {goal} {metric}, but {direction}."
+        if direction.best == "nearest":
+            raise UserError(f"{told} Choose a metric that is best at one end.")
+        if direction.best is None and not any(direction_of(task, other).best for other in objective):
+            raise UserError(f"{told} Add a metric of quality to trade it against.")
+        if direction.best == "higher" and goal != "maximize":
+            raise UserError(f"{told} Write maximize.")
+        if direction.best == "lower" and goal != "minimize":
+            raise UserError(f"{told} Write minimize or, in a task of your own, list it under higher_is_better.")
 
 
 class Differences:
@@ -54,7 +70,7 @@ class Differences:
             pairs |= (own := set(settings.items()))
             implied = [self._defaults(group, settings[group]).items() for group in GROUPS if group in settings]
             set_on_purpose |= {key for key, _ in own.difference(*implied)}
-            for group in ("model", "attention", "memory"):
+            for group in GROUPS:
                 choice = group, settings.get(group), settings.get(f"{group}.pattern")
                 options_by_choice[choice].add(frozenset(key for key in settings if key.startswith(f"{group}.")))
         varied = {key for key, count in Counter(key for key, _ in pairs).items() if count > 1}

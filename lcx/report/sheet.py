@@ -26,13 +26,17 @@ def sheet(comparison: Comparison) -> pd.DataFrame:
 
 def _figures(section: Section, ranking: Ranking, standing: Standing) -> dict[str, Any]:
     group, score, gap = standing.group, standing.score, standing.difference
+    distance = standing.ranked_by if section.measure.direction.best == "nearest" else None
     others = {"validation": section.measure.validation, **{name: name for name in COSTS}}
     return {
         "metric": section.measure.metric,
+        "better": section.measure.direction.best,
         "count": len(group.runs),
         "unfinished": len(group.unfinished),
         "mean": score and score.mean,
         "margin": score and score.margin,
+        "distance": distance and distance.mean,
+        "distance_margin": distance and distance.margin,
         "baseline": standing.baseline and describe(standing.baseline.method),
         "difference": gap and gap.estimate.mean,
         "difference_margin": gap and gap.estimate.margin,

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 LEVEL = 0.95
 ROUND_OFF = 1e-6  # a relative difference that the order of float32 sums could make
 
-Verdict = Literal["better", "worse", "within noise", "same", "too few seeds"]
+Verdict = Literal["better", "worse", "higher", "lower", "within noise", "same", "too few seeds"]
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,11 @@ class Difference:
     """How many seeds it rests on, where pairing left some out. It then differs from the gap between the means."""
 
 
-def difference(sample: Sample, baseline: Sample, *, higher_is_better: bool) -> Difference:
-    """Paired by seed where two or more seeds are shared, and otherwise by Welch's method."""
+def difference(sample: Sample, baseline: Sample, *, higher_is_better: bool | None) -> Difference:
+    """Paired by seed where two or more seeds are shared, and otherwise by Welch's method.
+
+    Where `higher_is_better` is None, the verdict says which is higher, and not which is better.
+    """
     shared = sorted(sample.by_seed.keys() & baseline.by_seed.keys())
     shared_only = None
     if len(shared) > 1 and not (sample.is_exact or baseline.is_exact):
@@ -62,13 +65,15 @@ def difference(sample: Sample, baseline: Sample, *, higher_is_better: bool) -> D
     return Difference(estimate, _verdict(estimate, negligible, higher_is_better), is_paired, shared_only)
 
 
-def _verdict(estimate: Estimate, negligible: float, higher_is_better: bool) -> Verdict:
+def _verdict(estimate: Estimate, negligible: float, higher_is_better: bool | None) -> Verdict:
     if estimate.margin is None:
         return "too few seeds"
     if max(abs(estimate.mean), estimate.margin) <= negligible:
         return "same"
     if abs(estimate.mean) <= estimate.margin:
         return "within noise"
+    if higher_is_better is None:
+        return "higher" if estimate.mean > 0 else "lower"
     return "better" if (estimate.mean > 0) == higher_is_better else "worse"
 
 

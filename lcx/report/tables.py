@@ -61,7 +61,7 @@ def overview_table(section: Section) -> Table | None:
     methods = list(dict.fromkeys(describe(group.method) for league in leagues for group in league.groups))
     rows = []
     for ranking in section.rankings:
-        cells = {describe(each.group.method): _score_cell(each, ranking) for each in ranking.standings}
+        cells = {describe(each.group.method): _score_cell(each, ranking, section.measure) for each in ranking.standings}
         labels = [ranking.league.data, *(ranking.league.conditions.get(key) or ABSENT for key in keys)]
         rows.append([*map(Cell, labels), *(cells.get(method, Cell(ABSENT)) for method in methods)])
     header = ["data", *keys, *(method or section.measure.metric for method in methods)]
@@ -73,6 +73,7 @@ def ranking_table(section: Section, ranking: Ranking) -> Table:
     measure, keys = section.measure, ranking.league.keys or ["model"]
     groups = ranking.league.groups
     beside = [measure.validation] * (measure.validation != measure.metric and _any_has(groups, measure.validation))
+    distance = ["distance"] * (measure.direction.best == "nearest")
     compared = len(groups) > 1
     rows = []
     for standing in ranking.standings:
@@ -82,12 +83,13 @@ def ranking_table(section: Section, ranking: Ranking) -> Table:
                 *(Cell(group.settings.get(key, ABSENT)) for key in keys),
                 Cell(_count(group)),
                 *(Cell(with_margin(group.estimate(metric))) for metric in beside),
-                _score_cell(standing, ranking),
+                _score_cell(standing, ranking, measure),
+                *(Cell(with_margin(standing.ranked_by)) for _ in distance),
                 *(map(Cell, _against_baseline(standing)) if compared else ()),
                 *map(Cell, _costs(group)),
             ]
         )
-    header = [*keys, "seeds", *beside, measure.metric, *["difference", "verdict"] * compared]
+    header = [*keys, "seeds", *beside, measure.metric, *distance, *["difference", "verdict"] * compared]
     title = f"{section.task} on {ranking.league.name}: {_direction(measure)}"
     notes = [*_findings(ranking, measure), *_caveats(ranking)]
     return Table(title, [*header, "fit", "memory", "parameters"], len(keys), rows, notes)
@@ -138,17 +140,17 @@ def memory_metric(groups: Iterable[Group]) -> str:
 
 
 def _direction(measure: Measure) -> str:
-    return f"{measure.metric}, {'higher' if measure.higher_is_better else 'lower'} is better"
+    return f"{measure.metric}, {measure.direction}"
 
 
 def _any_has(groups: list[Group], metric: str) -> bool:
     return any(group.sample(metric) for group in groups)
 
 
-def _score_cell(standing: Standing, ranking: Ranking) -> Cell:
-    best = ranking.standings[0].score
-    is_best = len(ranking.standings) > 1 and bool(best and standing.score and standing.score.mean == best.mean)
-    return Cell(with_margin(standing.score), is_best)
+def _score_cell(standing: Standing, ranking: Ranking, measure: Measure) -> Cell:
+    best, own = ranking.standings[0].ranked_by, standing.ranked_by
+    is_contest = len(ranking.standings) > 1 and measure.direction.best is not None
+    return Cell(with_margin(standing.score), is_contest and bool(best and own and own.mean == best.mean))
 
 
 def _count(group: Group) -> str:
@@ -178,10 +180,13 @@ def _costs(group: Group) -> list[str]:
 def _findings(ranking: Ranking, measure: Measure) -> Iterator[str]:
     verdicts = Counter(standing.difference.verdict for standing in ranking.standings if standing.difference)
     judged = verdicts.total() - verdicts["too few seeds"]
+    if measure.direction.best == "nearest":
+        yield f"Rows are ranked and compared by the mean of their runs' distances from {measure.direction.target}."
     if judged and verdicts["within noise"] == verdicts.total():
         yield "Every difference is within noise: these runs do not show that anything helps or hurts."
     elif judged:
-        counts = (f"{verdicts[name]} {name}" for name in ("better", "worse", "within noise", "same") if verdicts[name])
+        names = ("better", "worse", "higher", "lower", "within noise", "same")
+        counts = (f"{verdicts[name]} {name}" for name in names if verdicts[name])
         yield f"Against the baseline: {', '.join(counts)}."
     if judged >= MANY_COMPARISONS:
         yield f"Chance alone puts one comparison in {1 / (1 - LEVEL):.0f} outside noise, and this table has {judged}."

@@ -10,7 +10,10 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from lcx.core.errors import UserError, suggest
-from lcx.report.record import Curves, Record, provenance, without_stray_trials
+from lcx.report.record import Curves, Record, task_in, without_stray_trials
+from lcx.run.catalog import About
+from lcx.run.folder import read_saved_config
+from lcx.run.migration import migrated_params
 from lcx.run.store import Store
 
 log = logging.getLogger(__name__)
@@ -24,7 +27,6 @@ class TrackedRecord(Record):
     @classmethod
     def of(cls, run: Run, client: MlflowClient) -> Self:
         tags = run.data.tags
-        origin = provenance(_under("lcx.source.", tags), is_rescored="lcx.parent_run_id" in tags)
         return cls(
             client=client,
             mlflow_id=run.info.run_id,
@@ -32,7 +34,10 @@ class TrackedRecord(Record):
             note=tags.get("mlflow.note.content", ""),
             status=tags["lcx.status"],
             error=tags.get("lcx.error"),
-            settings=run.data.params | _under("lcx.changed.", tags) | origin,
+            settings=migrated_params(run.data.params | _under("lcx.changed.", tags)),
+            source_hashes=_under("lcx.source.", tags),
+            is_evaluation="lcx.parent_run_id" in tags,
+            at_fit=_under("lcx.at_fit.", tags),
             metrics=run.data.metrics,
             headline=tags["lcx.headline"].partition(",")[0],
             data_hash=tags["lcx.data_hash"],
@@ -40,6 +45,14 @@ class TrackedRecord(Record):
             is_trial="lcx.trial" in tags,
             started=run.info.start_time / 1000,
         )
+
+    def saved_task(self) -> About:
+        if "config.yaml" not in [artifact.path for artifact in self.client.list_artifacts(self.mlflow_id)]:
+            return About()
+        with tempfile.TemporaryDirectory() as scratch:
+            return task_in(
+                read_saved_config(Path(self.client.download_artifacts(self.mlflow_id, "config.yaml", scratch)))
+            )
 
     def curves(self, metrics: list[str]) -> Curves:
         histories = {name: self.client.get_metric_history(self.mlflow_id, name) for name in metrics}

@@ -8,8 +8,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+from lcx.report.direction import direction_of
 from lcx.report.grouping import Group, League
-from lcx.report.settings import counts_in, is_higher_better
+from lcx.report.settings import counts_in
 from lcx.report.statistics import difference
 from lcx.run.catalog import About
 
@@ -32,12 +33,13 @@ class WindowCurve:
 
 def window_curves(league: League, task: About, metric: str) -> list[WindowCurve]:
     """One for each method that was tried at several windows. `metric` is a validation metric."""
-    if task.window not in league.keys:
+    direction = direction_of(task, metric)
+    if task.window not in league.keys or direction.best is None:
         return []
     others = [key for key in league.keys if key != task.window]
     by_method: defaultdict[tuple, dict[int, Group]] = defaultdict(dict)
     for group in league.groups:
-        if group.sample(metric):
+        if group.ranked_sample(metric, direction):
             by_method[tuple(group.method[key] for key in others)][int(group.settings[task.window])] = group
     return [
         _curve(dict(zip(others, values, strict=True)), dict(sorted(groups.items())), task, metric)
@@ -47,8 +49,9 @@ def window_curves(league: League, task: About, metric: str) -> list[WindowCurve]
 
 
 def _curve(method: dict[str, str | None], groups: dict[int, Group], task: About, metric: str) -> WindowCurve:
-    samples = {window: sample for window, group in groups.items() if (sample := group.sample(metric))}
-    higher = is_higher_better(task, metric)
+    direction = direction_of(task, metric)
+    samples = {window: sample for window, group in groups.items() if (sample := group.ranked_sample(metric, direction))}
+    higher = direction.higher_is_better
     best = (max if higher else min)(samples, key=lambda window: samples[window].estimate.mean)
     verdicts = {
         size: difference(each, samples[best], higher_is_better=higher).verdict for size, each in samples.items()

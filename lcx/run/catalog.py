@@ -59,6 +59,8 @@ class About:
     """Patterns for a task's metrics, without their split, that a report ranks from the top."""
     nearest_to: dict[str, float | str] = field(default_factory=dict)
     """Patterns for a task's metrics that are best at a target, each with that number or the key that holds it."""
+    unranked: list[str] = field(default_factory=list)
+    """Patterns for a task's metrics that only describe a run, as counts do. Any not listed are better when lower."""
     starts_from: list[str] = field(default_factory=list)
     """Other tasks, of whose runs `init_from` may take the model."""
     window: str | None = None
@@ -72,6 +74,11 @@ class About:
             about = None
         if about is None or not isinstance(about.offers, list) or not isinstance(about.needs, dict):
             raise UserError(f"{group}={name}: _about_ takes a summary, a list of offers, and needs with their reasons.")
+        patterns = about.higher_is_better, about.unranked
+        if not (isinstance(about.nearest_to, dict) and all(isinstance(each, list) for each in patterns)):
+            raise UserError(
+                f"{group}={name}: _about_ takes lists for higher_is_better and unranked, and METRIC: TARGET for nearest_to."
+            )
         return about
 
 

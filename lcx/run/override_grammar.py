@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shlex
 from typing import Any
 
 from antlr4 import CommonTokenStream, InputStream
@@ -43,6 +44,12 @@ def parse_override(text: str) -> Override:
 def quoted(text: str) -> str:
     """`text` as the value of an override, which then means just that text."""
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def to_paste(key: str, text: str) -> str:
+    """`key=text` as one word of a shell command, which lcx reads back as that text."""
+    is_plain = re.fullmatch(r"[\w./-]+", text) and type(read_scalar(text)) is str
+    return shlex.quote(f"{key}={text if is_plain else quoted(text)}")
 
 
 def _parse_plain_text(key: str, text: str) -> Override:

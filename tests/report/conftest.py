@@ -57,3 +57,16 @@ def sheet(cli):
         return pd.read_csv("sheet.csv")
 
     return read
+
+
+@pytest.fixture(params=["folders", "MLflow"])
+def source(request, cli):
+    """The arguments that report on the runs made so far."""
+
+    def arguments():
+        if request.param == "folders":
+            return ["runs"]
+        assert cli("sync", *sorted(Path("runs").iterdir())).status == 0
+        return ["--experiment", Path.cwd().name]
+
+    return arguments
