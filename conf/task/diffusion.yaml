@@ -15,7 +15,8 @@ task:
     for_fit: [objective, networks, beta, peers, tau, label_dropout, ema, epoch_images]
     for_predict: [classes, count, top_up, sampler, sampling_steps, guidance]
     protocol: [task.samples, task.val_samples, data.held_out, data.imbalance, data.head, data.split_seed]
-    higher_is_better: [precision*, recall*, accuracy*, nearest*]
+    higher_is_better: [precision*, recall*, accuracy*]
+    unranked: [nearest*, floor_*]
 
   objective: mutual  # or plain, balanced, cbdm
   networks: shared  # or separate: one for each class

@@ -15,6 +15,7 @@ task:
     for_predict: [budget, pack]
     protocol: [task.chains, task.temperature, data.eval_items]
     higher_is_better: [evidence*, decision, majority, best_of_n]
+    unranked: [chain_nodes]
 
   strategy: dfs  # or shortest, path, walk
   walk_steps: null  # by default twice the nodes of one copy

@@ -12,7 +12,8 @@ task:
       attempts: it reads which tasks each model finished, or the horizons themselves
     for_fit: [weighting, draws]
     protocol: [task.weighting, task.since, task.until]
-    higher_is_better: [fitted, coverage]
+    nearest_to: {coverage: 0.95}
+    unranked: [doubling*, frontier, fitted, draws_dropped]
 
   weighting: sqrt_family  # or equal_task
   draws: 1000

@@ -14,7 +14,7 @@ task:
     for_data: [length, eval_lengths, probes]
     for_predict: [new_tokens, temperature]
     protocol: [task.length, task.probes, data.tokenizer, data.split, data.eval_tokens]
-    higher_is_better: [recall*, attention_mass, sparsity]
+    higher_is_better: [recall*]
 
   length: 128
   eval_lengths: [256, 512]

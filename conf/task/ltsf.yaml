@@ -13,7 +13,8 @@ task:
     for_data: [lookback, horizon]
     protocol: [task.horizon, data.split, data.eval_stride, data.season, data.missing, data.columns_as_series,
                val/windows, test/windows]
-    higher_is_better: [coverage]
+    nearest_to: {coverage: task.interval}
+    unranked: [windows]
     window: task.lookback
 
   lookback: 336

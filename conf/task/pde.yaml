@@ -15,6 +15,8 @@ task:
     protocol: [task.horizon, task.rollouts, task.long_steps, task.long_rollouts,
                data.split, data.frame_stride, data.crop, data.coarsen, data.unit, data.vorticity]
     higher_is_better: [correlation_time, stable*]
+    nearest_to: {motion: 1, long_motion: 1}
+    unranked: [rollouts]
 
   horizon: auto  # steps that are scored against the truth: 50, or what the trajectories allow
   leads: [1, 10, 25, 50, 100]

@@ -15,6 +15,7 @@ task:
     protocol: [task.lengths, task.radius, data.classes, data.val_share, data.test_share, data.val_items,
                data.test_items, data.split_seed]
     higher_is_better: ["*accuracy"]
+    unranked: [ascent_share, ratio_*]
 
   train_length: 8  # of the suffix, in pairs or words; 0 is clean training
   lengths: [4, 8, 16, 32, 64]  # that are tested, beside 0

@@ -14,6 +14,7 @@ task:
     for_predict: [new_tokens, recall, threshold]
     protocol: [task.new_tokens, data.val_share, data.test_share, data.val_items, data.test_items, data.split_seed]
     higher_is_better: ['*accuracy', '*overlap', recall, auc]
+    unranked: [identical, neutral, divergent, threshold, routed, '*large_share']
 
   new_tokens: 64  # in an answer, at most
   sentence_tokens: 16  # in a continuation that is verified, at most

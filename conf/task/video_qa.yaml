@@ -15,6 +15,7 @@ task:
                   reply_tokens, threshold, shuffle_options, keep_features]
     protocol: []  # the data's hash covers the questions that are scored
     higher_is_better: ['*accuracy*', '*evidence_seen']
+    unranked: ['*frames', selected_share, chance]
 
   method: dynamic_segment  # or single_step, hierarchical, uniform
   selector: json  # or yes_no, a variant for small models
