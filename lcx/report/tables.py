@@ -5,12 +5,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import get_args
 
 from lcx.core.errors import some
 from lcx.report.comparison import Comparison, Measure, Ranking, Section, Standing
 from lcx.report.grouping import Group
 from lcx.report.settings import describe
-from lcx.report.statistics import LEVEL, Estimate
+from lcx.report.statistics import LEVEL, Estimate, Verdict
 
 ABSENT = "-"
 MANY_COMPARISONS = 10
@@ -185,7 +186,7 @@ def _findings(ranking: Ranking, measure: Measure) -> Iterator[str]:
     if judged and verdicts["within noise"] == verdicts.total():
         yield "Every difference is within noise: these runs do not show that anything helps or hurts."
     elif judged:
-        names = ("better", "worse", "higher", "lower", "within noise", "same")
+        names = [name for name in get_args(Verdict) if name != "too few seeds"]
         counts = (f"{verdicts[name]} {name}" for name in names if verdicts[name])
         yield f"Against the baseline: {', '.join(counts)}."
     if judged >= MANY_COMPARISONS:

@@ -50,9 +50,8 @@ class TrackedRecord(Record):
         if "config.yaml" not in [artifact.path for artifact in self.client.list_artifacts(self.mlflow_id)]:
             return About()
         with tempfile.TemporaryDirectory() as scratch:
-            return task_in(
-                read_saved_config(Path(self.client.download_artifacts(self.mlflow_id, "config.yaml", scratch)))
-            )
+            file = self.client.download_artifacts(self.mlflow_id, "config.yaml", scratch)
+            return task_in(read_saved_config(Path(file)))
 
     def curves(self, metrics: list[str]) -> Curves:
         histories = {name: self.client.get_metric_history(self.mlflow_id, name) for name in metrics}

@@ -77,7 +77,7 @@ class About:
         patterns = about.higher_is_better, about.unranked
         if not (isinstance(about.nearest_to, dict) and all(isinstance(each, list) for each in patterns)):
             raise UserError(
-                f"{group}={name}: _about_ takes lists for higher_is_better and unranked, and METRIC: TARGET for nearest_to."
+                f"{group}={name}: higher_is_better and unranked take lists, and nearest_to takes METRIC: TARGET."
             )
         return about
 

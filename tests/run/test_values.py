@@ -1,6 +1,7 @@
 """A value means the same wherever it is written, and text stays as it was typed."""
 
 import codecs
+import shlex
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from lcx.run import overrides
 from lcx.run.build import Builder
 from lcx.run.catalog import BUILT_IN, Catalog
 from lcx.run.compose import compose
+from lcx.run.override_grammar import to_paste
 from lcx.run.scalars import plain, read_scalar
 from lcx.run.yaml_files import read_user_yaml, read_yaml
 from lcx.sweep.plan import read_plan
@@ -188,3 +190,9 @@ def test_an_experiment_runs_however_its_file_was_saved(form):
 def test_a_config_dir_may_have_any_name(folder):
     write(f"{folder}/experiment/1.10.yaml", f"{HEAD}seed: 3")
     assert config_of("+experiment=1.10", config_dirs=[folder]).settings.seed == 3
+
+
+@pytest.mark.parametrize("text", ["runs/a", "1.10", "null", "my runs/it's, (new) $HOME", "a\\", "Läufe"])
+def test_a_printed_override_reads_back_as_its_text_through_a_shell(text):
+    (override,) = overrides.parse(shlex.split(to_paste("output_dir", text)))
+    assert override.value == text
