@@ -13,7 +13,7 @@ task:
       labelled_texts: it shows the model examples with their labels
     frozen: true
     folders: [embedder]
-    for_data: [shots, balanced]
+    for_data: [shots, balanced, probe_source]
     for_fit: [method, balanced, clusters, clustering, embedder, rounds, candidates, keep, shuffled_share,
               search_within, search_between, probes, probe_source, temperature, tau, epvi]
     for_predict: [pack]

@@ -12,7 +12,7 @@ task:
       time_series: it cuts windows from time series
     for_data: [lookback, horizon]
     protocol: [task.horizon, data.split, data.eval_stride, data.season, data.missing, data.columns_as_series,
-               val/windows, test/windows]
+               val/windows, test/windows, val/left_out, test/left_out]
     nearest_to: {coverage: task.interval}
     unranked: [windows]
     window: task.lookback

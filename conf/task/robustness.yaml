@@ -13,7 +13,7 @@ task:
       regression_prompts: [radius]
     for_fit: [train_length]
     protocol: [task.lengths, task.radius, data.classes, data.val_share, data.test_share, data.val_items,
-               data.test_items, data.split_seed]
+               data.test_items, data.split_seed, val/left_out, test/left_out]
     higher_is_better: ["*accuracy"]
     unranked: [ascent_share, ratio_*]
 

@@ -1,7 +1,7 @@
 """The contract of a data source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
@@ -64,12 +64,18 @@ class Data(ABC):
         """A line on how the data was understood, for `lcx check` and the run's log."""
         return ""
 
+    def expect(self, splits: Sequence[SplitName]) -> None:  # noqa: B027  (most sources need not know)
+        """Learn which splits the run will use. An evaluation uses no training split. Nothing is read yet."""
+
     def adopt(self, spec: Any) -> None:  # noqa: B027  (most sources have nothing to take)
         """Take from a saved `spec` whatever need then not be found again, such as a tokenizer. Nothing is read yet."""
 
     @abstractmethod
     def require_like(self, spec: Any, *, same_data: bool) -> None:
         """Raise `UserError` unless a model fitted under `spec` can fairly be scored on this data."""
+
+    def require_unseen(self) -> None:  # noqa: B027  (a source may do all of this in `require_like`)
+        """Raise `UserError` if a split that will be scored holds only what the model is trained or selected on."""
 
     @abstractmethod
     def new_input(self, spec: Any, source: Path | None) -> Split:

@@ -12,6 +12,7 @@ from lcx.run import hybrid
 from lcx.run.checkpoint import Checkpoint
 from lcx.run.config import Config
 from lcx.run.folder import RunFolder
+from lcx.run.lineage import ensure_marks
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +22,10 @@ def first_weights(config: Config) -> Checkpoint | None:
 
 
 def require_fair(run: RunFolder, weights: Checkpoint, data: Data) -> None:
-    """That a run's weights may be scored on this data."""
+    """Raise `UserError` unless a run's weights may be scored on this data."""
+    ensure_marks(run, weights.spec, data)
     data.require_like(data.spec_type(**weights.spec), same_data=data.fingerprint == run.read_result().data_hash)
+    data.require_unseen()
 
 
 def initialise(task: Task, data: Data, config: Config, first: Checkpoint | None) -> None:

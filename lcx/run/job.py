@@ -8,6 +8,7 @@ from lcx.core.task import Task
 from lcx.run.build import Builder
 from lcx.run.config import Config
 from lcx.run.cost import reset_peak_memory
+from lcx.run.lineage import ensure_marks
 from lcx.run.status import Status, Watcher
 
 SPLITS: dict[str, SplitName] = {"fit": "train", "validate": "val", "test": "test"}
@@ -30,10 +31,18 @@ class Job:
         builder = Builder(config)
         watch(Status("reading data"))
         data = builder.data(watch)
+        splits = [SPLITS[stage] for stage in config.settings.stages]
+        data.expect(splits)
         if saved_spec is not None:
             data.adopt(data.spec_type(**saved_spec))
         task = builder.task(data.spec)
-        task.get_ready(data, [SPLITS[stage] for stage in config.settings.stages])
+        # For a new run from saved weights, `require_fair` asks this instead, since it knows where they come from.
+        if saved_spec is None:
+            data.require_unseen()
+        elif _is_resumed(config, data):
+            ensure_marks(config.folder, saved_spec, data)
+            data.require_unseen()
+        task.get_ready(data, splits)
         return cls(builder, data, task, watch, saved_spec)
 
     @property
@@ -51,3 +60,10 @@ class Job:
     @property
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.task.model.parameters())
+
+
+def _is_resumed(config: Config, data: Data) -> bool:
+    """Whether the job goes on with a run that exists, on the same data."""
+    if not config.settings.output_dir or not config.folder.holds_a_run():
+        return False
+    return config.folder.read_result().data_hash == data.fingerprint

@@ -3,20 +3,22 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from lcx.core.data import Data, SplitName
+from lcx.core.data import SplitName
 from lcx.core.errors import UserError, some, suggest
 from lcx.core.files import naturally
 from lcx.core.options import Count, Natural, OpenFraction
 from lcx.core.seeds import derive_seed, digest
-from lcx.data.labelled.rows import RESPLIT, Row, cell_text, cut, draw, gist, shuffled
+from lcx.data.labelled.rows import Row, cell_text, cut, draw, gist, shuffled
+from lcx.data.labelled.seen import mark_texts, unseen
 from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
+from lcx.data.marks import MarkedData, MarkedSplit, Marks, Record, Remainder, ScoredSplit, pack
 from lcx.data.text.opening import read_text
 from lcx.data.text.records import read_records
 
@@ -28,17 +30,20 @@ Label = Annotated[str, BeforeValidator(lambda label: cell_text(label, "A list of
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelledSource(Data):
+class LabelledSource(MarkedData):
     """A subclass says what the rows are. `text_column` and `encoding` also apply to what `predict` is given."""
 
     spec_type: ClassVar[type] = LabelledSpec
+    item_name: ClassVar[str] = "texts"
+    caches: ClassVar[tuple[str, ...]] = ("_unmarked_spec", "_items", "_unseen")
 
     seed: int
     shots: Annotated[int, Field(ge=2)] = 0
     balanced: bool = True
     template: str = ""
     label_words: list[Label] | None = None
-    """These four are for a task with a prompt."""
+    probe_source: Literal["written", "training"] = "written"
+    """These five are for a task with a prompt."""
 
     classes: list[Label] | None
     val_share: OpenFraction
@@ -56,11 +61,15 @@ class LabelledSource(Data):
     def prepare(self) -> None:
         self.read()
 
-    def adopt(self, spec: LabelledSpec) -> None:
-        vars(self)["spec"] = spec
+    @property
+    def spec(self) -> LabelledSpec:
+        return replace(self._unmarked_spec, probe_source=self.probe_source, marks=self.marks)
 
     @cached_property
-    def spec(self) -> LabelledSpec:
+    def _unmarked_spec(self) -> LabelledSpec:
+        """A saved run keeps its classes and its demonstrations."""
+        if self.saved is not None:
+            return self.saved
         drawn = draw(self._parts["train"], derive_seed(self.seed, "demonstrations"), self.balanced)
         if len(drawn) < self.shots:
             raise UserError(f"task.shots={self.shots}, but the training split has only {len(drawn):,} different texts.")
@@ -68,9 +77,8 @@ class LabelledSource(Data):
         if labels and (unshown := [name for label, name in enumerate(self._classes) if label not in labels]):
             log.warning("No demonstration shows the classes %s, so the model will rarely name them.", some(unshown))
         return LabelledSpec(
-            classes=self._classes, words=self._words, template=self.template, texts=texts, labels=labels,
-            split=self._split,
-        )  # fmt: skip
+            classes=self._classes, words=self._words, template=self.template, texts=texts, labels=labels
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -83,12 +91,25 @@ class LabelledSource(Data):
             for name, word in zip(self.spec.classes, self.spec.words, strict=True)
         ]
         shown = f"{len(self.spec.texts)} more training texts as demonstrations; " * bool(self.spec.texts)
-        return f"{shown}{len(named)} classes: {some(named, 10)}"
+        return ". ".join(filter(None, [f"{shown}{len(named)} classes: {some(named, 10)}", super().summary]))
 
     def items(self, name: SplitName) -> Texts:
         if name not in self._items:
             self._items[name] = self._make_items(name)
         return self._items[name]
+
+    def mark(self, name: MarkedSplit) -> Record:
+        if name == "val":
+            return mark_texts(row.text for row in self._unseen_rows("val")[: self.val_items])
+        rest = self._parts["train"] if self._reads_all_training_texts else []
+        return mark_texts([*self._unmarked_spec.texts, *(row.text for row in rest)])
+
+    def marks_without_data(self, spec: LabelledSpec) -> Marks | None:
+        return None if self._reads_all_training_texts else Marks(train=[pack(mark_texts(spec.texts))])
+
+    def remainder(self, name: ScoredSplit) -> Remainder:
+        kept = len(self._unseen_rows(name))
+        return Remainder(len(self._parts[name]) - kept, kept > 0)
 
     def require_like(self, spec: LabelledSpec, *, same_data: bool) -> None:
         words = dict(zip(spec.classes, spec.words, strict=True))
@@ -99,9 +120,6 @@ class LabelledSource(Data):
         }
         if key := next((key for key, value in differs.items() if value), None):
             raise UserError(f"The saved run was fitted to other settings. Keep its {key}, or start a new run.")
-        trained_on_all = not spec.texts  # a prompt holds only its demonstrations, and those are left out of any test
-        if trained_on_all and same_data and self._rows[1] is None and spec.split not in ([], self._split):
-            raise UserError(RESPLIT)
 
     def new_input(self, spec: LabelledSpec, source: Path | None) -> Any:
         if source is None:
@@ -115,26 +133,34 @@ class LabelledSource(Data):
         return Unlabelled([cell_text(each.wanted[0], each.place) for each in records], [each.cells for each in records])
 
     def _make_items(self, name: SplitName) -> Texts:
-        shown, classes = {gist(text) for text in self.spec.texts}, set(self.spec.classes)
-        rows = self._parts[name][: {"train": None, "val": self.val_items, "test": self.test_items}[name]]
-        fresh = _examples(
-            [row for row in rows if gist(row.text) not in shown and row.label in classes], self.spec.classes
-        )
+        spec = self._unmarked_spec
+        classes = set(spec.classes)
         if name == "train":
-            return Texts(fresh, 0)
-        if leaked := [repr(row.text[:60]) for row in rows if gist(row.text) in shown]:
-            log.warning(
-                "Left out of %s, as they are among the demonstrations: %d, %s.", name, len(leaked), some(leaked, 2)
-            )
+            shown = {gist(text) for text in spec.texts}
+            rest = [row for row in self._parts[name] if gist(row.text) not in shown and row.label in classes]
+            return Texts(_examples(rest, spec.classes), 0)
+        self.require_remainder(name)
+        rows = self._unseen_rows(name)[: self.val_items if name == "val" else self.test_items]
         if unknown := sorted({row.label for row in rows} - classes):
             log.warning("Left out of %s, as training has no such class: the rows labelled %s.", name, some(unknown))
-        if not fresh.texts:
+        examples = _examples([row for row in rows if row.label in classes], spec.classes)
+        if not examples.texts:
             raise UserError(f"The {name} split has no text to score. Give more rows.")
-        return Texts(fresh, len(rows) - len(fresh.texts))
+        return Texts(examples, self.remainder(name).left_out + len(rows) - len(examples.texts))
+
+    def _unseen_rows(self, name: ScoredSplit) -> list[Row]:
+        if name not in self._unseen:
+            self._unseen[name] = unseen(self._parts[name], self.barred_records(name))
+        return self._unseen[name]
 
     @property
-    def _split(self) -> list[float]:
-        return [self.val_share, self.test_share, self.split_seed]
+    def _reads_all_training_texts(self) -> bool:
+        """A prompt is fitted to its demonstrations alone, unless the search takes its probes from the rest."""
+        return not self.shots or self.probe_source == "training"
+
+    @cached_property
+    def _unseen(self) -> dict[ScoredSplit, list[Row]]:
+        return {}
 
     @cached_property
     def _items(self) -> dict[SplitName, Texts]:

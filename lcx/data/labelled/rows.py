@@ -10,11 +10,6 @@ from typing import Any, NamedTuple
 from lcx.core.errors import UserError
 from lcx.core.seeds import derive_seed
 
-RESPLIT = (
-    "Another split would test on rows that the saved run has trained on. Keep its data.val_share, data.test_share and "
-    "data.split_seed."
-)
-
 
 class Row(NamedTuple):
     text: str

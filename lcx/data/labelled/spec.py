@@ -18,7 +18,11 @@ class LabelledSpec:
     labels: list[int]
     """Of the demonstrations, in the order in which they were drawn. A task that has no prompt has none."""
     split: list[float] = field(default_factory=list)
-    """The shares and the seed that cut the rows, if the run saved them."""
+    """Only checkpoints of format 1 fill this, and nothing reads it."""
+    probe_source: str = "written"
+    """Whether a search for the prompt's order is scored on written texts or on the training split."""
+    marks: dict[str, Any] | None = None
+    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
 
     @property
     def length(self) -> int:
@@ -32,7 +36,7 @@ class Examples(NamedTuple):
 
 
 class Texts:
-    """A split. It holds no demonstration, and `left_out` counts its rows that cannot be scored."""
+    """A split. `left_out` counts its rows that cannot be scored: those that were seen, or have an unknown label."""
 
     def __init__(self, examples: Examples, left_out: int) -> None:
         self.examples, self.left_out = examples, left_out

@@ -1,6 +1,7 @@
 """What a language model is built for."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,4 +16,8 @@ class TextSpec:
     origin: str | None = None
     trained: int = 0
     seen: int = 0
-    """Of a corpus: its path, and the tokens from its start that training takes, and training and validation."""
+    """Only checkpoints of format 1 fill these three, and nothing reads them."""
+    items_apart: bool = False
+    """Whether all generated items that the weights were trained on are ones that no test draws."""
+    marks: dict[str, Any] | None = None
+    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""

@@ -1,6 +1,8 @@
 """Generated puzzles. Each follows from its split and its number alone."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +16,7 @@ from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, Natural, Probability
 from lcx.core.seeds import derive_seed, digest
+from lcx.data.draws import FEW_ITEMS, NOT_KEPT_APART, item_seed
 from lcx.tasks.graph_reasoning import chains, graphs
 from lcx.tasks.graph_reasoning.graphs import Puzzle, Shape
 from lcx.tasks.graph_reasoning.notation import WORDS, Prose, Symbols
@@ -35,6 +38,8 @@ class GraphSpec:
     longest_chain: int
     shots: str
     """Solved puzzles, for the prompt of a pretrained model."""
+    items_apart: bool = False
+    """Whether the weights were trained only on puzzles that no test draws. In format 1 they were not."""
 
     @property
     def vocabulary(self) -> int:
@@ -93,29 +98,43 @@ class GraphSource(Data):
             shortest_chain=self.shape.distance + 1,
             longest_chain=longest,
             shots="".join(Prose.shot(*self.example("shots", number)[:2]) for number in range(self.shots)),
+            items_apart=True,
         )
 
     @property
     def fingerprint(self) -> str:
         """Of the puzzles, so that runs with different strategies are ranked together."""
-        return digest((self.example("val", 0).puzzle, self.eval_items))
+        return digest((self._draw("val", Random(derive_seed(0, "val", 0))), self.eval_items))
 
     @property
     def summary(self) -> str:
         return f"two copies of {self.shape.nodes} nodes and {len(self.shape.edges)} edges"
 
     def example(self, name: str, number: int) -> Example:
-        random = Random(seed := derive_seed(0, name, number))
-        is_easy = name == "train" and random.random() < self.easy_share and self.shape.nodes > EASY.nodes
-        puzzle = graphs.draw(EASY if is_easy else self.shape, self.names, random)
+        def content(seed: int) -> Puzzle:
+            return self._draw(name, Random(seed))
+
+        # Easy puzzles are kept apart too, since an evaluation may take their shape for its own.
+        fewest = self._different_puzzles(EASY if name == "train" and self._has_easy_puzzles else self.shape)
+        seed = item_seed(name, number, fewest, content)
+        random = Random(seed)
+        puzzle = self._draw(name, random)
         return Example(puzzle, self.writer.chain(puzzle, random), seed)
 
     def items(self, name: SplitName) -> "Examples":
         return Examples(self, name, self._equal_tokens if name == "train" else self.eval_items)
 
+    def expect(self, splits: Sequence[SplitName]) -> None:
+        vars(self)["_is_tested"] = "test" in splits
+
     def adopt(self, spec: GraphSpec) -> None:
         """The mixers keep the sizes that they took from the training length."""
-        vars(self)["spec"] = replace(self.spec, length=spec.length)
+        vars(self)["spec"] = replace(self.spec, length=spec.length, items_apart=spec.items_apart)
+
+    def require_unseen(self) -> None:
+        are_few = self._different_puzzles(self.shape) < FEW_ITEMS
+        if vars(self).get("_is_tested") and are_few and not self.spec.items_apart:
+            raise UserError(NOT_KEPT_APART)
 
     def require_like(self, spec: GraphSpec, *, same_data: bool) -> None:
         if self.commas != spec.commas:
@@ -131,6 +150,19 @@ class GraphSource(Data):
             raise UserError("This task solves generated puzzles. Leave out --input, and choose them with data.* keys.")
         self.require_like(spec, same_data=False)
         return self.items("test")
+
+    def _draw(self, name: str, random: Random) -> Puzzle:
+        is_easy = name == "train" and random.random() < self.easy_share and self._has_easy_puzzles
+        return graphs.draw(EASY if is_easy else self.shape, self.names, random)
+
+    @property
+    def _has_easy_puzzles(self) -> bool:
+        return self.easy_share > 0 and self.shape.nodes > EASY.nodes
+
+    def _different_puzzles(self, shape: Shape) -> int:
+        """The ways to name the nodes, and to order the edges, their ends and the targets."""
+        edges = 2 * len(shape.edges)
+        return math.perm(self.names, 2 * shape.nodes) * math.factorial(edges) * 2 ** (edges + 1)
 
     def _tokens(self, puzzle: Puzzle, chain: list[int]) -> int:
         return len((symbols := Symbols(self.commas)).prompt(puzzle) + symbols.solution(chain, puzzle.answer))

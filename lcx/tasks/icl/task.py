@@ -76,7 +76,6 @@ class Ordering(Task):
         search_within: bool,
         search_between: bool,
         probes: Count,
-        probe_source: Literal["written", "training"],
         temperature: Positive,
         tau: Annotated[float, Field(ge=-math.inf)],
         epvi: scores.Expectation,
@@ -86,7 +85,7 @@ class Ordering(Task):
         self.spec, self.seed, self.method, self.pack, self.search_device = spec, seed, method, pack, device
         self.policy = memory
         self.clusters, self.clustering, self.embedder = clusters, clustering, embedder
-        self.probes, self.probe_source, self.temperature = probes, probe_source, temperature
+        self.probes, self.probe_source, self.temperature = probes, spec.probe_source, temperature
         self.tau, self.epvi, self.random_orders = tau, epvi, random_orders
         if keep > candidates:
             raise UserError(f"task.keep={keep} leaves no new order among task.candidates={candidates}. Lower it.")

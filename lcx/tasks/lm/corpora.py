@@ -50,10 +50,6 @@ class PublicText(TextData):
 class UserText(TextData):
     path: str
 
-    @property
-    def origin(self) -> str:
-        return self.path
-
     def read(self, tokenizer: Tokenizer) -> Corpus:
         files = find_files(self.path)
 

@@ -31,6 +31,9 @@ class Batch(NamedTuple):
 class Sequences(ABC):
     """A split. Its first `probes` items also come at each of `lengths`."""
 
+    left_out = 0
+    """The tokens that are not scored, since the model was trained or selected on them."""
+
     def __init__(self, lengths: Sequence[int] = (), probes: int = 0) -> None:
         self.lengths, self.probes = lengths, probes
 

@@ -17,6 +17,8 @@ from lcx.core.data import SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count
 from lcx.core.seeds import derive_seed
+from lcx.data.draws import FEW_ITEMS, NOT_KEPT_APART, item_seed
+from lcx.data.marks import MarkedSplit, Remainder, ScoredSplit
 from lcx.data.text.reference import python_reference
 from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import BYTES
@@ -48,20 +50,46 @@ class Generated(TextSource):
     @abstractmethod
     def shortest(self) -> int: ...
 
+    @property
+    @abstractmethod
+    def different_items(self) -> int:
+        """About how many there are at the training length, or any number from `FEW_ITEMS` on if there are more."""
+
     @abstractmethod
     def draw(self, random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         """`size` bytes, and which of the last of them are answers. Whatever depends on `size` is drawn last."""
 
-    @cached_property
+    @property
     def spec(self) -> TextSpec:
         return TextSpec(
-            vocabulary=256, length=self.length, tokenizer=BYTES, tokenizer_name=BYTES, answer_length=self.answer_length
+            vocabulary=256,
+            length=self.length,
+            tokenizer=BYTES,
+            tokenizer_name=BYTES,
+            answer_length=self.answer_length,
+            items_apart=self.items_apart,
+            marks=self.marks,
         )
 
     @property
     def fingerprint(self) -> str:
-        sample = Items(self, "val").examples(torch.arange(16)).inputs.numpy().tobytes()
+        texts = [self.text(derive_seed(0, "val", number), self.length)[0] for number in range(16)]
+        sample = np.stack(texts)[:, :-1].astype(np.int64).tobytes()
         return hashlib.sha256(sample + repr((self.train_items, self.eval_items)).encode()).hexdigest()
+
+    def text(self, seed: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+        """What `draw` gives for a sequence of `length` inputs."""
+        return self.draw(np.random.default_rng(seed), length + 1)
+
+    def mark(self, name: MarkedSplit) -> None:
+        """The splits are drawn apart, so they need no marks."""
+
+    def remainder(self, name: ScoredSplit) -> Remainder:
+        return Remainder(0, True)
+
+    def require_unseen(self) -> None:
+        if "test" in self.splits_used and self.different_items < FEW_ITEMS and not self.items_apart:
+            raise UserError(NOT_KEPT_APART)
 
     def items(self, name: SplitName) -> "Items":
         return Items(self, name)
@@ -80,7 +108,12 @@ class Items(Sequences):
         return self.source.train_items if self.name == "train" else self.source.eval_items
 
     def draw(self, number: int, length: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.source.draw(np.random.default_rng(derive_seed(0, self.name, number)), length + 1)
+        source = self.source
+
+        def content(seed: int) -> bytes:
+            return source.text(seed, source.length)[0].tobytes()
+
+        return source.text(item_seed(self.name, number, source.different_items, content), length)
 
     def examples(self, ids: Tensor) -> Examples:
         return self.probe(ids, self.source.length)
@@ -114,6 +147,13 @@ class Recall(Generated):
     def shortest(self) -> int:
         return 2 * self.pairs * (self.key_length + self.answer_length)
 
+    @cached_property
+    def different_items(self) -> int:
+        keys = math.perm(len(LOWER) ** self.key_length, self.pairs)
+        values = len(UPPER) ** (self.pairs * self.answer_length)
+        gaps = len(DIGITS) ** min(9, self.length + 1 - self.shortest())
+        return keys * values * math.factorial(self.pairs) * gaps
+
     def draw(self, random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         numbers = random.choice(len(LOWER) ** self.key_length, self.pairs, replace=False)
         keys = LOWER[numbers[:, None] // len(LOWER) ** np.arange(self.key_length) % len(LOWER)]
@@ -131,6 +171,13 @@ class Needle(Generated):
 
     def shortest(self) -> int:
         return 2 * (len(self.SAYING) + self.answer_length) + 1
+
+    @cached_property
+    def different_items(self) -> int:
+        filler = self.length + 1 - self.shortest()
+        # The reference has about 400,000 places to begin at, and fewer different texts if they are short.
+        fillers = min(400_000, 10 ** min(6, filler))
+        return len(DIGITS) ** self.answer_length * fillers * (filler + 1)
 
     def draw(self, random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         needle = np.concatenate([self.SAYING, DIGITS[random.integers(len(DIGITS), size=self.answer_length)]])

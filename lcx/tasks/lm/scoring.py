@@ -52,8 +52,9 @@ class Tally:
 
 
 class TextScorer(Scorer):
-    def __init__(self, name: SplitName, length: int, answer_length: int | None) -> None:
+    def __init__(self, name: SplitName, length: int, answer_length: int | None, left_out: int = 0) -> None:
         self.name, self.length, self.answer_length = name, length, answer_length
+        self.left_out = left_out
         self.whole = Tally(answer_length)
         self.by_length: defaultdict[int, Tally] = defaultdict(lambda: Tally(answer_length))
         self.state_bytes: dict[int, int] = {}
@@ -69,6 +70,8 @@ class TextScorer(Scorer):
         for length, tally in self.by_length.items():
             metrics |= {f"{self.name}/{key}_at_{length}": value for key, value in tally.metrics().items()}
             metrics[f"cost/state_bytes_at_{length}"] = self.state_bytes[length]
+        if self.left_out:
+            metrics[f"{self.name}/left_out"] = self.left_out
         if self.name == "test":
             metrics |= {f"baseline/{key}": value for key, value in self.whole.metrics(of_baseline=True).items()}
         return metrics

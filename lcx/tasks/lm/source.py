@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.options import Count
+from lcx.data.marks import MarkedData
 from lcx.data.text.files import read_documents
 from lcx.data.text.spec import TextSpec
 from lcx.tasks.lm.generation import Prompts
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextSource(Data):
+class TextSource(MarkedData):
     """`encoding` and `field` also apply to the prompts that `predict` is given."""
 
     spec_type: ClassVar[type] = TextSpec
+    item_name: ClassVar[str] = "tokens"
 
     length: Count
     eval_lengths: list[Count]
@@ -29,6 +30,11 @@ class TextSource(Data):
     def lengths(self) -> list[int]:
         """The training length is always among them, as the point of comparison."""
         return sorted({self.length, *self.eval_lengths})
+
+    @property
+    def items_apart(self) -> bool:
+        """False once the weights come from a run of format 1 on generated text, which drew its splits freely."""
+        return self.saved is None or self.saved.items_apart or self.saved.answer_length is None
 
     @abstractmethod
     def own_prompt(self) -> str: ...

@@ -82,7 +82,7 @@ class LanguageModelling(Task):
             self.model.require_room(max(self.spec.length, *cast(Sequences, data.items("val")).lengths))
 
     def scorer(self, name: SplitName, split: Split) -> Scorer:
-        return TextScorer(name, self.spec.length, self.spec.answer_length)
+        return TextScorer(name, self.spec.length, self.spec.answer_length, cast(Sequences, split).left_out)
 
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
         tokenizer = restore(self.spec.tokenizer)

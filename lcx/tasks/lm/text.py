@@ -2,12 +2,12 @@
 
 import hashlib
 import itertools
-import logging
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -16,48 +16,54 @@ from torch import Tensor
 from lcx.core.data import SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, OpenFraction
+from lcx.data.marks import MarkedSplit, Record, Remainder, ScoredSplit, unpack
 from lcx.data.text import tokenizer as tokenizers
 from lcx.data.text.corpus import Corpus
+from lcx.data.text.seen import Chunks, without
 from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import Tokenizer
 from lcx.tasks.lm.bigram import Bigram
 from lcx.tasks.lm.examples import IGNORED, Examples, Sequences
 from lcx.tasks.lm.source import TextSource
 
-log = logging.getLogger(__name__)
-
 
 class Windows(Sequences):
-    """Windows that score each token of `span` once or, past `most` of them, that many spread evenly over it.
+    """Windows that score each token of `spans` once or, past `most` of them, that many spread evenly over them.
 
-    A window's context may reach back into an earlier split. Its targets never do.
+    A window's context may reach back before its span. Its targets never do.
     """
 
     def __init__(
-        self, corpus: Corpus, span: range, length: int, *, most: int | None = None, baseline: Bigram | None = None,
-        lengths: Sequence[int] = (), probes: int = 0,
+        self, corpus: Corpus, spans: Sequence[range], length: int, *, most: int | None = None,
+        baseline: Bigram | None = None, lengths: Sequence[int] = (), probes: int = 0, left_out: int = 0,
     ) -> None:  # fmt: skip
-        self.corpus, self.span, self.length, self.baseline = corpus, span, length, baseline
-        self.whole = math.ceil(len(span) / length)
+        self.corpus, self.length, self.baseline, self.left_out = corpus, length, baseline, left_out
+        self.starts = np.array([span.start for span in spans])
+        self.sizes = np.array([len(span) for span in spans])
+        self.windows = -(-self.sizes // length)  # in each span
+        self.whole = int(self.windows.sum())
         self.count = min(self.whole, most or self.whole)
+        self.tokens = int(self.sizes.sum())
         # Half of the shortest length, so that every target has at least as much context.
-        self.probe_size = min(len(span), max(1, min(lengths, default=0) // 2))
-        super().__init__(lengths, min(probes, self.count, len(span) // self.probe_size))
+        self.probe_size = min(self.tokens, max(1, min(lengths, default=0) // 2))
+        super().__init__(lengths, min(probes, self.count, self.tokens // self.probe_size))
 
     def __len__(self) -> int:
         return self.count
 
     def examples(self, ids: Tensor) -> Examples:
-        firsts = self.span.start + ids.numpy() * self.whole // self.count * self.length
-        # The last window steps back to be whole, and leaves out what the one before it has scored.
-        ends = np.minimum(firsts + self.length, self.span.stop)
-        return self._ending_at(ends, self.length, self.length, firsts)
+        span, window = _locate(ids.numpy() * self.whole // self.count, self.windows)
+        return self._starting_at(span, window * self.length, self.length, self.length)
 
     def probe(self, ids: Tensor, length: int) -> Examples:
-        firsts = self.span.start + ids.numpy() * len(self.span) // self.probes
-        return self._ending_at(firsts + self.probe_size, length, self.probe_size, firsts)
+        span, offset = _locate(ids.numpy() * self.tokens // self.probes, self.sizes)
+        return self._starting_at(span, offset, length, self.probe_size)
 
-    def _ending_at(self, ends: np.ndarray, length: int, scored: int, firsts: np.ndarray) -> Examples:
+    def _starting_at(self, span: np.ndarray, offset: np.ndarray, length: int, scored: int) -> Examples:
+        """Sequences of `length` inputs, whose `scored` targets begin `offset` tokens into their spans."""
+        firsts = self.starts[span] + offset
+        # A span's last window steps back to be whole, and leaves out what lies before its first target.
+        ends = self.starts[span] + np.minimum(offset + scored, self.sizes[span])
         places = ends[:, None] + np.arange(-length - 1, 0)
         tokens = self.corpus.tokens[places].astype(np.int64)
         before, targets, places = tokens[:, -scored - 1 : -1], tokens[:, -scored:], places[:, -scored:]
@@ -70,9 +76,18 @@ class Windows(Sequences):
         )
 
 
+def _locate(numbers: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For things numbered through several spans that hold `counts` of them: the span, and the number within it."""
+    ends = counts.cumsum()
+    span = ends.searchsorted(numbers, side="right")
+    return span, numbers - (ends - counts)[span]
+
+
 @dataclass(frozen=True, kw_only=True)
 class TextData(TextSource):
     """A subclass says what the corpus is."""
+
+    caches: ClassVar[tuple[str, ...]] = ("_unseen",)
 
     own_tokenizer: Callable[[], str] | None
     """The definition of the model's, if it has one."""
@@ -87,28 +102,23 @@ class TextData(TextSource):
     @abstractmethod
     def read(self, tokenizer: Tokenizer) -> Corpus: ...
 
-    @property
-    def origin(self) -> str | None:
-        """Where the corpus lies, if it can change there."""
-        return None
-
-    def adopt(self, spec: TextSpec) -> None:
-        if spec.tokenizer_name == self.tokenizer:
+    def adopt(self, spec: TextSpec | None) -> None:
+        super().adopt(spec)
+        if spec is not None and spec.tokenizer_name == self.tokenizer:
             vars(self)["_tokenizer"] = tokenizers.restore(spec.tokenizer)
 
     def prepare(self) -> None:
-        self.read(self._tokenizer)
+        self._chunks  # noqa: B018
 
-    @cached_property
+    @property
     def spec(self) -> TextSpec:
         return TextSpec(
             vocabulary=self._tokenizer.vocabulary,
             length=self.length,
             tokenizer=self._tokenizer.definition,
             tokenizer_name=self.tokenizer,
-            origin=self.origin,
-            trained=self._spans["train"].stop,
-            seen=self._spans["val"].stop,
+            items_apart=self.items_apart,
+            marks=self.marks,
         )
 
     @property
@@ -117,34 +127,58 @@ class TextData(TextSource):
 
     def items(self, name: SplitName) -> Windows:
         if name == "train":
-            return Windows(self._corpus, self._spans[name], self.length)
+            return Windows(self._corpus, [self._spans[name]], self.length)
+        self.require_remainder(name)
         return Windows(
             self._corpus,
-            self._spans[name],
+            self._unseen_spans(name),
             self.length,
             most=math.ceil(self.eval_tokens / self.length),
             baseline=self._bigram,
             lengths=self.lengths,
             probes=self.probes,
+            left_out=self.remainder(name).left_out,
         )
 
-    def require_like(self, spec: TextSpec, *, same_data: bool) -> None:
-        super().require_like(spec, same_data=same_data)
-        if same_data and self._spans["test"].start < spec.seen:
-            raise UserError(
-                "With this data.split, the test would hold text that the saved run has seen. Make it shorter."
-            )
-        if same_data and self._spans["val"].start < spec.trained:
-            log.warning("With this data.split, validation holds text that the saved run was trained on.")
-        if not same_data and self.origin and self.origin == spec.origin:
-            raise UserError(
-                f"{self.origin} has changed since the saved run read it, so the test might now hold text that it was "
-                "trained on. Point data.path at the original, or at text that the run has not seen."
-            )
+    def mark(self, name: MarkedSplit) -> Record:
+        if name not in self._records:
+            self._records[name] = self._chunks.mark(self._spans[name])
+        return self._records[name]
+
+    def remainder(self, name: ScoredSplit) -> Remainder:
+        kept = sum(map(len, self._unseen_spans(name)))
+        return Remainder(len(self._spans[name]) - kept, kept > 0)
 
     def own_prompt(self) -> str:
         start = self._spans["val"].start
         return self._tokenizer.decode(self._corpus.tokens[start : start + self.length].tolist())
+
+    def _unseen_spans(self, name: ScoredSplit) -> list[range]:
+        if name not in self._unseen:
+            passages = [each for record in self.barred_records(name) for each in self._seen_passages(name, record)]
+            self._unseen[name] = without(self._spans[name], passages)
+        return self._unseen[name]
+
+    def _seen_passages(self, name: ScoredSplit, record: str) -> list[range]:
+        """A record may hold only a sample. Where it is that of an earlier split here, all of that text is compared."""
+        earlier: list[MarkedSplit] = ["train"] if name == "val" else ["train", "val"]
+        saved = unpack(record)
+        for split in earlier:
+            if all(np.array_equal(saved[key], own) for key, own in self.mark(split).items()):
+                return self._chunks.repeats(self._spans[name], self._spans[split])
+        return self._chunks.find(self._spans[name], saved)
+
+    @cached_property
+    def _unseen(self) -> dict[ScoredSplit, list[range]]:
+        return {}
+
+    @cached_property
+    def _records(self) -> dict[MarkedSplit, Record]:
+        return {}
+
+    @cached_property
+    def _chunks(self) -> Chunks:
+        return Chunks(self._corpus, self._tokenizer)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

@@ -11,13 +11,15 @@ from typing import ClassVar, Literal
 import numpy as np
 from pandas.tseries.frequencies import to_offset
 
-from lcx.core.data import Data, SplitName
+from lcx.core.data import SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count
+from lcx.data.marks import MarkedData, MarkedSplit, Marks, Record, Remainder, ScoredSplit, pack, unpack
 from lcx.data.table import SeriesTable, TableFormat, read_table
 from lcx.tasks.ltsf.arrange import columns_as_series, trimmed
 from lcx.tasks.ltsf.panel import Panel
 from lcx.tasks.ltsf.scaling import measure_scales
+from lcx.tasks.ltsf.seen import Stretch, find_rows, mark_all_before, mark_rows
 from lcx.tasks.ltsf.spec import SeriesSpec
 from lcx.tasks.ltsf.splits import SplitRule, clock
 from lcx.tasks.ltsf.windows import Windows, stride_within
@@ -29,10 +31,12 @@ MANY_CHANNELS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class SeriesData(TableFormat, Data):
+class SeriesData(TableFormat, MarkedData):
     """A subclass says where its table is. The reader's options also apply to the files that `predict` is given."""
 
     spec_type: ClassVar[type] = SeriesSpec
+    item_name: ClassVar[str] = "values"
+    caches: ClassVar[tuple[str, ...]] = ("_splits",)
 
     lookback: Count
     horizon: Count
@@ -49,11 +53,11 @@ class SeriesData(TableFormat, Data):
 
     @property
     def spec(self) -> SeriesSpec:
-        return self._splits["train"].panel.spec
+        return replace(self._splits["train"].panel.spec, marks=self.marks)
 
     @cached_property
     def fingerprint(self) -> str:
-        table = self._splits["train"].panel.table
+        table = self._table
         digest = hashlib.sha256(repr(table.columns).encode())
         for series in table.series:
             digest.update(repr((series.name, len(series.times))).encode())
@@ -62,12 +66,21 @@ class SeriesData(TableFormat, Data):
         return digest.hexdigest()
 
     def items(self, name: SplitName) -> Windows:
+        if name != "train":
+            self.require_remainder(name)
         return self._splits[name]
+
+    def mark(self, name: MarkedSplit) -> Record:
+        return mark_rows(self._table, *self._rows[name])
+
+    def marks_without_data(self, spec: SeriesSpec) -> Marks:
+        return Marks(val=[pack(mark_all_before(spec.test_begins))])
+
+    def remainder(self, name: ScoredSplit) -> Remainder:
+        return Remainder(self._splits[name].left_out, self._splits[name].has_values())
 
     def require_like(self, spec: SeriesSpec, *, same_data: bool) -> None:
         _require_spacing(spec, self.spec.frequency)
-        if same_data and self.spec.test_begins < spec.test_begins:
-            raise UserError(f"data.split={self.split} would test on rows that the run was trained or selected on.")
 
     def new_input(self, spec: SeriesSpec, source: Path | None) -> Windows:
         remedy = f"The model forecasts from the last {spec.lookback} steps."
@@ -89,26 +102,41 @@ class SeriesData(TableFormat, Data):
         return read_table(self.locate(), self._format, min_rows=min_rows, too_few_remedy=remedy)
 
     @cached_property
-    def _splits(self) -> dict[SplitName, Windows]:
+    def _table(self) -> SeriesTable:
         rule = SplitRule.parse(self.split)
-        remedy = f"Lower task.lookback (now {self.lookback}) or task.horizon (now {self.horizon}), or change {rule}."
         # Where series begin on different dates, none of them has to span all three splits.
         min_rows = self.lookback + self.horizon if self.id_column else rule.rows_needed(self.lookback, self.horizon)
-        table = self._arranged(self._own_table(min_rows, remedy))
-        moments = rule.moments(table)
-        train_end, val_end, test_end = np.stack(
-            [clock(series.times).searchsorted(moments) for series in table.series]
-        ).T
-        panel = self._panel(table, train_end, test_begins=moments[1])
+        return self._arranged(self._own_table(min_rows, self._too_few_remedy))
+
+    @cached_property
+    def _moments(self) -> list[int]:
+        return SplitRule.parse(self.split).moments(self._table)
+
+    @cached_property
+    def _rows(self) -> dict[SplitName, tuple[np.ndarray, np.ndarray]]:
+        """For each split, the first row and the end of its part of each series."""
+        ends = np.stack([clock(series.times).searchsorted(self._moments) for series in self._table.series])
+        train_end, val_end, test_end = ends.T
+        return {
+            "train": (np.zeros_like(train_end), train_end),
+            "val": (train_end, val_end),
+            "test": (val_end, test_end),
+        }
+
+    @cached_property
+    def _splits(self) -> dict[SplitName, Windows]:
+        table = self._table
+        panel = self._panel(table, self._rows["train"][1], test_begins=self._moments[1])
         splits: dict[SplitName, Windows] = {
-            "train": Windows(panel, np.zeros_like(train_end), train_end),
-            "val": self._evaluation_windows(panel, train_end, val_end),
-            "test": self._evaluation_windows(panel, val_end, test_end),
+            "train": Windows(panel, *self._rows["train"]),
+            "val": self._evaluation_windows(panel, "val"),
+            "test": self._evaluation_windows(panel, "test"),
         }
         for name, windows in splits.items():
-            if not windows.has_values():
+            if not windows.has_values() and not windows.left_out:
                 raise UserError(
-                    f"Too few rows: the {name} split has no whole window with a value to forecast. {remedy}"
+                    f"Too few rows: the {name} split has no whole window with a value to forecast. "
+                    f"{self._too_few_remedy}"
                 )
         if len(table.columns) > MANY_CHANNELS:
             log.warning(
@@ -116,10 +144,29 @@ class SeriesData(TableFormat, Data):
             )
         return splits
 
-    def _evaluation_windows(self, panel: Panel, first: np.ndarray, end: np.ndarray) -> Windows:
-        if self.eval_stride != "auto":
-            return Windows(panel, first, end, self.eval_stride)
-        return Windows(panel, first, end, stride_within(AUTO_STRIDE_BUDGET, Windows(panel, first, end)))
+    def _evaluation_windows(self, panel: Panel, name: ScoredSplit) -> Windows:
+        first, end = self._rows[name]
+        # This run's own splits lie at other moments, so only earlier runs can have seen these rows.
+        seen = (stretch for record in self.saved_records(name) for stretch in self._seen_stretches(record))
+        first, left_out = panel.leave_out(seen, np.maximum(first, self.lookback), end)
+        stride = self.eval_stride
+        if stride == "auto":
+            stride = stride_within(AUTO_STRIDE_BUDGET, Windows(panel, first, end))
+        return Windows(panel, first, end, stride, left_out)
+
+    def _seen_stretches(self, record: str) -> list[Stretch]:
+        if record not in self._found:
+            self._found[record] = list(find_rows(self._table, unpack(record)))
+        return self._found[record]
+
+    @cached_property
+    def _found(self) -> dict[str, list[Stretch]]:
+        return {}
+
+    @property
+    def _too_few_remedy(self) -> str:
+        rule = SplitRule.parse(self.split)
+        return f"Lower task.lookback (now {self.lookback}) or task.horizon (now {self.horizon}), or change {rule}."
 
     def _panel(self, table: SeriesTable, train_end: np.ndarray, test_begins: int) -> Panel:
         # A series that starts late is scaled by its first lookback, which is never a target.

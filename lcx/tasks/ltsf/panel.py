@@ -1,10 +1,13 @@
 """All series of a table, scaled and laid end to end in one array, of which every window is a view."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 import torch
 
 from lcx.data.table import SeriesTable
+from lcx.tasks.ltsf.seen import Stretch
 from lcx.tasks.ltsf.spec import SeriesSpec
 
 
@@ -32,6 +35,25 @@ class Panel:
             self.values[rows] = torch.from_numpy(np.nan_to_num((filled - self.mean[index]) / self.std[index]))
             self.observed[rows] = torch.from_numpy(~np.isnan(truth))
             self.naive_error[index] = _seasonal_error(truth[: known_rows[index]], spec.season) / self.std[index]
+
+    def leave_out(self, stretches: Iterable[Stretch], first: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, int]:
+        """Treat as unobserved whatever of `stretches` lies in rows [first, end) of its series.
+
+        Returns each series' first row that still has a value to score, and the number of values that were left out.
+        """
+        observed, count, changed = self.observed.numpy(), 0, set()
+        for series, channel, rows in stretches:
+            of_series = observed[self.starts[series] :]
+            cells = of_series[max(rows.start, first[series]) : min(rows.stop, end[series]), channel]
+            if cells.any():
+                count += int(cells.sum())
+                cells[:] = False
+                changed.add(series)
+        first = first.copy()
+        for series in changed:
+            with_values = np.flatnonzero(observed[self.starts[series] :][first[series] : end[series]].any(1))
+            first[series] = first[series] + with_values[0] if len(with_values) else end[series]
+        return first, count
 
 
 def filled_from_the_past(values: np.ndarray) -> np.ndarray:

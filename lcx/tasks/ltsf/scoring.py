@@ -76,7 +76,7 @@ class ValidationScorer(Scorer):
 
     def finish(self) -> dict[str, float]:
         self.intervals.calibrate(torch.cat(self.kept))
-        return self.errors.metrics("val") | {"val/windows": len(self.errors.windows)}
+        return self.errors.metrics("val") | self.errors.windows.counts_for("val")
 
 
 class FinalScorer(Scorer):
@@ -94,7 +94,7 @@ class FinalScorer(Scorer):
     def finish(self) -> dict[str, float]:
         metrics = self.errors.metrics("test") | self.baseline.metrics("baseline")
         metrics["test/coverage"] = self.covered / float(self.errors.by_step[0].sum())
-        metrics["test/windows"] = len(self.windows)
+        metrics |= self.windows.counts_for("test")
         series = self.tables()["series"].dropna(subset="mase")
         if len(series) <= MOST_SERIES_METRICS:
             metrics |= {

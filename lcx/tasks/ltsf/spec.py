@@ -1,6 +1,7 @@
 """What a forecaster knows of its data, and keeps in its checkpoint."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,3 +20,5 @@ class SeriesSpec:
     mean: dict[str, list[float]]
     """By series, then by channel. The one series of a wide table is named ""."""
     std: dict[str, list[float]]
+    marks: dict[str, Any] | None = None
+    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""

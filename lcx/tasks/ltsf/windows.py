@@ -22,10 +22,13 @@ class Batch(NamedTuple):
 
 
 class Windows:
-    """Every `stride`-th window whose future lies in rows [first, end) of its series. Its past may start earlier."""
+    """Every `stride`-th window whose future lies in rows [first, end) of its series. Its past may start earlier.
 
-    def __init__(self, panel: Panel, first: np.ndarray, end: np.ndarray, stride: int = 1) -> None:
-        self.panel, self.stride = panel, stride
+    `left_out` counts the values of the split that are not scored, since the model was trained or selected on them.
+    """
+
+    def __init__(self, panel: Panel, first: np.ndarray, end: np.ndarray, stride: int = 1, left_out: int = 0) -> None:
+        self.panel, self.stride, self.left_out = panel, stride, left_out
         self.first = np.maximum(first, panel.spec.lookback)
         self.counts = np.maximum(0, (end - panel.spec.horizon - self.first) // stride + 1)
         self.id_ends = self.counts.cumsum()
@@ -43,6 +46,11 @@ class Windows:
             future=_stretches(panel.values, rows, spec.horizon),
             observed=_stretches(panel.observed, rows, spec.horizon),
         )
+
+    def counts_for(self, name: str) -> dict[str, float]:
+        """The metrics that say how much of the split `name` was scored."""
+        left_out = {f"{name}/left_out": self.left_out} if self.left_out else {}
+        return {f"{name}/windows": len(self), **left_out}
 
     def has_values(self) -> bool:
         """Whether there is anything to forecast."""

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from lcx.core.data import SplitName
 from lcx.core.task import Scorer
+from lcx.data.labelled.spec import Texts
 from lcx.tasks.robustness import figures
 from lcx.tasks.robustness.suffixes import TRAINED_WORDS, UNSEEN_WORDS
 
@@ -23,8 +24,10 @@ class Attacked(NamedTuple):
 
 
 class FlipScorer(Scorer):
-    def __init__(self, name: SplitName, labels: list[int], lengths: list[int], train_length: int) -> None:
-        self.name, self.labels, self.lengths, self.train_length = name, labels, lengths, train_length
+    def __init__(self, name: SplitName, texts: Texts, lengths: list[int], train_length: int) -> None:
+        self.name, self.lengths, self.train_length = name, lengths, train_length
+        self.labels = texts.examples.labels
+        self.left_out = texts.left_out
         self.attacked: list[Attacked] = []
 
     def add(self, batch: Any, output: list[Attacked]) -> None:
@@ -36,6 +39,8 @@ class FlipScorer(Scorer):
         for kind in ATTACKS:
             metrics |= {f"{kind}flip_rate_at_{at}": rate for at, rate in table[f"{kind}flip_rate"].iloc[1:].items()}
         metrics["trained_accuracy"] = self._by_length().accuracy[[0, self.train_length]].mean()
+        if self.left_out:
+            metrics["left_out"] = self.left_out
         named = {f"{self.name}/{key}": float(value) for key, value in metrics.items()}
         if self.name == "test":  # no suffix moves a classifier that always names one class
             majority = float(np.bincount(self.labels).max() / len(self.labels))

@@ -71,7 +71,7 @@ class TextRobustness(Task):
         return attacked
 
     def scorer(self, name: SplitName, split: Split) -> Scorer:
-        return FlipScorer(name, cast(Texts, split).examples.labels, self.lengths, self.train_length)
+        return FlipScorer(name, cast(Texts, split), self.lengths, self.train_length)
 
     @torch.inference_mode()
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:

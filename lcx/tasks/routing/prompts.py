@@ -2,16 +2,18 @@
 
 import re
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from lcx.core.data import Data, Listed, SplitName
+from lcx.core.data import Listed, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, OpenFraction
 from lcx.core.seeds import digest
-from lcx.data.labelled.rows import RESPLIT, Row, cell_text, cut
+from lcx.data.labelled.rows import Row, cell_text, cut
+from lcx.data.labelled.seen import mark_texts, unseen
+from lcx.data.marks import MarkedData, MarkedSplit, Record, Remainder, ScoredSplit
 from lcx.data.text.opening import read_text
 from lcx.data.text.records import read_records
 from lcx.tasks.routing import word_problems
@@ -22,7 +24,10 @@ SPLITS: tuple[SplitName, ...] = ("test", "val", "train")
 @dataclass(frozen=True, kw_only=True)
 class PromptSpec:
     has_answers: bool
-    split: list[float]
+    split: list[float] = field(default_factory=list)
+    """Only checkpoints of format 1 fill this, and nothing reads it."""
+    marks: dict[str, Any] | None = None
+    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
 
 
 class Prompt(NamedTuple):
@@ -36,8 +41,10 @@ Prompts = Listed[Prompt]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PromptSource(Data):
+class PromptSource(MarkedData):
     spec_type: ClassVar[type] = PromptSpec
+    item_name: ClassVar[str] = "prompts"
+    caches: ClassVar[tuple[str, ...]] = ("_unseen",)
 
     train_items: Count | None
     val_items: Count | None
@@ -54,9 +61,7 @@ class PromptSource(Data):
 
     @property
     def spec(self) -> PromptSpec:
-        return PromptSpec(
-            has_answers=bool(self._parts["val"][0].label), split=[self.val_share, self.test_share, self.split_seed]
-        )
+        return PromptSpec(has_answers=bool(self._parts["val"][0].label), marks=self.marks)
 
     @property
     def fingerprint(self) -> str:
@@ -64,16 +69,23 @@ class PromptSource(Data):
 
     @property
     def summary(self) -> str:
-        return f"{sum(map(len, self._parts.values())):,} prompts, with{'out' * (not self.spec.has_answers)} answers"
+        found = f"{sum(map(len, self._parts.values())):,} prompts, with{'out' * (not self.spec.has_answers)} answers"
+        return ". ".join(filter(None, [found, super().summary]))
 
     def items(self, name: SplitName) -> Prompts:
-        most = {"train": self.train_items, "val": self.val_items, "test": self.test_items}[name]
-        return Prompts([Prompt(*row, {}) for row in self._parts[name][:most]])
+        if name != "train":
+            self.require_remainder(name)
+        return Prompts([Prompt(*row, {}) for row in self._used_rows(name)])
+
+    def mark(self, name: MarkedSplit) -> Record:
+        return mark_texts(row.text for row in self._used_rows(name))
+
+    def remainder(self, name: ScoredSplit) -> Remainder:
+        kept = len(self._unseen_rows(name))
+        return Remainder(len(self._parts[name]) - kept, kept > 0)
 
     def require_like(self, spec: PromptSpec, *, same_data: bool) -> None:
         """A router reads only its models, so any other prompts will do."""
-        if same_data and spec.split != self.spec.split:
-            raise UserError(RESPLIT)
 
     def new_input(self, spec: PromptSpec, source: Path | None) -> Prompts:
         if source is None:
@@ -96,6 +108,20 @@ class PromptSource(Data):
                 raise UserError(f"{place} has no {'answer' if texts[0] else 'prompt'}. Fill it in, or remove the row.")
             prompts.append(Prompt(texts[0], texts[1] if answer_column else "", cells))
         return prompts
+
+    def _used_rows(self, name: SplitName) -> list[Row]:
+        if name == "train":
+            return self._parts[name][: self.train_items]
+        return self._unseen_rows(name)[: self.val_items if name == "val" else self.test_items]
+
+    def _unseen_rows(self, name: ScoredSplit) -> list[Row]:
+        if name not in self._unseen:
+            self._unseen[name] = unseen(self._parts[name], self.barred_records(name))
+        return self._unseen[name]
+
+    @cached_property
+    def _unseen(self) -> dict[ScoredSplit, list[Row]]:
+        return {}
 
     @cached_property
     def _parts(self) -> dict[SplitName, list[Row]]:

@@ -1,21 +1,23 @@
 """Recordings of a pretrained model's attention as it reads a text."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, get_args
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from lcx.core.data import Data, Progress, SplitName
+from lcx.core.data import Progress, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, Natural
-from lcx.core.seeds import digest
+from lcx.data.marks import MarkedData, MarkedSplit, Record, Remainder, ScoredSplit, unpack
 from lcx.data.text.files import find_files, read_pieces
 from lcx.data.text.reference import python_reference
+from lcx.data.text.seen import mixed
 from lcx.memory.attention_predictor import last_rows
 from lcx.memory.prefill import prefill
 from lcx.memory.voice import Voice
@@ -24,15 +26,18 @@ from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.row_predictor import TraceSpec
 
 MOST_BYTES = 4 * 10**9
-SPLITS, OPENING = get_args(SplitName), 16
+SPLITS = get_args(SplitName)
+PHRASE = 32  # tokens in a mark
+PHRASE_STRIDE = 8
 
 
 @dataclass(frozen=True)
 class PassageSpec(TraceSpec):
-    opening: str
-    """A hash of the text's first tokens, by which it is known again."""
-    tokens_seen: int
-    """In training and validation."""
+    opening: str = ""
+    tokens_seen: int = 0
+    """Only checkpoints of format 1 fill these two, and nothing reads them."""
+    marks: dict[str, Any] | None = None
+    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
 
 
 class Samples(NamedTuple):
@@ -62,10 +67,11 @@ class Recordings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Traces(Data):
+class Traces(MarkedData):
     """The text is cut into passages, and the last rows of each are recorded. Whole passages are held out."""
 
     spec_type: ClassVar[type] = PassageSpec
+    item_name: ClassVar[str] = "passages"
 
     device: str
     progress: Progress
@@ -97,8 +103,7 @@ class Traces(Data):
 
     @property
     def spec(self) -> PassageSpec:
-        opening = digest(self._passages[0, :OPENING].tolist())
-        return PassageSpec(self.history, self.block, opening, self._passages[: -self.passages[-1]].numel())
+        return PassageSpec(self.history, self.block, marks=self.marks)
 
     @property
     def fingerprint(self) -> str:
@@ -107,25 +112,57 @@ class Traces(Data):
         ).hexdigest()
 
     def items(self, name: SplitName) -> Recordings:
-        if name not in self._recorded:
-            self._recorded[name] = self._record(self._passages.split(list(self.passages))[SPLITS.index(name)])
-        return self._recorded[name]
+        if name == "train":
+            return self._recordings(self._numbers(name))
+        self.require_remainder(name)
+        return self._recordings(self._unseen(name))
+
+    def mark(self, name: MarkedSplit) -> Record:
+        numbers = self._numbers(name)
+        phrases = _phrases(self._text[numbers.start : numbers.stop].ravel())
+        return {"phrases": np.union1d(phrases[::PHRASE_STRIDE], phrases[-1:])}
+
+    def remainder(self, name: ScoredSplit) -> Remainder:
+        kept = len(self._unseen(name))
+        return Remainder(len(self._numbers(name)) - kept, kept > 0)
 
     def require_like(self, spec: PassageSpec, *, same_data: bool) -> None:
         self._require_shape(spec)
-        if self.spec.opening == spec.opening and self.spec.tokens_seen < spec.tokens_seen:
-            raise UserError("The test would fall on text that the saved run has seen. Keep its data.passages.")
 
     def new_input(self, spec: TraceSpec, source: Path | None) -> Recordings:
         self._require_shape(spec)
-        return self.items("val") if source is None else self._record(self._cut(str(source), 1, sum(self.passages)))
+        if source is None:
+            return self._recordings(self._numbers("val"))
+        return self._record(self._cut(str(source), 1, sum(self.passages)))
+
+    def _numbers(self, name: SplitName) -> range:
+        """The passages of a split."""
+        place = SPLITS.index(name)
+        return range(sum(self.passages[:place]), sum(self.passages[: place + 1]))
+
+    def _unseen(self, name: ScoredSplit) -> list[int]:
+        """A passage counts as seen if the marks cover most of its tokens, or any of those whose rows are scored."""
+        phrases = _phrases(self._text.ravel())
+        is_covered = np.zeros(self._text.size, bool)
+        for record in self.barred_records(name):
+            starts = np.flatnonzero(np.isin(phrases, unpack(record)["phrases"]))
+            is_covered[starts[:, None] + np.arange(PHRASE)] = True
+        by_passage = is_covered.reshape(self._text.shape)
+        is_seen = (by_passage.mean(1) > 0.5) | by_passage[:, -self.rows :].any(1)
+        return [number for number in self._numbers(name) if not is_seen[number]]
+
+    def _recordings(self, numbers: Sequence[int]) -> Recordings:
+        key = tuple(numbers)
+        if key not in self._recorded:
+            self._recorded[key] = self._record(self._passages[list(numbers)])
+        return self._recorded[key]
 
     def _require_shape(self, spec: TraceSpec) -> None:
         if (spec.history, spec.block) != (self.history, self.block):
             raise UserError(f"The saved predictor needs data.history={spec.history} and data.block={spec.block}.")
 
     @cached_property
-    def _recorded(self) -> dict[str, Recordings]:
+    def _recorded(self) -> dict[tuple[int, ...], Recordings]:
         return {}
 
     @cached_property
@@ -138,6 +175,11 @@ class Traces(Data):
     @cached_property
     def _passages(self) -> Tensor:
         return self._cut(self.path, sum(self.passages), sum(self.passages))
+
+    @cached_property
+    def _text(self) -> np.ndarray:
+        """The passages without the tokens that open each."""
+        return self._passages[:, len(Voice.of(self._model.tokenizer, chat=False).opening) :].numpy()
 
     def _cut(self, path: str | None, least: int, most: int) -> Tensor:
         """[passages, length], from the start of the text."""
@@ -171,3 +213,12 @@ class Traces(Data):
                     f"The recordings would pass the limit of {MOST_BYTES / 1e9:g} GB. Lower data.passages or data.rows."
                 )
         return Recordings(torch.stack(recorded), self)
+
+
+def _phrases(tokens: np.ndarray) -> np.ndarray:
+    """A 40-bit hash of the PHRASE tokens from each place on."""
+    count = max(0, len(tokens) - PHRASE + 1)
+    hashes = np.zeros(count, np.uint64)
+    for offset in range(PHRASE):
+        hashes = mixed(hashes + tokens[offset : offset + count].astype(np.uint64))
+    return (hashes >> np.uint64(24)).astype(np.int64)

@@ -134,16 +134,16 @@ def test_a_search_that_is_killed_at_every_order_reads_nothing_twice(monkeypatch)
     assert (asked, order_of(resumed), scores(resumed)) == (once, order_of(unbroken), scores(unbroken))
 
 
-def test_the_tests_labels_reach_nothing_and_a_demonstration_among_its_texts_is_left_out(cli):
+def test_the_tests_labels_reach_nothing_and_the_training_texts_among_its_own_are_left_out(cli):
     train, runs = awkward(30), []
     for test in (awkward(9, 100), [(text, "ba"[label == "b"]) for text, label in awkward(9, 100)] + [("?", "c")]):
         copies = [(f" {text.upper()}", label) for text, label in train]
         data = [*as_data(train), as_data(test + copies, "test.csv", "data.test_path")[1]]
         outcome = cli(TINY, *data, f"output_dir={len(runs)}")
-        assert "Left out of test, as they are among the demonstrations: 6" in outcome.err
+        assert "Left out of the test split: 30 texts" in outcome.err
         runs.append(RunFolder(str(len(runs))).read_result())
     assert order_of(runs[0]) == order_of(runs[1])
-    assert (runs[0].metrics["test/left_out"], runs[0].metrics["test/texts"]) == (6, 33)
+    assert (runs[0].metrics["test/left_out"], runs[0].metrics["test/texts"]) == (30, 9)
     assert "no such class: the rows labelled c" in outcome.err
     assert "would overwrite the data" in cli("predict", "1", "--input", "own.csv", "--output", "test.csv").err
     assert runs[0].metrics["test/log_loss"] != runs[1].metrics["test/log_loss"]

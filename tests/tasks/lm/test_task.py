@@ -115,22 +115,22 @@ def test_evaluate_takes_new_lengths_but_no_text_that_the_run_has_seen(cli, finis
     assert metrics["test/loss_at_32"] == pytest.approx(finished.metrics["test/loss_at_32"])
     assert "test/loss_at_500" in metrics
     assert "task.eval_lengths=[64]" in cli("evaluate", finished.run_dir, "task.length=64").err
-    assert "has seen" in cli("evaluate", finished.run_dir, "data.split=[0.5,0.25,0.25]").err
+    assert "is trained on" in cli("evaluate", finished.run_dir, "data.split=[0.5,0.25,0.25]").err
 
 
 @pytest.mark.parametrize("path", ["notes", "notes/*.txt"])
-def test_a_corpus_is_never_overwritten_nor_scored_once_it_has_changed(cli, path):
+def test_a_corpus_is_never_overwritten_nor_scored_on_its_training_text(cli, path):
     Path("notes").mkdir()
     for name in "ab":
-        Path(f"notes/{name}.txt").write_text(f"{name} is for this. " * 99)
+        Path(f"notes/{name}.txt").write_text("".join(f"{name} is for this, {number}.\n" for number in range(99)))
     run = lcx.launch(
         "lm/tiny", ["data=text", f"data.path={path}", "trainer.max_steps=1", "stages=[fit,validate]"]
     ).run_dir
     assert "would overwrite the data" in cli("predict", run, "--output", "notes/b.txt").err
     Path("prompts.jsonl").write_text('{"text": "a"}\n{"text": ""}\n')
     assert "Prompt 2 of" in cli("predict", run, "--input", "prompts.jsonl", "--output", "out.txt").err
-    Path("notes/b.txt").write_text("b")
-    assert "has changed since" in cli("evaluate", run).err
+    Path("notes/b.txt").unlink()
+    assert "Nothing is left to score" in cli("evaluate", run).err
 
 
 def test_the_triton_kernels_follow_the_references_losses():

@@ -138,7 +138,7 @@ def test_a_series_that_is_flat_or_empty_in_training_borrows_the_others_scale(cap
 
 def test_evaluate_refuses_rows_that_the_run_has_seen_or_another_spacing(cli):
     run_dir = run(hourly(), model="ridge").run_dir
-    assert "trained or selected on" in cli("evaluate", run_dir, "data.split=[200,100,300]").err
+    assert "trained or selected on" in cli("evaluate", run_dir, "data.split=[420,30,30]").err
     assert cli("evaluate", run_dir, "data.split=[400,100,100]").status == 0
     assert "learned from steps of h" in cli("evaluate", run_dir, *as_data(hourly()[::2], "other.csv")).err
 

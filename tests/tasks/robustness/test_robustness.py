@@ -124,11 +124,3 @@ def test_the_suffixes_that_a_run_reports_do_flip_its_predictions(cli):
 def test_a_mistake_is_named(overrides, message):
     with pytest.raises(UserError, match=message):
         job_of(*overrides.split())
-
-
-def test_evaluate_refuses_a_split_that_would_test_on_trained_texts(cli):
-    assert (
-        cli("+experiment=robustness/text", "trainer.max_steps=1", "stages=[fit,validate]", "output_dir=run").status == 0
-    )
-    outcome = cli("evaluate", "run", "data.split_seed=1")
-    assert (outcome.status, "has trained on" in outcome.err) == (2, True)

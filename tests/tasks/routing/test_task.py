@@ -155,8 +155,3 @@ def test_bad_prompts_are_refused_before_any_work(cli, text, options, expected):
     Path("own.csv").write_text(text)
     outcome = cli("check", TINY, "data=prompts", "data.path=own.csv", *options)
     assert (outcome.status, expected in outcome.err) == (2, True)
-
-
-def test_evaluate_refuses_a_split_that_would_test_on_trained_prompts(cli, finished):
-    outcome = cli("evaluate", finished.run_dir, "data.split_seed=1")
-    assert (outcome.status, "has trained on" in outcome.err) == (2, True)

@@ -34,4 +34,4 @@ def test_the_run_is_what_the_policy_loads():
 def test_evaluate_refuses_a_test_on_passages_that_the_run_has_seen(cli):
     assert cli("+experiment=traces/tiny", "trainer.max_steps=1", "stages=[fit,validate]", "output_dir=run").status == 0
     outcome = cli("evaluate", "run", "data.passages=[1,1,1]")
-    assert (outcome.status, "has seen" in outcome.err) == (2, True)
+    assert (outcome.status, "Nothing is left to score" in outcome.err) == (2, True)
