@@ -19,3 +19,4 @@ trust_remote_code: false
 frozen: false  # true scores it as it is
 lora_rank: null  # fine-tune a new adapter in place of all weights
 chat_template: false
+thinking: false  # true lets a reasoning model think before it replies; null leaves that to its chat template

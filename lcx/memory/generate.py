@@ -18,17 +18,27 @@ from lcx.memory.policy import Policy
 from lcx.memory.voice import Voice
 from lcx.models.pretrained.routed import Routed
 from lcx.models.pretrained.survey import UnsupportedError
+from lcx.models.pretrained.thinking import with_thinking
 
 ROOM = 64
 
 
 @contextmanager
-def attached(model: Any, policy: Policy, tokenizer: Any = None) -> Iterator["Attachment"]:
-    """Inside, `model.generate` runs on the policy's memory. `model` is a causal language model of transformers."""
+def attached(
+    model: Any, policy: Policy, tokenizer: Any = None, thinking: bool | None = False
+) -> Iterator["Attachment"]:
+    """Inside, `model.generate` runs on the policy's memory.
+
+    Args:
+        model: A causal language model of transformers.
+        policy: What its cache keeps and reads.
+        tokenizer: For a policy that puts words to the model, as KVzip does.
+        thinking: Whether the chat template lets the model think about those words. None leaves it to the template.
+    """
     own_forward, config = vars(model).get("forward"), model.generation_config
     implementation, uses_cache = model.config._attn_implementation, config.use_cache
     try:
-        attachment = Attachment(model, policy, tokenizer and Voice.of(tokenizer, chat=True))
+        attachment = Attachment(model, policy, tokenizer and Voice.of(with_thinking(tokenizer, thinking), chat=True))
         # Without a cache, generate passes the whole sequence at each step, and we go on from what we have seen of it.
         config.use_cache = False
         model.forward = wraps(model.forward)(lambda *given, **named: attachment.forward(*given, **named))

@@ -10,6 +10,7 @@ from lcx.core.options import Count, Natural, Probability
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_tokenizer
+from lcx.models.pretrained.thinking import with_thinking
 from lcx.models.router import TOP_LOGITS, Router
 from lcx.models.thresholds import Thresholds
 
@@ -25,13 +26,15 @@ class Pair(nn.Module):
         large: str,
         dtype: Precision,
         chat_template: bool,
+        thinking: bool | None,
         width: Count,
         blocks: Natural,
         dropout: Probability,
     ) -> None:
         super().__init__()
         names = {"model.small": small, "model.large": large}
-        first, self.tokenizer = (load_tokenizer(Source(*each)) for each in names.items())
+        first, second = (load_tokenizer(Source(*each)) for each in names.items())
+        self.tokenizer = with_thinking(second, thinking)
         if _tokens_of(first) != _tokens_of(self.tokenizer):
             raise UserError(
                 f"model.small={small} and model.large={large} have different tokenizers, so neither can continue the "

@@ -18,6 +18,7 @@ task:
 model:
   small: deepseek-ai/DeepSeek-R1-Distill-Qwen-1.5B
   large: deepseek-ai/DeepSeek-R1-Distill-Qwen-32B
+  thinking: true
   width: 1024
   blocks: 6
 

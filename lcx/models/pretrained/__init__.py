@@ -14,6 +14,7 @@ from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_network, load_tokenizer
 from lcx.models.pretrained.routed import Routed
 from lcx.models.pretrained.survey import Layer, UnsupportedError
+from lcx.models.pretrained.thinking import with_thinking
 
 
 class SequenceShape(Protocol):
@@ -41,6 +42,7 @@ class Pretrained(nn.Module):
         frozen: bool = True,
         lora_rank: Count | None = None,
         chat_template: bool = False,
+        thinking: bool | None = False,
     ) -> None:
         super().__init__()
         if frozen and lora_rank:
@@ -48,7 +50,9 @@ class Pretrained(nn.Module):
         if dtype == "float16" and not (frozen or lora_rank):
             raise UserError("Weights in float16 cannot be trained. Leave model.dtype, and set trainer.precision.")
         source = Source("model.name", name, revision, trust_remote_code)
-        self.name, self.tokenizer, self.chat_template = name, load_tokenizer(source), chat_template
+        self.name = name
+        self.chat_template = chat_template
+        self.tokenizer = with_thinking(load_tokenizer(source), thinking)
         if chat_template and not self.tokenizer.chat_template:
             raise UserError(f"model.name={name} has no chat template. Set model.chat_template=false.")
         if dtype == "auto" and (device == "cpu" or not frozen):

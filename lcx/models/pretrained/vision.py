@@ -17,6 +17,7 @@ from lcx.models.pretrained.changes import Changes
 from lcx.models.pretrained.chat import ControlTokens
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision
+from lcx.models.pretrained.thinking import with_thinking
 from lcx.models.pretrained.weights import load_config, load_weights
 
 ARCHITECTURES = ("idefics3", "smolvlm")
@@ -40,7 +41,8 @@ class VisionLanguage(nn.Module):
         super().__init__()
         dtype = "float32" if dtype == "auto" and device == "cpu" else dtype
         source = Source("model.name", name, revision)
-        self.processor, network = _load(source, dtype)
+        processor, network = _load(source, dtype)
+        self.processor = with_thinking(processor, False)  # an answer is read from the reply's first tokens
         self.source_hashes = source.hashes("name")
         self.base = Changes(network.requires_grad_(False).eval(), name, has_new_adapter=False)
         self.name, self.tokenizer, config = name, self.processor.tokenizer, network.config

@@ -13,6 +13,7 @@ from lcx.memory.costs import Costs, clock
 from lcx.memory.memory import Memory, OwnStates
 from lcx.memory.policy import FULL, Policy
 from lcx.memory.prefill import LanguageModel
+from lcx.models.pretrained.thinking import without_thoughts
 from lcx.tasks.longqa.prompts import Ask, Prompt
 
 OF_FULL_CACHE, OF_POLICY = "full", "chosen"
@@ -97,7 +98,7 @@ class Interviewer:
         written = [*asked.write(logits, ask.new_tokens, self.temperature, prompt.voice.ends)]
         if steps := min(len(written), ask.new_tokens - 1):
             costs.add_decoding(steps, clock() - began, asked.bytes_moved - moved)
-        return prompt.voice.decode(written)
+        return without_thoughts(prompt.voice.decode(written))
 
     def _tensor(self, tokens: list[int]) -> Tensor:
         return torch.tensor(tokens, dtype=torch.int64, device=self.device)
