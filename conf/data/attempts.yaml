@@ -14,3 +14,4 @@ score_column: score_binarized
 date_column: release_date
 threshold: null
 ignore: [human]
+test_share: 0.2  # of the families, which validation never sees

@@ -11,3 +11,4 @@ tasks: 4  # in a family
 runs: 8  # of each model at each task
 family_spread: 1.0
 attempts_seed: 0
+test_share: 0.2  # of the families, which validation never sees

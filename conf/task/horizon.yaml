@@ -11,7 +11,7 @@ task:
       success_curve: it fits the chance of success against a task's length
       attempts: it reads which tasks each model finished, or the horizons themselves
     for_fit: [weighting, draws]
-    protocol: [task.weighting, task.since, task.until]
+    protocol: [task.weighting, task.since, task.until, data.test_share]
     nearest_to: {coverage: 0.95}
     unranked: [doubling*, frontier, fitted, draws_dropped]
 

@@ -7,7 +7,7 @@ _about_:
   summary: A few simulated attempts, to test the plumbing
 
 task:
-  draws: 20
+  draws: 40
 
 data:
   models: 3

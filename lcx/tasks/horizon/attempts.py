@@ -2,19 +2,22 @@
 
 import hashlib
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 from torch import Tensor
 
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
+from lcx.core.seeds import digest
 
 Weighting = Literal["sqrt_family", "equal_task"]
+TestShare = Annotated[float, Field(ge=0, le=0.5)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,17 +25,23 @@ class HorizonSpec:
     models: list[str]
     dates: list[str | None]
     has_attempts: bool
+    test_share: float = 0.0
+    """Of the families. Validation has seen all the others."""
 
 
+@dataclass(eq=False)
 class Evidence:
-    """The one item of every split: a study that describes a table holds none of it out.
+    """The one item of a split.
 
     `cells` has a row for each task that each model tried: model, family, task, minutes, runs and wins. `given` holds
     horizons by model where they are known: in place of attempts, or as the truth behind simulated ones.
+    `test_families` are those among the cells that are kept for the test.
     """
 
-    def __init__(self, cells: pd.DataFrame | None, given: pd.Series | None, dates: pd.Series) -> None:
-        self.cells, self.given, self.dates = cells, given, dates
+    cells: pd.DataFrame | None
+    given: pd.Series | None
+    dates: pd.Series
+    test_families: tuple[Any, ...] = ()
 
     @classmethod
     def of_attempts(cls, attempts: pd.DataFrame, dates: pd.Series, truth: pd.Series | None = None) -> Self:
@@ -54,8 +63,17 @@ def run_weights(cells: pd.DataFrame, weighting: Weighting) -> np.ndarray:
     return (of_task / of_task.groupby(cells.model).transform("sum") / cells.runs).to_numpy()
 
 
+def with_weights(cells: pd.DataFrame, weighting: Weighting) -> pd.DataFrame:
+    """The cells, with the `weight` of one run in each."""
+    return cells.assign(weight=run_weights(cells, weighting))
+
+
 class HorizonSource(Data):
+    """The horizons describe the whole table, which is the `train` split. `val` lacks the families of the test."""
+
     spec_type: ClassVar[type] = HorizonSpec
+
+    test_share: float = 0.0
 
     @abstractmethod
     def read(self) -> Evidence: ...
@@ -71,7 +89,12 @@ class HorizonSource(Data):
     def spec(self) -> HorizonSpec:
         dates = self.evidence.dates
         written = [None if pd.isna(date) else date.isoformat() for date in dates]
-        return HorizonSpec(models=dates.index.tolist(), dates=written, has_attempts=self.evidence.cells is not None)
+        return HorizonSpec(
+            models=dates.index.tolist(),
+            dates=written,
+            has_attempts=self.evidence.cells is not None,
+            test_share=self.test_share,
+        )
 
     @property
     def fingerprint(self) -> str:
@@ -85,14 +108,32 @@ class HorizonSource(Data):
         if cells is None:
             return f"the horizons of {models}"
         tasks = f"{cells.task.nunique():,} tasks in {cells.family.nunique():,} families"
+        tasks += f" ({len(self._test_families):,} of them kept for the test)"
         return f"{cells.runs.sum():,} attempts at {tasks}, by {models}"
 
     def items(self, name: SplitName) -> Evidence:
-        return self.evidence
+        cells = self.evidence.cells
+        if name == "train" or cells is None:
+            return self.evidence
+        if name == "val":
+            return replace(self.evidence, cells=cells[~cells.family.isin(self._test_families)])
+        return replace(self.evidence, test_families=self._test_families)
+
+    @cached_property
+    def _test_families(self) -> tuple[Any, ...]:
+        """They follow from the families' names alone, so that every seed and trial has the same."""
+        families = [] if self.evidence.cells is None else self.evidence.cells.family.unique().tolist()
+        count = int(self.test_share * len(families) + 1e-9)
+        return tuple(sorted(families, key=digest)[:count])
 
     def require_like(self, spec: HorizonSpec, *, same_data: bool) -> None:
         if not same_data:
             raise UserError("A fit describes its own table. For another, start a new run.")
+        if self.test_share > spec.test_share:
+            raise UserError(
+                f"data.test_share={self.test_share} would test families that the saved run was validated on. "
+                f"Keep it at {spec.test_share} or less, or start a new run."
+            )
 
     def new_input(self, spec: HorizonSpec, source: Path | None) -> Evidence:
         if source is not None:

@@ -1,15 +1,14 @@
-"""Fits of every model to its attempts: as they are, resampled, and with some families held out."""
+"""Fits of every model to its attempts: as they are, and resampled."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_expit, logit
+from scipy.special import logit
 
 from lcx.metrics.horizon import Case, case_of, fit
 
 CELLS_AT_ONCE = 2 * 10**6
-FOLDS = 5
 
 
 def by_model(cells: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -30,7 +29,8 @@ def fit_all(cells: pd.DataFrame, penalty: float) -> tuple[np.ndarray, list[Case]
 def resample(cells: pd.DataFrame, penalty: float, draws: int, random: np.random.Generator) -> np.ndarray:
     """[draws, models, 2]. Families are drawn, then tasks in each, the same for all models, and then each model's runs.
 
-    As in METR's code, a run keeps its weight, and the weights are not scaled again.
+    As in METR's code, a run keeps its weight, and the weights are not scaled again. A model that only succeeds in a
+    draw has the line (inf, 0) there, and one that only fails (-inf, 0).
     """
     task, _ = pd.factorize(cells.task)
     family = pd.factorize(cells.family.groupby(task).first())[0]
@@ -40,7 +40,11 @@ def resample(cells: pd.DataFrame, penalty: float, draws: int, random: np.random.
         for own in by_model(cells):
             runs, weight = times[:, own.task] * own.runs.to_numpy(), own.weight.to_numpy()
             wins = random.binomial(runs, (own.wins / own.runs).to_numpy())
-            lines.append(fit(own.minutes.to_numpy(), weight * wins, weight * (runs - wins), penalty))
+            line = fit(own.minutes.to_numpy(), weight * wins, weight * (runs - wins), penalty)
+            succeeds, fails = wins.any(1), (wins < runs).any(1)
+            line[succeeds & ~fails] = np.inf, 0
+            line[fails & ~succeeds] = -np.inf, 0
+            lines.append(line)
         parts.append(np.stack(lines, 1))
     return np.concatenate(parts)
 
@@ -59,19 +63,21 @@ def times_drawn(family: np.ndarray, draws: int, random: np.random.Generator) -> 
     return times
 
 
-def held_out_loss(cells: pd.DataFrame, penalty: float) -> tuple[float, float] | None:
-    """The mean log loss on families that a fit has not seen, and that of a model's plain success rate.
+def log_horizons(lines: np.ndarray, chance: float) -> np.ndarray:
+    """Log2 of the horizons of the lines of `resample`: infinite for one outcome only, and NaN where none is known."""
+    a, b = np.moveaxis(lines, -1, 0)
+    return np.where(np.isinf(a), a, (logit(chance) - a) / np.where(b < 0, b, np.nan))
 
-    A fold whose other families show one outcome only has no fit, and is in neither.
+
+def interval(drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The 95% percentile interval over the first axis, with no draw left out.
+
+    A draw that is NaN could lie anywhere, so it counts against both ends. An end that the draws do not bound is
+    infinite, as both are with fewer than 39 draws.
     """
-    folds = pd.factorize(cells.family, sort=True)[0] % FOLDS == np.arange(FOLDS)[:, None]
-    losses, mass = np.zeros(2), 0.0
-    for own in by_model(cells.reset_index(drop=True)):
-        (lengths, wins, fails), held = masses(own), folds[:, own.index]
-        for fold, (a, b) in zip(held, fit(lengths, wins * ~held, fails * ~held, penalty), strict=True):
-            if np.isfinite(a):
-                plain = np.full(fold.sum(), logit(wins[~fold].sum() / (wins + fails)[~fold].sum()))
-                logits = np.stack([a + b * np.log2(lengths[fold]), plain])
-                losses -= log_expit(logits) @ wins[fold] + log_expit(-logits) @ fails[fold]
-                mass += (wins + fails)[fold].sum()
-    return (losses[0] / mass, losses[1] / mass) if mass else None
+    rank, is_unknown = (len(drawn) + 1) // 40, np.isnan(drawn)
+    if not rank:
+        return np.full(drawn.shape[1:], -np.inf), np.full(drawn.shape[1:], np.inf)
+    low = np.sort(np.where(is_unknown, -np.inf, drawn), axis=0)[rank - 1]
+    high = np.sort(np.where(is_unknown, np.inf, drawn), axis=0)[-rank]
+    return low, high

@@ -64,7 +64,9 @@ def trend(table: pd.DataFrame, found: Mapping[str, float]) -> Figure:
         axes.plot(models.day, models.horizon_50, "o", color=colour, label=label if len(models) else None)
     limits = axes.get_ylim()
     if "horizon_50_low" in table:
-        axes.vlines(table.day, table.horizon_50_low, table.horizon_50_high, OTHER, lw=1, zorder=1)
+        # An interval with no end runs to the figure's edge.
+        low, high = (table[f"horizon_50_{end}"].clip(limits[0] / 2, limits[1] * 2) for end in ("low", "high"))
+        axes.vlines(table.day, low, high, OTHER, lw=1, zorder=1)
     height, line = 0.0, (limits[1] / limits[0]) ** 0.03
     for _, model in front.tail(MOST_NAMED).iterrows():
         height = max(model.horizon_50, height * line)  # the frontier only rises, so names that would clash move up
@@ -77,10 +79,8 @@ def trend(table: pd.DataFrame, found: Mapping[str, float]) -> Figure:
         axes.annotate(model.model[:28], (model.day, height), fontsize=7, parse_math=False, **place)
     if "doubling_days" in found:
         doublings = (front.day - front.day.mean()).dt.total_seconds() / 86_400 / found["doubling_days"]
-        ends = " to ".join(
-            f"{found[key]:,.0f}" if np.isfinite(found[key]) else "?"
-            for key in ("doubling_days_low", "doubling_days_high")
-        )
+        high = f"{found['doubling_days_high']:,.0f}" if "doubling_days_high" in found else "no bound"
+        ends = f"{found.get('doubling_days_low', 0):,.0f} to {high}"
         label = f"doubling in {found['doubling_days']:,.0f} days (95%: {ends})"
         axes.plot(front.day, 2 ** (np.log2(front.horizon_50).mean() + doublings), FIT, ls="--", lw=1, label=label)
     axes.set(yticks=TICKS, ylim=(limits[0] / 2, limits[1] * 2), xlabel="release", ylabel="50% horizon")

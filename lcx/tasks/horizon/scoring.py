@@ -1,15 +1,16 @@
 """From fitted horizons to a run's metrics, tables and figures."""
 
 import logging
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lcx.core.data import SplitName
 from lcx.core.task import Scorer
-from lcx.tasks.horizon import bootstrap, figures, trend
+from lcx.tasks.horizon import figures, held_out, trend
+from lcx.tasks.horizon.attempts import Evidence, Weighting, with_weights
 
 log = logging.getLogger(__name__)
 
@@ -20,67 +21,96 @@ class Findings(NamedTuple):
     days: np.ndarray
     """Of release, and NaN for a model that could have no part in a trend."""
     drawn: np.ndarray | None
-    """The 50% horizons, [draws, models]."""
+    """Log2 of the 50% horizons, [draws, models]."""
 
 
-class HorizonScorer(Scorer):
-    """Validation and the test report the same, since the table is all that there is."""
+@dataclass
+class ValidationScorer(Scorer):
+    """Cross-validation on the families that are not kept for the test. A table of horizons has nothing to validate."""
 
-    def __init__(self, name: SplitName, findings: Findings, cells: pd.DataFrame | None, penalty: float) -> None:
-        self.name, self.findings, self.cells, self.penalty = name, findings, cells, penalty
+    evidence: Evidence
+    weighting: Weighting
+    penalty: float
+
+    def add(self, batch: Any, output: None) -> None:
+        pass
+
+    def finish(self) -> dict[str, float]:
+        if (cells := self.evidence.cells) is None:
+            return {}
+        loss = held_out.cross_validated(with_weights(cells, self.weighting), self.penalty)
+        return {"val/log_loss": loss.curve} if loss else {}
+
+
+@dataclass
+class StudyScorer(Scorer):
+    """The test's loss, and under `all/` the estimates from the whole table.
+
+    Those use the test's families too, so they are reported only here, where nothing can be selected by them.
+    """
+
+    evidence: Evidence
+    weighting: Weighting
+    penalty: float
+    findings: Findings
 
     def add(self, batch: Any, output: None) -> None:
         pass
 
     def finish(self) -> dict[str, float]:
         table, days, _ = self.findings
-        own, baseline = self._trend(), {}
-        if "doubling_days" in own:
-            baseline["doubling_days"] = self._doubling_through(np.isfinite(days))
-        elif self.name == "val" and table.release_date.any():
+        whole, metrics = self._trend(), self._test()
+        if "doubling_days" in whole:
+            dated = np.isfinite(days)
+            rate = trend.slopes(days[dated], np.log2(table.horizon_50.to_numpy()[dated]))
+            metrics["baseline/doubling_days"] = trend.doubling_days(float(rate))
+            if "doubling_days_high" not in whole:
+                log.warning("The data do not rule out a flat trend, so the doubling time has no upper bound.")
+        elif table.release_date.any():
             log.warning("There is no doubling time: it needs a frontier that rises between two release dates.")
-        if self.cells is not None:
-            own["fitted"] = (table.case == "fitted").sum()
-            if losses := bootstrap.held_out_loss(self.cells, self.penalty):
-                own["log_loss"], baseline["log_loss"] = losses
+        if "case" in table:
+            whole["fitted"] = (table.case == "fitted").sum()
         if "true_horizon" in table:
-            own["horizon_error"] = np.log2(table.horizon_50 / table.true_horizon).abs().mean()
-            own["coverage"] = table.true_horizon.between(table.horizon_50_low, table.horizon_50_high).mean()
-        parts = {self.name: own, "baseline": baseline if self.name == "test" else {}}
-        return {
-            f"{split}/{key}": float(value)
-            for split, part in parts.items()
-            for key, value in part.items()
-            if np.isfinite(value)
-        }
+            whole["horizon_error"] = np.log2(table.horizon_50 / table.true_horizon).abs().mean()
+            whole["coverage"] = table.true_horizon.between(table.horizon_50_low, table.horizon_50_high).mean()
+        return _finite(metrics | {f"all/{name}": value for name, value in whole.items()})
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"horizons": self.findings.table}
 
     def figures(self) -> dict[str, Figure]:
         table, drawn = self.findings.table, {}
-        if self.cells is not None:
-            drawn["success"] = figures.success(table, self.cells)
+        if self.evidence.cells is not None:
+            drawn["success"] = figures.success(table, with_weights(self.evidence.cells, self.weighting))
         if (table.release_date.notna() & np.isfinite(table.horizon_50)).any():
             drawn["trend"] = figures.trend(table, self._trend())
         return drawn
 
+    def _test(self) -> dict[str, float]:
+        if (cells := self.evidence.cells) is None:
+            return {}
+        if not self.evidence.test_families:
+            log.warning("data.test_share keeps none of the %d families, so there is no test.", cells.family.nunique())
+            return {}
+        is_test = cells.family.isin(self.evidence.test_families)
+        seen, test = (with_weights(part, self.weighting) for part in (cells[~is_test], cells[is_test]))
+        loss = held_out.tested(seen, test, self.penalty)
+        return {"test/log_loss": loss.curve, "baseline/log_loss": loss.success_rate} if loss else {}
+
     def _trend(self) -> dict[str, float]:
         table, days, drawn = self.findings
-        front, horizons = table.in_trend.to_numpy(), table.horizon_50.to_numpy()
+        front = table.in_trend.to_numpy()
         found = {"frontier": float(front.sum())} if table.release_date.any() else {}
-        if not np.isfinite(self._doubling_through(front)):
+        if len(np.unique(days[front])) < 2:
             return found
+        log_horizons = np.log2(table.horizon_50.to_numpy()[front])
         if drawn is None:
-            doubling = trend.from_scatter(days[front], horizons[front])
+            growth = trend.from_scatter(days[front], log_horizons)
         else:
-            doubling, found["draws_dropped"] = trend.from_draws(days[front], horizons[front], drawn[:, front])
-        return found | {
-            "doubling_days": doubling.days,
-            "doubling_days_low": doubling.low,
-            "doubling_days_high": doubling.high,
-        }
+            growth = trend.from_draws(days[front], log_horizons, drawn[:, front])
+        growth = growth.allowing_for_selection(int(np.isfinite(days).sum()), int(front.sum()))
+        return found | _finite(growth.metrics())
 
-    def _doubling_through(self, chosen: np.ndarray) -> float:
-        slope = float(trend.slopes(self.findings.days[chosen], self.findings.table.horizon_50.to_numpy()[chosen]))
-        return 1 / slope if slope > 1e-12 else np.nan
+
+def _finite(metrics: dict[str, float]) -> dict[str, float]:
+    return {name: float(value) for name, value in metrics.items() if np.isfinite(value)}

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from lcx.core.options import Count, Natural, NonNegative, Positive
-from lcx.tasks.horizon.attempts import Evidence, HorizonSource
+from lcx.tasks.horizon.attempts import Evidence, HorizonSource, TestShare
 
 FIRST_RELEASE = date(2023, 1, 1)
 FIRST_HORIZON = 2.0
@@ -30,6 +30,7 @@ class SimulatedAttempts(HorizonSource):
     runs: Count
     family_spread: NonNegative
     attempts_seed: Natural
+    test_share: TestShare
 
     def read(self) -> Evidence:
         random, names = np.random.default_rng(self.attempts_seed), [f"model {at + 1:02}" for at in range(self.models)]

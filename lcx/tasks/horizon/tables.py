@@ -16,7 +16,7 @@ from lcx.core.bounded_yaml import require_bounded
 from lcx.core.errors import UserError, some
 from lcx.data.text.opening import read_text
 from lcx.data.text.records import Record, read_records
-from lcx.tasks.horizon.attempts import Evidence, HorizonSource
+from lcx.tasks.horizon.attempts import Evidence, HorizonSource, TestShare
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +73,7 @@ class Attempts(Table):
     score_column: str
     threshold: float | None
     dates_path: str | None
+    test_share: TestShare
 
     def read(self) -> Evidence:
         kinds = ["task", "minutes", "score"] + (["family"] if self.family_column else [])

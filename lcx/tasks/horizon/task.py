@@ -20,8 +20,8 @@ from lcx.data.export import write_csv
 from lcx.metrics.horizon import WITHOUT_A_HORIZON, Case, horizon
 from lcx.models.logistic import Logistic
 from lcx.tasks.horizon import bootstrap, trend
-from lcx.tasks.horizon.attempts import Evidence, HorizonSpec, Weighting, run_weights
-from lcx.tasks.horizon.scoring import Findings, HorizonScorer
+from lcx.tasks.horizon.attempts import Evidence, HorizonSpec, Weighting, with_weights
+from lcx.tasks.horizon.scoring import Findings, StudyScorer, ValidationScorer
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class TimeHorizon(Task):
     """Kwa, West et al., "Measuring AI Ability to Complete Long Software Tasks", NeurIPS 2025.
 
     Unlike METR's code, it gives no horizon where the attempts show none, and by default keeps one that is
-    extrapolated out of the trend. Scores are 0 or 1.
+    extrapolated out of the trend. Its intervals leave out no bootstrap draw. Scores are 0 or 1.
     """
 
     model: Logistic
@@ -74,6 +74,7 @@ class TimeHorizon(Task):
         self.headline = ("log_loss", "fitted") if spec.has_attempts else ()
         if any(spec.dates):
             self.headline += ("doubling_days", "doubling_days_low", "doubling_days_high", "frontier")
+            self.headline += ("doublings_per_year_low", "doublings_per_year_high")
         self.register_buffer("cases", torch.zeros(models, dtype=torch.int64))
         self.register_buffer("drawn", torch.zeros(draws * spec.has_attempts, models, 2, dtype=torch.float64))
         self.register_buffer("given", torch.zeros(models, dtype=torch.float64))
@@ -87,7 +88,8 @@ class TimeHorizon(Task):
             log.warning("These have no release date, and so no part in the trend: %s.", some(undated, 10))
         if evidence.cells is None:
             return len(self.spec.models)
-        cells, random = self._weighted(evidence.cells), np.random.default_rng(derive_seed(self.seed, "bootstrap"))
+        cells = with_weights(evidence.cells, self.weighting)
+        random = np.random.default_rng(derive_seed(self.seed, "bootstrap"))
         lines, cases = bootstrap.fit_all(cells, self.model.penalty)
         self.model.lines.copy_(torch.from_numpy(lines))
         self.cases.copy_(torch.tensor([CASES.index(case) for case in cases]))
@@ -102,20 +104,18 @@ class TimeHorizon(Task):
 
     def scorer(self, name: SplitName, split: Split) -> Scorer:
         evidence = cast(Evidence, split)
-        cells = None if evidence.cells is None else self._weighted(evidence.cells)
-        return HorizonScorer(name, self._findings(), cells, self.model.penalty)
+        if name == "val":
+            return ValidationScorer(evidence, self.weighting, self.model.penalty)
+        return StudyScorer(evidence, self.weighting, self.model.penalty, self._findings())
 
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
         write_csv(self._findings().table, output)
-
-    def _weighted(self, cells: pd.DataFrame) -> pd.DataFrame:
-        return cells.assign(weight=run_weights(cells, self.weighting))
 
     def _findings(self) -> Findings:
         dates = [date.fromisoformat(day) if day else None for day in self.spec.dates]
         table, drawn = pd.DataFrame({"model": self.spec.models, "release_date": self.spec.dates}), None
         if self.spec.has_attempts:
-            table, drawn = self._with_fits(table), horizon(self.drawn.cpu().numpy(), 0.5)
+            table, drawn = self._with_fits(table), bootstrap.log_horizons(self.drawn.cpu().numpy(), 0.5)
             counts = (table.case != "extrapolated").to_numpy() | self.extrapolate
         else:
             table["horizon_50"], counts = self.given.cpu().numpy(), np.ones(len(table), bool)
@@ -129,10 +129,11 @@ class TimeHorizon(Task):
         table = table.assign(case=[CASES[at] for at in self.cases.tolist()])
         has_horizon, lines = ~table.case.isin(WITHOUT_A_HORIZON), self.model.lines.detach().cpu().numpy()
         for percent, is_shown in ((50, has_horizon), (80, has_horizon & (table.case != "separable"))):
-            drawn = pd.DataFrame(horizon(self.drawn.cpu().numpy(), percent / 100))
-            low, high = drawn.quantile(trend.ENDS, interpolation="nearest").to_numpy()
+            drawn = bootstrap.log_horizons(self.drawn.cpu().numpy(), percent / 100)
+            with np.errstate(over="ignore"):
+                low, high = np.exp2(bootstrap.interval(drawn))
             for end, values in {"": horizon(lines, percent / 100), "_low": low, "_high": high}.items():
                 table[f"horizon_{percent}{end}"] = np.where(is_shown, values, np.nan)
-        table["usable_draws"] = drawn.notna().mean()
+        table["usable_draws"] = np.isfinite(drawn).mean(0)
         table[["a", "b"]] = lines
         return table.assign(true_horizon=self.given.cpu().numpy()) if self.given.any() else table

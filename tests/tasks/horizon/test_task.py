@@ -63,22 +63,17 @@ def test_one_draw_serves_all_models_and_runs_are_drawn_too():
     assert not np.allclose(many[:, 0], many[:, 1])
 
 
-def test_the_frontier_and_the_doubling_time():
+def test_the_frontier_holds_the_models_that_none_before_outdoes():
     days, horizons = np.array([0, 100, 100, 300, 400, np.nan, 500]), np.array([1, 2, 3, 2.5, 3, 99, np.nan])
     assert trend.frontier(days, horizons).tolist() == [True, False, True, False, True, False, False]
-    days = np.array([0.0, 130, 700, 900])
-    drawn = 2 ** (days / np.array([[100], [200], [400], [-50]]))
-    drawn[1, 2], drawn[2, 0] = np.inf, 1e-9
-    doubling, dropped = trend.from_draws(days, 2 ** (days / 200), drawn)
-    assert (*doubling, dropped) == pytest.approx((200, 105, 390, 0.25))
 
 
 def test_known_horizons_are_recovered(cli):
     result = lcx.launch(
         "horizon/quick",
-        ["task.draws=50", "data.models=4", "data.days_apart=300", "data.family_spread=0", "stages=[fit,validate]"],
+        ["task.draws=50", "data.models=4", "data.days_apart=300", "data.family_spread=0"],
     )
-    assert result.metrics["val/doubling_days_low"] < 200 < result.metrics["val/doubling_days_high"]
+    assert result.metrics["all/doubling_days_low"] < 200 < result.metrics["all/doubling_days_high"]
     assert cli("predict", result.run_dir, "--output", "out.csv").status == 0
     table = pd.read_csv("out.csv")
     assert table.horizon_50.tolist() == pytest.approx(2 * 2 ** (np.arange(4) * 1.5), rel=0.2)
@@ -131,7 +126,7 @@ def test_a_users_attempts_give_worked_horizons_and_their_odd_cases_are_named(cli
     table = pd.read_csv("run/tables/horizons.csv").set_index("model")
     assert table.horizon_50[["'=old$", "far", "new"]].tolist() == pytest.approx([16, 4, 64])
     assert table.case.tolist() == ["fitted", "extrapolated", "fitted", "all_fail", "fitted"]
-    assert RunFolder("run").read_result().metrics["test/doubling_days"] == pytest.approx(10)
+    assert RunFolder("run").read_result().metrics["all/doubling_days"] == pytest.approx(10)
     assert {path.name for path in Path("run/figures").iterdir()} == {"success.png", "trend.png"}
 
 
@@ -157,7 +152,7 @@ def test_a_csv_with_other_names_and_no_dates_gives_the_same_cells():
     pd.testing.assert_frame_equal(
         job_of(TINY, *options).data.evidence.cells.drop(columns="family"), plain.drop(columns="family")
     )
-    assert "val/doubling_days" not in lcx.launch("horizon/tiny", [*options, "stages=[fit,validate]"]).metrics
+    assert "all/doubling_days" not in lcx.launch("horizon/tiny", options).metrics
 
 
 @pytest.mark.parametrize(
@@ -192,7 +187,8 @@ def test_a_table_of_horizons_gives_its_doubling_time_within_the_dates_asked_for(
         "model,release_date,p50_minutes\nb,2024-07-19,2\na,2024-01-01,1\nlag,2024-08-01,1.5\nleap,2026-01-01,900\nx,,\n"
     )
     metrics = lcx.launch("horizon/published", ["data.path=own.csv", "task.until=2025-01-01"]).metrics
-    assert (metrics["test/doubling_days"], metrics["test/frontier"]) == (pytest.approx(200), 2)
+    assert (metrics["all/doubling_days"], metrics["all/frontier"]) == (pytest.approx(200), 2)
+    assert not [name for name in metrics if name.startswith(("val/", "test/")) or name.endswith(("_low", "_high"))]
     Path("own.csv").write_text("model,release_date,p50_minutes\na,,1\n")
     with pytest.raises(UserError, match="no trend to find"):
         job_of("+experiment=horizon/published", "data.path=own.csv")
@@ -204,6 +200,6 @@ def test_metrs_table_gives_its_frontier_and_doubling_times(until, days):
     if not (path := Path(os.environ.get("LCX_DATA_DIR", ""), "horizon/published_horizons.csv")).is_file():
         pytest.skip("METR's table is not under LCX_DATA_DIR")
     result = lcx.launch("horizon/published", [f"data.path={path}", f"task.until={until}"])
-    assert result.metrics["test/doubling_days"] == pytest.approx(days, abs=0.005)
+    assert result.metrics["all/doubling_days"] == pytest.approx(days, abs=0.005)
     ours, theirs = pd.read_csv(result.run_dir / "tables" / "horizons.csv"), pd.read_csv(path)
     assert until != "null" or set(ours.model[ours.on_frontier]) == set(theirs.model[theirs.is_sota == 1])

@@ -1,0 +1,50 @@
+"""How well the curves predict families of tasks that they were not fitted to."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_expit, logit
+
+from lcx.metrics.horizon import fit
+from lcx.tasks.horizon.bootstrap import by_model, masses
+
+FOLDS = 5
+
+
+class LogLoss(NamedTuple):
+    """Weighted means over the held-out attempts."""
+
+    curve: float
+    success_rate: float
+    """Of the baseline, which guesses a model's overall success rate for every task."""
+
+
+def cross_validated(cells: pd.DataFrame, penalty: float) -> LogLoss | None:
+    """Each fifth of the families is held out in turn. `cells` are those of `Evidence`, with each run's `weight`."""
+    folds = pd.factorize(cells.family, sort=True)[0] % FOLDS == np.arange(FOLDS)[:, None]
+    return _log_loss(cells, folds, penalty)
+
+
+def tested(seen: pd.DataFrame, test: pd.DataFrame, penalty: float) -> LogLoss | None:
+    """The loss on the cells of `test`, of curves that are fitted to those of `seen`."""
+    cells = pd.concat([seen, test])
+    return _log_loss(cells, np.arange(len(cells))[None] >= len(seen), penalty)
+
+
+def _log_loss(cells: pd.DataFrame, folds: np.ndarray, penalty: float) -> LogLoss | None:
+    """`folds` is True for the cells that each fit holds out, [folds, cells].
+
+    A model whose other cells show one outcome only has no fit. It is then in neither loss, whatever the penalty.
+    """
+    losses, mass = np.zeros(2), 0.0
+    for own in by_model(cells.reset_index(drop=True)):
+        lengths, wins, fails = masses(own)
+        held = folds[:, own.index]
+        for fold, (a, b) in zip(held, fit(lengths, wins * ~held, fails * ~held, penalty), strict=True):
+            if np.isfinite(a):
+                plain = np.full(fold.sum(), logit(wins[~fold].sum() / (wins + fails)[~fold].sum()))
+                logits = np.stack([a + b * np.log2(lengths[fold]), plain])
+                losses -= log_expit(logits) @ wins[fold] + log_expit(-logits) @ fails[fold]
+                mass += (wins + fails)[fold].sum()
+    return LogLoss(*(losses / mass)) if mass else None
