@@ -1,5 +1,6 @@
 """The named columns of a file before any cell is interpreted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 class Cells:
     names: list[str]  # "" where the header cell is blank
     columns: list[pa.ChunkedArray]
-    first_row: int  # the number that the user's editor gives to the first row of data
+    row_numbers: Sequence[int]  # as the user's editor shows them
     semicolons: bool = False  # such files often come from places where 1.234 is a whole number
 
 

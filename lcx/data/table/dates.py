@@ -21,6 +21,7 @@ _UNIX_SECONDS = re.compile(r"(\d{9}|1[0-8]\d{8})(\.\d+)?")
 _UNIX_MILLISECONDS = re.compile(r"([3-9]|1\d)\d{11}")
 _EXCEL_DAYS = re.compile(r"[2-6]\d{4}(\.\d+)?")
 EXCEL_1970 = 25_569
+_DAY_START = re.compile(r"\W*(\d|q|mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _REWRITES = {
     r"^'|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+": "",
     r"(\d)(st|nd|rd|th)\b": r"\1",
@@ -83,6 +84,8 @@ def _once_each(text: pa.Array, parse: Callable[[str], int]) -> np.ndarray:
 
 
 def _day(text: str, dayfirst: bool) -> int:
+    if not _DAY_START.match(text):  # such as each name of a wide table's header, which the rest would be slow to refuse
+        return NAT
     if _UNIX_SECONDS.fullmatch(text):
         return round(float(text) * 1e6)
     if _UNIX_MILLISECONDS.fullmatch(text):

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from textwrap import shorten
 
@@ -13,7 +14,7 @@ MISSING_REMEDY = "Set data.missing=mask to leave them out, or data.missing=fill 
 
 @dataclass
 class Faults:
-    first_row: int  # the number that the user's editor gives to the first row of data
+    row_numbers: Sequence[int]  # as the user's editor shows them
     _counts: dict[str, int] = field(default_factory=dict)
     _earliest: dict[str, tuple[int, str]] = field(default_factory=dict)
     _notes: list[str] = field(default_factory=list)
@@ -22,8 +23,8 @@ class Faults:
         """Records `count` faults of one kind, the first of them in the data row at `index`."""
         self._counts[kind] = self._counts.get(kind, 0) + int(count)
         if kind not in self._earliest or index < self._earliest[kind][0]:
-            shown = shorten("" if value is None else str(value), 60)
-            self._earliest[kind] = index, f"row {self.first_row + index}, column {column!r}: {shown!r}. {remedy}"
+            shown = shorten("" if value is None else str(value)[:1000], 60)
+            self._earliest[kind] = index, f"row {self.row_numbers[index]}, column {column!r}: {shown!r}. {remedy}"
 
     def note(self, sentence: str) -> None:
         """Records a fault that belongs to no one row."""

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lcx.core.errors import UserError
-from lcx.data.damage import DAMAGE
+from lcx.data.damage import DAMAGE, require_proportionate
+from lcx.data.limits import require_columns
 from lcx.data.table.cells import Cells
 from lcx.data.table.delimited import read_delimited
 from lcx.data.table.options import TableFormat
@@ -16,6 +18,7 @@ from lcx.data.table.workbook import read_workbook
 from lcx.data.text.opening import require_known
 
 MAX_CELLS = 200 * 10**6
+FREE_PARQUET_BYTES = 100 * 10**6  # a file may unpack to this much, however well it is compressed
 TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 
 
@@ -42,11 +45,27 @@ def read_cells(path: Path, options: TableFormat) -> Cells:
 
 def _read_parquet(path: Path) -> Cells:
     pa.array(pd.PeriodIndex([], freq="D").array)  # registers pandas' period type, which else reads as integers
-    with pq.ParquetFile(path) as file:
-        if file.metadata.num_rows * file.metadata.num_columns > MAX_CELLS:
-            raise UserError(f"the file holds more than the limit of {MAX_CELLS:,} cells.")
+    metadata = pq.read_metadata(path)
+    require_columns(metadata.num_columns, "the file")
+    if (cells := metadata.num_rows * metadata.num_columns) > MAX_CELLS:
+        raise UserError(f"the file holds more than the limit of {MAX_CELLS:,} cells.")
+
+    def require_size(unpacked: int) -> None:
+        require_proportionate("the file", unpacked, path.stat().st_size, FREE_PARQUET_BYTES, "Use CSV.")
+
+    pages = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
+    require_size(max(pages, 8 * cells))
+    # A text is stored once however many cells hold it, and stays so until its whole size is known.
+    with pq.ParquetFile(path, read_dictionary=range(metadata.num_columns)) as file:
         table = file.read(use_threads=False)
-    return Cells(table.column_names, [_plain(column) for column in table.columns], first_row=1)
+    require_size(sum(_text_bytes(chunk) for column in table.columns for chunk in column.chunks))
+    return Cells(table.column_names, [_plain(column) for column in table.columns], range(1, len(table) + 1))
+
+
+def _text_bytes(chunk: pa.Array) -> int:
+    if not (pa.types.is_dictionary(chunk.type) and chunk.type.value_type in (pa.string(), pa.binary())):
+        return 0
+    return pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
 
 
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -9,12 +9,13 @@ from lcx.data.table.dates import looks_like_dates
 from lcx.data.table.numbers import looks_like_number
 
 HEAD_ROWS = 200
+LONGEST_DATE = 100  # characters
 TIME_NAME = re.compile(r"(?i)(.*[ _])?(date|time|datetime|timestamp|ds|ts|year|month|period|epoch)([ _].*)?")
 
 
 def dated_rows(head: Sequence[Sequence[str]]) -> list[int]:
     """The rows that have a date in the column with the most dates."""
-    places = [(i, j) for i, row in enumerate(head) for j, cell in enumerate(row) if not looks_like_number(cell)]
+    places = [(i, j) for i, row in enumerate(head) for j, cell in enumerate(row) if cell and _may_be_a_date(cell)]
     rows_by_column: dict[int, list[int]] = {}
     for (i, j), is_date in zip(places, looks_like_dates([head[i][j] for i, j in places]), strict=True):
         if is_date:
@@ -47,3 +48,7 @@ def find_header(head: Sequence[Sequence[str]]) -> int:
         return widths[i], words[i], names_time, i if words[i] == len(filled[i]) else -i
 
     return max(above, key=likelihood)
+
+
+def _may_be_a_date(cell: str) -> bool:
+    return len(cell.strip()) <= LONGEST_DATE and not looks_like_number(cell)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lcx.core.errors import UserError, suggest
+from lcx.core.errors import UserError, some, suggest
 from lcx.data.table.cells import Cells, Coded, as_text
 from lcx.data.table.dates import CLOCK, looks_like_dates
 from lcx.data.table.faults import override
@@ -19,6 +19,7 @@ from lcx.data.table.options import TableFormat
 
 log = logging.getLogger(__name__)
 
+MAX_UNNAMED = 1000  # columns that hold something
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _ID_NAME = re.compile(r"(?i)(.*[ _])?id|series|item")
 
@@ -57,22 +58,29 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
     if not targets:
         raise UserError(f"there is no value column beside {time_name!r}. Columns are split at , ; | or a tab.")
     if not options.targets and (nameless := [name for name in targets if name in unnamed]):
+        first_cell = samples[nameless[0]][0].as_py()[:40]
         raise UserError(
-            f"{nameless[0].replace('_', ' ')} holds {samples[nameless[0]][0].as_py()!r} but has no name in the header. "
+            f"{nameless[0].replace('_', ' ')} holds {first_cell!r} but has no name in the header. "
             "Name it, or list the value columns in data.targets."
         )
     if not options.targets and (empty := [name for name in columns if name != time_name and not len(samples[name])]):
-        log.warning("Left out empty columns: %s", ", ".join(empty))
+        log.warning("Left out empty columns: %s", some(empty, 20))
     return Layout(time, ids, {name: columns[name] for name in targets})
 
 
 def _named_columns(cells: Cells, options: TableFormat) -> tuple[dict[str, pa.ChunkedArray], set[str]]:
     """The columns by name, without row numbers, and the names that had to be made up."""
     named: list[tuple[str, pa.ChunkedArray]] = []
-    unnamed = set()
+    unnamed: set[str] = set()
     for position, (cell, column) in enumerate(zip(cells.names, cells.columns, strict=True), start=1):
         name = " ".join(cell.split())
         if _UNNAMED.fullmatch(name):
+            if column.null_count == len(column):
+                continue
+            if len(unnamed) == MAX_UNNAMED:
+                raise UserError(
+                    f"the columns with no name in the header are past the limit of {MAX_UNNAMED:,}. Name them."
+                )
             is_index = bool(name) or not named
             sample = _sample(column).to_pylist()
             if not sample or (is_index and _are_row_numbers(sample, len(column))):
@@ -103,7 +111,7 @@ def _are_row_numbers(sample: list[str], rows: int) -> bool:
 
 def _sample(column: pa.ChunkedArray) -> pa.Array:
     """The first filled cells, as text."""
-    for start in range(0, len(column), 10 * HEAD_ROWS):
+    for start in range(0, len(column) if column.null_count < len(column) else 0, 10 * HEAD_ROWS):
         text = as_text(column.slice(start, 10 * HEAD_ROWS)).combine_chunks()
         if len(filled := text.filter(pc.not_equal(text, ""))):
             return filled[:HEAD_ROWS]
@@ -137,7 +145,8 @@ def _find_clock(time_name: str, free: list[str], samples: dict[str, pa.Array]) -
 
     if share(time_name, r"^[^:]*( 00:00:00(\.0+)?)?$") < 1:
         return None
-    return next((name for name in free if share(name, f"^{CLOCK}$") > 0.5), None)
+    with_colons = (name for name in free if any(":" in cell for cell in samples[name].to_pylist()))
+    return next((name for name in with_colons if share(name, f"^{CLOCK}$") > 0.5), None)
 
 
 def _find_ids(time: Coded, columns: dict[str, pa.ChunkedArray], samples: dict[str, pa.Array]) -> Coded | None:

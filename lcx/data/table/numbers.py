@@ -11,6 +11,7 @@ from lcx.data.table.faults import MISSING_REMEDY, Faults, override
 from lcx.data.table.options import DecimalMark, TableFormat
 
 ENOUGH_VOTES = 100
+FEW_CELLS = 50
 _SPACES = " '\u2019\xa0\u202f"  # these group thousands whatever the decimal mark
 _DRESSINGS = {"\u2212": "-", r"^'|\pZ*\p{Sc}\pZ*": "", r"^\((.+)\)$|^(.+)-$": r"-\1\2", r"\pZ*%$": "e-2"}
 _BLANK = r"(?i)^(|na|n/a|#n/a|nan|null|none|-)$"
@@ -83,6 +84,9 @@ def _text_at(column: pa.ChunkedArray, is_wanted: np.ndarray) -> pa.ChunkedArray:
 
 
 def _matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
+    if len(text) <= FEW_CELLS:  # Arrow compiles a pattern at each call, which is most of a short, wide table's time
+        search = re.compile(pattern, re.ASCII).search
+        return np.array([cell is not None and bool(search(cell)) for cell in text.to_pylist()], bool)
     return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False), bool)
 
 

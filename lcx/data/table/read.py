@@ -38,7 +38,7 @@ def _read(path: Path, options: TableFormat, min_rows: int, too_few_remedy: str) 
     frequency = None if options.frequency is None else parse_frequency(options.frequency)
     cells = read_cells(path, options)
     layout = find_layout(cells, options)
-    faults, semicolons = Faults(cells.first_row), cells.semicolons
+    faults, semicolons = Faults(cells.row_numbers), cells.semicolons
     del cells  # the text of the stamps and ids is most of a large table's memory
     pa.default_memory_pool().release_unused()
 
