@@ -120,7 +120,8 @@ class Written(QuestionSource):
         if share is not None and (not same_data or self.val_share < share):
             raise UserError(
                 "That run was made before lcx kept track of the questions that validation used, so they might be "
-                f"tested here. Keep its data and data.val_share={share}, or start a new run on other questions."
+                f"tested here. Keep its data and data.val_share={share}, or start a new run. A run on a single "
+                "context, on LongBench or on LooGLE v2 must be started anew, since those are now scored differently."
             )
 
     def items(self, name: SplitName) -> Shelf:
