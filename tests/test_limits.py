@@ -146,6 +146,12 @@ def test_a_file_that_includes_itself_is_refused(cli):
     assert cli("--config-dir", "mine", "model=loop").status == 2
 
 
+def test_a_file_in_a_legacy_encoding_is_held_to_the_limits():
+    Path("bomb.yaml").write_text(f"é: 1\n{CHAIN}", encoding="cp1252")
+    with pytest.raises(lcx.UserError, match="nested deeper"):
+        require_bounded(Path("bomb.yaml"))
+
+
 def test_aliases_and_nesting_within_the_limits_pass():
     Path("usual.yaml").write_text("a: &a {x: [1, 2]}\nb: {<<: *a}\nc: " + "[" * (DEEPEST - 1) + "]" * (DEEPEST - 1))
     assert require_bounded(Path("usual.yaml")) is None

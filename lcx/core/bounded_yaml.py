@@ -1,5 +1,7 @@
 """Refusing YAML that would take long to load, or much memory, before anything is built from it."""
 
+import io
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +13,7 @@ MOST_BYTES, MOST_VALUES, DEEPEST = 2 * 10**6, 50_000, 32
 
 
 def require_bounded(path: Path) -> None:
-    """An alias counts for all that it stands for. Text that is not UTF-8 or UTF-16 is left to the loader."""
+    """An alias counts for all that it stands for."""
     if path.stat().st_size > MOST_BYTES:
         raise UserError(f"{path} is larger than the limit of {MOST_BYTES / 1e6:g} MB for YAML.")
     values, opened, anchored = 0.0, list[_Node](), dict[str | None, tuple[float, int]]()
@@ -38,13 +40,17 @@ def require_bounded(path: Path) -> None:
 
 def _events(path: Path) -> Iterator[yaml.Event]:
     """A fault of syntax is refused here. libyaml looks ahead, so it may hide deep nesting that comes before it."""
+    stream = io.BytesIO(_as_utf8(path.read_bytes()))
+    stream.name = str(path)
     try:
-        with path.open("rb") as stream:
-            yield from yaml.parse(stream, yaml.CSafeLoader)
-    except yaml.MarkedYAMLError as error:
+        yield from yaml.parse(stream, yaml.CSafeLoader)
+    except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from error
-    except yaml.YAMLError:
-        return
+
+
+def _as_utf8(raw: bytes) -> bytes:
+    """Only the structure matters here, so a byte of some other encoding may be lost."""
+    return raw.decode(json.detect_encoding(raw), "replace").encode()
 
 
 class _Node:
