@@ -19,7 +19,7 @@ task:
     for_predict: [pack]
     protocol: [data.classes, data.val_share, data.test_share, data.val_items, data.test_items, data.split_seed]
     higher_is_better: [accuracy*, correlation*, majority]
-    unranked: [texts, left_out, accuracy_std]
+    unranked: [texts, accuracy_std]
 
   method: hido  # or random, global_entropy, local_entropy, pdo
   shots: 50

@@ -9,6 +9,7 @@ from lcx.run.catalog import About
 
 # The mixers and the runner report these, whatever the task.
 _HIGHER_IN_ANY_TASK = ("attention_mass", "sparsity", "*_per_second")
+_UNRANKED_IN_ANY_TASK = ("left_out",)  # items that the weights had seen
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def direction_of(task: About, metric: str) -> Direction:
     for pattern, target in task.nearest_to.items():
         if fnmatchcase(name, pattern):
             return Direction("nearest", target)
-    if _matches(name, task.unranked):
+    if _matches(name, [*task.unranked, *_UNRANKED_IN_ANY_TASK]):
         return Direction(None)
     return Direction("higher" if _matches(name, [*task.higher_is_better, *_HIGHER_IN_ANY_TASK]) else "lower")
 

@@ -38,6 +38,10 @@ def test_every_stored_metric_has_the_direction_that_its_name_implies(run):
         assert direction_of(about, metric).best == meant, metric
 
 
+def test_what_was_left_out_is_a_count_in_every_task():
+    assert {direction_of(about, "test/left_out").best for about in Catalog().describe("task").values()} == {None}
+
+
 def test_coverage_is_best_at_each_runs_own_level_whatever_a_stored_run_says(cli, make_run, sheet, source):
     coverages = {
         "attention=dense": [0.80, 0.81],
