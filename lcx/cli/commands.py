@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lcx.cli import display
-from lcx.cli.stores import URI_PREFIX, existing_store, split_off_uri
+from lcx.cli.stores import URI_PREFIX, existing_store, split_off, split_off_uri
 from lcx.core.errors import UserError, suggest
 from lcx.run.catalog import CHOOSABLE, Catalog, read_node
 from lcx.run.combination import matrix
@@ -137,15 +137,20 @@ def sync(arguments: Namespace) -> None:
     from lcx.sweep import tracking
     from lcx.sweep.folder import SweepFolder
 
-    uri, paths = split_off_uri(arguments.overrides)
+    uri, words = split_off_uri(arguments.overrides)
+    experiment, paths = split_off("tracking.experiment=", words)
     folders = [
         SweepFolder(path) if SweepFolder(path).record_file.is_file() else RunFolder.existing(path) for path in paths
     ]
     with libraries_log_to(None):
         store = Store(uri)
         for folder in folders:
-            synced = tracking.sync(store, folder) if isinstance(folder, SweepFolder) else mirror.sync(store, folder)
-            display.say(f"{folder.path}: {synced.status}, now in {store}")
+            if isinstance(folder, SweepFolder):
+                status = tracking.sync(store, folder, experiment).status
+            else:
+                status = mirror.sync(store, folder, experiment=experiment).status
+            display.say(f"{folder.path}: {status}, now in {store}")
+        mirror.close_dead_runs(store)
 
 
 def ui(arguments: Namespace) -> None:

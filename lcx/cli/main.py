@@ -92,7 +92,7 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
     if name in ("resume", "evaluate", "predict"):
         add("run_dir", metavar="RUN_DIR")
     if name in (None, "check", "prepare", "resume", "evaluate", "predict"):
-        add("--trust", action="store_true", help="let a saved config build classes from outside lcx and its plugins")
+        add("--trust", action="store_true", help="let a saved config build outside classes, and choose an MLflow server")
     if name == "sweep":
         add("sweep", metavar="SWEEP", help="a name from `lcx list sweep`, or a file")
         add("--trials", type=int, metavar="N", help="the whole budget, for each contestant in a contest")
@@ -117,7 +117,8 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
         add("group", nargs="?", metavar="GROUP", help="a config group, sweep or matrix")
     elif name in ("sync", "report"):
         count = "+" if name == "sync" else "*"
-        add("overrides", nargs=count, metavar="RUN_DIR", help="folders, and optionally tracking.uri=URI")
+        keys = "tracking.uri=URI" + " and tracking.experiment=NAME" * (name == "sync")
+        add("overrides", nargs=count, metavar="RUN_DIR", help=f"folders, and optionally {keys}")
     else:
         add(
             "overrides",

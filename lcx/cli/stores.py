@@ -12,8 +12,13 @@ URI_PREFIX = "tracking.uri="
 
 
 def split_off_uri(words: Sequence[str]) -> tuple[str | None, list[str]]:
-    uris = [word.removeprefix(URI_PREFIX) for word in words if word.startswith(URI_PREFIX)]
-    return uris[-1] if uris else None, [word for word in words if not word.startswith(URI_PREFIX)]
+    return split_off(URI_PREFIX, words)
+
+
+def split_off(prefix: str, words: Sequence[str]) -> tuple[str | None, list[str]]:
+    """What follows `prefix` in the last word that has it, and the words that do not."""
+    values = [word.removeprefix(prefix) for word in words if word.startswith(prefix)]
+    return values[-1] if values else None, [word for word in words if not word.startswith(prefix)]
 
 
 def existing_store(uri: str | None) -> "Store":

@@ -4,11 +4,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-
 from lcx.core.errors import UserError
-from lcx.core.files import atomically
 from lcx.core.task import Task
+from lcx.core.tensor_files import load_tensors, save_tensors
 from lcx.parallel.strategy import Replicated
 from lcx.run.folder import require_format
 from lcx.run.migration import FORMAT
@@ -59,15 +57,14 @@ class Checkpoint:
         )
 
     def save(self, path: Path) -> None:
-        with atomically(path) as draft, draft.open("wb") as file:
-            torch.save({"format": FORMAT, **vars(self), "progress": asdict(self.progress)}, file)
+        save_tensors({"format": FORMAT, **vars(self), "progress": asdict(self.progress)}, path)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         if not path.is_file():
             raise UserError(f"{path} does not exist. If the run stopped early, finish it: lcx resume {path.parents[1]}")
         try:
-            stored = torch.load(path, map_location="cpu", weights_only=True)
+            stored = load_tensors(path)
         except Exception as error:  # an unpickler fed the wrong bytes can raise anything
             otherwise = f", or give the run's command again with init_from={path.parents[1]}, for its best weights"
             raise UserError(

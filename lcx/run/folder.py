@@ -100,6 +100,8 @@ class RunFolder:
             lock.release()
 
     def is_live(self) -> bool:
+        if not self.path.is_dir():  # or the lock would create it
+            return False
         try:
             with FileLock(self.path / ".lock", blocking=False):
                 return False

@@ -11,8 +11,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Self
 
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag
 
+from lcx.core.errors import UserError
 from lcx.run.folder import Result, RunFolder
 from lcx.run.overrides import Tree, flat_config
 from lcx.run.store import Store, StoreError, open_store
@@ -23,6 +24,9 @@ PUSH_EVERY_SECONDS = 5
 LONGEST_NAME, LONGEST_VALUE = 240, 6000  # MLflow's limits, with room for a suffix on a name
 STATUSES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "killed": "KILLED", "pruned": "KILLED"}
 
+CHANGED = "lcx.changed."
+RUNNING = "attributes.status = 'RUNNING'"
+
 Tags = Mapping[str, str]
 
 
@@ -32,25 +36,34 @@ class Mirror:
         self.read_up_to = 0
         run = self.client.get_run(mlflow_id)
         self.params = dict(run.data.params)
-        self.logged_before = {
+        self.changed_tags = {tag for tag in run.data.tags if tag.startswith(CHANGED)}
+        self.logged = {
             (point.key, point.step, point.value)
             for key in run.data.metrics
             for point in self.client.get_metric_history(mlflow_id, key)
         }
 
     @classmethod
-    def create(cls, store: Store, folder: RunFolder, config: Tree, started: float, tags: Tags | None = None) -> Self:
-        tags = {"mlflow.runName": run_name(config), **(tags or {})}
+    def create(
+        cls, store: Store, folder: RunFolder, config: Tree, started: float, tags: Tags | None = None
+    ) -> Self:
+        """A new MLflow run. It names its folder from the start, so that it can be closed if its process dies."""
+        tags = {"mlflow.runName": run_name(config), **_place_tags(folder), **(tags or {})}
         with store.reached():
             experiment = store.experiment_id(config["tracking"]["experiment"])
+            for earlier in list(store.search(experiment, RUNNING)):
+                if earlier.data.tags.items() >= _place_tags(folder).items():
+                    _close_orphan(store, earlier)
             return cls(store, folder, store.client.create_run(experiment, int(started * 1000), tags).info.run_id)
 
     @classmethod
-    def of(cls, store: Store, folder: RunFolder, tags: Tags | None = None) -> Self:
-        """The store's copy of an existing run, made with `tags` if need be."""
+    def of(cls, store: Store, folder: RunFolder, tags: Tags | None = None, experiment: str | None = None) -> Self:
+        """The store's copy of an existing run, made with `tags` if need be. `experiment` replaces the run's own."""
         result, config = folder.read_result(), folder.read_config()
+        own = config["tracking"]["experiment"]
+        config["tracking"]["experiment"] = experiment = experiment or own
         with store.reached():
-            if run := store.find(config["tracking"]["experiment"], result.run_id):
+            if run := store.find(experiment, result.run_id, anywhere=experiment == own):
                 return cls(store, folder, run.info.run_id)
         return cls.create(store, folder, config, result.started, {**(tags or {}), "lcx.run_id": result.run_id})
 
@@ -89,7 +102,10 @@ class Mirror:
 
     def push(self, result: Result) -> None:
         self._push_description(result)
+        self.read_up_to = 0  # the file may have been rewritten
         self._push_metrics()
+        if result.status == "finished":
+            self._show_final_metrics(result)
         for file in (self.folder.config_file, self.folder.result_file, self.folder.log_file):
             if file.is_file():
                 self.client.log_artifact(self.mlflow_id, str(file))
@@ -104,10 +120,11 @@ class Mirror:
 
     def _push_description(self, result: Result) -> None:
         params = as_params(flat_config(self.folder.read_config()))
+        # MLflow's params cannot change, and a resumed run's settings can.
+        changed = {f"{CHANGED}{key}": value for key, value in params.items() if self.params.get(key, value) != value}
         tags = {
             "lcx.run_id": result.run_id,
-            "lcx.run_dir": self.folder.path,
-            "lcx.host": socket.gethostname(),
+            **_place_tags(self.folder),
             "lcx.data_hash": result.data_hash,
             "lcx.config_hash": result.config_hash,
             "lcx.parent_run_id": result.parent_run_id,
@@ -120,8 +137,7 @@ class Mirror:
             "mlflow.source.git.commit": result.commit,
             **{f"lcx.version.{library}": version for library, version in result.versions.items()},
             **{f"lcx.backend.{operator}": ",".join(used) for operator, used in result.backends.items()},
-            # MLflow's params cannot change, and a resumed run's settings can.
-            **{f"lcx.changed.{key}": value for key, value in params.items() if self.params.get(key, value) != value},
+            **changed,
         }
         new = {key: value for key, value in params.items() if key not in self.params}
         self.client.log_batch(
@@ -134,6 +150,9 @@ class Mirror:
             ],
         )
         self.params |= new
+        for changed_back in self.changed_tags - changed.keys():
+            self.client.delete_tag(self.mlflow_id, changed_back)
+        self.changed_tags = set(changed)
 
     def _push_metrics(self) -> None:
         rows, end = self.folder.read_metrics(self.read_up_to)
@@ -141,43 +160,81 @@ class Mirror:
             Metric(mlflow_name(key), value, int(row["time"] * 1000), row["step"])
             for row in rows
             for key, value in row.items()
-            if key not in ("step", "time") and (mlflow_name(key), row["step"], value) not in self.logged_before
+            if key not in ("step", "time") and (mlflow_name(key), row["step"], value) not in self.logged
         ]
-        if points:
-            self.client.log_batch(self.mlflow_id, metrics=points)
+        self._log(points)
         self.read_up_to = end
 
+    def _show_final_metrics(self, result: Result) -> None:
+        """MLflow shows a metric's value at its highest step, which may be a step that the run has since abandoned."""
+        shown = self.client.get_run(self.mlflow_id).data.metrics
+        step = 1 + max((step for _, step, _ in self.logged), default=0)
+        now = int(time.time() * 1000)
+        final = {mlflow_name(name): value for name, value in result.metrics.items()}
+        self._log([Metric(name, value, now, step) for name, value in final.items() if shown.get(name) != value])
 
-def sync(store: Store, folder: RunFolder, tags: Tags | None = None) -> Result:
-    """Bring the store's copy of a run up to date. A run whose process has died is shown as killed."""
-    is_live, result = folder.is_live(), folder.read_result()
-    if result.status == "running" and not is_live:
-        result = replace(result, status="killed", error="Its process ended without warning.")
+    def _log(self, points: list[Metric]) -> None:
+        if points:
+            self.client.log_batch(self.mlflow_id, metrics=points)
+            self.logged |= {(point.key, point.step, point.value) for point in points}
+
+
+def sync(store: Store, folder: RunFolder, tags: Tags | None = None, experiment: str | None = None) -> Result:
+    """Bring the store's copy of a run up to date, in its own experiment or else in `experiment`."""
+    result = _result_as_it_stands(folder)
     with store.reached():
-        Mirror.of(store, folder, tags).push(result)
+        Mirror.of(store, folder, tags, experiment).push(result)
     return result
 
 
-def mark_failed(folder: RunFolder, error: str, *, only_if_dead: bool = False) -> None:
+def mark_failed(folder: RunFolder, error: str, uri: str | None, *, only_if_dead: bool = False) -> None:
     """For a run whose own process cannot say how it ended. If the store is out of reach, `lcx sync` makes up for it."""
     if (result := folder.read_result()).status == "running" and not (only_if_dead and folder.is_live()):
         folder.write_result(replace(result, status="failed", error=error, ended=time.time()))
         with suppress(StoreError):
-            if store := open_store(folder.read_config()["tracking"]["uri"]):
+            if store := open_store(uri):
                 sync(store, folder)
 
 
 def close_dead_runs(store: Store) -> None:
     """A process killed outright cannot say so. Find this machine's such runs, and mark them."""
-    experiments = [experiment.experiment_id for experiment in store.client.search_experiments()]
-    for run in store.client.search_runs(experiments, "attributes.status = 'RUNNING'"):
-        folder = RunFolder(run.data.tags.get("lcx.run_dir", ""))
-        if (
-            run.data.tags.get("lcx.host") == socket.gethostname()
-            and folder.result_file.is_file()
-            and not folder.is_live()
-        ):
-            sync(store, folder)
+    with store.reached():
+        experiments = [experiment.experiment_id for experiment in store.client.search_experiments()]
+        for run in store.client.search_runs(experiments, RUNNING):
+            tags = run.data.tags
+            if tags.get("lcx.host") != socket.gethostname() or (folder := RunFolder(tags["lcx.run_dir"])).is_live():
+                continue
+            if _run_id_in(folder) == tags.get("lcx.run_id", run.info.run_id):
+                Mirror(store, folder, run.info.run_id).push(_result_as_it_stands(folder))
+            else:
+                _close_orphan(store, run)
+
+
+def _result_as_it_stands(folder: RunFolder) -> Result:
+    """A run whose process has died is shown as killed."""
+    is_live, result = folder.is_live(), folder.read_result()
+    if result.status == "running" and not is_live:
+        return replace(result, status="killed", error="Its process ended without warning.")
+    return result
+
+
+def _run_id_in(folder: RunFolder) -> str | None:
+    with suppress(UserError):
+        return folder.read_result().run_id if folder.holds_a_run() else None
+    return None
+
+
+def _close_orphan(store: Store, run: Run) -> None:
+    """End a run whose process is gone and whose folder no longer holds it. One that was never filled in is deleted."""
+    store.client.set_terminated(run.info.run_id, "KILLED")
+    if run.data.params:
+        store.client.set_tag(run.info.run_id, "lcx.status", "killed")
+    else:
+        store.client.delete_run(run.info.run_id)
+
+
+def _place_tags(folder: RunFolder) -> dict[str, str]:
+    return {"lcx.run_dir": str(folder.path), "lcx.host": socket.gethostname()}
 
 
 def run_name(config: dict[str, Any]) -> str:

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 from lcx.core.errors import UserError
 from lcx.run.catalog import Catalog
 from lcx.run.compose import recompose
 from lcx.run.config import Config
+from lcx.run.consent import store_for_evaluating, store_for_resuming
 from lcx.run.folder import RunFolder
 from lcx.run.overrides import Override, Tree
-from lcx.run.store import NO_STORE, database_of, resolve_uri
 
 # What can change without making it another run, or moving the borders of its steps and epochs.
 RESUME_MAY_SET = (
-    *("backend", "stages", "tracking.uri", "data.path", "data.eval_batch_size", "optimizer.lr"),
+    *("backend", "stages", "tracking.*", "data.path", "data.eval_batch_size", "model.revision", "optimizer.lr"),
     *("trainer.max_*", "trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.gradient_clip_val"),
     *("trainer.compile", "trainer.activation_checkpointing", "early_stopping.*", "checkpoint.*"),
     *("parallel", "parallel.*", "launcher", "launcher.*"),
@@ -31,7 +30,9 @@ EVALUATE_MAY_SET = (
 def resumed_config(path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
     folder = RunFolder.existing(path)
     require_keys(overrides, RESUME_MAY_SET, "resume")
-    saved = _saved_config(folder, keep_server=True)
+    saved = folder.read_config()
+    if not any(override.key == "tracking.uri" for override in overrides):
+        saved["tracking"]["uri"] = store_for_resuming(folder, trust=trust)
     config = recompose(saved, overrides, catalog, trust=trust)
     if "test" in saved["stages"] and "test" not in config.settings.stages:
         raise UserError("resume can add the test stage, but not take it away.")
@@ -41,10 +42,11 @@ def resumed_config(path: str | Path, overrides: Sequence[Override], catalog: Cat
 def evaluation_config(path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
     parent = RunFolder.existing(path)
     require_keys(overrides, EVALUATE_MAY_SET, "evaluate")
-    saved = _saved_config(parent, keep_server=False) | {"output_dir": None, "stages": ["validate", "test"]}
+    saved = parent.read_config() | {"output_dir": None, "stages": ["validate", "test"]}
+    saved["tracking"]["uri"] = store_for_evaluating(parent)
     config = recompose(on_one_device(saved, overrides), overrides, catalog, trust=trust)
-    fit_keys = [f"task.{key}" for key in config.components["task"].about.for_fit]
-    if key := next((override.key for override in overrides if override.key in fit_keys), None):
+    fit_keys = {f"{key}.{option}" for key, part in config.buildable.items() for option in part.about.for_fit}
+    if key := min(config.typed_keys & {*fit_keys, "data.batch_size"}, default=None):
         raise UserError(f"{key} takes effect only in a fit, and evaluate does none. Start a new run with it.")
     require_stages(config, fit=False)
     return config
@@ -72,13 +74,3 @@ def require_stages(config: Config, *, fit: bool) -> None:
             f"Here stages must be [{listed}] or [{listed},test]. Only `lcx evaluate` runs without a fit."
             + " To score the model as it is, set model.frozen=true." * ("frozen" in config.components["model"].options)
         )
-
-
-def _saved_config(folder: RunFolder, *, keep_server: bool) -> dict[str, Any]:
-    """A run's config, less a store that is not on this machine. A new run never logs to a server that a file names."""
-    saved = folder.read_config()
-    if (uri := saved["tracking"]["uri"]) and uri != NO_STORE:
-        database = database_of(resolve_uri(uri))
-        if not (keep_server if database is None else database.is_file()):
-            saved["tracking"]["uri"] = None
-    return saved

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -25,24 +25,33 @@ NO_STORE = "none"
 
 
 class StoreError(UserError):
-    """The store does not answer."""
+    """The store does not answer, or will not take a run. The run itself is not at fault."""
 
 
 def resolve_uri(uri: str | None) -> str:
     """A local store as an absolute SQLite URI, and any other as it is. A folder stands for the mlflow.db inside it."""
     uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlruns"
-    if uri.startswith(SQLITE):
-        path = Path(uri.removeprefix(SQLITE))
+    options = ""
+    if (path := database_of(uri)) is not None:
+        options = "".join(uri.partition("?")[1:])
     elif urlsplit(uri).scheme in ("", "file") and uri not in ("databricks", NO_STORE):
         path = Path(local_file_uri_to_path(uri) if uri.startswith("file:") else uri)
         path = path if path.suffix == ".db" else path / "mlflow.db"
     else:
         return uri
-    return f"{SQLITE}{path.expanduser().absolute()}"
+    # SQLAlchemy decodes the path of a URI, and ends it at a question mark.
+    escaped = str(path.expanduser().absolute()).replace("%", "%25").replace("?", "%3F")
+    return f"{SQLITE}{escaped}{options}"
 
 
 def database_of(uri: str) -> Path | None:
-    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+    """The file that a SQLite URI names."""
+    return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0])) if uri.startswith(SQLITE) else None
+
+
+def without_password(uri: str) -> str:
+    parts = urlsplit(uri)
+    return str(database_of(uri) or parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
 
 
 def is_open_to_us(uri: str | None) -> bool:
@@ -67,34 +76,46 @@ class Store:
                 _point_artifacts_beside(self.database)
 
     def __str__(self) -> str:
-        """Where it is, without a password."""
-        parts = urlsplit(self.uri)
-        return str(self.database or parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
+        return without_password(self.uri)
 
     def experiment_id(self, name: str) -> str:
+        """The id of the experiment with this name, which is created if need be."""
         with self._exclusively():
-            if (found := self.client.get_experiment_by_name(name)) is not None:
-                if found.lifecycle_stage != "active":
-                    raise UserError(
-                        f"The MLflow experiment {name!r} was deleted. Set tracking.experiment to another name."
-                    )
-                return found.experiment_id
-            artifacts = (self.database.parent / ARTIFACTS / uuid.uuid4().hex).as_uri() if self.database else None
-            # Without the tag, MLflow's UI opens on its pages for tracing language-model apps.
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            try:
-                return self.client.create_experiment(name, artifacts, kind)
-            except MlflowException as error:
-                if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another process was faster, on a server
-                    raise
-        return self.experiment_id(name)
+            experiment = self.client.get_experiment_by_name(name)
+            if experiment is None:
+                if created := self._create_experiment(name):
+                    return created
+                experiment = self.client.get_experiment_by_name(name)  # another process was faster, on a server
+        if experiment is None or experiment.lifecycle_stage != "active":
+            raise StoreError(
+                f"The MLflow experiment {name!r} was deleted, or is not yours to see. Restore it, or give the same "
+                "command with tracking.experiment=ANOTHER_NAME."
+            )
+        return experiment.experiment_id
 
-    def find(self, experiment: str, run_id: str) -> Run | None:
-        """The run that began here under this id, or else its copy, for which MLflow picked another."""
+    def _create_experiment(self, name: str) -> str | None:
+        """The new experiment's id, or None if the name is taken."""
+        artifacts = (self.database.parent / ARTIFACTS / uuid.uuid4().hex).as_uri() if self.database else None
+        # Without the tag, MLflow's UI opens on its pages for tracing language-model apps.
+        kind = {"mlflow.experimentKind": "custom_model_development"}
+        try:
+            return self.client.create_experiment(name, artifacts, kind)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        return None
+
+    def find(self, experiment: str, run_id: str, *, anywhere: bool) -> Run | None:
+        """The run that began here under this id, or else its copy, for which MLflow picked another.
+
+        With `anywhere`, the original counts even if its experiment has another name.
+        """
         if not re.fullmatch(r"\w+", run_id):
             return None
         try:
-            if (run := self.client.get_run(run_id)).info.lifecycle_stage == "active":
+            run = self.client.get_run(run_id)
+            is_in_place = anywhere or run.info.experiment_id == self.experiment_id(experiment)
+            if run.info.lifecycle_stage == "active" and is_in_place:
                 return run
         except MlflowException as error:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":

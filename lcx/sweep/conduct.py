@@ -68,7 +68,8 @@ class _Sweep:
             self.search = Search(plan, folder, self.seeds)
             experiment = survey.config["tracking"]["experiment"]
             mirror = SweepMirror(store, folder, self.record, experiment) if store else Untracked()
-        self.site, self.next_save = Site(plan, folder, mirror), 0.0
+        self.site = Site(plan, folder, mirror, survey.config["tracking"]["uri"])
+        self.next_save = 0.0
         self._save(status="running")
 
     def next_trial(self) -> Job | None:

@@ -20,6 +20,7 @@ class Site:
     plan: Plan
     folder: SweepFolder
     mirror: Untracked
+    tracking_uri: str | None
 
     def run(
         self,
@@ -43,4 +44,4 @@ class Site:
     def record_death(self, relative: str, outcome: Outcome) -> None:
         """For a run whose own process could not."""
         if (run := self.folder.run(relative)).holds_a_run():
-            mark_failed(run, str(outcome.error))
+            mark_failed(run, str(outcome.error), self.tracking_uri)

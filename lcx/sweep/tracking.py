@@ -43,6 +43,7 @@ class SweepMirror(Untracked):
 
     def __init__(self, store: Store, folder: SweepFolder, record: SweepRecord, experiment: str) -> None:
         self.store, self.client, self.folder, self.sweep_id = store, store.client, folder, record.sweep_id
+        self.experiment = experiment
         self.has_warned = False
         with store.reached():
             self.experiment_id = store.experiment_id(experiment)
@@ -136,18 +137,21 @@ class SweepMirror(Untracked):
 
         for trial in record.trials:
             for relative in filter(is_behind, trial.runs):
-                mirror.sync(self.store, self.folder.run(relative), self.trial_tags(trial.name, len(trial.runs)))
+                self._sync(relative, self.trial_tags(trial.name, len(trial.runs)))
             if trial.state in STATUSES and trial.name not in closed:
                 self.close_trial(trial)
         for relative in filter(is_behind, record.finals):
-            mirror.sync(self.store, self.folder.run(relative), self.final_tags(relative))
+            self._sync(relative, self.final_tags(relative))
+
+    def _sync(self, relative: str, tags: dict[str, str]) -> None:
+        mirror.sync(self.store, self.folder.run(relative), tags, self.experiment)
 
 
-def sync(store: Store, folder: SweepFolder) -> SweepRecord:
-    """Enter a sweep with all of its runs, or bring its entry up to date."""
+def sync(store: Store, folder: SweepFolder, experiment: str | None = None) -> SweepRecord:
+    """Enter a sweep with all of its runs, or bring its entry up to date. `experiment` replaces the sweep's own."""
     record = folder.read()
     with store.reached():
-        SweepMirror(store, folder, record, record.config["tracking"]["experiment"]).close(record)
+        SweepMirror(store, folder, record, experiment or record.config["tracking"]["experiment"]).close(record)
     return record
 
 

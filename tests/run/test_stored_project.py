@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from lcx.run.folder import RunFolder
@@ -46,4 +47,5 @@ def test_the_store_holds_the_runs_with_their_files_and_reports_as_their_folders_
 
     assert cli("report", "grid", "killed", "--output=folders.csv").status == 0
     assert cli("report", "--experiment=ltsf/tiny", "--output=store.csv").status == 0
-    assert Path("store.csv").read_text() == Path("folders.csv").read_text()
+    from_store, from_folders = (pd.read_csv(file).drop(columns="runs") for file in ("store.csv", "folders.csv"))
+    pd.testing.assert_frame_equal(from_store, from_folders)

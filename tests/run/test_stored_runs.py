@@ -95,6 +95,6 @@ def test_stored_runs_go_into_one_report(cli):
 
 
 def write_a_question_on_a_video(path):
-    question = job_of("+experiment=video_qa/tiny").items("val").each[0]
+    question = job_of("+experiment=video_qa/tiny").data.items("val").each[0]
     row = {"video": str(question.video), "question": question.text, "options": question.options}
     Path(path).write_text(json.dumps(row))

@@ -77,7 +77,8 @@ def _leave(board: Board, order: Order, rank: int) -> NoReturn:
     try:
         if rank == 1 and not _is_over(board):
             folder = order.config.folder
-            mark_failed(folder, "Rank 0 has died without warning.", only_if_dead=True)
+            uri = order.config.settings.tracking.uri
+            mark_failed(folder, "Rank 0 has died without warning.", uri, only_if_dead=True)
     finally:
         os._exit(0)
 

@@ -52,7 +52,7 @@ def leading(job: Job, folder: RunFolder) -> Iterator[Ranks]:
         yield alone(job.config.settings)
         return
     job.watch(Status("starting ranks"))
-    with _crew(Order(job.config, job.adopted_spec, job.data.fingerprint)) as crew, _watched(crew, folder):
+    with _crew(Order(job.config, job.adopted_spec, job.data.fingerprint)) as crew, _watched(crew, folder, job.config.settings.tracking.uri):
         while crew.board.count("ready") < count - 1:
             if fault := crew.board.read("fault"):
                 raise fault
@@ -84,7 +84,7 @@ def _crew(order: Order) -> Iterator[Crew]:
 
 
 @contextmanager
-def _watched(crew: Crew, folder: RunFolder) -> Iterator[None]:
+def _watched(crew: Crew, folder: RunFolder, tracking_uri: str | None) -> Iterator[None]:
     """Whatever another rank's failure does to this one, it is raised as that failure."""
     done, failed, faults = threading.Event(), threading.Event(), []
     board = crew.board.section(crew.board.run)  # a connection for this thread
@@ -103,7 +103,7 @@ def _watched(crew: Crew, folder: RunFolder) -> Iterator[None]:
                     _thread.interrupt_main(signal.SIGTERM)
                 if not done.wait(EXIT_AFTER_SECONDS - INTERRUPT_AFTER_SECONDS):
                     log.error("%s\nTo carry on: lcx resume %s", fault, folder.path)
-                    mark_failed(folder, str(fault))
+                    mark_failed(folder, str(fault), tracking_uri)
                     os._exit(1)
 
     thread = threading.Thread(target=watch, daemon=True)
