@@ -11,7 +11,7 @@ task:
       language_model: it has the model write a chain of thought
       graphs: it asks which of two targets a start is connected to
     for_data: [strategy, walk_steps, commas, easy_share, shots]
-    for_fit: [easy_share]
+    for_fit: [strategy, walk_steps, easy_share]
     for_predict: [budget, pack]
     protocol: [task.chains, task.temperature, data.eval_items]
     higher_is_better: [evidence*, decision, majority, best_of_n]

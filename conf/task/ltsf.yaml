@@ -11,6 +11,7 @@ task:
       forecaster: it forecasts a window's future from its past
       time_series: it cuts windows from time series
     for_data: [lookback, horizon]
+    for_fit: [loss]
     protocol: [task.horizon, data.split, data.eval_stride, data.season, data.missing, data.columns_as_series,
                val/windows, test/windows, val/left_out, test/left_out]
     nearest_to: {coverage: task.interval}

@@ -11,6 +11,7 @@ task:
       emulator: it steps a field forward in time
       trajectories: it learns from fields on a grid
     for_data: [horizon, rollouts, long_rollouts, long_splits, together]
+    for_fit: [start_up, pushforward, ema]
     for_predict: [steps]
     protocol: [task.horizon, task.rollouts, task.long_steps, task.long_rollouts,
                data.split, data.frame_stride, data.crop, data.coarsen, data.unit, data.vorticity]

@@ -78,9 +78,8 @@ def workers_progress() -> Iterator[Callable[[int, str, Status | None], None]]:
 
 def show_result(result: "Result") -> None:
     metrics = result.metrics
-    splits = [
-        split for split in ("test", "baseline", "val") if any(f"{split}/{name}" in metrics for name in result.headline)
-    ]
+    known = ("all", "test", "baseline", "val")
+    splits = [split for split in known if any(f"{split}/{name}" in metrics for name in result.headline)]
     rows = [[name, *(_number(metrics.get(f"{split}/{name}")) for split in splits)] for name in result.headline]
     show_table(["", *splits], rows)
     say("")

@@ -13,6 +13,7 @@ from lcx.report.folders import read_folders
 from lcx.report.output import leave_page
 from lcx.run.config import Config
 from lcx.run.grid import place
+from lcx.run.override_grammar import to_paste
 from lcx.run.start import carry_on
 
 
@@ -50,9 +51,8 @@ def _run_job(config: Config, home: Path) -> int:
         display.complain(error)
         return exit_status(error)
     except Interrupted:
-        raise Interrupted(
-            f"Stopped. To carry on, give the same command with output_dir={display.short(home)}"
-        ) from None
+        override = to_paste("output_dir", display.short(home))
+        raise Interrupted(f"Stopped. To carry on, give the same command with {override}") from None
     except Exception:
         traceback.print_exc()
         return 1

@@ -92,7 +92,9 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
     if name in ("resume", "evaluate", "predict"):
         add("run_dir", metavar="RUN_DIR")
     if name in (None, "check", "prepare", "resume", "evaluate", "predict"):
-        add("--trust", action="store_true", help="let a saved config build outside classes, and choose an MLflow server")
+        add(
+            "--trust", action="store_true", help="let a saved config build outside classes, and choose an MLflow server"
+        )
     if name == "sweep":
         add("sweep", metavar="SWEEP", help="a name from `lcx list sweep`, or a file")
         add("--trials", type=int, metavar="N", help="the whole budget, for each contestant in a contest")

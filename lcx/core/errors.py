@@ -12,6 +12,10 @@ class RunError(Exception):
     """The input was fine but the run could not finish, for a reason that needs no traceback."""
 
 
+class Diverged(RunError):
+    """A loss or a score is not a finite number."""
+
+
 class Interrupted(BaseException):
     """Ctrl-C or SIGTERM stopped the run. Like KeyboardInterrupt, it passes through `except Exception`."""
 

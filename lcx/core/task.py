@@ -1,10 +1,10 @@
 """The contract of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 from pytorch_lightning import LightningModule
 from pytorch_lightning.trainer.states import TrainerFn
@@ -29,6 +29,14 @@ class Selection:
 
     def gain(self, old: float, new: float) -> float:
         return old - new if self.goal == "minimize" else new - old
+
+
+@runtime_checkable
+class FitsItself(Protocol):
+    """A model that is fitted without gradients, as in closed form. What it learns must lie in its `state_dict`."""
+
+    def fit(self, batches: Iterable[Any]) -> None:
+        """Learn from one pass over the training split. The task says what a batch is."""
 
 
 class Scorer(ABC):
@@ -74,6 +82,8 @@ class Task(LightningModule, ABC):
     scored_model: ClassVar[str] = "model"
     """Where in the `state_dict` the weights that are scored lie. `init_from` takes those."""
 
+    calls_models_fit: ClassVar[bool] = False
+    """Whether `fit_directly` leaves the work to a model that `FitsItself`."""
     passes_once: ClassVar[bool] = False
     """Whether `loss` runs each layer once, whatever the batch. FSDP can then gather one layer at a time."""
 
@@ -97,6 +107,13 @@ class Task(LightningModule, ABC):
     def is_fitting(self) -> bool:
         """True in the validations between epochs too, where costly scores can wait for the chosen weights."""
         return self.trainer.state.fn == TrainerFn.FITTING
+
+    @property
+    def can_fit_directly(self) -> bool:
+        """Whether `fit_directly` would fit this model."""
+        if self.calls_models_fit:
+            return isinstance(self.model, FitsItself)
+        return type(self).fit_directly is not Task.fit_directly
 
     def loss(self, batch: Any) -> Tensor:
         """What gradient descent minimises, for a model that offers `gradient`."""

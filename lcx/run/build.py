@@ -15,10 +15,11 @@ from lcx.attention.both_ways import BothWays
 from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.mixer import Host
-from lcx.core.seeds import derive_seed
+from lcx.core.seeds import derive_seed, digest
 from lcx.core.task import Task
 from lcx.kernels.backend import obstacle
 from lcx.parallel.base import Parallelism
+from lcx.run import outside_code
 from lcx.run.combination import needed
 from lcx.run.config import Component, Config
 from lcx.run.settings import Settings
@@ -55,6 +56,15 @@ class Builder:
             del parts["memory"]
         roles = needed(task.about, config.components["model"].about)
         self.classes = {key: _import(component, roles) for key, component in parts.items()}
+        self.source_files = {
+            key: outside_code.source_files(self.classes[key], _import_folders(config))
+            for key, component in parts.items()
+            if not component.built_in
+        }
+        self.source_hashes: dict[str, str] = {}
+        """Of the code from outside lcx, as it was imported."""
+        for key, files in self.source_files.items():
+            self.source_hashes |= outside_code.source_hashes(key, files)
         self.options = {}
         for key, component in parts.items():
             options, supplied = component.options, SUPPLIED[component.group]
@@ -77,7 +87,8 @@ class Builder:
                 "Raise it, or use fewer devices."
             )
 
-    def data(self, watch: Watcher = unwatched) -> Data:
+    def data(self, watch: Watcher = unwatched, saved_spec: dict[str, Any] | None = None) -> Data:
+        """`saved_spec` is the one that the data will adopt. A source that is kept remembers that."""
         tokenizer = getattr(self.classes["model"], "tokenizer_definition", None)
         supplied = {
             "seed": self.config.settings.seed,
@@ -87,9 +98,10 @@ class Builder:
         }
         if Builder.kept is None:
             return self._construct("data", **supplied)
-        if self.data_key not in Builder.kept:
-            Builder.kept = {self.data_key: self._construct("data", **supplied)}
-        return Builder.kept[self.data_key]
+        key = self.data_key, digest(saved_spec)
+        if key not in Builder.kept:
+            Builder.kept = {key: self._construct("data", **supplied)}
+        return Builder.kept[key]
 
     @property
     def data_key(self) -> Hashable:
@@ -178,8 +190,12 @@ def _check_hardware(settings: Settings) -> None:
 def _extend_import_path(config: Config) -> None:
     """A user's own classes may lie in a --config-dir, or in the current folder as under `python -m lcx`."""
     if not all(component.built_in for component in config.buildable.values()):
-        folders = map(str, (*config.catalog.user_folders, Path.cwd()))
-        sys.path.extend([folder for folder in folders if folder not in sys.path])
+        sys.path.extend([folder for folder in map(str, _import_folders(config)) if folder not in sys.path])
+        outside_code.forget_edited_modules()
+
+
+def _import_folders(config: Config) -> list[Path]:
+    return [*config.catalog.user_folders, Path.cwd()]
 
 
 def _import(component: Component, roles: Collection[str]) -> Callable[..., Any]:

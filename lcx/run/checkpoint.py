@@ -8,8 +8,9 @@ from lcx.core.errors import UserError
 from lcx.core.task import Task
 from lcx.core.tensor_files import load_tensors, save_tensors
 from lcx.parallel.strategy import Replicated
-from lcx.run.folder import require_format
+from lcx.run.folder import RunFolder, require_format
 from lcx.run.migration import FORMAT
+from lcx.run.override_grammar import to_paste
 
 
 @dataclass
@@ -62,11 +63,13 @@ class Checkpoint:
     @classmethod
     def load(cls, path: Path) -> Self:
         if not path.is_file():
-            raise UserError(f"{path} does not exist. If the run stopped early, finish it: lcx resume {path.parents[1]}")
+            resume = RunFolder(path.parents[1]).command("resume")
+            raise UserError(f"{path} does not exist. If the run stopped early, finish it: {resume}")
         try:
             stored = load_tensors(path)
         except Exception as error:  # an unpickler fed the wrong bytes can raise anything
-            otherwise = f", or give the run's command again with init_from={path.parents[1]}, for its best weights"
+            init_from = to_paste("init_from", str(path.parents[1]))
+            otherwise = f", or give the run's command again with {init_from}, for its best weights"
             raise UserError(
                 f"{path} is damaged, or holds more than tensors and plain values. Restore it from a copy"
                 f"{otherwise * (path.stem == 'last')}."

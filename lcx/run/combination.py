@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 from itertools import product
 
-from lcx.run.catalog import GROUPS, About, Catalog
+from lcx.core.errors import suggest
+from lcx.run.catalog import BUILT_IN, GROUPS, About, Catalog, read_node
 
 METHODS = ("attention", "memory", "parallel")
 
@@ -40,6 +41,25 @@ def refusal(choices: Mapping[str, str], catalog: Catalog, chosen: Mapping[str, A
                 f"{about.needs[need]}, and nothing chosen offers `{need}`."
                 + (f"\nIt runs with {', '.join(remedies)}." if remedies else "")
             )
+    return None
+
+
+def misspelling(about: About, chosen: Collection[About], catalog: Catalog) -> str | None:
+    """A complaint about a capability that `about` offers and nothing knows, or needs and nothing offers."""
+    everything = [*chosen, *(each for group in GROUPS for each in catalog.describe(group).values())]
+    built_in = (
+        About.of(group, name, read_node(group, path))
+        for group in GROUPS
+        for name, path in catalog.files(group, [BUILT_IN]).items()
+    )
+    known = {need for each in everything for need in each.needs} | {offer for each in built_in for offer in each.offers}
+    for offer in about.offers:
+        if offer not in known:
+            return f"offers `{offer}`, which no component needs. {suggest(str(offer), sorted(known))}"
+    offers = {offer for each in everything for offer in each.offers}
+    for need in about.needs:
+        if need not in offers:
+            return f"needs `{need}`, which no component offers. {suggest(str(need), sorted(offers))}"
     return None
 
 

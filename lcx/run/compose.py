@@ -4,12 +4,13 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from lcx.core.errors import UserError
 from lcx.run import hybrid, inherit, migration
 from lcx.run.catalog import GROUPS, About, Catalog
 from lcx.run.config import IN_JOB, Config
-from lcx.run.finish import batching, finish
+from lcx.run.finish import batching, finish, require_known_capabilities
 from lcx.run.folder import RunFolder, read_saved_config, to_repeat
 from lcx.run.hydra_files import compose_files, resolved
 from lcx.run.overrides import Override, Tree, flat_config
@@ -34,7 +35,9 @@ def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = Fa
         own = resolved(tree) | {"experiment": experiment}
         return _on_top_of(RunFolder.existing(str(sources[-1])), own, choices, overrides, catalog)
     _apply(overrides, tree, choices, catalog, trust=True)
-    return finish(resolved(tree), choices, experiment, overrides, catalog)
+    tree = resolved(tree)
+    require_known_capabilities(tree, choices, catalog)
+    return finish(tree, choices, experiment, overrides, catalog)
 
 
 def _saved_experiment(path: Path) -> Tree:
@@ -104,12 +107,16 @@ def submits(overrides: Sequence[Override], catalog: Catalog) -> bool:
     return IN_JOB not in os.environ and compose_files(known, catalog)[1]["launcher"] == "slurm"
 
 
+def changed_values(saved: Tree, config: Config, ignored: Collection[str]) -> dict[str, tuple[Any, Any]]:
+    """The keys in which a config differs from a saved one, each with its saved value and its new one."""
+    before = flat_config(recompose(saved, [], config.catalog, trust=True).to_tree())
+    now = flat_config(config.here().to_tree())
+    keys = [key for key in before | now if key not in ignored and before.get(key) != now.get(key)]
+    return {key: (before.get(key), now.get(key)) for key in keys}
+
+
 def changed_keys(saved: Tree, config: Config, ignored: Collection[str]) -> list[str]:
-    """The keys in which a config differs from a saved one."""
-    before, now = (
-        flat_config(each.to_tree()) for each in (recompose(saved, [], config.catalog, trust=True), config.here())
-    )
-    return [key for key in before | now if key not in ignored and before.get(key) != now.get(key)]
+    return list(changed_values(saved, config, ignored))
 
 
 def _typed_choices(overrides: Sequence[Override], catalog: Catalog) -> dict[str, str]:

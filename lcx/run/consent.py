@@ -11,7 +11,7 @@ from lcx.run.store import ARTIFACTS, NO_STORE, database_of, resolve_uri, without
 _ARTIFACT_PLACES = """
     SELECT artifact_location FROM experiments WHERE name = :experiment
     UNION SELECT artifact_uri FROM runs JOIN experiments USING (experiment_id)
-    WHERE name = :experiment OR run_uuid = :run_id
+    WHERE experiments.name = :experiment OR run_uuid = :run_id
 """
 
 

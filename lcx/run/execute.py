@@ -9,6 +9,7 @@ from lcx.core.errors import Interrupted, Pruned, RunError
 from lcx.kernels.backend import backends_used, use_backend
 from lcx.run.checkpoint import Checkpoint
 from lcx.run.crew.leader import leading
+from lcx.run.extension import undone_if_diverged
 from lcx.run.folder import Result, RunFolder
 from lcx.run.job import Job
 from lcx.run.logs import libraries_log_to
@@ -26,7 +27,8 @@ def execute(
     folder.write_config(job.config.to_yaml())
     folder.forget_metrics_after(start.progress.step if start else -1)
     mirrored = mirror.following(result) if mirror else nullcontext()
-    with libraries_log_to(folder.log_file), use_backend(job.config.settings.backend), mirrored:
+    backend = job.config.settings.backend
+    with libraries_log_to(folder.log_file), use_backend(backend), mirrored, undone_if_diverged(folder):
         try:
             log.info("Running %s from step %d", job.config.name, start.progress.step if start else 0)
             if job.data.summary:
@@ -38,7 +40,7 @@ def execute(
             result = replace(result, status="pruned", error=str(reason))
         except (Interrupted, KeyboardInterrupt) as stop:
             result = replace(result, status="killed", error=str(stop))
-            raise Interrupted(f"{stop} To carry on: lcx resume {folder.path}") from None
+            raise Interrupted(f"{stop} To carry on: {folder.command('resume')}") from None
         except BaseException as error:
             result = replace(result, status="failed", error=str(error) if isinstance(error, RunError) else repr(error))
             log.info("The run failed.", exc_info=True)

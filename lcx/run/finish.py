@@ -9,7 +9,7 @@ from typing import Any
 from lcx.core.errors import UserError
 from lcx.run import hybrid
 from lcx.run.catalog import BUILT_IN, GROUPS, About, Catalog
-from lcx.run.combination import needed, refusal, unmet_needs
+from lcx.run.combination import misspelling, needed, refusal, unmet_needs
 from lcx.run.config import IN_JOB, Component, Config
 from lcx.run.overrides import Override, Tree
 from lcx.run.settings import Batching, Settings
@@ -60,6 +60,17 @@ def finish(
     return config.here() if IN_JOB in os.environ else config
 
 
+def require_known_capabilities(tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> None:
+    """Of the components that a user has written. A saved run is not asked, since it must always open."""
+    nodes = [(group, choices[group], tree[group]) for group in GROUPS]
+    nodes += [("attention", member, tree["attention"][member]) for member in hybrid.members(tree["attention"])]
+    abouts = {(group, name): About.of(group, name, node) for group, name, node in nodes}
+    for (group, name), about in abouts.items():
+        is_outside = not (BUILT_IN / group / f"{name}.yaml").is_file()
+        if is_outside and (complaint := misspelling(about, abouts.values(), catalog)):
+            raise UserError(f"{group}={name} {complaint}")
+
+
 def batching(node: Tree) -> Tree:
     return {key: value for key, value in node.items() if key in BATCHING_KEYS}
 
@@ -102,7 +113,7 @@ def _component(group: str, name: str, about: About, node: Tree) -> Component:
         if value == "???":
             raise UserError(f"{group}={name} needs a value for {group}.{key}. Add {group}.{key}=...")
     for key in (*PATH_KEYS, *about.folders):  # so that a saved run opens from any folder
-        path = Path(options[key]).expanduser() if isinstance(options.get(key), str) else None
+        path = Path(str(options[key])).expanduser() if type(options.get(key)) in (str, int, float) else None
         if path and (key not in about.folders or path.is_dir()):
             options[key] = str(path.absolute())
     target = node.get("_target_")

@@ -11,7 +11,7 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from lcx.core.data import Split
-from lcx.core.errors import RunError
+from lcx.core.errors import Diverged
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
 from lcx.parallel.fsdp import Sharded
@@ -38,6 +38,16 @@ def plan(items: int, settings: Settings) -> tuple[Epochs, int]:
         seed=settings.seed,
     )
     return epochs, min(limit for limit in (trainer.max_steps, (trainer.max_epochs or 0) * epochs.steps) if limit)
+
+
+def is_over(progress: Progress, last_step: int, settings: Settings) -> bool:
+    """Whether a fit has reached its last step, or has run out of patience or of time."""
+    patience = settings.early_stopping.patience or math.inf
+    return progress.step >= last_step or progress.stale_epochs >= patience or _is_out_of_time(progress, settings)
+
+
+def _is_out_of_time(progress: Progress, settings: Settings) -> bool:
+    return progress.seconds >= (settings.trainer.max_time or math.inf)
 
 
 class Fit(Callback):
@@ -91,8 +101,7 @@ class Fit(Callback):
         return self.progress
 
     def is_over(self) -> bool:
-        patience = self.settings.early_stopping.patience or math.inf
-        return self.progress.step >= self.last_step or self.progress.stale_epochs >= patience or self._is_out_of_time()
+        return is_over(self.progress, self.last_step, self.settings)
 
     def report(self, scores: Mapping[str, float] | None = None) -> None:
         """Tell the watcher how far the fit has come, and the scores of a validation that has just ended."""
@@ -135,7 +144,7 @@ class Fit(Callback):
         losses, clocks, signals, sizes, hops = self.ranks.table(own_loss, self._clock(), self.signal, *sent)
         loss, self.agreed_signal = sum(losses) / len(losses), int(max(signals))
         if not math.isfinite(loss):
-            raise RunError(
+            raise Diverged(
                 f"Training diverged: the loss is {loss} at step {progress.step + 1}. "
                 "Try a lower optimizer.lr, or trainer.gradient_clip_val=1."
             )
@@ -159,4 +168,4 @@ class Fit(Callback):
         return time.perf_counter() - self.clock_zero
 
     def _is_out_of_time(self) -> bool:
-        return self.progress.seconds >= (self.settings.trainer.max_time or math.inf)
+        return _is_out_of_time(self.progress, self.settings)

@@ -1,9 +1,11 @@
 """The run folder: the record of a run, of which MLflow is only a view."""
 
 import json
+import shlex
+import shutil
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -12,10 +14,12 @@ from filelock import FileLock, Timeout
 
 from lcx.core.errors import UserError
 from lcx.core.files import append_line, write_text
-from lcx.run.catalog import read_yaml
 from lcx.run.migration import FORMAT, migrated
+from lcx.run.yaml_files import read_yaml
 
 WHERE_RESULTS_GO = ("output_dir", "tracking.uri", "tracking.experiment")
+SHAPE_EACH_STEP = ("optimizer.lr", "trainer.gradient_clip_val", "trainer.max_epochs", "trainer.max_steps")
+"""Of the keys that `resume` may change. The two limits set the learning rate's schedule."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,8 +40,22 @@ class Result:
     config_hash: str
     source_hashes: dict[str, str] = field(default_factory=dict)
     parent_run_id: str | None = None
+    at_fit: dict[str, Any] = field(default_factory=dict)
+    """Of an evaluation: the values that its weights were fitted under, where its own config or code differs."""
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """For each resumption that changed a value: the `step`, the `changes`, and the `metrics` if it had finished."""
     started: float
     ended: float | None = None
+
+    @property
+    def resumed_with(self) -> str:
+        """The values that shaped its first steps and were then changed, such as "optimizer.lr=0.01 to step 20"."""
+        return ", ".join(
+            f"{key}={before} to step {entry['step']}"
+            for entry in self.history
+            for key, (before, _) in entry["changes"].items()
+            if entry["step"] and key in SHAPE_EACH_STEP
+        )
 
 
 class RunFolder:
@@ -60,22 +78,40 @@ class RunFolder:
             if not needed.is_file():
                 inner = min(folder.path.glob("*/result.json"), default=None)
                 hint = f" Name one inside it, such as {Path(path, inner.parent.name)}." if inner else ""
+                if folder._is_false_start():
+                    hint = " It was killed before it had begun, so give its first command again."
                 raise UserError(f"{path} is not a run folder: it has no {needed.name}.{hint}")
         return folder
 
     def holds_a_run(self) -> bool:
         return self.result_file.is_file() and self.config_file.is_file()
 
+    def holds_work(self) -> bool:
+        """Whether going on would build on something, and not begin afresh."""
+        return any(path.exists() for path in (self.last, self.best, self.journal))
+
+    def command(self, name: str) -> str:
+        """The lcx command of that name for this run, ready to paste into a shell."""
+        return shlex.join(["lcx", name, str(self.path)])
+
     def forget_false_start(self) -> None:
-        """A run killed between its first two writes has a result and nothing else, not even a config."""
-        if self.result_file.is_file() and not self.config_file.exists() and not self.metrics_file.exists():
+        """Clear away what a run left that was killed before it had saved its config."""
+        if self._is_false_start():
             with self.locked():
-                if not self.config_file.exists() and self.read_result().status == "running":
+                if self._is_false_start():
+                    if self.read_result().parent_run_id:  # an evaluation may have copied its weights already
+                        shutil.rmtree(self.best.parent, ignore_errors=True)
                     self.result_file.unlink()
+
+    def _is_false_start(self) -> bool:
+        if self.result_file.is_file() and not self.config_file.exists() and not self.metrics_file.exists():
+            with suppress(UserError):  # a result.json that is not lcx's
+                return self.read_result().status == "running"
+        return False
 
     def require_vacant(self, more_names: Iterable[str] = ()) -> None:
         if self.result_file.exists():
-            raise UserError(f"{self.path} already holds a run. Choose another output_dir, or: lcx resume {self.path}")
+            raise UserError(f"{self.path} already holds a run. Choose another output_dir, or: {self.command('resume')}")
         usual = self.config_file, self.metrics_file, self.log_file, self.last.parent, self.figures, self.tables
         for path in (*usual, *(self.path / name for name in more_names)):
             if path.exists():
@@ -147,6 +183,11 @@ class RunFolder:
         """Drop what was logged after the checkpoint that a run resumes from, since it will be logged again."""
         rows, _ = self.read_metrics()
         write_text(self.metrics_file, "".join(json.dumps(row) + "\n" for row in rows if row["step"] <= step))
+
+
+def differing(recorded: Mapping[str, str], hashes: Mapping[str, str]) -> list[str]:
+    """The keys whose hashes differ. One that only one side has does not count, since earlier formats recorded fewer."""
+    return [key for key in recorded if hashes.get(key, recorded[key]) != recorded[key]]
 
 
 def read_saved_config(path: Path) -> dict[str, Any]:

@@ -2,22 +2,23 @@
 
 import itertools
 import json
-import logging
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 
 from lcx.core.errors import UserError
+from lcx.models.pretrained.hub import Source
 from lcx.run import provenance
 from lcx.run.build import Builder
-from lcx.run.compose import changed_keys, recompose
+from lcx.run.changes import describe_edit, edited_sources
+from lcx.run.compose import as_in_format, changed_keys, recompose
 from lcx.run.config import Config
+from lcx.run.finish import PATH_KEYS
 from lcx.run.folder import WHERE_RESULTS_GO, RunFolder
 from lcx.run.logs import quietly
+from lcx.run.migration import FORMAT
 from lcx.run.overrides import flat_config
-from lcx.run.start import default_folder
-
-log = logging.getLogger(__name__)
+from lcx.run.start import check, default_folder
 
 
 def place(configs: Sequence[Config]) -> list[Config]:
@@ -27,16 +28,17 @@ def place(configs: Sequence[Config]) -> list[Config]:
     for index, config in enumerate(configs):
         Builder(config)
         by_home[Path(config.settings.output_dir or fallback).expanduser()][index] = config
-    folders = {index: folder for home, jobs in by_home.items() for index, folder in _place_in(home, jobs).items()}
-    return [config.with_settings(output_dir=str(folders[index].path)) for index, config in enumerate(configs)]
+    placed = {index: config for home, jobs in by_home.items() for index, config in _place_in(home, jobs).items()}
+    return [placed[index] for index in range(len(configs))]
 
 
-def _place_in(home: Path, jobs: dict[int, Config]) -> dict[int, RunFolder]:
+def _place_in(home: Path, jobs: dict[int, Config]) -> dict[int, Config]:
     numbered = sorted((path for path in home.glob("[0-9]*") if path.name.isdecimal()), key=lambda path: int(path.name))
     held = [folder for folder in map(RunFolder, numbered) if folder.holds_a_run()]
     catalog, unmatched = next(iter(jobs.values())).catalog, defaultdict(list)
     for folder in held:  # recomposing builds nothing, so it needs no trust
         unmatched[_identity(recompose(folder.read_config(), [], catalog, trust=True))].append(folder)
+    jobs = _as_they_began(jobs, unmatched.keys())
     found = {index: same.pop(0) for index, config in jobs.items() if (same := unmatched[_identity(config)])}
     new = [index for index in jobs if index not in found]
     if new and (stranger := next(itertools.chain(*unmatched.values()), None)):
@@ -53,7 +55,14 @@ def _place_in(home: Path, jobs: dict[int, Config]) -> dict[int, RunFolder]:
         folder.forget_false_start()
         folder.require_vacant()
         found[index] = folder
-    return found
+    return {index: config.with_settings(output_dir=str(found[index].path)) for index, config in jobs.items()}
+
+
+def _as_they_began(jobs: dict[int, Config], held: Collection[str]) -> dict[int, Config]:
+    """A grid that began under an earlier format goes on with the values that held then, for the keys added since."""
+    formats = range(FORMAT, 0, -1) if held else [FORMAT]
+    versions = ({index: as_in_format(config, number) for index, config in jobs.items()} for number in formats)
+    return max(versions, key=lambda version: sum(_identity(config) in held for config in version.values()))
 
 
 def _identity(config: Config) -> str:
@@ -62,17 +71,38 @@ def _identity(config: Config) -> str:
 
 
 def _require_unchanged(jobs: dict[RunFolder, Config]) -> None:
-    """A job that is skipped must not pass an old file's score off as the new one's."""
-    hashes: dict[Hashable, str] = {}
-    edited = 0
+    """A job that is skipped must not pass the score of old data, or of old code, off as that of the new."""
+    data_hashes: dict[Hashable, str] = {}
+    remedy = "Restore it, or choose another output_dir."
     for folder, config in jobs.items():
-        builder, result, options = Builder(config), folder.read_result(), config.components["data"].options
-        if "path" in options:
-            if builder.data_key not in hashes:
+        builder, result, data = Builder(config), folder.read_result(), config.components["data"]
+        paths = [data.options[key] for key in (*PATH_KEYS, *data.about.folders) if data.options.get(key)]
+        if paths or not data.built_in:
+            if builder.data_key not in data_hashes:
                 with quietly():
-                    hashes[builder.data_key] = builder.data().fingerprint
-            if hashes[builder.data_key] != result.data_hash:
-                raise UserError(f"{options['path']} has changed since {folder.path} ran. Choose another output_dir.")
-        edited += provenance.source_hashes(builder) != result.source_hashes
-    if edited:
-        log.warning("Your components' source has changed since %d of these jobs ran. Their results stand.", edited)
+                    data_hashes[builder.data_key] = builder.data().fingerprint
+            if data_hashes[builder.data_key] != result.data_hash:
+                changed = " or ".join(paths) or f"data={data.name}"
+                raise UserError(f"{changed} has changed since {folder.path} ran. {remedy}")
+        edited = edited_sources(folder, config, _source_hashes(builder, result.source_hashes.keys()))
+        if edited and folder.holds_work():
+            raise UserError(
+                f"{describe_edit(edited[0], config)} has changed since {folder.path} ran. {remedy} "
+                "To run only the jobs that it affects again, delete their folders."
+            )
+
+
+def _source_hashes(builder: Builder, wanted: Collection[str]) -> dict[str, str]:
+    """Those that a job would now record, found without loading a model if that is possible."""
+    config = builder.config
+    hashes = builder.source_hashes | provenance.first_weights_hash(config)
+    for group in ("task", "model"):
+        options = config.components[group].options
+        for option in config.components[group].about.folders:
+            if (key := f"{group}.{option}") in wanted:
+                source = Source(key, options[option], options.get("revision"), options.get("trust_remote_code", False))
+                hashes |= source.hashes(key)
+    hashes |= provenance.declared_hashes(memory=builder.memory)
+    if any(key.startswith("task.") and key not in hashes for key in wanted):  # only the task itself knows
+        return provenance.source_hashes(check(config))
+    return hashes

@@ -30,7 +30,7 @@ class Job:
         reset_peak_memory()
         builder = Builder(config)
         watch(Status("reading data"))
-        data = builder.data(watch)
+        data = builder.data(watch, saved_spec)
         splits = [SPLITS[stage] for stage in config.settings.stages]
         data.expect(splits)
         if saved_spec is not None:

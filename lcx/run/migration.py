@@ -16,7 +16,13 @@ FORMAT = 2
 
 RUNNER = ""
 ADDED: dict[int, dict[str, dict[str, Any]]] = {
-    2: {},
+    2: {
+        "attention=seer": {"lookahead": "always"},
+        "data=attempts": {"test_share": 0.0},
+        "data=simulated_attempts": {"test_share": 0.0},
+        "model=pair": {"thinking": None},
+        "model=pretrained": {"thinking": None},
+    },
 }
 """By the format that added them and then by choice: the new keys, each with the value that held before.
 

@@ -25,6 +25,7 @@ LONGEST_NAME, LONGEST_VALUE = 240, 6000  # MLflow's limits, with room for a suff
 STATUSES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "killed": "KILLED", "pruned": "KILLED"}
 
 CHANGED = "lcx.changed."
+MAY_BE_CLEARED = ("lcx.error", "lcx.resumed_with")
 RUNNING = "attributes.status = 'RUNNING'"
 
 Tags = Mapping[str, str]
@@ -44,9 +45,7 @@ class Mirror:
         }
 
     @classmethod
-    def create(
-        cls, store: Store, folder: RunFolder, config: Tree, started: float, tags: Tags | None = None
-    ) -> Self:
+    def create(cls, store: Store, folder: RunFolder, config: Tree, started: float, tags: Tags | None = None) -> Self:
         """A new MLflow run. It names its folder from the start, so that it can be closed if its process dies."""
         tags = {"mlflow.runName": run_name(config), **_place_tags(folder), **(tags or {})}
         with store.reached():
@@ -86,9 +85,9 @@ class Mirror:
             thread.join()
             if not self._attempt(lambda: self.push(self.folder.read_result())):
                 log.warning(
-                    "MLflow at %s is behind. The run folder is whole; later, run: lcx sync %s",
+                    "MLflow at %s is behind. The run folder is whole; later, run: %s",
                     self.store,
-                    self.folder.path,
+                    self.folder.command("sync"),
                 )
 
     @staticmethod
@@ -133,6 +132,8 @@ class Mirror:
             "lcx.headline": ",".join(result.headline),
             "lcx.higher_is_better": ",".join(result.higher_is_better),
             **{f"lcx.source.{key}": digest for key, digest in result.source_hashes.items()},
+            **{f"lcx.at_fit.{key}": str(value) for key, value in result.at_fit.items()},
+            "lcx.resumed_with": result.resumed_with,
             "mlflow.source.name": "lcx",
             "mlflow.source.git.commit": result.commit,
             **{f"lcx.version.{library}": version for library, version in result.versions.items()},
@@ -146,7 +147,7 @@ class Mirror:
             tags=[
                 RunTag(key, str(value or "")[:LONGEST_VALUE])
                 for key, value in tags.items()
-                if value or key == "lcx.error"
+                if value or key in MAY_BE_CLEARED
             ],
         )
         self.params |= new

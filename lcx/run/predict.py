@@ -12,6 +12,7 @@ from lcx.core.task import Task
 from lcx.kernels.backend import use_backend
 from lcx.run.build import Builder, device_type
 from lcx.run.catalog import Catalog
+from lcx.run.changes import describe_edit, edited_sources
 from lcx.run.checkpoint import Checkpoint
 from lcx.run.compose import recompose
 from lcx.run.crew.group import alone
@@ -20,6 +21,7 @@ from lcx.run.fit import Fit
 from lcx.run.folder import RunFolder
 from lcx.run.logs import quietly
 from lcx.run.overrides import Override
+from lcx.run.provenance import declared_hashes
 from lcx.run.reopen import on_one_device, require_keys
 from lcx.run.status import Status, Watcher, unwatched
 
@@ -52,6 +54,7 @@ def predict(
         data.adopt(spec)
         task = builder.task(spec)
         _require_format(output, task)
+        _require_same_sources(folder, builder, task)
         if refit and (not task.can_refit or config.settings.init_from):
             raise UserError("This run cannot be fitted afresh to --input. Leave out --refit, or train a new run.")
         watch(Status("reading data"))
@@ -65,6 +68,17 @@ def predict(
             task.write_predictions(inputs, output, config.settings.data.eval_batch_size)
         except OSError as error:
             raise UserError(f"Cannot write {output}: {error.strerror}. Choose another --output.") from error
+
+
+def _require_same_sources(folder: RunFolder, builder: Builder, task: Task) -> None:
+    """A file of predictions has no record in which to say that other code or another model made it."""
+    hashes = builder.source_hashes | declared_hashes(model=task.model)
+    if edited := edited_sources(folder, builder.config, hashes):
+        raise UserError(
+            f"{describe_edit(edited[0], builder.config)} has changed since this run was scored, so its predictions "
+            f"might not be those that the scores describe. Restore it, or score the weights as things are now with "
+            f"`{folder.command('evaluate')}`, and predict from that new run."
+        )
 
 
 def _refit(task: Task, builder: Builder, spec: Any, inputs: Split, saved: Checkpoint, watch: Watcher) -> None:

@@ -1,17 +1,21 @@
 """What code and configuration produced a run."""
 
 import hashlib
-import inspect
 import json
 import platform
 import subprocess
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 import lcx
-from lcx.run.build import Builder
+from lcx.core.errors import UserError
+from lcx.core.seeds import digest
+from lcx.run.config import Config
+from lcx.run.folder import RunFolder
+from lcx.run.job import Job
 
 LIBRARIES = ("torch", "pytorch-lightning", "numba", "numpy", "pandas", "hydra-core", "mlflow-skinny")
 OPTIONAL_LIBRARIES = ("triton", "transformers", "peft")
@@ -39,21 +43,31 @@ def commit() -> str | None:
     return None
 
 
-def config_hash(builder: Builder) -> str:
-    """Covers the config, less where its results go, and the source of each component from outside lcx."""
-    tree = {key: value for key, value in builder.config.to_tree().items() if key not in ("output_dir", "tracking")}
-    described = json.dumps(tree, sort_keys=True, default=str).encode()
-    return hashlib.sha256(b"".join([described, *_outside_sources(builder).values()])).hexdigest()
+def source_hashes(job: Job) -> dict[str, str]:
+    """The identity of all that a job takes from outside lcx, beside its data: code, models and first weights."""
+    declared = declared_hashes(task=job.task, model=job.task.model, memory=job.builder.memory)
+    return job.builder.source_hashes | declared | first_weights_hash(job.config)
 
 
-def source_hashes(builder: Builder) -> dict[str, str]:
-    return {key: hashlib.sha256(source).hexdigest() for key, source in _outside_sources(builder).items()}
+def declared_hashes(**components: object) -> dict[str, str]:
+    """By dotted key. A component that loads outside files gives their identities as `source_hashes`, by option."""
+    return {
+        f"{group}.{option}": identity
+        for group, component in components.items()
+        for option, identity in getattr(component, "source_hashes", {}).items()
+    }
 
 
-def _outside_sources(builder: Builder) -> dict[str, bytes]:
-    sources = {}
-    for key, target in builder.classes.items():
-        if not builder.config.buildable[key].built_in:
-            with suppress(OSError, TypeError):  # a class typed into a notebook has no file
-                sources[key] = Path(inspect.getfile(target)).read_bytes()
-    return sources
+def first_weights_hash(config: Config) -> dict[str, str]:
+    """Under `init_from`, which run that is and how far it has trained. A run that has gone has no hash."""
+    if config.settings.init_from and "fit" in config.settings.stages:
+        with suppress(UserError, OSError):
+            result = RunFolder(config.settings.init_from).read_result()
+            return {"init_from": digest([result.run_id, result.metrics.get("cost/steps")])}
+    return {}
+
+
+def config_hash(config: Config, source_hashes: Mapping[str, str]) -> str:
+    """Covers the config, less where its results go, and the code and models from outside lcx."""
+    tree = {key: value for key, value in config.to_tree().items() if key not in ("output_dir", "tracking")}
+    return hashlib.sha256(json.dumps([tree, source_hashes], sort_keys=True, default=str).encode()).hexdigest()

@@ -11,7 +11,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from lcx.core.data import Split, SplitName
-from lcx.core.errors import RunError
+from lcx.core.errors import Diverged
 from lcx.core.mixer import Measures
 from lcx.core.task import Task
 from lcx.parallel.ranks import Ranks
@@ -104,5 +104,5 @@ class Scoring(Callback):
         metrics = self.scorer.finish() | {key if "/" in key else f"{self.name}/{key}": each for key, each in measured}
         for name, value in metrics.items():
             if not math.isfinite(value):
-                raise RunError(f"The model has diverged: {name} is {value}. Try a lower optimizer.lr.")
+                raise Diverged(f"The model has diverged: {name} is {value}. Try a lower optimizer.lr.")
         return metrics

@@ -4,12 +4,13 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lcx.core.errors import UserError
-from lcx.run import provenance
+from lcx.run import changes, extension, provenance
 from lcx.run.catalog import Catalog
 from lcx.run.checkpoint import Checkpoint
 from lcx.run.compose import changed_keys
@@ -26,8 +27,12 @@ from lcx.run.reopen import evaluation_config, require_stages, resumed_config
 from lcx.run.settings import Tracking
 from lcx.run.status import Watcher, unwatched
 from lcx.run.store import NO_STORE, database_of, is_open_to_us, open_store, resolve_uri
+from lcx.run.unfitted import require_a_fit
 
 log = logging.getLogger(__name__)
+
+Guard = Callable[[Job], None]
+"""It sees a job once that is built and has read its data, and may refuse it. Nothing has been written by then."""
 
 
 def check(config: Config, watch: Watcher = unwatched) -> Job:
@@ -36,14 +41,15 @@ def check(config: Config, watch: Watcher = unwatched) -> Job:
     with quietly():
         weights = first_weights(config)
         job = Job.build(config, watch, weights.spec if weights else None)
+        require_a_fit(job)
         initialise(job.task, job.data, config, weights)
         return job
 
 
-def launch(config: Config, watch: Watcher = unwatched, tags: Tags | None = None) -> Result:
+def launch(config: Config, watch: Watcher = unwatched, tags: Tags | None = None, guard: Guard | None = None) -> Result:
     """`tags` go on the run in MLflow."""
     require_stages(config, fit=True)
-    return _start_new(config, watch, tags=tags)
+    return _start_new(config, watch, tags=tags, guard=guard)
 
 
 def resume(
@@ -57,20 +63,23 @@ def resume(
 
 
 def carry_on(
-    config: Config, watch: Watcher = unwatched, tags: Tags | None = None, may_differ: Sequence[str] = WHERE_RESULTS_GO
+    config: Config,
+    watch: Watcher = unwatched,
+    tags: Tags | None = None,
+    may_differ: Sequence[str] = WHERE_RESULTS_GO,
+    guard: Guard | None = None,
 ) -> Result:
     """Launch the run in `output_dir`, or do what is left of it. It may add the test stage."""
     folder = config.folder
-    folder.forget_false_start()
     if not folder.holds_a_run():
-        return launch(config, watch, tags)
+        return launch(config, watch, tags, guard)
     with quietly(), folder.locked():
         before, saved = folder.read_result(), folder.read_config()
         if changed := changed_keys(saved, config, ["stages", *may_differ]):
             raise UserError(f"{folder.path} already holds a run with another {changed[0]}. Choose another folder.")
         if before.status == "finished" and set(saved["stages"]) >= set(config.settings.stages):
             return before
-        return _go_on(folder, config.with_settings(output_dir=str(folder.path)), watch, tags)
+        return _go_on(folder, config.with_settings(output_dir=str(folder.path)), watch, tags, guard)
 
 
 def evaluate(
@@ -81,6 +90,7 @@ def evaluate(
 
 def in_vacant_folder(config: Config) -> Config:
     folder = RunFolder(config.settings.output_dir or default_folder(config.name))
+    folder.forget_false_start()
     folder.require_vacant()
     return config.with_settings(output_dir=str(folder.path))
 
@@ -101,7 +111,13 @@ def with_tracking(config: Config) -> Config:
     return config.with_settings(tracking=tracking)
 
 
-def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None, tags: Tags | None = None) -> Result:
+def _start_new(
+    config: Config,
+    watch: Watcher,
+    parent: RunFolder | None = None,
+    tags: Tags | None = None,
+    guard: Guard | None = None,
+) -> Result:
     require_hosts(config.settings)
     config = with_tracking(in_vacant_folder(config))
     folder = config.folder
@@ -110,51 +126,72 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None, 
         job = Job.build(config, watch, weights.spec if weights else None)
         folder.require_vacant(job.task.document_names)
         job.data.fingerprint  # noqa: B018  (finding it may refuse the data, so do that before anything is written)
+        lineage: dict[str, Any] = {}
         if parent and weights:
             require_fair(parent, weights, job.data)
             weights.restore(job.task)
+            lineage = {"parent_run_id": parent.read_result().run_id, "at_fit": changes.values_at_fit(job, parent)}
         else:
+            require_a_fit(job)
             initialise(job.task, job.data, config, weights)
+        if guard:
+            guard(job)
         store = open_store(config.settings.tracking.uri)
         with folder.locked():
             folder.require_vacant()  # again, now that no one else can take it
-            if parent and weights:
-                weights.save(folder.best)
-            del weights  # or they would count towards the run's memory
             started = time.time()
             mirror = Mirror.create(store, folder, config.to_tree(), started, tags) if store else None
             run_id = mirror.mlflow_id if mirror else uuid.uuid4().hex
-            result = _running(job, folder, run_id, started, parent.read_result().run_id if parent else None)
+            result = replace(_running(job, folder, run_id, started), **lineage)
+            if parent and weights:
+                folder.write_result(result)  # first, so that a kill leaves what `forget_false_start` knows
+                weights.save(folder.best)
+            del weights  # or they would count towards the run's memory
             return execute(job, folder, mirror, result)
 
 
-def _go_on(folder: RunFolder, config: Config, watch: Watcher, tags: Tags | None = None) -> Result:
+def _go_on(
+    folder: RunFolder, config: Config, watch: Watcher, tags: Tags | None = None, guard: Guard | None = None
+) -> Result:
     """The caller holds the folder's lock."""
     before, config = folder.read_result(), with_tracking(config)
+    settings = config.settings
     require_stages(config, fit=before.parent_run_id is None)
-    require_hosts(config.settings)
+    require_hosts(settings)
     start = Checkpoint.load(folder.last) if folder.last.exists() else None
     latest = start or (Checkpoint.load(folder.best) if folder.best.exists() else first_weights(config))
     job = Job.build(config, watch, latest.spec if latest else None)
     del latest  # or it would count towards the run's memory
-    if job.data.fingerprint != before.data_hash:
-        raise UserError(
-            "The data has changed since this run began. Point data.path at the original, or start a new run."
-        )
+    if guard:
+        guard(job)
+    changes.require_same_inputs(job, folder)
     if start:
         start.restore(job.task)
-    elif before.metrics and config.trains_by_gradient and "fit" in config.settings.stages:
+    elif before.metrics and config.trains_by_gradient and "fit" in settings.stages:
         raise UserError(f"{folder.last} is gone, so there is nothing to go on from. Start a new run.")
-    elif "fit" in config.settings.stages:
+    elif "fit" in settings.stages:
         initialise(job.task, job.data, config, first_weights(config))
-    store = open_store(config.settings.tracking.uri)
-    mirror = Mirror.of(store, folder, tags) if store else None
-    result = _running(job, folder, before.run_id, before.started, before.parent_run_id)
-    peaks = {name: value for name, value in before.metrics.items() if name.startswith("cost/peak_")}
-    return execute(job, folder, mirror, replace(result, metrics=peaks), start)
+    progress = start.progress if start else None
+    changes.require_effect(job, folder, progress)
+
+    store = open_store(settings.tracking.uri)
+    mirror = Mirror.of(store, folder, tags, settings.tracking.experiment) if store else None
+    if before.status == "finished" and changes.will_train(job, settings, progress):
+        extension.keep_a_copy(folder, job.task.document_names)
+    result = _running(job, folder, before.run_id, before.started)
+    result = replace(
+        result,
+        metrics={name: value for name, value in before.metrics.items() if name.startswith("cost/peak_")},
+        source_hashes=result.source_hashes | (before.source_hashes if start else {}),
+        parent_run_id=before.parent_run_id,
+        at_fit=before.at_fit,
+        history=changes.history_after_resuming(job, folder, progress.step if progress else 0, result.commit),
+    )
+    return execute(job, folder, mirror, result, start)
 
 
-def _running(job: Job, folder: RunFolder, run_id: str, started: float, parent_run_id: str | None) -> Result:
+def _running(job: Job, folder: RunFolder, run_id: str, started: float) -> Result:
+    source_hashes = provenance.source_hashes(job)
     return Result(
         run_dir=folder.path,
         status="running",
@@ -164,8 +201,7 @@ def _running(job: Job, folder: RunFolder, run_id: str, started: float, parent_ru
         versions=dict(provenance.versions()),
         commit=provenance.commit(),
         data_hash=job.data.fingerprint,
-        config_hash=provenance.config_hash(job.builder),
-        source_hashes=provenance.source_hashes(job.builder),
-        parent_run_id=parent_run_id,
+        config_hash=provenance.config_hash(job.config, source_hashes),
+        source_hashes=source_hashes,
         started=started,
     )

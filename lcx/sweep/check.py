@@ -1,24 +1,28 @@
 """Checking a whole space before any trial, by building its corners."""
 
+import json
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lcx.core.errors import UserError, suggest
-from lcx.report.settings import protocol_keys
-from lcx.run import start
+from lcx.report.settings import protocol_keys, require_sound_objectives
+from lcx.run import provenance, start
 from lcx.run.build import Builder, device_type
 from lcx.run.catalog import Catalog
-from lcx.run.compose import changed_keys, compose
+from lcx.run.compose import as_in_format, changed_keys, compose
 from lcx.run.config import Config
 from lcx.run.cost import peak_memory
 from lcx.run.crew.group import alone
 from lcx.run.job import Job
 from lcx.run.logs import quietly
+from lcx.run.migration import FORMAT
 from lcx.run.overrides import flat_config, flatten, parse
 from lcx.run.score import Scoring
 from lcx.run.stages import COSTS
 from lcx.run.status import Status, Watcher
+from lcx.sweep import inputs
 from lcx.sweep import space as spaces
 from lcx.sweep.corners import corners
 from lcx.sweep.orders import CheckOrder, Survey
@@ -29,15 +33,21 @@ log = logging.getLogger(__name__)
 
 
 def survey(order: CheckOrder, catalog: Catalog, watch: Watcher) -> Survey:
-    plan, configs = order.plan, []
+    plan, configs, paths = order.plan, [], set()
+    began_in = order.earlier_config["format"] if order.earlier_config else FORMAT
     for arm in plan.arms:
         for corner in corners(arm.space):
             with _blamed_on(point := arm.fixed | corner):
-                config = compose([*plan.overrides, *parse(point)], catalog)
-                _require_fractions_where_meant(arm.space, point, Builder(config))
+                config = as_in_format(compose([*plan.overrides, *parse(point)], catalog), began_in)
+                builder = Builder(config)
+                _require_fractions_where_meant(arm.space, point, builder)
+            paths.update(inputs.input_paths(builder))
             configs.append((point, config))
     first, data_hash = configs[0][1], ""
     built, rehearsed, sizes = set(), set(), set()
+    stamps = inputs.stamps(sorted(paths))  # before they are read, so that no change can slip in between
+    data_hashes: dict[str, str] = {}
+    source_hashes: defaultdict[str, set[str]] = defaultdict(set)
     for done, (point, config) in enumerate(sorted(configs, key=lambda pair: _what_reads(pair[1]))):
         watch(Status("checking", done, len(configs)))
         if (parts := repr([config.components, config.settings.init_from])) in built and config is not first:
@@ -47,6 +57,9 @@ def survey(order: CheckOrder, catalog: Catalog, watch: Watcher) -> Survey:
             job = start.check(config)
         sizes.add(len(job.data.items("val")))
         data_hash = job.data.fingerprint if config is first else data_hash
+        data_hashes[json.dumps(point)] = job.data.fingerprint
+        for key, source_hash in provenance.source_hashes(job).items():
+            source_hashes[key].add(source_hash)
         if (choices := tuple(part.name for part in config.buildable.values())) not in rehearsed:
             rehearsed.add(choices)
             _require_objectives(plan, job)
@@ -60,6 +73,9 @@ def survey(order: CheckOrder, catalog: Catalog, watch: Watcher) -> Survey:
         config=start.with_tracking(first).to_tree(),
         data_hash=data_hash,
         changed_keys=changed_keys(order.earlier_config, first, MAY_DIFFER) if order.earlier_config else [],
+        data_hashes=data_hashes,
+        source_hashes=dict(source_hashes),
+        stamps=stamps,
     )
 
 
@@ -113,6 +129,7 @@ def _require_objectives(plan: Plan, job: Job) -> None:
         raise UserError(f"pruner: {plan.file.pruner} needs a validation curve, and {metric} has none. Leave it out.")
     if metric == task.selection.metric and goal != task.selection.goal:
         raise UserError(f"The objective is to {goal} {metric}, but each run tries to {task.selection.goal} it.")
+    require_sound_objectives(plan.file.objective, job.config.components["task"].about, job.higher_is_better)
 
 
 def _warn_of_changing_protocol(plan: Plan, config: Config) -> None:

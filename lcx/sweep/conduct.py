@@ -16,6 +16,7 @@ from lcx.report.folders import read_folders
 from lcx.report.output import leave_page
 from lcx.run.catalog import Catalog
 from lcx.run.folder import to_repeat
+from lcx.run.override_grammar import to_paste
 from lcx.run.store import open_store
 from lcx.sweep import figures, finals, opening
 from lcx.sweep.finals import Final
@@ -54,7 +55,8 @@ def conduct(plan: Plan, folder: SweepFolder, pool: Pool, announce: Callable[[Tri
 
 def repeat_command(file: str, seeds: list[int], config_dirs: Iterable[str] = ()) -> str:
     grid = ["-m", f"seed={','.join(map(str, seeds))}"] if len(seeds) > 1 else []
-    return shlex.join(["lcx", *(f"--config-dir={folder}" for folder in config_dirs), f"+experiment={file}", *grid])
+    options = [shlex.quote(f"--config-dir={folder}") for folder in config_dirs]
+    return " ".join(["lcx", *options, to_paste("+experiment", file), *grid])
 
 
 class _Sweep:
@@ -68,7 +70,9 @@ class _Sweep:
             self.search = Search(plan, folder, self.seeds)
             experiment = survey.config["tracking"]["experiment"]
             mirror = SweepMirror(store, folder, self.record, experiment) if store else Untracked()
-        self.site = Site(plan, folder, mirror, survey.config["tracking"]["uri"])
+        self.site = Site(
+            plan, folder, mirror, survey.config["tracking"]["uri"], self.record.config["format"], survey.stamps
+        )
         self.next_save = 0.0
         self._save(status="running")
 

@@ -55,6 +55,8 @@ class SweepRecord:
     definition: dict[str, Any]
     config: Tree
     data_hash: str
+    data_hashes: dict[str, str] = field(default_factory=dict)
+    """By the points at which the space was checked."""
 
 
 class SweepFolder:
@@ -71,6 +73,11 @@ class SweepFolder:
 
     def run(self, relative: str) -> RunFolder:
         return RunFolder(self.path / relative)
+
+    def runs(self) -> list[RunFolder]:
+        """The folders of its trials and finals, which lie up to three levels down."""
+        patterns = [f"{kind}/{'*/' * depth}result.json" for kind in ("trials", "finals") for depth in (1, 2, 3)]
+        return [RunFolder(file.parent) for pattern in patterns for file in self.path.glob(pattern)]
 
     def require_vacant(self) -> None:
         for name in ("journal.log", "best.yaml", "figures", "trials", "finals", "result.json"):

@@ -3,6 +3,8 @@
 import uuid
 
 from lcx.core.errors import RunError, UserError
+from lcx.run.folder import differing
+from lcx.run.overrides import flat_config
 from lcx.sweep.folder import SweepFolder, SweepRecord
 from lcx.sweep.orders import CheckOrder, Outcome, Survey
 from lcx.sweep.plan import Plan
@@ -51,12 +53,14 @@ def begin(folder: SweepFolder, plan: Plan, survey: Survey) -> SweepRecord:
                 definition=plan.definition,
                 config=survey.config,
                 data_hash=survey.data_hash,
+                data_hashes=survey.data_hashes,
             )
         )
     record = folder.read()
     _require_same(folder, record, plan)
-    if record.data_hash != survey.data_hash:
+    if record.data_hash != survey.data_hash or differing(record.data_hashes, survey.data_hashes):
         raise _refusal(folder, "other data")
+    _require_same_sources(folder, record, survey)
     if record.trials and not folder.journal_file.exists():
         raise UserError(
             f"{folder.journal_file} is gone, so the sweep cannot go on. Restore it, or choose another --dir."
@@ -66,8 +70,24 @@ def begin(folder: SweepFolder, plan: Plan, survey: Survey) -> SweepRecord:
 
 def _require_same(folder: SweepFolder, record: SweepRecord, plan: Plan) -> None:
     for part, now in plan.definition.items():
-        if (before := record.definition[part]) != now:
+        before = record.definition[part]
+        if part == "overrides":  # one may spell out a value that the sweep began with, whose default has since changed
+            began_with = flat_config(record.config).items()
+            now = {key: value for key, value in now.items() if key in before or (key, value) not in began_with}
+        if before != now:
             raise _refusal(folder, "another space" if part == "space" else f"{part} {before}, and not {now}")
+
+
+def _require_same_sources(folder: SweepFolder, record: SweepRecord, survey: Survey) -> None:
+    """Each trial's run has its own hashes. A failed trial is not ranked, so the fault in its code may be mended."""
+    if not survey.source_hashes:
+        return
+    failed = {folder.run(relative).path for trial in record.trials if trial.state == "FAIL" for relative in trial.runs}
+    for run in folder.runs():  # sweep.json may not list the latest yet
+        if run.path not in failed and run.holds_work():
+            for key, source_hash in run.read_result().source_hashes.items():
+                if source_hash not in survey.source_hashes.get(key, [source_hash]):
+                    raise _refusal(folder, f"another version of the source of its {key.removesuffix('.imports')}")
 
 
 def _refusal(folder: SweepFolder, difference: str) -> UserError:

@@ -23,6 +23,12 @@ class Survey:
     config: Tree
     data_hash: str
     changed_keys: list[str]
+    data_hashes: dict[str, str]
+    """By the point at which the data was built."""
+    source_hashes: dict[str, set[str]]
+    """Under each key, the hashes that the outside code and models have anywhere in the space."""
+    stamps: dict[str, str]
+    """Of the files that the space reads."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +36,16 @@ class RunOrder:
     overrides: list[Override]
     config_dirs: tuple[Path, ...]
     tags: dict[str, str]
+    format: int
+    """That under which the sweep began."""
+    stamps: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: Literal["finished", "pruned", "failed", "refused", "blocked", "died"]
-    """`refused` is for wrong input, `blocked` for a full disk or a lost store, and `died` for a process that ended."""
+    """`refused` is for wrong input, `died` for a process that ended, and `blocked` for what is no fault of the run:
+    a full disk, a lost store, or inputs that have changed."""
     value: Any = None
     """The survey, or the run's metrics."""
     error: str | None = None

@@ -21,6 +21,8 @@ class Site:
     folder: SweepFolder
     mirror: Untracked
     tracking_uri: str | None
+    format: int
+    stamps: dict[str, str]
 
     def run(
         self,
@@ -33,7 +35,8 @@ class Site:
     ) -> Generator[Assignment, Outcome, Outcome]:
         """Have a worker do the run in that folder, or what is left of it. `point` includes the seed."""
         own = {"stages": ["fit", "validate", *["test"] * test], "output_dir": self.folder.run(relative).path}
-        order = RunOrder([*self.plan.overrides, *parse(point | own)], self.plan.config_dirs, dict(tags))
+        overrides = [*self.plan.overrides, *parse(point | own)]
+        order = RunOrder(overrides, self.plan.config_dirs, dict(tags), self.format, self.stamps)
         outcome = yield Assignment(relative, order, judge)
         if outcome.status == "blocked":  # every other trial would fail too, and use up the budget
             raise RunError(f"{outcome.error}\nThe sweep has stopped. Once that is mended, the same command goes on.")

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
@@ -103,7 +104,8 @@ class SweepMirror(Untracked):
             yield
         except Exception:  # MLflow passes on whatever its HTTP client or database driver raises
             if not self.has_warned:
-                log.warning("MLflow at %s is behind. Later, run: lcx sync %s", self.store, self.folder.path)
+                command = shlex.join(["lcx", "sync", str(self.folder.path)])
+                log.warning("MLflow at %s is behind. Later, run: %s", self.store, command)
             self.has_warned = True
 
     def _child_tags(self, name: str) -> dict[str, str]:

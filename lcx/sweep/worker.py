@@ -17,10 +17,11 @@ from lcx.core.errors import Pruned, RunError, UserError
 from lcx.run import start
 from lcx.run.build import Builder
 from lcx.run.catalog import Catalog
-from lcx.run.compose import compose
+from lcx.run.compose import as_in_format, compose
 from lcx.run.status import Status
 from lcx.run.store import StoreError
 from lcx.sweep.check import survey
+from lcx.sweep.inputs import InputsChanged, require_unchanged
 from lcx.sweep.orders import CheckOrder, Outcome, RunOrder
 from lcx.sweep.plan import MAY_DIFFER
 
@@ -51,10 +52,13 @@ class Worker(logging.Handler):
         try:
             if isinstance(order, CheckOrder):
                 return Outcome("finished", survey(order, _catalog(order.plan.config_dirs), self._watch))
-            config = compose(order.overrides, _catalog(order.config_dirs))
-            result = start.carry_on(config, self._watch, order.tags, MAY_DIFFER)
+            stamps = order.stamps
+            # Now, before a file that is half written can fail the trial, and again once the files have been read.
+            require_unchanged(stamps)
+            config = as_in_format(compose(order.overrides, _catalog(order.config_dirs)), order.format)
+            result = start.carry_on(config, self._watch, order.tags, MAY_DIFFER, lambda _: require_unchanged(stamps))
             return Outcome("pruned" if result.status == "pruned" else "finished", result.metrics, result.error)
-        except StoreError as error:
+        except (StoreError, InputsChanged) as error:
             return Outcome("blocked", error=str(error))
         except (UserError, RunError) as error:
             return Outcome("refused" if isinstance(error, UserError) else "failed", error=str(error))

@@ -106,7 +106,7 @@ def test_ridge_equals_scikit_learn_on_the_observed_targets(missing):
     past, future = torch.randn(200, 50, 1) + 3, torch.randn(200, 7, 1)
     future[torch.rand_like(future) < missing] = torch.nan
     model = Ridge(spec=SPEC, penalty=2.5, center=True, max_windows=1000)
-    model.solve(zip(past.split(64), future.split(64), strict=True))
+    model.fit(zip(past.split(64), future.split(64), strict=True))
     level = past.mean(1)
     for step in range(7):
         seen = future[:, step, 0].isfinite()

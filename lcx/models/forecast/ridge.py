@@ -28,7 +28,7 @@ class Ridge(Forecaster):
         return self.linear((history.values - level).mT).mT + level
 
     @torch.no_grad()
-    def solve(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+    def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
         """Fit to (past, future) batches. A NaN in the future is left out of the error."""
         horizon, lookback = self.linear.weight.shape
         gram = torch.diag(F.pad(torch.full((lookback,), self.penalty, dtype=torch.float64), (0, 1)))

@@ -52,7 +52,10 @@ def leading(job: Job, folder: RunFolder) -> Iterator[Ranks]:
         yield alone(job.config.settings)
         return
     job.watch(Status("starting ranks"))
-    with _crew(Order(job.config, job.adopted_spec, job.data.fingerprint)) as crew, _watched(crew, folder, job.config.settings.tracking.uri):
+    with (
+        _crew(Order(job.config, job.adopted_spec, job.data.fingerprint)) as crew,
+        _watched(crew, folder, job.config.settings.tracking.uri),
+    ):
         while crew.board.count("ready") < count - 1:
             if fault := crew.board.read("fault"):
                 raise fault
@@ -102,7 +105,7 @@ def _watched(crew: Crew, folder: RunFolder, tracking_uri: str | None) -> Iterato
                 if not done.wait(INTERRUPT_AFTER_SECONDS):
                     _thread.interrupt_main(signal.SIGTERM)
                 if not done.wait(EXIT_AFTER_SECONDS - INTERRUPT_AFTER_SECONDS):
-                    log.error("%s\nTo carry on: lcx resume %s", fault, folder.path)
+                    log.error("%s\nTo carry on: %s", fault, folder.command("resume"))
                     mark_failed(folder, str(fault), tracking_uri)
                     os._exit(1)
 
@@ -112,7 +115,7 @@ def _watched(crew: Crew, folder: RunFolder, tracking_uri: str | None) -> Iterato
         yield
     except BaseException as error:
         if failed.wait(2 * ECHO_SECONDS if isinstance(error, RuntimeError) else 0):
-            faults[0].add_note(f"To carry on: lcx resume {folder.path}")
+            faults[0].add_note(f"To carry on: {folder.command('resume')}")
             raise faults[0] from None
         raise
     finally:

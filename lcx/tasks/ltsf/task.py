@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Literal, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lcx.core.data import Split, SplitName
+from lcx.core.errors import UserError
 from lcx.core.mixer import Context
 from lcx.core.options import OpenFraction
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.task import FitsItself, Scorer, Selection, Task
 from lcx.data.export import write_csv
 from lcx.models.forecast.base import Forecaster, History
 from lcx.models.forecast.patchtst import PatchTST
-from lcx.models.forecast.ridge import Ridge
 from lcx.tasks.ltsf.intervals import Intervals
 from lcx.tasks.ltsf.prediction import future_table
 from lcx.tasks.ltsf.scoring import FinalScorer, ValidationScorer
@@ -31,6 +31,7 @@ class Forecasting(Task):
     headline = ("mse", "mae", "mase")
     prediction_suffixes = (".csv", ".txt", "")
     can_refit = True
+    calls_models_fit = True
     passes_once = True
 
     def __init__(self, *, model: Forecaster, loss: Literal["mse", "mae", "huber"], interval: OpenFraction) -> None:
@@ -47,12 +48,24 @@ class Forecasting(Task):
         return (errors * batch.observed).sum() / batch.observed.sum().clamp(min=1) + sum(ctx.losses.values())
 
     def fit_directly(self, train: Split) -> int:
-        if not isinstance(self.model, Ridge):
+        """Give the model's `fit` pairs of past [batch, lookback, channels] and future [batch, horizon, channels].
+
+        Both are scaled, and the future is NaN at its holes. A model with `max_windows` gets about that many windows
+        of one channel, spread evenly.
+        """
+        model: nn.Module = self.model
+        if not isinstance(model, FitsItself):
             return 0
         windows = cast(Windows, train)
-        ids = torch.arange(0, len(windows), stride_within(self.model.max_windows, windows))
+        max_windows = getattr(model, "max_windows", None)
+        ids = torch.arange(0, len(windows), stride_within(max_windows, windows) if max_windows else 1)
         batches = (windows[chunk] for chunk in ids.split(max(1, 4096 // len(windows.panel.spec.columns))))
-        self.model.solve((batch.past, batch.future.where(batch.observed, torch.nan)) for batch in batches)
+        model.fit((batch.past, batch.future.where(batch.observed, torch.nan)) for batch in batches)
+        if not self.model.state_dict():
+            raise UserError(
+                f"{type(model).__name__}.fit left nothing in its state_dict, so the saved run would forecast unfitted. "
+                "Keep what it learns in parameters or buffers."
+            )
         return len(ids)
 
     def scorer(self, name: SplitName, split: Split) -> Scorer:

@@ -1,0 +1,97 @@
+"""The source files of components from outside lcx, and keeping what runs equal to what those files hold."""
+
+import ast
+import hashlib
+import importlib
+import inspect
+import site
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import lcx
+from lcx.core.seeds import digest
+
+_LCX = Path(lcx.__file__).parent.absolute()
+_hash_at_import: dict[Path, str] = {}
+"""Python imports a module once, so this is process-wide, as `sys.modules` is."""
+
+
+def forget_edited_modules() -> None:
+    """If a user has edited a component since this process imported it, have the next import read it again.
+
+    Otherwise a notebook or a grid would run the old code, and record the new file.
+    """
+    own_files = [file for file in _hash_at_import if not _is_installed(file)]
+    if all(file.is_file() and _hash_of(file) == _hash_at_import[file] for file in own_files):
+        return
+    names = {str(file) for file in own_files}  # all of them, since each may hold on to another's classes
+    for name, module in list(sys.modules.items()):
+        if name != "__main__" and inspect.getattr_static(module, "__file__", None) in names:
+            del sys.modules[name]
+    for file in own_files:
+        del _hash_at_import[file]
+    importlib.invalidate_caches()
+
+
+def source_files(target: Callable[..., Any], folders: Sequence[Path]) -> list[Path]:
+    """The file that defines `target`, and then the user's own files that it imports, directly or not.
+
+    Those lie beside it or in `folders`. The list is empty for lcx's own classes, and for one typed into a notebook.
+    """
+    module = sys.modules.get(getattr(target, "__module__", ""))
+    if module is None or not getattr(module, "__file__", None):
+        return []
+    first = Path(inspect.getfile(module))
+    if first.is_relative_to(_LCX) or not first.is_file():
+        return []
+    depth = len(module.__package__.split(".")) if module.__package__ else 0
+    roots = [first.parents[depth], *folders]
+    files = [first]
+    for file in files:  # which grows
+        for imported in _imported_by(file, roots):
+            is_library = _is_installed(imported) and not (depth and imported.is_relative_to(first.parent))
+            if not (imported in files or is_library or imported.is_relative_to(_LCX)):
+                files.append(imported)
+    return files
+
+
+def source_hashes(key: str, files: Sequence[Path]) -> dict[str, str]:
+    """Under `key`, the hash of a component's own file, and under `key`.imports, one of all the others."""
+    hashes = [_hash_at_import.setdefault(file, _hash_of(file)) for file in files]
+    own = {key: hashes[0]} if hashes else {}
+    return own | ({f"{key}.imports": digest(hashes[1:])} if hashes[1:] else {})
+
+
+def _imported_by(file: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    """The files under `roots` that the import statements of `file` name, wherever in it they stand."""
+    try:
+        statements = list(ast.walk(ast.parse(file.read_bytes())))
+    except (SyntaxError, ValueError):  # a compiled module, or one that is imported only on another Python
+        return
+    for statement in statements:
+        if isinstance(statement, ast.Import):
+            for alias in statement.names:
+                yield from _files_along(alias.name.split("."), roots)
+        elif isinstance(statement, ast.ImportFrom):
+            places = file.parents[statement.level - 1 : statement.level] if statement.level else roots
+            package = statement.module.split(".") if statement.module else []
+            for alias in statement.names:  # each of which may be a module itself
+                yield from _files_along([*package, alias.name], places)
+
+
+def _files_along(parts: Sequence[str], roots: Sequence[Path]) -> Iterator[Path]:
+    """Importing a.b runs a/__init__.py, and then a/b.py or a/b/__init__.py."""
+    for root in roots:
+        for end in range(1, len(parts) + 1):
+            path = root.joinpath(*parts[:end])
+            yield from (file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file())
+
+
+def _is_installed(file: Path) -> bool:
+    return any(map(file.is_relative_to, [*site.getsitepackages(), site.getusersitepackages()]))
+
+
+def _hash_of(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()

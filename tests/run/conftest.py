@@ -1,0 +1,1 @@
+from tests.run.components import mine  # noqa: F401
