@@ -4,3 +4,4 @@ imbalance: null
 head: null
 split_seed: 0
 flip: false
+near_copies: true  # whether a resized or compressed copy of a held-out image is kept out of training too

@@ -14,7 +14,8 @@ task:
     for_data: [epoch_images, samples, val_samples, fid]
     for_fit: [objective, networks, beta, peers, tau, label_dropout, ema, epoch_images]
     for_predict: [classes, count, top_up, sampler, sampling_steps, guidance]
-    protocol: [task.samples, task.val_samples, data.held_out, data.imbalance, data.head, data.split_seed]
+    protocol:
+      [task.samples, task.val_samples, task.spread_penalty, data.held_out, data.imbalance, data.head, data.split_seed, data.near_copies]
     higher_is_better: [precision*, recall*, accuracy*]
     unranked: [nearest*, floor_*]
 
@@ -32,6 +33,7 @@ task:
   guidance: 0.0
   samples: 148  # drawn of each class, for the test
   val_samples: 74
+  spread_penalty: true  # without it, the Fréchet distance of a small class favours a blur
   fid: false
 
   classes: null  # that predict draws: all of them

@@ -2,7 +2,7 @@
 
 import logging
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -14,12 +14,13 @@ from lcx.core.data import Data, Progress, Split, SplitName
 from lcx.core.errors import UserError, some
 from lcx.core.options import Count, Natural, Share
 from lcx.core.seeds import digest
+from lcx.data.images import copies
 from lcx.data.images.collection import Images
 from lcx.tasks.diffusion import inception
 from lcx.tasks.diffusion.features import PrincipalComponents
 from lcx.tasks.diffusion.items import EvaluationItems, Requests, TrainingItems
 from lcx.tasks.diffusion.spec import ImageSpec
-from lcx.tasks.diffusion.splits import FEWEST_HELD, FEWEST_SCORED, FEWEST_TRUSTED, hold_out, long_tail, marks
+from lcx.tasks.diffusion.splits import FEWEST_HELD, FEWEST_SCORED, hold_out, long_tail, marks, shared_marks
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class ImageSource(Data):
     head: Count | None
     split_seed: Natural
     flip: bool
+    near_copies: bool
 
     @property
     @abstractmethod
@@ -63,7 +65,7 @@ class ImageSource(Data):
 
     def adopt(self, spec: ImageSpec) -> None:
         """Weights that go on from a saved run have also seen what it saw."""
-        vars(self)["spec"] = replace(self.spec, seen=" ".join(dict.fromkeys(f"{spec.seen} {self.spec.seen}".split())))
+        vars(self)["_adopted"] = spec
 
     def prepare(self) -> None:
         self.spec  # noqa: B018
@@ -72,12 +74,20 @@ class ImageSource(Data):
     def spec(self) -> ImageSpec:
         if self.fid:
             self._inception  # noqa: B018  (what it lacks is better known before the fit than after)
-        train, val = self._split("train"), self._split("val")
+        train = self._split("train")
+        seen = [train, self._split("val"), self._other_real("val")]
+        marked = [mark for part in seen for mark in marks(part.pixels).tolist()]
+        views = [part.pixels for part in seen] + ([train.pixels[..., ::-1]] if self.flip else [])
+        sketches = [copies.sketch(view) for view in views]
+        if earlier := vars(self).get("_adopted"):
+            marked += earlier.seen.split()
+            sketches.append(copies.from_text(earlier.seen_sketches))
         return ImageSpec(
             shape=list(train.pixels.shape[1:]),
             classes=train.classes,
             counts=train.counts.tolist(),
-            seen=" ".join([*marks(train.pixels), *marks(val.pixels)]),
+            seen=" ".join(dict.fromkeys(marked)),
+            seen_sketches=copies.to_text(np.concatenate(sketches)),
             origin=self.origin,
         )
 
@@ -105,7 +115,7 @@ class ImageSource(Data):
             training=self._training,
             features=self._features,
             reference=self._split(name),
-            other_real=self._split("val") if name == "test" else None,
+            other_real=self._other_real(name),
             inception=self._inception if self.fid and name == "test" else None,
         )
 
@@ -120,10 +130,16 @@ class ImageSource(Data):
                 f"The saved model draws images of {spec.shape}, and these are {self.spec.shape}. "
                 f"For your own, set data.channels={channels} data.size=[{height},{width}]."
             )
-        if leaked := len(set(marks(self._split("test").pixels)) & set(spec.seen.split())):
+        test = np.concatenate(self._places["test"])
+        was_seen = np.isin(marks(self.images.pixels), spec.seen.split())
+        is_leaked = np.isin(self._marks[test], self._marks[was_seen])
+        if not same_data:  # within the same data, copies share their marks
+            sketches = copies.sketch(self.images.pixels[test])
+            is_leaked[copies.near_copies(sketches, copies.from_text(spec.seen_sketches))[0]] = True
+        if is_leaked.any():
             raise UserError(
-                f"The saved run has seen {leaked:,} of these test images. Keep its data, data.held_out and "
-                "data.split_seed, or give images that it has not seen."
+                f"The saved run has seen {is_leaked.sum():,} of these test images, or near copies of them. Keep its "
+                "data, data.held_out and data.split_seed, or give images that it has not seen."
             )
 
     def new_input(self, spec: ImageSpec, source: Path | None) -> Split:
@@ -133,6 +149,21 @@ class ImageSource(Data):
 
     def _split(self, name: SplitName) -> Images:
         return self._training.images if name == "train" else self.images[np.concatenate(self._places[name])]
+
+    def _other_real(self, name: SplitName) -> Images:
+        """As many real images as this split has, and none of its own. For validation, none of the test's either."""
+        if name == "test":
+            return self._split("val")
+        pairs = zip(self._uncut["train"], self._uncut["val"], strict=True)
+        return self.images[np.concatenate([np.resize(train, len(val)) for train, val in pairs])]
+
+    @cached_property
+    def _marks(self) -> np.ndarray:
+        """Of each image. Copies have the same."""
+        own = marks(self.images.pixels)
+        if not self.near_copies:
+            return own
+        return shared_marks(own, copies.copy_groups(self.images.pixels, mirrored=self.flip))
 
     @cached_property
     def _training(self) -> TrainingItems:
@@ -144,7 +175,7 @@ class ImageSource(Data):
 
     @cached_property
     def _inception(self) -> inception.Inception:
-        """Its reference is the training set before the tail was cut, as in published figures."""
+        """Its reference is the training set before the tail was cut."""
         return inception.Inception(inception.load_network(), self.images.pixels[np.concatenate(self._uncut["train"])])
 
     @cached_property
@@ -161,22 +192,20 @@ class ImageSource(Data):
 
     @cached_property
     def _uncut(self) -> dict[SplitName, list[np.ndarray]]:
-        places, classes = hold_out(self.images, self.held_out, self.split_seed, self.reserved), self.images.classes
+        places = hold_out(self.images, self._marks, self.held_out, self.split_seed, self.reserved)
+        classes = self.images.classes
         if copied := [name for name, each in zip(classes, places["train"], strict=True) if not len(each)]:
             raise UserError(f"Every image of the class {copied[0]} is also in another class. Keep each in one.")
         unscored = [name for name, each in zip(classes, places["test"], strict=True) if not len(each)]
         if len(unscored) == len(classes):
-            raise UserError(f"No class has the {FEWEST_SCORED} different images that scoring needs. Add more.")
+            raise UserError(
+                f"No class has the {FEWEST_SCORED} different images that scoring needs. Add more. Images that differ "
+                "only in size, brightness or contrast count as one, unless data.near_copies=false."
+            )
         if unscored:
             log.warning(
                 "With fewer than %d different images, these train whole and are not scored: %s.",
                 FEWEST_SCORED,
                 some(unscored),
             )
-        few = [name for name, each in zip(classes, places["test"], strict=True) if 0 < len(each) < FEWEST_TRUSTED]
-        if few and isinstance(self.held_out, float):
-            log.warning(
-                "Fewer than %d test images are held out of %s. With so few, a model that draws one blurred image can "
-                "score below the floor, so look at the samples too.", FEWEST_TRUSTED, some(few),
-            )  # fmt: skip
         return places

@@ -19,6 +19,12 @@ def frechet(first: Tensor, second: Tensor) -> float:
     return float((first.mean(0) - second.mean(0)).square().sum() + spread.clamp(min=0))
 
 
+def missing_spread(points: Tensor, real: Tensor) -> float:
+    """The share of the standard deviation of `real` that `points` lack: 0 if they vary as much, and 1 if not at all."""
+    own, wanted = (float(x.var(0).sum().sqrt()) for x in (points, real))
+    return 1 - own / wanted if own < wanted else 0.0
+
+
 def coverage(points: Tensor, by: Tensor) -> float:
     """The share of `points` that are as near to one of `by` as its fifth neighbour is (Kynkäänniemi et al., 2019).
 

@@ -21,7 +21,7 @@ def load_network() -> nn.Module:
 
 
 class Inception:
-    """`reference` holds the real images that FID compares with."""
+    """`reference` holds the training images, with which published figures compare."""
 
     def __init__(self, network: nn.Module, reference: np.ndarray) -> None:
         self.network, self.reference = network, torch.from_numpy(reference)

@@ -85,7 +85,7 @@ class EvaluationItems:
     features: PrincipalComponents
     reference: Images
     """The real images that the drawn ones are compared with."""
-    other_real: Images | None
+    other_real: Images
     """As many again, which show what a perfect model would score."""
     inception: Inception | None
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from lcx.data.images.collection import Images
-from lcx.tasks.diffusion.distances import coverage, frechet
+from lcx.tasks.diffusion.distances import coverage, frechet, missing_spread
 from lcx.tasks.diffusion.features import to_unit
 from lcx.tasks.diffusion.items import EvaluationItems
 
@@ -34,12 +34,12 @@ class Traits(NamedTuple):
 
 
 class Judge:
-    def __init__(self, items: EvaluationItems) -> None:
-        self.training, self.features = items.training, items.features
+    def __init__(self, items: EvaluationItems, *, spread_penalty: bool) -> None:
+        self.training, self.features, self.spread_penalty = items.training, items.features, spread_penalty
         self.at_once = max(1, PIXELS_AT_ONCE // self.training.pixels[0].numel())
         self.labels = torch.from_numpy(items.reference.labels)
-        parts = torch.from_numpy(items.reference.pixels).split(self.at_once)
-        self.real = torch.cat([self.features(to_unit(part)) for part in parts])
+        self.real = self._features_of(items.reference)
+        self.other_real = self._features_of(items.other_real)  # with the same labels, in the same order
         self.classifier = None
         if len(self.labels.unique()) > 1:
             self.classifier = LogisticRegression(C=100, class_weight="balanced", max_iter=1000)
@@ -77,11 +77,32 @@ class Judge:
             rows[label] = {"nearest": float(traits.nearest[own].mean())}
             if size := min(len(real), most_together):
                 points = traits.features[own]
-                groups = points[torch.arange(math.ceil(len(points) / size) * size) % len(points)].split(size)
+                groups = _in_groups(points, size)
                 rows[label] |= {
-                    "frechet": fmean([frechet(group, real) for group in groups]),
+                    "frechet": fmean([frechet(group, real) for group in groups]) + self._penalty(points, label, size),
                     "precision": coverage(points, real),
                     "recall": fmean([coverage(real, group) for group in groups]),
                     "accuracy": math.nan if guesses is None else fmean(guesses[own.numpy()] == label),
                 }
         return pd.DataFrame.from_dict(rows, orient="index").reindex(range(len(self.training.counts)), columns=MEASURES)
+
+    def _penalty(self, points: Tensor, label: int, size: int) -> float:
+        """The sampling error that these points are spared by varying less than real images do.
+
+        Between two small samples the Fréchet distance is mostly that error, which grows with their spread, so a blur
+        would beat real images. The floor measures it, and is added in the share of the spread that is missing. Points
+        with no spread thus score above the floor, and the penalty fades with the floor as the samples grow.
+        """
+        if not self.spread_penalty:
+            return 0.0
+        real, other = self.real[self.labels == label], self.other_real[self.labels == label]
+        floor = fmean([frechet(group, real) for group in _in_groups(other, size)])
+        return floor * missing_spread(points, other)
+
+    def _features_of(self, images: Images) -> Tensor:
+        parts = torch.from_numpy(images.pixels).split(self.at_once)
+        return torch.cat([self.features(to_unit(part)) for part in parts])
+
+
+def _in_groups(points: Tensor, size: int) -> tuple[Tensor, ...]:
+    return points[torch.arange(math.ceil(len(points) / size) * size) % len(points)].split(size)

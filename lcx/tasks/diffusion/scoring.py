@@ -24,9 +24,12 @@ from lcx.tasks.diffusion.judge import MEASURES, Judge, Traits
 class ImageScorer(Scorer):
     """The test also scores the validation images, as the floor, and copies of the training images, as the baseline."""
 
-    def __init__(self, name: SplitName, items: EvaluationItems, classes: list[str], counts: Tensor) -> None:
+    def __init__(
+        self, name: SplitName, items: EvaluationItems, classes: list[str], counts: Tensor, *, spread_penalty: bool
+    ) -> None:
         """`counts` are those that the model was trained on, and lie on its device."""
-        self.name, self.items, self.judge, self.device = name, items, Judge(items), counts.device
+        self.name, self.items, self.device = name, items, counts.device
+        self.judge = Judge(items, spread_penalty=spread_penalty)
         self.classes, self.counts = classes, counts.cpu().numpy()
         self.head_to_tail = np.argsort(-self.counts, kind="stable")
         self.traits: list[Traits] = []
@@ -51,8 +54,9 @@ class ImageScorer(Scorer):
         }
         metrics |= {f"{self.name}/frechet_class_{at}": value for at, value in self._tables[""].frechet.dropna().items()}
         if inception := self.items.inception:
-            reference = inception.features(inception.reference, self.device)
-            metrics["test/fid"] = frechet(torch.cat(self.inception_features), reference)
+            drawn = torch.cat(self.inception_features)
+            references = {"test/fid": torch.from_numpy(self.items.reference.pixels), "train/fid": inception.reference}
+            metrics |= {key: frechet(drawn, inception.features(real, self.device)) for key, real in references.items()}
         return metrics
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -73,7 +77,7 @@ class ImageScorer(Scorer):
     def _tables(self) -> dict[str, pd.DataFrame]:
         """By the prefix of their columns and metrics."""
         traits = {"": Traits.joined(self.traits)}
-        if self.items.other_real is not None:
+        if self.name == "test":
             real = {"floor_": self.items.other_real, "baseline_": self._copies()}
             traits |= {kind: self.judge.traits_of_real(images) for kind, images in real.items()}
         drawn = len(self.items) // len(self.classes)

@@ -11,6 +11,8 @@ class ImageSpec:
     """Of each class's training images."""
     seen: str
     """The marks of the images that went to training or selection, with a space between two."""
+    seen_sketches: str = ""
+    """The same images as `copies.to_text` has them, by which they are known after resizing."""
     origin: str | None
     """Where a user's own images lie."""
 

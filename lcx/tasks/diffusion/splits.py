@@ -12,12 +12,17 @@ from lcx.data.images.collection import Images
 FEWEST_HELD, MOST_HELD = 2, 1000
 """In each of validation and test. A covariance needs two."""
 FEWEST_SCORED = 4 * FEWEST_HELD
-FEWEST_TRUSTED = 8
-"""Below it, on digits, always drawing a class's mean has a smaller Fréchet distance than real images have."""
 
 
 def marks(pixels: Iterable[np.ndarray]) -> np.ndarray:
     return np.array([hashlib.blake2b(image.tobytes(), digest_size=8).hexdigest() for image in pixels], dtype="U16")
+
+
+def shared_marks(marked: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each image, the least mark in its group. `groups` numbers them from 0."""
+    order = np.lexsort((marked, groups))
+    firsts = order[np.unique(groups[order], return_index=True)[1]]
+    return marked[firsts][groups]
 
 
 def long_tail(head: int, imbalance: float, classes: int) -> list[int]:
@@ -26,15 +31,15 @@ def long_tail(head: int, imbalance: float, classes: int) -> list[int]:
 
 
 def hold_out(
-    images: Images, held_out: int | float, seed: int, reserved: np.ndarray | None
+    images: Images, marked: np.ndarray, held_out: int | float, seed: int, reserved: np.ndarray | None
 ) -> dict[SplitName, list[np.ndarray]]:
     """The places of each split's images, by class and shuffled. No image that is held out has a copy in another split.
 
-    Validation and test get equal numbers, and at least half of a class trains. If a publisher has `reserved` images
-    for testing, they alone are held out, and none of them trains.
+    Images are copies if they are `marked` alike. Validation and test get equal numbers, and at least half of a class
+    trains. If a publisher has `reserved` images for testing, they alone are held out, and none of them trains.
     """
-    marked = marks(images.pixels)
-    order = np.lexsort((images.labels, np.array([derive_seed(seed, mark) for mark in marked.tolist()])))
+    shuffled = np.array([derive_seed(seed, mark) for mark in marked.tolist()])
+    order = np.lexsort((marks(images.pixels), images.labels, shuffled))
     may_train = np.ones(len(images), bool) if reserved is None else ~reserved
     may_be_held = np.zeros(len(images), bool)
     may_be_held[order[np.unique(marked[order], return_index=True)[1]]] = True

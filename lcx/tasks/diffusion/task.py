@@ -60,6 +60,7 @@ class Diffusion(AveragedTask):
         sampler: process.Sampler,
         sampling_steps: Annotated[int, Field(gt=0, le=process.STEPS)],
         guidance: NonNegative,
+        spread_penalty: bool,
         classes: prediction.ClassNames,
         count: Count,
         top_up: Count | None,
@@ -73,6 +74,7 @@ class Diffusion(AveragedTask):
         self.spec, self.seed = spec, seed
         self.objective, self.beta, self.peers, self.tau, self.label_dropout = objective, beta, peers, tau, label_dropout
         self.sampler, self.sampling_steps, self.guidance = sampler, sampling_steps, guidance
+        self.spread_penalty = spread_penalty
         self.register_buffer("counts", torch.tensor(spec.counts))  # so that on other data the tail is still its own
         self.wanted = prediction.counts_wanted(spec, classes, count, top_up)
 
@@ -113,7 +115,8 @@ class Diffusion(AveragedTask):
         return images
 
     def scorer(self, name: SplitName, split: Split) -> Scorer:
-        return ImageScorer(name, cast(EvaluationItems, split), self.spec.classes, self.counts)
+        items = cast(EvaluationItems, split)
+        return ImageScorer(name, items, self.spec.classes, self.counts, spread_penalty=self.spread_penalty)
 
     @torch.inference_mode()
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:

@@ -65,7 +65,7 @@ class StudyScorer(Scorer):
             rate = trend.slopes(days[dated], np.log2(table.horizon_50.to_numpy()[dated]))
             metrics["baseline/doubling_days"] = trend.doubling_days(float(rate))
             if "doubling_days_high" not in whole:
-                log.warning("The data do not rule out a flat trend, so the doubling time has no upper bound.")
+                log.warning("A flat trend is not ruled out, so the doubling time has no upper bound.")
         elif table.release_date.any():
             log.warning("There is no doubling time: it needs a frontier that rises between two release dates.")
         if "case" in table:

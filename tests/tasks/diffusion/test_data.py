@@ -60,7 +60,6 @@ def test_splits_follow_the_content_and_share_no_image_even_with_copies():
 def test_a_very_rare_class_trains_whole_and_is_drawn_but_not_scored(cli):
     outcome = cli(TINY, *as_archive(noise(23), ["=rare$"] * 3 + ["common"] * 20), "output_dir=run")
     assert (outcome.status, outcome.err.count("not scored: =rare$")) == (0, 1)
-    assert "Fewer than 8 test images are held out of common" in outcome.err
     assert "test/accuracy_mean" not in RunFolder("run").read_result().metrics
     table = pd.read_csv("run/tables/by_class.csv")
     assert (table["class"].tolist(), table.images.tolist()) == (["common", "'=rare$"], [14, 3])

@@ -77,7 +77,42 @@ def test_a_model_that_repeats_one_training_image_is_found_out(job):
     assert (metrics["test/nearest_mean"], metrics["test/recall_mean"]) == pytest.approx((0, 0), abs=1e-6)
 
 
-def test_fid_compares_with_the_training_set_before_its_tail_was_cut(monkeypatch):
+def shrunk(job, name, share):
+    """Real images that the split lacks, each drawn towards its class's mean until `share` of the way is left."""
+    items = job.data.items(name)
+    pool = items.other_real if name == "test" else job.data.items("test").reference
+    images, labels = to_unit(torch.from_numpy(pool.pixels)), pool.labels.tolist()
+    means = torch.stack([to_unit(items.training.of_class(label)).mean(0) for label in labels])
+    scorer = job.task.scorer(name, items)
+    scorer.add(Requests(labels, [0] * len(labels), name), means + share * (images - means))
+    return scorer
+
+
+def small_classes(held_out, *overrides):
+    whole = ["data.head=null", "data.imbalance=null", "task.samples=8", "task.val_samples=8"]
+    return job_of("+experiment=diffusion/tiny", *whole, f"data.held_out={held_out}", *overrides)
+
+
+@pytest.mark.parametrize("held_out", [2, 3, 5, 8])
+def test_a_blurred_mean_is_above_the_floor_in_every_class_however_small(held_out):
+    table = shrunk(small_classes(held_out), "test", 0).tables()["by_class"]
+    assert (table.frechet > table.floor_frechet).all()
+
+
+def test_without_the_spread_penalty_the_blur_would_win():
+    metrics = shrunk(small_classes(2, "task.spread_penalty=false"), "test", 0).finish()
+    assert metrics["test/frechet_mean"] < metrics["test/floor_frechet_mean"]
+
+
+@pytest.mark.parametrize("name", ["val", "test"])
+@pytest.mark.parametrize("held_out", [2, 4, 8])
+def test_blurring_real_images_in_part_gains_nothing_in_selection_or_the_test(held_out, name):
+    job = small_classes(held_out)
+    blur, half, real = (shrunk(job, name, share).finish()[f"{name}/frechet_mean"] for share in (0, 0.5, 1))
+    assert blur > half > real
+
+
+def test_fid_is_tested_on_held_out_images_and_published_against_the_uncut_training_set(monkeypatch):
     class Corners(torch.nn.Module):
         def forward(self, pixels):
             assert (pixels.dtype, pixels.shape[1]) == (torch.uint8, 3)
@@ -87,8 +122,10 @@ def test_fid_compares_with_the_training_set_before_its_tail_was_cut(monkeypatch)
     job = job_of("+experiment=diffusion/digits", "task.samples=37", "task.fid=true")
     uncut = job_of("+experiment=diffusion/digits", "data.head=null", "data.imbalance=null").data.items("train").images
     real = job.data.items("val").reference
-    expected = textbook_frechet(*(each.pixels[:, 0, 2:6, 3].astype(float) for each in (real, uncut)))
-    assert scored(job, real.pixels, real.labels)[0]["test/fid"] == pytest.approx(expected)
+    metrics, _ = scored(job, real.pixels, real.labels)
+    for name, reference in {"test/fid": job.data.items("test").reference, "train/fid": uncut}.items():
+        expected = textbook_frechet(*(each.pixels[:, 0, 2:6, 3].astype(float) for each in (real, reference)))
+        assert metrics[name] == pytest.approx(expected)
 
 
 def test_fid_without_its_extra_is_refused_before_the_fit(monkeypatch):
