@@ -5,6 +5,7 @@ import socket
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lcx.cli import display
@@ -48,6 +49,10 @@ def run(arguments: Namespace) -> int:
 
 
 def sweep(arguments: Namespace) -> int:
+    from lcx.core.bounded_yaml import require_bounded
+
+    if Path(arguments.sweep).is_file():  # before the seconds of imports
+        require_bounded(Path(arguments.sweep))
     from lcx.cli.sweep import sweep
 
     return sweep(arguments)

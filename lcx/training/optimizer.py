@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
-
-import torch
-from torch import nn
+from typing import TYPE_CHECKING, Literal
 
 from lcx.core.options import NonNegative, Positive, Probability
+
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +22,10 @@ class OptimizerSettings:
 
     algorithm: Literal["adamw", "sgd"] = "adamw"
 
-    def build(self, model: nn.Module) -> torch.optim.Optimizer:
+    def build(self, model: "nn.Module") -> "torch.optim.Optimizer":
         """Biases, norms, and parameters that their module lists in `no_weight_decay` are not decayed."""
+        import torch  # here, so that composing a config does not wait for it
+
         exempt = {
             id(getattr(module, name)) for module in model.modules() for name in getattr(module, "no_weight_decay", ())
         }

@@ -4,6 +4,7 @@ import hashlib
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
@@ -13,7 +14,7 @@ from lcx.core.options import Count, OpenFraction
 from lcx.core.seeds import derive_seed, digest
 from lcx.data.labelled.rows import cell_text, gist
 from lcx.data.text.records import Record
-from lcx.tasks.video_qa.questions import Question, QuestionSource, Span, timed
+from lcx.tasks.video_qa.questions import Question, QuestionSource, Span, VideoSpec, timed
 
 SAMPLED_BYTES = 2**20
 """From each end of a video, for its hash."""
@@ -37,8 +38,25 @@ class UserVideos(QuestionSource):
             raise UserError(f"{self.path} has one question, and validation and the test each need one. Add more.")
         questions.sort(key=lambda each: derive_seed(self.split_seed, each.video.name, each.text, *each.options))
         border = min(max(1, round(self.val_share * len(questions))), len(questions) - 1)
-        val, test = questions[:border][: self.val_items], questions[border:][: self.test_items]
+        val = questions[:border][: self.val_items]
+        validated = {*(self.inherited.validated or ()), *map(_mark, val)}
+        test = list(islice((each for each in questions[border:] if _mark(each) not in validated), self.test_items))
+        if not test:
+            raise UserError(f"Validation has used every question of {self.path} that could be tested. Add others.")
         return {"val": timed(val), "test": timed(test)}
+
+    @cached_property
+    def spec(self) -> VideoSpec:
+        if self.inherited.validated is None:
+            return self.inherited
+        return VideoSpec(validated=sorted({*self.inherited.validated, *map(_mark, self.parts["val"])}))
+
+    def require_like(self, spec: VideoSpec, *, same_data: bool) -> None:
+        if spec.validated is None and not same_data:  # the fingerprint covers the split too
+            raise UserError(
+                "That run was made before lcx kept track of the questions that validation used, so they might be "
+                "tested here. Keep its data and its split, or start a new run on other questions."
+            )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -67,6 +85,11 @@ def _spans(cell: Any, place: str) -> list[Span]:
     if not (isinstance(spans, list) and all(map(is_span, spans))):
         raise UserError(f"{place}: the evidence must be [start, end] in seconds, a list of such spans, or null.")
     return [(float(start), float(end)) for start, end in spans]
+
+
+def _mark(question: Question) -> str:
+    """What a question is known by, whatever its video is called and in whatever order its options stand."""
+    return digest((_sampled_hash(question.video), gist(question.text), sorted(map(gist, question.options))))[:16]
 
 
 def _sampled_hash(video: Path) -> str:

@@ -4,6 +4,7 @@ import math
 import os
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, ClassVar, NamedTuple
@@ -20,7 +21,8 @@ Span = tuple[float, float]
 
 @dataclass(frozen=True, kw_only=True)
 class VideoSpec:
-    """Nothing is fitted, so there is nothing to keep."""
+    validated: list[str] | None = None
+    """A hash of each question that this run or one before it has used for validation. Format 1 kept none."""
 
 
 class Question(NamedTuple):
@@ -55,9 +57,17 @@ class QuestionSource(Data):
     def prepare(self) -> None:
         self.parts  # noqa: B018
 
+    def adopt(self, spec: VideoSpec) -> None:
+        vars(self)["inherited"] = spec
+
+    @cached_property
+    def inherited(self) -> VideoSpec:
+        """The spec before this run's validation."""
+        return VideoSpec(validated=[])
+
     @property
     def spec(self) -> VideoSpec:
-        return VideoSpec()
+        return self.inherited
 
     @property
     def summary(self) -> str:
@@ -68,7 +78,7 @@ class QuestionSource(Data):
         return Questions(self.parts.get(name, []))
 
     def require_like(self, spec: VideoSpec, *, same_data: bool) -> None:
-        """Nothing was fitted, so any questions will do."""
+        """Nothing was fitted, and no generated question is in both splits."""
 
     def new_input(self, spec: VideoSpec, source: Path | None) -> Questions:
         if source is None:

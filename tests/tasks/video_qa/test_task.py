@@ -23,7 +23,8 @@ ROW = {"video": "clips/a.mp4", "question": "Which?", "options": ["=red", "blue",
 def as_data(*changes):
     Path("own/clips").mkdir(parents=True, exist_ok=True)
     shutil.copy(SCENE.filmed(), "own/clips/a.mp4")
-    Path("own/questions.jsonl").write_text("".join(json.dumps(ROW | change) + "\n" for change in changes))
+    rows = (ROW | {"question": f"{ROW['question']} ({at})"} | change for at, change in enumerate(changes))
+    Path("own/questions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     return ["data=videos", "data.path=own/questions.jsonl", "data.evidence_column=when"]
 
 
