@@ -17,6 +17,7 @@ FITTING = {
     "word_classifier": ["data=support"],
     "dit": ["model.dim=12", "model.heads=2", "model.layers=2"],
     "pretrained": ["model.name=toy"],
+    ("longqa", "decoder"): ["+model._about_.frozen=true"],  # random weights show an effect as well as trained ones
     ("diffusion", "unet"): ["model.widths=[8,16]", "model.layers=2"],  # more than four cells at the bottom
 }
 """What small models need for every method to make a difference."""

@@ -13,7 +13,8 @@ task:
       text: it reads tokens
     for_data: [length, eval_lengths, probes]
     for_predict: [new_tokens, temperature]
-    protocol: [task.length, task.probes, data.tokenizer, data.split, data.eval_tokens, val/left_out, test/left_out]
+    protocol: [task.length, task.probes, data.tokenizer, data.split, data.eval_tokens,
+               val/left_out, test/left_out]
     higher_is_better: [recall*]
 
   length: 128

@@ -144,8 +144,10 @@ class MarkedData(Data):
         self._require_known_past()
         for name in self._scored_splits:
             self.require_remainder(name)
-        for note in self._left_out_notes():
-            log.warning("%s.", note)
+        # What a named data set repeats is no news to the user, and the run's log has it in the data's summary.
+        if self.saved is not None or getattr(self, "path", None):
+            for note in self._left_out_notes():
+                log.warning("%s.", note)
 
     def require_remainder(self, name: ScoredSplit) -> None:
         left_out, can_be_scored = self.remainder(name)

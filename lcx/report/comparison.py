@@ -101,6 +101,8 @@ def _recorded_directions(runs: list[Record], tasks: dict[str, About], catalog: C
 
 
 def _default_metric(runs: list[Record], headline: str, notes: list[str]) -> str:
+    if any(f"all/{headline}" in run.metrics for run in runs):  # an estimate from all of the data, with no split
+        return f"all/{headline}"
     tested = [f"test/{headline}" in run.metrics for run in runs if run.status == "finished"]
     if any(tested) and not all(tested):
         notes.append(f"Only some runs were tested, so validation ranks them. --metric test/{headline} ranks those.")

@@ -34,6 +34,8 @@ class FolderRecord(Record):
             settings=settings,
             source_hashes=result.source_hashes,
             is_evaluation=result.parent_run_id is not None,
+            at_fit={key: str(value) for key, value in result.at_fit.items()},
+            resumed_with=result.resumed_with,
             metrics=result.metrics,
             headline=result.headline[0],
             data_hash=result.data_hash,

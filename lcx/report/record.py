@@ -32,6 +32,8 @@ class Record(ABC):
     started: float
     at_fit: dict[str, str] = field(default_factory=dict)
     """Of an evaluation: the settings and hashes that its weights were fitted under, where its own differ."""
+    resumed_with: str = ""
+    """The values under which its first steps were taken, where a resumption changed them."""
 
     @property
     def seed(self) -> str:
@@ -53,7 +55,8 @@ class Record(ABC):
 def with_provenance(runs: Sequence[Record]) -> list[Record]:
     """The runs, with settings for what tells them apart though no config holds it.
 
-    That is the source of a user's components, and for an evaluation the data and code that fitted its weights.
+    That is the source of a user's components, values that changed midway, and for an evaluation the data and code
+    that fitted its weights.
     """
     changed_since_fit = {key for run in runs for key in run.at_fit}
     if "data_hash" in changed_since_fit:
@@ -71,7 +74,7 @@ def _sources(run: Record) -> dict[str, str]:
 
 def _weights(run: Record, keys: set[str]) -> dict[str, str]:
     if not run.is_evaluation:
-        return {"weights": "own"}
+        return {"weights": f"own, {run.resumed_with}" if run.resumed_with else "own"}
     hashes = {f"source_hashes.{key}": digest for key, digest in run.source_hashes.items()}
     hashes["data_hash"] = run.data_hash
     fitted = run.settings | hashes | run.at_fit

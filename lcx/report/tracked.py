@@ -38,6 +38,7 @@ class TrackedRecord(Record):
             source_hashes=_under("lcx.source.", tags),
             is_evaluation="lcx.parent_run_id" in tags,
             at_fit=_under("lcx.at_fit.", tags),
+            resumed_with=tags.get("lcx.resumed_with", ""),
             metrics=run.data.metrics,
             headline=tags["lcx.headline"].partition(",")[0],
             data_hash=tags["lcx.data_hash"],

@@ -1,7 +1,6 @@
 """`init_from`: starting a fit from another run's best weights."""
 
 import itertools
-import logging
 
 import torch
 
@@ -13,8 +12,6 @@ from lcx.run.checkpoint import Checkpoint
 from lcx.run.config import Config
 from lcx.run.folder import RunFolder
 from lcx.run.lineage import ensure_marks
-
-log = logging.getLogger(__name__)
 
 
 def first_weights(config: Config) -> Checkpoint | None:
@@ -34,8 +31,6 @@ def initialise(task: Task, data: Data, config: Config, first: Checkpoint | None)
     if init_from is None or first is None:
         if is_frozen and "pretrained" not in config.offers:
             raise UserError("Distilling freezes the model, so it must be a trained one. Add init_from=RUN_DIR.")
-        if config.components["task"].about.starts_from and "pretrained" not in config.offers:
-            log.warning("This task trains nothing, so the model's weights are random. Add init_from=RUN_DIR.")
         return
     run = RunFolder(init_from)
     if is_frozen:

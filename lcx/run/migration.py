@@ -20,6 +20,7 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
         "attention=seer": {"lookahead": "always"},
         "data=attempts": {"test_share": 0.0},
         "data=simulated_attempts": {"test_share": 0.0},
+        **{f"data={name}": {"skip_repeats": False} for name in ("moby_dick", "pydoc", "text", "tinyshakespeare")},
         "model=pair": {"thinking": None},
         "model=pretrained": {"thinking": None},
     },
@@ -45,6 +46,13 @@ def as_in_format(config: dict[str, Any], earlier_format: int, typed: Collection[
         if dotted not in typed:
             node[key] = deepcopy(value)
     return config
+
+
+def spec_of_format_1(spec: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's spec, with what only its run's config tells of the data that was selected on."""
+    if config["choices"]["task"] == "longqa" and "val_share" in config["data"]:
+        return spec | {"unmarked_val_share": config["data"]["val_share"]}
+    return spec
 
 
 def migrated_params(params: Mapping[str, str]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import random
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from torch.utils.serialization import config as serialization
@@ -78,6 +79,17 @@ def test_the_record_says_from_which_step_a_changed_value_held(cli, finished):
     assert not Path("run/before_extension").exists()
 
 
+def test_a_report_tells_a_run_that_changed_midway_from_one_that_did_not(cli):
+    common = [*SMALL, f"tracking.experiment={Path.cwd().name}"]
+    assert cli(*common, "trainer.max_epochs=1", "output_dir=runs/changed").status == 0
+    assert cli("resume", "runs/changed", "optimizer.lr=0.01", "trainer.max_epochs=3").status == 0
+    assert cli(*common, "optimizer.lr=0.01", "seed=1", "output_dir=runs/plain").status == 0
+    for source in ("runs", f"--experiment={Path.cwd().name}"):
+        assert cli("report", source, "--output=report.csv").status == 0
+        weights = pd.read_csv("report.csv")["weights"]
+        assert sorted(weights) == ["own", "own, trainer.max_epochs=1 to step 7, optimizer.lr=0.001 to step 7"]
+
+
 @pytest.mark.parametrize("is_interrupted", [False, True])
 def test_an_extension_that_diverges_leaves_the_finished_run(cli, finished, mlflow_client, is_interrupted):
     before, result = contents(finished), finished.read_result()
@@ -106,6 +118,10 @@ def test_an_extension_that_diverges_leaves_the_finished_run(cli, finished, mlflo
         ("pde-turbulence", "task.pushforward=1"),
         ("pde-turbulence", "task.ema=0.5"),
         ("pde-turbulence", "task.start_up=0.1"),
+        ("diffusion-plain", "data.flip=true"),
+        ("lm-seer", "attention.distill=true"),
+        ("lm-hybrid", "attention.seer.distill=true"),
+        ("regression", "data.train_items=5"),
         ("traces", "task.objective=mse"),
         ("graph_reasoning", "task.strategy=path"),
     ],

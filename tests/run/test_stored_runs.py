@@ -32,7 +32,11 @@ def task_of(stored):
 
 
 def own_data(folder):
-    return [f"data.path={file}" for name in ("fields.npy", "table.csv") if (file := Path(folder, name)).exists()]
+    return [
+        f"data.path={file}"
+        for name in ("fields.npy", "table.csv", "questions.jsonl")
+        if (file := Path(folder, name)).exists()
+    ]
 
 
 @pytest.fixture(params=STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -60,7 +64,17 @@ def test_a_stored_run_evaluates_to_its_scores(cli, stored):
     assert outcome.status == 0, outcome.err
     again = RunFolder("again").read_result()
     assert again.data_hash == before.data_hash
-    assert {name: again.metrics[name] for name in scores(before)} == pytest.approx(scores(before), rel=1e-3)
+    expected = scores(before)
+    if task_of(stored) == "horizon":  # which held nothing out, so its estimates are no longer called test scores
+        estimates = {f"all/{name}": expected[f"test/{name}"] for name in ("doubling_days", "frontier", "fitted")}
+        expected = estimates | {"val/log_loss": expected["val/log_loss"]}
+    assert {name: again.metrics[name] for name in expected} == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_stored_run_on_written_questions_is_not_tested_on_those_that_it_validated_on(cli):
+    stored = Path(__file__).parent / "format_1/longqa-questions"
+    outcome = cli("evaluate", stored, *own_data(stored), "data.val_share=0.25")
+    assert (outcome.status, "might be tested here" in outcome.err) == (2, True)
 
 
 def test_a_stored_run_predicts(cli, stored):

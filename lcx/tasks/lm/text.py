@@ -94,6 +94,7 @@ class TextData(TextSource):
     tokenizer: str
     split: tuple[OpenFraction, OpenFraction, OpenFraction]
     eval_tokens: Count
+    skip_repeats: bool
 
     def __post_init__(self) -> None:
         if not math.isclose(sum(self.split), 1):
@@ -165,7 +166,7 @@ class TextData(TextSource):
         saved = unpack(record)
         for split in earlier:
             if all(np.array_equal(saved[key], own) for key, own in self.mark(split).items()):
-                return self._chunks.repeats(self._spans[name], self._spans[split])
+                return self._chunks.repeats(self._spans[name], self._spans[split]) if self.skip_repeats else []
         return self._chunks.find(self._spans[name], saved)
 
     @cached_property

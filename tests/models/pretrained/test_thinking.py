@@ -1,6 +1,5 @@
 """A reasoning model is told not to think, wherever its chat template is applied."""
 
-
 import pytest
 import torch
 
