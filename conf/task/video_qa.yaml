@@ -12,13 +12,13 @@ task:
       video_questions: it asks about videos
     frozen: true
     for_predict: [method, selector, frame_rate, window, uniform, segments, segment_frames, neighbours, rounds,
-                  reply_tokens, threshold, shuffle_options, keep_features]
+                  reply_tokens, max_parse_failures, threshold, shuffle_options, keep_features]
     protocol: []  # the data's hash covers the questions that are scored
     higher_is_better: ['*accuracy*', '*evidence_seen']
     unranked: ['*frames', selected_share, chance]
 
   method: dynamic_segment  # or single_step, hierarchical, uniform
-  selector: json  # or yes_no, a variant for small models
+  selector: yes_no  # or the paper's json, which a model as small as the default cannot write
   frame_rate: 1.0  # a second
   window: 8  # frames in the answering call
   uniform: 2  # of them are spread evenly, whatever is selected
@@ -29,7 +29,8 @@ task:
   rounds: 3
 
   reply_tokens: 256  # in a JSON reply, at most
-  threshold: 0.5  # the chance of yes that selects a frame
+  max_parse_failures: 0.5  # a run fails if a larger share of its JSON replies does not parse
+  threshold: auto  # the chance of yes that selects a frame; auto is the mean over the frames that are judged together
   shuffle_options: true  # by the seed
   keep_features: true  # in the user's cache
 

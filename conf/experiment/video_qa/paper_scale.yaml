@@ -8,6 +8,7 @@ _about_:
   summary: The paper's 120 frames from 12 segments of 64, with Idefics3-8B in Gemini's place; for a GPU
 
 task:
+  selector: json
   window: 120
   uniform: 56  # the best in the paper's ablation on LVBench
   segments: 12

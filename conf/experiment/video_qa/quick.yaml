@@ -7,7 +7,6 @@ _about_:
   summary: SmolVLM-256M looks for a brief event in short videos, by the yes-or-no variant
 
 task:
-  selector: yes_no
   threshold: 0.25
   window: 4
   uniform: 1

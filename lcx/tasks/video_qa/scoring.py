@@ -9,10 +9,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lcx.core.data import SplitName
+from lcx.core.errors import RunError
 from lcx.core.task import Scorer
 from lcx.metrics.intervals import share_interval
 from lcx.tasks.video_qa import figures
 from lcx.tasks.video_qa.questions import Question
+from lcx.tasks.video_qa.viewer import frame_numbers
 
 BASELINES = {"equal window": "baseline/", "equal tokens": "baseline/equal_tokens_"}
 """How each one's metrics begin."""
@@ -33,9 +35,22 @@ class Attempt(NamedTuple):
     seconds: float
 
 
+def require_parsed(attempts: Sequence[Attempt], max_failures: float) -> None:
+    """A reply that does not parse keeps all of its frames. With many such, the answers are uniform sampling's."""
+    replies = [reply for attempt in attempts for reply in attempt.replies]
+    unparsed = [reply for reply in replies if frame_numbers(reply) is None]
+    if len(unparsed) > max_failures * len(replies):
+        raise RunError(
+            f"{len(unparsed):,} of {len(replies):,} selection replies are not the JSON that was asked for, so the "
+            f"answers would not be the method's. One begins {unparsed[0][:80]!r}. Set task.selector=yes_no, raise "
+            "task.reply_tokens if the replies are cut short, or choose a larger model."
+        )
+
+
 class AnswerScorer(Scorer):
-    def __init__(self, name: SplitName, method: str) -> None:
+    def __init__(self, name: SplitName, method: str, max_parse_failures: float) -> None:
         self.name, self.method = name, method
+        self.max_parse_failures = max_parse_failures
         self.attempts: list[tuple[Question, dict[str, Attempt]]] = []
 
     def add(self, batch: tuple[Sequence[Question], bool], output: list[dict[str, Attempt]]) -> None:
@@ -46,6 +61,7 @@ class AnswerScorer(Scorer):
         for way, answers in self._answers().groupby("way", sort=False):
             metrics |= {prefixes[str(way)] + name: value for name, value in _summary(answers).items()}
         own = [attempts[self.method] for _, attempts in self.attempts]
+        require_parsed(own, self.max_parse_failures)
         if replies := sum(len(each.replies) for each in own):
             metrics[f"{self.name}/parse_failures"] = sum(each.unparsed for each in own) / replies
         if shown := sum(len(each.shown) for each in own):

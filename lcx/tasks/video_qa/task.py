@@ -14,7 +14,7 @@ from torch import Tensor
 
 from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Count, Natural, Positive
+from lcx.core.options import Auto, Count, Natural, Positive
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Scorer, Selection, Task
 from lcx.data.export import joined, write_rows
@@ -22,7 +22,7 @@ from lcx.models.pretrained.vision import VisionLanguage
 from lcx.tasks.video_qa.aggregation import Aggregation, Method
 from lcx.tasks.video_qa.frames import Features, frame_times
 from lcx.tasks.video_qa.questions import Question, Questions
-from lcx.tasks.video_qa.scoring import AnswerScorer, Attempt
+from lcx.tasks.video_qa.scoring import AnswerScorer, Attempt, require_parsed
 from lcx.tasks.video_qa.viewer import Viewer, blanks
 
 
@@ -65,7 +65,8 @@ class VideoQA(Task):
         neighbours: Count,
         rounds: Count,
         reply_tokens: Count,
-        threshold: Annotated[float, Field(ge=0, le=1)],
+        max_parse_failures: Annotated[float, Field(ge=0, le=1)],
+        threshold: Annotated[float, Field(ge=0, le=1)] | Auto,
         shuffle_options: bool,
         keep_features: bool,
     ) -> None:
@@ -78,6 +79,7 @@ class VideoQA(Task):
         )  # fmt: skip
         self.seed, self.selector, self.frame_rate, self.reply_tokens = seed, selector, frame_rate, reply_tokens
         self.threshold, self.shuffle_options, self.keep_features = threshold, shuffle_options, keep_features
+        self.max_parse_failures = max_parse_failures
         self.writes_json = selector == "json" and method != "uniform"
         self.label = method + " (yes-or-no variant)" * (selector == "yes_no" and method != "uniform")
         self.headline = ("accuracy", "log_loss", "evidence_seen", "tokens", *["parse_failures"] * self.writes_json)
@@ -97,13 +99,14 @@ class VideoQA(Task):
         return [self._attempts(question, has_baselines=batch[1]) for question in batch[0]]
 
     def scorer(self, name: SplitName, split: Split) -> Scorer:
-        return AnswerScorer(name, self.label)
+        return AnswerScorer(name, self.label, self.max_parse_failures)
 
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
         questions, results = cast(Questions, inputs).each, []
         self._require_room(questions)
-        for question in questions:
-            attempt = self._attempts(question, has_baselines=False)[self.label]
+        attempts = [self._attempts(question, has_baselines=False)[self.label] for question in questions]
+        require_parsed(attempts, self.max_parse_failures)
+        for question, attempt in zip(questions, attempts, strict=True):
             chosen = question.options[np.argmax(attempt.log_p)]
             chance = round(float(np.exp(max(attempt.log_p))), 6)
             results.append({"prediction": chosen, "probability": chance, "times": attempt.context})

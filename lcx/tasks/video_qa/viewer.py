@@ -4,11 +4,13 @@ import json
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from statistics import mean
 from string import ascii_uppercase
 
 import torch
 from torch import Tensor
 
+from lcx.core.options import Auto
 from lcx.models.pretrained.vision import Turn, VisionLanguage
 from lcx.tasks.video_qa.frames import Features
 
@@ -27,7 +29,7 @@ class Viewer:
     question: str
     options: Sequence[str]
     reply_tokens: int
-    threshold: float
+    threshold: float | Auto
 
     calls: int = 0
     tokens: int = 0
@@ -57,7 +59,10 @@ class Viewer:
             self.chances[frame] = float(self.model.choose(turn, "", [" Yes", " No"])[0].exp())
             self._count(turn, 0)
         self.shown.update(frames)
-        return {frame: self.chances[frame] for frame in frames if self.chances[frame] >= self.threshold}
+        chances = {frame: self.chances[frame] for frame in frames}
+        # A small model ranks frames well, but its chances may all lie far below a half.
+        threshold = mean(chances.values()) if self.threshold == "auto" else self.threshold
+        return {frame: chance for frame, chance in chances.items() if chance >= threshold}
 
     def answer(self, frames: list[int]) -> list[float]:
         """The log-chance of each option."""

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ import torch
 import lcx
 from lcx.data.video import read_frames
 from lcx.models.pretrained.vision import VisionLanguage
+from lcx.run.folder import RunFolder
 from lcx.tasks.video_qa import events
+from lcx.tasks.video_qa.frames import Features
 from tests.helpers import job_of
 
 TINY = "+experiment=video_qa/tiny"
@@ -56,12 +59,50 @@ def test_cached_features_give_what_stock_transformers_does_from_the_pictures(nam
 def test_replies_are_mapped_to_frames_and_a_broken_one_keeps_its_segment(monkeypatch):
     replies = iter(['{"frame_ids": [2, 0, 9]}', "I cannot", '{"frame_ids": []}'] * 2)
     monkeypatch.setattr(VisionLanguage, "write", lambda model, *_: model.tokenizer.encode(next(replies)))
-    options = ["task.segments=3", "task.uniform=0", "data.val_items=1", "data.test_items=1"]
+    options = ["task.selector=json", "task.segments=3", "task.uniform=0", "data.val_items=1", "data.test_items=1"]
     result = lcx.launch("video_qa/tiny", options)
     own, window, tokens = pd.read_csv(result.run_dir / "tables" / "answers.csv").itertuples()
     assert (own.times, own.calls, window.times) == ("3.5 5.5 7.5", 4, "2.5 6.5 10.5")
     assert (result.metrics["test/parse_failures"], result.metrics["test/selected_share"]) == (1 / 3, 1 / 2)
     assert (tokens.frames, tokens.evidence_seen) == (12, 1)
+
+
+def test_a_run_whose_replies_mostly_do_not_parse_gives_no_score_and_no_predictions(cli, monkeypatch):
+    replies = cycle(['{"frame_ids": [1]}', "I cannot", "A."])
+    monkeypatch.setattr(VisionLanguage, "write", lambda model, *_: model.tokenizer.encode(next(replies)))
+    by_json = ["task.selector=json", "task.segments=3"]
+    outcome = cli(TINY, *by_json, "output_dir=failed")
+    assert (outcome.status, "4 of 6 selection replies" in outcome.err) == (1, True)
+    assert not any("accuracy" in name for name in RunFolder("failed").read_result().metrics)
+
+    assert cli(TINY, *as_data({}, {"question": "And now?"}), "stages=[fit,validate]", "output_dir=run").status == 0
+    outcome = cli("predict", "run", "--input=own/questions.jsonl", "--output=out.csv", *by_json)
+    assert (outcome.status, Path("out.csv").exists()) == (1, False)
+
+
+@pytest.mark.parametrize("method", ["dynamic_segment", "single_step", "hierarchical"])
+def test_by_default_a_frame_is_selected_that_stands_out_at_a_chance_below_a_half(monkeypatch, method):
+    def choose(model, turn, opening, words):
+        yes = 0.4 if turn[0] == 6.5 else 0.25
+        return torch.tensor([yes, 1 - yes] if " Yes" in words else [1 / len(words)] * len(words)).log()
+
+    monkeypatch.setattr(Features, "of", lambda features, frames: [*torch.tensor(features.times_of(frames))])
+    monkeypatch.setattr(VisionLanguage, "choose", choose)
+    job = job_of(TINY, f"task.method={method}", "task.segments=1", "task.segment_frames=3")
+    (attempt,) = job.task(job.items("val")[torch.tensor([0])])[0].values()
+    assert attempt.selected == [6.5]
+    assert (5.5 in attempt.shown) == (method == "hierarchical")
+
+
+@pytest.mark.slow
+@pytest.mark.hub
+def test_the_default_selector_finds_the_event_with_the_default_model():
+    job = job_of("task=video_qa", "data.seconds=12", "data.event_seconds=1", "data.val_items=1", "data.test_items=1")
+    (question,), _ = batch = job.items("val")[torch.tensor([0])]
+    (attempt,) = job.task(batch)[0].values()
+    assert question.evidence[0][0] + 0.5 in attempt.selected
+    assert question.evidence[0][0] + 0.5 in attempt.context
+    assert attempt.unparsed == 0
 
 
 def test_a_model_that_sees_the_colour_answers_right_only_from_the_event(monkeypatch):
@@ -84,7 +125,7 @@ def test_a_model_that_sees_the_colour_answers_right_only_from_the_event(monkeypa
 
     monkeypatch.setattr(VisionLanguage, "encode", encode)
     monkeypatch.setattr(VisionLanguage, "choose", choose)
-    options = ["task.selector=yes_no", "task.segments=3", "task.keep_features=false"]
+    options = ["task.segments=3", "task.keep_features=false"]
     result = lcx.launch("video_qa/tiny", [*options, "data.test_items=6"])
     answers = pd.read_csv(result.run_dir / "tables" / "answers.csv")
     assert (result.metrics["test/accuracy"], result.metrics["test/calls"]) == (1, 7)
