@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from lcx.data.text.tokenizer import Tokenizer, restore
 from lcx.models.pretrained import Pretrained
+from lcx.models.pretrained.thinking import THOUGHTS
 
 MARK = "\ue000"  # of private use, so that no template holds it
 
@@ -43,7 +44,8 @@ class Voice:
         with_controls = partial(tokenizer.encode, add_special_tokens=False, verbose=False)
         encode = partial(with_controls, split_special_tokens=True)
         decode = partial(tokenizer.decode, clean_up_tokenization_spaces=False)
-        ends = frozenset(number for number, token in tokenizer.added_tokens_decoder.items() if token.special)
+        special = {token.content: number for number, token in tokenizer.added_tokens_decoder.items() if token.special}
+        ends = frozenset(number for name, number in special.items() if name not in (*THOUGHTS, *THOUGHTS.values()))
         if chat and tokenizer.chat_template:
             turn = {"role": "user", "content": MARK}
             before, _, after = tokenizer.apply_chat_template(

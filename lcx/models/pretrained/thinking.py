@@ -3,7 +3,8 @@
 from copy import copy
 from typing import Any
 
-START, END = "<think>", "</think>"
+THOUGHTS = {"<think>": "</think>", "[THINK]": "[/THINK]", "<|channel>": "<channel|>", "<seed:think>": "</seed:think>"}
+"""What opens a thought and what closes it, in the common families."""
 
 # A template drops the line break after a tag, so the model's own begins on a fresh line, as it did before.
 ON = "{% set enable_thinking = true %}{% set thinking = true %}\n"
@@ -33,7 +34,9 @@ def with_thinking(tokenizer: Any, thinking: bool | None) -> Any:
 
 def without_thoughts(reply: str) -> str:
     """What a model wrote once it had finished thinking."""
-    return reply.rpartition(END)[2]
+    for end in THOUGHTS.values():
+        reply = reply.rpartition(end)[2]
+    return reply
 
 
 def _switched(template: str, thinking: bool) -> str:
@@ -41,7 +44,7 @@ def _switched(template: str, thinking: bool) -> str:
         return template
     if thinking:
         return ON + template
-    if START not in template:
+    if "<think>" not in template:
         return OFF + template
     # Some templates have no switch and always open a thought, which is then closed at once.
     return OFF + CAPTURE + template.removesuffix("\n") + CLOSE

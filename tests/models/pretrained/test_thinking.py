@@ -5,6 +5,7 @@ import torch
 
 from lcx.memory import KVzip, attached
 from lcx.memory.memory import Memory
+from lcx.memory.voice import Voice
 from lcx.models.pretrained import toy
 from lcx.models.pretrained.thinking import with_thinking
 from lcx.models.pretrained.vision import VisionLanguage
@@ -100,3 +101,9 @@ def test_longqa_grades_the_reply_and_not_the_thoughts(reasoner, monkeypatch):
     job = job_of("+experiment=longqa/tiny", f"model.name={reasoner}", "model.thinking=true")
     (marked,) = job.task(job.items("val")[torch.tensor([0])])
     assert {row["reply"] for row in marked.rows["full"]} == {"It is 8."}
+
+
+def test_a_control_token_that_opens_a_thought_does_not_end_the_reply():
+    tokenizer = toy.tokenizer()
+    tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
+    assert Voice.of(tokenizer, chat=True).ends == set(tokenizer.encode("<|endoftext|><|turn|>"))
