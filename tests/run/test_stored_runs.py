@@ -32,11 +32,8 @@ def task_of(stored):
 
 
 def own_data(folder):
-    return [
-        f"data.path={file}"
-        for name in ("fields.npy", "table.csv", "questions.jsonl")
-        if (file := Path(folder, name)).exists()
-    ]
+    files = (Path(folder, name) for name in ("fields.npy", "table.csv", "questions.jsonl"))
+    return [f"data.path={file}" for file in files if file.exists()]
 
 
 @pytest.fixture(params=STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
