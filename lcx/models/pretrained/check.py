@@ -42,7 +42,7 @@ class Stock:
 
     @torch.no_grad()
     def require_same_logits(self, model: Model) -> None:
-        paths = {
+        paths: dict[str, Callable[[Model], tuple[Tensor, Tensor]]] = {
             "in a padded batch": self._padded,
             "when it reads in pieces and decodes": self._in_pieces,
             "when texts are packed into one row": self._packed,

@@ -15,6 +15,7 @@ from lcx.models.pretrained.chat import encode_prompt
 from lcx.models.pretrained.embedder import load_embedder
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.pretrained.hub import Source
+from lcx.models.pretrained.loading import load_tokenizer
 from lcx.tasks.routing.pack import Pack
 
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
@@ -75,10 +76,13 @@ def embedding(options: Options) -> Verifier:
 
 def judge(options: Options) -> Verifier:
     """An instruction-tuned model is asked, as in the paper. The wording is ours, and no token is marked."""
-    model = load_frozen("task.verifier_model", options.model, options.device)
-    model, tokenizer = model.to(options.device), model.tokenizer
-    if not tokenizer.chat_template:
-        raise UserError(f"task.verifier_model={options.model} has no chat template. Choose an instruction-tuned model.")
+    if not load_tokenizer(Source("task.verifier_model", options.model)).chat_template:
+        raise UserError(
+            f"task.verifier=judge asks a chat model, and task.verifier_model={options.model} has no chat template. "
+            "Name an instruction-tuned model there, such as Qwen/Qwen2.5-7B-Instruct."
+        )
+    model = load_frozen("task.verifier_model", options.model, options.device).to(options.device)
+    tokenizer = model.tokenizer
     yes, no = (tokenizer.encode(word, add_special_tokens=False)[0] for word in ("Yes", "No"))
 
     def diverges(fork: Fork) -> bool:

@@ -131,6 +131,14 @@ def test_smollm_at_either_end_writes_what_generate_does(threshold, size):
         )
 
 
+def test_a_judge_that_is_no_chat_model_is_refused_before_its_weights_are_read(cli):
+    tokenizer = toy.tokenizer()
+    tokenizer.chat_template = None
+    tokenizer.save_pretrained("encoder")
+    outcome = cli("check", TINY, "task.verifier=judge", "task.verifier_model=encoder")
+    assert (outcome.status, "instruction-tuned" in outcome.err) == (2, True)
+
+
 def test_models_with_different_tokenizers_are_refused(cli):
     from transformers import PreTrainedTokenizerFast
 
