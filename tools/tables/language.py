@@ -67,6 +67,8 @@ def seer(runs: Runs) -> pd.DataFrame:
                 select.title(): runs.evaluate(gates, f"attention.sparsity={sparsity} attention.select={select}")
                 for select in ("gate", "oracle", "local", "random")
             }
+            looking_ahead = f"attention.sparsity={sparsity} attention.lookahead=always"
+            by_choice["Gate, looking ahead"] = runs.evaluate(gates, looking_ahead)
             row = {"Data": data.title()} | cells([by_choice["Gate"]], {"Measured sparsity": "test/sparsity .0%"})
             rows.append(row | {select: cell(result, quality) for select, result in by_choice.items()})
     return pd.DataFrame(rows)

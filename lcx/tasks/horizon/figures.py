@@ -79,8 +79,8 @@ def trend(table: pd.DataFrame, found: Mapping[str, float]) -> Figure:
         axes.annotate(model.model[:28], (model.day, height), fontsize=7, parse_math=False, **place)
     if "doubling_days" in found:
         doublings = (front.day - front.day.mean()).dt.total_seconds() / 86_400 / found["doubling_days"]
-        high = f"{found['doubling_days_high']:,.0f}" if "doubling_days_high" in found else "no bound"
-        ends = f"{found.get('doubling_days_low', 0):,.0f} to {high}"
+        longest = f"{found['doubling_days_high']:,.0f}" if "doubling_days_high" in found else "no bound"
+        ends = f"{found.get('doubling_days_low', 0):,.0f} to {longest}"
         label = f"doubling in {found['doubling_days']:,.0f} days (95%: {ends})"
         axes.plot(front.day, 2 ** (np.log2(front.horizon_50).mean() + doublings), FIT, ls="--", lw=1, label=label)
     axes.set(yticks=TICKS, ylim=(limits[0] / 2, limits[1] * 2), xlabel="release", ylabel="50% horizon")
