@@ -27,7 +27,23 @@ def load_weights(source: Source, auto_class: Any, *, may_lack: str | None = None
         may_lack: The prefix of weights that the caller does not use. Any other that is missing would be random.
         options: For `from_pretrained`.
     """
-    config = load_config(source)
+
+    def load(name: str, **how: Any) -> Any:
+        # Read together with the weights, since the cache may hold only the config of an earlier commit.
+        config = library("transformers").AutoConfig.from_pretrained(name, **how)
+        _avoid_kernels(config, source)
+        return auto_class.from_pretrained(
+            name, config=config, output_loading_info=True, **NO_HUB_KERNELS, **how, **options
+        )
+
+    network, report = source.load(load)
+    if missing := [name for name in report["missing_keys"] if not (may_lack and name.startswith(may_lack))]:
+        raise UserError(f"{source.key}={source.name} is no whole {type(network).__name__}: it lacks {min(missing)}.")
+    return network
+
+
+def _avoid_kernels(config: Any, source: Source) -> None:
+    """Have quantised weights unpacked where that is possible, and refuse a model that cannot do without a kernel."""
     text_config = config.get_text_config(decoder=True)
     quantization = getattr(config, "quantization_config", None) or getattr(text_config, "quantization_config", None)
     method = quantization.get("quant_method") if quantization else None
@@ -39,9 +55,3 @@ def load_weights(source: Source, auto_class: Any, *, may_lack: str | None = None
                 f"{source.key}={source.name} is a {kind} model, for which transformers would fetch code from the Hub "
                 "and run it. Choose another model, or one that is not quantised."
             )
-    network, report = source.load(
-        auto_class.from_pretrained, config=config, output_loading_info=True, **NO_HUB_KERNELS, **options
-    )
-    if missing := [name for name in report["missing_keys"] if not (may_lack and name.startswith(may_lack))]:
-        raise UserError(f"{source.key}={source.name} is no whole {type(network).__name__}: it lacks {min(missing)}.")
-    return network
