@@ -49,9 +49,9 @@ def record(model: Any, tokenizer: Any, file: Path) -> None:
 
 def compare(model: Any, tokenizer: Any, file: Path) -> None:
     from lcx.memory import KVzip, SnapKV
-    from lcx.models.pretrained.routed import Routed
     from lcx.memory.kvzip import score_chunk
     from lcx.memory.voice import Voice
+    from lcx.models.pretrained.routed import Routed
 
     saved, snapkv = torch.load(file), SnapKV(window=64, neighbours=2, pooling="mean")
     voice, kvzip = Voice.of(tokenizer, chat=True), KVzip(keep=KEEP, chunk=CHUNK)

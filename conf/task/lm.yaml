@@ -20,5 +20,6 @@ task:
   length: 128
   eval_lengths: [256, 512]
   probes: 128  # items that are scored at each of those lengths
+  start_token: true  # begin each sequence as a pretrained model's tokenizer begins a text
   new_tokens: null  # that predict writes: 200, or one answer of generated data
   temperature: 0.0

@@ -4,12 +4,15 @@ import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 import pooch
 from filelock import FileLock
 
 from lcx.core.errors import UserError
 from lcx.core.files import atomically, write_text
+from lcx.core.tensor_files import load_tensors
 
 
 def cache_path(kind: str, identity: object, suffix: str) -> Path:
@@ -39,3 +42,11 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
     """It changes when the file does."""
     status = path.stat()
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def load_cached_tensors(path: Path, *, mmap: bool = False) -> Any:
+    """A file that `torch.save` has written into the cache, once its content is verified."""
+    try:
+        return load_tensors(path, mmap=mmap)
+    except BadZipFile as error:
+        raise UserError(f"{path} is damaged. Delete it, and lcx will make it again.") from error

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from lcx.core.errors import UserError
 from lcx.core.options import Auto, Count, Natural
+from lcx.core.seeds import digest
 from lcx.memory.layer import Held, Layer, storage_bytes
 from lcx.memory.offload import Offloaded
 from lcx.memory.policy import OPTIONS, KeepsEnds, Site
@@ -51,6 +52,11 @@ class AttentionPredictor(KeepsEnds):
     @cached_property
     def network(self) -> RowPredictor | None:
         return None if self.predictor is None else RowPredictor.load(self.predictor)
+
+    @property
+    def source_hashes(self) -> dict[str, str]:
+        """The identity of the predictor's weights, for the run's record."""
+        return {} if self.network is None else {"predictor": digest(self.network.to_json())}
 
     @cached_property
     def shape(self) -> TraceSpec:

@@ -2,12 +2,13 @@
 
 import pickle
 from pathlib import Path
+from zipfile import BadZipFile
 
 import torch
 from torch import Tensor
 
 from lcx.core.errors import UserError
-from lcx.core.files import atomically
+from lcx.core.tensor_files import load_tensors, save_tensors
 from lcx.memory.layer import Bus, Layer, Sliding, slides
 from lcx.memory.memory import Managed
 from lcx.memory.prefill import LanguageModel, prefill
@@ -21,17 +22,16 @@ def save(memory: Managed, tokens: Tensor, path: Path) -> None:
         raise UserError("Only a cache that is compressed once and for all can be saved: KVzip's or SnapKV's.")
     stores = [vars(layer.store.keeping(None, 0)) for layer in memory.layers]  # without what questions have left
     sample = prefill(memory.model, tokens[:SAMPLE], queries=0, room=0).layers[-1].store.v
-    with atomically(path) as draft:
-        torch.save({"format": FORMAT, "tokens": tokens.clone(), "stores": stores, "sample": sample}, draft)
+    save_tensors({"format": FORMAT, "tokens": tokens.clone(), "stores": stores, "sample": sample}, path)
 
 
 def load(model: LanguageModel, path: Path, device: torch.device, room: int) -> tuple[Managed, Tensor]:
     """With the context's tokens. The model reads the first few again, to show that it is the one that was used."""
     try:
-        saved = torch.load(path, device, weights_only=True)
+        saved = load_tensors(path, device)
         stores = [Store(**each).keeping(None, room) for each in saved["stores"]]
         tokens, sample, is_newer = saved["tokens"], saved["sample"], saved["format"] > FORMAT
-    except (OSError, EOFError, RuntimeError, LookupError, TypeError, pickle.UnpicklingError) as error:
+    except (OSError, EOFError, RuntimeError, LookupError, TypeError, pickle.UnpicklingError, BadZipFile) as error:
         raise UserError(f"{path} cannot be read as a context that lcx has saved.") from error
     if is_newer:
         raise UserError(f"{path} was saved by a later version of lcx. Upgrade.")

@@ -46,8 +46,8 @@ def require_sound_objectives(objective: Mapping[str, str], task: About, higher_i
             raise UserError(f"{told} Add a metric of quality to trade it against.")
         if direction.best == "higher" and goal != "maximize":
             raise UserError(f"{told} Write maximize.")
-        if direction.best == "lower" and goal != "minimize":
-            raise UserError(f"{told} Write minimize or, in a task of your own, list it under higher_is_better.")
+        if direction.best == "lower" and goal != "minimize" and not metric.startswith("cost/"):
+            raise UserError(f"{told} Write minimize.")
 
 
 class Differences:

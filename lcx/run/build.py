@@ -1,11 +1,9 @@
 """From a config to objects: the data, then the model from the data's spec, then the task."""
 
 import inspect
-import sys
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, ClassVar, cast
 
 import torch
@@ -48,16 +46,16 @@ class Builder:
         self.config = config
         if not config.is_for_slurm:  # whose nodes are not this one
             _check_hardware(config.settings)
-        _extend_import_path(config)
         task = config.components["task"]
         for_data = {key: task.options[key] for key in task.about.for_data}
         parts = {key: component for key, component in config.buildable.items() if component.group in SUPPLIED}
         if "memory" in parts and parts["memory"].name == "full":  # the mixers' own caches
             del parts["memory"]
         roles = needed(task.about, config.components["model"].about)
-        self.classes = {key: _import(component, roles) for key, component in parts.items()}
+        user_folders = config.catalog.user_folders
+        self.classes = {key: _import(component, roles, user_folders) for key, component in parts.items()}
         self.source_files = {
-            key: outside_code.source_files(self.classes[key], _import_folders(config))
+            key: outside_code.source_files(self.classes[key], user_folders)
             for key, component in parts.items()
             if not component.built_in
         }
@@ -187,24 +185,13 @@ def _check_hardware(settings: Settings) -> None:
         raise UserError(f"backend={settings.backend}: {reason}")
 
 
-def _extend_import_path(config: Config) -> None:
-    """A user's own classes may lie in a --config-dir, or in the current folder as under `python -m lcx`."""
-    if not all(component.built_in for component in config.buildable.values()):
-        sys.path.extend([folder for folder in map(str, _import_folders(config)) if folder not in sys.path])
-        outside_code.forget_edited_modules()
-
-
-def _import_folders(config: Config) -> list[Path]:
-    return [*config.catalog.user_folders, Path.cwd()]
-
-
-def _import(component: Component, roles: Collection[str]) -> Callable[..., Any]:
+def _import(component: Component, roles: Collection[str], user_folders: Sequence[Path]) -> Callable[..., Any]:
     """A target that serves several tasks maps each capability to a class, and the one among `roles` is taken."""
     choice = f"{component.group}={component.name}"
     if component.target is None:
         raise UserError(f"{choice} has no _target_. Name its class there, as package.module.Class.")
     try:
-        found = resolve_name(component.target)
+        found = outside_code.import_target(component.target, user_folders)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"{choice}: cannot import {component.target} ({error}). "

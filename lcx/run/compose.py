@@ -52,7 +52,8 @@ def _on_top_of(
     run: RunFolder, tree: Tree, choices: Mapping[str, str], overrides: Sequence[Override], catalog: Catalog
 ) -> Config:
     """The config of a fit that starts from `run`. It goes the way of a saved config, since half of it is one."""
-    saved, typed = run.read_config(), [override for override in overrides if override.key != "experiment"]
+    saved = migration.for_a_new_fit(run.read_config())
+    typed = [override for override in overrides if override.key != "experiment"]
     only_distils = tree["attention"].get("distill") is True  # such an experiment suits a run of any task
     is_chosen = "task" in _typed_choices(typed, catalog) or (tree["experiment"] and not only_distils)
     is_other = bool(is_chosen) and choices["task"] != saved["choices"]["task"]

@@ -18,17 +18,21 @@ RUNNER = ""
 ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
         "attention=seer": {"lookahead": "always"},
-        "data=attempts": {"test_share": 0.0},
-        "data=simulated_attempts": {"test_share": 0.0},
+        **{f"data={name}": {"test_share": 0.0} for name in ("attempts", "simulated_attempts")},
+        **{f"data={name}": {"near_copies": False} for name in ("cifar10_lt", "cifar100_lt", "digits", "images")},
         **{f"data={name}": {"skip_repeats": False} for name in ("moby_dick", "pydoc", "text", "tinyshakespeare")},
-        "model=pair": {"thinking": None},
-        "model=pretrained": {"thinking": None},
+        **{f"model={name}": {"thinking": None} for name in ("pair", "pretrained")},
+        "task=diffusion": {"spread_penalty": False},
+        "task=lm": {"start_token": False},
+        "task=video_qa": {"max_parse_failures": 1.0},
     },
 }
 """By the format that added them and then by choice: the new keys, each with the value that held before.
 
 The keys of `RUNNER` are those of conf/config.yaml, written with their dots.
 """
+NOT_INHERITED = ("lookahead", "skip_repeats", "spread_penalty", "start_token", "thinking")
+"""The added keys whose former value gave misleading scores, and on which neither the weights nor the split depend."""
 
 
 def migrated(saved: dict[str, Any]) -> dict[str, Any]:
@@ -36,6 +40,15 @@ def migrated(saved: dict[str, Any]) -> dict[str, Any]:
     config = deepcopy(saved)
     for node, key, _, value in _added_keys(config, saved["format"]):
         node.setdefault(key, deepcopy(value))
+    return config
+
+
+def for_a_new_fit(saved: dict[str, Any]) -> dict[str, Any]:
+    """A migrated config, less the former values in whose place a fit from its weights should have today's defaults."""
+    config = deepcopy(saved)
+    for node, key, _, _ in _added_keys(config, saved["format"]):
+        if key in NOT_INHERITED and "_target_" not in node:
+            del node[key]
     return config
 
 

@@ -1,15 +1,14 @@
 """Deciding by a key's type annotation whether an ambiguous value, such as 1.10 or true, is text."""
 
 import inspect
-import sys
 from collections.abc import Mapping
 from dataclasses import is_dataclass
-from pathlib import Path, PurePath
-from pkgutil import resolve_name
+from pathlib import PurePath
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from lcx.run.catalog import GROUPS, Catalog
+from lcx.run.outside_code import import_target
 from lcx.run.scalars import Ambiguous, as_key, is_ambiguous
 
 # By name, since importing these takes seconds and most values need neither.
@@ -75,11 +74,8 @@ def _imported(target: Any, catalog: Catalog) -> list[Any]:
     """The classes that a `_target_` names. One that cannot be imported is reported when the run is built."""
     if not isinstance(target, str):
         return []
-    if not target.startswith("lcx."):
-        folders = map(str, (*catalog.user_folders, Path.cwd()))
-        sys.path.extend([folder for folder in folders if folder not in sys.path])
     try:
-        found = resolve_name(target)
+        found = import_target(target, catalog.user_folders)
     except (ImportError, AttributeError, ValueError):
         return []
     return list(found.values()) if isinstance(found, Mapping) else [found]

@@ -6,8 +6,9 @@ import importlib
 import inspect
 import site
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import lcx
@@ -18,7 +19,20 @@ _hash_at_import: dict[Path, str] = {}
 """Python imports a module once, so this is process-wide, as `sys.modules` is."""
 
 
-def forget_edited_modules() -> None:
+def import_target(target: str, user_folders: Sequence[Path]) -> Any:
+    """What a `_target_` names. It may lie in a --config-dir, or in the current folder as under `python -m lcx`."""
+    if target.startswith("lcx."):
+        return resolve_name(target)
+    sys.path.extend([folder for folder in map(str, _import_folders(user_folders)) if folder not in sys.path])
+    _forget_edited_modules()
+    found = resolve_name(target)
+    for each in found.values() if isinstance(found, Mapping) else [found]:
+        for file in source_files(each, user_folders):
+            _hash_at_import.setdefault(file, _hash_of(file))
+    return found
+
+
+def _forget_edited_modules() -> None:
     """If a user has edited a component since this process imported it, have the next import read it again.
 
     Otherwise a notebook or a grid would run the old code, and record the new file.
@@ -35,10 +49,11 @@ def forget_edited_modules() -> None:
     importlib.invalidate_caches()
 
 
-def source_files(target: Callable[..., Any], folders: Sequence[Path]) -> list[Path]:
+def source_files(target: Callable[..., Any], user_folders: Sequence[Path]) -> list[Path]:
     """The file that defines `target`, and then the user's own files that it imports, directly or not.
 
-    Those lie beside it or in `folders`. The list is empty for lcx's own classes, and for one typed into a notebook.
+    Those lie beside it or in a folder that is searched for components. The list is empty for lcx's own classes, and
+    for one typed into a notebook.
     """
     module = sys.modules.get(getattr(target, "__module__", ""))
     if module is None or not getattr(module, "__file__", None):
@@ -47,7 +62,7 @@ def source_files(target: Callable[..., Any], folders: Sequence[Path]) -> list[Pa
     if first.is_relative_to(_LCX) or not first.is_file():
         return []
     depth = len(module.__package__.split(".")) if module.__package__ else 0
-    roots = [first.parents[depth], *folders]
+    roots = [first.parents[depth], *_import_folders(user_folders)]
     files = [first]
     for file in files:  # which grows
         for imported in _imported_by(file, roots):
@@ -59,9 +74,13 @@ def source_files(target: Callable[..., Any], folders: Sequence[Path]) -> list[Pa
 
 def source_hashes(key: str, files: Sequence[Path]) -> dict[str, str]:
     """Under `key`, the hash of a component's own file, and under `key`.imports, one of all the others."""
-    hashes = [_hash_at_import.setdefault(file, _hash_of(file)) for file in files]
+    hashes = [_hash_at_import.get(file) or _hash_of(file) for file in files]
     own = {key: hashes[0]} if hashes else {}
     return own | ({f"{key}.imports": digest(hashes[1:])} if hashes[1:] else {})
+
+
+def _import_folders(user_folders: Sequence[Path]) -> list[Path]:
+    return [*user_folders, Path.cwd()]
 
 
 def _imported_by(file: Path, roots: Sequence[Path]) -> Iterator[Path]:

@@ -112,7 +112,7 @@ def _require_fractions_where_meant(space: Space, point: Point, builder: Builder)
 
 def _require_objectives(plan: Plan, job: Job) -> None:
     task, settings = job.task, job.config.settings
-    known = {task.selection.metric, *(f"val/{name}" for name in task.headline), *COSTS}
+    known = {task.selection.metric, *COSTS}
     if not known >= plan.file.objective.keys():  # only a scorer knows all of its metrics, so try its two ends
         rehearsal = Scoring(task, "val", job.items("val"), settings, alone(settings))
         rehearsal.turns[1:-1] = []
@@ -129,7 +129,8 @@ def _require_objectives(plan: Plan, job: Job) -> None:
         raise UserError(f"pruner: {plan.file.pruner} needs a validation curve, and {metric} has none. Leave it out.")
     if metric == task.selection.metric and goal != task.selection.goal:
         raise UserError(f"The objective is to {goal} {metric}, but each run tries to {task.selection.goal} it.")
-    require_sound_objectives(plan.file.objective, job.config.components["task"].about, job.higher_is_better)
+    if job.config.components["task"].built_in:  # a user's own task need not declare its metrics' directions
+        require_sound_objectives(plan.file.objective, job.config.components["task"].about, job.higher_is_better)
 
 
 def _warn_of_changing_protocol(plan: Plan, config: Config) -> None:

@@ -51,6 +51,15 @@ def test_a_users_own_file_that_extends_a_built_in_choice_is_migrated_too():
     assert config.components["attention"].options["lookahead"] == "always"
 
 
+@pytest.mark.parametrize("stored", ["lm-seer", "lm-hybrid"])
+def test_a_new_fit_from_a_stored_run_does_not_inherit_its_misleading_scores(stored):
+    saved = RunFolder(HERE / "format_1" / stored)
+    mixer = saved.read_config()["choices"]["attention"]
+    config = flat_config(config_of("+experiment=lm/tiny", f"attention={mixer}", f"init_from={saved.path}").to_tree())
+    assert [value for key, value in config.items() if key.endswith(".lookahead")] == ["prefill"]
+    assert config["data.skip_repeats"] is True
+
+
 def test_a_key_of_the_runner_is_migrated(monkeypatch):
     monkeypatch.setattr(migration, "ADDED", {2: {migration.RUNNER: {"optimizer.algorithm": "sgd"}}})
     assert RunFolder(HERE / "format_1/ltsf").read_config()["optimizer"]["algorithm"] == "sgd"  # it predates that key

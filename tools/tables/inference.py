@@ -22,7 +22,7 @@ def routing(runs: Runs) -> pd.DataFrame:
 def video(runs: Runs) -> pd.DataFrame:
     rows = choices("task.method", "dynamic_segment", "single_step", "hierarchical")
     results = {label: runs.run("video_qa/events", typed) for label, typed in rows.items()}
-    results["`dynamic_segment`, by JSON"] = runs.run("video_qa/events", "task.selector=json")
+    results["`dynamic_segment`, by JSON"] = runs.run("video_qa/events", "task.selector=json task.max_parse_failures=1")
     runs.show(results["`dynamic_segment`"], "timeline", "timeline")
 
     def described(metrics: dict[str, float], prefix: str) -> str:

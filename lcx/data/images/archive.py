@@ -8,12 +8,13 @@ import numpy as np
 
 from lcx.core.errors import UserError
 from lcx.core.files import naturally
-from lcx.data.damage import explaining_damage
+from lcx.data.damage import explaining_damage, require_proportionate
 from lcx.data.images.collection import Images, require_room
 from lcx.data.images.fitting import Channels, Size, chosen_size, fitted, picture, with_channels
 
 NAME_ARRAYS = ("classes", "class_names", "label_names", "target_names")
 CHANNEL_COUNTS = (1, 3, 4)
+ANY_COMPRESSION_UP_TO = 10**8  # bytes, once unpacked
 
 Range = tuple[float, float]
 
@@ -46,9 +47,13 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         raise UserError(f"{path} is not a whole .npz file. Save it with numpy.savez(path, images=..., labels=...).")
     stored = {}
     with explaining_damage(path), np.load(path) as archive:
+        unpacked = sum(member.file_size for member in archive.zip.infolist())
+        require_proportionate(path, unpacked, path.stat().st_size, ANY_COMPRESSION_UP_TO, "Save it with numpy.savez.")
         for key in archive:
             try:
                 stored[key] = np.asarray(archive[key])
+            except MemoryError as error:  # NumPy allocates what the header declares before it reads anything
+                raise UserError(f"{path} is damaged, or its array {key} does not fit in memory.") from error
             except ValueError:
                 stored[key] = np.empty(0, object)
     return stored

@@ -24,6 +24,7 @@ from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
 from lcx.memory.policy import Policy
 from lcx.models.pretrained import Pretrained
 from lcx.models.pretrained.embedder import Embedder, load_embedder
+from lcx.models.pretrained.hub import Source
 from lcx.tasks.icl import scores
 from lcx.tasks.icl.clusters import cluster
 from lcx.tasks.icl.examiner import Examiner, NoProbeError
@@ -105,6 +106,12 @@ class Ordering(Task):
     @cached_property
     def embed(self) -> Embedder:
         return load_embedder(self.embedder, "task.embedder")
+
+    @property
+    def source_hashes(self) -> dict[str, str]:
+        """The identity of the embedder's files, where the search clusters by them."""
+        has_embedder = self.method == "hido" and self.clusters > 1 and self.embedder != "tfidf"
+        return Source("task.embedder", self.embedder).hashes("embedder") if has_embedder else {}
 
     def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
         texts = [text for name in names if name != "train" for text in cast(Texts, data.items(name)).examples.texts]

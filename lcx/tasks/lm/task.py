@@ -43,6 +43,7 @@ class LanguageModelling(Task):
         memory: Policy | None,
         new_tokens: Count | None,
         temperature: NonNegative,
+        start_token: bool,
     ) -> None:
         super().__init__(model)
         if memory and spec.length < 2:
@@ -50,11 +51,13 @@ class LanguageModelling(Task):
         self.policy = memory
         self.spec, self.new_tokens, self.temperature = spec, new_tokens or spec.answer_length or 200, temperature
         self.headline = ("recall", "loss") if spec.answer_length else ("loss", "bits_per_byte")
+        self.opening = self._voice.opening if start_token and isinstance(model, Pretrained) else []
+        """The tokens with which the model's tokenizer begins every text. Llama 3 and Gemma rely on theirs."""
         self._state_bytes: dict[int, int] = {}
         self.split_sequence: Splitter = unsplit
 
     def loss(self, batch: Batch) -> Tensor:
-        examples, ctx = batch.examples, Context()
+        examples, ctx = self._opened(batch.examples), Context()
         part, logits, targets = self._read(examples, ctx)
         if not logits.requires_grad:  # a frozen model, of which only a mixer's own loss trains a part
             return torch.stack([*ctx.losses.values()]).sum()
@@ -64,6 +67,8 @@ class LanguageModelling(Task):
 
     def forward(self, batch: Batch) -> Output:
         ctx = Context(measures=self.measures)
+        opened_probes = {length: self._opened(examples) for length, examples in batch.probes.items()}
+        batch = Batch(self._opened(batch.examples), opened_probes)
         if self.is_fitting:  # the long sequences and the policy wait for the chosen weights
             return Output(self._guess(batch.examples, ctx), {}, {})
         guess = self._guess if self.policy is None else partial(self._guess_from_memory, self.policy)
@@ -87,6 +92,14 @@ class LanguageModelling(Task):
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
         tokenizer = restore(self.spec.tokenizer)
         write_continuations(((text, self._continue(text, tokenizer)) for text in cast(Prompts, inputs).texts), output)
+
+    def _opened(self, examples: Examples) -> Examples:
+        """With the opening in place of the first inputs, so that the lengths and the targets stay as they are."""
+        if not self.opening:
+            return examples
+        inputs = examples.inputs.clone()
+        inputs[:, : len(self.opening)] = inputs.new_tensor(self.opening)
+        return examples._replace(inputs=inputs)
 
     def _guess(self, examples: Examples, ctx: Context) -> Guesses:
         part, logits, targets = self._read(examples, ctx)
@@ -128,7 +141,8 @@ class LanguageModelling(Task):
     def _continue(self, text: str, tokenizer: Tokenizer) -> str:
         if not (prompt := tokenizer.encode([text])[0].ids.tolist()):
             raise UserError(f"The prompt {text[:40]!r} has no tokens. Give some text to continue.")
-        memory, logits = self._remember(torch.tensor(prompt, device=self.device), self.new_tokens)
+        tokens = torch.tensor([*self.opening, *prompt], device=self.device)
+        memory, logits = self._remember(tokens, self.new_tokens)
         written = [*memory.write(logits, self.new_tokens, self.temperature, {tokenizer.end})]
         # Decoded together, since a tokenizer may drop the space that starts a text.
         return tokenizer.decode(prompt + written).removeprefix(tokenizer.decode(prompt))

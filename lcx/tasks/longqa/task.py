@@ -56,7 +56,7 @@ class LongQuestions(Task):
         if curve and memory is None:
             log.info("task.curve does nothing with memory=full.")
         self.seed, self.policy, self.curve, self.temperature = seed, memory, curve, temperature
-        window = model.window if isinstance(model, Pretrained) else None
+        window = model.longest if isinstance(model, Pretrained) else None
         if max_length and window and max_length > window:
             cast(Pretrained, model).require_room(max_length)
             log.warning("task.max_length=%d is beyond the %d tokens that the model was trained on.", max_length, window)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from lcx.core.seeds import digest
-from lcx.data.cache import cached_file
+from lcx.data.cache import cached_file, load_cached_tensors
 from lcx.tasks.routing.decoding import Decoder, Proposals
 from lcx.tasks.routing.pack import Pack, Tokens, write_greedily
 from lcx.tasks.routing.verifiers import Fork, Verifier
@@ -109,5 +109,5 @@ def cached(identity: dict[str, Any], prompts: Sequence[Tokens], label: Callable[
         torch.save([(answer, kind, tuple(found), seconds) for answer, kind, found, seconds in label(prompts)], path)
 
     path = cached_file("routing", identity | {"version": VERSION, "prompts": digest(prompts)}, ".pt", save)
-    stored = torch.load(path, mmap=True, weights_only=True)
+    stored = load_cached_tensors(path, mmap=True)
     return [Labels(answer, kind, Proposals(*found), seconds) for answer, kind, found, seconds in stored]

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from lcx.data.cache import cache_path, cached_file, stamp
+from lcx.data.cache import cache_path, cached_file, load_cached_tensors, stamp
 from lcx.data.video import read_frames
 from lcx.models.pretrained.vision import VisionLanguage
 from lcx.tasks.video_qa.questions import Question
@@ -32,7 +32,7 @@ class Features:
         frames = list(frames)
         for frame in {*frames} - self.held.keys() if self.keep else ():
             if (path := cache_path("frames", self._identity(frame), ".pt")).is_file():
-                self.held[frame] = torch.load(path, weights_only=True)
+                self.held[frame] = load_cached_tensors(path)
         missing = sorted({*frames} - self.held.keys())
         pictures = read_frames(self.video, self.times_of(missing)) if missing else ()
         for frame, picture in zip(missing, pictures, strict=True):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -170,3 +171,17 @@ def test_class_names_are_neither_dropped_nor_merged():
     with pytest.raises(UserError, match=r"classes .*astype"):
         archive(images=COLOUR, labels=np.arange(5) % 2, classes=np.array(["cat", "dog"], object))
     assert len(archive(images=COLOUR, labels=np.array([b"\xe9", b"\xe8"] * 3)[:5]).classes) == 2
+
+
+def test_a_small_archive_that_unpacks_to_a_huge_one_is_refused(monkeypatch):
+    monkeypatch.setattr("lcx.data.images.archive.ANY_COMPRESSION_UP_TO", 10**6)
+    np.savez_compressed("own.npz", images=np.zeros((100, 200, 200), np.uint8), labels=np.arange(100) % 2)
+    with pytest.raises(UserError, match="past the limit"):
+        read_archive(Path("own.npz"), "auto", "auto", None, None)
+
+
+def test_an_archive_that_only_declares_a_huge_array_is_refused():
+    with zipfile.ZipFile("own.npz", "w") as zipped, zipped.open("images.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": "|u1", "fortran_order": False, "shape": (10**6,) * 3})
+    with pytest.raises(UserError, match="damaged"):
+        read_archive(Path("own.npz"), "auto", "auto", None, None)

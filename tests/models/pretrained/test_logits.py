@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from transformers import AttentionInterface, AutoConfig, AutoTokenizer
@@ -213,9 +214,11 @@ def test_longqa_reads_past_the_length_at_which_the_rotation_changes(cli, saved):
     Path("own.jsonl").write_text(
         "".join(json.dumps({"context": f"{n} " * 200, "question": "Which?", "answer": "a"}) + "\n" for n in range(4))
     )
-    options = [f"model.name={saved('phi3')}", "data=questions", "data.path=own.jsonl", "task.max_length=1000"]
-    outcome = cli("+experiment=longqa/tiny", *options, "memory=full")
+    options = [f"model.name={saved('phi3')}", "data=questions", "data.path=own.jsonl"]
+    outcome = cli("+experiment=longqa/tiny", *options, "memory=full", "output_dir=run")
     assert outcome.status == 0, outcome.err
+    answers = pd.read_csv("run/tables/answers.csv")
+    assert (answers.length.min(), answers.truncated.any()) == (400, False)
 
 
 def test_a_prompt_may_not_cross_the_length_at_which_the_rotation_changes(saved):

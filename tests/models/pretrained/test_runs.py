@@ -12,6 +12,8 @@ import huggingface_hub
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
+from tokenizers import Tokenizer
+from tokenizers.processors import TemplateProcessing
 from transformers import AutoModelForCausalLM
 
 import lcx
@@ -152,3 +154,21 @@ def test_a_folder_that_is_missing_or_incomplete_is_explained(cli, saved):
         outcome = cli("check", "+experiment=lm/tiny", *SHORT, f"model.name={name}")
         assert outcome.status == 2
         assert message in outcome.err
+
+
+def test_a_model_whose_tokenizer_has_a_start_token_is_given_it(saved):
+    folder = shutil.copytree(saved("llama"), Path("started").absolute())
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    start = tokenizer.token_to_id("<|turn|>")
+    tokenizer.post_processor = TemplateProcessing("<|turn|> $A", special_tokens=[("<|turn|>", start)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+    chosen = ["model=pretrained", f"model.name={folder}", "model.frozen=true", "task.eval_lengths=[]"]
+    split = job_of("+experiment=lm/tiny", *chosen).data.items("val")
+    inputs, targets, *_ = split[torch.arange(len(split))].examples
+    started = torch.cat([torch.full_like(inputs[:, :1], start), inputs[:, 1:]], 1)
+    theirs = AutoModelForCausalLM.from_pretrained(folder)
+    for overrides, tokens in (([], started), (["task.start_token=false"], inputs)):
+        expected = torch.nn.functional.cross_entropy(theirs(tokens).logits.mT, targets).item()
+        result = lcx.launch("lm/tiny", [*chosen, "stages=[fit,validate]", *overrides])
+        assert result.metrics["val/loss"] == pytest.approx(expected, rel=1e-5)
