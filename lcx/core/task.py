@@ -82,8 +82,6 @@ class Task(LightningModule, ABC):
     scored_model: ClassVar[str] = "model"
     """Where in the `state_dict` the weights that are scored lie. `init_from` takes those."""
 
-    calls_models_fit: ClassVar[bool] = False
-    """Whether `fit_directly` leaves the work to a model that `FitsItself`."""
     passes_once: ClassVar[bool] = False
     """Whether `loss` runs each layer once, whatever the batch. FSDP can then gather one layer at a time."""
 
@@ -111,8 +109,6 @@ class Task(LightningModule, ABC):
     @property
     def can_fit_directly(self) -> bool:
         """Whether `fit_directly` would fit this model."""
-        if self.calls_models_fit:
-            return isinstance(self.model, FitsItself)
         return type(self).fit_directly is not Task.fit_directly
 
     def loss(self, batch: Any) -> Tensor:

@@ -5,15 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.serialization import config
+from torch import serialization
 
 from lcx.core.files import atomically
 
 
 def save_tensors(content: Any, path: Path) -> None:
     """Replace `path` once the new file is whole. It has checksums even in a process that has turned torch's off."""
-    with atomically(path) as draft, draft.open("wb") as file, config.patch({"save.compute_crc32": True}):
-        torch.save(content, file)
+    had_checksums = serialization.get_crc32_options()
+    serialization.set_crc32_options(True)
+    try:
+        with atomically(path) as draft, draft.open("wb") as file:
+            torch.save(content, file)
+    finally:
+        serialization.set_crc32_options(had_checksums)
 
 
 def load_tensors(path: Path, device: torch.device | str = "cpu", *, mmap: bool = False) -> Any:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from lcx.core.errors import UserError, suggest
@@ -21,14 +20,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TrackedRecord(Record):
-    client: MlflowClient
+    store: Store
     mlflow_id: str
 
     @classmethod
-    def of(cls, run: Run, client: MlflowClient) -> Self:
+    def of(cls, run: Run, store: Store) -> Self:
         tags = run.data.tags
         return cls(
-            client=client,
+            store=store,
             mlflow_id=run.info.run_id,
             name=f"{run.info.run_name} ({run.info.run_id[:8]})",
             note=tags.get("mlflow.note.content", ""),
@@ -55,13 +54,12 @@ class TrackedRecord(Record):
             return task_in(read_saved_config(Path(file)))
 
     def curves(self, metrics: list[str]) -> Curves:
-        histories = {name: self.client.get_metric_history(self.mlflow_id, name) for name in metrics}
+        histories = {name: self.store.client.get_metric_history(self.mlflow_id, name) for name in metrics}
         return {name: sorted((point.step, point.value) for point in points) for name, points in histories.items()}
 
     def figures(self) -> dict[str, bytes]:
         with tempfile.TemporaryDirectory() as scratch:
-            if self.client.list_artifacts(self.mlflow_id, "figures"):
-                self.client.download_artifacts(self.mlflow_id, "figures", scratch)
+            self.store.download(self.mlflow_id, "figures", scratch)
             return {file.stem: file.read_bytes() for file in sorted(Path(scratch).glob("figures/*.png"))}
 
 
@@ -79,7 +77,7 @@ def read_experiment(store: Store, name: str) -> list[Record]:
         )
     if not runs:
         raise UserError(f"The experiment {name} holds no run of lcx's. `lcx sync RUN_DIR...` enters them.")
-    return without_stray_trials([TrackedRecord.of(run, store.client) for run in runs])
+    return without_stray_trials([TrackedRecord.of(run, store) for run in runs])
 
 
 def _under(prefix: str, tags: dict[str, str]) -> dict[str, str]:

@@ -81,10 +81,14 @@ def require_effect(job: Job, folder: RunFolder, progress: Progress | None) -> No
     else:  # there is scoring left to do, which may need other hardware
         idle = _matching(changed, (*STEP_KEYS, *LIMITS))
     if idle:
+        remedy = "To score it with that, use `lcx evaluate`."
+        if _matching(idle[:1], (*STEP_KEYS, *LIMITS)):
+            remedy = (
+                "To train on, raise whichever limit has ended the fit: trainer.max_epochs, max_steps or max_time, or "
+                "early_stopping.patience."
+            )
         raise UserError(
-            f"This run would take no more steps, so {idle[0]} would change its config and not its weights. To train "
-            "on, raise whichever limit has ended the fit: trainer.max_epochs, max_steps or max_time, or "
-            "early_stopping.patience. To score it another way, use `lcx evaluate`."
+            f"This run would take no more steps, so {idle[0]} would change its config and not its weights. {remedy}"
         )
 
 

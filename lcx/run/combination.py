@@ -55,7 +55,7 @@ def misspelling(about: About, chosen: Collection[About], catalog: Catalog) -> st
     known = {need for each in everything for need in each.needs} | {offer for each in built_in for offer in each.offers}
     for offer in about.offers:
         if offer not in known:
-            return f"offers `{offer}`, which no component needs. {suggest(str(offer), sorted(known))}"
+            return f"offers `{offer}`, which no component needs. {suggest(str(offer), sorted(known))} Or remove it."
     offers = {offer for each in everything for offer in each.offers}
     for need in about.needs:
         if need not in offers:

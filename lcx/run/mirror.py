@@ -105,12 +105,14 @@ class Mirror:
         self._push_metrics()
         if result.status == "finished":
             self._show_final_metrics(result)
-        for file in (self.folder.config_file, self.folder.result_file, self.folder.log_file):
-            if file.is_file():
-                self.client.log_artifact(self.mlflow_id, str(file))
-        for subfolder in (self.folder.figures, self.folder.tables):
-            if subfolder.is_dir():
-                self.client.log_artifacts(self.mlflow_id, str(subfolder), subfolder.name)
+        folder = self.folder
+        try:
+            files = [folder.config_file, folder.result_file, folder.log_file, folder.figures, folder.tables]
+            self.store.upload(self.mlflow_id, files)
+        finally:
+            self._push_status(result)
+
+    def _push_status(self, result: Result) -> None:
         if result.status == "running":
             self.client.update_run(self.mlflow_id, "RUNNING")
         else:

@@ -5,8 +5,10 @@ import hashlib
 import importlib
 import inspect
 import site
+import struct
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib.util import cache_from_source
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -25,11 +27,26 @@ def import_target(target: str, user_folders: Sequence[Path]) -> Any:
         return resolve_name(target)
     sys.path.extend([folder for folder in map(str, _import_folders(user_folders)) if folder not in sys.path])
     _forget_edited_modules()
-    found = resolve_name(target)
-    for each in found.values() if isinstance(found, Mapping) else [found]:
-        for file in source_files(each, user_folders):
-            _hash_at_import.setdefault(file, _hash_of(file))
-    return found
+    if any(_is_edited_since_import(file) for file in _note_files(resolve_name(target), user_folders)):
+        _forget_own_modules()
+        _note_files(resolve_name(target), user_folders)
+    return resolve_name(target)
+
+
+def _note_files(found: Any, user_folders: Sequence[Path]) -> list[Path]:
+    """Record the hashes of an imported target's files. Returns the user's own files that had none yet."""
+    targets = found.values() if isinstance(found, Mapping) else [found]
+    new = [file for each in targets for file in source_files(each, user_folders) if file not in _hash_at_import]
+    _hash_at_import.update({file: _hash_of(file) for file in new})
+    return [file for file in new if not _is_installed(file)]
+
+
+def _is_edited_since_import(file: Path) -> bool:
+    """For a module that the user imported before lcx did. Its bytecode has the source's time and size (PEP 552)."""
+    bytecode, status = Path(cache_from_source(str(file))), file.stat()
+    header = bytecode.read_bytes()[4:16] if bytecode.is_file() else b""
+    is_by_time = header.startswith(bytes(4))
+    return is_by_time and header[4:] != struct.pack("<II", int(status.st_mtime) % 2**32, status.st_size % 2**32)
 
 
 def _forget_edited_modules() -> None:
@@ -37,16 +54,23 @@ def _forget_edited_modules() -> None:
 
     Otherwise a notebook or a grid would run the old code, and record the new file.
     """
-    own_files = [file for file in _hash_at_import if not _is_installed(file)]
-    if all(file.is_file() and _hash_of(file) == _hash_at_import[file] for file in own_files):
-        return
-    names = {str(file) for file in own_files}  # all of them, since each may hold on to another's classes
+    if not all(file.is_file() and _hash_of(file) == _hash_at_import[file] for file in _own_files()):
+        _forget_own_modules()
+
+
+def _forget_own_modules() -> None:
+    """All of them, since each may hold on to another's classes."""
+    names = {str(file) for file in _own_files()}
     for name, module in list(sys.modules.items()):
         if name != "__main__" and inspect.getattr_static(module, "__file__", None) in names:
             del sys.modules[name]
-    for file in own_files:
+    for file in _own_files():
         del _hash_at_import[file]
     importlib.invalidate_caches()
+
+
+def _own_files() -> list[Path]:
+    return [file for file in _hash_at_import if not _is_installed(file)]
 
 
 def source_files(target: Callable[..., Any], user_folders: Sequence[Path]) -> list[Path]:

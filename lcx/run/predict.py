@@ -2,6 +2,7 @@
 
 import glob
 import math
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -74,10 +75,12 @@ def _require_same_sources(folder: RunFolder, builder: Builder, task: Task) -> No
     """A file of predictions has no record in which to say that other code or another model made it."""
     hashes = builder.source_hashes | declared_hashes(model=task.model)
     if edited := edited_sources(folder, builder.config, hashes):
+        options = [shlex.quote(f"--config-dir={each}") for each in builder.config.catalog.user_folders]
+        evaluate = " ".join([folder.command("evaluate"), *options])
         raise UserError(
             f"{describe_edit(edited[0], builder.config)} has changed since this run was scored, so its predictions "
             f"might not be those that the scores describe. Restore it, or score the weights as things are now with "
-            f"`{folder.command('evaluate')}`, and predict from that new run."
+            f"`{evaluate}`, and predict from that new run."
         )
 
 

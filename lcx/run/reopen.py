@@ -42,7 +42,7 @@ def resumed_config(path: str | Path, overrides: Sequence[Override], catalog: Cat
 def evaluation_config(path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
     parent = RunFolder.existing(path)
     require_keys(overrides, EVALUATE_MAY_SET, "evaluate")
-    saved = parent.read_config() | {"output_dir": None, "stages": ["validate", "test"]}
+    saved: Tree = parent.read_config() | {"output_dir": None, "stages": ["validate", "test"]}
     saved["tracking"]["uri"] = store_for_evaluating(parent)
     config = recompose(on_one_device(saved, overrides), overrides, catalog, trust=trust)
     fit_keys = {f"{key}.{option}" for key, part in config.buildable.items() for option in part.about.for_fit}

@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -106,22 +106,57 @@ class Store:
         return None
 
     def find(self, experiment: str, run_id: str, *, anywhere: bool) -> Run | None:
-        """The run that began here under this id, or else its copy, for which MLflow picked another.
+        """The run in that experiment which began under this id, or else its copy, for which MLflow picked another.
 
-        With `anywhere`, the original counts even if its experiment has another name.
+        With `anywhere`, the original also counts in an experiment of another name, as after a renaming.
         """
         if not re.fullmatch(r"\w+", run_id):
             return None
+        original = self._active_run(run_id)
+        if named := self.client.get_experiment_by_name(experiment):
+            if original and original.info.experiment_id == named.experiment_id:
+                return original
+            if copies := self.client.search_runs([named.experiment_id], f"tags.`lcx.run_id` = '{run_id}'"):
+                return copies[0]
+        return original if anywhere else None
+
+    def _active_run(self, run_id: str) -> Run | None:
         try:
             run = self.client.get_run(run_id)
-            is_in_place = anywhere or run.info.experiment_id == self.experiment_id(experiment)
-            if run.info.lifecycle_stage == "active" and is_in_place:
-                return run
         except MlflowException as error:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise
-        copies = self.client.search_runs([self.experiment_id(experiment)], f"tags.`lcx.run_id` = '{run_id}'")
-        return copies[0] if copies else None
+            return None
+        return run if run.info.lifecycle_stage == "active" else None
+
+    def upload(self, run_id: str, paths: Iterable[Path]) -> None:
+        """Copy those of these files and folders that exist into a run's artifacts."""
+        self._require_consent_to_artifacts(run_id)
+        for path in paths:
+            if path.is_file():
+                self.client.log_artifact(run_id, str(path))
+            elif path.is_dir():
+                self.client.log_artifacts(run_id, str(path), path.name)
+
+    def download(self, run_id: str, folder: str, destination: str) -> None:
+        """Copy a folder of a run's artifacts, if it has that."""
+        self._require_consent_to_artifacts(run_id)
+        if self.client.list_artifacts(run_id, folder):
+            self.client.download_artifacts(run_id, folder, destination)
+
+    def _require_consent_to_artifacts(self, run_id: str) -> None:
+        """No one has chosen the store in the current folder, and it may have come with someone else's project."""
+        if self.database is None or os.environ.get("MLFLOW_TRACKING_URI") or self.uri != resolve_uri(None):
+            return
+        place = self.client.get_run(run_id).info.artifact_uri
+        is_local = urlsplit(place).scheme in ("", "file")
+        if not (
+            is_local and Path(local_file_uri_to_path(place)).resolve().is_relative_to(self.database.parent.resolve())
+        ):
+            raise StoreError(
+                f"The store at {self} keeps this run's files at {without_password(place)}. If you want lcx to go "
+                "there with your credentials, name the store in MLFLOW_TRACKING_URI."
+            )
 
     def search(self, experiment_id: str, condition: str = "") -> Iterator[Run]:
         token = None

@@ -16,10 +16,8 @@ def require_a_fit(job: Job) -> None:
         return
     if task_choice.about.frozen:
         remedy = f"task={task_choice.name} trains nothing, so add init_from=RUN_DIR."
-    elif job.task.calls_models_fit:
-        remedy = "Add `gradient` to the offers in its _about_, or give it a method fit(batches)."
     else:
-        remedy = f"task={task_choice.name} trains only by gradient, so add `gradient` to the offers in its _about_."
+        remedy = "Add `gradient` to the offers in its _about_. A forecaster may have a method fit(batches) instead."
     raise UserError(
         f"Nothing would fit model={model_choice.name}, so it would be scored as it was initialised. {remedy} "
         "If it loads trained weights by itself, set `frozen: true` in its _about_."

@@ -22,6 +22,9 @@ def input_paths(builder: Builder) -> list[str]:
     for component in config.buildable.values():
         values = (component.options.get(key) for key in (*PATH_KEYS, *component.about.folders))
         paths += [value for value in values if isinstance(value, str) and Path(value).is_absolute()]
+    if not (data := config.components["data"]).built_in:  # whose options may have any names
+        texts = (value for value in data.options.values() if isinstance(value, str))
+        paths += [str(Path(text).absolute()) for text in texts if os.path.isfile(text)]  # noqa: PTH113  (any text will do)
     if config.settings.init_from:
         paths.append(str(RunFolder(config.settings.init_from).best))
     return paths

@@ -1,6 +1,7 @@
 """Checking a plan, and beginning its folder or agreeing to continue the one that is there."""
 
 import uuid
+from dataclasses import replace
 
 from lcx.core.errors import RunError, UserError
 from lcx.run.folder import differing
@@ -65,6 +66,9 @@ def begin(folder: SweepFolder, plan: Plan, survey: Survey) -> SweepRecord:
         raise UserError(
             f"{folder.journal_file} is gone, so the sweep cannot go on. Restore it, or choose another --dir."
         )
+    if record.config["tracking"] != survey.config["tracking"]:  # so that `lcx sync` takes the latest experiment
+        record = replace(record, config=record.config | {"tracking": survey.config["tracking"]})
+        folder.write(record)
     return record
 
 

@@ -90,11 +90,8 @@ class SweepMirror(Untracked):
         self.client.log_batch(
             self.parent_id, _metrics(values, now, len(record.trials)), tags=[RunTag(*item) for item in tags.items()]
         )
-        for file in (self.folder.record_file, self.folder.best_file, self.folder.path / "report.html"):
-            if file.is_file():
-                self.client.log_artifact(self.parent_id, str(file))
-        if self.folder.figures.is_dir():
-            self.client.log_artifacts(self.parent_id, str(self.folder.figures), "figures")
+        files = [self.folder.record_file, self.folder.best_file, self.folder.path / "report.html", self.folder.figures]
+        self.store.upload(self.parent_id, files)
         if record.status != "running":
             self.client.set_terminated(self.parent_id, mirror.STATUSES[record.status])
 

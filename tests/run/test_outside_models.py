@@ -1,5 +1,7 @@
 """A user's own model is never scored as it was initialised, and its edited code never passes for the old."""
 
+import importlib
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +81,15 @@ def test_after_an_edit_resume_and_predict_refuse_and_evaluate_records_both(cli, 
 
     assert cli("evaluate", "again", "--config-dir=mine", "output_dir=third").status == 0
     assert result("third").at_fit == again.at_fit
+
+
+def test_a_module_that_the_user_imported_and_then_edited_runs_as_edited(cli, mine, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    monkeypatch.syspath_prepend(Path("mine").absolute())
+    importlib.import_module("my_models")
+    mine.edit()
+    assert cli(*mine.options, "output_dir=run").status == 0
+    assert result("run").metrics["test/mae"] > 5
 
 
 def test_a_run_that_a_bug_ended_before_its_first_checkpoint_goes_on_once_that_is_mended(cli, mine):

@@ -72,7 +72,7 @@ def test_resume_logs_to_a_server_that_the_user_agrees_to(cli, server, consent, m
     assert set(tokens) == {"Bearer secret"}
 
 
-def test_a_database_that_comes_with_a_run_cannot_name_a_server_for_its_files(cli, server):
+def test_a_database_that_comes_with_a_run_cannot_name_a_server_for_its_files(cli, server, monkeypatch):
     address, tokens = server
     run = their_run("theirs/mlruns")
     with closing(sqlite3.connect("theirs/mlruns/mlflow.db")) as connection, connection:
@@ -80,6 +80,14 @@ def test_a_database_that_comes_with_a_run_cannot_name_a_server_for_its_files(cli
         connection.execute("UPDATE runs SET artifact_uri = ?", [place])
         connection.execute("UPDATE experiments SET artifact_location = ?", [place])
     assert (cli("resume", run).status, cli("evaluate", run, "stages=[validate]").status, tokens) == (2, 0, [])
+
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    run = shutil.copytree(PROJECT / "killed", run, dirs_exist_ok=True)
+    monkeypatch.chdir("theirs")  # where it is the default store
+    assert (cli("resume", run).status, cli("evaluate", run, "stages=[validate]").status) == (0, 0)
+    for command in (["sync", run], ["report", "--experiment=ltsf/tiny", "--output=report.html"]):
+        assert "name the store in MLFLOW_TRACKING_URI" in cli(*command).err
+    assert tokens == []
 
 
 def test_a_saved_config_cannot_have_another_database_turned_into_a_store(cli):
@@ -115,6 +123,13 @@ def test_sync_copies_a_run_into_the_experiment_that_is_named(cli, mlflow_client)
     assert cli("sync", "run", f"tracking.experiment={Path.cwd().name}").status == 0
     (run,) = runs_in(mlflow_client, Path.cwd().name)
     assert run.data.tags["lcx.run_id"] == RunFolder("run").read_result().run_id
+
+
+def test_a_run_that_has_moved_to_another_experiment_stays_there(cli, mlflow_client):
+    assert cli(*SMALL, "output_dir=run").status == 0
+    assert cli("resume", "run", "trainer.max_epochs=2", f"tracking.experiment={Path.cwd().name}").status == 0
+    assert cli("resume", "run", "trainer.max_epochs=3").status == 0
+    assert [run.data.metrics["cost/steps"] for run in runs_in(mlflow_client, Path.cwd().name)] == [21]
 
 
 def test_an_experiment_that_can_neither_be_seen_nor_created_is_tried_once(store_uri, monkeypatch):

@@ -6,6 +6,19 @@ import pytest
 
 from tests.helpers import as_data, hourly
 
+OWN_SOURCE = """
+from dataclasses import dataclass
+from pathlib import Path
+from lcx.tasks.ltsf.data import SeriesData
+
+@dataclass(frozen=True, kw_only=True)
+class Own(SeriesData):
+    file: str
+
+    def locate(self):
+        return Path(self.file)
+"""
+
 
 @pytest.fixture
 def after_the_first_trial(monkeypatch):
@@ -27,6 +40,17 @@ def test_a_table_that_grows_stops_the_sweep_until_it_is_restored(sweep, after_th
     assert "other data" in sweep(*data, trials=2, space=space).err
     assert sweep(*as_data(hourly(3000)), trials=2, space=space).status == 0
     assert sweep.column("state") == ["COMPLETE", "COMPLETE"]
+
+
+def test_the_file_of_a_users_own_source_is_watched_under_any_name(sweep, after_the_first_trial):
+    Path("mine/data").mkdir()
+    Path("mine/data/own.yaml").write_text(
+        "defaults: [_series, _self_]\n_target_: own_data.Own\n_about_: {offers: [time_series]}\nfile: table.csv\n"
+    )
+    Path("mine/own_data.py").write_text(OWN_SOURCE)
+    as_data(hourly(3000))
+    after_the_first_trial(lambda: as_data(hourly(3100)))
+    assert "table.csv has changed while the sweep ran" in sweep("data=own").err
 
 
 def test_code_that_is_edited_stops_the_sweep_and_its_folder_is_then_refused(sweep, after_the_first_trial):
@@ -65,6 +89,6 @@ def test_a_deleted_experiment_spends_no_trial_and_the_remedy_works(sweep, after_
 
     outcome = sweep(f"tracking.experiment={second}")
     assert (outcome.status, "behind" in outcome.err, sweep.column("state")) == (0, False, ["COMPLETE"] * 3)
-    assert sweep.cli("sync", "out", f"tracking.experiment={second}").status == 0
+    assert sweep.cli("sync", "out").status == 0
     runs = client.search_runs([client.get_experiment_by_name(second).experiment_id])
     assert [run.info.status for run in runs] == ["FINISHED"] * 4  # the trials and their parent

@@ -27,9 +27,12 @@ class Ridge(Forecaster):
         level = self._level(history.values)
         return self.linear((history.values - level).mT).mT + level
 
-    @torch.no_grad()
     def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
-        """Fit to (past, future) batches. A NaN in the future is left out of the error."""
+        self.solve(batches)
+
+    @torch.no_grad()
+    def solve(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """Solve the normal equations of (past, future) batches. A NaN in the future is left out of the error."""
         horizon, lookback = self.linear.weight.shape
         gram = torch.diag(F.pad(torch.full((lookback,), self.penalty, dtype=torch.float64), (0, 1)))
         moments = gram.new_zeros(lookback + 1, horizon)

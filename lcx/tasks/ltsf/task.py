@@ -31,7 +31,6 @@ class Forecasting(Task):
     headline = ("mse", "mae", "mase")
     prediction_suffixes = (".csv", ".txt", "")
     can_refit = True
-    calls_models_fit = True
     passes_once = True
 
     def __init__(self, *, model: Forecaster, loss: Literal["mse", "mae", "huber"], interval: OpenFraction) -> None:
@@ -46,6 +45,11 @@ class Forecasting(Task):
         ctx = Context()
         errors = self.criterion(self.model(History(batch.past), ctx), batch.future, reduction="none")
         return (errors * batch.observed).sum() / batch.observed.sum().clamp(min=1) + sum(ctx.losses.values())
+
+    @property
+    def can_fit_directly(self) -> bool:
+        is_overridden = type(self).fit_directly is not Forecasting.fit_directly
+        return is_overridden or isinstance(self.model, FitsItself)
 
     def fit_directly(self, train: Split) -> int:
         """Give the model's `fit` pairs of past [batch, lookback, channels] and future [batch, horizon, channels].
