@@ -1,7 +1,8 @@
 """A table once it has been read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,22 +12,47 @@ from pandas.tseries.frequencies import to_offset
 from lcx.data.table.grid import DAY, fixed_step, months_per_step
 
 
+Role = Literal["known", "observed", "static"]
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """A column that helps to forecast, and is not forecast itself."""
+
+    name: str
+    role: Role
+    categories: list[str] | None = None  # sorted; the column then holds indices into them
+
+
 @dataclass(frozen=True)
 class Series:
-    name: str  # "" in a wide table
+    name: str  # "" in a wide table, and the ids joined by "/" where there are several
     times: pd.DatetimeIndex  # ascending and regular
     values: np.ndarray  # float64 [time, column], NaN where missing
+    covariates: np.ndarray | None = None  # float64 [time, covariate], NaN where missing; None if the table has none
+    ids: tuple[str, ...] = ()  # one for each id column
 
 
 @dataclass(frozen=True)
 class SeriesTable:
     time_column: str
-    id_column: str | None
+    id_column: str | list[str] | None  # a list only if there are several
     columns: list[str]
     frequency: str
     series: list[Series]
     local_clock: bool = False  # steps keep their time of day when the clocks change
     dayfirst: bool | None = None  # how its dates were read, where that mattered
+    covariates: list[Covariate] = field(default_factory=list)
+    unused: dict[str, str] = field(default_factory=dict)  # the other columns, each with the reason
+    is_numbered: bool = False  # the time axis holds step numbers, for which `times` are stand-ins
+
+    @property
+    def id_columns(self) -> list[str]:
+        return [self.id_column] if isinstance(self.id_column, str) else list(self.id_column or [])
+
+    def as_written(self, times: pd.DatetimeIndex) -> pd.Index:
+        """Stamps as the user knows them, which is as step numbers in a numbered table."""
+        return times
 
     def future(self, series: Series, steps: int) -> pd.DatetimeIndex:
         """The stamps that follow the last one of `series`."""

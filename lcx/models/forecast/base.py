@@ -1,12 +1,17 @@
 """What a forecaster is given and what it returns."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field, fields, replace
+from typing import Protocol, Self
 
+import torch
 from torch import Tensor, nn
 
 from lcx.core.mixer import Context
+
+LEVELS = (0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99)
+"""The quantiles that models forecast. Any that the user asks for is interpolated between them."""
+MEDIAN = LEVELS.index(0.5)
 
 
 class WindowShape(Protocol):
@@ -16,27 +21,97 @@ class WindowShape(Protocol):
     def lookback(self) -> int: ...
 
     @property
+    def longest_lookback(self) -> int:
+        """The most that a model which chooses its own lookback may take. It is `lookback` if the user has set that."""
+
+    @property
     def horizon(self) -> int: ...
 
     @property
     def season(self) -> int: ...
 
     @property
+    def seasons(self) -> list[int]:
+        """`season`, and after it the week if that is a longer cycle."""
+
+    @property
     def columns(self) -> list[str]: ...
+
+    @property
+    def calendar(self) -> list[int]:
+        """How many codes each calendar feature has."""
+
+    def categories(self, role: str) -> list[int]:
+        """For each `known`, `observed` or `static` covariate, its number of categories, or 0 if it is numeric."""
+
+
+def _nothing() -> Tensor:
+    return torch.empty(0)
 
 
 @dataclass(frozen=True)
 class History:
-    """What is known when the forecast is made. It is a record, so that it can grow without breaking a model."""
+    """What is known when a forecast is made. Nothing in it is NaN.
+
+    A numeric covariate is on the standard scale. A categorical one holds its category's number, or -1 for one that
+    training never saw.
+    """
 
     values: Tensor
-    """The scaled past, [batch, lookback, channels], with nothing missing."""
+    """The scaled past, [batch, lookback, channels]. A hole has the last value before it, and the steps before a
+    series began repeat its first seasons."""
+    present: Tensor = field(default_factory=_nothing)
+    """Like `values`: False at the holes and before the series began."""
+    zero: Tensor = field(default_factory=_nothing)
+    """[batch, channels]: where 0 in the table's units lies on the scale of `values`."""
+    known: Tensor = field(default_factory=_nothing)
+    """[batch, lookback + horizon, known covariates]"""
+    observed: Tensor = field(default_factory=_nothing)
+    """[batch, lookback, past-only covariates]"""
+    static: Tensor = field(default_factory=_nothing)
+    """[batch, static covariates]"""
+    calendar: Tensor = field(default_factory=_nothing)
+    """[batch, lookback + horizon, calendar features], as integer codes of the local time."""
+
+    def last(self, steps: int) -> Self:
+        """The same forecasts with a lookback of at most `steps`."""
+        if (cut := self.values.shape[1] - steps) <= 0:
+            return self
+        along_time = {name: getattr(self, name) for name in ("values", "present", "known", "observed", "calendar")}
+        return replace(self, **{name: each[:, cut:] for name, each in along_time.items() if each.ndim == 3})
+
+    def to(self, device: torch.device | str, dtype: torch.dtype = torch.float32) -> Self:
+        """On `device`, with the floating-point fields in `dtype`."""
+        tensors = {each.name: getattr(self, each.name) for each in fields(self)}
+        moved = {name: each.to(device, dtype if each.is_floating_point() else None) for name, each in tensors.items()}
+        return replace(self, **moved)
 
 
 class Forecaster(nn.Module, ABC):
+    """Maps a window's history to its future."""
+
+    uses_covariates: bool = False
+    has_quantiles: bool = False
+    """Whether it implements `quantiles`. For other models, the task makes quantiles from validation errors."""
+    context_length: int | None = None
+    """The steps of history that it is given, if not `task.lookback`. At most the spec's `longest_lookback`."""
+
     @abstractmethod
     def forward(self, history: History, ctx: Context) -> Tensor:
         """The scaled future, [batch, horizon, channels]."""
+
+    def quantiles(self, history: History, ctx: Context) -> Tensor:
+        """The scaled future at each of `LEVELS`, [batch, horizon, channels, levels]. The task puts them in order."""
+        raise NotImplementedError
+
+
+class QuantileForecaster(Forecaster):
+    """A forecaster that implements `quantiles` alone. Its point forecast is their median."""
+
+    has_quantiles = True
+
+    def forward(self, history: History, ctx: Context) -> Tensor:
+        return self.quantiles(history, ctx).sort(-1).values[..., MEDIAN]
 
 
 class WindowScale:
