@@ -47,11 +47,10 @@ class TrackedRecord(Record):
         )
 
     def saved_task(self) -> About:
-        if "config.yaml" not in [artifact.path for artifact in self.client.list_artifacts(self.mlflow_id)]:
-            return About()
         with tempfile.TemporaryDirectory() as scratch:
-            file = self.client.download_artifacts(self.mlflow_id, "config.yaml", scratch)
-            return task_in(read_saved_config(Path(file)))
+            self.store.download(self.mlflow_id, "config.yaml", scratch)
+            file = Path(scratch, "config.yaml")
+            return task_in(read_saved_config(file)) if file.exists() else About()
 
     def curves(self, metrics: list[str]) -> Curves:
         histories = {name: self.store.client.get_metric_history(self.mlflow_id, name) for name in metrics}

@@ -138,11 +138,11 @@ class Store:
             elif path.is_dir():
                 self.client.log_artifacts(run_id, str(path), path.name)
 
-    def download(self, run_id: str, folder: str, destination: str) -> None:
-        """Copy a folder of a run's artifacts, if it has that."""
+    def download(self, run_id: str, name: str, destination: str) -> None:
+        """Copy a file or folder at the top of a run's artifacts, if it has that."""
         self._require_consent_to_artifacts(run_id)
-        if self.client.list_artifacts(run_id, folder):
-            self.client.download_artifacts(run_id, folder, destination)
+        if name in [artifact.path for artifact in self.client.list_artifacts(run_id)]:
+            self.client.download_artifacts(run_id, name, destination)
 
     def _require_consent_to_artifacts(self, run_id: str) -> None:
         """No one has chosen the store in the current folder, and it may have come with someone else's project."""

@@ -87,6 +87,15 @@ class History:
         return replace(self, **moved)
 
 
+class Examples(Protocol):
+    """The windows of a split, series by series and in time order within each."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, ids: Tensor) -> tuple[History, Tensor]:
+        """Their histories, and their scaled futures [batch, horizon, channels] with NaN at the holes."""
+
+
 class Forecaster(nn.Module, ABC):
     """Maps a window's history to its future."""
 
