@@ -1,7 +1,17 @@
 """Reads a user's time-series table into regular series. docs/tables.md describes the input."""
 
-from lcx.data.table.options import TableFormat
+from lcx.data.table.options import Role, TableFormat
 from lcx.data.table.read import read_table
-from lcx.data.table.series import Series, SeriesTable
+from lcx.data.table.series import Covariate, Series, SeriesTable
+from lcx.data.table.steps import NUMBERED_FREQUENCY, numbered_times
 
-__all__ = ["Series", "SeriesTable", "TableFormat", "read_table"]
+__all__ = [
+    "NUMBERED_FREQUENCY",
+    "Covariate",
+    "Role",
+    "Series",
+    "SeriesTable",
+    "TableFormat",
+    "numbered_times",
+    "read_table",
+]

@@ -1,33 +1,52 @@
 """Lays each series' rows on the table's grid, and reports the rows that do not fit."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lcx.data.table.cells import Coded
+from lcx.data.table.dates import NAT
 from lcx.data.table.faults import MISSING_REMEDY, Faults
 from lcx.data.table.grid import DAY, Grid, as_index
 from lcx.data.table.options import TableFormat
+from lcx.data.table.rows import Rows
 
 MAX_STEPS_PER_ROW = 100
 MAX_STRAYS = 3
 ZONE_HINT = " If the clocks changed, name the zone, such as data.timezone=Europe/Berlin."
 
 
+class Aligned(NamedTuple):
+    stamps: np.ndarray
+    values: np.ndarray  # [time, target]
+    covariates: np.ndarray  # [time, covariate]
+
+
 @dataclass(frozen=True)
 class Aligner:
     grid: Grid
-    time: Coded
-    stamps: np.ndarray
-    values: np.ndarray
+    table: Rows
+    stamps: np.ndarray  # of each row, on the grid's clock
     options: TableFormat
     faults: Faults
-    is_naive: bool
-    most_rows: int  # in any one series
 
-    def align(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """The regular stamps and the values of the series in `rows`, or None after a fault that leaves none."""
+    @property
+    def is_naive(self) -> bool:
+        return self.table.stamps.zone is None
+
+    @cached_property
+    def most_rows(self) -> int:
+        return len(self.table.longest)
+
+    @cached_property
+    def present(self) -> int:
+        """The table's last stamp with a target value."""
+        return int(self.stamps.max(where=self.table.is_placed & self.table.has_target, initial=NAT))
+
+    def align(self, rows: np.ndarray) -> Aligned | None:
+        """The series in `rows` on the grid, or None after a fault that leaves none."""
         rows = rows[np.argsort(self.stamps[rows], kind="stable")]
         ticks, is_on = self.grid.locate(self.stamps[rows])
         remedy = f"The spacing is {self.grid.alias}. Correct them, or name a finer one with data.frequency."
@@ -43,23 +62,37 @@ class Aligner:
             self._report_repeats(rows[1:][jumps == 0])
         if self._report_outlier(rows, jumps):
             return None
-        if self.options.missing == "error" and len(after := rows[1:][jumps > 1]):
+        with_target = np.flatnonzero(self.table.has_target[rows])
+        past_jumps = jumps[: with_target.max(initial=0)]
+        if self.options.missing == "error" and len(after := rows[1 + np.flatnonzero(past_jumps > 1)]):
             remedy = f"The spacing is {self.grid.alias}, and the gap ends at that row. {MISSING_REMEDY}"
-            self._report("Missing steps", after, remedy + self._zone_hint(after), int((jumps[jumps > 1] - 1).sum()))
-        values = np.full((steps[-1] + 1, self.values.shape[1]), np.nan)
+            self._report("Missing steps", after, remedy + self._zone_hint(after), int((past_jumps - 1).clip(0).sum()))
+        has_zeros = self.options.missing == "zero" and len(with_target) > 0
+        last_tick = max(ticks[-1], self.grid.last_tick(self.present)) if has_zeros else ticks[-1]
+        stamps = self.grid.between(ticks[0], last_tick)
+        values = np.full((len(stamps), self.table.values.shape[1]), np.nan)
+        covariates = np.full((len(stamps), len(self.table.covariates)), np.nan)
         if jumps.all():
-            values[steps] = self.values[rows]
-        elif self.options.duplicates == "mean":
-            values[np.unique(steps)] = pd.DataFrame(self.values[rows]).groupby(steps).mean()
+            values[steps] = self.table.values[rows]
+            covariates[steps] = self.table.covariate_values[rows]
+        elif self.options.duplicates in ("mean", "sum"):
+            groups = pd.DataFrame(self.table.values[rows]).groupby(steps)
+            values[np.unique(steps)] = groups.sum(min_count=1) if self.options.duplicates == "sum" else groups.mean()
+            groups = pd.DataFrame(self.table.covariate_values[rows]).groupby(steps)
+            is_number = [each.categories is None for each in self.table.covariates]
+            covariates[np.unique(steps)] = np.where(is_number, groups.mean(), groups.last())
         else:
             is_kept = ~pd.Index(steps).duplicated("last" if self.options.duplicates == "last" else "first")
-            values[steps[is_kept]] = self.values[rows[is_kept]]
-        return self.grid.between(ticks[0], ticks[-1]), values
+            values[steps[is_kept]] = self.table.values[rows[is_kept]]
+            covariates[steps[is_kept]] = self.table.covariate_values[rows[is_kept]]
+        if has_zeros:
+            np.nan_to_num(values[steps[with_target[0]] : stamps.searchsorted(self.present, "right")], copy=False)
+        return Aligned(stamps, values, covariates)
 
     def _report(self, kind: str, rows: np.ndarray, remedy: str, count: int = 0) -> None:
         if len(rows):
             first = int(rows.min())
-            self.faults.add(kind, count or len(rows), first, self.time.name, self.time[first], remedy)
+            self.faults.add(kind, count or len(rows), first, self.table.time.name, self.table.time[first], remedy)
 
     def _report_repeats(self, repeats: np.ndarray) -> None:
         remedy = "Set data.duplicates=first, data.duplicates=last or data.duplicates=mean."

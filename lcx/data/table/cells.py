@@ -30,6 +30,11 @@ class Coded:
         codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
         return cls(name, encoded.chunks[-1].dictionary, codes)
 
+    @property
+    def is_blank(self) -> np.ndarray:
+        """Whether each row's cell is blank."""
+        return np.asarray(pc.equal(as_text(self.distinct), ""))[self.codes]
+
     def __getitem__(self, index: int) -> object:
         try:
             return self.distinct[self.codes[index]].as_py()
@@ -39,3 +44,8 @@ class Coded:
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+
+
+def as_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """As text, with 3 for 3.0, which is how pandas writes whole numbers in a column that has blanks."""
+    return pc.replace_substring_regex(as_text(column), r"^(-?\d+)[.,]0+$", r"\1")

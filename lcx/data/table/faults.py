@@ -9,7 +9,11 @@ from textwrap import shorten
 
 from lcx.core.errors import UserError
 
-MISSING_REMEDY = "Set data.missing=mask to leave them out, or data.missing=fill to fill them from the past."
+UNREADABLE_REMEDY = "Set data.missing=mask to leave them out, or data.missing=fill to fill them from the past."
+MISSING_REMEDY = (
+    "Set data.missing=mask to leave them out, data.missing=fill to fill them from the past, "
+    "or data.missing=zero if they mean 0, as days without sales do."
+)
 
 
 @dataclass

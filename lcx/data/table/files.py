@@ -77,8 +77,6 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column
     if getattr(kind, "extension_name", None) == "pandas.period":
         return pa.chunked_array([column.to_pandas().dt.start_time])
-    if pa.types.is_boolean(kind):
-        return column.cast(pa.int8())
     if pa.types.is_decimal(kind):
         return column.cast(pa.string()).cast(pa.float64())  # by way of the digits, which rounds correctly
     try:

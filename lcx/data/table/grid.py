@@ -38,6 +38,10 @@ class Grid:
         phases = ticks % self.stride
         return ticks, is_exact & (phases == _commonest(phases[is_exact])[0]) if is_exact.any() else is_exact
 
+    def last_tick(self, stamp: int) -> int:
+        """The last tick that is not after `stamp`."""
+        return stamp if self.ticks is None else int(np.searchsorted(self.ticks, stamp, "right")) - 1
+
     def between(self, first_tick: int, last_tick: int) -> np.ndarray:
         ticks = np.arange(first_tick, last_tick + 1, self.stride)
         return ticks if self.ticks is None else self.ticks[ticks]

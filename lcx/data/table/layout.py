@@ -15,7 +15,7 @@ from lcx.data.table.dates import CLOCK, looks_like_dates
 from lcx.data.table.faults import override
 from lcx.data.table.header import HEAD_ROWS, TIME_NAME
 from lcx.data.table.numbers import holds_numbers
-from lcx.data.table.options import TableFormat
+from lcx.data.table.options import TableFormat, as_list, covariate_roles
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,10 @@ _ID_NAME = re.compile(r"(?i)(.*[ _])?id|series|item")
 @dataclass(frozen=True)
 class Layout:
     time: Coded
-    ids: Coded | None
-    values: dict[str, pa.ChunkedArray]
+    ids: list[Coded]
+    targets: dict[str, pa.ChunkedArray]
+    covariates: dict[str, pa.ChunkedArray]
+    unused: dict[str, str]
 
 
 def find_layout(cells: Cells, options: TableFormat) -> Layout:
@@ -38,7 +40,7 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
         raise UserError("data.targets is empty. List the value columns, or set data.targets=null to read them all.")
     columns, unnamed = _named_columns(cells, options)
     samples = {name: _sample(column) for name, column in columns.items()}
-    spoken_for = {options.id_column, *(options.targets or [])}
+    spoken_for = {*as_list(options.id_column), *as_list(options.targets), *covariate_roles(options)}
     free = [name for name in columns if name not in spoken_for and len(samples[name])]
 
     time_name = options.time_column or _find_time(free, samples)
@@ -51,10 +53,11 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
     time = Coded.of(time_name, stamps)
 
     if options.id_column:
-        ids: Coded | None = Coded.of(options.id_column, columns[options.id_column])
+        ids = [Coded.of(name, columns[name]) for name in as_list(options.id_column)]
     else:
-        ids = _find_ids(time, {name: columns[name] for name in free}, samples)
-    targets = options.targets or [name for name in free if not ids or name != ids.name]
+        found = _find_ids(time, {name: columns[name] for name in free}, samples)
+        ids = [found] if found else []
+    targets = options.targets or [name for name in free if all(name != each.name for each in ids)]
     if not targets:
         raise UserError(f"there is no value column beside {time_name!r}. Columns are split at , ; | or a tab.")
     if not options.targets and (nameless := [name for name in targets if name in unnamed]):
@@ -65,7 +68,8 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
         )
     if not options.targets and (empty := [name for name in columns if name != time_name and not len(samples[name])]):
         log.warning("Left out empty columns: %s", some(empty, 20))
-    return Layout(time, ids, {name: columns[name] for name in targets})
+    covariates = {name: columns[name] for name in covariate_roles(options)}
+    return Layout(time, ids, {name: columns[name] for name in targets}, covariates, {})
 
 
 def _named_columns(cells: Cells, options: TableFormat) -> tuple[dict[str, pa.ChunkedArray], set[str]]:
@@ -88,14 +92,14 @@ def _named_columns(cells: Cells, options: TableFormat) -> tuple[dict[str, pa.Chu
             unnamed.add(name := f"column_{position}")
         named.append((name, column))
     counts = Counter(name for name, _ in named)
-    roles = [("time_column", options.time_column), ("id_column", options.id_column)]
-    asked = [(key, name) for key, name in roles if name] + [("targets", name) for name in options.targets or []]
-    uses = Counter(name for _, name in asked)
-    for key, wanted in asked:
-        if wanted not in counts:
-            raise UserError(f"data.{key}: there is no column {wanted!r}. {suggest(wanted, counts)}")
-        if uses[wanted] > 1:
-            raise UserError(f"{wanted!r} is named twice among data.time_column, data.id_column and data.targets.")
+    uses: dict[str, str] = {}
+    for key in ("time_column", "id_column", "targets", "known", "observed", "static"):
+        for wanted in as_list(getattr(options, key)):
+            if wanted not in counts:
+                raise UserError(f"data.{key}: there is no column {wanted!r}. {suggest(wanted, counts)}")
+            if wanted in uses and (uses[wanted], key) != ("id_column", "static"):
+                raise UserError(f"{wanted!r} is named twice, in data.{uses[wanted]} and data.{key}. Give it one role.")
+            uses[wanted] = key
     for name, count in counts.items():
         if count > 1 and (not options.targets or name in uses or TIME_NAME.fullmatch(name)):
             raise UserError(f"{count} columns are named {name!r}. Give each its own name.")

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lcx.data.table.faults import MISSING_REMEDY, Faults, override
+from lcx.data.table.cells import as_text
+from lcx.data.table.faults import MISSING_REMEDY, UNREADABLE_REMEDY, Faults, override
 from lcx.data.table.options import DecimalMark, TableFormat
 
 ENOUGH_VOTES = 100
@@ -15,6 +16,8 @@ FEW_CELLS = 50
 _SPACES = " '\u2019\xa0\u202f"  # these group thousands whatever the decimal mark
 _DRESSINGS = {"\u2212": "-", r"^'|\pZ*\p{Sc}\pZ*": "", r"^\((.+)\)$|^(.+)-$": r"-\1\2", r"\pZ*%$": "e-2"}
 _BLANK = r"(?i)^(|na|n/a|#n/a|nan|null|none|-)$"
+_YES = r"(?i)^(true|yes)$"
+_NO = r"(?i)^(false|no)$"
 
 
 def _grammar(decimal: str, group: str) -> str:
@@ -35,10 +38,27 @@ def holds_numbers(sample: pa.Array) -> bool:
     return bool(_matches(_undressed(sample), _ANY_NUMBER.pattern).mean() > 0.5)
 
 
+def holds_text(column: pa.ChunkedArray) -> bool:
+    """Whether most of a column's distinct cells are words other than yes and no, such as 0, a, b and c."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return False
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        column.cast(pa.float64())
+        return False
+    cells = _filled(pc.unique(column))
+    is_value = _matches(_undressed(cells), _ANY_NUMBER.pattern) | _matches(cells, _YES) | _matches(cells, _NO)
+    return 2 * int(is_value.sum()) < len(cells)
+
+
+def _filled(cells: pa.Array) -> pa.Array:
+    text = as_text(cells)
+    return text.filter(~_matches(text, _BLANK))
+
+
 def read_numbers(
     columns: dict[str, pa.ChunkedArray], options: TableFormat, semicolons: bool, faults: Faults
 ) -> np.ndarray:
-    """The columns side by side, with NaN for every cell that is no finite number."""
+    """The columns side by side, with 1 and 0 for yes and no, and NaN for other cells that are no finite number."""
     votes = {name: 0 if options.decimal else _votes_for_point(column) for name, column in columns.items()}
     table_vote = sum(votes.values())
     values = np.empty((len(next(iter(columns.values()))), len(columns)), order="F")
@@ -49,7 +69,11 @@ def read_numbers(
             _report_ambiguous(name, column, semicolons, faults)
         np.concatenate([_floats(chunk, mark) for chunk in column.chunks], out=values[:, j])
         if (is_unread := np.isnan(values[:, j])).any():  # real numbers must not be masked away as text
-            rows = np.flatnonzero(is_unread)[_matches(_undressed(_text_at(column, is_unread)), _ANY_NUMBER.pattern)]
+            unread = np.flatnonzero(is_unread)
+            text = _undressed(_text_at(column, is_unread))
+            values[unread[_matches(text, _YES)], j] = 1
+            values[unread[_matches(text, _NO)], j] = 0
+            rows = unread[_matches(text, _ANY_NUMBER.pattern)]
             remedy = f"The column is read with a decimal {mark}. Use one mark throughout, or correct data.decimal."
             _report("Numbers with the other decimal mark", rows, name, column, remedy, faults)
     values[np.isinf(values)] = np.nan
@@ -57,8 +81,14 @@ def read_numbers(
 
 
 def report_missing(
-    columns: dict[str, pa.ChunkedArray], values: np.ndarray, in_use: np.ndarray, options: TableFormat, faults: Faults
+    columns: dict[str, pa.ChunkedArray],
+    values: np.ndarray,
+    in_use: np.ndarray,
+    is_future: np.ndarray,
+    options: TableFormat,
+    faults: Faults,
 ) -> None:
+    """Reports the target cells that hold no number. Those of the future may be blank."""
     absent = np.isnan(values)
     usable = [name for name, is_void in zip(columns, absent.all(axis=0), strict=True) if not is_void]
     for j, (name, column) in enumerate(columns.items()):
@@ -68,10 +98,21 @@ def report_missing(
                 remedy += f", or set {override('id_column', name)} if it names the series"
             first = int(in_use.argmax())
             faults.add("Columns with no numbers", 1, first, name, column[first].as_py(), remedy + ".")
-        elif options.missing == "error" and len(rows := np.flatnonzero(absent[:, j] & in_use)):
-            is_blank = _matches(pc.utf8_trim_whitespace(_text_at(column, absent[:, j] & in_use)), _BLANK)
-            _report("Blank cells", rows[is_blank], name, column, MISSING_REMEDY, faults)
-            _report("Cells that are not numbers", rows[~is_blank], name, column, MISSING_REMEDY, faults)
+        elif absent[:, j].any():
+            if options.missing == "error":
+                is_absent = absent[:, j] & in_use & ~is_future
+                rows = np.flatnonzero(is_absent)[_matches(_text_at(column, is_absent), _BLANK)]
+                _report("Blank cells", rows, name, column, MISSING_REMEDY, faults)
+            report_unreadable(name, column, absent[:, j] & in_use, options, faults)
+
+
+def report_unreadable(
+    name: str, column: pa.ChunkedArray, is_absent: np.ndarray, options: TableFormat, faults: Faults
+) -> None:
+    """Reports the cells that are neither numbers nor blank. A word such as `offline` is never taken for 0."""
+    if options.missing in ("error", "zero"):
+        rows = np.flatnonzero(is_absent)[~_matches(_text_at(column, is_absent), _BLANK)]
+        _report("Cells that are not numbers", rows, name, column, UNREADABLE_REMEDY, faults)
 
 
 def _report(kind: str, rows: np.ndarray, name: str, column: pa.ChunkedArray, remedy: str, faults: Faults) -> None:
@@ -80,7 +121,7 @@ def _report(kind: str, rows: np.ndarray, name: str, column: pa.ChunkedArray, rem
 
 
 def _text_at(column: pa.ChunkedArray, is_wanted: np.ndarray) -> pa.ChunkedArray:
-    return column.filter(is_wanted).cast(pa.string()).fill_null("")
+    return as_text(column.filter(is_wanted))
 
 
 def _matches(text: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
@@ -119,6 +160,8 @@ def _report_ambiguous(name: str, column: pa.ChunkedArray, semicolons: bool, faul
 
 
 def _floats(chunk: pa.Array, mark: DecimalMark) -> np.ndarray:
+    if pa.types.is_dictionary(chunk.type):
+        return _floats(chunk.dictionary, mark)[chunk.indices.to_numpy()]
     if pa.types.is_timestamp(chunk.type):
         return np.full(len(chunk), np.nan)
     if mark == "point" or not pa.types.is_string(chunk.type):

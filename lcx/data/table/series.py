@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,8 @@ from pandas import offsets
 from pandas.tseries.frequencies import to_offset
 
 from lcx.data.table.grid import DAY, fixed_step, months_per_step
-
-
-Role = Literal["known", "observed", "static"]
+from lcx.data.table.options import Role, as_list
+from lcx.data.table.steps import step_numbers
 
 
 @dataclass(frozen=True)
@@ -48,11 +46,11 @@ class SeriesTable:
 
     @property
     def id_columns(self) -> list[str]:
-        return [self.id_column] if isinstance(self.id_column, str) else list(self.id_column or [])
+        return as_list(self.id_column)
 
     def as_written(self, times: pd.DatetimeIndex) -> pd.Index:
         """Stamps as the user knows them, which is as step numbers in a numbered table."""
-        return times
+        return step_numbers(times) if self.is_numbered else times
 
     def future(self, series: Series, steps: int) -> pd.DatetimeIndex:
         """The stamps that follow the last one of `series`."""
@@ -72,6 +70,8 @@ class SeriesTable:
     @property
     def season(self) -> int:
         """Steps in the natural cycle: a day, a week or a year. 1 if the step fits none."""
+        if self.is_numbered:
+            return 1
         offset = to_offset(self.frequency)
         if months := months_per_step(offset):
             return 12 // months if 12 % months == 0 else 1

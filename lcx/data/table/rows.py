@@ -1,0 +1,92 @@
+"""A table's rows with their cells interpreted, before they are laid on a grid."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from lcx.data.table.cells import Coded
+from lcx.data.table.covariates import encode_covariates, numeric_covariates, static_value
+from lcx.data.table.dates import NAT
+from lcx.data.table.faults import Faults
+from lcx.data.table.ids import assign_series
+from lcx.data.table.layout import Layout
+from lcx.data.table.numbers import read_numbers, report_missing, report_unreadable
+from lcx.data.table.options import TableFormat, covariate_roles
+from lcx.data.table.series import Covariate
+from lcx.data.table.stamps import Stamps, read_stamps
+
+
+@dataclass(frozen=True)
+class Rows:
+    time: Coded
+    stamps: Stamps
+    members: dict[tuple[str, ...], np.ndarray]  # the rows of each series, by its ids
+    is_placed: np.ndarray  # whether a row belongs to a series and has a stamp
+    has_target: np.ndarray
+    targets: list[str]
+    values: np.ndarray  # [row, target]
+    covariates: list[Covariate]
+    covariate_values: np.ndarray  # [row, covariate]
+    statics: dict[tuple[str, ...], dict[int, float]]  # for each series, the value of each static covariate
+    unused: dict[str, str]
+
+    @property
+    def longest(self) -> np.ndarray:
+        """The rows of the series that has the most."""
+        return max(self.members.values(), key=len, default=np.array([], int))
+
+
+def read_rows(
+    layout: Layout, options: TableFormat, categorical: Collection[str], semicolons: bool, faults: Faults
+) -> Rows:
+    numeric = numeric_covariates(layout.covariates, categorical)
+    numbers = read_numbers(layout.targets | numeric, options, semicolons, faults)
+    values = numbers[:, : len(layout.targets)]
+    covariate_numbers = dict(zip(numeric, numbers[:, len(layout.targets) :].T, strict=True))
+    has_numbers = ~np.isnan(numbers).all(axis=1)
+
+    membership = assign_series(layout.ids, has_numbers, faults)
+    stamps = read_stamps(layout.time, membership.series_of_row, has_numbers, options, faults)
+    is_placed = (stamps.instants != NAT) & (membership.series_of_row >= 0)
+    members = membership.rows_by_series(is_placed)
+
+    targets = layout.targets
+    has_target = ~np.isnan(values).all(axis=1)
+    is_future = _future_rows(members, stamps, has_target)
+    report_missing(targets, values, is_placed | has_numbers, is_future, options, faults)
+    for name, column in numeric.items():
+        report_unreadable(name, column, np.isnan(covariate_numbers[name]) & is_placed, options, faults)
+
+    roles = covariate_roles(options)
+    covariates, covariate_values = encode_covariates(layout.covariates, roles, covariate_numbers, is_placed)
+    statics = {
+        ids: {
+            j: static_value(name, layout.covariates[name], covariate_values[:, j], rows, faults)
+            for j, name in enumerate(roles)
+            if roles[name] == "static"
+        }
+        for ids, rows in members.items()
+    }
+    return Rows(
+        time=layout.time,
+        stamps=stamps,
+        members=members,
+        is_placed=is_placed,
+        has_target=has_target,
+        targets=list(targets),
+        values=values,
+        covariates=covariates,
+        covariate_values=covariate_values,
+        statics=statics,
+        unused=layout.unused,
+    )
+
+
+def _future_rows(members: dict[tuple[str, ...], np.ndarray], stamps: Stamps, has_target: np.ndarray) -> np.ndarray:
+    """Whether each row comes after the last target value of its series."""
+    is_future = np.zeros(len(has_target), bool)
+    for rows in [] if has_target.all() else members.values():
+        instants = stamps.instants[rows]
+        is_future[rows] = instants > instants.max(where=has_target[rows], initial=NAT)
+    return is_future
