@@ -10,7 +10,7 @@ import pandas as pd
 from lcx.data.table.dates import NAT
 from lcx.data.table.faults import MISSING_REMEDY, Faults
 from lcx.data.table.grid import DAY, Grid, as_index
-from lcx.data.table.options import TableFormat
+from lcx.data.table.options import TableFormat, as_list
 from lcx.data.table.rows import Rows
 
 MAX_STEPS_PER_ROW = 100
@@ -95,11 +95,16 @@ class Aligner:
             self.faults.add(kind, count or len(rows), first, self.table.time.name, self.table.time[first], remedy)
 
     def _report_repeats(self, repeats: np.ndarray) -> None:
-        remedy = "Set data.duplicates=first, data.duplicates=last or data.duplicates=mean."
+        remedy = "Set data.duplicates=first, last, mean or sum."
         if self.options.id_column is None and 4 * len(repeats) >= self.most_rows:  # too many to be slips
             remedy = f"If a column names the series, give it as data.id_column. If none does: {remedy}"
         elif self.options.id_column is None:
             remedy += " If a column names the series, give it as data.id_column."
+        else:
+            ids = ", ".join(map(repr, as_list(self.options.id_column)))
+            remedy = (
+                f"If it takes more than {ids} to name a series, list the columns in data.id_column. If not: {remedy}"
+            )
         self._report("Repeated stamps", repeats, remedy + self._zone_hint(repeats))
 
     def _report_outlier(self, rows: np.ndarray, jumps: np.ndarray) -> bool:

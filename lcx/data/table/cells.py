@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -40,6 +41,17 @@ class Coded:
             return self.distinct[self.codes[index]].as_py()
         except OverflowError:  # a time outside the years 1 to 9999
             return self.distinct[self.codes[index]].value
+
+
+def combine(columns: list[Coded]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """A code for each row's combination of cells, and for each column the index of its value in each combination."""
+    codes = columns[0].codes
+    indices = [np.arange(len(columns[0].distinct))]
+    for column in columns[1:]:
+        codes, pairs = pd.factorize(codes.astype(np.int64) * len(column.distinct) + column.codes)
+        earlier, own = np.divmod(pairs, len(column.distinct))
+        indices = [*(each[earlier] for each in indices), own]
+    return codes, indices
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

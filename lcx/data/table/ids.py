@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from lcx.core.errors import UserError
-from lcx.data.table.cells import Coded, as_text
+from lcx.data.table.cells import Coded, as_text, combine
 from lcx.data.table.faults import Faults
 
 
@@ -30,12 +29,9 @@ def series_name(ids: tuple[str, ...]) -> str:
 def assign_series(columns: list[Coded], has_values: np.ndarray, faults: Faults) -> Membership:
     if not columns:
         return Membership([()], np.zeros(len(has_values), np.int8))
-    written: list[tuple[str, ...]] = [(text,) for text in as_text(columns[0].distinct).to_pylist()]
-    codes = columns[0].codes
-    for column in columns[1:]:
-        texts = as_text(column.distinct).to_pylist()
-        codes, pairs = pd.factorize(codes.astype(np.int64) * len(texts) + column.codes)
-        written = [(*written[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs.tolist()]
+    codes, indices = combine(columns)
+    texts = [as_text(column.distinct).take(index).to_pylist() for column, index in zip(columns, indices, strict=True)]
+    written: list[tuple[str, ...]] = list(zip(*texts, strict=True))
     for column in columns:
         if len(rows := np.flatnonzero(column.is_blank & has_values)):
             faults.add("Blank ids", len(rows), rows[0], column.name, "", "Name the series in every row.")

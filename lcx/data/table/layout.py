@@ -1,27 +1,24 @@
 """Decides which column holds the time, which names the series, and which hold values."""
 
-import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lcx.core.errors import UserError, some, suggest
+from lcx.core.errors import UserError, suggest
 from lcx.data.table.cells import Cells, Coded, as_text
 from lcx.data.table.dates import CLOCK, looks_like_dates
 from lcx.data.table.faults import override
 from lcx.data.table.header import HEAD_ROWS, TIME_NAME
+from lcx.data.table.long import find_ids
 from lcx.data.table.numbers import holds_numbers
 from lcx.data.table.options import TableFormat, as_list, covariate_roles
-
-log = logging.getLogger(__name__)
+from lcx.data.table.unused import COMPLETES_STAMP, EMPTY, NOT_NAMED, unused_labels
 
 MAX_UNNAMED = 1000  # columns that hold something
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-_ID_NAME = re.compile(r"(?i)(.*[ _])?id|series|item")
 
 
 @dataclass(frozen=True)
@@ -40,24 +37,37 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
         raise UserError("data.targets is empty. List the value columns, or set data.targets=null to read them all.")
     columns, unnamed = _named_columns(cells, options)
     samples = {name: _sample(column) for name, column in columns.items()}
-    spoken_for = {*as_list(options.id_column), *as_list(options.targets), *covariate_roles(options)}
+    spoken_for = {
+        options.time_column,
+        *as_list(options.id_column),
+        *as_list(options.targets),
+        *covariate_roles(options),
+    }
     free = [name for name in columns if name not in spoken_for and len(samples[name])]
 
     time_name = options.time_column or _find_time(free, samples)
     free = [name for name in free if name != time_name]
+    unused = {name: EMPTY for name in columns if name not in spoken_for and not len(samples[name])}
     stamps = columns[time_name]
     if clock_name := _find_clock(time_name, free, samples):
         free.remove(clock_name)
+        unused[clock_name] = COMPLETES_STAMP
         days = pc.replace_substring_regex(as_text(stamps), r" 00:00:00(\.0+)?$", "")
         stamps = pc.binary_join_element_wise(days, as_text(columns[clock_name]), " ")
     time = Coded.of(time_name, stamps)
 
-    if options.id_column:
+    if options.id_column is not None:
         ids = [Coded.of(name, columns[name]) for name in as_list(options.id_column)]
     else:
-        found = _find_ids(time, {name: columns[name] for name in free}, samples)
-        ids = [found] if found else []
-    targets = options.targets or [name for name in free if all(name != each.name for each in ids)]
+        candidates = {*free, *as_list(options.static)}
+        ids = find_ids(time, {n: columns[n] for n in columns if n in candidates and len(samples[n])}, samples)
+    free = [name for name in free if all(name != each.name for each in ids)]
+
+    if options.targets:
+        unused |= dict.fromkeys(free, NOT_NAMED)
+    else:
+        unused |= unused_labels({name: columns[name] for name in free if name not in unnamed}, samples, ids, options)
+    targets = options.targets or [name for name in free if name not in unused]
     if not targets:
         raise UserError(f"there is no value column beside {time_name!r}. Columns are split at , ; | or a tab.")
     if not options.targets and (nameless := [name for name in targets if name in unnamed]):
@@ -66,10 +76,8 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
             f"{nameless[0].replace('_', ' ')} holds {first_cell!r} but has no name in the header. "
             "Name it, or list the value columns in data.targets."
         )
-    if not options.targets and (empty := [name for name in columns if name != time_name and not len(samples[name])]):
-        log.warning("Left out empty columns: %s", some(empty, 20))
     covariates = {name: columns[name] for name in covariate_roles(options)}
-    return Layout(time, ids, {name: columns[name] for name in targets}, covariates, {})
+    return Layout(time, ids, {name: columns[name] for name in targets}, covariates, unused)
 
 
 def _named_columns(cells: Cells, options: TableFormat) -> tuple[dict[str, pa.ChunkedArray], set[str]]:
@@ -151,26 +159,3 @@ def _find_clock(time_name: str, free: list[str], samples: dict[str, pa.Array]) -
         return None
     with_colons = (name for name in free if any(":" in cell for cell in samples[name].to_pylist()))
     return next((name for name in with_colons if share(name, f"^{CLOCK}$") > 0.5), None)
-
-
-def _find_ids(time: Coded, columns: dict[str, pa.ChunkedArray], samples: dict[str, pa.Array]) -> Coded | None:
-    """The one column that tells repeated stamps apart, if the table is unmistakably long."""
-    stamped = np.asarray(pc.not_equal(as_text(time.distinct), ""))
-    in_use = stamped[time.codes]
-    rows = np.count_nonzero(in_use)
-    repeats = rows - np.count_nonzero(stamped)
-
-    def tells_apart(ids: Coded) -> bool:
-        pairs = (ids.codes.astype(np.int64) * len(stamped) + time.codes)[in_use]
-        pairs.sort()
-        return bool(2 * len(ids.distinct) <= rows and 2 * np.count_nonzero(pairs[1:] == pairs[:-1]) <= repeats)
-
-    if 10 * repeats < rows:  # a few repeats beside a column of remarks are duplicates, not a second series
-        return None
-    named = [name for name in columns if _ID_NAME.fullmatch(name)]
-    worded = [name for name in columns if not holds_numbers(samples[name])]
-    for names in (named, worded):
-        found = [ids for name in names if tells_apart(ids := Coded.of(name, columns[name]))]
-        if len(found) == 1:
-            return found[0]
-    return None

@@ -38,6 +38,11 @@ def holds_numbers(sample: pa.Array) -> bool:
     return bool(_matches(_undressed(sample), _ANY_NUMBER.pattern).mean() > 0.5)
 
 
+def holds_words(sample: pa.Array) -> bool:
+    """Whether some of a few text cells are neither blank nor numbers. It is a cheap test ahead of `holds_text`."""
+    return not _matches(sample, f"{_BLANK}|{_ANY_NUMBER.pattern}").all()
+
+
 def holds_text(column: pa.ChunkedArray) -> bool:
     """Whether most of a column's distinct cells are words other than yes and no, such as 0, a, b and c."""
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):

@@ -1,5 +1,6 @@
 """From a file to regular series."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.tseries.offsets import BaseOffset
 
-from lcx.core.errors import UserError
+from lcx.core.errors import UserError, some
 from lcx.data.table.align import Aligner
 from lcx.data.table.faults import Faults
 from lcx.data.table.files import MAX_CELLS, read_cells
@@ -20,6 +21,9 @@ from lcx.data.table.options import TableFormat
 from lcx.data.table.rows import Rows, read_rows
 from lcx.data.table.series import Series, SeriesTable, on_local_clock
 from lcx.data.table.stamps import Stamps
+from lcx.data.table.unused import COMPLETES_STAMP
+
+log = logging.getLogger(__name__)
 
 
 def read_table(
@@ -85,6 +89,9 @@ def _read(
         series.append(Series(series_name(ids), times, aligned.values, covariates, ids))
     require_length(max((len(each.times) for each in series), default=len(rows.longest)), min_rows)
     faults.raise_if_any()
+    left_out = [f"{name} {reason}" for name, reason in rows.unused.items() if reason != COMPLETES_STAMP]
+    if left_out and not options.targets:
+        log.warning("Columns that are not forecast: %s", some(left_out, 20))
     return SeriesTable(
         time_column=layout.time.name,
         id_column=options.id_column,

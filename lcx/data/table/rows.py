@@ -15,6 +15,7 @@ from lcx.data.table.numbers import read_numbers, report_missing, report_unreadab
 from lcx.data.table.options import TableFormat, covariate_roles
 from lcx.data.table.series import Covariate
 from lcx.data.table.stamps import Stamps, read_stamps
+from lcx.data.table.unused import unused_numbers
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ def read_rows(
     members = membership.rows_by_series(is_placed)
 
     targets = layout.targets
+    unused = {} if options.targets else unused_numbers(list(targets), values, stamps.wall, [*members.values()], False)
+    if unused:
+        values = _keep_columns(values, [j for j, name in enumerate(targets) if name not in unused])
+        targets = {name: column for name, column in targets.items() if name not in unused}
     has_target = ~np.isnan(values).all(axis=1)
     is_future = _future_rows(members, stamps, has_target)
     report_missing(targets, values, is_placed | has_numbers, is_future, options, faults)
@@ -79,8 +84,15 @@ def read_rows(
         covariates=covariates,
         covariate_values=covariate_values,
         statics=statics,
-        unused=layout.unused,
+        unused=layout.unused | unused,
     )
+
+
+def _keep_columns(values: np.ndarray, kept: list[int]) -> np.ndarray:
+    """Moves the columns to the left in place, since a copy would double a large table's memory."""
+    for new, old in enumerate(kept):
+        values[:, new] = values[:, old]
+    return values[:, : len(kept)]
 
 
 def _future_rows(members: dict[tuple[str, ...], np.ndarray], stamps: Stamps, has_target: np.ndarray) -> np.ndarray:

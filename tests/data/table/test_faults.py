@@ -165,4 +165,4 @@ def test_suggested_overrides_survive_the_shell_and_hydra(value):
 
 def test_a_table_of_mostly_repeats_is_first_asked_for_its_id_column(refusal):
     rows = "".join(f"{site},2024-01-{day:02},{day}\n" for site in (101, 102) for day in range(1, 20))
-    assert "'2024-01-01'. If a column names the series" in refusal(f"site,time,v\n{rows}")
+    assert "'2024-01-01'. If a column names the series" in refusal(f"branch,time,v\n{rows}")

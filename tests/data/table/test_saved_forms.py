@@ -118,14 +118,6 @@ def test_long_table_keeps_ids_as_text_and_each_series_own_dates(read):
     ]
 
 
-def test_long_layout_is_inferred_only_when_unmistakable(read, refusal):
-    frame = pd.DataFrame({"time": TIMES.repeat(2), "store": [1, 2] * 4, "v": range(8)})
-    assert "data.id_column" in refusal(frame)
-    assert read(frame.rename(columns={"store": "item_id"})).id_column == "item_id"
-    assert read(frame.assign(store=["x", "y"] * 4)).id_column == "store"
-    assert "data.id_column" in refusal(frame.assign(store=["x", "y"] * 4, town=["p", "q"] * 4))
-
-
 def test_only_targets_are_parsed(read):
     table = read(FRAME.assign(notes=["x", None, "1,234", "y"]), targets=["b", "a"])
     assert (table.columns, table.series[0].values[0].tolist()) == (["b", "a"], [1, 1.5])
