@@ -12,6 +12,7 @@ from lcx.data.table.faults import MISSING_REMEDY, Faults
 from lcx.data.table.grid import DAY, Grid, as_index
 from lcx.data.table.options import TableFormat, as_list
 from lcx.data.table.rows import Rows
+from lcx.data.table.steps import STEP
 
 MAX_STEPS_PER_ROW = 100
 MAX_STRAYS = 3
@@ -36,6 +37,10 @@ class Aligner:
     def is_naive(self) -> bool:
         return self.table.stamps.zone is None
 
+    @property
+    def spacing(self) -> str:
+        return str(self.grid.stride // STEP) if self.table.is_numbered else self.grid.alias
+
     @cached_property
     def most_rows(self) -> int:
         return len(self.table.longest)
@@ -49,7 +54,7 @@ class Aligner:
         """The series in `rows` on the grid, or None after a fault that leaves none."""
         rows = rows[np.argsort(self.stamps[rows], kind="stable")]
         ticks, is_on = self.grid.locate(self.stamps[rows])
-        remedy = f"The spacing is {self.grid.alias}. Correct them, or name a finer one with data.frequency."
+        remedy = f"The spacing is {self.spacing}. Correct them, or name a finer one with data.frequency."
         if not (self.is_naive or self.options.timezone):  # local midnights, written in UTC
             remedy += ZONE_HINT
         self._report("Stamps off the grid", rows[~is_on], remedy)
@@ -65,7 +70,7 @@ class Aligner:
         with_target = np.flatnonzero(self.table.has_target[rows])
         past_jumps = jumps[: with_target.max(initial=0)]
         if self.options.missing == "error" and len(after := rows[1 + np.flatnonzero(past_jumps > 1)]):
-            remedy = f"The spacing is {self.grid.alias}, and the gap ends at that row. {MISSING_REMEDY}"
+            remedy = f"The spacing is {self.spacing}, and the gap ends at that row. {MISSING_REMEDY}"
             self._report("Missing steps", after, remedy + self._zone_hint(after), int((past_jumps - 1).clip(0).sum()))
         has_zeros = self.options.missing == "zero" and len(with_target) > 0
         last_tick = max(ticks[-1], self.grid.last_tick(self.present)) if has_zeros else ticks[-1]
@@ -117,7 +122,7 @@ class Aligner:
         is_isolated = len(few) <= MAX_STRAYS < len(many) and gap > max(180 * DAY, int(np.ptp(self.stamps[many])))
         if is_isolated or jumps.sum() > MAX_STEPS_PER_ROW * len(rows):
             remedy = (
-                f"It is {jumps.max():,} steps of {self.grid.alias} from the next stamp of a series of {len(rows):,} "
+                f"It is {jumps.max():,} steps of {self.spacing} from the next stamp of a series of {len(rows):,} "
                 "rows. Correct the date or data.frequency, or delete the rows beyond the gap."
             )
             nearest = rows[cut - 1 : cut] if few[0] == rows[0] else rows[cut : cut + 1]
@@ -127,7 +132,7 @@ class Aligner:
 
     def _zone_hint(self, rows: np.ndarray) -> str:
         """Offers data.timezone if some of `rows` fall at night in a month when clocks change."""
-        if len(rows) == 0 or not (self.is_naive and self.grid.is_subdaily):
+        if len(rows) == 0 or self.table.is_numbered or not (self.is_naive and self.grid.is_subdaily):
             return ""
         times = as_index(self.stamps[rows])
         is_likely = (times.month.isin([3, 4, 9, 10, 11]) & times.hour.isin([23, 0, 1, 2, 3, 4])).any()

@@ -8,13 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+SAMPLE_CELLS = 200
+
 
 @dataclass(frozen=True)
 class Cells:
     names: list[str]  # "" where the header cell is blank
     columns: list[pa.ChunkedArray]
-    row_numbers: Sequence[int]  # as the user's editor shows them
+    row_numbers: Sequence[int] | np.ndarray  # as the user's editor shows them
     semicolons: bool = False  # such files often come from places where 1.234 is a whole number
+    id_column: str | None = None  # where the layout leaves no doubt
 
 
 @dataclass(frozen=True)
@@ -61,3 +64,12 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 def as_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """As text, with 3 for 3.0, which is how pandas writes whole numbers in a column that has blanks."""
     return pc.replace_substring_regex(as_text(column), r"^(-?\d+)[.,]0+$", r"\1")
+
+
+def first_filled(column: pa.ChunkedArray) -> pa.Array:
+    """The first filled cells, as text."""
+    for start in range(0, len(column) if column.null_count < len(column) else 0, 10 * SAMPLE_CELLS):
+        text = as_text(column.slice(start, 10 * SAMPLE_CELLS)).combine_chunks()
+        if len(filled := text.filter(pc.not_equal(text, ""))):
+            return filled[:SAMPLE_CELLS]
+    return pa.array([], pa.string())

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from textwrap import shorten
 
+import numpy as np
+
 from lcx.core.errors import UserError
 
 UNREADABLE_REMEDY = "Set data.missing=mask to leave them out, or data.missing=fill to fill them from the past."
@@ -18,7 +20,7 @@ MISSING_REMEDY = (
 
 @dataclass
 class Faults:
-    row_numbers: Sequence[int]  # as the user's editor shows them
+    row_numbers: Sequence[int] | np.ndarray  # as the user's editor shows them
     _counts: dict[str, int] = field(default_factory=dict)
     _earliest: dict[str, tuple[int, str]] = field(default_factory=dict)
     _notes: list[str] = field(default_factory=list)

@@ -2,18 +2,16 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lcx.core.errors import UserError, suggest
-from lcx.data.table.cells import Cells, Coded, as_text
-from lcx.data.table.dates import CLOCK, looks_like_dates
-from lcx.data.table.faults import override
-from lcx.data.table.header import HEAD_ROWS, TIME_NAME
+from lcx.data.table.axis import find_axis, time_sources
+from lcx.data.table.cells import Cells, Coded, first_filled
+from lcx.data.table.dates import looks_like_dates
+from lcx.data.table.header import TIME_NAME
 from lcx.data.table.long import find_ids
-from lcx.data.table.numbers import holds_numbers
 from lcx.data.table.options import TableFormat, as_list, covariate_roles
 from lcx.data.table.unused import COMPLETES_STAMP, EMPTY, NOT_NAMED, unused_labels
 
@@ -28,6 +26,7 @@ class Layout:
     targets: dict[str, pa.ChunkedArray]
     covariates: dict[str, pa.ChunkedArray]
     unused: dict[str, str]
+    is_numbered: bool
 
 
 def find_layout(cells: Cells, options: TableFormat) -> Layout:
@@ -35,26 +34,17 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
         raise UserError("the table has no rows below its header.")
     if options.targets == []:
         raise UserError("data.targets is empty. List the value columns, or set data.targets=null to read them all.")
+    if options.id_column is None:
+        options = replace(options, id_column=cells.id_column)
     columns, unnamed = _named_columns(cells, options)
-    samples = {name: _sample(column) for name, column in columns.items()}
-    spoken_for = {
-        options.time_column,
-        *as_list(options.id_column),
-        *as_list(options.targets),
-        *covariate_roles(options),
-    }
-    free = [name for name in columns if name not in spoken_for and len(samples[name])]
-
-    time_name = options.time_column or _find_time(free, samples)
-    free = [name for name in free if name != time_name]
-    unused = {name: EMPTY for name in columns if name not in spoken_for and not len(samples[name])}
-    stamps = columns[time_name]
-    if clock_name := _find_clock(time_name, free, samples):
-        free.remove(clock_name)
-        unused[clock_name] = COMPLETES_STAMP
-        days = pc.replace_substring_regex(as_text(stamps), r" 00:00:00(\.0+)?$", "")
-        stamps = pc.binary_join_element_wise(days, as_text(columns[clock_name]), " ")
-    time = Coded.of(time_name, stamps)
+    samples = {name: first_filled(column) for name, column in columns.items()}
+    axis = find_axis(columns, samples, options)
+    time = axis.time
+    spoken_for = {*as_list(options.id_column), *as_list(options.targets), *covariate_roles(options)}
+    others = [name for name in columns if name not in spoken_for and name not in time_sources(time.name, columns)]
+    unused = {name: COMPLETES_STAMP for name in others if name in axis.sources}
+    unused |= {name: EMPTY for name in others if not len(samples[name])}
+    free = [name for name in others if name not in unused]
 
     if options.id_column is not None:
         ids = [Coded.of(name, columns[name]) for name in as_list(options.id_column)]
@@ -69,7 +59,7 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
         unused |= unused_labels({name: columns[name] for name in free if name not in unnamed}, samples, ids, options)
     targets = options.targets or [name for name in free if name not in unused]
     if not targets:
-        raise UserError(f"there is no value column beside {time_name!r}. Columns are split at , ; | or a tab.")
+        raise UserError(f"there is no value column beside {time.name!r}. Columns are split at , ; | or a tab.")
     if not options.targets and (nameless := [name for name in targets if name in unnamed]):
         first_cell = samples[nameless[0]][0].as_py()[:40]
         raise UserError(
@@ -77,7 +67,7 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
             "Name it, or list the value columns in data.targets."
         )
     covariates = {name: columns[name] for name in covariate_roles(options)}
-    return Layout(time, ids, {name: columns[name] for name in targets}, covariates, unused)
+    return Layout(time, ids, {name: columns[name] for name in targets}, covariates, unused, axis.is_numbered)
 
 
 def _named_columns(cells: Cells, options: TableFormat) -> tuple[dict[str, pa.ChunkedArray], set[str]]:
@@ -94,7 +84,7 @@ def _named_columns(cells: Cells, options: TableFormat) -> tuple[dict[str, pa.Chu
                     f"the columns with no name in the header are past the limit of {MAX_UNNAMED:,}. Name them."
                 )
             is_index = bool(name) or not named
-            sample = _sample(column).to_pylist()
+            sample = first_filled(column).to_pylist()
             if not sample or (is_index and _are_row_numbers(sample, len(column))):
                 continue
             unnamed.add(name := f"column_{position}")
@@ -102,12 +92,14 @@ def _named_columns(cells: Cells, options: TableFormat) -> tuple[dict[str, pa.Chu
     counts = Counter(name for name, _ in named)
     uses: dict[str, str] = {}
     for key in ("time_column", "id_column", "targets", "known", "observed", "static"):
-        for wanted in as_list(getattr(options, key)):
+        parts = time_sources(options.time_column, counts) if key == "time_column" else as_list(getattr(options, key))
+        for wanted in parts:
             if wanted not in counts:
                 raise UserError(f"data.{key}: there is no column {wanted!r}. {suggest(wanted, counts)}")
             if wanted in uses and (uses[wanted], key) != ("id_column", "static"):
                 raise UserError(f"{wanted!r} is named twice, in data.{uses[wanted]} and data.{key}. Give it one role.")
-            uses[wanted] = key
+            if key != "time_column" or len(parts) == 1:  # the hour of a split date may be a covariate too
+                uses[wanted] = key
     for name, count in counts.items():
         if count > 1 and (not options.targets or name in uses or TIME_NAME.fullmatch(name)):
             raise UserError(f"{count} columns are named {name!r}. Give each its own name.")
@@ -119,43 +111,3 @@ def _are_row_numbers(sample: list[str], rows: int) -> bool:
     if not all(map(str.isdecimal, sample)):
         return False
     return min(map(int, sample)) < rows or not looks_like_dates(sample).all()
-
-
-def _sample(column: pa.ChunkedArray) -> pa.Array:
-    """The first filled cells, as text."""
-    for start in range(0, len(column) if column.null_count < len(column) else 0, 10 * HEAD_ROWS):
-        text = as_text(column.slice(start, 10 * HEAD_ROWS)).combine_chunks()
-        if len(filled := text.filter(pc.not_equal(text, ""))):
-            return filled[:HEAD_ROWS]
-    return pa.array([], pa.string())
-
-
-def _find_time(free: list[str], samples: dict[str, pa.Array]) -> str:
-    def are_dates(name: str) -> bool:
-        return bool(looks_like_dates(samples[name].to_pylist()).mean() >= 0.5)
-
-    found = [name for name in free if not holds_numbers(samples[name]) and are_dates(name)]
-    # Any measurement can pass for a year or a Unix time, so numbers count only under a name that says so.
-    found = found or [name for name in free if TIME_NAME.fullmatch(name) and are_dates(name)]
-    if len(found) > 1:
-        example = override("time_column", found[0])
-        raise UserError(f"several columns hold dates: {', '.join(found)}. Choose one, such as {example}.")
-    if not found:
-        seen = ", ".join(f"{name!r} starts with {samples[name][0].as_py()[:40]!r}" for name in free[:3])
-        raise UserError(
-            f"no column holds dates such as 2024-01-31 or 2024-01-31 14:00{f' ({seen})' if seen else ''}. "
-            "Add one, or name it with data.time_column."
-        )
-    return found[0]
-
-
-def _find_clock(time_name: str, free: list[str], samples: dict[str, pa.Array]) -> str | None:
-    """The column of times of day that completes a column of bare dates."""
-
-    def share(name: str, pattern: str) -> float:
-        return pc.mean(pc.match_substring_regex(samples[name], pattern, ignore_case=True)).as_py() or 0.0
-
-    if share(time_name, r"^[^:]*( 00:00:00(\.0+)?)?$") < 1:
-        return None
-    with_colons = (name for name in free if any(":" in cell for cell in samples[name].to_pylist()))
-    return next((name for name in with_colons if share(name, f"^{CLOCK}$") > 0.5), None)

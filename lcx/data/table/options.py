@@ -21,6 +21,7 @@ class TableFormat:
     encoding: str = "utf-8-sig"
     decimal: DecimalMark | None = None
     dayfirst: bool | None = None
+    numbered: bool | None = None
     timezone: str | None = None
     frequency: str | None = None
     resample: str | None = None

@@ -17,10 +17,12 @@ from lcx.data.table.files import MAX_CELLS, read_cells
 from lcx.data.table.grid import Grid, as_index, best_grid, parse_frequency
 from lcx.data.table.ids import series_name
 from lcx.data.table.layout import find_layout
+from lcx.data.table.melt import melt
 from lcx.data.table.options import TableFormat
 from lcx.data.table.rows import Rows, read_rows
 from lcx.data.table.series import Series, SeriesTable, on_local_clock
 from lcx.data.table.stamps import Stamps
+from lcx.data.table.steps import NUMBERED_FREQUENCY
 from lcx.data.table.unused import COMPLETES_STAMP
 
 log = logging.getLogger(__name__)
@@ -56,7 +58,11 @@ def _read(
 ) -> SeriesTable:
     frequency = None if options.frequency is None else parse_frequency(options.frequency)
     cells = read_cells(path, options)
+    if options.time_column not in cells.names:
+        cells = melt(cells) or cells
     layout = find_layout(cells, options)
+    if layout.is_numbered:
+        _require_no_calendar(options, frequency, layout.time.name)
     faults = Faults(cells.row_numbers)
     semicolons = cells.semicolons
     del cells  # the text of the stamps and ids is most of a large table's memory
@@ -102,7 +108,17 @@ def _read(
         dayfirst=rows.stamps.dayfirst,
         covariates=rows.covariates,
         unused=rows.unused,
+        is_numbered=rows.is_numbered,
     )
+
+
+def _require_no_calendar(options: TableFormat, frequency: BaseOffset | None, time_column: str) -> None:
+    if options.resample or (frequency and frequency.rule_code != NUMBERED_FREQUENCY):
+        key = "resample" if options.resample else "frequency"
+        raise UserError(
+            f"data.{key} needs dates, but {time_column!r} holds step numbers. "
+            "Leave it out. data.season gives the length of their cycle."
+        )
 
 
 def _as_times(microseconds: np.ndarray, stamps: Stamps, local_clock: bool) -> pd.DatetimeIndex:

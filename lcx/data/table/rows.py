@@ -14,7 +14,7 @@ from lcx.data.table.layout import Layout
 from lcx.data.table.numbers import read_numbers, report_missing, report_unreadable
 from lcx.data.table.options import TableFormat, covariate_roles
 from lcx.data.table.series import Covariate
-from lcx.data.table.stamps import Stamps, read_stamps
+from lcx.data.table.stamps import Stamps, read_stamps, read_steps
 from lcx.data.table.unused import unused_numbers
 
 
@@ -31,6 +31,7 @@ class Rows:
     covariate_values: np.ndarray  # [row, covariate]
     statics: dict[tuple[str, ...], dict[int, float]]  # for each series, the value of each static covariate
     unused: dict[str, str]
+    is_numbered: bool
 
     @property
     def longest(self) -> np.ndarray:
@@ -48,13 +49,17 @@ def read_rows(
     has_numbers = ~np.isnan(numbers).all(axis=1)
 
     membership = assign_series(layout.ids, has_numbers, faults)
-    stamps = read_stamps(layout.time, membership.series_of_row, has_numbers, options, faults)
+    if layout.is_numbered:
+        stamps = read_steps(layout.time, has_numbers, faults)
+    else:
+        stamps = read_stamps(layout.time, membership.series_of_row, has_numbers, options, faults)
     is_placed = (stamps.instants != NAT) & (membership.series_of_row >= 0)
     members = membership.rows_by_series(is_placed)
 
     targets = layout.targets
-    unused = {} if options.targets else unused_numbers(list(targets), values, stamps.wall, [*members.values()], False)
-    if unused:
+    unused = {}
+    if not options.targets:
+        unused = unused_numbers(list(targets), values, stamps.wall, list(members.values()), layout.is_numbered)
         values = _keep_columns(values, [j for j, name in enumerate(targets) if name not in unused])
         targets = {name: column for name, column in targets.items() if name not in unused}
     has_target = ~np.isnan(values).all(axis=1)
@@ -85,6 +90,7 @@ def read_rows(
         covariate_values=covariate_values,
         statics=statics,
         unused=layout.unused | unused,
+        is_numbered=layout.is_numbered,
     )
 
 

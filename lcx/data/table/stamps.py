@@ -15,6 +15,7 @@ from lcx.data.table.dates import NAT, parse_stamps
 from lcx.data.table.faults import Faults
 from lcx.data.table.grid import DAY, as_index, best_grid
 from lcx.data.table.options import TableFormat
+from lcx.data.table.steps import STEP, parse_steps
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,16 @@ class Stamps:
     zone: tzinfo | None
     local_zone: tzinfo | None  # labels wall times. Changing offsets name no zone, so then it is the latest offset
     dayfirst: bool | None
+
+
+def read_steps(time: Coded, has_values: np.ndarray, faults: Faults) -> Stamps:
+    """The stand-in stamps of a column of step numbers."""
+    steps, is_read = parse_steps(time.distinct)
+    if len(rows := np.flatnonzero(~is_read[time.codes] & has_values)):
+        remedy = "Write whole numbers, or delete those rows."
+        faults.add("Unreadable step numbers", len(rows), rows[0], time.name, time[rows[0]], remedy)
+    by_row = np.where(is_read, steps * STEP, NAT)[time.codes]
+    return Stamps(by_row, by_row, None, None, None)
 
 
 def read_stamps(

@@ -108,7 +108,7 @@ REFUSALS = [
     ("2024-01-01,1\n2024-01-02,2\n", {}, "Add a header row"),
     ("1704067200,1\n1704070800,2\n", {}, "no column holds dates"),
     ("a,b\n1,2\n3,4\n", {}, "data.time_column"),
-    ("a,b\n1,2\n3,4\n", {"time_column": "a"}, "Unreadable stamps: 2, first at row 2"),
+    ("a,b\n1.5,2\n3.5,4\n", {"time_column": "a"}, "Unreadable stamps: 2, first at row 2"),
     ("time\n2024-01-01\n2024-01-02\n", {}, "no value column"),
     ("from,to,v\n2024-01-01,2024-01-02,1\n2024-01-02,2024-01-03,1\n", {}, "data.time_column=from"),
     ("time,v\noops,1\n2024-01-02,2\n2024-01-03,3\n", {}, "Unreadable stamps: 1, first at row 2"),
