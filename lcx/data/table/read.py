@@ -14,13 +14,14 @@ from lcx.core.errors import UserError, some
 from lcx.data.table.align import Aligner
 from lcx.data.table.faults import Faults
 from lcx.data.table.files import MAX_CELLS, read_cells
-from lcx.data.table.grid import Grid, as_index, best_grid, parse_frequency
+from lcx.data.table.grid import as_index, parse_frequency
 from lcx.data.table.ids import series_name
 from lcx.data.table.layout import find_layout
 from lcx.data.table.melt import melt
 from lcx.data.table.options import TableFormat
-from lcx.data.table.rows import Rows, read_rows
+from lcx.data.table.rows import read_rows
 from lcx.data.table.series import Series, SeriesTable, on_local_clock
+from lcx.data.table.spacing import find_spacing
 from lcx.data.table.stamps import Stamps
 from lcx.data.table.steps import NUMBERED_FREQUENCY
 from lcx.data.table.unused import COMPLETES_STAMP
@@ -79,8 +80,9 @@ def _read(
     if (distinct := len(np.unique(rows.stamps.wall[rows.longest]))) < (1 if frequency else 2):
         require_length(distinct, max(min_rows, 2))
         faults.raise_if_any()
-    grid, local_clock = _choose_grid(rows, frequency)
-    aligner = Aligner(grid, rows, rows.stamps.wall if local_clock else rows.stamps.instants, options, faults)
+    spacing = find_spacing(rows, frequency)
+    grid, local_clock = spacing.grid, spacing.local_clock
+    aligner = Aligner(grid, rows, spacing.stamps, options, faults)
     series = []
     room = MAX_CELLS
     for ids, members in rows.members.items():
@@ -95,6 +97,8 @@ def _read(
         series.append(Series(series_name(ids), times, aligned.values, covariates, ids))
     require_length(max((len(each.times) for each in series), default=len(rows.longest)), min_rows)
     faults.raise_if_any()
+    if spacing.moved:
+        log.warning("Moved %s stamps to the nearest step of %s.", f"{spacing.moved:,}", grid.alias)
     left_out = [f"{name} {reason}" for name, reason in rows.unused.items() if reason != COMPLETES_STAMP]
     if left_out and not options.targets:
         log.warning("Columns that are not forecast: %s", some(left_out, 20))
@@ -126,21 +130,3 @@ def _as_times(microseconds: np.ndarray, stamps: Stamps, local_clock: bool) -> pd
     if local_clock:
         return on_local_clock(times, stamps.local_zone)
     return times.tz_localize("UTC").tz_convert(stamps.zone) if stamps.zone else times
-
-
-def _choose_grid(rows: Rows, frequency: BaseOffset | None) -> tuple[Grid, bool]:
-    """The grid that fits the longest series, and whether it follows the local clock instead of elapsed time."""
-
-    def fit(clock: np.ndarray) -> tuple[Grid, int]:
-        distinct = np.unique(clock[rows.longest])
-        span = clock.min(where=rows.is_placed, initial=distinct[0]), clock.max()
-        grid = best_grid(distinct, span, frequency)
-        return grid, grid.cost(distinct)
-
-    local, local_cost = fit(rows.stamps.wall)
-    if rows.stamps.zone is None:
-        return local, False
-    elapsed, elapsed_cost = fit(rows.stamps.instants)
-    if local_cost < elapsed_cost or (local_cost == elapsed_cost and not local.is_subdaily):
-        return local, True
-    return elapsed, False

@@ -21,7 +21,7 @@ def days(*cells, header="time,v"):
 def test_one_summary_with_the_editors_row_numbers(refusal):
     text = (
         "Title\n\ntime,v\n2024-01-01,1\n\n2024-01-02\n2024-01-03,oops\n2024-01-04,4\n2024-01-04,5\n"
-        "2024-01-05 00:07,6\n2024-02-30,7\n2024-01-07,\n2024-01-08,inf\n2024-01-09,9\n"
+        "2024-01-05 12:07,6\n2024-02-30,7\n2024-01-07,\n2024-01-08,inf\n2024-01-09,9\n"
     )
     message = refusal(text, min_rows=50)
     for expected in (

@@ -3,8 +3,11 @@
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from pandas.tseries.frequencies import to_offset
 
 BERLIN = "Europe/Berlin"
@@ -159,3 +162,38 @@ def test_parquet_periods_in_a_process_that_wrote_none(tmp_path):
         "print(read_table(pathlib.Path('t.parquet'), TableFormat()).series[0].times[0].date())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "2025-01-01"
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    alias=st.sampled_from(["1s", "5min", "12min", "1h", "1D"]),
+    bounds=st.sampled_from([(-0.15, 0.15), (0, 0.1), (-0.001, 0.001)]),
+    share=st.sampled_from([0.05, 1]),
+    zone=st.sampled_from([None, BERLIN]),
+    seed=st.integers(0, 99),
+)
+def test_jittered_stamps(read, alias, bounds, share, zone, seed):
+    rng = np.random.default_rng(seed)
+    times = pd.date_range("2024-03-30", periods=200, freq=alias, tz=zone)
+
+    def jittered(site):
+        shifts = pd.Timedelta(alias).total_seconds() * rng.uniform(*bounds, 200) * (rng.random(200) < share)
+        return frame(times + pd.to_timedelta((1000 * shifts).round(), "ms")).assign(site=site)
+
+    table = read(pd.concat([jittered("a"), jittered("b").drop(index=50)]), timezone=zone, missing="mask")
+    assert [list(each.times) for each in table.series] == [list(times)] * 2
+    assert table.series[0].values[:, 0].tolist() == list(range(200))
+
+
+def test_jitter_keeps_the_time_of_day_and_is_reported(read, caplog):
+    times = pd.date_range("2024-01-01 09:00", periods=30)
+    late = times + pd.to_timedelta(np.random.default_rng(0).integers(1, 600, 30), "s")
+    assert list(read(frame(late)).series[0].times) == list(times)
+    assert "Moved 30 stamps" in caplog.text
+
+
+def test_what_is_more_than_jitter(refusal):
+    seconds = np.random.default_rng(0).integers(200, 400, 100).cumsum()
+    assert "Stamps off the grid" in refusal(frame(pd.to_datetime(seconds, unit="s")), missing="mask")
+    midnights = pd.date_range("2024-03-01", periods=60, tz=BERLIN).tz_convert("UTC")
+    assert "data.timezone" in refusal(frame(midnights))
