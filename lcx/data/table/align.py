@@ -46,6 +46,11 @@ class Aligner:
         return len(self.table.longest)
 
     @cached_property
+    def beginning(self) -> int:
+        """The table's first stamp."""
+        return int(self.stamps.min(where=self.table.is_placed, initial=np.iinfo(np.int64).max))
+
+    @cached_property
     def present(self) -> int:
         """The table's last stamp with a target value."""
         return int(self.stamps.max(where=self.table.is_placed & self.table.has_target, initial=NAT))
@@ -55,9 +60,11 @@ class Aligner:
         rows = rows[np.argsort(self.stamps[rows], kind="stable")]
         ticks, is_on = self.grid.locate(self.stamps[rows])
         remedy = f"The spacing is {self.spacing}. Correct them, or name a finer one with data.frequency."
+        if not (self.options.resample or self.table.is_numbered):
+            remedy += " data.resample aggregates irregular rows."
         if not (self.is_naive or self.options.timezone):  # local midnights, written in UTC
             remedy += ZONE_HINT
-        self._report("Stamps off the grid", rows[~is_on], remedy)
+        self.report("Stamps off the grid", rows[~is_on], remedy)
         rows, ticks = rows[is_on], ticks[is_on]
         if len(rows) == 0:
             return None
@@ -65,13 +72,13 @@ class Aligner:
         jumps = np.diff(steps)
         if self.options.duplicates == "error":
             self._report_repeats(rows[1:][jumps == 0])
-        if self._report_outlier(rows, jumps):
+        if self.report_outlier(rows, jumps):
             return None
         with_target = np.flatnonzero(self.table.has_target[rows])
         past_jumps = jumps[: with_target.max(initial=0)]
         if self.options.missing == "error" and len(after := rows[1 + np.flatnonzero(past_jumps > 1)]):
             remedy = f"The spacing is {self.spacing}, and the gap ends at that row. {MISSING_REMEDY}"
-            self._report("Missing steps", after, remedy + self._zone_hint(after), int((past_jumps - 1).clip(0).sum()))
+            self.report("Missing steps", after, remedy + self._zone_hint(after), int((past_jumps - 1).clip(0).sum()))
         has_zeros = self.options.missing == "zero" and len(with_target) > 0
         last_tick = max(ticks[-1], self.grid.last_tick(self.present)) if has_zeros else ticks[-1]
         stamps = self.grid.between(ticks[0], last_tick)
@@ -94,7 +101,7 @@ class Aligner:
             np.nan_to_num(values[steps[with_target[0]] : stamps.searchsorted(self.present, "right")], copy=False)
         return Aligned(stamps, values, covariates)
 
-    def _report(self, kind: str, rows: np.ndarray, remedy: str, count: int = 0) -> None:
+    def report(self, kind: str, rows: np.ndarray, remedy: str, count: int = 0) -> None:
         if len(rows):
             first = int(rows.min())
             self.faults.add(kind, count or len(rows), first, self.table.time.name, self.table.time[first], remedy)
@@ -110,9 +117,9 @@ class Aligner:
             remedy = (
                 f"If it takes more than {ids} to name a series, list the columns in data.id_column. If not: {remedy}"
             )
-        self._report("Repeated stamps", repeats, remedy + self._zone_hint(repeats))
+        self.report("Repeated stamps", repeats, remedy + self._zone_hint(repeats))
 
-    def _report_outlier(self, rows: np.ndarray, jumps: np.ndarray) -> bool:
+    def report_outlier(self, rows: np.ndarray, jumps: np.ndarray) -> bool:
         """Whether the widest gap looks like a mistyped year, or would make a grid far larger than the data."""
         if jumps.sum() < 2 * self.most_rows:  # a sparse series may be as long as the table's dense ones
             return False
@@ -126,7 +133,7 @@ class Aligner:
                 "rows. Correct the date or data.frequency, or delete the rows beyond the gap."
             )
             nearest = rows[cut - 1 : cut] if few[0] == rows[0] else rows[cut : cut + 1]
-            self._report("Stamps far from the rest", nearest, remedy, len(few))
+            self.report("Stamps far from the rest", nearest, remedy, len(few))
             return True
         return False
 

@@ -19,6 +19,8 @@ from lcx.data.table.ids import series_name
 from lcx.data.table.layout import find_layout
 from lcx.data.table.melt import melt
 from lcx.data.table.options import TableFormat
+from lcx.data.table.periods import Periods
+from lcx.data.table.resample import Resampler
 from lcx.data.table.rows import read_rows
 from lcx.data.table.series import Series, SeriesTable, on_local_clock
 from lcx.data.table.spacing import find_spacing
@@ -58,6 +60,7 @@ def _read(
     path: Path, options: TableFormat, min_rows: int, too_few_remedy: str, categorical: Collection[str]
 ) -> SeriesTable:
     frequency = None if options.frequency is None else parse_frequency(options.frequency)
+    periods = None if options.resample is None else Periods.parse(options.resample)
     cells = read_cells(path, options)
     if options.time_column not in cells.names:
         cells = melt(cells) or cells
@@ -81,8 +84,13 @@ def _read(
         require_length(distinct, max(min_rows, 2))
         faults.raise_if_any()
     spacing = find_spacing(rows, frequency)
-    grid, local_clock = spacing.grid, spacing.local_clock
-    aligner = Aligner(grid, rows, spacing.stamps, options, faults)
+    aligner: Aligner | Resampler
+    if periods is None:
+        aligner = Aligner(spacing.grid, rows, spacing.stamps, options, faults)
+        alias, local_clock = spacing.grid.alias, spacing.local_clock
+    else:
+        aligner = Resampler(periods, spacing, rows, options, faults)
+        alias, local_clock = periods.alias, aligner.local_clock
     series = []
     room = MAX_CELLS
     for ids, members in rows.members.items():
@@ -97,8 +105,8 @@ def _read(
         series.append(Series(series_name(ids), times, aligned.values, covariates, ids))
     require_length(max((len(each.times) for each in series), default=len(rows.longest)), min_rows)
     faults.raise_if_any()
-    if spacing.moved:
-        log.warning("Moved %s stamps to the nearest step of %s.", f"{spacing.moved:,}", grid.alias)
+    if spacing.moved and periods is None:
+        log.warning("Moved %s stamps to the nearest step of %s.", f"{spacing.moved:,}", alias)
     left_out = [f"{name} {reason}" for name, reason in rows.unused.items() if reason != COMPLETES_STAMP]
     if left_out and not options.targets:
         log.warning("Columns that are not forecast: %s", some(left_out, 20))
@@ -106,7 +114,7 @@ def _read(
         time_column=layout.time.name,
         id_column=options.id_column,
         columns=rows.targets,
-        frequency=grid.alias,
+        frequency=alias,
         series=series,
         local_clock=local_clock,
         dayfirst=rows.stamps.dayfirst,
