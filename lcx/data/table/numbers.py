@@ -99,6 +99,8 @@ def report_missing(
     for j, (name, column) in enumerate(columns.items()):
         if name not in usable:  # a fault under any data.missing: nothing would be left to learn from
             remedy = f"Name the value columns, such as {override('targets', usable[:3])}" if usable else "Correct it"
+            if usable:
+                remedy += ", or list it in data.known or data.observed"
             if options.id_column is None:
                 remedy += f", or set {override('id_column', name)} if it names the series"
             first = int(in_use.argmax())
