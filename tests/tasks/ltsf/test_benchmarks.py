@@ -1,68 +1,50 @@
-"""The standard protocol on public data, against figures computed apart from lcx in float64."""
+from typing import get_args, get_type_hints
 
-import pandas as pd
+import numpy as np
 import pytest
 
-import lcx
-from tests.helpers import job_of
-
-pytestmark = pytest.mark.slow
+from lcx.data.table import TableFormat, read_table
+from lcx.tasks.ltsf.benchmarks import FILES, Benchmark, M4Hourly
 
 
-def figures(*overrides, names=("test/mse", "test/mae", "test/windows")):
-    metrics = lcx.launch("ltsf/etth1", overrides).metrics
-    return [metrics[name] for name in names]
+def m4_series():
+    path = object.__new__(M4Hourly).locate()  # where the table lies depends on no option
+    table = read_table(path, TableFormat(time_column="step", id_column="id", numbered=True))
+    return {series.name: series.values[:, 0] for series in table.series}
 
 
-def test_etth1_windows_and_scaler():
-    data = job_of("+experiment=ltsf/etth1", "model=naive").data
-    assert [len(data.items(name)) for name in ("train", "val", "test")] == [8209, 2785, 2785]
-    assert (data.spec.mean[""][-1], data.spec.std[""][-1]) == pytest.approx((17.128262, 9.176491), abs=1e-6)
+def seasonal_naive_mase(series, origin, horizon):
+    past = series[:origin]
+    error = series[origin : origin + horizon] - np.resize(past[-24:], horizon)
+    return np.abs(error).mean() / np.abs(past[24:] - past[:-24]).mean()
 
 
-@pytest.mark.parametrize(
-    ("horizon", "batch_size", "expected"),
-    [
-        (96, 1, [1.294371, 0.713181, 2785]),
-        (96, 5000, [1.294371, 0.713181, 2785]),
-        (192, 32, [1.324880, 0.733101, 2689]),
-        (336, 32, [1.329927, 0.745972, 2545]),
-        (720, 77, [1.335121, 0.755045, 2161]),
-    ],
-)
-def test_naive_on_etth1(horizon, batch_size, expected):
-    measured = figures("model=naive", f"task.horizon={horizon}", f"data.eval_batch_size={batch_size}")
-    assert measured == pytest.approx(expected, abs=1e-5)
+def test_every_name_has_a_file_of_its_own():
+    assert set(get_args(get_type_hints(Benchmark)["name"])) <= FILES.keys()
+    for field in ("name", "url", "sha256"):
+        assert len({getattr(file, field) for file in FILES.values()}) == len(FILES)
 
 
-def test_naive_on_ili():
-    measured = figures("model=naive", "data=ili", "task.lookback=104", "task.horizon=24")
-    assert measured == pytest.approx([6.213324, 1.622231, 170], abs=1e-5)
+def test_m4s_test_values_follow_the_last_training_value_of_their_own_series(monkeypatch, tmp_path):
+    (tmp_path / "Hourly-train.csv").write_text('"V1","V2","V3","V4"\n"H1","1","2",\n"H2","5","6.5","7"\n')
+    (tmp_path / "Hourly-test.csv").write_text('"V1","V2","V3"\n"H2","8","9"\n"H1","3","4"\n')
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("lcx.data.download.PublicFile.fetch", lambda file: tmp_path / file.name.rpartition("/")[2])
+    series = {name: values.tolist() for name, values in m4_series().items()}
+    assert series == {"H1": [1, 2, 3, 4], "H2": [5, 6.5, 7, 8, 9]}
 
 
-@pytest.mark.parametrize(
-    ("lookback", "batch_size", "expected"),
-    [(24, 64, [0.7398, 0.4413]), (336, 7, [0.6704, 0.3702]), (336, 999, [0.6704, 0.3702]), (512, 64, [0.6659, 0.3672])],
-)
-def test_ridge_on_etth1(lookback, batch_size, expected):
-    overrides = "model=ridge", f"task.lookback={lookback}", f"data.eval_batch_size={batch_size}"
-    assert figures(*overrides, names=("val/mse", "test/mse")) == pytest.approx(expected, abs=6e-5)
+@pytest.mark.slow
+def test_seasonal_naive_has_the_competitions_score_on_m4_hourly():
+    scores = [seasonal_naive_mase(series, len(series) - 48, 48) for series in m4_series().values()]
+    assert len(scores) == 414
+    assert np.mean(scores) == pytest.approx(1.193, abs=5e-4)
 
 
-def test_plain_least_squares_on_etth1():
-    measured = figures(
-        "model=ridge", "model.penalty=0", "model.center=false", names=("test/mse", "test/mae", "val/mse")
-    )
-    assert measured == pytest.approx([0.370235, 0.391538, 0.651630], abs=1e-5)
-
-
-def test_ridges_maximum_effective_window_is_512(cli):
-    lookbacks = "task.lookback=24,48,96,192,336,512,720,1024"
-    assert cli("-m", "+experiment=ltsf/etth1", "model=ridge", lookbacks, "output_dir=mew").status == 0
-    assert cli("report", "mew", "--output", "mew.csv").status == 0
-    curve = pd.read_csv("mew.csv").sort_values("task.lookback")
-    # Solved independently, in float64.
-    validation = [0.7398, 0.7094, 0.6985, 0.6948, 0.6704, 0.6659, 0.6874, 0.7119]
-    test = [0.4413, 0.3960, 0.3833, 0.3775, 0.3702, 0.3672, 0.3750, 0.3763]
-    assert [*curve["validation"], *curve["mean"]] == pytest.approx([*validation, *test], abs=1e-4)
-    assert list(curve.query("is_mew")["task.lookback"]) == [512]
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "published"), [("epf_be", 1.027), ("epf_de", 1.709), ("epf_np", 1.761)])
+def test_seasonal_naive_has_fev_benchs_score_on_the_prices(name, published):
+    [series] = read_table(FILES[name].fetch(), TableFormat(targets=["OT"])).series
+    prices = series.values[:, 0]
+    scores = [seasonal_naive_mase(prices, len(prices) - 24 * days, 24) for days in range(1, 21)]
+    assert np.mean(scores) == pytest.approx(published, abs=5e-4)
