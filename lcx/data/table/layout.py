@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from lcx.core.errors import UserError, suggest
+from lcx.core.errors import UserError, some, suggest
 from lcx.data.table.axis import find_axis, time_sources
 from lcx.data.table.cells import Cells, Coded, first_filled
 from lcx.data.table.dates import looks_like_dates
@@ -58,6 +58,9 @@ def find_layout(cells: Cells, options: TableFormat) -> Layout:
     else:
         unused |= unused_labels({name: columns[name] for name in free if name not in unnamed}, samples, ids, options)
     targets = options.targets or [name for name in free if name not in unused]
+    if not targets and unused:
+        reasons = some([f"{name!r} {reason}" for name, reason in unused.items()], 5)
+        raise UserError(f"there is no value column: {reasons}. data.targets names the columns to forecast.")
     if not targets:
         raise UserError(f"there is no value column beside {time.name!r}. Columns are split at , ; | or a tab.")
     if not options.targets and (nameless := [name for name in targets if name in unnamed]):

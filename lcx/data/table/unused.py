@@ -51,7 +51,7 @@ def unused_labels(
             reasons[name] = IDENTIFIER
         if reasons.get(name) == IDENTIFIER and (options.resample or options.duplicates != "error"):
             _require_no_series(Coded.of(name, column), ids, options)
-    return reasons if len(reasons) < len(columns) else {}
+    return reasons
 
 
 def _require_no_series(column: Coded, ids: list[Coded], options: TableFormat) -> None:

@@ -116,3 +116,8 @@ def test_measurements_that_resemble_them_are_targets(read):
     )
     assert read(frame).unused == {}
     assert read(pd.DataFrame({"time": HOURS, "index": range(1000), "y": range(1000)})).columns == ["y"]
+
+
+def test_ids_are_not_forecast_for_want_of_a_target(refusal):
+    message = refusal(pd.DataFrame({"time": HOURS, "y": None, "meter_id": 7}))
+    assert "no value column: 'y' is empty, 'meter_id' is an id" in message
