@@ -1,17 +1,30 @@
-# What all time-series sources share. docs/tables.md explains the options from time_column on.
-split: [0.7, 0.1, 0.2]
+# What all time-series sources share. docs/forecasting.md explains the first group, and docs/tables.md the second.
+split: auto
+test_windows: null
 season: null
-eval_stride: 1
+calendar: true
+holidays: null
+eval_stride: auto
+eval_windows: 50000
 columns_as_series: false
+short_series: true
+non_negative: true
+mase_history: all
+saved_forecasts: 500000
 
 time_column: null
 id_column: null
 targets: null
+known: null
+observed: null
+static: null
 sheet: null
 encoding: utf-8-sig
 decimal: null
 dayfirst: null
 timezone: null
 frequency: null
+resample: null
+aggregate: mean
 duplicates: error
 missing: error

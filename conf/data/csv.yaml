@@ -6,4 +6,3 @@ _about_:
   offers: [time_series]
 
 path: ???
-eval_stride: auto

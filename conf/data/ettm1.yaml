@@ -1,4 +1,4 @@
-defaults: [_series, _self_]
+defaults: [_literature, _self_]
 
 _target_: lcx.tasks.ltsf.benchmarks.Benchmark
 _about_:

@@ -4,3 +4,6 @@ _target_: lcx.tasks.ltsf.data.Weather
 _about_:
   summary: A year of hourly weather in Greensboro, 7 columns; ships with lcx
   offers: [time_series]
+
+eval_stride: 1
+saved_forecasts: 20000

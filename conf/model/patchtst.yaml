@@ -11,6 +11,7 @@ layers: 3
 hidden: 128
 dropout: 0.3
 norm: batch  # or layer
+quantiles: false  # learn them by the pinball loss, in place of task.loss
 
 ibf: false
 beta: 1.0e-4  # the weight of IBF's compression loss

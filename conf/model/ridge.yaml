@@ -3,6 +3,6 @@ _about_:
   summary: One linear map from past to future, solved in closed form
   offers: [forecaster, seedless]
 
-penalty: 1.0
+penalty: auto  # or a number
 center: true
 max_windows: 500000

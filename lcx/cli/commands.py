@@ -73,8 +73,8 @@ def check(arguments: Namespace) -> None:
         choices = " ".join(f"{group}={component.name}" for group, component in config.components.items())
         sizes = ", ".join(f"{len(job.data.items(name)):,} {name}" for name in ("train", "val", "test"))
         display.say(f"ok: {label or choices}\n    {sizes} items; {job.parameter_count:,} parameters")
-        if job.data.summary:
-            display.say(f"    {job.data.summary}")
+        for line in job.data.summary.splitlines():
+            display.say(f"    {line}")
 
 
 def prepare(arguments: Namespace) -> None:

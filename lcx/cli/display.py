@@ -82,7 +82,7 @@ def show_result(result: "Result") -> None:
     splits = [split for split in known if any(f"{split}/{name}" in metrics for name in result.headline)]
     rows = [[name, *(_number(metrics.get(f"{split}/{name}")) for split in splits)] for name in result.headline]
     show_table(["", *splits], rows)
-    say("")
+    say("\n".join(["", *result.notes, *[""] * bool(result.notes)]))
     say(f"time     {metrics['cost/train_seconds']:.1f} s to fit, {metrics['cost/eval_seconds']:.1f} s to score")
     say(f"size     {metrics['cost/parameters']:,} parameters, {metrics['cost/peak_memory_bytes'] / 1e9:.2f} GB at peak")
     say(f"results  {short(result.run_dir)}")

@@ -1,7 +1,7 @@
 """The contract of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, runtime_checkable
@@ -35,8 +35,11 @@ class Selection:
 class FitsItself(Protocol):
     """A model that is fitted without gradients, as in closed form. What it learns must lie in its `state_dict`."""
 
-    def fit(self, batches: Iterable[Any]) -> None:
-        """Learn from one pass over the training split. The task says what a batch is."""
+    def fit(self, train: Any, val: Any) -> None:
+        """Learn from `train`, and choose any settings on `val`. The task says what those are.
+
+        `val` is None when a fitted model is fitted again to more data, with the settings that it chose.
+        """
 
 
 class Scorer(ABC):
@@ -96,6 +99,8 @@ class Task(LightningModule, ABC):
         """Shows how far a direct fit has come."""
         self.journal = Journal()
         """For costly work outside gradient descent. The runner sets one that a resumed run finds again."""
+        self.max_time: float | None = None
+        """`trainer.max_time`, for a direct fit that can keep to it."""
         if parts := self.parts_that_train_alone():
             model.requires_grad_(False)
             for part in parts:
@@ -132,6 +137,17 @@ class Task(LightningModule, ABC):
 
     def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
         """Before anything runs, download what the stages on these splits need, and refuse what they could not do."""
+
+    def before_test(self, refit: Callable[[Split], nn.Module]) -> None:
+        """A backtest fits more models here. `refit` returns one that is fitted to a split with the chosen settings."""
+
+    def use_refitted(self, model: nn.Module) -> None:
+        """Predict with this model from now on."""
+        self.model = model
+
+    def notes(self, metrics: Mapping[str, float]) -> list[str]:
+        """Lines for the summary, which say in words what the metrics do not."""
+        return []
 
     def documents(self) -> dict[str, str]:
         """What was fitted, as text for people and other programs, by the names in `document_names`."""

@@ -9,7 +9,7 @@ from lcx.core.task import Task
 from lcx.core.tensor_files import load_tensors, save_tensors
 from lcx.parallel.strategy import Replicated
 from lcx.run.folder import RunFolder, require_format
-from lcx.run.migration import FORMAT, spec_of_format_1
+from lcx.run.migration import FORMAT, spec_of_format_1, state_of_format_1
 from lcx.run.override_grammar import to_paste
 
 
@@ -75,7 +75,9 @@ class Checkpoint:
                 f"{otherwise * (path.stem == 'last')}."
             ) from error
         if require_format(stored, path).pop("format") == 1:
-            stored["spec"] = spec_of_format_1(stored["spec"], RunFolder(path.parents[1]).read_config())
+            config = RunFolder(path.parents[1]).read_config()
+            stored["spec"] = spec_of_format_1(stored["spec"], config)
+            stored["state_dict"] = state_of_format_1(stored["state_dict"], config)
         return cls(progress=Progress(**stored.pop("progress")), **stored)
 
     def restore(self, task: Task) -> None:

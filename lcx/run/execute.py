@@ -35,7 +35,7 @@ def execute(
                 log.info("The data: %s", job.data.summary)
             with leading(job, folder) as ranks:
                 metrics = run_stages(job, folder, ranks, start, result.metrics)
-            result = replace(result, status="finished", metrics=metrics)
+            result = replace(result, status="finished", metrics=metrics, notes=job.task.notes(metrics))
         except Pruned as reason:
             result = replace(result, status="pruned", error=str(reason))
         except (Interrupted, KeyboardInterrupt) as stop:

@@ -32,6 +32,8 @@ class Result:
     metrics: dict[str, float] = field(default_factory=dict)
     headline: list[str]
     higher_is_better: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What the summary says in words."""
     error: str | None = None
     backends: dict[str, list[str]] = field(default_factory=dict)
     versions: dict[str, str]

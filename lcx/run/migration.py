@@ -15,15 +15,27 @@ FORMAT = 2
 """The version of what run and sweep folders hold."""
 
 RUNNER = ""
+_TABLES = ("csv", "etth1", "etth2", "ettm1", "ettm2", "exchange", "ili", "weather")
+_TABLE_KEYS = {
+    **dict.fromkeys(("known", "observed", "static", "holidays", "resample", "test_windows")),
+    **dict.fromkeys(("calendar", "non_negative", "short_series"), False),
+    "aggregate": "mean",
+    "eval_windows": 50_000,
+    "mase_history": "training",
+    "saved_forecasts": 0,
+}
 ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
         "attention=seer": {"lookahead": "always"},
         **{f"data={name}": {"test_share": 0.0} for name in ("attempts", "simulated_attempts")},
         **{f"data={name}": {"near_copies": False} for name in ("cifar10_lt", "cifar100_lt", "digits", "images")},
         **{f"data={name}": {"skip_repeats": False} for name in ("moby_dick", "pydoc", "text", "tinyshakespeare")},
+        **{f"data={name}": _TABLE_KEYS for name in _TABLES},
+        **{f"model={name}": {"quantiles": False} for name in ("patchtst", "pih", "transformer")},
         **{f"model={name}": {"thinking": None} for name in ("pair", "pretrained")},
         "task=diffusion": {"spread_penalty": False},
         "task=lm": {"start_token": False},
+        "task=ltsf": {"point": "auto", "quantiles": [], "refit_every": None},
         "task=video_qa": {"max_parse_failures": 1.0},
     },
 }
@@ -65,7 +77,20 @@ def spec_of_format_1(spec: dict[str, Any], config: dict[str, Any]) -> dict[str, 
     """A checkpoint's spec, with what only its run's config tells of the data that was selected on."""
     if config["choices"]["task"] == "longqa" and "val_share" in config["data"]:
         return spec | {"unmarked_val_share": config["data"]["val_share"]}
+    if "test_begins" in spec:  # a forecaster's
+        return {"longest_lookback": spec["lookback"], "seasons": [spec["season"]]} | spec
     return spec
+
+
+def state_of_format_1(state: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's tensors. A forecaster's half-widths become normal quantiles that give the same intervals."""
+    if "intervals._extra_state" not in state:
+        return state
+    from lcx.models.forecast.calibration import state_for_half_widths
+
+    state = dict(state)
+    calibration = state_for_half_widths(state.pop("intervals._extra_state"), config["task"]["interval"])
+    return state | {"calibration._extra_state": calibration}
 
 
 def migrated_params(params: Mapping[str, str]) -> dict[str, str]:

@@ -23,6 +23,7 @@ from lcx.run.folder import RunFolder
 from lcx.run.logs import quietly
 from lcx.run.overrides import Override
 from lcx.run.provenance import declared_hashes
+from lcx.run.refit import refitted
 from lcx.run.reopen import on_one_device, require_keys
 from lcx.run.status import Status, Watcher, unwatched
 
@@ -61,8 +62,10 @@ def predict(
         watch(Status("reading data"))
         inputs = data.new_input(spec, source)
         saved.restore(task)
+        if refit and not len(inputs):
+            raise UserError("The input is too short to hold one training item. Give more rows, or leave out --refit.")
         if refit:
-            _refit(task, builder, spec, inputs, saved, watch)
+            task.use_refitted(refitted(task, builder, spec, saved.progress, watch, inputs))
         watch(Status("predicting"))
         task.to(device_type(config.settings)).eval()
         try:
@@ -82,19 +85,6 @@ def _require_same_sources(folder: RunFolder, builder: Builder, task: Task) -> No
             f"might not be those that the scores describe. Restore it, or score the weights as things are now with "
             f"`{evaluate}`, and predict from that new run."
         )
-
-
-def _refit(task: Task, builder: Builder, spec: Any, inputs: Split, saved: Checkpoint, watch: Watcher) -> None:
-    """Fit a fresh model to all of the input. With nothing left to validate on, stop where the saved run was best."""
-    if not len(inputs):
-        raise UserError("The input is too short to hold one training item. Give more rows, or leave out --refit.")
-    task.model = builder.task(spec).model
-    if builder.config.trains_by_gradient:
-        fit = Fit(task, inputs, builder.config.settings, alone(builder.config.settings), watch)
-        fit.last_step = math.ceil(fit.total_steps * min(1, saved.global_step / saved.progress.planned_steps))
-        fit.run()
-    else:
-        task.fit_directly(inputs)
 
 
 def _require_format(output: Path, task: Task) -> None:

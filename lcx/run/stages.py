@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from lcx.core.files import atomically, write_text
 from lcx.core.journal import Journal
@@ -15,6 +16,7 @@ from lcx.run.fit import Fit
 from lcx.run.folder import RunFolder
 from lcx.run.job import Job
 from lcx.run.recorder import Recorder
+from lcx.run.refit import refitted
 from lcx.run.score import Scoring
 from lcx.run.status import Status
 
@@ -36,6 +38,7 @@ def run_stages(
     """Only the leader is given `start`, and the `peaks` of the memory that an earlier part of this run took."""
     task, settings = job.task, job.config.settings
     task.journal, task.progress = Journal(folder.journal, ranks.rank), lambda *at: job.watch(Status(*at))
+    task.max_time = settings.trainer.max_time
     if "fit" in settings.stages and job.config.trains_by_gradient:
         progress = _fit_by_gradient(job, folder, ranks, ranks.from_leader(start and replace(start, state_dict={})))
     elif not ranks.is_leader:
@@ -50,6 +53,7 @@ def run_stages(
         for name, text in task.documents().items():
             write_text(folder.path / name, text)
     if "test" in settings.stages:
+        task.before_test(partial(refitted, task, job.builder, job.data.spec, progress, job.watch))
         test = Scoring(task, "test", job.items("test"), settings, ranks, job.watch)
         metrics |= test.run()
     metrics["cost/eval_seconds"] = time.perf_counter() + task.journal.seconds_saved - began

@@ -17,7 +17,7 @@ def require_a_fit(job: Job) -> None:
     if task_choice.about.frozen:
         remedy = f"task={task_choice.name} trains nothing, so add init_from=RUN_DIR."
     else:
-        remedy = "Add `gradient` to the offers in its _about_. A forecaster may have a method fit(batches) instead."
+        remedy = "Add `gradient` to the offers in its _about_. A forecaster may have a method fit(train, val) instead."
     raise UserError(
         f"Nothing would fit model={model_choice.name}, so it would be scored as it was initialised. {remedy} "
         "If it loads trained weights by itself, set `frozen: true` in its _about_."

@@ -1,6 +1,8 @@
 """What a forecaster is given and what it returns."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Protocol, Self
 
@@ -44,6 +46,8 @@ class WindowShape(Protocol):
     def categories(self, role: str) -> list[int]:
         """For each `known`, `observed` or `static` covariate, its number of categories, or 0 if it is numeric."""
 
+    def with_lookback(self, steps: int) -> Self: ...
+
 
 def _nothing() -> Tensor:
     return torch.empty(0)
@@ -80,6 +84,10 @@ class History:
         along_time = {name: getattr(self, name) for name in ("values", "present", "known", "observed", "calendar")}
         return replace(self, **{name: each[:, cut:] for name, each in along_time.items() if each.ndim == 3})
 
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        """Some windows of the batch."""
+        return replace(self, **{name: each[rows] for name, each in vars(self).items() if each.ndim > 1})
+
     def to(self, device: torch.device | str, dtype: torch.dtype = torch.float32) -> Self:
         """On `device`, with the floating-point fields in `dtype`."""
         tensors = {each.name: getattr(self, each.name) for each in fields(self)}
@@ -95,6 +103,24 @@ class Examples(Protocol):
     def __getitem__(self, ids: Tensor) -> tuple[History, Tensor]:
         """Their histories, and their scaled futures [batch, horizon, channels] with NaN at the holes."""
 
+    def batches(self, ids: Tensor | None = None) -> Iterator[tuple[History, Tensor]]:
+        """The same for these windows, or for all, in parts that fit in memory."""
+
+    def evenly(self, budget: int) -> Tensor:
+        """The ids of about `budget` windows of one channel, spread evenly."""
+
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        """Random ids, more often of recent windows and of those that begin at the phase at which forecasts do."""
+
+    def count_values(self) -> int:
+        """How many distinct values the futures hold."""
+
+    def with_lookback(self, steps: int) -> Self:
+        """The same windows, with another length of history."""
+
+    def naive_error(self, ids: Tensor) -> Tensor:
+        """MASE's divisor on the scale of the values, [batch, channels]. NaN where there is none."""
+
 
 class Forecaster(nn.Module, ABC):
     """Maps a window's history to its future."""
@@ -102,6 +128,10 @@ class Forecaster(nn.Module, ABC):
     uses_covariates: bool = False
     has_quantiles: bool = False
     """Whether it implements `quantiles`. For other models, the task makes quantiles from validation errors."""
+    refits: bool = False
+    """Whether the task fits it again on the rows up to the test, and on all rows for `predict`."""
+    deadline: float = math.inf
+    """The `time.monotonic()` by which `fit` should return."""
     context_length: int | None = None
     """The steps of history that it is given, if not `task.lookback`. At most the spec's `longest_lookback`."""
 
@@ -121,6 +151,11 @@ class QuantileForecaster(Forecaster):
 
     def forward(self, history: History, ctx: Context) -> Tensor:
         return self.quantiles(history, ctx).sort(-1).values[..., MEDIAN]
+
+
+def raw_forecast(model: Forecaster, history: History, ctx: Context) -> Tensor:
+    """[batch, horizon, channels, n]: a model's quantiles, or with n = 1 its point forecast."""
+    return model.quantiles(history, ctx) if model.has_quantiles else model(history, ctx)[..., None]
 
 
 class WindowScale:

@@ -11,7 +11,9 @@ from lcx.core.mixer import Context, MixerFactory
 from lcx.core.options import Count, NonNegative, Positive, Probability
 from lcx.models.dropout import Dropout
 from lcx.models.encoder import Encoder
-from lcx.models.forecast.base import Forecaster, History, WindowScale, WindowShape
+from lcx.models.forecast.base import LEVELS, Forecaster, History, WindowScale, WindowShape
+from lcx.models.forecast.covariates import CovariateLayers
+from lcx.models.forecast.quantiles import around
 from lcx.models.htm import InPieces, LongRange, Split
 from lcx.models.ibf import IBF
 
@@ -25,7 +27,12 @@ class PatchTST(Forecaster):
 
     Unlike the authors' code, it does not carry attention logits from layer to layer, so that any mixer fits the slot.
     Where the patches do not fill the window or the pieces evenly, the oldest end is padded, so no step is left out.
+
+    The paper has no covariates, which come in through `CovariateLayers`, and no `quantiles`, for which a second head
+    gives the distances between them.
     """
+
+    uses_covariates = True
 
     def __init__(
         self,
@@ -46,6 +53,7 @@ class PatchTST(Forecaster):
         htm: bool,
         pieces: Count,
         split: Split,
+        quantiles: bool,
     ) -> None:
         super().__init__()
         if stride > patch:
@@ -64,24 +72,43 @@ class PatchTST(Forecaster):
         )
         self.encoder = InPieces(encoder, pieces, split) if htm else encoder
         self.head = nn.Linear(self.patches.count * dim, spec.horizon)
+        self.has_quantiles = quantiles
+        self.spread_head = nn.Linear(dim, spec.horizon * (len(LEVELS) - 1)) if quantiles else None
+        self.covariates = CovariateLayers(spec, dim) if CovariateLayers.are_needed(spec) else None
 
     def forward(self, history: History, ctx: Context) -> Tensor:
+        median, _, scale = self._median(history, ctx)
+        return scale.undo(median)
+
+    def quantiles(self, history: History, ctx: Context) -> Tensor:
+        assert self.spread_head is not None
+        median, tokens, scale = self._median(history, ctx)
+        gaps = self.spread_head(tokens.mean(1)).view(*median.shape, -1)
+        return torch.stack([scale.undo(each) for each in around(median, gaps).unbind(-1)], -1)
+
+    def _median(self, history: History, ctx: Context) -> tuple[Tensor, Tensor, WindowScale]:
+        """The forecast [batch, channels, horizon] on the window's own scale, the encoded tokens, and that scale."""
         scale = WindowScale(history.values)
-        tokens = self._tokens(scale.series, ctx)
+        tokens = self._tokens(history, scale.series, ctx)
         if self.filter is not None:
             tokens = self.filter(tokens, ctx)
-        return scale.undo(self.head(self.encoder(tokens, ctx).reshape(*scale.series.shape[:2], -1)))
+        tokens = self.encoder(tokens, ctx)
+        median = self.head(tokens.reshape(*scale.series.shape[:2], -1))
+        return median if self.covariates is None else self.covariates.adjusted(median, history, scale), tokens, scale
 
     def kept_share(self, history: History) -> Tensor | None:
         """For each step of [batch, lookback, channels], how much IBF keeps of the patches that hold it."""
         if self.filter is None:
             return None
         series = WindowScale(history.values).series
-        importance = self.filter.importance(self._tokens(series, Context()))[..., 0]
+        importance = self.filter.importance(self._tokens(history, series, Context()))[..., 0]
         return self.patches.mean_by_step(importance).view_as(series).mT
 
-    def _tokens(self, series: Tensor, ctx: Context) -> Tensor:
-        tokens = self.dropout(self.embed(self.patches(series).flatten(0, 1)) + self.position)
+    def _tokens(self, history: History, series: Tensor, ctx: Context) -> Tensor:
+        tokens = self.embed(self.patches(series))
+        if self.covariates is not None:
+            tokens = tokens + self.patches(self.covariates.past(history).mT).mean(-1).mT[:, None]
+        tokens = self.dropout(tokens.flatten(0, 1) + self.position)
         return tokens if self.long_range is None else self.long_range(tokens, ctx)
 
 

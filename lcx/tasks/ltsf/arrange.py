@@ -14,17 +14,24 @@ def columns_as_series(table: SeriesTable) -> SeriesTable:
     if table.id_column is not None:
         raise UserError(f"data.columns_as_series=true is for wide tables, and this one has ids in {table.id_column!r}.")
     (wide,) = table.series
-    series = [Series(name, wide.times, wide.values[:, [index]]) for index, name in enumerate(table.columns)]
+    series = [
+        Series(name, wide.times, wide.values[:, [index]], wide.covariates, ids=(name,))
+        for index, name in enumerate(table.columns)
+    ]
     return replace(table, id_column="series", columns=["value"], series=sorted(series, key=lambda each: each.name))
 
 
 def trimmed(table: SeriesTable) -> SeriesTable:
-    """Each series from its first value to its last. Blank rows at the end are the future, not holes to fill."""
+    """Each series from its first value to its last.
+
+    Blank rows at the end are the future, not holes to fill. Only the covariates keep them.
+    """
     kept, empty = [], []
     for series in table.series:
         if len(present := np.flatnonzero(~np.isnan(series.values).all(1))):
             rows = slice(present[0], present[-1] + 1)
-            kept.append(Series(series.name, series.times[rows], series.values[rows]))
+            covariates = None if series.covariates is None else series.covariates[rows.start :]
+            kept.append(replace(series, times=series.times[rows], values=series.values[rows], covariates=covariates))
         else:
             empty.append(series.name)
     if not kept:

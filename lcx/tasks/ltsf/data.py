@@ -13,21 +13,26 @@ from pandas.tseries.frequencies import to_offset
 
 from lcx.core.data import SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Count
+from lcx.core.options import Count, Natural
 from lcx.data.marks import MarkedData, MarkedSplit, Marks, Record, Remainder, ScoredSplit, pack, unpack
 from lcx.data.table import SeriesTable, TableFormat, read_table
 from lcx.tasks.ltsf.arrange import columns_as_series, trimmed
-from lcx.tasks.ltsf.panel import Panel
+from lcx.tasks.ltsf.calendar import features_for
+from lcx.tasks.ltsf.covariates import describe_covariates, measure_covariates
+from lcx.tasks.ltsf.labels import warn_of
+from lcx.tasks.ltsf.overview import overview
+from lcx.tasks.ltsf.panel import Panel, Rules
 from lcx.tasks.ltsf.scaling import measure_scales
+from lcx.tasks.ltsf.seasons import LONGEST_LOOKBACK, find_season, fitted_lookback, with_week
 from lcx.tasks.ltsf.seen import Stretch, find_rows, mark_all_before, mark_rows
 from lcx.tasks.ltsf.spec import SeriesSpec
-from lcx.tasks.ltsf.splits import SplitRule, clock
+from lcx.tasks.ltsf.splits import AutoSplit, SplitRule, clock, split_rule
 from lcx.tasks.ltsf.windows import Windows, stride_within
 
 log = logging.getLogger(__name__)
 
-AUTO_STRIDE_BUDGET = 50_000  # windows of one channel, in each of validation and test
 MANY_CHANNELS = 64
+LEAST_ALIGNED_WINDOWS = 50  # with fewer, validation takes overlapping ones
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +43,20 @@ class SeriesData(TableFormat, MarkedData):
     item_name: ClassVar[str] = "values"
     caches: ClassVar[tuple[str, ...]] = ("_splits",)
 
-    lookback: Count
+    lookback: Count | Literal["auto"]
     horizon: Count
-    split: list[float | str]
+    split: list[float | str] | Literal["auto"]
+    test_windows: Count | None
     season: Count | None
+    calendar: bool
+    holidays: str | None
     eval_stride: Count | Literal["auto"]
+    eval_windows: Count
     columns_as_series: bool
+    short_series: bool
+    non_negative: bool
+    mase_history: Literal["all", "training"]
+    saved_forecasts: Natural
 
     @abstractmethod
     def locate(self) -> Path: ...
@@ -65,6 +78,10 @@ class SeriesData(TableFormat, MarkedData):
             digest.update(np.nan_to_num(series.values, nan=np.inf).tobytes())  # NaN has many bit patterns
         return digest.hexdigest()
 
+    @property
+    def summary(self) -> str:
+        return "\n".join(filter(None, [*overview(self._splits, self._rows), super().summary]))
+
     def items(self, name: SplitName) -> Windows:
         if name != "train":
             self.require_remainder(name)
@@ -81,42 +98,53 @@ class SeriesData(TableFormat, MarkedData):
 
     def require_like(self, spec: SeriesSpec, *, same_data: bool) -> None:
         _require_spacing(spec, self.spec.frequency)
+        learned = [each["name"] for each in spec.covariates]
+        if new := [each.name for each in self._table.covariates if each.name not in learned]:
+            raise UserError(f"The saved model learned without {new[0]!r}. Leave it out, or train a new run.")
 
     def new_input(self, spec: SeriesSpec, source: Path | None) -> Windows:
+        min_rows = 1 if self.short_series else spec.lookback
         remedy = f"The model forecasts from the last {spec.lookback} steps."
         if source is None:
-            table = self._own_table(spec.lookback, remedy)
+            table = self._own_table(min_rows, remedy)
         else:
             options = replace(self._format, dayfirst=spec.dayfirst if self.dayfirst is None else self.dayfirst)
             if not self.columns_as_series:
                 options = replace(options, targets=spec.columns, id_column=self.id_column or spec.id_column)
-            table = read_table(source, options, min_rows=spec.lookback, too_few_remedy=remedy)
+            table = self._read(source, options, min_rows, remedy)
         table = self._arranged(table)
         _require_spacing(spec, table.frequency)
-        lengths = np.array([len(series.times) for series in table.series])
-        mean, std = measure_scales(table, lengths, fill=self.missing == "fill", saved=spec)
-        panel = Panel(table, replace(spec, mean=mean, std=std), lengths, fill=self.missing == "fill")
-        return Windows(panel, np.zeros_like(lengths), lengths)
+        lengths = _lengths(table)
+        panel = Panel(table, self._with_scales(spec, table, lengths, saved=spec), lengths, self._rules)
+        return Windows.to_train_on(panel, lengths)
 
     def _own_table(self, min_rows: int, remedy: str) -> SeriesTable:
-        return read_table(self.locate(), self._format, min_rows=min_rows, too_few_remedy=remedy)
+        table = self._read(self.locate(), self._format, min_rows, remedy)
+        if self.saved and not self.targets and table.unused.keys() & self.saved.columns:
+            # A saved run goes on forecasting a column that would not be taken for a target unasked.
+            return self._read(self.locate(), replace(self._format, targets=self.saved.columns), min_rows, remedy)
+        return table
+
+    def _read(self, path: Path, options: TableFormat, min_rows: int, remedy: str) -> SeriesTable:
+        categorical = [each["name"] for each in self.saved.covariates if each["categories"]] if self.saved else []
+        return read_table(path, options, min_rows=min_rows, too_few_remedy=remedy, categorical=categorical)
 
     @cached_property
     def _table(self) -> SeriesTable:
-        rule = SplitRule.parse(self.split)
+        lookback = 1 if self.lookback == "auto" else self.lookback
         # Where series begin on different dates, none of them has to span all three splits.
-        min_rows = self.lookback + self.horizon if self.id_column else rule.rows_needed(self.lookback, self.horizon)
+        spans_all = not self.id_column and not self.short_series
+        min_rows = self._rule.rows_needed(lookback, self.horizon) if spans_all else lookback + self.horizon
         return self._arranged(self._own_table(min_rows, self._too_few_remedy))
 
-    @cached_property
-    def _moments(self) -> list[int]:
-        return SplitRule.parse(self.split).moments(self._table)
+    @property
+    def _rule(self) -> SplitRule | AutoSplit:
+        return split_rule(self.split, self.horizon, self.test_windows)
 
     @cached_property
     def _rows(self) -> dict[SplitName, tuple[np.ndarray, np.ndarray]]:
         """For each split, the first row and the end of its part of each series."""
-        ends = np.stack([clock(series.times).searchsorted(self._moments) for series in self._table.series])
-        train_end, val_end, test_end = ends.T
+        train_end, val_end, test_end = self._rule.ends(self._table).T
         return {
             "train": (np.zeros_like(train_end), train_end),
             "val": (train_end, val_end),
@@ -125,19 +153,24 @@ class SeriesData(TableFormat, MarkedData):
 
     @cached_property
     def _splits(self) -> dict[SplitName, Windows]:
-        table = self._table
-        panel = self._panel(table, self._rows["train"][1], test_begins=self._moments[1])
+        table, train_end = self._table, self._rows["train"][1]
+        panel = self._panel(table, train_end)
         splits: dict[SplitName, Windows] = {
-            "train": Windows(panel, *self._rows["train"]),
+            "train": Windows.to_train_on(panel, train_end),
             "val": self._evaluation_windows(panel, "val"),
             "test": self._evaluation_windows(panel, "test"),
         }
+        if "train" in self.splits_used and train_end.max() < panel.spec.lookback + self.horizon:
+            raise UserError(f"Too few rows: the train split has no whole window. {self._too_few_remedy}")
         for name, windows in splits.items():
-            if not windows.has_values() and not windows.left_out:
+            if not windows.has_values() and not windows.left_out and name in self.splits_used:
                 raise UserError(
                     f"Too few rows: the {name} split has no whole window with a value to forecast. "
                     f"{self._too_few_remedy}"
                 )
+        if not splits["test"].left_out:
+            unscored = [table.series[index].name for index in np.flatnonzero(splits["test"].counts == 0)]
+            warn_of(unscored, "have too few rows in the test split, and are not scored")
         if len(table.columns) > MANY_CHANNELS:
             log.warning(
                 "Every sample has %d channels. data.columns_as_series=true needs far less memory.", len(table.columns)
@@ -148,11 +181,18 @@ class SeriesData(TableFormat, MarkedData):
         first, end = self._rows[name]
         # This run's own splits lie at other moments, so only earlier runs can have seen these rows.
         seen = (stretch for record in self.saved_records(name) for stretch in self._seen_stretches(record))
-        first, left_out = panel.leave_out(seen, np.maximum(first, self.lookback), end)
-        stride = self.eval_stride
-        if stride == "auto":
-            stride = stride_within(AUTO_STRIDE_BUDGET, Windows(panel, first, end))
-        return Windows(panel, first, end, stride, left_out)
+        first, left_out = panel.leave_out(seen, np.maximum(first, panel.least_history), end)
+        if self.test_windows:
+            aligned = Windows(panel, first, end, self.horizon, from_end=True, left_out=left_out)
+            if name == "test":
+                return aligned
+            if len(aligned) >= LEAST_ALIGNED_WINDOWS:
+                stride = self.horizon * stride_within(self.eval_windows, aligned)
+                return Windows(panel, first, end, stride, from_end=True, left_out=left_out)
+        if self.eval_stride != "auto":
+            return Windows(panel, first, end, self.eval_stride, left_out=left_out)
+        stride = stride_within(self.eval_windows, Windows(panel, first, end))
+        return Windows(panel, first, end, stride, left_out=left_out)
 
     def _seen_stretches(self, record: str) -> list[Stretch]:
         if record not in self._found:
@@ -165,26 +205,70 @@ class SeriesData(TableFormat, MarkedData):
 
     @property
     def _too_few_remedy(self) -> str:
-        rule = SplitRule.parse(self.split)
-        return f"Lower task.lookback (now {self.lookback}) or task.horizon (now {self.horizon}), or change {rule}."
+        lookback = f"task.lookback (now {self.lookback}) or " * (self.lookback != "auto")
+        return f"Lower {lookback}task.horizon (now {self.horizon}), or change {self._rule}."
 
-    def _panel(self, table: SeriesTable, train_end: np.ndarray, test_begins: int) -> Panel:
-        # A series that starts late is scaled by its first lookback, which is never a target.
-        known_rows, fill = np.maximum(train_end, self.lookback), self.missing == "fill"
-        mean, std = measure_scales(table, known_rows, fill=fill)
+    def _panel(self, table: SeriesTable, train_end: np.ndarray) -> Panel:
+        """What shapes a model is as a saved spec has it, and otherwise found from the training rows."""
+        saved: SeriesSpec | None = self.saved
+        season = self.season or (saved.season if saved else find_season(table, train_end))
+        lookback, longest_lookback = self._lookbacks(table, train_end, season)
+        rules = self._rules
+        known_rows = np.maximum(train_end, rules.least_history(_lengths(table), lookback, self.horizon, season))
+        longest = int(train_end.argmax())
+        has_calendar = self.calendar and not table.is_numbered
+        features = features_for(table.series[longest].times[: train_end[longest]]) if has_calendar else []
+        test_stamps = (clock(each.times)[row:][:1] for each, row in zip(table.series, self._rows["test"][0], strict=True))
         spec = SeriesSpec(
-            lookback=self.lookback,
+            lookback=lookback,
+            longest_lookback=longest_lookback,
             horizon=self.horizon,
-            season=self.season or table.season,
+            season=season,
+            seasons=with_week(table, season) if self.calendar and not self.season else [season],
             frequency=table.frequency,
             dayfirst=table.dayfirst,
             id_column=table.id_column,
-            test_begins=test_begins,
+            is_numbered=table.is_numbered,
+            test_begins=min((int(stamp) for stamps in test_stamps for stamp in stamps), default=0),
             columns=table.columns,
-            mean=mean,
-            std=std,
+            mean={},
+            std={},
+            calendar_features=saved.calendar_features if saved else features,
+            covariates=saved.covariates if saved else describe_covariates(table, known_rows, self.holidays),
         )
-        return Panel(table, spec, known_rows, fill=fill)
+        return Panel(table, self._with_scales(spec, table, known_rows), known_rows, rules)
+
+    def _lookbacks(self, table: SeriesTable, train_end: np.ndarray, season: int) -> tuple[int, int]:
+        """The lookback, and the longest that a model may choose."""
+        if self.lookback != "auto":
+            return self.lookback, self.lookback
+        if self.saved:
+            return self.saved.lookback, self.saved.longest_lookback
+        lookback = max(1, min(fitted_lookback(train_end, season), int(train_end.max()) - self.horizon))
+        return lookback, max(lookback, min(LONGEST_LOOKBACK, int(_lengths(table).max())))
+
+    def _with_scales(
+        self, spec: SeriesSpec, table: SeriesTable, known_rows: np.ndarray, saved: SeriesSpec | None = None
+    ) -> SeriesSpec:
+        mean, std = measure_scales(table, known_rows, fill=self.missing == "fill", saved=saved)
+        covariate_mean, covariate_std = measure_covariates(table, spec.covariates, known_rows, saved)
+        below = {each.name: (each.values[:rows] < 0).any(0) for each, rows in zip(table.series, known_rows, strict=True)}
+        negative = {name: channels.tolist() for name, channels in below.items() if channels.any()} | spec.negative
+        return replace(
+            spec, mean=mean, std=std, covariate_mean=covariate_mean, covariate_std=covariate_std, negative=negative
+        )
+
+    @property
+    def _rules(self) -> Rules:
+        return Rules(
+            fill=self.missing == "fill",
+            non_negative=self.non_negative,
+            short_series=self.short_series,
+            mase_from_training=self.mase_history == "training",
+            test_windows=self.test_windows,
+            eval_windows=self.eval_windows,
+            saved_forecasts=self.saved_forecasts,
+        )
 
     @property
     def _format(self) -> TableFormat:
@@ -209,6 +293,10 @@ class Weather(SeriesData):
 
     def locate(self) -> Path:
         return Path(__file__).parent / "weather" / "greensboro.csv"
+
+
+def _lengths(table: SeriesTable) -> np.ndarray:
+    return np.array([len(series.times) for series in table.series])
 
 
 def _require_spacing(spec: SeriesSpec, frequency: str) -> None:

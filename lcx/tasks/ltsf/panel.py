@@ -1,49 +1,94 @@
-"""All series of a table, scaled and laid end to end in one array, of which every window is a view."""
+"""All series of a table, scaled and laid end to end in arrays from which every window is cut."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import torch
 
-from lcx.data.table import SeriesTable
+from lcx.data.table import Series, SeriesTable
+from lcx.tasks.ltsf.calendar import calendar_codes
+from lcx.tasks.ltsf.covariates import scaled_covariates
 from lcx.tasks.ltsf.seen import Stretch
 from lcx.tasks.ltsf.spec import SeriesSpec
 
+NEVER = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """How a table is trained on and scored."""
+
+    fill: bool
+    """Whether filled values are trained on."""
+    non_negative: bool
+    """Whether forecasts stay at or above 0 until a series has been below it."""
+    short_series: bool
+    """Whether a window may have less than a whole lookback, or a whole horizon."""
+    mase_from_training: bool
+    """Whether MASE's divisor comes from the training rows, not from all rows before each forecast."""
+    test_windows: int | None
+    eval_windows: int
+    saved_forecasts: int
+    """These three are the data's keys of the same names."""
+
+    def least_history(self, lengths: np.ndarray, lookback: int, horizon: int, season: int) -> np.ndarray:
+        """For each series, the first rows, which are never scored. They set its scale if training has no more."""
+        if not self.short_series:
+            return np.full_like(lengths, lookback)
+        return np.minimum(min(lookback, max(2 * season, horizon)), (lengths + 1) // 2)
+
 
 class Panel:
-    """Inputs never hold a hole: it takes the last value before it, or the mean if there is none.
+    """Each series is followed by a horizon of rows that hold only what is known ahead.
 
-    With `fill`, values filled from the past count as observed. All other holes stay out of losses and scores.
+    Inputs never hold a hole: it takes the last value before it, or the mean if there is none. No hole is ever scored.
+    `known_rows` has, for each series, the number of rows that set its scale.
     """
 
-    def __init__(self, table: SeriesTable, spec: SeriesSpec, known_rows: np.ndarray, *, fill: bool) -> None:
-        self.table, self.spec = table, spec
+    def __init__(self, table: SeriesTable, spec: SeriesSpec, known_rows: np.ndarray, rules: Rules) -> None:
+        self.table, self.spec, self.known_rows, self.rules = table, spec, known_rows, rules
         self.lengths = np.array([len(series.times) for series in table.series])
-        self.starts = self.lengths.cumsum() - self.lengths
-        self.values = torch.empty(int(self.lengths.sum()), len(table.columns))
-        self.observed = torch.empty_like(self.values, dtype=torch.bool)
-        # These three are [series, channels].
+        self.least_history = rules.least_history(self.lengths, spec.lookback, spec.horizon, spec.season)
+        sizes = self.lengths + spec.horizon
+        self.starts = sizes.cumsum() - sizes
+
+        # [rows, channels]
+        self.values = torch.zeros(int(sizes.sum()), len(table.columns))
+        self.present = torch.zeros_like(self.values, dtype=torch.bool)
+        self.trainable = torch.zeros_like(self.present) if rules.fill else self.present
+        self.naive_error = torch.full_like(self.values, torch.nan)  # seasonal naive's, scaled, over the rows before
+        # [series, channels]
         self.mean = np.array([spec.mean[series.name] for series in table.series])
         self.std = np.array([spec.std[series.name] for series in table.series])
-        self.naive_error = np.empty_like(self.std)  # seasonal naive's, scaled, on the known rows: MASE's divisor
+        self.zero = torch.from_numpy((0 - self.mean) / self.std).float()
+        self.first_negative = np.full(self.mean.shape, -1)
 
         for index, series in enumerate(table.series):
-            filled = filled_from_the_past(series.values)
-            truth = filled if fill else series.values
-            rows = slice(self.starts[index], self.starts[index] + len(truth))
+            start, filled = self.starts[index], filled_from_the_past(series.values)
+            rows = slice(start, start + len(filled))
             self.values[rows] = torch.from_numpy(np.nan_to_num((filled - self.mean[index]) / self.std[index]))
-            self.observed[rows] = torch.from_numpy(~np.isnan(truth))
-            self.naive_error[index] = _seasonal_error(truth[: known_rows[index]], spec.season) / self.std[index]
+            self.present[rows] = torch.from_numpy(~np.isnan(series.values))
+            if rules.fill:
+                self.trainable[rows] = torch.from_numpy(~np.isnan(filled))
+            errors = _running_seasonal_error(series.values, spec.season) / self.std[index]
+            self.naive_error[rows.stop + 1 - len(errors) : rows.stop + 1] = torch.from_numpy(errors)
+            if rules.non_negative:
+                is_negative = series.values < 0
+                first = np.where(is_negative.any(0), is_negative.argmax(0), NEVER)
+                self.first_negative[index] = np.where(spec.negative.get(series.name, False), -1, first)
+        self.scored = self.present.clone()
+        self._lay_out_covariates()
 
     def leave_out(self, stretches: Iterable[Stretch], first: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, int]:
-        """Treat as unobserved whatever of `stretches` lies in rows [first, end) of its series.
+        """Score none of `stretches` that lies in rows [first, end) of its series.
 
         Returns each series' first row that still has a value to score, and the number of values that were left out.
         """
-        observed, count, changed = self.observed.numpy(), 0, set()
+        scored, count, changed = self.scored.numpy(), 0, set()
         for series, channel, rows in stretches:
-            of_series = observed[self.starts[series] :]
+            of_series = scored[self.starts[series] :]
             cells = of_series[max(rows.start, first[series]) : min(rows.stop, end[series]), channel]
             if cells.any():
                 count += int(cells.sum())
@@ -51,16 +96,41 @@ class Panel:
                 changed.add(series)
         first = first.copy()
         for series in changed:
-            with_values = np.flatnonzero(observed[self.starts[series] :][first[series] : end[series]].any(1))
+            with_values = np.flatnonzero(scored[self.starts[series] :][first[series] : end[series]].any(1))
             first[series] = first[series] + with_values[0] if len(with_values) else end[series]
         return first, count
+
+    def times(self, series: Series) -> pd.DatetimeIndex:
+        """The stamps of a series' rows, and of the horizon after them."""
+        return series.times.append(self.table.future(series, self.spec.horizon))
+
+    def _lay_out_covariates(self) -> None:
+        spec, rows = self.spec, len(self.values)
+        covariates = np.empty((rows, len(spec.covariates)), np.float32)
+        calendar = np.empty((rows, len(spec.calendar_features)), np.int8)
+        by_extent: dict[tuple[pd.Timestamp, int], tuple[pd.DatetimeIndex, np.ndarray]] = {}
+        for series, start in zip(self.table.series, self.starts, strict=True):
+            if not spec.covariates and not spec.calendar_features:
+                break
+            if (extent := (series.times[0], len(series.times))) not in by_extent:
+                times = self.times(series)
+                by_extent[extent] = times, calendar_codes(times, spec.calendar_features)
+            times, codes = by_extent[extent]
+            calendar[start : start + len(times)] = codes
+            covariates[start : start + len(times)] = scaled_covariates(self.table, spec, series, times)
+        roles = np.array([each["role"] for each in spec.covariates], str)
+        self.known = torch.from_numpy(covariates[:, roles == "known"]).contiguous()
+        self.observed = torch.from_numpy(covariates[:, roles == "observed"]).contiguous()
+        self.static = torch.from_numpy(covariates[self.starts][:, roles == "static"])  # [series, covariates]
+        self.calendar = torch.from_numpy(calendar)
 
 
 def filled_from_the_past(values: np.ndarray) -> np.ndarray:
     return pd.DataFrame(values).ffill().to_numpy()
 
 
-def _seasonal_error(values: np.ndarray, season: int) -> np.ndarray:
-    lag = season if season < len(values) else 1
-    errors = np.abs(values[lag:] - values[:-lag])
-    return np.nansum(errors, 0) / np.maximum(1, (~np.isnan(errors)).sum(0))
+def _running_seasonal_error(values: np.ndarray, season: int) -> np.ndarray:
+    """Row i is the mean of |y(t) - y(t - season)| over the pairs of real values with t <= season + i."""
+    errors = np.abs(values[season:] - values[: max(0, len(values) - season)])
+    counts = (~np.isnan(errors)).cumsum(0)
+    return np.nancumsum(errors, 0) / np.where(counts > 0, counts, np.nan)

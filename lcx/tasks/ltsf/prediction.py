@@ -1,65 +1,119 @@
-"""The future of every series, as a table in original units."""
+"""Forecasts as tables in original units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from lcx.core.errors import UserError
+from lcx.tasks.ltsf.covariates import require_known_future
+from lcx.tasks.ltsf.forecast import Forecast
 from lcx.tasks.ltsf.labels import label, warn_of
-from lcx.tasks.ltsf.windows import Windows
+from lcx.tasks.ltsf.panel import Panel
+from lcx.tasks.ltsf.windows import Batch, Windows
 
 FAR_DEVIATIONS = 20
 
 
 def future_table(
-    inputs: Windows, forecast: Callable[[Tensor], Tensor], half_width: Tensor, batch_size: int
+    inputs: Windows, forecast: Callable[[Batch], Forecast], levels: Sequence[float], batch_size: int
 ) -> pd.DataFrame:
-    """A row for each series and step ahead: the id, the stamp, then each column with its `_lower` and `_upper`."""
+    """A row for each series and step ahead: the ids, the stamp, each column with its interval, and the quantiles."""
     panel, table, spec = inputs.panel, inputs.panel.table, inputs.panel.spec
-    chosen = _long_enough(inputs)
-    _warn_of_doubtful_input(inputs, chosen)
-    batches = np.split(chosen, range(batch_size, len(chosen), batch_size))
-    scaled = np.concatenate([forecast(inputs.latest(batch)).numpy() for batch in batches])
-    mean, std = panel.mean[chosen, None], panel.std[chosen, None]
-    centre, width = scaled * std + mean, half_width.numpy() * std
+    require_known_future(table, spec.horizon)
+    is_chosen = _long_enough(panel)
+    chosen = np.flatnonzero(is_chosen)
+    _warn_of_doubtful_input(panel, chosen)
+    windows = Windows.at_the_ends(panel, is_chosen).with_lookback(inputs.lookback)
+    batches = windows.batches(torch.arange(len(windows)), batch_size)
+    values = _unscaled(panel, chosen, torch.cat([_side_by_side(forecast(batch), levels) for batch in batches]))
 
-    columns = []
-    if table.id_column is not None:
-        columns.append(
-            pd.Series([table.series[index].name for index in chosen.repeat(spec.horizon)], name=table.id_column)
-        )
-    stamps = [pd.Series(table.future(table.series[index], spec.horizon), name=table.time_column) for index in chosen]
-    columns.append(pd.concat(stamps, ignore_index=True))
-    for channel, name in enumerate(table.columns):
-        for suffix, values in (("", centre), ("_lower", centre - width), ("_upper", centre + width)):
-            columns.append(pd.Series(values[..., channel].ravel(), name=name + suffix))
-    return pd.concat(columns, axis=1)
+    futures = [table.future(table.series[index], spec.horizon) for index in chosen]
+    stamps = pd.Series(table.as_written(futures[0].append(futures[1:])), name=table.time_column)
+    suffixes = ["", "_lower", "_upper", *(f"_q{level:g}" for level in levels)]
+    forecasts = [
+        pd.Series(values[..., channel, place].ravel(), name=name + suffixes[place])
+        for places in (range(3), range(3, len(suffixes)))
+        for channel, name in enumerate(table.columns)
+        for place in places
+    ]
+    return pd.concat([*_ids(panel, chosen.repeat(spec.horizon)), stamps, *forecasts], axis=1)
 
 
-def _long_enough(inputs: Windows) -> np.ndarray:
-    """The series that have a whole lookback. The others are named, and left out."""
-    panel, lookback = inputs.panel, inputs.panel.spec.lookback
-    enough = panel.lengths >= lookback
+def backtest_table(
+    windows: Windows, batch: Batch, kept: Tensor, forecast: Forecast, naive: Tensor, levels: Sequence[float]
+) -> pd.DataFrame:
+    """A row for each scored value of the `kept` windows of a batch. `cutoff` is the last stamp that was known."""
+    panel, table = windows.panel, windows.panel.table
+    series, origins = windows.locate(batch.ids[kept])
+    values = _unscaled(panel, series, torch.cat([_side_by_side(forecast, levels), naive[..., None]], -1)[kept])
+    window, step, channel = np.nonzero(batch.counted[kept].numpy())
+    cutoffs, stamps, actual = [], [], []
+    for index, (each, origin) in enumerate(zip((table.series[at] for at in series), origins, strict=True)):
+        cells = slice(*window.searchsorted([index, index + 1]))
+        rows = origin + step[cells]
+        cutoffs.append(each.times[np.full_like(rows, origin - 1)])
+        stamps.append(each.times[rows])
+        actual.append(each.values[rows, channel[cells]])
+
+    names = ["forecast", "lower", "upper", *(f"q{level:g}" for level in levels), "baseline"]
+    own = {
+        "cutoff": table.as_written(cutoffs[0].append(cutoffs[1:])),
+        "target": np.array(table.columns)[channel],
+        "actual": np.concatenate(actual),
+        **dict(zip(names, values[window, step, channel].T, strict=True)),
+    }
+    keys = [*_ids(panel, series[window]), pd.Series(table.as_written(stamps[0].append(stamps[1:])), name=table.time_column)]
+    taken, prefix = {each.name for each in keys}, ""
+    while any(prefix + name in taken for name in own):
+        prefix += "lcx_"
+    return pd.concat([*keys, pd.DataFrame(own).add_prefix(prefix)], axis=1)
+
+
+def _side_by_side(forecast: Forecast, levels: Sequence[float]) -> Tensor:
+    """[batch, horizon, channels, 3 + levels]"""
+    return torch.cat([torch.stack([forecast.point, forecast.lower, forecast.upper], -1), forecast.quantiles(levels)], -1)
+
+
+def _unscaled(panel: Panel, series: np.ndarray, scaled: Tensor) -> np.ndarray:
+    """[batch, horizon, channels, n] in the table's units. The scaled 0 is exactly 0, so that no floor is crossed."""
+    mean, std, zero = (each[series][:, None, :, None] for each in (panel.mean, panel.std, panel.zero.numpy()))
+    values = scaled.numpy()
+    return np.where(values == zero, 0, values * std + mean)
+
+
+def _ids(panel: Panel, series: np.ndarray) -> list[pd.Series]:
+    table = panel.table
+    distinct, places = np.unique(series, return_inverse=True)
+    ids = np.array([table.series[index].ids or (table.series[index].name,) for index in distinct], object)
+    return [pd.Series(ids[places, place] if len(series) else [], name=name) for place, name in enumerate(table.id_columns)]
+
+
+def _long_enough(panel: Panel) -> np.ndarray:
+    """Whether each series can be forecast. Without `short_series` it needs a whole lookback, or is named and left out."""
+    lookback = panel.spec.lookback
+    enough = panel.rules.short_series | (panel.lengths >= lookback)
     if not enough.any():
         raise UserError(f"No series has the {lookback} steps that the model forecasts from.")
     short = [series.name for series, kept in zip(panel.table.series, enough, strict=True) if not kept]
     warn_of(short, f"get no forecast, since they have fewer than {lookback} steps")
-    return np.flatnonzero(enough)
+    return enough
 
 
-def _warn_of_doubtful_input(inputs: Windows, chosen: np.ndarray) -> None:
-    table, lookback = inputs.panel.table, inputs.panel.spec.lookback
+def _warn_of_doubtful_input(panel: Panel, chosen: np.ndarray) -> None:
+    table, lookback = panel.table, panel.spec.lookback
     invented, unfamiliar = [], []
     for index in chosen:
         missing = np.isnan(table.series[index].values[-lookback:]).mean(0)
-        distance = inputs.latest(index[None])[0].abs().median(0).values.numpy()
+        latest = panel.values[panel.starts[index] :][: panel.lengths[index]][-lookback:]
+        distance = latest.abs().median(0).values.numpy()
         invented += [label(table, index, channel) for channel in np.flatnonzero(missing > 0.5).tolist()]
         unfamiliar += [label(table, index, channel) for channel in np.flatnonzero(distance > FAR_DEVIATIONS).tolist()]
     warn_of(invented, "lack most of their last lookback, so their forecasts rest on filled values")
     warn_of(
         unfamiliar,
-        "lie far from the values that the run learned from, so their intervals do not hold. To calibrate them anew, "
+        "lie far from the values that the run learned from, so their intervals may not hold. To calibrate them anew, "
         "predict from the run that `lcx evaluate RUN_DIR data=csv data.path=FILE` makes",
     )

@@ -1,5 +1,7 @@
-"""Forecast errors, summed in float64 over every observed value of every window."""
+"""Scoring the validation and test splits."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,93 +11,86 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.task import Scorer
+from lcx.models.forecast.base import LEVELS
+from lcx.models.forecast.calibration import Sample, independent_errors
+from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
 from lcx.tasks.ltsf import figures
-from lcx.tasks.ltsf.intervals import Intervals
+from lcx.tasks.ltsf.errors import Errors
+from lcx.tasks.ltsf.forecast import Finisher
+from lcx.tasks.ltsf.importance import importance
 from lcx.tasks.ltsf.labels import label
+from lcx.tasks.ltsf.notes import baseline_in_words
+from lcx.tasks.ltsf.prediction import backtest_table
 from lcx.tasks.ltsf.windows import Batch, Windows, stride_within
 
 if TYPE_CHECKING:
     from lcx.tasks.ltsf.task import Forecasting
 
-CALIBRATION_BUDGET = 10_000_000  # validation errors held in memory
+CALIBRATION_VALUES, LEAST_CALIBRATION_WINDOWS = 300_000, 8
+BASELINE_WINDOWS = 20_000
 MOST_SERIES_METRICS = 1_000  # beyond this, only tables/series.csv lists every series
 
 
-class Errors:
-    """The errors of one forecaster on one split."""
-
-    def __init__(self, windows: Windows) -> None:
-        self.windows, self.panel = windows, windows.panel
-        # The first axis holds the count, the sum of absolute errors and the sum of squared errors.
-        self.by_series = torch.zeros(3, *self.panel.mean.shape, dtype=torch.float64)
-        self.by_step = torch.zeros(3, self.panel.spec.horizon, dtype=torch.float64)
-
-    def add(self, batch: Batch, forecast: Tensor) -> Tensor:
-        """Returns the absolute errors, with NaN at holes."""
-        observed = batch.observed.cpu()
-        errors = (forecast.cpu().double() - batch.future.cpu()).abs().where(observed, 0)
-        terms = torch.stack([observed.double(), errors, errors.square()])
-        self.by_series.index_add_(1, torch.from_numpy(self.windows.locate(batch.ids)[0]), terms.sum(2))
-        self.by_step += terms.sum((1, 3))
-        return errors.float().where(observed, torch.nan)
-
-    def metrics(self, prefix: str) -> dict[str, float]:
-        count, absolute, squared = self.by_series.numpy()
-        sums = {
-            "mse": squared,
-            "mae": absolute,
-            "mse_original": squared * self.panel.std**2,
-            "mae_original": absolute * self.panel.std,
-        }
-        metrics = {f"{prefix}/{name}": float(total.sum() / count.sum()) for name, total in sums.items()}
-        if (defined := ~np.isnan(mase := self.mase())).any():
-            metrics[f"{prefix}/mase"] = float(mase[defined].mean())
-        return metrics
-
-    def mase(self) -> np.ndarray:
-        """[series, channels]. NaN where nothing was scored, or where seasonal naive made no error in training."""
-        count, absolute, _ = self.by_series.numpy()
-        return _ratio(absolute, count * self.panel.naive_error)
-
-    def mse_by_step(self) -> np.ndarray:
-        count, _, squared = self.by_step.numpy()
-        return _ratio(squared, count)
-
-
 class ValidationScorer(Scorer):
-    """Scores the model, and calibrates its intervals on the same errors."""
+    """Scores the model, and calibrates its quantiles on the same errors."""
 
-    def __init__(self, windows: Windows, intervals: Intervals) -> None:
-        self.errors, self.intervals = Errors(windows), intervals
+    def __init__(self, windows: Windows, finisher: Finisher) -> None:
+        self.windows, self.finisher, self.errors = windows, finisher, Errors(windows)
         spec = windows.panel.spec
-        self.keep_every = stride_within(CALIBRATION_BUDGET // spec.horizon, windows)
-        self.kept: list[Tensor] = []
+        budget = max(CALIBRATION_VALUES // spec.horizon, LEAST_CALIBRATION_WINDOWS * len(spec.columns))
+        self.keep_every = stride_within(budget, windows)
+        self.samples: list[Sample] = []
 
     def add(self, batch: Batch, output: Tensor) -> None:
-        self.kept.append(self.errors.add(batch, output)[batch.ids.cpu() % self.keep_every == 0])
+        batch, raw = batch.on_cpu(), output.cpu()
+        self.errors.add(batch, self.finisher.point_of(batch, raw))
+        if (kept := batch.ids % self.keep_every == 0).any():
+            sample = self.finisher.calibration.sample(batch.history[kept], raw[kept], batch.truth[kept], batch.floor[kept])
+            self.samples.append(sample)
 
     def finish(self) -> dict[str, float]:
-        self.intervals.calibrate(torch.cat(self.kept))
-        return self.errors.metrics("val") | self.errors.windows.counts_for("val")
+        windows = self.windows
+        independent = independent_errors(windows.count_values(), windows.panel.spec.horizon)
+        quantiles, sample = self.finisher.calibration.fit(self.samples, independent)
+        losses = pinball(at_levels(quantiles, DECILES).maximum(sample.floor[..., None]), sample.truth, DECILES)
+        of_sample, ids = Errors(windows), torch.arange(0, len(windows), self.keep_every)
+        of_sample.add(windows.with_lookback(1)[ids], sample.truth, losses)
+        sql = {name: value for name, value in of_sample.metrics("val").items() if name == "val/sql"}
+        return self.errors.metrics("val") | sql | windows.counts_for("val")
 
 
 class FinalScorer(Scorer):
-    """Scores the model, its intervals and the seasonal naive baseline on the test split."""
+    """Scores the model, its quantiles and the seasonal naive baseline on the test split."""
 
-    def __init__(self, windows: Windows, task: "Forecasting") -> None:
+    def __init__(self, windows: Windows, validation: Windows, task: "Forecasting") -> None:
         self.windows, self.task = windows, task
         self.errors, self.baseline = Errors(windows), Errors(windows)
+        self.seasons = baseline_seasons(validation)
+        task.baseline = baseline_in_words(windows.panel.table, self.seasons[-1])
         self.covered = 0
+        self.below, self.not_above = torch.zeros(2, len(LEVELS), dtype=torch.int64)
+        rules, horizon = windows.panel.rules, windows.panel.spec.horizon
+        self.save_every = 1 if rules.test_windows else stride_within(rules.saved_forecasts // horizon, windows)
+        self.saved: list[pd.DataFrame] = []
 
     def add(self, batch: Batch, output: Tensor) -> None:
-        self.covered += int((self.errors.add(batch, output) <= self.task.intervals.half_width).sum())
-        self.baseline.add(batch, self.windows.seasonal_naive(batch.ids))
+        batch = batch.on_cpu()
+        forecast, truth = self.task.finisher.finish(batch, output), batch.truth
+        naive = self.windows.seasonal_naive(batch.ids, self.seasons)
+        self.errors.add(batch, forecast.point, pinball(forecast.quantiles(DECILES), batch.future, DECILES))
+        self.baseline.add(batch, naive)
+        self.covered += int(((forecast.lower <= truth) & (truth <= forecast.upper)).sum())
+        quantiles = forecast.calibrated.maximum(forecast.floor[..., None])
+        self.below += (truth[..., None] < quantiles).sum((0, 1, 2))
+        self.not_above += (truth[..., None] <= quantiles).sum((0, 1, 2))
+        if self.windows.panel.rules.saved_forecasts and (saved := batch.ids % self.save_every == 0).any():
+            self.saved.append(backtest_table(self.windows, batch, saved, forecast, naive, self.task.finisher.quantiles))
 
     def finish(self) -> dict[str, float]:
         metrics = self.errors.metrics("test") | self.baseline.metrics("baseline")
-        metrics["test/coverage"] = self.covered / float(self.errors.by_step[0].sum())
+        metrics["test/coverage"] = self.covered / self._count
         metrics |= self.windows.counts_for("test")
-        series = self.tables()["series"].dropna(subset="mase")
+        series = self._series.dropna(subset="mase")
         if len(series) <= MOST_SERIES_METRICS:
             metrics |= {
                 f"test/mase/{name}": float(mase) for name, mase in zip(series["series"], series["mase"], strict=True)
@@ -103,31 +98,51 @@ class FinalScorer(Scorer):
         return metrics
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        panel = self.windows.panel
-        count, absolute, squared = self.errors.by_series.numpy()
-        columns = {
-            "values": count.astype(int),
-            "mse": _ratio(squared, count),
-            "mae": _ratio(absolute, count),
-            "mae_original": _ratio(absolute * panel.std, count),
-            "mase": self.errors.mase(),
-            "baseline_mase": self.baseline.mase(),
-        }
-        names = [label(panel.table, *index) for index in np.ndindex(count.shape)]
-        return {"series": pd.DataFrame({"series": names} | {key: cells.ravel() for key, cells in columns.items()})}
+        tables = {"series": self._series}
+        if self.saved:
+            tables["predictions"] = pd.concat(self.saved, ignore_index=True)
+        return tables | ({} if self._importance is None else {"covariates": self._importance})
 
     def figures(self) -> dict[str, Figure]:
-        examples = self.windows[figures.example_ids(self.windows)]
-        drawn = {
-            "forecasts": figures.forecasts(
-                self.windows, examples, self.task.forecast(examples.past), self.task.intervals
-            ),
-            "error_by_step": figures.error_by_step(self.errors.mse_by_step(), self.baseline.mse_by_step()),
-        }
-        if (kept := self.task.kept_share(examples.past)) is not None:
-            drawn["ibf_patches"] = figures.kept_patches(self.windows, examples, kept)
-        return drawn
+        return dict(self._figures())
+
+    def _figures(self) -> Iterator[tuple[str, Figure]]:
+        windows, task = self.windows, self.task
+        examples = windows[figures.example_ids(windows)]
+        naive = windows.seasonal_naive(examples.ids, self.seasons)
+        forecast = task.test_forecast(examples)
+        yield "forecasts", figures.forecasts(windows, examples, forecast, naive, task.finisher.interval)
+        yield "error_by_step", figures.error_by_step(self.errors.mse_by_step(), self.baseline.mse_by_step())
+        yield "calibration", figures.calibration(self.below.numpy() / self._count, self.not_above.numpy() / self._count)
+        if self._importance is not None:
+            yield "covariates", figures.importance(self._importance)
+        if (kept := task.kept_share(examples.history)) is not None:
+            yield "ibf_patches", figures.kept_patches(windows, examples, kept)
+
+    @property
+    def _count(self) -> float:
+        return float(self.errors.by_step[0].sum())
+
+    @cached_property
+    def _series(self) -> pd.DataFrame:
+        panel, table = self.windows.panel, self.errors.of_each_series()
+        table.insert(0, "series", [label(panel.table, *index) for index in np.ndindex(panel.mean.shape)])
+        table.insert(6, "baseline_mase", self.baseline.of_each_series()["mase"])
+        return table
+
+    @cached_property
+    def _importance(self) -> pd.DataFrame | None:
+        has_any = self.windows.panel.spec.covariates and self.task.model.uses_covariates and len(self.windows) > 1
+        return importance(self.windows, self.task.test_forecast) if has_any else None
 
 
-def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    return numerator / np.where(denominator > 0, denominator, np.nan)
+def baseline_seasons(validation: Windows) -> list[int]:
+    """The seasons up to the one whose repetition has the least absolute error on validation."""
+    seasons = validation.panel.spec.seasons
+    if len(seasons) == 1:
+        return seasons
+    errors = torch.zeros(len(seasons))
+    for batch in validation.with_lookback(1).batches(validation.evenly(BASELINE_WINDOWS)):
+        for index in range(len(seasons)):
+            errors[index] += (validation.seasonal_naive(batch.ids, seasons[: index + 1]) - batch.truth).abs().nansum()
+    return seasons[: int(errors.argmin()) + 1]

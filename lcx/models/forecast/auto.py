@@ -1,0 +1,166 @@
+"""Many forecasters, fitted and then combined by their validation scores."""
+
+import base64
+import io
+import time
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from lcx.core.data import Progress
+from lcx.core.journal import Journal
+from lcx.core.mixer import Context
+from lcx.core.options import Count
+from lcx.core.seeds import derive_seed
+from lcx.core.task import FitsItself
+from lcx.models.forecast.base import MEDIAN, Examples, History, QuantileForecaster, WindowShape
+from lcx.models.forecast.candidates import Candidate, Family, candidates
+from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
+
+VALIDATION_VALUES = 100_000
+COSTLY_FORECASTS = 2_000  # of one channel, which a model that fits each window anew may be asked for in one split
+ROUNDS, RESAMPLES, BLOCKS = 12, 16, 12
+
+
+class Auto(QuantileForecaster):
+    """A weighted mean of the calibrated quantiles of `candidates`, each with its own lookback.
+
+    The weights come from greedy ensemble selection on the validation SQL (Caruana et al., ICML 2004). They are
+    averaged over bootstrap samples of stretches of the validation windows, so that a short table's luck counts less.
+    A candidate that would begin after the deadline is left out.
+
+    Args:
+        spec: The data's shape.
+        families: The kinds of candidate to try beside the naive ones.
+        steps: The most training steps of each network.
+        chronos: The name of Chronos-2 on the Hugging Face Hub, or its folder.
+    """
+
+    uses_covariates = True
+    refits = True
+
+    def __init__(self, *, spec: WindowShape, families: list[Family], steps: Count, chronos: str) -> None:
+        super().__init__()
+        self.horizon = spec.horizon
+        self.members: Any = nn.ModuleList(candidates(spec, families, steps, chronos))
+        self.context_length = max(member.lookback for member in self.members)
+        self.weights: Tensor
+        self.register_buffer("weights", torch.zeros(len(self.members)))
+        self.scores: Tensor
+        self.register_buffer("scores", torch.full((len(self.members) + 1, 2), torch.nan))  # SQL and MASE
+        self.seconds = [torch.nan] * len(self.members)
+
+    def quantiles(self, history: History, ctx: Context) -> Tensor:
+        weighted = zip(self.weights.tolist(), self.members, strict=True)
+        return sum((weight * member(history) for weight, member in weighted if weight), torch.tensor(0.0))
+
+    def fit(
+        self, train: Examples, val: Examples | None, journal: Journal | None = None, progress: Progress | None = None
+    ) -> None:
+        """With no `val`, the members that have a weight are fitted again, and keep their weights and calibration."""
+        if val is None:
+            self._refit(train)
+            return
+        ids, seed = val.evenly(VALIDATION_VALUES // self.horizon), int(torch.randint(2**62, ()))
+        forecasts = {}
+        for index, member in enumerate(self.members):
+            if progress:
+                progress(f"fitting {member.name}", index, len(self.members))
+            is_too_slow = member.fits_each_window and len(val.evenly(COSTLY_FORECASTS)) < len(val)
+            if member.is_naive or not (is_too_slow or time.monotonic() > self.deadline):
+                member.model.deadline = self._deadline_for(member, self.members[index:])
+                torch.manual_seed(derive_seed(seed, member.name))
+                began, saved = time.perf_counter(), journal.seconds_saved if journal else 0
+                _fit_once(member, train, val, journal or Journal())
+                forecasts[index] = member.calibrate(val, ids)
+                self.seconds[index] = time.perf_counter() - began + (journal.seconds_saved - saved if journal else 0)
+        self._combine(forecasts, val, ids)
+
+    def leaderboard(self) -> pd.DataFrame:
+        """The ensemble, and then each candidate from the best on. One that was left out has no scores."""
+        board = pd.DataFrame(
+            {
+                "candidate": [*(member.name for member in self.members), "ensemble"],
+                "lookback": [*(member.lookback for member in self.members), self._longest_in_use],
+                "val_sql": self.scores[:, 0].tolist(),
+                "val_mase": self.scores[:, 1].tolist(),
+                "weight": [*self.weights.tolist(), 1],
+                "seconds": [*self.seconds, pd.Series(self.seconds).sum()],
+            }
+        )
+        return pd.concat([board[-1:], board[:-1].sort_values("val_sql", kind="stable")], ignore_index=True)
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.seconds)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.seconds = state.tolist()
+
+    @property
+    def _longest_in_use(self) -> int:
+        return max((each.lookback for each, weight in zip(self.members, self.weights, strict=True) if weight), default=0)
+
+    def _refit(self, train: Examples) -> None:
+        used = [each for each, weight in zip(self.members, self.weights, strict=True) if weight]
+        for index, member in enumerate(used):
+            if isinstance(member.model, FitsItself) and time.monotonic() < self.deadline:
+                used[index].model.deadline = self._deadline_for(member, used[index:])
+                member.model.fit(train.with_lookback(member.lookback), None)
+
+    def _deadline_for(self, member: Candidate, left: list[Candidate]) -> float:
+        """Its share of the time that is left."""
+        now = time.monotonic()
+        return now + (self.deadline - now) * member.cost / sum(each.cost for each in left)
+
+    def _combine(self, forecasts: dict[int, Tensor], val: Examples, ids: Tensor) -> None:
+        """`forecasts` has, by member, the quantiles of the validation windows `ids`."""
+        truth = torch.cat([future for _, future in val.with_lookback(1).batches(ids)])
+        divisor = val.naive_error(ids)[:, None].expand_as(truth)
+        divisor = divisor.nan_to_num(1) if divisor.isnan().all() else divisor
+        is_real = ~(truth / divisor).isnan()
+        # On MASE's scale, with a row for each value.
+        truth = (truth / divisor)[is_real]
+        scaled = torch.stack([each[is_real] for each in forecasts.values()]) / divisor[is_real][:, None]
+        usable = scaled.isfinite().all(-1).all(-1)
+        places, scaled = torch.tensor(list(forecasts))[usable], scaled[usable]
+
+        weights = select(at_levels(scaled, DECILES), truth)
+        self.weights.zero_()[places] = weights.to(self.weights)
+        scaled = torch.cat([scaled, torch.einsum("m,mnl->nl", weights, scaled)[None]])
+        sql, mase = pinball(at_levels(scaled, DECILES), truth, DECILES), (scaled[..., MEDIAN] - truth).abs()
+        self.scores[[*places.tolist(), -1]] = torch.stack([sql.mean(1), mase.mean(1)], 1).to(self.scores)
+
+
+def select(deciles: Tensor, truth: Tensor) -> Tensor:
+    """Weights for the members of `deciles` [members, values, 9], whose values are in the order of their windows."""
+    generator = torch.Generator().manual_seed(0)
+    blocks = torch.arange(len(truth)).tensor_split(min(BLOCKS, max(1, len(truth))))
+    counts = torch.zeros(len(deciles))
+    for _ in range(RESAMPLES):
+        rows = torch.cat([blocks[index] for index in torch.randint(len(blocks), [len(blocks)], generator=generator)])
+        rows = rows[torch.randperm(len(rows), generator=generator)[:10_000]]
+        members, values = deciles[:, rows], truth[rows]
+        total = torch.zeros_like(members[0])
+        for size in range(1, ROUNDS + 1):
+            chosen = pinball((total + members) / size, values, DECILES).mean(1).argmin()
+            total += members[chosen]
+            counts[chosen] += 1
+    counts *= counts >= 0.03 * counts.sum()  # a member that adds next to nothing is not worth its time
+    return counts / counts.sum()
+
+
+def _fit_once(member: Candidate, train: Examples, val: Examples, journal: Journal) -> None:
+    """A resumed run finds the fitted weights in its journal."""
+    model: nn.Module = member.model
+
+    def fitted_state() -> str:
+        assert isinstance(model, FitsItself)
+        model.fit(train.with_lookback(member.lookback), val.with_lookback(member.lookback))
+        torch.save(member.model.state_dict(), buffer := io.BytesIO())
+        return base64.b64encode(buffer.getvalue()).decode()
+
+    if isinstance(model, FitsItself):
+        state = base64.b64decode(journal.recall(["candidate", member.name], fitted_state))
+        member.model.load_state_dict(torch.load(io.BytesIO(state), weights_only=True))

@@ -1,0 +1,125 @@
+"""Covariates as a model is given them: numbers on the standard scale, and categories by number."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lcx.core.errors import UserError
+from lcx.data.table import Series, SeriesTable
+from lcx.tasks.ltsf.calendar import holiday_share
+from lcx.tasks.ltsf.spec import BySeries, SeriesSpec
+
+MOST_CATEGORIES = 100  # the rarer ones count as unseen
+MOST_DEVIATIONS = 20
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    role: str
+    categories: list[str] | None = None
+    """Those of the training rows."""
+    scale: tuple[float, float] | None = None
+    """The mean and deviation that all series share. None if each has its own."""
+    holidays: str | None = None
+    """The region, if this covariate is its public holidays and no column."""
+
+
+def describe_covariates(table: SeriesTable, known_rows: np.ndarray, holidays: str | None) -> list[dict[str, Any]]:
+    """For the spec, from each series' known rows alone."""
+    inputs = []
+    for index, covariate in enumerate(table.covariates):
+        rows = np.ones_like(known_rows) if covariate.role == "static" else known_rows
+        values = np.concatenate([_raw(each, index, covariate.role)[:end] for each, end in zip(table.series, rows, strict=True)])
+        values = values[~np.isnan(values)]
+        if not len(values):
+            raise UserError(f"data.{covariate.role}: {covariate.name!r} has no value in the training rows.")
+        if covariate.categories:
+            commonest = pd.Series(values).value_counts(sort=False).sort_index().nlargest(MOST_CATEGORIES).index
+            names = [covariate.categories[int(code)] for code in sorted(commonest)]
+            inputs.append(Input(covariate.name, covariate.role, names, scale=(0, 1)))
+        elif np.isin(values, (0, 1)).all():  # a rare event would otherwise lie many deviations out
+            inputs.append(Input(covariate.name, covariate.role, scale=(0, 1)))
+        elif covariate.role == "static":
+            inputs.append(Input(covariate.name, "static", scale=(float(values.mean()), float(values.std()) or 1)))
+        else:
+            inputs.append(Input(covariate.name, covariate.role))
+    if holidays:
+        if table.is_numbered:
+            raise UserError(f"data.holidays needs dates, and {table.time_column!r} holds step numbers.")
+        inputs.append(Input(f"holidays in {holidays}", "known", scale=(0, 1), holidays=holidays))
+    return [asdict(each) for each in inputs]
+
+
+def measure_covariates(
+    table: SeriesTable, inputs: list[dict[str, Any]], known_rows: np.ndarray, saved: SeriesSpec | None = None
+) -> tuple[BySeries, BySeries]:
+    """Each series' means and deviations, unless `saved` has them. Where it has none, the others' median stands in."""
+    if not inputs:
+        return {}, {}
+    means, stds = (dict(saved.covariate_mean), dict(saved.covariate_std)) if saved else ({}, {})
+    places = _places(table, inputs)
+    for series, rows in zip(table.series, known_rows, strict=True):
+        if series.name not in means:
+            scales = [each["scale"] or _scale(_raw(series, places[each["name"]])[:rows]) for each in inputs]
+            means[series.name], stds[series.name] = map(list, zip(*scales, strict=True))
+    mean, std = (pd.DataFrame(list(scales.values()), list(scales), dtype=float) for scales in (means, stds))
+    mean = mean.fillna(mean.median()).fillna(0)
+    std = std.fillna(std.median()).fillna(mean.abs().where(mean != 0)).fillna(1)
+    return mean.T.to_dict("list"), std.T.to_dict("list")
+
+
+def scaled_covariates(table: SeriesTable, spec: SeriesSpec, series: Series, times: pd.DatetimeIndex) -> np.ndarray:
+    """[times, covariates], where `times` go on past the series' end. A numeric hole takes the value before it."""
+    places = _places(table, spec.covariates)
+    scaled = np.empty((len(times), len(spec.covariates)), np.float32)
+    for index, each in enumerate(Input(**fields) for fields in spec.covariates):
+        if each.holidays:
+            scaled[:, index] = holiday_share(times, each.holidays)
+            continue
+        raw = pd.Series(_raw(series, places[each.name], each.role)).reindex(range(len(times)))
+        if each.categories:
+            numbers = pd.Index(each.categories).get_indexer(table.covariates[places[each.name]].categories or [])
+            scaled[:, index] = raw.map(dict(enumerate(numbers))).fillna(-1)
+        else:
+            standard = (raw.ffill() - spec.covariate_mean[series.name][index]) / spec.covariate_std[series.name][index]
+            scaled[:, index] = standard.fillna(0).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+    return scaled
+
+
+def require_known_future(table: SeriesTable, horizon: int) -> None:
+    """Refuse to forecast past a series' end where a known covariate is not known."""
+    for index, covariate in enumerate(table.covariates):
+        for series in table.series if covariate.role == "known" else ():
+            ahead = _raw(series, index)[len(series.times) :][:horizon]
+            if len(blank := np.flatnonzero(np.isnan(np.pad(ahead, (0, horizon - len(ahead)), constant_values=np.nan)))):
+                stamp = table.as_written(table.future(series, horizon))[blank[0]]
+                raise UserError(
+                    f"{covariate.name!r} is known ahead, but has no value at {stamp}{f' for {series.name!r}' * bool(series.name)}. "
+                    f"Give --input a table that goes on for {horizon} steps after the last target, with the targets "
+                    "blank and the columns of data.known filled in."
+                )
+
+
+def _places(table: SeriesTable, inputs: list[dict[str, Any]]) -> dict[str, int]:
+    """Where the table has each covariate, which must be of the kind that the model learned from."""
+    places = {covariate.name: index for index, covariate in enumerate(table.covariates)}
+    for each in (Input(**fields) for fields in inputs if not fields["holidays"]):
+        if each.name not in places or table.covariates[places[each.name]].role != each.role:
+            raise UserError(f"The model learned with {each.name!r} in data.{each.role}, so it is needed there.")
+        if table.covariates[places[each.name]].categories and not each.categories:
+            raise UserError(f"The model learned from numbers in {each.name!r}, but this table has text there.")
+    return places
+
+
+def _raw(series: Series, index: int, role: str = "") -> np.ndarray:
+    assert series.covariates is not None
+    column = series.covariates[:, index]
+    return np.full_like(column, np.fmax.reduce(column)) if role == "static" else column
+
+
+def _scale(values: np.ndarray) -> tuple[float, float]:
+    known = pd.Series(values)
+    return known.mean(), known.std(ddof=0) if known.max() > known.min() else np.nan
