@@ -39,7 +39,7 @@ def window_curves(league: League, task: About, metric: str) -> list[WindowCurve]
     others = [key for key in league.keys if key != task.window]
     by_method: defaultdict[tuple, dict[int, Group]] = defaultdict(dict)
     for group in league.groups:
-        if group.ranked_sample(metric, direction):
+        if str(group.settings[task.window]).isdigit() and group.ranked_sample(metric, direction):  # not "auto"
             by_method[tuple(group.method[key] for key in others)][int(group.settings[task.window])] = group
     return [
         _curve(dict(zip(others, values, strict=True)), dict(sorted(groups.items())), task, metric)

@@ -1,13 +1,10 @@
 """Predicting with a saved run."""
 
 import glob
-import math
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from lcx.core.data import Split
 from lcx.core.errors import UserError
 from lcx.core.task import Task
 from lcx.kernels.backend import use_backend
@@ -16,9 +13,7 @@ from lcx.run.catalog import Catalog
 from lcx.run.changes import describe_edit, edited_sources
 from lcx.run.checkpoint import Checkpoint
 from lcx.run.compose import recompose
-from lcx.run.crew.group import alone
 from lcx.run.finish import PATH_KEYS
-from lcx.run.fit import Fit
 from lcx.run.folder import RunFolder
 from lcx.run.logs import quietly
 from lcx.run.overrides import Override

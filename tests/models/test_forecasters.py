@@ -12,8 +12,9 @@ from lcx.models.forecast.patchtst import Patches
 from lcx.models.forecast.ridge import Ridge
 from lcx.run.build import Builder
 from tests.helpers import config_of
+from tests.models.forecast.inputs import Spec
 
-SPEC = SimpleNamespace(lookback=50, horizon=7, season=4, columns=["a", "b", "c"])
+SPEC = Spec(lookback=50, longest_lookback=50, horizon=7, seasons=[4], columns=["a", "b", "c"])
 SWITCHED = [
     (f"model={model}", f"model.ibf={ibf}", f"model.htm={htm}")
     for model in ("patchtst", "transformer")
@@ -24,7 +25,8 @@ WITH_A_SLOT = [*SWITCHED, ("model=itransformer",), ("model=pih", "attention=mamb
 
 
 def model_of(*overrides):
-    return Builder(config_of(*overrides)).task(SPEC).model
+    torch.manual_seed(0)
+    return Builder(config_of(*overrides))._model(SPEC)
 
 
 def forecast(model, past):
@@ -106,7 +108,8 @@ def test_ridge_equals_scikit_learn_on_the_observed_targets(missing):
     past, future = torch.randn(200, 50, 1) + 3, torch.randn(200, 7, 1)
     future[torch.rand_like(future) < missing] = torch.nan
     model = Ridge(spec=SPEC, penalty=2.5, center=True, max_windows=1000)
-    model.fit(zip(past.split(64), future.split(64), strict=True))
+    batches = [*zip(map(History, past.split(64)), future.split(64), strict=True)]
+    model.fit(SimpleNamespace(evenly=lambda budget: None, batches=lambda ids: batches), None)
     level = past.mean(1)
     for step in range(7):
         seen = future[:, step, 0].isfinite()

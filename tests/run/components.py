@@ -26,14 +26,14 @@ class Drift(torch.nn.Module):
         super().__init__()
         self.register_buffer("change", torch.full((spec.horizon, len(spec.columns)), 100.0))
 
-    def fit(self, batches):
-        self.change = torch.cat([future - past[:, -1:] for past, future in batches]).nanmean(0)
+    def fit(self, train, val):
+        self.change = torch.cat([future - history.values[:, -1:] for history, future in train.batches()]).nanmean(0)
 
     def forward(self, history, ctx):
         return history.values[:, -1:] + self.change
 
 class Forgetful(torch.nn.Module):
-    def fit(self, batches):
+    def fit(self, train, val):
         self.level = 1.0
 """
 

@@ -100,7 +100,9 @@ class Auto(QuantileForecaster):
 
     @property
     def _longest_in_use(self) -> int:
-        return max((each.lookback for each, weight in zip(self.members, self.weights, strict=True) if weight), default=0)
+        return max(
+            (each.lookback for each, weight in zip(self.members, self.weights, strict=True) if weight), default=0
+        )
 
     def _refit(self, train: Examples) -> None:
         used = [each for each, weight in zip(self.members, self.weights, strict=True) if weight]

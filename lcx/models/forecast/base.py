@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -153,9 +153,14 @@ class QuantileForecaster(Forecaster):
         return self.quantiles(history, ctx).sort(-1).values[..., MEDIAN]
 
 
+def declared(model: nn.Module, name: str) -> Any:
+    """One of `Forecaster`'s attributes. A model that is a plain module has their defaults."""
+    return getattr(model, name, getattr(Forecaster, name))
+
+
 def raw_forecast(model: Forecaster, history: History, ctx: Context) -> Tensor:
     """[batch, horizon, channels, n]: a model's quantiles, or with n = 1 its point forecast."""
-    return model.quantiles(history, ctx) if model.has_quantiles else model(history, ctx)[..., None]
+    return model.quantiles(history, ctx) if declared(model, "has_quantiles") else model(history, ctx)[..., None]
 
 
 class WindowScale:

@@ -57,7 +57,9 @@ class Candidate(nn.Module):
         """Fit the calibration to these windows, and return their quantiles."""
         self.eval()
         dtype = next(self.parameters(), torch.empty(0)).dtype
-        batches = ((history.to("cpu", dtype), future) for history, future in val.with_lookback(self.lookback).batches(ids))
+        batches = (
+            (history.to("cpu", dtype), future) for history, future in val.with_lookback(self.lookback).batches(ids)
+        )
         samples = [self.calibration.sample(each, self._raw(each), future, _floor(each)) for each, future in batches]
         quantiles, _ = self.calibration.fit(samples, independent_errors(val.count_values(), self.horizon))
         return quantiles.float()

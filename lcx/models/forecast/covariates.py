@@ -75,7 +75,9 @@ class CovariateLayers(nn.Module):
         encode = self.encode
         self.embed = nn.Linear(encode.step_width + encode.observed.width + encode.static.width, dim, bias=False)
         self.effects = nn.Parameter(torch.zeros(encode.known.width, len(spec.columns)))
-        self.ahead = nn.Sequential(nn.Linear(1 + encode.step_width + encode.known.width, 32), nn.GELU(), nn.Linear(32, 1))
+        self.ahead = nn.Sequential(
+            nn.Linear(1 + encode.step_width + encode.known.width, 32), nn.GELU(), nn.Linear(32, 1)
+        )
         for weights in (self.embed.weight, *self.ahead[-1].parameters()):
             nn.init.zeros_(weights)
 

@@ -77,7 +77,9 @@ class QuantileMLP(QuantileForecaster):
         self.observed_summary = nn.Linear(observed, MOST_SUMMARIES) if observed > MOST_SUMMARIES else nn.Identity()
         series = spec.lookback + self.differences * self.recent
         inputs = series + 3 + covariates.origin_width + self.channels * (self.channels > 1)
-        inputs += min(known, MOST_SUMMARIES) * (self.recent + spec.horizon) + min(observed, MOST_SUMMARIES) * self.recent
+        inputs += (
+            min(known, MOST_SUMMARIES) * (self.recent + spec.horizon) + min(observed, MOST_SUMMARIES) * self.recent
+        )
         self.linear = nn.Linear(inputs, spec.horizon)
         self.encoder = nn.Sequential(
             nn.Linear(inputs, width), nn.GELU(), nn.Dropout(dropout),
@@ -85,7 +87,9 @@ class QuantileMLP(QuantileForecaster):
             nn.Linear(width, spec.horizon * STEP_FEATURES),
         )  # fmt: skip
         by_step = STEP_FEATURES + 4 + 2 * len(self.lags) + covariates.step_width + known * (1 + len(self.lags))
-        self.decoder = nn.Sequential(nn.Linear(by_step, DECODER_WIDTH), nn.GELU(), nn.Linear(DECODER_WIDTH, len(LEVELS)))
+        self.decoder = nn.Sequential(
+            nn.Linear(by_step, DECODER_WIDTH), nn.GELU(), nn.Linear(DECODER_WIDTH, len(LEVELS))
+        )
         for layer in (self.linear, self.decoder[-1]):  # so that it begins as its anchor
             for weights in layer.parameters():
                 nn.init.zeros_(weights)
@@ -184,7 +188,15 @@ class QuantileMLP(QuantileForecaster):
         step_inputs = [
             self.encoder(whole).unflatten(1, (self.horizon, STEP_FEATURES)),
             ((torch.stack(seasonal, -1) - frame.anchor[..., None]) / frame.scale[..., None]).asinh(),
-            torch.stack([linear, ((frame.anchor - zero) / frame.scale).asinh() / 2, ((frame.anchor - level) / spread).asinh(), (ahead / self.horizon).expand_as(linear)], -1),
+            torch.stack(
+                [
+                    linear,
+                    ((frame.anchor - zero) / frame.scale).asinh() / 2,
+                    ((frame.anchor - level) / spread).asinh(),
+                    (ahead / self.horizon).expand_as(linear),
+                ],
+                -1,
+            ),
             by_step[windows],
         ]
         decoded = self.decoder(torch.cat(step_inputs, -1))

@@ -61,7 +61,7 @@ class Ridge(Forecaster):
         self._fit_map(train.batches(train.evenly(self.max_windows)), held_out)
 
     def _inputs(self, history: History) -> tuple[Tensor, Tensor]:
-        """The map's inputs [batch, channels, width], and what is added to its output [batch, horizon or 1, channels]."""
+        """The map's inputs [batch, channels, width], and what is added to its forecast."""
         past, ahead = history.values, history.values.new_zeros(1)
         if self.effects is not None:
             effect = self.covariates.known(history.known, past) @ self.effects.to(past.dtype)
@@ -110,7 +110,7 @@ class Ridge(Forecaster):
         return PENALTIES[errors <= errors.min() * (1 + TOLERANCE)][0]
 
     def _fit_effects(self, batches: Batches) -> None:
-        """Given the map, the forecast is linear in the effects, through what the map does not foresee of a covariate."""
+        """Given the map, the forecast is linear in the effects, through what it does not foresee of a covariate."""
         assert self.effects is not None
         count, channels = self.effects.shape
         gram = torch.zeros(channels, count, count, dtype=torch.float64)
@@ -119,7 +119,9 @@ class Ridge(Forecaster):
             known = self.covariates.known(history.known, history.values).to(self.effects.dtype)
             past = known[:, : self.lookback]
             level = past.mean(1, keepdim=True) * self.center
-            surprise = (known[:, self.lookback :] - level - self.linear.weight[:, : self.lookback] @ (past - level)).double()
+            surprise = (
+                known[:, self.lookback :] - level - self.linear.weight[:, : self.lookback] @ (past - level)
+            ).double()
             errors = future - self(history.to("cpu", self.effects.dtype), Context())
             gram += torch.stack([(kept := surprise[is_real]).T @ kept for is_real in (~errors.isnan()).unbind(-1)])
             moments += torch.einsum("bhk,bhc->ck", surprise, errors.nan_to_num().double())

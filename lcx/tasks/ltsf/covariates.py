@@ -1,5 +1,6 @@
 """Covariates as a model is given them: numbers on the standard scale, and categories by number."""
 
+import itertools
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -32,7 +33,9 @@ def describe_covariates(table: SeriesTable, known_rows: np.ndarray, holidays: st
     inputs = []
     for index, covariate in enumerate(table.covariates):
         rows = np.ones_like(known_rows) if covariate.role == "static" else known_rows
-        values = np.concatenate([_raw(each, index, covariate.role)[:end] for each, end in zip(table.series, rows, strict=True)])
+        values = np.concatenate(
+            [_raw(each, index, covariate.role)[:end] for each, end in zip(table.series, rows, strict=True)]
+        )
         values = values[~np.isnan(values)]
         if not len(values):
             raise UserError(f"data.{covariate.role}: {covariate.name!r} has no value in the training rows.")
@@ -91,16 +94,16 @@ def scaled_covariates(table: SeriesTable, spec: SeriesSpec, series: Series, time
 
 def require_known_future(table: SeriesTable, horizon: int) -> None:
     """Refuse to forecast past a series' end where a known covariate is not known."""
-    for index, covariate in enumerate(table.covariates):
-        for series in table.series if covariate.role == "known" else ():
-            ahead = _raw(series, index)[len(series.times) :][:horizon]
-            if len(blank := np.flatnonzero(np.isnan(np.pad(ahead, (0, horizon - len(ahead)), constant_values=np.nan)))):
-                stamp = table.as_written(table.future(series, horizon))[blank[0]]
-                raise UserError(
-                    f"{covariate.name!r} is known ahead, but has no value at {stamp}{f' for {series.name!r}' * bool(series.name)}. "
-                    f"Give --input a table that goes on for {horizon} steps after the last target, with the targets "
-                    "blank and the columns of data.known filled in."
-                )
+    known = [(index, each.name) for index, each in enumerate(table.covariates) if each.role == "known"]
+    for series, (index, name) in itertools.product(table.series, known):
+        ahead = np.append(_raw(series, index)[len(series.times) :], np.nan)
+        if (first_blank := int(np.isnan(ahead).argmax())) < horizon:
+            stamp = table.as_written(table.future(series, horizon))[first_blank]
+            of_series = f" for {series.name!r}" if series.name else ""
+            raise UserError(
+                f"{name!r} is known ahead, but has no value at {stamp}{of_series}. Give --input a table that goes on "
+                f"for {horizon} steps after the last target, with the targets blank and data.known filled in."
+            )
 
 
 def _places(table: SeriesTable, inputs: list[dict[str, Any]]) -> dict[str, int]:

@@ -218,7 +218,9 @@ class SeriesData(TableFormat, MarkedData):
         longest = int(train_end.argmax())
         has_calendar = self.calendar and not table.is_numbered
         features = features_for(table.series[longest].times[: train_end[longest]]) if has_calendar else []
-        test_stamps = (clock(each.times)[row:][:1] for each, row in zip(table.series, self._rows["test"][0], strict=True))
+        test_stamps = (
+            clock(each.times)[row:][:1] for each, row in zip(table.series, self._rows["test"][0], strict=True)
+        )
         spec = SeriesSpec(
             lookback=lookback,
             longest_lookback=longest_lookback,
@@ -252,7 +254,9 @@ class SeriesData(TableFormat, MarkedData):
     ) -> SeriesSpec:
         mean, std = measure_scales(table, known_rows, fill=self.missing == "fill", saved=saved)
         covariate_mean, covariate_std = measure_covariates(table, spec.covariates, known_rows, saved)
-        below = {each.name: (each.values[:rows] < 0).any(0) for each, rows in zip(table.series, known_rows, strict=True)}
+        below = {
+            each.name: (each.values[:rows] < 0).any(0) for each, rows in zip(table.series, known_rows, strict=True)
+        }
         negative = {name: channels.tolist() for name, channels in below.items() if channels.any()} | spec.negative
         return replace(
             spec, mean=mean, std=std, covariate_mean=covariate_mean, covariate_std=covariate_std, negative=negative

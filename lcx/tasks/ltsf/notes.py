@@ -31,7 +31,7 @@ def verdict(metrics: Mapping[str, float], baseline: str, interval: float) -> Ite
     if own > naive * (1 + 1e-6):
         yield f"The model loses to it: its {name.upper()} on the test is {own:.3g}, and the baseline's is {naive:.3g}."
     if (coverage := metrics["test/coverage"]) < interval - COVERAGE_SLACK:
-        yield f"The intervals are too narrow on the test: they aim at {interval:.0%} of its values, and hold {coverage:.0%}."
+        yield f"The intervals are too narrow: they aim at {interval:.0%} of the test values, and hold {coverage:.0%}."
     if filled := metrics.get("test/filled"):
         yield f"The test's {filled:,.0f} filled values are not scored."
 

@@ -65,7 +65,10 @@ def backtest_table(
         "actual": np.concatenate(actual),
         **dict(zip(names, values[window, step, channel].T, strict=True)),
     }
-    keys = [*_ids(panel, series[window]), pd.Series(table.as_written(stamps[0].append(stamps[1:])), name=table.time_column)]
+    keys = [
+        *_ids(panel, series[window]),
+        pd.Series(table.as_written(stamps[0].append(stamps[1:])), name=table.time_column),
+    ]
     taken, prefix = {each.name for each in keys}, ""
     while any(prefix + name in taken for name in own):
         prefix += "lcx_"
@@ -74,7 +77,9 @@ def backtest_table(
 
 def _side_by_side(forecast: Forecast, levels: Sequence[float]) -> Tensor:
     """[batch, horizon, channels, 3 + levels]"""
-    return torch.cat([torch.stack([forecast.point, forecast.lower, forecast.upper], -1), forecast.quantiles(levels)], -1)
+    return torch.cat(
+        [torch.stack([forecast.point, forecast.lower, forecast.upper], -1), forecast.quantiles(levels)], -1
+    )
 
 
 def _unscaled(panel: Panel, series: np.ndarray, scaled: Tensor) -> np.ndarray:
@@ -88,11 +93,13 @@ def _ids(panel: Panel, series: np.ndarray) -> list[pd.Series]:
     table = panel.table
     distinct, places = np.unique(series, return_inverse=True)
     ids = np.array([table.series[index].ids or (table.series[index].name,) for index in distinct], object)
-    return [pd.Series(ids[places, place] if len(series) else [], name=name) for place, name in enumerate(table.id_columns)]
+    return [
+        pd.Series(ids[places, place] if len(series) else [], name=name) for place, name in enumerate(table.id_columns)
+    ]
 
 
 def _long_enough(panel: Panel) -> np.ndarray:
-    """Whether each series can be forecast. Without `short_series` it needs a whole lookback, or is named and left out."""
+    """Whether each series can be forecast. Without `short_series`, one with less than a lookback cannot."""
     lookback = panel.spec.lookback
     enough = panel.rules.short_series | (panel.lengths >= lookback)
     if not enough.any():

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.task import Scorer
-from lcx.models.forecast.base import LEVELS
+from lcx.models.forecast.base import LEVELS, declared
 from lcx.models.forecast.calibration import Sample, independent_errors
 from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
 from lcx.tasks.ltsf import figures
@@ -45,7 +45,9 @@ class ValidationScorer(Scorer):
         batch, raw = batch.on_cpu(), output.cpu()
         self.errors.add(batch, self.finisher.point_of(batch, raw))
         if (kept := batch.ids % self.keep_every == 0).any():
-            sample = self.finisher.calibration.sample(batch.history[kept], raw[kept], batch.truth[kept], batch.floor[kept])
+            sample = self.finisher.calibration.sample(
+                batch.history[kept], raw[kept], batch.truth[kept], batch.floor[kept]
+            )
             self.samples.append(sample)
 
     def finish(self) -> dict[str, float]:
@@ -132,7 +134,7 @@ class FinalScorer(Scorer):
 
     @cached_property
     def _importance(self) -> pd.DataFrame | None:
-        has_any = self.windows.panel.spec.covariates and self.task.model.uses_covariates and len(self.windows) > 1
+        has_any = self.windows.panel.spec.covariates and declared(self.task.model, "uses_covariates") and len(self.windows) > 1
         return importance(self.windows, self.task.test_forecast) if has_any else None
 
 

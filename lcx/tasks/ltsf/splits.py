@@ -15,7 +15,9 @@ from lcx.data.table import SeriesTable
 
 NEVER = np.iinfo(np.int64).max
 FRACTIONS = (0.7, 0.1, 0.2)
-FORMS = "auto, three fractions that sum to 1, three row counts, or, in order, the dates on which validation and test begin"
+FORMS = (
+    "auto, three fractions that sum to 1, three row counts, or, in order, the dates on which validation and test begin"
+)
 
 
 @dataclass(frozen=True)

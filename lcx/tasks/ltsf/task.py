@@ -20,7 +20,7 @@ from lcx.core.options import Count, OpenFraction
 from lcx.core.task import FitsItself, Scorer, Selection, Task
 from lcx.data.export import write_csv
 from lcx.models.forecast.auto import Auto
-from lcx.models.forecast.base import Forecaster, History, raw_forecast
+from lcx.models.forecast.base import Forecaster, History, declared, raw_forecast
 from lcx.models.forecast.calibration import Calibration
 from lcx.models.forecast.chronos import Chronos
 from lcx.models.forecast.patchtst import PatchTST
@@ -71,7 +71,7 @@ class Forecasting(Task):
         has_one_unit = len(spec.columns) == 1 and spec.id_column != "series"
         self.headline = ("mse", "mae", *["mae_original"] * has_one_unit, "mase", "sql", "coverage")
         # The model itself is kept as it was validated. These are fitted on all rows before the test, and on all rows.
-        self.refitted = nn.ModuleDict({name: copy.deepcopy(model) for name in ("test", "all") if model.refits})
+        self.refitted = nn.ModuleDict({name: copy.deepcopy(model) for name in ("test", "all") if declared(model, "refits")})
         self.backtests: list[Forecaster] = []
         self.split: Callable[[SplitName], Windows] | None = None
         """The run's windows. There are none when a saved run predicts."""
@@ -83,7 +83,7 @@ class Forecasting(Task):
 
     def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
         self.split = lambda name: self.items(data, name)
-        if self.spec.covariates and not self.model.uses_covariates:
+        if self.spec.covariates and not declared(self.model, "uses_covariates"):
             log.warning("This model ignores covariates. model=auto, ridge and patchtst are among those that use them.")
         for module in self.model.modules():
             if isinstance(module, Chronos):
@@ -99,7 +99,7 @@ class Forecasting(Task):
 
     def loss(self, batch: Batch) -> Tensor:
         ctx = Context()
-        if self.model.has_quantiles:
+        if declared(self.model, "has_quantiles"):
             errors = pinball(self.model.quantiles(batch.history, ctx), batch.future)
         else:
             errors = self.criterion(self.model(batch.history, ctx), batch.future, reduction="none")
@@ -138,17 +138,18 @@ class Forecasting(Task):
     def before_test(self, refit: Callable[[Split], nn.Module]) -> None:
         if self.refit_every and self.split:
             panel = self.split("test").panel
-            windows_left = range(panel.rules.test_windows or 0, 0, -self.refit_every)
-            ends = (np.maximum(0, panel.lengths - count * self.spec.horizon) for count in windows_left)
-            self.backtests = [cast(Forecaster, refit(Windows.to_train_on(panel, end))).eval() for end in ends]
+            count = panel.rules.test_windows or 0
+            ends = (panel.lengths - left * self.spec.horizon for left in range(count, 0, -self.refit_every))
+            self.backtests = [cast(Forecaster, refit(Windows.to_train_on(panel, end.clip(0)))).eval() for end in ends]
+            self.backtest_of_window = (torch.arange(count) // self.refit_every).flip(0)  # from the last window back
 
     def backtest(self, batch: Batch, ctx: Context) -> Tensor:
         """The raw forecast of test windows, each by the newest model that has seen none of its future."""
         if not self.backtests:
             return raw_forecast(self._model_for("test"), batch.history, ctx)
-        assert self.split and self.refit_every
-        test = self.split("test")
-        fits = torch.from_numpy((test.panel.rules.test_windows or 0) - 1 - test.windows_after(batch.ids)) // self.refit_every
+        assert self.split
+        windows_after = torch.from_numpy(self.split("test").windows_after(batch.ids))
+        fits = self.backtest_of_window[windows_after]
         parts = []
         for fit, count in zip(*fits.unique_consecutive(return_counts=True), strict=True):
             done = sum(map(len, parts))
@@ -206,7 +207,7 @@ class Forecasting(Task):
         return cast(Forecaster, self.refitted[name]) if self.refitted else self.model
 
     def _for_the_model(self, split: Split) -> Windows:
-        return cast(Windows, split).with_lookback(self.model.context_length or self.spec.lookback)
+        return cast(Windows, split).with_lookback(declared(self.model, "context_length") or self.spec.lookback)
 
     def _on_device(self, batch: Batch) -> Batch:
         dtype = cast(torch.dtype, self.dtype)

@@ -1,6 +1,6 @@
 """Specs, histories and a tiny Chronos-2 for testing forecasters without a task."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 import torch
 
@@ -25,6 +25,9 @@ class Spec:
 
     def categories(self, role):
         return getattr(self, role)
+
+    def with_lookback(self, steps):
+        return replace(self, lookback=steps)
 
 
 def history_of(values, horizon, **given):

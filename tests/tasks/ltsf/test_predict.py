@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
 import lcx
 from tests.helpers import as_data, hourly
@@ -31,29 +32,30 @@ def test_a_moved_run_forecasts_a_new_file_in_original_units_without_its_training
     Path("table.csv").unlink()
     new = hourly(rows=60, seed=5, start="2025-03-01")
     forecast = predict("moved", new[["price", "time", "load"]].assign(remark="ignored"))
-    assert list(forecast) == ["time", "load", "load_lower", "load_upper", "price", "price_lower", "price_upper"]
+    assert list(forecast)[:7] == ["time", "load", "load_lower", "load_upper", "price", "price_lower", "price_upper"]
+    assert list(forecast)[7:] == [f"{name}_q0.{tenth}" for name in ("load", "price") for tenth in range(1, 10)]
     assert forecast["time"].tolist() == list(pd.date_range("2025-03-03 12:00", periods=12, freq="h"))
     np.testing.assert_allclose(forecast[["load", "price"]], new[["load", "price"]][36:48], rtol=1e-6)
 
 
-def test_an_interval_is_the_conformal_quantile_of_that_steps_validation_errors(predict):
-    load = hourly()["load"].to_numpy()
-    forecast = predict(trained(hourly(), "model=naive", "task.interval=0.8"))
-    for step in (0, 11):
-        errors = sorted(abs(load[origin + step] - load[origin - 1]) for origin in range(420, 469))
-        assert forecast["load_upper"][step] - forecast["load"][step] == pytest.approx(errors[39], rel=1e-4)
-        assert forecast["load"][step] - forecast["load_lower"][step] == pytest.approx(errors[39], rel=1e-4)
+def test_a_random_walks_quantiles_are_normal_and_widen_with_the_root_of_the_step(predict):
+    walk = 5000 + np.random.default_rng(0).normal(0, 3, 20_000).cumsum()
+    table = hourly(20_000)[["time"]].assign(load=walk)
+    options = "model=naive", "task.interval=0.8", "task.quantiles=[0.25,0.975]", "task.lookback=500", "data.season=1"
+    forecast = predict(trained(table, *options))
+    deviation = 3 * np.sqrt(np.arange(1, 13))
+    for column, level in {"load_lower": 0.1, "load_upper": 0.9, "load_q0.25": 0.25, "load_q0.975": 0.975}.items():
+        np.testing.assert_allclose(forecast[column] - walk[-1], norm.ppf(level) * deviation, rtol=0.2)
 
 
-def test_each_series_goes_on_from_its_own_end_and_ids_stay_text(predict, caplog):
+def test_each_series_goes_on_from_its_own_end_and_ids_stay_text(predict):
     def long(**rows):
         return pd.concat(hourly(count, seed=count)[["time", "load"]].assign(site=site) for site, count in rows.items())
 
     run_dir = trained(long(**{"007": 600, "b": 500}), "model=naive", "data.id_column=site")
     forecast = predict(run_dir, long(**{"007": 100, "=1+1": 72, "short": 5})).groupby("site").first()
-    assert forecast["time"].to_dict() == {"007": pd.Timestamp("2024-01-05 04:00"), "'=1+1": pd.Timestamp("2024-01-04")}
+    assert forecast["time"].dt.strftime("%d %H").to_dict() == {"007": "05 04", "'=1+1": "04 00", "short": "01 05"}
     assert forecast.loc["'=1+1", "load"] == pytest.approx(hourly(72, seed=72)["load"].iloc[-1])
-    assert "fewer than 48 steps: 'short'" in caplog.text
 
 
 def test_a_short_file_is_read_as_the_training_table_was(predict):
@@ -106,10 +108,10 @@ def test_refitting_learns_what_only_the_new_rows_show(predict, overrides):
 @pytest.mark.parametrize(
     ("table", "arguments", "message"),
     [
-        (hourly(20), [], "forecasts from the last 48 steps"),
+        (hourly(20), ["data.short_series=false"], "forecasts from the last 48 steps"),
         (hourly().drop(columns="price"), [], "no column 'price'"),
         (hourly()[::2], [], "steps of h, but this table's are 2h"),
-        (hourly(50), ["--refit"], "too short to hold one training item"),
+        (hourly(50), ["--refit", "data.short_series=false"], "too short to hold one training item"),
         (hourly(), ["--output", "new.csv"], "would overwrite the data"),
         (hourly(), ["--output", "table.csv"], "would overwrite the data"),
         (hourly(), ["--output", "book.xlsx"], "must end in .csv"),

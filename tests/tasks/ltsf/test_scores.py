@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import lcx
-from tests.helpers import as_data, assert_same_weights, hourly, job_of, scores
+from tests.helpers import as_data, assert_same_weights, hourly, job_of, load, scores
 
 LOOKBACK, HORIZON = 48, 12
 
@@ -43,10 +43,11 @@ def test_scores_equal_a_plain_loop(holes):
     table = hourly()
     if holes:
         table.loc[[30, 31, 490, 491, 492, 599], "load"] = np.nan
-    metrics = run(table, "data.missing=mask").metrics
+    metrics = run(table, "data.missing=mask", "data.mase_history=training").metrics
     values = table[["load", "price"]].to_numpy()
     train, errors = values[:420], errors_by_loop(values, 480, last_value)
     std, naive = np.nanstd(train, 0), np.nanmean(abs(train[24:] - train[:-24]), 0)
+    truth = errors_by_loop(values, 480, lambda past: 0)
     expected = {
         "test/windows": 109,
         "test/mse": np.nanmean((errors / std) ** 2),
@@ -55,6 +56,8 @@ def test_scores_equal_a_plain_loop(holes):
         "test/mae_original": np.nanmean(abs(errors)),
         "test/mase/load": np.nanmean(abs(errors[..., 0])) / naive[0],
         "test/mase/price": np.nanmean(abs(errors[..., 1])) / naive[1],
+        "test/wape": np.mean(np.nansum(abs(errors), (0, 1)) / np.nansum(abs(truth), (0, 1))),
+        "test/smape": np.nanmean(2 * abs(errors) / (abs(truth) + abs(truth - errors)), (0, 1)).mean(),
         "val/mse": np.nanmean((errors_by_loop(values[:480], 420, last_value) / std) ** 2),
         "baseline/mse": np.nanmean((errors_by_loop(values, 480, last_day) / std) ** 2),
     }
@@ -66,11 +69,18 @@ def test_the_baseline_is_the_seasonal_model_whatever_the_lookback():
     assert run(hourly(), "task.lookback=5").metrics["baseline/mse"] == pytest.approx(seasonal)
 
 
-def test_filling_equals_a_table_filled_from_the_past():
+def test_filled_values_are_trained_on_and_counted_but_never_scored():
     table = hourly()
     table.loc[[100, 500, 501], "price"] = np.nan
     table.loc[510, ["load", "price"]] = np.nan
-    assert scores(run(table.drop(index=510), "data.missing=fill")) == scores(run(table.ffill()))
+    filled = run(table.drop(index=510), "data.missing=fill", model="ridge")
+    weights = [load(each.run_dir, "best")["state_dict"] for each in (filled, run(table.ffill(), model="ridge"))]
+    assert torch.equal(weights[0]["model.linear.weight"], weights[1]["model.linear.weight"])
+    errors = errors_by_loop(table[["load", "price"]].to_numpy(), 480, last_value)
+    result = run(table.drop(index=510), "data.missing=fill")
+    assert result.metrics["test/mae_original"] == pytest.approx(np.nanmean(abs(errors)))
+    assert result.metrics["test/filled"] == 4
+    assert "The test's 4 filled values are not scored." in result.notes
 
 
 def test_masked_values_stay_out_of_the_loss():
@@ -78,7 +88,7 @@ def test_masked_values_stay_out_of_the_loss():
     table.loc[48:53, "load"] = np.nan
     job = job_of("+experiment=ltsf/tiny", *as_data(table), "data.missing=mask", "model=dlinear")
     batch = job.data.items("train")[torch.tensor([0])]
-    errors = (job.task(batch) - batch.future).square()[0]
+    errors = (job.task(batch)[..., 0] - batch.future).square()[0]
     assert job.task.loss(batch).item() == pytest.approx((errors[6:, 0].sum() + errors[:, 1].sum()).item() / 18)
 
 
@@ -111,13 +121,14 @@ def test_series_are_samples_cut_at_the_same_moments():
     data = job_of("+experiment=ltsf/tiny", *as_data(sites()), "data.split=[2024-01-18,2024-01-21]").data
     assert data.spec.columns == ["load"]
     # Validation begins at hour 408 and the test at hour 480. A window needs 48 hours before it and 12 from it.
+    # The last series has two rows of validation after its first lookback, and one window in which only they count.
     assert data.items("train").counts.tolist() == [349, 249, 349, 0]
-    assert data.items("val").counts.tolist() == [61, 61, 31, 0]
+    assert data.items("val").counts.tolist() == [61, 61, 31, 1]
     assert data.items("test").counts.tolist() == [109, 109, 0, 109]
 
 
 def test_each_series_is_scored_on_its_own_scale():
-    result = run(sites(), "data.split=[2024-01-18,2024-01-21]")
+    result = run(sites(), "data.split=[2024-01-18,2024-01-21]", "data.mase_history=training")
     values = hourly(seed=1)[["load"]].to_numpy()
     train, errors = values[100:408], errors_by_loop(values, 480, last_value)
     assert result.metrics["test/mase/s1"] == pytest.approx(abs(errors).mean() / abs(train[24:] - train[:-24]).mean())
@@ -160,13 +171,13 @@ def test_exchange_rates_are_read_without_header_or_dates(monkeypatch, tmp_path):
 def test_windows_are_views_of_one_array():
     data = job_of("+experiment=ltsf/tiny", "task.lookback=3000").data
     assert {data.items(name).panel.values.untyped_storage().nbytes() for name in ("train", "val", "test")} == {
-        8760 * 7 * 4
+        (8760 + 12) * 7 * 4
     }
 
 
-def test_a_large_table_is_scored_at_a_stride_that_meets_every_hour(monkeypatch):
-    monkeypatch.setattr("lcx.tasks.ltsf.data.AUTO_STRIDE_BUDGET", 100)
-    assert job_of("+experiment=ltsf/tiny", *as_data(hourly())).data.items("test").stride == 5
+def test_a_large_table_is_scored_at_a_stride_that_meets_every_hour():
+    data = job_of("+experiment=ltsf/tiny", *as_data(hourly()), "data.eval_windows=100").data
+    assert data.items("test").stride == 5
 
 
 def test_a_table_as_a_german_spreadsheet_saves_it_gives_the_clean_result(tmp_path):
