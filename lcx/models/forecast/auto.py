@@ -44,8 +44,9 @@ class Auto(QuantileForecaster):
     def __init__(self, *, spec: WindowShape, families: list[Family], steps: Count, chronos: str) -> None:
         super().__init__()
         self.horizon = spec.horizon
-        self.members: Any = nn.ModuleList(candidates(spec, families, steps, chronos))
-        self.context_length = max(member.lookback for member in self.members)
+        members = list(candidates(spec, families, steps, chronos))
+        self.members: Any = nn.ModuleList(members)
+        self.context_length = max(member.lookback for member in members)
         self.weights: Tensor
         self.register_buffer("weights", torch.zeros(len(self.members)))
         self.scores: Tensor

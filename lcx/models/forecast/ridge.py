@@ -128,7 +128,7 @@ class Ridge(Forecaster):
         # Each value is in a horizon of windows, so this is a penalty of 1 on the distinct values.
         penalty = self.linear.out_features
         change = torch.linalg.solve(gram + penalty * torch.eye(count), moments - penalty * self.effects.T)
-        self.effects += change.T.to(self.effects.dtype)
+        self.effects.add_(change.T.to(self.effects.dtype))
 
 
 def _solve(gram: Tensor, moments: Tensor, penalty: Tensor) -> Tensor:

@@ -71,7 +71,7 @@ def measure_covariates(
     mean, std = (pd.DataFrame(list(scales.values()), list(scales), dtype=float) for scales in (means, stds))
     mean = mean.fillna(mean.median()).fillna(0)
     std = std.fillna(std.median()).fillna(mean.abs().where(mean != 0)).fillna(1)
-    return mean.T.to_dict("list"), std.T.to_dict("list")
+    return dict(zip(means, mean.to_numpy().tolist(), strict=True)), dict(zip(stds, std.to_numpy().tolist(), strict=True))
 
 
 def scaled_covariates(table: SeriesTable, spec: SeriesSpec, series: Series, times: pd.DatetimeIndex) -> np.ndarray:
@@ -84,7 +84,8 @@ def scaled_covariates(table: SeriesTable, spec: SeriesSpec, series: Series, time
             continue
         raw = pd.Series(_raw(series, places[each.name], each.role)).reindex(range(len(times)))
         if each.categories:
-            numbers = pd.Index(each.categories).get_indexer(table.covariates[places[each.name]].categories or [])
+            in_table = pd.Index(table.covariates[places[each.name]].categories or [])
+            numbers = pd.Index(each.categories).get_indexer(in_table)
             scaled[:, index] = raw.map(dict(enumerate(numbers))).fillna(-1)
         else:
             standard = (raw.ffill() - spec.covariate_mean[series.name][index]) / spec.covariate_std[series.name][index]

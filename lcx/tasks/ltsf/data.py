@@ -76,6 +76,10 @@ class SeriesData(TableFormat, MarkedData):
             digest.update(repr((series.name, len(series.times))).encode())
             digest.update(clock(series.times).tobytes())
             digest.update(np.nan_to_num(series.values, nan=np.inf).tobytes())  # NaN has many bit patterns
+            if series.covariates is not None:
+                digest.update(np.nan_to_num(series.covariates, nan=np.inf).tobytes())
+        for covariate in table.covariates:
+            digest.update(repr((covariate.name, covariate.categories)).encode())
         return digest.hexdigest()
 
     @property
@@ -257,7 +261,7 @@ class SeriesData(TableFormat, MarkedData):
         below = {
             each.name: (each.values[:rows] < 0).any(0) for each, rows in zip(table.series, known_rows, strict=True)
         }
-        negative = {name: channels.tolist() for name, channels in below.items() if channels.any()} | spec.negative
+        negative = {name: [*map(bool, np.ravel(channels))] for name, channels in below.items() if channels.any()} | spec.negative
         return replace(
             spec, mean=mean, std=std, covariate_mean=covariate_mean, covariate_std=covariate_std, negative=negative
         )

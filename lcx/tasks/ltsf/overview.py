@@ -23,14 +23,14 @@ def overview(
     """Lines with each column's role, the spacing, and each split's dates. `rows` has each series' part of a split."""
     panel = splits["train"].panel
     table, spec = panel.table, panel.spec
-    lines = {
+    lines: dict[str, object] = {
         "time": f"{table.time_column!r}, {_spacing(table)}; season {spec.season}, lookback {spec.lookback}",
         "series": table.id_columns and f"{len(table.series):,}, told apart by {_listed(table.id_columns)}",
         "targets": _listed(table.columns),
         **{role: _covariates(spec, role) for role in ("known", "observed", "static")},
         "calendar": ", ".join(spec.calendar_features),
         "unused": some([f"{name!r} ({why})" for name, why in table.unused.items()], MOST_NAMED),
-        **{name: _period(table, *rows[name], splits[name]) for name in splits},
+        **{str(name): _period(table, *rows[name], splits[name]) for name in splits},
     }
     return (f"{title:9}{text}" for title, text in lines.items() if text)
 

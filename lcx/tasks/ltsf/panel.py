@@ -102,7 +102,7 @@ class Panel:
 
     def times(self, series: Series) -> pd.DatetimeIndex:
         """The stamps of a series' rows, and of the horizon after them."""
-        return series.times.append(self.table.future(series, self.spec.horizon))
+        return pd.DatetimeIndex(series.times.append(self.table.future(series, self.spec.horizon)))
 
     def _lay_out_covariates(self) -> None:
         spec, rows = self.spec, len(self.values)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lcx.core.errors import UserError
+from lcx.data.table import SeriesTable
 from lcx.tasks.ltsf.covariates import require_known_future
 from lcx.tasks.ltsf.forecast import Forecast
 from lcx.tasks.ltsf.labels import label, warn_of
@@ -31,7 +32,7 @@ def future_table(
     values = _unscaled(panel, chosen, torch.cat([_side_by_side(forecast(batch), levels) for batch in batches]))
 
     futures = [table.future(table.series[index], spec.horizon) for index in chosen]
-    stamps = pd.Series(table.as_written(futures[0].append(futures[1:])), name=table.time_column)
+    stamps = pd.Series(_joined(table, futures), name=table.time_column)
     suffixes = ["", "_lower", "_upper", *(f"_q{level:g}" for level in levels)]
     forecasts = [
         pd.Series(values[..., channel, place].ravel(), name=name + suffixes[place])
@@ -60,19 +61,23 @@ def backtest_table(
 
     names = ["forecast", "lower", "upper", *(f"q{level:g}" for level in levels), "baseline"]
     own = {
-        "cutoff": table.as_written(cutoffs[0].append(cutoffs[1:])),
+        "cutoff": _joined(table, cutoffs),
         "target": np.array(table.columns)[channel],
         "actual": np.concatenate(actual),
         **dict(zip(names, values[window, step, channel].T, strict=True)),
     }
     keys = [
         *_ids(panel, series[window]),
-        pd.Series(table.as_written(stamps[0].append(stamps[1:])), name=table.time_column),
+        pd.Series(_joined(table, stamps), name=table.time_column),
     ]
     taken, prefix = {each.name for each in keys}, ""
     while any(prefix + name in taken for name in own):
         prefix += "lcx_"
     return pd.concat([*keys, pd.DataFrame(own).add_prefix(prefix)], axis=1)
+
+
+def _joined(table: SeriesTable, stamps: list[pd.DatetimeIndex]) -> pd.Index:
+    return table.as_written(pd.DatetimeIndex(stamps[0].append(stamps[1:])))
 
 
 def _side_by_side(forecast: Forecast, levels: Sequence[float]) -> Tensor:

@@ -150,7 +150,7 @@ class Forecasting(Task):
         assert self.split
         windows_after = torch.from_numpy(self.split("test").windows_after(batch.ids))
         fits = self.backtest_of_window[windows_after]
-        parts = []
+        parts: list[Tensor] = []
         for fit, count in zip(*fits.unique_consecutive(return_counts=True), strict=True):
             done = sum(map(len, parts))
             model = self.backtests[fit].to(batch.past.device)
