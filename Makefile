@@ -37,6 +37,12 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
 	@touch $@
 
+# The tests compare forecasting's scores with fev's. Its own requirements would hold datasets at an older version.
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(INSTALL) --editable ".[dev]"
+	$(INSTALL) --no-deps fev
+	@touch $@
+
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(INSTALL) --editable ".[$*]"
 	@touch $@

@@ -7,5 +7,5 @@ anchor: level  # or season
 width: 256
 dropout: 0.1
 steps: 2000
-batch_size: 128
+batch_windows: 128
 lr: 2.0e-3

@@ -15,6 +15,7 @@ from lcx.models.forecast.naive import Naive, Seasonal, SeasonalMean
 from lcx.models.forecast.quantile_mlp import QuantileMLP
 from lcx.models.forecast.ridge import Ridge
 from lcx.models.forecast.statistical import Statistical
+from lcx.models.forecast.trees import BoostedTrees
 
 Family = Literal["ridge", "quantile_mlp", "trees", "statistical", "chronos"]
 MOST_REMEMBERED_VALUES = 10**7
@@ -50,7 +51,7 @@ class Candidate(nn.Module):
     def forward(self, history: History) -> Tensor:
         """The calibrated quantiles, [batch, horizon, channels, levels]."""
         history = history.last(self.lookback)
-        return self.calibration(history, self._raw(history))
+        return self.calibration(history, self._raw(history)).maximum(_floor(history)[:, None, :, None])
 
     @torch.no_grad()
     def calibrate(self, val: Examples, ids: Tensor) -> Tensor:
@@ -61,8 +62,8 @@ class Candidate(nn.Module):
             (history.to("cpu", dtype), future) for history, future in val.with_lookback(self.lookback).batches(ids)
         )
         samples = [self.calibration.sample(each, self._raw(each), future, _floor(each)) for each, future in batches]
-        quantiles, _ = self.calibration.fit(samples, independent_errors(val.count_values(), self.horizon))
-        return quantiles.float()
+        quantiles, sample = self.calibration.fit(samples, independent_errors(val.count_values(), self.horizon))
+        return quantiles.maximum(sample.floor[..., None]).float()
 
     def _raw(self, history: History) -> Tensor:
         if self._remembered is None:
@@ -86,7 +87,7 @@ def candidates(spec: WindowShape, families: Collection[Family], steps: int, chro
 
     def network(anchor: Literal["level", "season"], lookback: int) -> Candidate:
         shape = spec.with_lookback(lookback)
-        model = QuantileMLP(spec=shape, anchor=anchor, width=256, dropout=0.1, steps=steps, batch_size=128, lr=2e-3)
+        model = QuantileMLP(spec=shape, anchor=anchor, width=256, dropout=0.1, steps=steps, batch_windows=128, lr=2e-3)
         return Candidate(f"quantile_mlp/{anchor}/{lookback}", model, shape, cost=20)
 
     yield Candidate("naive", Naive(spec=spec), spec, cost=0.1)
@@ -105,8 +106,6 @@ def candidates(spec: WindowShape, families: Collection[Family], steps: int, chro
         yield network("level", middle)
         yield network("season", usual)
     if "trees" in families:
-        from lcx.models.forecast.trees import BoostedTrees
-
         yield Candidate("trees", BoostedTrees(spec=spec), spec, cost=10)
     if "statistical" in families:
         yield Candidate("statistical", Statistical(spec=spec), spec, cost=10)

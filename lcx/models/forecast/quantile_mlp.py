@@ -45,12 +45,11 @@ class QuantileMLP(QuantileForecaster):
         width: Of the encoder's two hidden layers.
         dropout: Before each of those.
         steps: The most steps of training.
-        batch_size: Windows of one channel in a step.
+        batch_windows: Windows of one channel in a step.
         lr: The learning rate.
     """
 
     uses_covariates = True
-    refits = True
 
     def __init__(
         self,
@@ -60,7 +59,7 @@ class QuantileMLP(QuantileForecaster):
         width: Count,
         dropout: Probability,
         steps: Count,
-        batch_size: Count,
+        batch_windows: Count,
         lr: Positive,
     ) -> None:
         super().__init__()
@@ -68,7 +67,7 @@ class QuantileMLP(QuantileForecaster):
         self.context_length = spec.lookback
         self.lags = [season for season in spec.seasons if season <= spec.lookback] or [1]
         self.differences = anchor == "season" and self.lags[0] < spec.lookback
-        self.steps, self.batch_size, self.lr = steps, batch_size, lr
+        self.steps, self.batch_windows, self.lr = steps, batch_windows, lr
         self.recent = min(spec.lookback, max(2 * self.lags[0], spec.horizon, 16))
 
         self.covariates = covariates = Covariates(spec)
@@ -134,7 +133,7 @@ class QuantileMLP(QuantileForecaster):
     def _training_loss(self, train: Examples, generator: torch.Generator) -> Tensor:
         """The pinball loss on the asinh scale, with each row weighed about as SQL would weigh it."""
         per_window = min(self.channels, 8)
-        ids = train.draw(max(1, self.batch_size // per_window), generator)
+        ids = train.draw(max(1, self.batch_windows // per_window), generator)
         history, future = train[ids]
         windows = torch.arange(len(ids)).repeat_interleave(per_window)
         channels = torch.rand(len(ids), self.channels, generator=generator).argsort()[:, :per_window].flatten()

@@ -71,7 +71,9 @@ def measure_covariates(
     mean, std = (pd.DataFrame(list(scales.values()), list(scales), dtype=float) for scales in (means, stds))
     mean = mean.fillna(mean.median()).fillna(0)
     std = std.fillna(std.median()).fillna(mean.abs().where(mean != 0)).fillna(1)
-    return dict(zip(means, mean.to_numpy().tolist(), strict=True)), dict(zip(stds, std.to_numpy().tolist(), strict=True))
+    return dict(zip(means, mean.to_numpy().tolist(), strict=True)), dict(
+        zip(stds, std.to_numpy().tolist(), strict=True)
+    )
 
 
 def scaled_covariates(table: SeriesTable, spec: SeriesSpec, series: Series, times: pd.DatetimeIndex) -> np.ndarray:

@@ -261,7 +261,9 @@ class SeriesData(TableFormat, MarkedData):
         below = {
             each.name: (each.values[:rows] < 0).any(0) for each, rows in zip(table.series, known_rows, strict=True)
         }
-        negative = {name: [*map(bool, np.ravel(channels))] for name, channels in below.items() if channels.any()} | spec.negative
+        negative = {
+            name: [*map(bool, np.ravel(channels))] for name, channels in below.items() if channels.any()
+        } | spec.negative
         return replace(
             spec, mean=mean, std=std, covariate_mean=covariate_mean, covariate_std=covariate_std, negative=negative
         )

@@ -134,7 +134,11 @@ class FinalScorer(Scorer):
 
     @cached_property
     def _importance(self) -> pd.DataFrame | None:
-        has_any = self.windows.panel.spec.covariates and declared(self.task.model, "uses_covariates") and len(self.windows) > 1
+        has_any = (
+            self.windows.panel.spec.covariates
+            and declared(self.task.model, "uses_covariates")
+            and len(self.windows) > 1
+        )
         return importance(self.windows, self.task.test_forecast) if has_any else None
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -71,7 +70,9 @@ class Forecasting(Task):
         has_one_unit = len(spec.columns) == 1 and spec.id_column != "series"
         self.headline = ("mse", "mae", *["mae_original"] * has_one_unit, "mase", "sql", "coverage")
         # The model itself is kept as it was validated. These are fitted on all rows before the test, and on all rows.
-        self.refitted = nn.ModuleDict({name: copy.deepcopy(model) for name in ("test", "all") if declared(model, "refits")})
+        self.refitted = nn.ModuleDict(
+            {name: copy.deepcopy(model) for name in ("test", "all") if declared(model, "refits")}
+        )
         self.backtests: list[Forecaster] = []
         self.split: Callable[[SplitName], Windows] | None = None
         """The run's windows. There are none when a saved run predicts."""

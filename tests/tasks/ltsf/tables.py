@@ -9,7 +9,7 @@ from tests.helpers import as_data
 QUICK = {
     "quantile_mlp": ["model.steps=150", "model.width=32", "model.lr=0.01"],
     "auto": ["model.steps=20"],
-    "patchtst": ["trainer.max_epochs=1", "trainer.limit_train_batches=120", "optimizer.lr=0.03", "data.batch_size=32"],
+    "patchtst": ["trainer.limit_train_batches=30", "optimizer.lr=0.05", "task.lookback=21"],
 }
 """Enough training to learn a plain effect."""
 

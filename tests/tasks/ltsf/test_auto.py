@@ -8,6 +8,7 @@ import torch
 import lcx
 from lcx.models.forecast import auto, ridge
 from lcx.models.forecast.quantiles import NORMAL
+from lcx.run.folder import RunFolder
 from tests.helpers import as_data, scores
 from tests.models.forecast.inputs import tiny_chronos
 from tests.tasks.ltsf.tables import daily, predicted, promoted, run
@@ -63,13 +64,13 @@ def test_a_resumed_run_fits_no_candidate_twice_and_ends_as_an_unbroken_one(cli, 
     monkeypatch.setattr(ridge.Ridge, "fit", lambda self, train, val: (chose.append(val), fit(self, train, val)))
     assert cli("resume", "broken").status == 0
     assert not any(chose)
-    assert scores(lcx.load("broken")) == scores(whole)
+    assert scores(RunFolder("broken").read_result()) == scores(whole)
 
 
 def test_evaluate_gives_the_runs_scores_again(cli):
     result = run(daily(), model="auto")
     assert cli("evaluate", result.run_dir, "output_dir=again").status == 0
-    assert scores(lcx.load("again")) == pytest.approx(scores(result))
+    assert scores(RunFolder("again").read_result()) == pytest.approx(scores(result))
 
 
 def test_best_tries_chronos(tmp_path, cli):

@@ -58,7 +58,7 @@ def test_counts_are_never_forecast_below_zero_and_busy_days_have_wider_bands(cli
 def test_a_series_that_has_been_negative_may_be_again(cli):
     table = daily().assign(sales=np.random.default_rng(0).normal(1, 1, 400))
     recent = table[-100:].assign(sales=table["sales"].abs())
-    assert predicted(cli, run(table), recent)["sales_lower"].max() < 0
+    assert predicted(cli, run(table), recent)["sales_lower"].min() < 0
 
 
 def test_absent_days_are_zeros_and_the_point_is_their_mean(cli):

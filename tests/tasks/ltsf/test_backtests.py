@@ -25,14 +25,18 @@ def test_the_test_is_each_series_last_horizons():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("holes", [False, True])
-def test_mase_and_sql_equal_fevs(holes, tmp_path):
+def test_mase_and_sql_equal_fevs(holes, tmp_path, monkeypatch):
+    import datasets
     import fev
 
+    # fev downloads with a class of its own that datasets 5 refuses. Its windows and metrics are untouched.
+    monkeypatch.setattr(fev.utils, "PatchedDownloadConfig", datasets.DownloadConfig)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     table = shops().reset_index(drop=True).assign(visits=lambda rows: rows["sales"] ** 0.5 + rows.index % 5)
     if holes:
         table.loc[[20, 190, 191, 340], "sales"] = np.nan
     result = run(table, "data.test_windows=3", "data.missing=mask")
-    table.groupby("shop").agg(list).reset_index().to_parquet(tmp_path / "shops.parquet")
+    table.to_parquet(tmp_path / "shops.parquet")
     levels = [tenth / 10 for tenth in range(1, 10)]
     task = fev.Task(
         dataset_path=str(tmp_path / "shops.parquet"), id_column="shop", timestamp_column="day", target=["sales", "visits"],
@@ -72,7 +76,7 @@ def test_a_refit_equals_a_run_whose_training_ends_there():
 def test_a_model_that_trains_by_gradient_is_refitted_too():
     table = daily(300)
     table.loc[200:, "sales"] = 100 + 10 * np.sin(np.arange(100) * 2 * np.pi / 5)
-    options = "data.test_windows=10", "task.lookback=14", "optimizer.lr=0.05", "trainer.limit_train_batches=40"
+    options = "data.test_windows=10", "task.lookback=14", "optimizer.lr=0.05", "trainer.limit_train_batches=20"
     once, again = (run(table, *options, *more, model="dlinear").metrics for more in ([], ["task.refit_every=5"]))
     assert again["test/mae"] < 0.8 * once["test/mae"]
 

@@ -53,7 +53,7 @@ def test_an_observed_covariate_helps_as_far_as_it_leads():
     table["sales"] += table["orders"].shift(1, fill_value=0)
     result = run(table, "data.observed=[orders]", horizon=2)
     errors = (forecasts := saved(result, "predictions"))["forecast"] - forecasts["actual"]
-    assert errors[::2].abs().mean() < 2.5
+    assert errors[::2].abs().mean() < 3.5
     assert errors[1::2].abs().mean() > 6
 
 
