@@ -9,6 +9,7 @@ from lcx.run.catalog import Catalog
 from lcx.run.combination import METHODS, matrix
 from lcx.run.folder import RunFolder
 from tests.helpers import config_of, scores
+from tests.models.forecast.inputs import tiny_chronos
 
 MATRIX = matrix(Catalog())
 TASKS = sorted({task for task, _ in MATRIX})
@@ -16,6 +17,8 @@ FITTING = {
     "pih": ["model.layers=3", "model.pieces=1"],  # a hybrid needs two slots, and a window more than two tokens
     "word_classifier": ["data=support"],
     "dit": ["model.dim=12", "model.heads=2", "model.layers=2"],
+    "auto": ["model.steps=10"],
+    "quantile_mlp": ["model.steps=10"],
     "pretrained": ["model.name=toy"],
     ("longqa", "decoder"): ["+model._about_.frozen=true"],  # random weights show an effect as well as trained ones
     ("diffusion", "unet"): ["model.widths=[8,16]", "model.layers=2"],  # more than four cells at the bottom
@@ -32,6 +35,8 @@ def _draw_nothing(monkeypatch):
 
 def command(task, model):
     fitting = [*FITTING.get(model, []), *FITTING.get((task, model), [])]
+    if model == "chronos":
+        fitting.append(f"model.name={tiny_chronos(Path('chronos').absolute())}")
     return [f"+experiment={task}/tiny", f"model={model}", *fitting, "trainer.max_steps=2", "stages=[fit,validate]"]
 
 

@@ -9,7 +9,7 @@ dim: 16
 heads: 4
 layers: 3
 hidden: 128
-dropout: 0.3
+dropout: auto  # 0.3, or 0 beyond a million training values
 norm: batch  # or layer
 quantiles: false  # learn them by the pinball loss, in place of task.loss
 

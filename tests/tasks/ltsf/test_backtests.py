@@ -39,8 +39,9 @@ def test_mase_and_sql_equal_fevs(holes, tmp_path, monkeypatch):
     table.to_parquet(tmp_path / "shops.parquet")
     levels = [tenth / 10 for tenth in range(1, 10)]
     task = fev.Task(
-        dataset_path=str(tmp_path / "shops.parquet"), id_column="shop", timestamp_column="day", target=["sales", "visits"],
-        horizon=7, num_windows=3, seasonality=7, eval_metric="SQL", extra_metrics=["MASE"], quantile_levels=levels,
+        dataset_path=str(tmp_path / "shops.parquet"), id_column="shop", timestamp_column="day",
+        target=["sales", "visits"], horizon=7, num_windows=3, seasonality=7,
+        eval_metric="SQL", extra_metrics=["MASE"], quantile_levels=levels,
     )  # fmt: skip
 
     own = saved(result, "predictions").set_index(["target", "shop", "day"])
