@@ -13,6 +13,7 @@ mase_history: all
 saved_forecasts: 500000
 
 time_column: null
+numbered: null
 id_column: null
 targets: null
 known: null

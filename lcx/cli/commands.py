@@ -82,7 +82,7 @@ def prepare(arguments: Namespace) -> None:
     from lcx.run.build import Builder
 
     for config in _jobs(arguments)[1]:
-        groups = ["data", "model"] if "pretrained" in config.offers else ["data"]
+        groups = ["data", "model"] if {"pretrained", "may_download"} & {*config.offers} else ["data"]
         with display.progress() as watch:
             Builder(config).data(watch).prepare()
             if "model" in groups:

@@ -17,7 +17,7 @@ FORMAT = 2
 RUNNER = ""
 _TABLES = ("csv", "etth1", "etth2", "ettm1", "ettm2", "exchange", "ili", "weather")
 _TABLE_KEYS = {
-    **dict.fromkeys(("known", "observed", "static", "holidays", "resample", "test_windows")),
+    **dict.fromkeys(("known", "observed", "static", "holidays", "numbered", "resample", "test_windows")),
     **dict.fromkeys(("calendar", "non_negative", "short_series"), False),
     "aggregate": "mean",
     "eval_windows": 50_000,

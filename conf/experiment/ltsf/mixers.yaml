@@ -17,6 +17,8 @@ model:
 data:
   batch_size: 8
   eval_stride: 8
+  calendar: false  # so that the mixer alone has to find the cycles
+  non_negative: false
 
 trainer:
   max_epochs: 1

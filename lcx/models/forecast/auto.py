@@ -93,6 +93,12 @@ class Auto(QuantileForecaster):
         )
         return pd.concat([board[-1:], board[:-1].sort_values("val_sql", kind="stable")], ignore_index=True)
 
+    @property
+    def source_hashes(self) -> dict[str, str]:
+        return {
+            "chronos": each for member in self.members for each in getattr(member.model, "source_hashes", {}).values()
+        }
+
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.seconds)
 

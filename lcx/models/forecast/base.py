@@ -40,6 +40,9 @@ class WindowShape(Protocol):
     def columns(self) -> list[str]: ...
 
     @property
+    def training_values(self) -> int: ...
+
+    @property
     def calendar(self) -> list[int]:
         """How many codes each calendar feature has."""
 

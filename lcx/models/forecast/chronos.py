@@ -69,6 +69,10 @@ class Chronos(QuantileForecaster):
         self.observed_categories = spec.categories("observed")
         self._weights = _Weights(self.source)
 
+    @property
+    def source_hashes(self) -> dict[str, str]:
+        return self.source.hashes("name")
+
     def load(self) -> Any:
         """The package's pipeline. The first call, or forecast, reads the weights, and downloads them if it must."""
         return self._weights.pipeline

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, MixerFactory
-from lcx.core.options import Count, NonNegative, Positive, Probability
+from lcx.core.options import Auto, Count, NonNegative, Positive, Probability
 from lcx.models.dropout import Dropout
 from lcx.models.encoder import Encoder
 from lcx.models.forecast.base import LEVELS, Forecaster, History, WindowScale, WindowShape
@@ -16,6 +16,8 @@ from lcx.models.forecast.covariates import CovariateLayers
 from lcx.models.forecast.quantiles import around
 from lcx.models.htm import InPieces, LongRange, Split
 from lcx.models.ibf import IBF
+
+USUAL_DROPOUT, LARGE_TABLE = 0.3, 1_000_000
 
 
 class PatchTST(Forecaster):
@@ -45,7 +47,7 @@ class PatchTST(Forecaster):
         heads: Count,
         layers: Count,
         hidden: Count,
-        dropout: Probability,
+        dropout: Probability | Auto,
         norm: Literal["batch", "layer"],
         ibf: bool,
         beta: NonNegative,
@@ -60,6 +62,9 @@ class PatchTST(Forecaster):
             raise UserError(f"model.stride={stride} would skip steps between patches. Keep it to model.patch={patch}.")
         if htm and layers < 2:
             raise UserError("model.htm=true makes the first layer Mamba, so it needs model.layers=2 or more.")
+        if dropout == "auto":
+            # Dropout shifts the statistics that batch norm learns, and a large table needs no such regulariser.
+            dropout = USUAL_DROPOUT if spec.training_values <= LARGE_TABLE else 0.0
         self.patches = Patches(spec.lookback, patch, stride, multiple_of=pieces if htm else 1)
         self.embed = nn.Linear(patch, dim)
         self.position = nn.Parameter(torch.empty(self.patches.count, dim).uniform_(-0.02, 0.02))

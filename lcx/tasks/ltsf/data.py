@@ -237,6 +237,7 @@ class SeriesData(TableFormat, MarkedData):
             is_numbered=table.is_numbered,
             test_begins=min((int(stamp) for stamps in test_stamps for stamp in stamps), default=0),
             columns=table.columns,
+            training_values=int(train_end.sum()) * len(table.columns),
             mean={},
             std={},
             calendar_features=saved.calendar_features if saved else features,

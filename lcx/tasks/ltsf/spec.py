@@ -26,6 +26,7 @@ class SeriesSpec:
     """Microseconds since 1970. No series' test began before this."""
     columns: list[str]
     """The channels of each series."""
+    training_values: int = 0
     mean: BySeries
     std: BySeries
     negative: dict[str, list[bool]] = field(default_factory=dict)

@@ -12,6 +12,7 @@ class Spec:
     lookback: int = 48
     longest_lookback: int = 48
     horizon: int = 6
+    training_values: int = 1000
     seasons: list[int] = field(default_factory=lambda: [12])
     columns: list[str] = field(default_factory=lambda: ["y"])
     calendar: list[int] = field(default_factory=list)

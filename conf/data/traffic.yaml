@@ -1,0 +1,9 @@
+defaults: [_literature, _self_]
+
+_target_: lcx.tasks.ltsf.benchmarks.Benchmark
+_about_:
+  summary: Hourly occupancy of 862 road sensors
+  offers: [time_series]
+
+name: traffic
+columns_as_series: true
