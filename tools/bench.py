@@ -27,6 +27,12 @@ def training() -> Iterator[Row]:
     yield from run()
 
 
+def forecasting() -> Iterator[Row]:
+    from benchmarks.forecasting import prices
+
+    yield from prices()
+
+
 def mixers() -> Iterator[Row]:
     from benchmarks.mixers import growth
 
@@ -87,7 +93,7 @@ def describe_machine() -> dict[str, object]:
 def main() -> int:
     on_cpu: dict[str, Callable[[], Iterator[Row]]] = {
         case.__name__: case
-        for case in (*cpu.CASES, training, mixers, emulator, horizon, peers, prompts, memory, search)
+        for case in (*cpu.CASES, training, forecasting, mixers, emulator, horizon, peers, prompts, memory, search)
     }
     cases = on_cpu | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -43,6 +43,15 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
 
 The keys of `RUNNER` are those of conf/config.yaml, written with their dots.
 """
+BECAME_AUTO: dict[int, dict[str, dict[str, Any]]] = {
+    2: {
+        **{f"data={name}": {"split": [0.7, 0.1, 0.2]} for name in ("csv", "weather")},
+        **{f"model={name}": {"dropout": 0.3} for name in ("patchtst", "pih")},
+        "model=ridge": {"penalty": 1.0},
+        "task=ltsf": {"lookback": 336},
+    },
+}
+"""In the same form: the keys whose default became `auto`, each with its default before."""
 NOT_INHERITED = ("lookahead", "skip_repeats", "spread_penalty", "start_token", "thinking")
 """The added keys whose former value gave misleading scores, and on which neither the weights nor the split depend."""
 
@@ -69,6 +78,9 @@ def as_in_format(config: dict[str, Any], earlier_format: int, typed: Collection[
     config = deepcopy(config)
     for node, key, dotted, value in _added_keys(config, earlier_format):
         if dotted not in typed:
+            node[key] = deepcopy(value)
+    for node, key, dotted, value in _added_keys(config, earlier_format, BECAME_AUTO):
+        if dotted not in typed and node[key] == "auto":
             node[key] = deepcopy(value)
     return config
 
@@ -106,10 +118,12 @@ def migrated_params(params: Mapping[str, str]) -> dict[str, str]:
     return added | dict(params)
 
 
-def _added_keys(config: dict[str, Any], since: int) -> Iterator[tuple[dict[str, Any], str, str, Any]]:
+def _added_keys(
+    config: dict[str, Any], since: int, table: dict[int, dict[str, dict[str, Any]]] | None = None
+) -> Iterator[tuple[dict[str, Any], str, str, Any]]:
     """For each key added after format `since`: its block in `config`, its name, its dotted name, its former value."""
     blocks = list(_components(config))
-    for added in (added for number, added in ADDED.items() if number > since):
+    for added in (added for number, added in (table or ADDED).items() if number > since):
         for dotted, value in added.get(RUNNER, {}).items():
             *parents, leaf = dotted.split(".")
             yield _descend(config, parents), leaf, dotted, value

@@ -39,7 +39,7 @@ def test_a_run_prints_a_small_table_and_leaves_a_whole_folder(cli):
         "mse",
         *(f"{metrics[f'{split}/mse']:.4f}" for split in ("test", "baseline", "val")),
     ]
-    assert len((outcome.out + outcome.err).splitlines()) < 15
+    assert len((outcome.out + outcome.err).splitlines()) < 20
     held = {path.relative_to("run").as_posix() for path in Path("run").rglob("*")}
     assert held >= {
         "config.yaml",

@@ -67,6 +67,7 @@ RANDOM = np.random.default_rng(0)
 FIELDS = RANDOM.normal(size=(5, 12, 8, 8)).astype(np.float32)
 PIXELS = RANDOM.integers(256, size=(40, 8, 8), dtype=np.uint8)
 LABELLED = pd.DataFrame({"text": [f"message {at}" for at in range(60)], "label": ["yes", "no"] * 30})
+NUMBERS = pd.DataFrame({"text": [f"message {at}" for at in np.random.default_rng(1).integers(10**9, size=300)]})
 ASKED = pd.DataFrame({"context": [f"Text {at}" for at in range(6)], "question": "Which?", "answer": range(6)})
 
 
@@ -91,7 +92,7 @@ SAVED = {
     "images.npz": ("diffusion", "images", lambda path: np.savez(path, images=PIXELS, labels=np.arange(40) % 2)),
     "pictures/a/0.png": ("diffusion", "images", save_pictures),
     "labelled.csv": ("icl", "labelled", lambda path: LABELLED.to_csv(path, index=False)),
-    "text.jsonl.gz": ("lm", "text", lambda path: pd.concat([LABELLED] * 9).to_json(path, orient="records", lines=True)),
+    "text.jsonl.gz": ("lm", "text", lambda path: NUMBERS.to_json(path, orient="records", lines=True)),
     "questions.jsonl": ("longqa", "questions", lambda path: ASKED.to_json(path, orient="records", lines=True)),
 }
 

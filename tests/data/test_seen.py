@@ -93,7 +93,7 @@ def scored_rows(data, name):
     """For each series and channel, the rows that a split scores."""
     windows = data.items(name)
     batch, rows = everything(windows), {}
-    for series, origin, observed in zip(*windows.locate(batch.ids), batch.observed, strict=True):
+    for series, origin, observed in zip(*windows.locate(batch.ids), batch.counted, strict=True):
         for step, channel in observed.nonzero().tolist():
             rows.setdefault((int(series), channel), set()).add(int(origin) + step)
     return rows

@@ -18,7 +18,14 @@ def options(config, group):
 
 @pytest.mark.parametrize("experiment", Catalog().files("experiment"))
 def test_every_experiment_has_valid_options(experiment):
-    own_data = ("lm/paper_scale", "horizon/published", "routing/paper_scale", "video_qa/paper_scale")
+    own_data = (
+        "ltsf/auto",
+        "ltsf/best",
+        "lm/paper_scale",
+        "horizon/published",
+        "routing/paper_scale",
+        "video_qa/paper_scale",
+    )
     needed = ["data.path=FILE"] * (experiment in own_data)
     assert Builder(config_of(f"+experiment={experiment}", *needed)).config.name == experiment
 

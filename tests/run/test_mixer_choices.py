@@ -21,7 +21,12 @@ def test_every_mixer_is_more_than_dense_attention_in_the_quick_forecaster(name):
     dense, other = (job_of("+experiment=ltsf/quick", f"attention={choice}") for choice in ("dense", name))
     own = other.task.state_dict()
     other.task.load_state_dict(
-        {k: v for k, v in dense.task.state_dict().items() if k in own and own[k].shape == v.shape}, strict=False
+        {
+            k: v
+            for k, v in dense.task.state_dict().items()
+            if k.startswith("model.") and k in own and own[k].shape == v.shape
+        },
+        strict=False,
     )
     batch = dense.data.items("train")[torch.arange(2)]
     other.task.loss(batch).backward()

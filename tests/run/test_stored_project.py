@@ -24,7 +24,7 @@ def test_the_killed_run_ends_as_its_unbroken_twin_did_and_in_the_same_mlflow_run
     assert cli("resume", "killed").status == 0
     after = RunFolder("killed").read_result()
     assert (before.status, after.status) == ("running", "finished")
-    assert scores(after) == pytest.approx(scores(twin), rel=1e-4)
+    assert {name: after.metrics[name] for name in scores(twin)} == pytest.approx(scores(twin), rel=1e-4)
 
     run = Store("mlruns").client.get_run(before.run_id)
     assert run.info.status == "FINISHED"

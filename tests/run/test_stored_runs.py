@@ -1,10 +1,12 @@
 """Run folders as released versions wrote them. They must open, whole, in every later one."""
 
 import json
+import math
 import platform
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -23,6 +25,7 @@ PREDICTIONS = {
     "robustness-text": ["--output=out.csv", "--input=texts.txt"],
 }
 """By the folder's name, or else by the task. The others need only --output=out.csv."""
+EXPONENTS = np.linspace(0, 10, 1000)
 READ_PYTHONS_MANUAL = ("lm", "longqa", "traces")
 """Tasks whose tiny data is cut from it, and so differs between versions of Python."""
 
@@ -42,6 +45,10 @@ def stored(request):
     python = RunFolder(request.param).read_result().versions["python"]
     if task_of(request.param) in READ_PYTHONS_MANUAL and python != platform.python_version():
         pytest.skip(f"Its data is the manual of Python {python}.")
+    if task_of(request.param) == "horizon" and ([math.pow(2, each) for each in EXPONENTS] != 2**EXPONENTS).any():
+        pytest.skip(
+            "With AVX-512, NumPy's powers differ in their last bit, and so does the hash of simulated attempts."
+        )
     shutil.copytree(request.param, "old")
     return request.param
 
@@ -65,6 +72,8 @@ def test_a_stored_run_evaluates_to_its_scores(cli, stored):
     if task_of(stored) == "horizon":  # which held nothing out, so its estimates are no longer called test scores
         estimates = {f"all/{name}": expected[f"test/{name}"] for name in ("doubling_days", "frontier", "fitted")}
         expected = estimates | {"val/log_loss": expected["val/log_loss"]}
+    if task_of(stored) == "ltsf":  # whose intervals an evaluation calibrates anew
+        del expected["test/coverage"]
     assert {name: again.metrics[name] for name in expected} == pytest.approx(expected, rel=1e-3)
 
 

@@ -96,4 +96,5 @@ def test_each_task_and_method_has_a_sweep():
                 *((each.key, label) for each in choices for label in each.labels),
             }
     everything = {(group, name) for group in ("task", "model", "attention") for name in catalog.files(group)}
+    everything -= {("model", "auto"), ("model", "chronos")}  # one searches by itself, and the other is frozen
     assert all(catalog.defaults(*choice).keys() == {"_target_", "_about_"} for choice in everything - searched)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Row:
-    """lcx's seconds or bytes beside a rival's. The target is the least ratio of the rival's to lcx's."""
+    """lcx's seconds, bytes or error (with no unit) beside a rival's. The target is the least ratio of the rival's to lcx's."""
 
     case: str
     rival: str
@@ -27,10 +27,11 @@ class Row:
             if self.target is None
             else f" (target {self.target:.2f}x: {'met' if ratio >= self.target else 'MISSED'})"
         )
-        scale, unit = (1e3, "ms") if self.unit == "s" else (1e-6, "MB")
+        scale, unit = {"s": (1e3, "ms"), "": (1, "")}.get(self.unit, (1e-6, "MB"))
+        digits = 2 if unit else 3
         return (
-            f"{self.case:58} lcx {self.ours * scale:9.2f} {unit}   {self.rival:16} {self.theirs * scale:9.2f} {unit}   "
-            f"{ratio:5.2f}x{verdict}"
+            f"{self.case:58} lcx {self.ours * scale:9.{digits}f} {unit:2}   "
+            f"{self.rival:16} {self.theirs * scale:9.{digits}f} {unit:2}   {ratio:5.2f}x{verdict}"
         )
 
 

@@ -89,6 +89,7 @@ def digits(runs: Runs) -> pd.DataFrame:
     rows |= {f"`cbdm`, tau {tau}": f"task.objective=cbdm task.tau={tau}" for tau in (1, 0.1)}
     rows |= {f"`mutual`, beta {beta}": f"task.beta={beta}" for beta in (0, 0.1, 1)}
     rows |= {f"Separate networks, beta {beta}": f"task.networks=separate task.beta={beta}" for beta in (0, 0.1)}
+    rows = {label: f"{typed} task.spread_penalty=false" for label, typed in rows.items()}
     columns = {
         "Fréchet: mean": "test/frechet_mean .3f interval",
         "Head": "test/frechet_head .3f",

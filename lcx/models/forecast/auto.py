@@ -17,6 +17,7 @@ from lcx.core.seeds import derive_seed
 from lcx.core.task import FitsItself
 from lcx.models.forecast.base import MEDIAN, Examples, History, QuantileForecaster, WindowShape
 from lcx.models.forecast.candidates import Candidate, Family, candidates
+from lcx.models.forecast.chronos import Chronos
 from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
 
 VALIDATION_VALUES = 100_000
@@ -95,9 +96,8 @@ class Auto(QuantileForecaster):
 
     @property
     def source_hashes(self) -> dict[str, str]:
-        return {
-            "chronos": each for member in self.members for each in getattr(member.model, "source_hashes", {}).values()
-        }
+        hashes = [member.model.source_hashes for member in self.members if isinstance(member.model, Chronos)]
+        return {"chronos": hashes[0]["name"]} if any(hashes) else {}
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.seconds)

@@ -51,13 +51,14 @@ class Calibration(nn.Module):
         """What `fit` needs of a batch. `truth` has NaN at its holes, and `floor` is [batch, channels]."""
         return Sample(raw.float(), self._features(history, raw), truth.float(), floor[:, None].expand_as(truth))
 
-    def fit(self, samples: Iterable[Sample], independent: float) -> tuple[Tensor, Sample]:
-        """`independent` is about how many of the errors are. Returns the quantiles, and the samples as one."""
+    def fit(self, samples: Iterable[Sample], values: int) -> tuple[Tensor, Sample]:
+        """`values` is how many distinct ones they forecast. Returns the quantiles, and the samples as one."""
         whole = Sample(*(torch.cat(parts) for parts in zip(*samples, strict=True)))
         is_real = ~whole.truth.isnan() & whole.raw.isfinite().all(-1)
         self.factors = torch.ones(len(LEVELS))
         if is_real.any():
-            independent = min(independent, float(is_real.sum()))
+            centre = whole.raw.median(-1).values.maximum(whole.floor)
+            independent = min(values, int(is_real.sum())) / _values_per_independent_error(whole.truth - centre)
             if whole.raw.shape[-1] == 1:
                 self._fit_deviations(whole, is_real, independent)
             quantiles = self._stretched(whole.raw, whole.features)[is_real]
@@ -128,12 +129,13 @@ def state_for_half_widths(half_widths: Tensor, interval: float) -> dict[str, Ten
     return {"slopes": torch.zeros_like(PRIOR_SLOPES), "factors": torch.ones(len(LEVELS)), "deviations": deviations}
 
 
-def independent_errors(values: int, horizon: int) -> float:
-    """About how many independent errors the forecasts of this many distinct values make.
+def _values_per_independent_error(errors: Tensor) -> float:
+    """From how alike the errors of one forecast are, [windows, horizon, channels]: 1 for noise, more for a drift.
 
-    It is `values` for pure noise, and `values / horizon` for a random walk. Most series lie nearer the first.
+    The sizes of errors stay alike for about half as long as the errors do.
     """
-    return values / horizon**0.25
+    signs = errors.sign().nan_to_num()
+    return max(1.0, float(signs.sum(1).square().sum() / signs.square().sum().clamp(min=1)) / 2)
 
 
 def _factors(quantiles: Tensor, truth: Tensor, floor: Tensor, independent: float) -> Tensor:

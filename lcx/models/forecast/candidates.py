@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lcx.core.mixer import Context
 from lcx.models.forecast.base import Examples, Forecaster, History, WindowShape, raw_forecast
-from lcx.models.forecast.calibration import Calibration, independent_errors
+from lcx.models.forecast.calibration import Calibration
 from lcx.models.forecast.chronos import Chronos
 from lcx.models.forecast.naive import Naive, Seasonal, SeasonalMean
 from lcx.models.forecast.quantile_mlp import QuantileMLP
@@ -62,7 +62,7 @@ class Candidate(nn.Module):
             (history.to("cpu", dtype), future) for history, future in val.with_lookback(self.lookback).batches(ids)
         )
         samples = [self.calibration.sample(each, self._raw(each), future, _floor(each)) for each, future in batches]
-        quantiles, sample = self.calibration.fit(samples, independent_errors(val.count_values(), self.horizon))
+        quantiles, sample = self.calibration.fit(samples, val.count_values())
         return quantiles.maximum(sample.floor[..., None]).float()
 
     def _raw(self, history: History) -> Tensor:

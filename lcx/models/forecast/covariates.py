@@ -74,10 +74,9 @@ class CovariateLayers(nn.Module):
         self.encode, self.lookback = Covariates(spec), spec.lookback
         encode = self.encode
         self.embed = nn.Linear(encode.step_width + encode.observed.width + encode.static.width, dim, bias=False)
-        self.effects = nn.Parameter(torch.zeros(encode.known.width, len(spec.columns)))
-        self.ahead = nn.Sequential(
-            nn.Linear(1 + encode.step_width + encode.known.width, 32), nn.GELU(), nn.Linear(32, 1)
-        )
+        known = encode.known.width
+        self.effects = nn.Parameter(torch.zeros(known, len(spec.columns))) if known else None
+        self.ahead = nn.Sequential(nn.Linear(1 + encode.step_width + known, 32), nn.GELU(), nn.Linear(32, 1))
         for weights in (self.embed.weight, *self.ahead[-1].parameters()):
             nn.init.zeros_(weights)
 
@@ -100,7 +99,8 @@ class CovariateLayers(nn.Module):
         known = self.encode.known(history.known, history.values)
         # The level of the window already holds the effect of what the covariates have lately been.
         change = known[:, self.lookback :] - known[:, : self.lookback].mean(1, keepdim=True)
-        forecast = forecast + (change @ self.effects).mT / scale.spread.clamp(min=0.1)
+        if self.effects is not None:
+            forecast = forecast + (change @ self.effects).mT / scale.spread.clamp(min=0.1)
         by_step = torch.cat([self.encode.by_step(history, slice(self.lookback, None)), change], -1)
         inputs = torch.cat([forecast[..., None], by_step[:, None].expand(-1, forecast.shape[1], -1, -1)], -1)
         return forecast + self.ahead(inputs)[..., 0]

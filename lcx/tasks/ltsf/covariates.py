@@ -28,11 +28,11 @@ class Input:
     """The region, if this covariate is its public holidays and no column."""
 
 
-def describe_covariates(table: SeriesTable, known_rows: np.ndarray, holidays: str | None) -> list[dict[str, Any]]:
-    """For the spec, from each series' known rows alone."""
+def describe_covariates(table: SeriesTable, training_rows: np.ndarray, holidays: str | None) -> list[dict[str, Any]]:
+    """For the spec, from the training rows alone."""
     inputs = []
     for index, covariate in enumerate(table.covariates):
-        rows = np.ones_like(known_rows) if covariate.role == "static" else known_rows
+        rows = np.ones_like(training_rows) if covariate.role == "static" else training_rows
         values = np.concatenate(
             [_raw(each, index, covariate.role)[:end] for each, end in zip(table.series, rows, strict=True)]
         )
@@ -57,9 +57,13 @@ def describe_covariates(table: SeriesTable, known_rows: np.ndarray, holidays: st
 
 
 def measure_covariates(
-    table: SeriesTable, inputs: list[dict[str, Any]], known_rows: np.ndarray, saved: SeriesSpec | None = None
+    table: SeriesTable,
+    inputs: list[dict[str, Any]],
+    known_rows: np.ndarray,
+    trained: list[str],
+    saved: SeriesSpec | None = None,
 ) -> tuple[BySeries, BySeries]:
-    """Each series' means and deviations, unless `saved` has them. Where it has none, the others' median stands in."""
+    """Each series' means and deviations, unless `saved` has them. Where it has none, the `trained` ones' median does."""
     if not inputs:
         return {}, {}
     means, stds = (dict(saved.covariate_mean), dict(saved.covariate_std)) if saved else ({}, {})
@@ -69,8 +73,8 @@ def measure_covariates(
             scales = [each["scale"] or _scale(_raw(series, places[each["name"]])[:rows]) for each in inputs]
             means[series.name], stds[series.name] = map(list, zip(*scales, strict=True))
     mean, std = (pd.DataFrame(list(scales.values()), list(scales), dtype=float) for scales in (means, stds))
-    mean = mean.fillna(mean.median()).fillna(0)
-    std = std.fillna(std.median()).fillna(mean.abs().where(mean != 0)).fillna(1)
+    mean = mean.fillna(mean.loc[trained].median()).fillna(0)
+    std = std.fillna(std.loc[trained].median()).fillna(mean.abs().where(mean != 0)).fillna(1)
     return dict(zip(means, mean.to_numpy().tolist(), strict=True)), dict(
         zip(stds, std.to_numpy().tolist(), strict=True)
     )

@@ -112,14 +112,15 @@ class SeriesData(TableFormat, MarkedData):
         if source is None:
             table = self._own_table(min_rows, remedy)
         else:
-            options = replace(self._format, dayfirst=spec.dayfirst if self.dayfirst is None else self.dayfirst)
+            dayfirst = spec.dayfirst if self.dayfirst is None else self.dayfirst
+            options = replace(self._format, dayfirst=dayfirst, numbered=spec.is_numbered)
             if not self.columns_as_series:
                 options = replace(options, targets=spec.columns, id_column=self.id_column or spec.id_column)
             table = self._read(source, options, min_rows, remedy)
         table = self._arranged(table)
         _require_spacing(spec, table.frequency)
         lengths = _lengths(table)
-        panel = Panel(table, self._with_scales(spec, table, lengths, saved=spec), lengths, self._rules)
+        panel = Panel(table, self._with_scales(spec, table, lengths, lengths > 0, saved=spec), lengths, self._rules)
         return Windows.to_train_on(panel, lengths)
 
     def _own_table(self, min_rows: int, remedy: str) -> SeriesTable:
@@ -241,9 +242,9 @@ class SeriesData(TableFormat, MarkedData):
             mean={},
             std={},
             calendar_features=saved.calendar_features if saved else features,
-            covariates=saved.covariates if saved else describe_covariates(table, known_rows, self.holidays),
+            covariates=saved.covariates if saved else describe_covariates(table, train_end, self.holidays),
         )
-        return Panel(table, self._with_scales(spec, table, known_rows), known_rows, rules)
+        return Panel(table, self._with_scales(spec, table, known_rows, known_rows == train_end), known_rows, rules)
 
     def _lookbacks(self, table: SeriesTable, train_end: np.ndarray, season: int) -> tuple[int, int]:
         """The lookback, and the longest that a model may choose."""
@@ -255,10 +256,17 @@ class SeriesData(TableFormat, MarkedData):
         return lookback, max(lookback, min(LONGEST_LOOKBACK, int(_lengths(table).max())))
 
     def _with_scales(
-        self, spec: SeriesSpec, table: SeriesTable, known_rows: np.ndarray, saved: SeriesSpec | None = None
+        self,
+        spec: SeriesSpec,
+        table: SeriesTable,
+        known_rows: np.ndarray,
+        is_trained: np.ndarray,
+        saved: SeriesSpec | None = None,
     ) -> SeriesSpec:
-        mean, std = measure_scales(table, known_rows, fill=self.missing == "fill", saved=saved)
-        covariate_mean, covariate_std = measure_covariates(table, spec.covariates, known_rows, saved)
+        # A late series' first rows may lie in another one's test, so they set no scale but its own.
+        trained = [*(saved.mean if saved else (table.series[index].name for index in np.flatnonzero(is_trained)))]
+        mean, std = measure_scales(table, known_rows, trained, fill=self.missing == "fill", saved=saved)
+        covariate_mean, covariate_std = measure_covariates(table, spec.covariates, known_rows, trained, saved)
         below = {
             each.name: (each.values[:rows] < 0).any(0) for each, rows in zip(table.series, known_rows, strict=True)
         }

@@ -13,12 +13,12 @@ Scales = dict[str, list[float]]
 
 
 def measure_scales(
-    table: SeriesTable, known_rows: np.ndarray, *, fill: bool, saved: SeriesSpec | None = None
+    table: SeriesTable, known_rows: np.ndarray, trained: list[str], *, fill: bool, saved: SeriesSpec | None = None
 ) -> tuple[Scales, Scales]:
     """From each series' known rows alone, unless `saved` has its scale.
 
-    Where those rows are empty or constant, the median of the other series stands in. Errors left in their own units
-    would swamp every score and interval that pools the series.
+    Where those rows are empty or constant, the median of the `trained` series stands in, whose known rows are all
+    training rows. Errors left in their own units would swamp every score and interval that pools the series.
     """
     means, stds = (dict(saved.mean), dict(saved.std)) if saved else ({}, {})
     varies_late = np.zeros((len(table.series), len(table.columns)), bool)
@@ -42,7 +42,7 @@ def measure_scales(
         "are constant or empty in their training rows and vary later, so their scale is a guess and their errors may "
         "dominate the scores. If they had not begun yet, blank those cells or delete those rows",
     )
-    mean, std = mean.fillna(mean.median()), std.fillna(std.median()).fillna(1)
+    mean, std = mean.fillna(mean.loc[trained].median()).fillna(0), std.fillna(std.loc[trained].median()).fillna(1)
     return dict(zip(means, mean.to_numpy().tolist(), strict=True)), dict(
         zip(stds, std.to_numpy().tolist(), strict=True)
     )

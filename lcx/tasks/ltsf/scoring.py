@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lcx.core.task import Scorer
 from lcx.models.forecast.base import LEVELS, declared
-from lcx.models.forecast.calibration import Sample, independent_errors
+from lcx.models.forecast.calibration import Sample
 from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
 from lcx.tasks.ltsf import figures
 from lcx.tasks.ltsf.errors import Errors
@@ -52,8 +52,7 @@ class ValidationScorer(Scorer):
 
     def finish(self) -> dict[str, float]:
         windows = self.windows
-        independent = independent_errors(windows.count_values(), windows.panel.spec.horizon)
-        quantiles, sample = self.finisher.calibration.fit(self.samples, independent)
+        quantiles, sample = self.finisher.calibration.fit(self.samples, windows.count_values())
         losses = pinball(at_levels(quantiles, DECILES).maximum(sample.floor[..., None]), sample.truth, DECILES)
         of_sample, ids = Errors(windows), torch.arange(0, len(windows), self.keep_every)
         of_sample.add(windows.with_lookback(1)[ids], sample.truth, losses)

@@ -30,7 +30,7 @@ def test_the_weight_goes_to_what_can_use_the_covariates_and_the_summary_shows_it
     options = "data.known=[promo,price]", "data.targets=[sales]", "task.horizon=7", "model.steps=20", "output_dir=run"
     out = cli("+experiment=ltsf/auto", *as_data(promoted()), *options).out
     board = pd.read_csv("run/leaderboard.csv", index_col="candidate")
-    assert board["weight"].filter(like="ridge").sum() > 0.7
+    assert board["weight"].filter(regex="ridge|trees").sum() > 0.9
     assert board["weight"][1:].sum() == pytest.approx(1)
     assert board["val_sql"]["ensemble"] < 0.3 * board["val_sql"]["seasonal/7"]
     assert all(word in out for word in ("coverage", "The baseline repeats the last week.", "val_sql", "ridge/14"))
@@ -40,7 +40,14 @@ def test_the_test_is_forecast_from_all_rows_before_it_and_predict_from_all_rows(
     """The effect of a promotion is 0 in the training rows, and 20 from validation on."""
     table = promoted(600).assign(sales=daily(600)["sales"]).drop(columns=["price", "rumour"])
     table["sales"] += 20 * (table["promo"] & (table.index >= 200))
-    result = run(table, "model.families=[ridge]", "data.known=[promo]", "data.split=[200,200,200]", model="auto")
+    result = run(
+        table,
+        "model.families=[ridge]",
+        "data.known=[promo]",
+        "data.split=[200,200,200]",
+        "task.lookback=14",
+        model="auto",
+    )
     state = torch.load(result.run_dir / "checkpoints/best.ckpt", weights_only=True)
     std = state["spec"]["std"][""][0]
     member = int(state["state_dict"]["model.weights"][3:].argmax()) + 3
