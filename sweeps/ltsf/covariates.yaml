@@ -1,7 +1,6 @@
 # lcx sweep ltsf/covariates data=csv data.path=sales.csv 'data.known=[price]'
 summary: A contest between the fast forecasters that take covariates, by their quantile loss
 experiment: ltsf/quick
-overrides: [model=ridge]
 objective: {val/sql: minimize}
 trials: 8
 contest: {key: model, seeds: 3}

@@ -11,7 +11,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Row:
-    """lcx's seconds, bytes or error (with no unit) beside a rival's. The target is the least ratio of the rival's to lcx's."""
+    """lcx's seconds, bytes or error beside a rival's. The target is the least ratio of the rival's to lcx's."""
 
     case: str
     rival: str

@@ -63,7 +63,7 @@ def measure_covariates(
     trained: list[str],
     saved: SeriesSpec | None = None,
 ) -> tuple[BySeries, BySeries]:
-    """Each series' means and deviations, unless `saved` has them. Where it has none, the `trained` ones' median does."""
+    """Each series' means and deviations, unless `saved` has them. The `trained` series' median fills any gap."""
     if not inputs:
         return {}, {}
     means, stds = (dict(saved.covariate_mean), dict(saved.covariate_std)) if saved else ({}, {})
