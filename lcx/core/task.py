@@ -82,6 +82,8 @@ class Task(LightningModule, ABC):
     """Whether what `predict` is given can also be trained on."""
     document_names: ClassVar[tuple[str, ...]] = ()
     """The files that `documents` adds to a run folder."""
+    refits_before_test = False
+    """Whether `before_test` asks for refits."""
     scored_model: ClassVar[str] = "model"
     """Where in the `state_dict` the weights that are scored lie. `init_from` takes those."""
 

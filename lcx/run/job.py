@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from lcx.core.data import Data, Split, SplitName
+from lcx.core.errors import UserError
 from lcx.core.task import Task
 from lcx.run.build import Builder
 from lcx.run.config import Config
@@ -36,6 +37,8 @@ class Job:
         if saved_spec is not None:
             data.adopt(data.spec_type(**saved_spec))
         task = builder.task(data.spec)
+        if task.refits_before_test and (config.settings.init_from or config.settings.trainer.ranks > 1):
+            raise UserError("A backtest with refits needs a run on one device that does not begin with init_from.")
         # For a new run from saved weights, `require_fair` asks this instead, since it knows where they come from.
         if saved_spec is None:
             data.require_unseen()

@@ -6,7 +6,6 @@ from typing import Any
 from torch import nn
 
 from lcx.core.data import Split
-from lcx.core.errors import UserError
 from lcx.core.task import Task
 from lcx.run.build import Builder
 from lcx.run.checkpoint import Progress
@@ -18,8 +17,6 @@ from lcx.run.status import Watcher
 def refitted(task: Task, builder: Builder, spec: Any, progress: Progress, watch: Watcher, items: Split) -> nn.Module:
     """A new model, fitted to all of `items`. With nothing to validate on, it stops where the run's fit was best."""
     settings = builder.config.settings
-    if settings.init_from or settings.trainer.ranks > 1:
-        raise UserError("A refit needs a run on one device that did not begin with init_from.")
     fresh = builder.task(spec)
     if builder.config.trains_by_gradient:
         fit = Fit(fresh, items, settings, alone(settings), watch)

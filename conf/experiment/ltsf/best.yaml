@@ -10,7 +10,7 @@ _about_:
 
 model:
   families: [ridge, quantile_mlp, trees, statistical, chronos]
-  steps: 6000
+  steps: 4000
 
 data:
   eval_windows: 250  # Chronos-2 takes up to two seconds a window on one core

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import logging
 import time
 from typing import Any
 
@@ -20,8 +21,11 @@ from lcx.models.forecast.candidates import Candidate, Family, candidates
 from lcx.models.forecast.chronos import Chronos
 from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
 
-VALIDATION_VALUES = 100_000
+log = logging.getLogger(__name__)
+
+VALIDATION_VALUES, LEAST_WINDOWS = 100_000, 16
 COSTLY_FORECASTS = 2_000  # of one channel, which a model that fits each window anew may be asked for in one split
+COSTLY_SECONDS = 0.05  # for one of those, and for the two or three of the test that go with it
 ROUNDS, RESAMPLES, BLOCKS = 12, 16, 12
 
 
@@ -44,7 +48,7 @@ class Auto(QuantileForecaster):
 
     def __init__(self, *, spec: WindowShape, families: list[Family], steps: Count, chronos: str) -> None:
         super().__init__()
-        self.horizon = spec.horizon
+        self.horizon, self.channels = spec.horizon, len(spec.columns)
         members = list(candidates(spec, families, steps, chronos))
         self.members: Any = nn.ModuleList(members)
         self.context_length = max(member.lookback for member in members)
@@ -65,12 +69,14 @@ class Auto(QuantileForecaster):
         if val is None:
             self._refit(train)
             return
-        ids, seed = val.evenly(VALIDATION_VALUES // self.horizon), int(torch.randint(2**62, ()))
+        ids = val.evenly(max(VALIDATION_VALUES // self.horizon, LEAST_WINDOWS * self.channels))
+        seed = int(torch.randint(2**62, ()))
         forecasts = {}
         for index, member in enumerate(self.members):
             if progress:
                 progress(f"fitting {member.name}", index, len(self.members))
-            is_too_slow = member.fits_each_window and len(val.evenly(COSTLY_FORECASTS)) < len(val)
+            affordable = min(COSTLY_FORECASTS, (self.deadline - time.monotonic()) / COSTLY_SECONDS)
+            is_too_slow = member.fits_each_window and len(val) * self.channels > affordable
             if member.is_naive or not (is_too_slow or time.monotonic() > self.deadline):
                 member.model.deadline = self._deadline_for(member, self.members[index:])
                 torch.manual_seed(derive_seed(seed, member.name))
@@ -114,9 +120,13 @@ class Auto(QuantileForecaster):
     def _refit(self, train: Examples) -> None:
         used = [each for each, weight in zip(self.members, self.weights, strict=True) if weight]
         for index, member in enumerate(used):
-            if isinstance(member.model, FitsItself) and time.monotonic() < self.deadline:
-                used[index].model.deadline = self._deadline_for(member, used[index:])
-                member.model.fit(train.with_lookback(member.lookback), None)
+            if not isinstance(member.model, FitsItself):
+                continue
+            if time.monotonic() > self.deadline:
+                log.warning("trainer.max_time left no time to fit %s again, so it keeps its earlier fit.", member.name)
+                continue
+            used[index].model.deadline = self._deadline_for(member, used[index:])
+            member.model.fit(train.with_lookback(member.lookback), None)
 
     def _deadline_for(self, member: Candidate, left: list[Candidate]) -> float:
         """Its share of the time that is left."""

@@ -16,6 +16,9 @@ from lcx.models.forecast.quantiles import NORMAL
 PRIOR_SLOPES = torch.tensor([0.0, 0.0, 0.0, 0.7, 0.2, 0.3, 0.0])
 PRIOR_WEIGHT = 3.0  # in independent errors
 ONE_SIDE_WEIGHT = 20.0  # the errors beyond a quantile from which it is calibrated apart from its opposite
+# Settings were chosen on the same errors, and later periods drift. Without this margin in the tails, 90% intervals held
+# 85% of the next period's values, on average over eight public tables.
+MARGIN = 1 + 0.07 * (NORMAL.abs() / ndtri(0.95)).clamp(max=1).float()
 FACTOR_RANGE = (0.1, 5.0)
 
 
@@ -62,7 +65,7 @@ class Calibration(nn.Module):
             if whole.raw.shape[-1] == 1:
                 self._fit_deviations(whole, is_real, independent)
             quantiles = self._stretched(whole.raw, whole.features)[is_real]
-            self.factors = _factors(quantiles, whole.truth[is_real], whole.floor[is_real], independent)
+            self.factors = MARGIN * _factors(quantiles, whole.truth[is_real], whole.floor[is_real], independent)
         return self._stretched(whole.raw, whole.features), whole
 
     def _stretched(self, raw: Tensor, features: Tensor) -> Tensor:

@@ -100,13 +100,13 @@ def candidates(spec: WindowShape, families: Collection[Family], steps: int, chro
             shape = spec.with_lookback(lookback)
             ridge = Ridge(spec=shape, penalty="auto", center=True, max_windows=30_000)
             yield Candidate(f"ridge/{lookback}", ridge, shape, cost=2)
+    if "trees" in families:
+        yield Candidate("trees", BoostedTrees(spec=spec), spec, cost=10)
     if "chronos" in families:
         yield Candidate("chronos", Chronos(spec=spec, name=chronos), spec, cost=20)
     if "quantile_mlp" in families:
         yield network("level", middle)
         yield network("season", usual)
-    if "trees" in families:
-        yield Candidate("trees", BoostedTrees(spec=spec), spec, cost=10)
     if "statistical" in families:
         yield Candidate("statistical", Statistical(spec=spec), spec, cost=10)
 

@@ -17,6 +17,7 @@ from lcx.models.forecast.quantiles import around, pinball
 
 STEP_FEATURES = 8  # that the encoder gives the decoder for each step ahead
 DECODER_WIDTH = 64
+CYCLES = 8  # the seasons over which the decoder is given a mean
 MOST_SUMMARIES = 4  # to which the covariates of a step are projected for the encoder
 VALIDATION_VALUES = 100_000
 REFIT_SHARE = 0.3
@@ -29,7 +30,9 @@ class Frame(NamedTuple):
     anchor: Tensor
     """[rows, horizon]"""
     scale: Tensor
-    """[rows, 1]"""
+    level: Tensor
+    spread: Tensor
+    """These three are [rows, 1]. The last two are the recent mean of the history, and its typical distance from it."""
 
 
 class QuantileMLP(QuantileForecaster):
@@ -161,45 +164,51 @@ class QuantileMLP(QuantileForecaster):
     def _output(self, history: History, windows: Tensor, channels: Tensor) -> tuple[Tensor, Frame]:
         """For these pairs of window and channel, the ordered quantiles [rows, horizon, levels] on the asinh scale."""
         past, zero = history.values[windows, :, channels], history.zero[windows, channels, None]
-        ahead = torch.arange(self.horizon, device=past.device)
-        repeats = [past[:, ahead % lag - lag] for lag in self.lags]
-        level = past[:, -self.recent :].mean(1, keepdim=True)
-        spread = _typical_size(past - level)
-        if self.differences:
-            changes = F.pad(past[:, self.lags[0] :] - past[:, : -self.lags[0]], (self.lags[0], 0))
-            frame = Frame(repeats[0], _typical_size(changes[:, self.lags[0] :], least=1e-3))
-            series = torch.cat([changes / frame.scale, (past[:, -self.recent :] - level) / spread], 1).asinh()
-        else:
-            frame = Frame(level.expand(-1, self.horizon), spread)
-            series = ((past - level) / spread).asinh()
-        # Where 0 lies matters to counts and to effects that multiply.
-        overall = torch.cat([((level - zero) / spread).asinh(), (frame.scale / spread).log(), spread.log()], 1) / 2
-
+        frame, own_inputs = self._framed(past, zero)
         of_window, by_step = self._covariate_inputs(history)
-        inputs = [series, overall, of_window[windows]]
+        inputs = [own_inputs, of_window[windows]]
         if self.channels > 1:
             inputs.append(F.one_hot(channels, self.channels).to(past.dtype))
         whole = torch.cat(inputs, 1)
+        # Adam moves every weight alike, so a wide linear map would otherwise take large steps.
         linear = self.linear(whole) * (16 / whole.shape[1]) ** 0.5
-
-        means = [past[:, self.lookback % lag :].unflatten(1, (-1, lag))[:, -8:].mean(1) for lag in self.lags]
-        seasonal = [*repeats, *(mean[:, ahead % lag] for mean, lag in zip(means, self.lags, strict=True))]
-        step_inputs = [
-            self.encoder(whole).unflatten(1, (self.horizon, STEP_FEATURES)),
-            ((torch.stack(seasonal, -1) - frame.anchor[..., None]) / frame.scale[..., None]).asinh(),
-            torch.stack(
-                [
-                    linear,
-                    ((frame.anchor - zero) / frame.scale).asinh() / 2,
-                    ((frame.anchor - level) / spread).asinh(),
-                    (ahead / self.horizon).expand_as(linear),
-                ],
-                -1,
-            ),
-            by_step[windows],
-        ]
+        encoded = self.encoder(whole).unflatten(1, (self.horizon, STEP_FEATURES))
+        step_inputs = [encoded, linear[..., None], self._step_inputs(past, zero, frame), by_step[windows]]
         decoded = self.decoder(torch.cat(step_inputs, -1))
         return around(linear + decoded[..., 0], decoded[..., 1:]), frame
+
+    def _framed(self, past: Tensor, zero: Tensor) -> tuple[Frame, Tensor]:
+        """The frame of each row of `past` [rows, lookback], and the encoder's inputs from it."""
+        level = past[:, -self.recent :].mean(1, keepdim=True)
+        spread = _typical_size(past - level)
+        series = (past - level) / spread
+        if self.differences:
+            season = self.lags[0]
+            changes = past[:, season:] - past[:, :-season]
+            frame = Frame(self._repeated(past, season), _typical_size(changes, least=1e-3), level, spread)
+            series = torch.cat([F.pad(changes / frame.scale, (season, 0)), series[:, -self.recent :]], 1)
+        else:
+            frame = Frame(level.expand(-1, self.horizon), spread, level, spread)
+        # Where 0 lies matters to counts, and to effects that multiply.
+        sizes = [((level - zero) / spread).asinh(), (frame.scale / spread).log(), spread.log()]
+        return frame, torch.cat([series.asinh(), torch.cat(sizes, 1) / 2], 1)
+
+    def _step_inputs(self, past: Tensor, zero: Tensor, frame: Frame) -> Tensor:
+        """[rows, horizon, width]: for each season, the last value and a mean at that phase, and where the anchor is."""
+        cycles = [past[:, self.lookback % lag :].unflatten(1, (-1, lag)) for lag in self.lags]
+        guesses = [self._repeated(each[:, -count:].mean(1), each.shape[2]) for count in (1, CYCLES) for each in cycles]
+        ahead = torch.arange(self.horizon, device=past.device) / self.horizon
+        columns = [
+            *(((guess - frame.anchor) / frame.scale).asinh() for guess in guesses),
+            ((frame.anchor - zero) / frame.scale).asinh() / 2,
+            ((frame.anchor - frame.level) / frame.spread).asinh(),
+            ahead.expand_as(frame.anchor),
+        ]
+        return torch.stack(columns, -1)
+
+    def _repeated(self, past: Tensor, steps: int) -> Tensor:
+        """The last `steps` of each row, over and over for a horizon."""
+        return past[:, torch.arange(self.horizon, device=past.device) % steps - steps]
 
     def _covariate_inputs(self, history: History) -> tuple[Tensor, Tensor]:
         """Those of the encoder [batch, width], and those of the decoder [batch, horizon, width]."""

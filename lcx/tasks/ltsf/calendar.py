@@ -11,6 +11,7 @@ import pandas as pd
 from lcx.core.errors import UserError
 
 DAY = pd.Timedelta(days=1)
+FRIDAY = 4
 
 
 class Feature(NamedTuple):
@@ -25,7 +26,7 @@ class Feature(NamedTuple):
 FEATURES = {
     "half hour": Feature(48, lambda times: 2 * times.hour + times.minute // 30, 0 * DAY, DAY / 25, 4 * DAY),
     "hour": Feature(24, lambda times: times.hour, DAY / 24, DAY / 2, 4 * DAY),
-    "weekday": Feature(7, lambda times: times.weekday, 0 * DAY, DAY, 21 * DAY),
+    "weekday": Feature(7, lambda times: times.day_of_week, 0 * DAY, DAY, 21 * DAY),
     "day of month": Feature(31, lambda times: times.day - 1, DAY, DAY, 700 * DAY),
     "month": Feature(12, lambda times: times.month - 1, 0 * DAY, 100 * DAY, 700 * DAY),
 }
@@ -44,6 +45,16 @@ def features_for(training_times: pd.DatetimeIndex) -> list[str]:
     ]
 
 
+def zone_name(times: pd.DatetimeIndex) -> str | None:
+    return None if times.tz is None else str(times.tz)
+
+
+def on_the_trained_clock(times: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
+    """A file whose offsets change is read in UTC, and a part of it with one offset in that. Both must give one code."""
+    zones = {zone_name(times), zone}
+    return times.tz_convert(zone) if "UTC" in zones and None not in zones else times
+
+
 def calendar_codes(times: pd.DatetimeIndex, features: Sequence[str]) -> np.ndarray:
     """[time, features], by the clock of the stamps' own zone."""
     codes = np.empty((len(times), len(features)), np.int8)
@@ -53,17 +64,22 @@ def calendar_codes(times: pd.DatetimeIndex, features: Sequence[str]) -> np.ndarr
 
 
 def holiday_share(times: pd.DatetimeIndex, region: str) -> np.ndarray:
-    """The share of each step's days that are public holidays. It is 0 or 1 for steps of a day or less."""
+    """The share of each step's days that are public holidays. It is 0 or 1 for steps of a day or less.
+
+    A stamp begins its step, unless the steps are weeks that are stamped on Friday, Saturday or Sunday, or longer
+    periods that are stamped on a month's last day.
+    """
     days = times.tz_localize(None).normalize()
-    last_step = max(DAY, days[-1] - days[-2])
-    every_day = pd.date_range(days[0], days[-1] + last_step)
-    dates = _holidays(region, every_day[0].year, every_day[-1].year)
-    before = np.concatenate([[0], every_day.isin(dates).cumsum()])
-    first = (days - days[0]).days.to_numpy()
-    end = np.maximum(first + 1, np.append(first[1:], len(every_day) - 1))
-    if np.median(end - first) < 2:  # a Friday among business days does not stand for its weekend
-        end = first + 1
-    return (before[end] - before[first]) / (end - first)
+    steps = pd.Series(days).diff().bfill()
+    if steps.median() < 2 * DAY:  # a Friday among business days does not stand for its weekend
+        first, end = days, days + DAY
+    elif days.is_month_end.all() or ((steps == 7 * DAY).all() and days[0].day_of_week >= FRIDAY):
+        end = days + DAY
+        first = end[:-1].insert(0, end[0] - steps.iloc[0])
+    else:
+        first, end = days, days[1:].insert(len(days) - 1, days[-1] + steps.iloc[-1])
+    dates = _holidays(region, first[0].year, end[-1].year)
+    return (dates.searchsorted(end) - dates.searchsorted(first)) / (end - first).days.to_numpy()
 
 
 @cache
@@ -76,4 +92,4 @@ def _holidays(region: str, first_year: int, last_year: int) -> pd.DatetimeIndex:
     if subdivision and subdivision not in spelled:
         raise UserError(f"data.holidays={region}: the regions of {country} are {', '.join(known[country]) or 'none'}.")
     years = range(first_year, last_year + 1)
-    return pd.DatetimeIndex(list(holidays.country_holidays(country, spelled.get(subdivision), years)))
+    return pd.DatetimeIndex(sorted(holidays.country_holidays(country, spelled.get(subdivision), years)))

@@ -10,6 +10,7 @@ import pandas as pd
 from lcx.core.errors import UserError
 from lcx.data.table import Series, SeriesTable
 from lcx.tasks.ltsf.calendar import holiday_share
+from lcx.tasks.ltsf.labels import warn_of
 from lcx.tasks.ltsf.spec import BySeries, SeriesSpec
 
 MOST_CATEGORIES = 100  # the rarer ones count as unseen
@@ -52,7 +53,7 @@ def describe_covariates(table: SeriesTable, training_rows: np.ndarray, holidays:
     if holidays:
         if table.is_numbered:
             raise UserError(f"data.holidays needs dates, and {table.time_column!r} holds step numbers.")
-        inputs.append(Input(f"holidays in {holidays}", "known", scale=(0, 1), holidays=holidays))
+        inputs.append(Input(holidays_name(holidays), "known", scale=(0, 1), holidays=holidays))
     return [asdict(each) for each in inputs]
 
 
@@ -99,18 +100,29 @@ def scaled_covariates(table: SeriesTable, spec: SeriesSpec, series: Series, time
     return scaled
 
 
-def require_known_future(table: SeriesTable, horizon: int) -> None:
-    """Refuse to forecast past a series' end where a known covariate is not known."""
+def has_known_future(table: SeriesTable, horizon: int) -> np.ndarray:
+    """Whether each series has its known covariates over the horizon. Only one that has ended early may lack them."""
     known = [(index, each.name) for index, each in enumerate(table.covariates) if each.role == "known"]
-    for series, (index, name) in itertools.product(table.series, known):
+    has_them, latest = np.ones(len(table.series), bool), max(series.times[-1] for series in table.series)
+    for (place, series), (index, name) in itertools.product(enumerate(table.series), known):
         ahead = np.append(_raw(series, index)[len(series.times) :], np.nan)
-        if (first_blank := int(np.isnan(ahead).argmax())) < horizon:
+        if (first_blank := int(np.isnan(ahead).argmax())) >= horizon:
+            continue
+        has_them[place] = False
+        if series.times[-1] == latest:
             stamp = table.as_written(table.future(series, horizon))[first_blank]
             of_series = f" for {series.name!r}" if series.name else ""
             raise UserError(
                 f"{name!r} is known ahead, but has no value at {stamp}{of_series}. Give --input a table that goes on "
                 f"for {horizon} steps after the last target, with the targets blank and data.known filled in."
             )
+    ended = [table.series[place].name for place in np.flatnonzero(~has_them)]
+    warn_of(ended, "get no forecast, since they end early and their known covariates do not go on")
+    return has_them
+
+
+def holidays_name(region: str | None) -> str:
+    return f"holidays in {region}"
 
 
 def _places(table: SeriesTable, inputs: list[dict[str, Any]]) -> dict[str, int]:

@@ -17,8 +17,8 @@ from lcx.core.options import Count, Natural
 from lcx.data.marks import MarkedData, MarkedSplit, Marks, Record, Remainder, ScoredSplit, pack, unpack
 from lcx.data.table import SeriesTable, TableFormat, read_table
 from lcx.tasks.ltsf.arrange import columns_as_series, trimmed
-from lcx.tasks.ltsf.calendar import features_for
-from lcx.tasks.ltsf.covariates import describe_covariates, measure_covariates
+from lcx.tasks.ltsf.calendar import features_for, zone_name
+from lcx.tasks.ltsf.covariates import describe_covariates, holidays_name, measure_covariates
 from lcx.tasks.ltsf.labels import warn_of
 from lcx.tasks.ltsf.overview import overview
 from lcx.tasks.ltsf.panel import Panel, Rules
@@ -103,7 +103,8 @@ class SeriesData(TableFormat, MarkedData):
     def require_like(self, spec: SeriesSpec, *, same_data: bool) -> None:
         _require_spacing(spec, self.spec.frequency)
         learned = [each["name"] for each in spec.covariates]
-        if new := [each.name for each in self._table.covariates if each.name not in learned]:
+        given = [each.name for each in self._table.covariates] + [holidays_name(self.holidays)] * bool(self.holidays)
+        if new := [name for name in given if name not in learned]:
             raise UserError(f"The saved model learned without {new[0]!r}. Leave it out, or train a new run.")
 
     def new_input(self, spec: SeriesSpec, source: Path | None) -> Windows:
@@ -121,7 +122,8 @@ class SeriesData(TableFormat, MarkedData):
         _require_spacing(spec, table.frequency)
         lengths = _lengths(table)
         panel = Panel(table, self._with_scales(spec, table, lengths, lengths > 0, saved=spec), lengths, self._rules)
-        return Windows.to_train_on(panel, lengths)
+        has_whole_window = lengths.max() >= spec.lookback + spec.horizon  # with none, a refit would learn nonsense
+        return Windows.to_train_on(panel, lengths * has_whole_window)
 
     def _own_table(self, min_rows: int, remedy: str) -> SeriesTable:
         table = self._read(self.locate(), self._format, min_rows, remedy)
@@ -236,6 +238,7 @@ class SeriesData(TableFormat, MarkedData):
             dayfirst=table.dayfirst,
             id_column=table.id_column,
             is_numbered=table.is_numbered,
+            timezone=saved.timezone if saved else zone_name(table.series[0].times),
             test_begins=min((int(stamp) for stamps in test_stamps for stamp in stamps), default=0),
             columns=table.columns,
             training_values=int(train_end.sum()) * len(table.columns),
@@ -265,7 +268,7 @@ class SeriesData(TableFormat, MarkedData):
     ) -> SeriesSpec:
         # A late series' first rows may lie in another one's test, so they set no scale but its own.
         trained = [*(saved.mean if saved else (table.series[index].name for index in np.flatnonzero(is_trained)))]
-        mean, std = measure_scales(table, known_rows, trained, fill=self.missing == "fill", saved=saved)
+        mean, std = measure_scales(table, known_rows, trained, self._rules, saved)
         covariate_mean, covariate_std = measure_covariates(table, spec.covariates, known_rows, trained, saved)
         below = {
             each.name: (each.values[:rows] < 0).any(0) for each, rows in zip(table.series, known_rows, strict=True)

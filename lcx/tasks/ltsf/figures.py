@@ -9,7 +9,7 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from torch import Tensor
 
 from lcx.core.colours import BLUE, INK, ORANGE
@@ -102,6 +102,7 @@ def error_by_step(model: np.ndarray, baseline: np.ndarray) -> Figure:
     axes.plot(steps, baseline, BASELINE, ls=(0, (3, 2)), marker=marker, label="seasonal naive")
     axes.plot(steps, model, MODEL, lw=2, marker=marker, label="forecast")
     axes.set(xlabel="steps ahead", ylabel="mean squared error, scaled", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     return figure

@@ -50,7 +50,13 @@ class Finisher:
         return Forecast(point, lower.minimum(point), upper.maximum(point), floor.expand_as(point), calibrated)
 
     def point_of(self, batch: Batch, raw: Tensor) -> Tensor:
-        """A model's own point forecast, or else the median or the mean of its quantiles. `batch` is on the CPU."""
+        """A model's own point forecast, or else the median or the mean of its quantiles. `batch` is on the CPU.
+
+        A series that has never changed keeps its value. A shared model would give it the others' pattern and size.
+        """
+        return torch.where(batch.is_flat[:, None], batch.past[:, -1:], self._models_point(batch, raw))
+
+    def _models_point(self, batch: Batch, raw: Tensor) -> Tensor:
         floored = _as_floats(raw).maximum(batch.floor[:, None, :, None])
         if raw.shape[-1] == 1:
             return floored[..., 0]

@@ -28,8 +28,8 @@ def verdict(metrics: Mapping[str, float], baseline: str, interval: float) -> Ite
     yield f"The baseline repeats {baseline}."
     name = "mase" if "test/mase" in metrics else "mae"
     own, naive = metrics[f"test/{name}"], metrics[f"baseline/{name}"]
-    if own > naive * (1 + 1e-6):
-        yield f"The model loses to it: its {name.upper()} on the test is {own:.3g}, and the baseline's is {naive:.3g}."
+    if own > naive + 1e-3:
+        yield f"The model loses to it: its {name.upper()} on the test is {own:.3f}, and the baseline's is {naive:.3f}."
     if (coverage := metrics["test/coverage"]) < interval - COVERAGE_SLACK:
         yield f"The intervals are too narrow: they aim at {interval:.0%} of the test values, and hold {coverage:.0%}."
     if filled := metrics.get("test/filled"):

@@ -14,6 +14,7 @@ from lcx.tasks.ltsf.spec import SeriesSpec
 from lcx.tasks.ltsf.windows import Windows
 
 MOST_NAMED = 12
+IN_UTC = ", in UTC; data.timezone makes it local"
 UNITS = {"week": 604_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
 
@@ -28,7 +29,8 @@ def overview(
         "series": table.id_columns and f"{len(table.series):,}, told apart by {_listed(table.id_columns)}",
         "targets": _listed(table.columns),
         **{role: _covariates(spec, role) for role in ("known", "observed", "static")},
-        "calendar": ", ".join(spec.calendar_features),
+        "calendar": ", ".join(spec.calendar_features)
+        + IN_UTC * (spec.timezone == "UTC" and bool(spec.calendar_features)),
         "unused": some([f"{name!r} ({why})" for name, why in table.unused.items()], MOST_NAMED),
         **{str(name): _period(table, *rows[name], splits[name]) for name in splits},
     }

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from lcx.data.table import Series, SeriesTable
-from lcx.tasks.ltsf.calendar import calendar_codes
+from lcx.tasks.ltsf.calendar import calendar_codes, on_the_trained_clock
 from lcx.tasks.ltsf.covariates import scaled_covariates
 from lcx.tasks.ltsf.seen import Stretch
 from lcx.tasks.ltsf.spec import SeriesSpec
@@ -25,7 +25,7 @@ class Rules:
     non_negative: bool
     """Whether forecasts stay at or above 0 until a series has been below it."""
     short_series: bool
-    """Whether a window may have less than a whole lookback, or a whole horizon."""
+    """Whether a window may have less than a whole lookback or horizon, and a constant series stays so."""
     mase_from_training: bool
     """Whether MASE's divisor comes from the training rows, not from all rows before each forecast."""
     test_windows: int | None
@@ -63,7 +63,7 @@ class Panel:
         self.mean = np.array([spec.mean[series.name] for series in table.series])
         self.std = np.array([spec.std[series.name] for series in table.series])
         self.zero = torch.from_numpy((0 - self.mean) / self.std).float()
-        self.first_negative = np.full(self.mean.shape, -1)
+        self.first_negative, self.first_change = np.full((2, *self.mean.shape), -1)
 
         for index, series in enumerate(table.series):
             start, filled = self.starts[index], filled_from_the_past(series.values)
@@ -75,9 +75,10 @@ class Panel:
             errors = _running_seasonal_error(series.values, spec.season) / self.std[index]
             self.naive_error[rows.stop + 1 - len(errors) : rows.stop + 1] = torch.from_numpy(errors)
             if rules.non_negative:
-                is_negative = series.values < 0
-                first = np.where(is_negative.any(0), is_negative.argmax(0), NEVER)
+                first = _first_row(series.values < 0)
                 self.first_negative[index] = np.where(spec.negative.get(series.name, False), -1, first)
+            if rules.short_series:
+                self.first_change[index] = _first_row(np.abs(np.diff(filled, axis=0, prepend=np.nan)) > 0)
         self.scored = self.present.clone()
         self._lay_out_covariates()
 
@@ -113,7 +114,7 @@ class Panel:
             if not spec.covariates and not spec.calendar_features:
                 break
             if (extent := (series.times[0], len(series.times))) not in by_extent:
-                times = self.times(series)
+                times = on_the_trained_clock(self.times(series), spec.timezone)
                 by_extent[extent] = times, calendar_codes(times, spec.calendar_features)
             times, codes = by_extent[extent]
             calendar[start : start + len(times)] = codes
@@ -127,6 +128,10 @@ class Panel:
 
 def filled_from_the_past(values: np.ndarray) -> np.ndarray:
     return pd.DataFrame(values).ffill().to_numpy()
+
+
+def _first_row(holds: np.ndarray) -> np.ndarray:
+    return np.where(holds.any(0), holds.argmax(0), NEVER)
 
 
 def _running_seasonal_error(values: np.ndarray, season: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lcx.core.errors import UserError
 from lcx.data.table import SeriesTable
-from lcx.tasks.ltsf.covariates import require_known_future
+from lcx.tasks.ltsf.covariates import has_known_future
 from lcx.tasks.ltsf.forecast import Forecast
 from lcx.tasks.ltsf.labels import label, warn_of
 from lcx.tasks.ltsf.panel import Panel
@@ -23,8 +23,7 @@ def future_table(
 ) -> pd.DataFrame:
     """A row for each series and step ahead: the ids, the stamp, each column with its interval, and the quantiles."""
     panel, table, spec = inputs.panel, inputs.panel.table, inputs.panel.spec
-    require_known_future(table, spec.horizon)
-    is_chosen = _long_enough(panel)
+    is_chosen = has_known_future(table, spec.horizon) & _long_enough(panel)
     chosen = np.flatnonzero(is_chosen)
     _warn_of_doubtful_input(panel, chosen)
     windows = Windows.at_the_ends(panel, is_chosen).with_lookback(inputs.lookback)

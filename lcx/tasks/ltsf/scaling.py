@@ -6,14 +6,16 @@ import pandas as pd
 from lcx.core.errors import UserError
 from lcx.data.table import SeriesTable
 from lcx.tasks.ltsf.labels import label, warn_of
-from lcx.tasks.ltsf.panel import filled_from_the_past
+from lcx.tasks.ltsf.panel import Rules, filled_from_the_past
 from lcx.tasks.ltsf.spec import SeriesSpec
+
+MOST_RELATIVE_DEVIATION = 2  # beyond it, as where values lie around 0, a mean says nothing of the scale
 
 Scales = dict[str, list[float]]
 
 
 def measure_scales(
-    table: SeriesTable, known_rows: np.ndarray, trained: list[str], *, fill: bool, saved: SeriesSpec | None = None
+    table: SeriesTable, known_rows: np.ndarray, trained: list[str], rules: Rules, saved: SeriesSpec | None = None
 ) -> tuple[Scales, Scales]:
     """From each series' known rows alone, unless `saved` has its scale.
 
@@ -25,7 +27,7 @@ def measure_scales(
     for index, series in enumerate(table.series):
         if series.name not in means:
             known = series.values[: known_rows[index]]
-            frame = pd.DataFrame(filled_from_the_past(known) if fill else known)
+            frame = pd.DataFrame(filled_from_the_past(known) if rules.fill else known)
             varies = frame.max() > frame.min()
             means[series.name], stds[series.name] = frame.mean().tolist(), frame.std(ddof=0).where(varies).tolist()
             varies_late[index] = ~varies & (np.fmax.reduce(series.values) > np.fmin.reduce(series.values))
@@ -42,6 +44,9 @@ def measure_scales(
         "are constant or empty in their training rows and vary later, so their scale is a guess and their errors may "
         "dominate the scores. If they had not begun yet, blank those cells or delete those rows",
     )
+    if rules.short_series:  # a small item among large ones is taken to vary by as large a share as they do
+        shares = (std / mean.abs()).loc[trained].median()
+        std = std.fillna((mean.abs() * shares.where(shares < MOST_RELATIVE_DEVIATION)).replace(0, np.nan))
     mean, std = mean.fillna(mean.loc[trained].median()).fillna(0), std.fillna(std.loc[trained].median()).fillna(1)
     return dict(zip(means, mean.to_numpy().tolist(), strict=True)), dict(
         zip(stds, std.to_numpy().tolist(), strict=True)

@@ -22,6 +22,7 @@ class SeriesSpec:
     """These two are as the reader inferred them, since a short new file may not show them."""
     is_numbered: bool = False
     """Whether the time axis holds step numbers."""
+    timezone: str | None = None
     test_begins: int
     """Microseconds since 1970. No series' test began before this."""
     columns: list[str]

@@ -64,6 +64,7 @@ class Forecasting(Task):
     ) -> None:
         super().__init__(model)
         self.spec, self.criterion, self.refit_every = spec, LOSSES[loss], refit_every
+        self.refits_before_test = bool(refit_every)
         self.calibration = Calibration(spec.season)
         self.finisher = Finisher(self.calibration, point, interval, sorted(set(quantiles)))
         # An error in the table's units means something only where all values share them.

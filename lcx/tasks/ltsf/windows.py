@@ -24,6 +24,8 @@ class Batch(NamedTuple):
     """Like `future`: False where it stays out of the loss or the scores."""
     floor: Tensor
     """[batch, channels]: the least that may be forecast, which is the scaled 0 or minus infinity."""
+    is_flat: Tensor
+    """[batch, channels]: whether the series has so far had only one value."""
     past: Tensor
     """[batch, lookback, channels]"""
     present: Tensor
@@ -113,6 +115,7 @@ class Windows:
             future=_rows(panel.values, ahead) * is_in_split[..., None],
             counted=_rows(self.counted, ahead) & is_in_split[..., None],
             floor=panel.zero[series].masked_fill(was_negative, -math.inf),
+            is_flat=torch.from_numpy(panel.first_change[series] >= origin[:, None]),
             past=_rows(panel.values, past),
             present=_rows(panel.present, past) & torch.from_numpy(has_begun[:, :lookback, None]),
             zero=panel.zero[series],

@@ -29,6 +29,15 @@ def test_new_items_are_scored_and_forecast(cli, model):
         np.testing.assert_allclose(forecast["sales"], np.tile(truth, 3), atol=6)
 
 
+def test_small_and_constant_items_do_not_take_the_size_of_the_others(cli):
+    large = [daily(seed=seed).assign(item=f"large {seed}", sales=lambda rows: 50 * rows["sales"]) for seed in range(3)]
+    small = [daily().assign(item="dead", sales=0), daily().assign(item="one", sales=1)]
+    table = pd.concat([*large, *small, daily()[-2:].assign(item="new", sales=[2, 3])])
+    largest = predicted(cli, run(table)).groupby("item").max()
+    assert largest["sales"][["dead", "one"]].tolist() == [0, 1]
+    assert largest["sales_upper"]["new"] < 10
+
+
 def test_a_series_that_no_test_row_reaches_is_named(caplog):
     table = pd.concat([daily().assign(site="a"), daily(200).assign(site="early")])
     run(table, "data.split=[0.7,0.1,0.2]")

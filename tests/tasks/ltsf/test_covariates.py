@@ -76,7 +76,11 @@ def test_holidays_are_known_without_a_column(cli):
 
 def test_a_long_step_has_its_share_of_holidays_and_a_friday_has_no_weekend():
     months = pd.date_range("2023-11-01", periods=3, freq="MS")
-    np.testing.assert_allclose(holiday_share(months, "de-by"), [1 / 30, 2 / 31, 2 / 32], atol=0.003)
+    np.testing.assert_allclose(holiday_share(months, "de-by"), [1 / 30, 2 / 31, 2 / 31])
+    np.testing.assert_allclose(holiday_share(months + pd.offsets.MonthEnd(), "DE"), [0, 2 / 31, 1 / 31])
+    for first_stamp in ("2023-12-18", "2023-12-24"):  # a Monday begins its week, and a Sunday ends it
+        weeks = pd.date_range(first_stamp, periods=3, freq="7D")
+        np.testing.assert_allclose(holiday_share(weeks, "DE"), [0, 2 / 7, 1 / 7])
     assert not holiday_share(pd.bdate_range("2021-12-20", "2021-12-31"), "DE").any()
 
 
@@ -85,6 +89,19 @@ def test_the_calendar_is_local_and_has_only_cycles_that_training_repeats():
     assert calendar_codes(hours, ["hour", "weekday"]).tolist() == [[0, 6], [1, 6], [3, 6]]
     assert features_for(pd.date_range("2024-01-01", periods=900, freq="h")) == ["hour", "weekday"]
     assert features_for(pd.date_range("2020-01-01", periods=60, freq="MS")) == ["month"]
+
+
+def test_a_part_of_a_file_whose_offsets_change_is_forecast_as_the_whole_is(cli):
+    times = pd.date_range("2024-02-01", periods=2400, freq="h", tz="America/New_York")
+    table = pd.DataFrame({"time": times, "load": 6 * times.hour.isin(range(8, 18)) + daily(2400)["sales"] / 10})
+    result = run(table, "task.lookback=3")
+    np.testing.assert_allclose(predicted(cli, result, table[-48:])["load"], predicted(cli, result)["load"], rtol=1e-5)
+
+
+def test_a_discontinued_item_needs_no_plan(cli, caplog):
+    table = pd.concat([planned(promoted()).assign(item="kept"), promoted(300).assign(item="gone")])
+    assert set(predicted(cli, run(table, KNOWN))["item"]) == {"kept"}
+    assert "do not go on: 'gone'" in caplog.text
 
 
 def test_a_model_that_ignores_covariates_says_so(caplog):
@@ -106,6 +123,7 @@ def test_a_change_of_covariates_is_a_change_of_data(cli):
     first = run(table, KNOWN)
     assert run(table.assign(price=table["price"] + 1), KNOWN).data_hash != first.data_hash
     assert "learned with 'rumour'" in cli("evaluate", first.run_dir, "data.known=[promo,price]").err
+    assert "without 'holidays in DE'" in cli("evaluate", first.run_dir, "data.holidays=DE").err
 
 
 @pytest.mark.parametrize(("region", "message"), [("Germany!", "ISO 3166"), ("DE-XX", "regions of DE are BB")])

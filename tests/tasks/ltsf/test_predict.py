@@ -111,7 +111,7 @@ def test_refitting_learns_what_only_the_new_rows_show(predict, overrides):
         (hourly(20), ["data.short_series=false"], "forecasts from the last 48 steps"),
         (hourly().drop(columns="price"), [], "no column 'price'"),
         (hourly()[::2], [], "steps of h, but this table's are 2h"),
-        (hourly(50), ["--refit", "data.short_series=false"], "too short to hold one training item"),
+        (hourly(50), ["--refit"], "too short to hold one training item"),
         (hourly(), ["--output", "new.csv"], "would overwrite the data"),
         (hourly(), ["--output", "table.csv"], "would overwrite the data"),
         (hourly(), ["--output", "book.xlsx"], "must end in .csv"),
