@@ -16,6 +16,7 @@ from lcx.tasks.ltsf.panel import Panel
 from lcx.tasks.ltsf.windows import Batch, Windows
 
 FAR_DEVIATIONS = 20
+DIGITS = 6  # of a series' deviation, beyond which a forecast holds only float32's rounding
 
 
 def future_table(
@@ -90,7 +91,8 @@ def _unscaled(panel: Panel, series: np.ndarray, scaled: Tensor) -> np.ndarray:
     """[batch, horizon, channels, n] in the table's units. The scaled 0 is exactly 0, so that no floor is crossed."""
     mean, std, zero = (each[series][:, None, :, None] for each in (panel.mean, panel.std, panel.zero.numpy()))
     values = scaled.numpy()
-    return np.where(values == zero, 0, values * std + mean)
+    precision = 10 ** np.maximum(0, DIGITS - np.floor(np.log10(std)))
+    return np.where(values == zero, 0, np.round((values * std + mean) * precision) / precision)
 
 
 def _ids(panel: Panel, series: np.ndarray) -> list[pd.Series]:
