@@ -40,6 +40,7 @@ class ValidationScorer(Scorer):
         budget = max(CALIBRATION_VALUES // spec.horizon, LEAST_CALIBRATION_WINDOWS * len(spec.columns))
         self.keep_every = stride_within(budget, windows)
         self.samples: list[Sample] = []
+        self.sampled_ids: list[Tensor] = []
 
     def add(self, batch: Batch, output: Tensor) -> None:
         batch, raw = batch.on_cpu(), output.cpu()
@@ -49,13 +50,14 @@ class ValidationScorer(Scorer):
                 batch.history[kept], raw[kept], batch.truth[kept], batch.floor[kept]
             )
             self.samples.append(sample)
+            self.sampled_ids.append(batch.ids[kept])
 
     def finish(self) -> dict[str, float]:
         windows = self.windows
         quantiles, sample = self.finisher.calibration.fit(self.samples, windows.count_values())
         losses = pinball(at_levels(quantiles, DECILES).maximum(sample.floor[..., None]), sample.truth, DECILES)
-        of_sample, ids = Errors(windows), torch.arange(0, len(windows), self.keep_every)
-        of_sample.add(windows.with_lookback(1)[ids], sample.truth, losses)
+        of_sample = Errors(windows)
+        of_sample.add(windows.with_lookback(1)[torch.cat(self.sampled_ids)], sample.truth, losses)
         sql = {name: value for name, value in of_sample.metrics("val").items() if name == "val/sql"}
         return self.errors.metrics("val") | sql | windows.counts_for("val")
 
