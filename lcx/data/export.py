@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +32,17 @@ def write_rows(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
 
 def joined(rows: Sequence[dict[str, Any]], results: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Each of a user's rows with its results, whose names begin with new_ if any of them is taken."""
-    taken, prefix = {name for row in rows for name in row}, ""
-    while any(prefix + name in taken for result in results[:1] for name in result):
-        prefix += "new_"
+    prefix = free_prefix("new_", results[0] if results else (), {name for row in rows for name in row})
     pairs = zip(rows, results, strict=True)
     return [row | {prefix + name: value for name, value in result.items()} for row, result in pairs]
+
+
+def free_prefix(word: str, names: Collection[str], taken: Collection[object]) -> str:
+    """`word`, repeated as often as it takes for none of `names` to be `taken` once they begin with it."""
+    prefix = ""
+    while any(prefix + name in taken for name in names):
+        prefix += word
+    return prefix
 
 
 def _as_text(cell: object) -> object:

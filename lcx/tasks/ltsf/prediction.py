@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lcx.core.errors import UserError
+from lcx.data.export import free_prefix
 from lcx.data.table import SeriesTable
 from lcx.tasks.ltsf.covariates import has_known_future
 from lcx.tasks.ltsf.forecast import Forecast
@@ -70,9 +71,7 @@ def backtest_table(
         *_ids(panel, series[window]),
         pd.Series(_joined(table, stamps), name=table.time_column),
     ]
-    taken, prefix = {each.name for each in keys}, ""
-    while any(prefix + name in taken for name in own):
-        prefix += "lcx_"
+    prefix = free_prefix("lcx_", own, {each.name for each in keys})
     return pd.concat([*keys, pd.DataFrame(own).add_prefix(prefix)], axis=1)
 
 
