@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from lcx.core.errors import RunError, UserError
 
 if TYPE_CHECKING:
-    from lcx.run.folder import Result
+    from lcx.records.folder import Result
 
 __all__ = ["RunError", "UserError", "launch"]
 __version__ = "0.1.0"
@@ -22,8 +22,9 @@ def launch(
     a run that diverges raises `RunError`.
     """
     # Imported here, so that `lcx --help` does not wait for torch.
-    from lcx.run import catalog, compose, start
-    from lcx.run.overrides import Override, parse
+    from lcx.config import catalog, compose
+    from lcx.config.overrides import Override, parse
+    from lcx.run import start
 
     chosen = [Override("experiment", experiment), *parse(overrides)]
     if (config := compose.compose(chosen, catalog.Catalog(config_dirs))).is_for_slurm:

@@ -28,9 +28,9 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def mlflow_client(store_uri):
-    from lcx.run.store import Store
+    from lcx.tracking.store import TrackingStore
 
-    return Store(store_uri).client
+    return TrackingStore(store_uri).client
 
 
 class Outcome(NamedTuple):

@@ -13,10 +13,11 @@ import pandas as pd
 import torch
 
 from lcx.cli.main import main
-from lcx.run import overrides, start
-from lcx.run.catalog import Catalog
-from lcx.run.compose import compose
-from lcx.run.processes import start_process
+from lcx.config import overrides
+from lcx.config.catalog import Catalog
+from lcx.config.compose import compose
+from lcx.launcher.processes import start_process
+from lcx.run import start
 
 TINY = "+experiment=ltsf/tiny"
 

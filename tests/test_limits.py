@@ -9,9 +9,9 @@ import yaml
 from omegaconf import OmegaConf
 
 import lcx
+from lcx.config.hydra_files import resolved
 from lcx.core.bounded_yaml import DEEPEST, MOST_BYTES, require_bounded
-from lcx.run.folder import RunFolder
-from lcx.run.hydra_files import resolved
+from lcx.records.folder import RunFolder
 from tests.helpers import TINY, assert_same_weights
 
 CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(100))

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from lcx.config.capabilities import METHODS, matrix
+from lcx.config.catalog import Catalog
 from lcx.parallel.ranks import Ranks
-from lcx.run.catalog import Catalog
-from lcx.run.combination import METHODS, matrix
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from tests.helpers import config_of, scores
 from tests.models.forecast.inputs import tiny_chronos
 
@@ -96,8 +96,8 @@ def test_each_memory_policy_takes_effect(cli, task, model):
 @pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_each_strategy_is_one_run_whose_checkpoint_works_on_one_device(cli, task, mlflow_client, monkeypatch):
-    model, counts, to_leader = most_able(task, "parallel"), set(), Ranks.to_leader
-    monkeypatch.setattr(Ranks, "to_leader", lambda ranks, value: counts.add(ranks.count) or to_leader(ranks, value))
+    model, counts, gather = most_able(task, "parallel"), set(), Ranks.gather
+    monkeypatch.setattr(Ranks, "gather", lambda ranks, value: counts.add(ranks.count) or gather(ranks, value))
     for name in (name for name, runs in MATRIX[task, model]["parallel"].items() if runs and name != "single"):
         counts.clear()
         devices = 4 if name == "startrail" else 2

@@ -13,9 +13,9 @@ import torch
 import yaml
 
 import lcx
+from lcx.config.catalog import Catalog
+from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.run.catalog import Catalog
-from lcx.run.folder import RunFolder
 from lcx.run.job import Job
 from tests.helpers import Forked, assert_same_weights, config_of, job_of, load, scores, wait_until
 
@@ -182,7 +182,7 @@ def test_a_strangers_checkpoint_runs_no_code(cli, finished, command):
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
-@pytest.mark.parametrize("target", ["stranger.Model", "lcx.run.catalog.Path"])
+@pytest.mark.parametrize("target", ["stranger.Model", "lcx.config.catalog.Path"])
 def test_a_strangers_config_builds_no_class_of_its_own(cli, finished, command, target):
     Path("stranger.py").write_text("open('executed', 'w').close()")
     saved = RunFolder(finished.run_dir).read_config()

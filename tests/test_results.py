@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lcx.run.catalog import Catalog
+from lcx.config.catalog import Catalog
 
 ROOT = Path(__file__).parents[1]
 PRINTED = dict(re.findall(r"<!-- table: (\w+) -->\n((?:\|.*\n)*)", (ROOT / "docs/results.md").read_text()))

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from lcx.cli.main import COMMANDS, parser_of
-from lcx.run.catalog import GROUPS, Catalog, read_node
-from lcx.run.combination import METHODS, in_words, matrix
+from lcx.config.capabilities import METHODS, in_words, matrix
+from lcx.config.catalog import GROUPS, Catalog, read_node
 from pages import table
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"

@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 
 import pages
-from lcx.run.catalog import Catalog
+from lcx.config.catalog import Catalog
 from tables import comparisons, forecasting, inference, language, memory, mixers, scale
 from tables.runs import Runs
 

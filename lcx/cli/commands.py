@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 from lcx.cli import display
 from lcx.cli.stores import URI_PREFIX, existing_store, split_off, split_off_uri
+from lcx.config.capabilities import matrix
+from lcx.config.catalog import CHOOSABLE, Catalog, read_node
 from lcx.core.errors import UserError, suggest
-from lcx.run.catalog import CHOOSABLE, Catalog, read_node
-from lcx.run.combination import matrix
-from lcx.run.processes import fork_server
+from lcx.launcher.processes import fork_server
 
 if TYPE_CHECKING:
-    from lcx.run.config import Config
-    from lcx.run.folder import Result
+    from lcx.config.schema import Config
+    from lcx.records.folder import Result
 
 
 def run(arguments: Namespace) -> int:
@@ -106,7 +106,7 @@ def evaluate(arguments: Namespace) -> None:
 
 def predict(arguments: Namespace) -> None:
     with display.progress() as watch:
-        from lcx.run import overrides
+        from lcx.config import overrides
         from lcx.run.predict import predict
 
         predict(
@@ -135,12 +135,12 @@ def list_choices(arguments: Namespace) -> None:
 
 
 def sync(arguments: Namespace) -> None:
-    from lcx.run import mirror
-    from lcx.run.folder import RunFolder
+    from lcx.records.folder import RunFolder
     from lcx.run.logs import libraries_log_to
-    from lcx.run.store import Store
     from lcx.sweep import tracking
     from lcx.sweep.folder import SweepFolder
+    from lcx.tracking import sync as mirror
+    from lcx.tracking.store import TrackingStore
 
     uri, words = split_off_uri(arguments.overrides)
     experiment, paths = split_off("tracking.experiment=", words)
@@ -148,7 +148,7 @@ def sync(arguments: Namespace) -> None:
         SweepFolder(path) if SweepFolder(path).record_file.is_file() else RunFolder.existing(path) for path in paths
     ]
     with libraries_log_to(None):
-        store = Store(uri)
+        store = TrackingStore(uri)
         for folder in folders:
             if isinstance(folder, SweepFolder):
                 status = tracking.sync(store, folder, experiment).status
@@ -196,8 +196,8 @@ def _reopen(
     submit: Callable[["Config", Namespace], None],
     arguments: Namespace,
 ) -> None:
-    from lcx.run import overrides
-    from lcx.run.compose import submits
+    from lcx.config import overrides
+    from lcx.config.compose import submits
 
     typed, catalog = overrides.parse(arguments.overrides), Catalog(arguments.config_dir)
     if submits(typed, catalog):
@@ -210,8 +210,8 @@ def _reopen(
 
 def _jobs(arguments: Namespace) -> tuple[list[str], list["Config"]]:
     """The overrides that set each job apart, and its config. All are checked before any runs."""
-    from lcx.run import overrides
-    from lcx.run.compose import compose
+    from lcx.config import overrides
+    from lcx.config.compose import compose
 
     catalog = Catalog(arguments.config_dir)
     jobs = (

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from lcx.run.catalog import About
-from lcx.run.combination import METHODS, in_words
+from lcx.config.capabilities import METHODS, in_words
+from lcx.config.catalog import About
 from lcx.run.status import Status, Watcher
 
 if TYPE_CHECKING:
-    from lcx.run.folder import Result
+    from lcx.records.folder import Result
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -90,8 +90,8 @@ def show_result(result: "Result") -> None:
 
 
 def _ui_command(result: "Result") -> str:
-    from lcx.run.folder import RunFolder
-    from lcx.run.store import is_open_to_us, resolve_uri
+    from lcx.records.folder import RunFolder
+    from lcx.tracking.store import is_open_to_us, resolve_uri
 
     uri = RunFolder(result.run_dir).read_config()["tracking"]["uri"]
     if not is_open_to_us(uri):

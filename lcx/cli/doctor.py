@@ -6,7 +6,7 @@ import torch
 
 from lcx.cli import display
 from lcx.kernels import backend, selfcheck
-from lcx.run import provenance
+from lcx.records import provenance
 
 
 def examine() -> int:

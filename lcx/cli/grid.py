@@ -7,20 +7,21 @@ from pathlib import Path
 
 from lcx.cli import display
 from lcx.cli.report import show_comparison
+from lcx.config.override_grammar import to_paste
+from lcx.config.schema import Config
 from lcx.core.errors import Interrupted, RunError, UserError, exit_status
+from lcx.records.folder import RunFolder
 from lcx.report.comparison import compare
 from lcx.report.folders import read_folders
 from lcx.report.output import leave_page
-from lcx.run.config import Config
 from lcx.run.grid import place
-from lcx.run.override_grammar import to_paste
 from lcx.run.start import carry_on
 
 
 def run_grid(labels: Sequence[str], configs: Sequence[Config]) -> int:
     """A job that fails does not stop the rest, but shows in the exit status."""
     jobs = place(configs)
-    folders = [config.folder for config in jobs]
+    folders = [RunFolder.of(config) for config in jobs]
     home, statuses = folders[0].path.parent, []
     for number, (label, config, folder) in enumerate(zip(labels, jobs, folders, strict=True), start=1):
         earlier = folder.read_result().status if folder.holds_a_run() else None
@@ -33,7 +34,7 @@ def run_grid(labels: Sequence[str], configs: Sequence[Config]) -> int:
 
 
 def conclude_grid(labels: Sequence[str], jobs: Sequence[Config], statuses: Sequence[int]) -> int:
-    folders = [config.folder for config in jobs]
+    folders = [RunFolder.of(config) for config in jobs]
     if held := [folder.path for folder in folders if folder.holds_a_run()]:
         show_comparison(comparison := compare(read_folders(held), jobs[0].catalog))
         if page := leave_page(comparison, folders[0].path.parent):

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 from lcx.cli import display
 from lcx.cli.stores import existing_store, split_off_uri
+from lcx.config.catalog import Catalog
 from lcx.core.errors import UserError
 from lcx.report import output, tables
 from lcx.report.comparison import Comparison, compare
 from lcx.report.folders import read_folders
-from lcx.run.catalog import Catalog
 from lcx.run.logs import libraries_log_to
 
 MOST_ROWS = 60

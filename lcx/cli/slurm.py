@@ -5,20 +5,21 @@ from collections.abc import Sequence
 
 from lcx.cli import display
 from lcx.cli.grid import conclude_grid
+from lcx.config.overrides import quoted
+from lcx.config.schema import Config
 from lcx.core.errors import RunError, UserError, exit_status
-from lcx.run import mirror, slurm
+from lcx.launcher import slurm
+from lcx.launcher.slurm import Slurm, Submitted
+from lcx.launcher.slurm.job import Command, require_fit_for_logs
+from lcx.records.folder import RunFolder
 from lcx.run.build import Builder
-from lcx.run.config import Config
-from lcx.run.folder import RunFolder
 from lcx.run.grid import place
 from lcx.run.logs import libraries_log_to
-from lcx.run.overrides import quoted
-from lcx.run.slurm import Slurm, Submitted
-from lcx.run.slurm.job import Command, require_fit_for_logs
 from lcx.run.start import in_vacant_folder
-from lcx.run.store import open_store
 from lcx.sweep import tracking
 from lcx.sweep.folder import SweepFolder
+from lcx.tracking import sync as mirror
+from lcx.tracking.store import open_store
 
 
 def run(config: Config) -> None:
@@ -34,7 +35,7 @@ def resume(config: Config, arguments: Namespace) -> None:
 
 
 def evaluate(config: Config, arguments: Namespace) -> None:
-    folder = in_vacant_folder(config).folder.path
+    folder = RunFolder.of(in_vacant_folder(config)).path
     first = [*_repeated("evaluate", config, arguments), f"output_dir={quoted(str(folder))}"]
     again = ["--trust", *slurm.config_dir_options(config.catalog.user_folders)]
     _run_one(Slurm.of(config), Command(first, folder, resume_with=again), config)
@@ -43,15 +44,15 @@ def evaluate(config: Config, arguments: Namespace) -> None:
 def grid(labels: Sequence[str], configs: Sequence[Config]) -> int:
     launchers, placed, jobs = [*map(Slurm.of, configs)], place(configs), {}
     for config in placed:  # so that a refusal leaves no job in the queue
-        require_fit_for_logs(config.folder.path)
+        require_fit_for_logs(RunFolder.of(config).path)
     for number, (launcher, config) in enumerate(zip(launchers, placed, strict=True)):
-        folder = config.folder
+        folder = RunFolder.of(config)
         if not (folder.holds_a_run() and folder.read_result().status == "finished"):
             jobs[number] = _submit(launcher, slurm.command_for(config))
     if not _await([*jobs.values()], launchers[0]):
         return 0
     for config in placed:
-        _enter(config.folder, config)
+        _enter(RunFolder.of(config), config)
     return conclude_grid(labels, placed, [_status(jobs[at]) if at in jobs else 0 for at in range(len(placed))])
 
 

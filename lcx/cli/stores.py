@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from lcx.core.errors import UserError
 
 if TYPE_CHECKING:
-    from lcx.run.store import Store
+    from lcx.tracking.store import TrackingStore
 
 URI_PREFIX = "tracking.uri="
 
@@ -21,12 +21,12 @@ def split_off(prefix: str, words: Sequence[str]) -> tuple[str | None, list[str]]
     return values[-1] if values else None, [word for word in words if not word.startswith(prefix)]
 
 
-def existing_store(uri: str | None) -> "Store":
+def existing_store(uri: str | None) -> "TrackingStore":
     """For a command that only reads, and so should not leave an empty store behind."""
-    from lcx.run.mirror import close_dead_runs
-    from lcx.run.store import Store, database_of, resolve_uri
+    from lcx.tracking.store import TrackingStore, database_of, resolve_uri
+    from lcx.tracking.sync import close_dead_runs
 
     if (database := database_of(resolve_uri(uri))) and not database.is_file():
         raise UserError(f"There is no store at {database}. Go to where your runs started, or give {URI_PREFIX}URI.")
-    close_dead_runs(store := Store(uri))
+    close_dead_runs(store := TrackingStore(uri))
     return store

@@ -8,11 +8,11 @@ from statistics import fmean
 
 from lcx.cli import display
 from lcx.cli.report import show_comparison
+from lcx.config import overrides
+from lcx.config.catalog import Catalog
+from lcx.config.compose import compose, submits
 from lcx.core.errors import Interrupted, RunError, UserError
 from lcx.report.tables import printable
-from lcx.run import overrides
-from lcx.run.catalog import Catalog
-from lcx.run.compose import compose, submits
 from lcx.run.crew.board import count_hosts
 from lcx.run.logs import libraries_log_to
 from lcx.run.signals import interruptible

@@ -11,8 +11,8 @@ from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor, nn
 
 from lcx.core.data import Data, Progress, Split, SplitName
-from lcx.core.journal import Journal
 from lcx.core.mixer import Measures
+from lcx.core.result_cache import ResultCache
 
 if TYPE_CHECKING:
     from matplotlib.animation import Animation
@@ -80,8 +80,8 @@ class Task(LightningModule, ABC):
     """Whether `--output` may be a folder."""
     can_refit: ClassVar[bool] = False
     """Whether what `predict` is given can also be trained on."""
-    document_names: ClassVar[tuple[str, ...]] = ()
-    """The files that `documents` adds to a run folder."""
+    artifact_names: ClassVar[tuple[str, ...]] = ()
+    """The files that `artifacts` adds to a run folder."""
     refits_before_test = False
     """Whether `before_test` asks for refits."""
     scored_model: ClassVar[str] = "model"
@@ -99,7 +99,7 @@ class Task(LightningModule, ABC):
         """For the `Context` of a scored pass. The runner sets it, and reports what it holds."""
         self.progress: Progress = lambda stage, done, total: None
         """Shows how far a direct fit has come."""
-        self.journal = Journal()
+        self.cache = ResultCache()
         """For costly work outside gradient descent. The runner sets one that a resumed run finds again."""
         self.max_time: float | None = None
         """`trainer.max_time`, for a direct fit that can keep to it."""
@@ -115,14 +115,14 @@ class Task(LightningModule, ABC):
 
     @property
     def can_fit_directly(self) -> bool:
-        """Whether `fit_directly` would fit this model."""
-        return type(self).fit_directly is not Task.fit_directly
+        """Whether `fit` would fit this model."""
+        return type(self).fit is not Task.fit
 
     def loss(self, batch: Any) -> Tensor:
         """What gradient descent minimises, for a model that offers `gradient`."""
         raise NotImplementedError(f"{type(self).__name__} has no loss, so it cannot train a model by gradient.")
 
-    def fit_directly(self, train: Split) -> int:
+    def fit(self, train: Split) -> int:
         """Fit any other model: in closed form, by search, or not at all. Returns the number of items read."""
         return 0
 
@@ -137,7 +137,7 @@ class Task(LightningModule, ABC):
         """What the runner goes through. A task may make items of its own from a source that it shares with others."""
         return data.items(name)
 
-    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
         """Before anything runs, download what the stages on these splits need, and refuse what they could not do."""
 
     def before_test(self, refit: Callable[[Split], nn.Module]) -> None:
@@ -151,8 +151,8 @@ class Task(LightningModule, ABC):
         """Lines for the summary, which say in words what the metrics do not."""
         return []
 
-    def documents(self) -> dict[str, str]:
-        """What was fitted, as text for people and other programs, by the names in `document_names`."""
+    def artifacts(self) -> dict[str, str]:
+        """What was fitted, as text for people and other programs, by the names in `artifact_names`."""
         return {}
 
     def parts_that_train_alone(self) -> list[nn.Module]:

@@ -41,7 +41,7 @@ class Ranks:
         own = ids.tensor_split(self.replicas)[self.replica]
         return own if len(own) else ids[:1], len(own) * self.replicas / len(ids)
 
-    def table(self, *numbers: float) -> list[tuple[float, ...]]:
+    def all_gather_floats(self, *numbers: float) -> list[tuple[float, ...]]:
         """For each of these, what every rank has."""
         if self.count == 1:
             return [(number,) for number in numbers]
@@ -49,14 +49,14 @@ class Ranks:
         dist.all_gather(rows := [torch.empty_like(own) for _ in range(self.count)], own)
         return list(zip(*torch.stack(rows).tolist(), strict=True))
 
-    def from_leader(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """Tensors arrive on the CPU."""
         if self.count == 1:
             return value
         dist.broadcast_object_list(box := [_packed(value) if self.is_leader else b""])
         return value if self.is_leader else _unpacked(box[0], torch.device("cpu"))
 
-    def to_leader(self, value: T) -> list[T]:
+    def gather(self, value: T) -> list[T]:
         """Each replica's value, on the leader's device. The other ranks get an empty list."""
         if self.count == 1:
             return [value]
@@ -64,11 +64,11 @@ class Ranks:
         dist.gather_object(packed, box := [b""] * self.count if self.is_leader else None)
         return [value, *(_unpacked(each, self.device) for each in box if each)] if box else []
 
-    def align(self, module: nn.Module, *, weights: bool) -> None:
+    def broadcast_state(self, module: nn.Module, *, weights: bool) -> None:
         """Give every rank the leader's state: all of it, or only what gradient descent does not keep equal."""
         if self.count > 1:
             skipped = set() if weights else {name for name, _ in module.named_parameters(remove_duplicate=False)}
-            state = self.from_leader({name: each for name, each in module.state_dict().items() if name not in skipped})
+            state = self.broadcast({name: each for name, each in module.state_dict().items() if name not in skipped})
             if not self.is_leader:
                 module.load_state_dict(state, strict=False)
 

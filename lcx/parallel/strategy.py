@@ -36,7 +36,7 @@ class Replicated(SingleDeviceStrategy):
         if trainer.training:
             self.model_to_device()
             self.step = self.spread(Step(self.trainee))
-        super().setup(trainer)
+        super().prepare(trainer)
 
     def teardown(self) -> None:
         self._set_splitter(unsplit)
@@ -72,7 +72,7 @@ class Replicated(SingleDeviceStrategy):
         """Every rank must call it."""
 
     def ready_to_score(self, trainer: Trainer) -> None:
-        self.ranks.align(self.task, weights=not hasattr(self, "step"))
+        self.ranks.broadcast_state(self.task, weights=not hasattr(self, "step"))
 
     def whole_optimizer_state(self) -> dict[str, Any]:
         """As one process would have it. Every rank must call it, and only the leader's is sure to be whole."""

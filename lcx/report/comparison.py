@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lcx.config.catalog import About, Catalog
 from lcx.core.errors import UserError, suggest
 from lcx.report import baseline as baselines
 from lcx.report.direction import Direction, direction_of, with_directions
@@ -11,7 +12,6 @@ from lcx.report.grouping import Group, League, form_leagues
 from lcx.report.record import Record
 from lcx.report.statistics import Difference, Estimate, difference
 from lcx.report.window import WindowCurve, window_curves
-from lcx.run.catalog import About, Catalog
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from lcx.run.catalog import About
+from lcx.config.catalog import About
 
 # The mixers and the runner report these, whatever the task.
 _HIGHER_IN_ANY_TASK = ("attention_mass", "sparsity", "*_per_second")

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from lcx.config.catalog import About
+from lcx.config.overrides import flat_config
 from lcx.core.errors import UserError
 from lcx.core.files import naturally
+from lcx.records.folder import RunFolder, read_stored_json
 from lcx.report.record import Curves, Record, task_in, without_stray_trials
-from lcx.run.catalog import About
-from lcx.run.folder import RunFolder, read_stored_json
-from lcx.run.overrides import flat_config
 
 log = logging.getLogger(__name__)
 

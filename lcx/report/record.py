@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lcx.run.catalog import About
+from lcx.config.catalog import About
 
 log = logging.getLogger(__name__)
 

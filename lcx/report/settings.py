@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 
+from lcx.config.catalog import GROUPS, About, Catalog
+from lcx.config.overrides import flatten
 from lcx.core.errors import UserError
+from lcx.records.folder import WHERE_RESULTS_GO
 from lcx.report.direction import direction_of, with_directions
-from lcx.run.catalog import GROUPS, About, Catalog
-from lcx.run.folder import WHERE_RESULTS_GO
-from lcx.run.overrides import flatten
 
 Settings = Mapping[str, str]
 

@@ -8,23 +8,23 @@ from typing import Self
 
 from mlflow.entities import Run
 
+from lcx.config.catalog import About
+from lcx.config.migration import migrated_params
 from lcx.core.errors import UserError, suggest
+from lcx.records.folder import read_saved_config
 from lcx.report.record import Curves, Record, task_in, without_stray_trials
-from lcx.run.catalog import About
-from lcx.run.folder import read_saved_config
-from lcx.run.migration import migrated_params
-from lcx.run.store import Store
+from lcx.tracking.store import TrackingStore
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TrackedRecord(Record):
-    store: Store
+    store: TrackingStore
     mlflow_id: str
 
     @classmethod
-    def of(cls, run: Run, store: Store) -> Self:
+    def of(cls, run: Run, store: TrackingStore) -> Self:
         tags = run.data.tags
         return cls(
             store=store,
@@ -62,7 +62,7 @@ class TrackedRecord(Record):
             return {file.stem: file.read_bytes() for file in sorted(Path(scratch).glob("figures/*.png"))}
 
 
-def read_experiment(store: Store, name: str) -> list[Record]:
+def read_experiment(store: TrackingStore, name: str) -> list[Record]:
     """Its runs, oldest first."""
     with store.reached():
         if (experiment := store.client.get_experiment_by_name(name)) is None:

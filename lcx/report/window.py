@@ -8,11 +8,11 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
+from lcx.config.catalog import About
 from lcx.report.direction import direction_of
 from lcx.report.grouping import Group, League
 from lcx.report.settings import counts_in
 from lcx.report.statistics import difference
-from lcx.run.catalog import About
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,11 @@ import torch
 from torch import nn
 
 from lcx.attention.both_ways import BothWays
+from lcx.config import outside_code
+from lcx.config.capabilities import needed
+from lcx.config.options import validated
+from lcx.config.schema import Component, Config
+from lcx.config.settings import Settings
 from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.mixer import Host
@@ -17,12 +22,7 @@ from lcx.core.seeds import derive_seed, digest
 from lcx.core.task import Task
 from lcx.kernels.backend import obstacle
 from lcx.parallel.base import Parallelism
-from lcx.run import outside_code
-from lcx.run.combination import needed
-from lcx.run.config import Component, Config
-from lcx.run.settings import Settings
 from lcx.run.status import Status, Watcher, unwatched
-from lcx.run.validation import validated
 
 # What the runner passes to a group's constructors, each of which takes as much of it as it wants.
 SUPPLIED = {

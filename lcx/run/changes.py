@@ -5,17 +5,16 @@ from collections.abc import Collection, Mapping
 from fnmatch import fnmatch
 from typing import Any
 
+from lcx.config.compose import changed_values, recompose
+from lcx.config.override_grammar import to_paste
+from lcx.config.overrides import flat_config
+from lcx.config.schema import Config
+from lcx.config.settings import Settings
 from lcx.core.errors import UserError
-from lcx.run import provenance
-from lcx.run.checkpoint import Progress
-from lcx.run.compose import changed_values, recompose
-from lcx.run.config import Config
+from lcx.records.checkpoint import FitState
+from lcx.records.folder import WHERE_RESULTS_GO, RunFolder, differing
 from lcx.run.fit import is_over, plan
-from lcx.run.folder import WHERE_RESULTS_GO, RunFolder, differing
 from lcx.run.job import Job
-from lcx.run.override_grammar import to_paste
-from lcx.run.overrides import flat_config
-from lcx.run.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ def require_same_inputs(job: Job, folder: RunFolder) -> None:
         raise UserError(
             "The data has changed since this run began. Point data.path at the original, or start a new run."
         )
-    edited = edited_sources(folder, job.config, provenance.source_hashes(job))
+    edited = edited_sources(folder, job.config, job.source_hashes)
     if folder.last.exists():  # the first weights no longer matter
         edited = [key for key in edited if key != "init_from"]
     if edited and folder.holds_work():
@@ -60,14 +59,14 @@ def require_same_inputs(job: Job, folder: RunFolder) -> None:
         )
 
 
-def will_train(job: Job, settings: Settings, progress: Progress | None) -> bool:
+def will_train(job: Job, settings: Settings, progress: FitState | None) -> bool:
     """Whether a fit that has come as far as `progress` takes another step under these settings."""
     if not (job.config.trains_by_gradient and "fit" in settings.stages):
         return False
     return progress is None or not is_over(progress, plan(len(job.items("train")), settings)[1], settings)
 
 
-def require_effect(job: Job, folder: RunFolder, progress: Progress | None) -> None:
+def require_effect(job: Job, folder: RunFolder, progress: FitState | None) -> None:
     """That the run's config will not come to describe training that never took place."""
     config, saved = job.config, folder.read_config()
     changed = [key for key in changed_values(saved, config, CHANGE_NO_RESULT) if not key.endswith("path")]
@@ -107,7 +106,7 @@ def history_after_resuming(job: Job, folder: RunFolder, step: int, commit: str |
 
 def values_at_fit(job: Job, parent: RunFolder) -> dict[str, Any]:
     """For an evaluation: the values and hashes that its weights were fitted under, where its own differ."""
-    fitted, hashes = parent.read_result(), provenance.source_hashes(job)
+    fitted, hashes = parent.read_result(), job.source_hashes
     changes = changed_values(parent.read_config(), job.config, CHANGE_NO_RESULT)
     at_fit = {key: then for key, (then, _) in changes.items()}
     for key in edited_sources(parent, job.config, hashes):

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from lcx.core.errors import Interrupted, Pruned, RunError
 from lcx.kernels.backend import backends_used, use_backend
-from lcx.run.checkpoint import Checkpoint
+from lcx.records.checkpoint import Checkpoint
+from lcx.records.extension import undone_if_diverged
+from lcx.records.folder import Result, RunFolder
 from lcx.run.crew.leader import leading
-from lcx.run.extension import undone_if_diverged
-from lcx.run.folder import Result, RunFolder
 from lcx.run.job import Job
 from lcx.run.logs import libraries_log_to
-from lcx.run.mirror import Mirror
 from lcx.run.stages import run_stages
+from lcx.tracking.sync import Mirror
 
 log = logging.getLogger(__name__)
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
+from lcx.config.settings import Settings
 from lcx.core.data import Split
 from lcx.core.errors import Diverged
 from lcx.core.seeds import derive_seed
@@ -18,9 +19,8 @@ from lcx.parallel.fsdp import Sharded
 from lcx.parallel.links import Traffic
 from lcx.parallel.ranks import Ranks
 from lcx.parallel.strategy import Replicated
-from lcx.run.checkpoint import Checkpoint, Progress
+from lcx.records.checkpoint import Checkpoint, FitState
 from lcx.run.score import make_trainer
-from lcx.run.settings import Settings
 from lcx.run.status import Status, Validated, Watcher
 from lcx.training.sampling import Epochs, Loader
 
@@ -40,13 +40,13 @@ def plan(items: int, settings: Settings) -> tuple[Epochs, int]:
     return epochs, min(limit for limit in (trainer.max_steps, (trainer.max_epochs or 0) * epochs.steps) if limit)
 
 
-def is_over(progress: Progress, last_step: int, settings: Settings) -> bool:
+def is_over(progress: FitState, last_step: int, settings: Settings) -> bool:
     """Whether a fit has reached its last step, or has run out of patience or of time."""
     patience = settings.early_stopping.patience or math.inf
     return progress.step >= last_step or progress.stale_epochs >= patience or _is_out_of_time(progress, settings)
 
 
-def _is_out_of_time(progress: Progress, settings: Settings) -> bool:
+def _is_out_of_time(progress: FitState, settings: Settings) -> bool:
     return progress.seconds >= (settings.trainer.max_time or math.inf)
 
 
@@ -69,14 +69,14 @@ class Fit(Callback):
         self.task, self.train, self.settings, self.watch, self.start = task, train, settings, watch, start
         self.epochs, self.total_steps = plan(len(train), settings)
         self.last_step = self.total_steps
-        self.progress = Progress() if start is None else start.progress
+        self.progress = FitState() if start is None else start.progress
         self.progress.planned_steps = self.total_steps
         self.stepped = False
         """Whether the latest batch ended an optimiser step."""
         self.signal = self.agreed_signal = 0
         """The stop signal that this rank has had, and the one that all ranks know of."""
 
-    def run(self, *callbacks: Callback, validation: Loader | None = None) -> Progress:
+    def run(self, *callbacks: Callback, validation: Loader | None = None) -> FitState:
         if not self.is_over():
             self.strategy = (Sharded if self.ranks.shards_weights else Replicated)(self.task.train(), self.ranks)
             if self.settings.trainer.compile and self.strategy.trainee is not self.task:  # a copy is not compiled
@@ -141,7 +141,7 @@ class Fit(Callback):
         progress, traffic = self.progress, self.ranks.traffic
         own_loss = float(outputs["loss"])  # Lightning has divided it among the step's batches
         sent = traffic.bytes - self.counted.bytes, traffic.hops - self.counted.hops
-        losses, clocks, signals, sizes, hops = self.ranks.table(own_loss, self._clock(), self.signal, *sent)
+        losses, clocks, signals, sizes, hops = self.ranks.all_gather_floats(own_loss, self._clock(), self.signal, *sent)
         loss, self.agreed_signal = sum(losses) / len(losses), int(max(signals))
         if not math.isfinite(loss):
             raise Diverged(
@@ -160,7 +160,7 @@ class Fit(Callback):
             self.report()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        clocks, signals = self.ranks.table(self._clock(), self.signal)
+        clocks, signals = self.ranks.all_gather_floats(self._clock(), self.signal)
         self.progress.seconds, self.agreed_signal = clocks[0], int(max(signals))
         trainer.should_stop = self.is_over()
 

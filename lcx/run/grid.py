@@ -6,18 +6,18 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 
+from lcx.config.compose import as_in_format, changed_keys, recompose
+from lcx.config.migration import FORMAT
+from lcx.config.overrides import flat_config
+from lcx.config.resolve import PATH_KEYS
+from lcx.config.schema import Config
 from lcx.core.errors import UserError
 from lcx.models.pretrained.hub import Source
-from lcx.run import provenance
+from lcx.records import provenance
+from lcx.records.folder import WHERE_RESULTS_GO, RunFolder
 from lcx.run.build import Builder
 from lcx.run.changes import describe_edit, edited_sources
-from lcx.run.compose import as_in_format, changed_keys, recompose
-from lcx.run.config import Config
-from lcx.run.finish import PATH_KEYS
-from lcx.run.folder import WHERE_RESULTS_GO, RunFolder
 from lcx.run.logs import quietly
-from lcx.run.migration import FORMAT
-from lcx.run.overrides import flat_config
 from lcx.run.start import check, default_folder
 
 
@@ -104,5 +104,5 @@ def _source_hashes(builder: Builder, wanted: Collection[str]) -> dict[str, str]:
                 hashes |= source.hashes(key)
     hashes |= provenance.declared_hashes(memory=builder.memory)
     if any(key.startswith("task.") and key not in hashes for key in wanted):  # only the task itself knows
-        return provenance.source_hashes(check(config))
+        return check(config).source_hashes
     return hashes

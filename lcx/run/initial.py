@@ -4,13 +4,13 @@ import itertools
 
 import torch
 
+from lcx.config import hybrid
+from lcx.config.schema import Config
 from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.task import Task
-from lcx.run import hybrid
-from lcx.run.checkpoint import Checkpoint
-from lcx.run.config import Config
-from lcx.run.folder import RunFolder
+from lcx.records.checkpoint import Checkpoint
+from lcx.records.folder import RunFolder
 from lcx.run.lineage import ensure_marks
 
 

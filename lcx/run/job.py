@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from lcx.config.schema import Config
 from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
 from lcx.core.task import Task
+from lcx.records import provenance
+from lcx.records.folder import RunFolder
 from lcx.run.build import Builder
-from lcx.run.config import Config
 from lcx.run.cost import reset_peak_memory
 from lcx.run.lineage import ensure_marks
 from lcx.run.status import Status, Watcher
@@ -43,9 +45,9 @@ class Job:
         if saved_spec is None:
             data.require_unseen()
         elif _is_resumed(config, data):
-            ensure_marks(config.folder, saved_spec, data)
+            ensure_marks(RunFolder.of(config), saved_spec, data)
             data.require_unseen()
-        task.get_ready(data, splits)
+        task.prepare(data, splits)
         return cls(builder, data, task, watch, saved_spec)
 
     @property
@@ -61,12 +63,18 @@ class Job:
         return [*declared, *[selection.metric.partition("/")[2]] * (selection.goal == "maximize")]
 
     @property
+    def source_hashes(self) -> dict[str, str]:
+        """The identity of all that the job takes from outside lcx, beside its data: code, models and first weights."""
+        declared = provenance.declared_hashes(task=self.task, model=self.task.model, memory=self.builder.memory)
+        return self.builder.source_hashes | declared | provenance.first_weights_hash(self.config)
+
+    @property
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.task.model.parameters())
 
 
 def _is_resumed(config: Config, data: Data) -> bool:
     """Whether the job goes on with a run that exists, on the same data."""
-    if not config.settings.output_dir or not config.folder.holds_a_run():
+    if not config.settings.output_dir or not RunFolder.of(config).holds_a_run():
         return False
-    return config.folder.read_result().data_hash == data.fingerprint
+    return RunFolder.of(config).read_result().data_hash == data.fingerprint

@@ -7,14 +7,14 @@ from dataclasses import asdict, replace
 from pkgutil import resolve_name
 from typing import Any
 
+from lcx.config.catalog import Catalog
+from lcx.config.options import validated
 from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.data.marks import MarkedData, Marks
+from lcx.records.checkpoint import Checkpoint
+from lcx.records.folder import RunFolder
 from lcx.run.build import SUPPLIED
-from lcx.run.catalog import Catalog
-from lcx.run.checkpoint import Checkpoint
-from lcx.run.folder import RunFolder
-from lcx.run.validation import validated
 
 
 def ensure_marks(run: RunFolder, spec: dict[str, Any], data: Data) -> None:

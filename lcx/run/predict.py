@@ -5,19 +5,19 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from lcx.config.catalog import Catalog
+from lcx.config.compose import recompose
+from lcx.config.overrides import Override
+from lcx.config.resolve import PATH_KEYS
 from lcx.core.errors import UserError
 from lcx.core.task import Task
 from lcx.kernels.backend import use_backend
+from lcx.records.checkpoint import Checkpoint
+from lcx.records.folder import RunFolder
+from lcx.records.provenance import declared_hashes
 from lcx.run.build import Builder, device_type
-from lcx.run.catalog import Catalog
 from lcx.run.changes import describe_edit, edited_sources
-from lcx.run.checkpoint import Checkpoint
-from lcx.run.compose import recompose
-from lcx.run.finish import PATH_KEYS
-from lcx.run.folder import RunFolder
 from lcx.run.logs import quietly
-from lcx.run.overrides import Override
-from lcx.run.provenance import declared_hashes
 from lcx.run.refit import refitted
 from lcx.run.reopen import on_one_device, require_keys
 from lcx.run.status import Status, Watcher, unwatched

@@ -5,9 +5,9 @@ from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from lcx.run.checkpoint import Checkpoint
+from lcx.records.checkpoint import Checkpoint
+from lcx.records.folder import RunFolder
 from lcx.run.fit import Fit
-from lcx.run.folder import RunFolder
 from lcx.run.score import Scoring
 from lcx.run.signals import handle_stop_signals, interrupt
 

@@ -7,14 +7,14 @@ from torch import nn
 
 from lcx.core.data import Split
 from lcx.core.task import Task
+from lcx.records.checkpoint import FitState
 from lcx.run.build import Builder
-from lcx.run.checkpoint import Progress
 from lcx.run.crew.group import alone
 from lcx.run.fit import Fit
 from lcx.run.status import Watcher
 
 
-def refitted(task: Task, builder: Builder, spec: Any, progress: Progress, watch: Watcher, items: Split) -> nn.Module:
+def refitted(task: Task, builder: Builder, spec: Any, progress: FitState, watch: Watcher, items: Split) -> nn.Module:
     """A new model, fitted to all of `items`. With nothing to validate on, it stops where the run's fit was best."""
     settings = builder.config.settings
     fresh = builder.task(spec)
@@ -24,5 +24,5 @@ def refitted(task: Task, builder: Builder, spec: Any, progress: Progress, watch:
         fit.run()
     else:
         fresh.model.load_state_dict(task.model.state_dict())  # for the settings that it chose
-        fresh.fit_directly(items)
+        fresh.fit(items)
     return fresh.model

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
+from lcx.config.catalog import Catalog
+from lcx.config.compose import recompose
+from lcx.config.overrides import Override, Tree
+from lcx.config.schema import Config
 from lcx.core.errors import UserError
-from lcx.run.catalog import Catalog
-from lcx.run.compose import recompose
-from lcx.run.config import Config
-from lcx.run.consent import store_for_evaluating, store_for_resuming
-from lcx.run.folder import RunFolder
-from lcx.run.overrides import Override, Tree
+from lcx.records.folder import RunFolder
+from lcx.tracking.consent import store_for_evaluating, store_for_resuming
 
 # What can change without making it another run, or moving the borders of its steps and epochs.
 RESUME_MAY_SET = (

@@ -10,6 +10,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor
 
+from lcx.config.settings import Settings
 from lcx.core.data import Split, SplitName
 from lcx.core.errors import Diverged
 from lcx.core.mixer import Measures
@@ -17,7 +18,6 @@ from lcx.core.task import Task
 from lcx.parallel.ranks import Ranks
 from lcx.parallel.strategy import Replicated
 from lcx.run.build import device_type
-from lcx.run.settings import Settings
 from lcx.run.status import Status, Watcher, unwatched
 from lcx.training.sampling import Loader
 
@@ -71,9 +71,9 @@ class Scoring(Callback):
         return self.finish()
 
     def finish(self) -> dict[str, float]:
-        for theirs in self.ranks.to_leader(self.measures)[1:]:
+        for theirs in self.ranks.gather(self.measures)[1:]:
             self.measures.merge(theirs)
-        return self.ranks.from_leader(self._metrics() if self.ranks.is_leader else {})
+        return self.ranks.broadcast(self._metrics() if self.ranks.is_leader else {})
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         cast(Replicated, trainer.strategy).ready_to_score(trainer)
@@ -90,7 +90,7 @@ class Scoring(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        for place, (ids, output) in enumerate(zip(self.turns[batch_idx], self.ranks.to_leader(outputs), strict=False)):
+        for place, (ids, output) in enumerate(zip(self.turns[batch_idx], self.ranks.gather(outputs), strict=False)):
             if place:
                 batch = trainer.strategy.batch_to_device(trainer.precision_plugin.convert_input(self.split[ids]))
             self.scorer.add(batch, output)

@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import partial
 
 from lcx.core.files import atomically, write_text
-from lcx.core.journal import Journal
+from lcx.core.result_cache import ResultCache
 from lcx.core.task import Scorer, Task
 from lcx.data.export import write_csv
 from lcx.parallel.ranks import Ranks
-from lcx.run.checkpoint import Checkpoint, Progress
+from lcx.records.checkpoint import Checkpoint, FitState
+from lcx.records.folder import RunFolder
 from lcx.run.cost import peak_memory
 from lcx.run.fit import Fit
-from lcx.run.folder import RunFolder
 from lcx.run.job import Job
 from lcx.run.recorder import Recorder
 from lcx.run.refit import refitted
@@ -27,7 +27,7 @@ FIT_COSTS = {
     "cost/bytes_sent": "bytes_sent",
     "cost/hops": "hops",
 }
-"""With the fields of `Progress` that they are."""
+"""With the fields of `FitState` that they are."""
 COSTS = [*FIT_COSTS, "cost/eval_seconds", "cost/parameters", "cost/peak_memory_bytes"]
 """What every run reports."""
 
@@ -37,33 +37,33 @@ def run_stages(
 ) -> dict[str, float]:
     """Only the leader is given `start`, and the `peaks` of the memory that an earlier part of this run took."""
     task, settings = job.task, job.config.settings
-    task.journal, task.progress = Journal(folder.journal, ranks.rank), lambda *at: job.watch(Status(*at))
+    task.cache, task.progress = ResultCache(folder.result_cache, ranks.rank), lambda *at: job.watch(Status(*at))
     task.max_time = settings.trainer.max_time
     if "fit" in settings.stages and job.config.trains_by_gradient:
-        progress = _fit_by_gradient(job, folder, ranks, ranks.from_leader(start and replace(start, state_dict={})))
+        progress = _fit_by_gradient(job, folder, ranks, ranks.broadcast(start and replace(start, state_dict={})))
     elif not ranks.is_leader:
-        progress = Progress()
+        progress = FitState()
     else:
         progress = _fit_directly(job) if "fit" in settings.stages else _restore_best(task, folder).progress
 
-    began = time.perf_counter() + task.journal.seconds_saved
+    began = time.perf_counter() + task.cache.seconds_saved
     metrics = Scoring(task, "val", job.items("val"), settings, ranks, job.watch).run()
     if ranks.is_leader:
         Checkpoint.best(task, job.data.spec, progress).save(folder.best)  # with whatever validation has calibrated
-        for name, text in task.documents().items():
+        for name, text in task.artifacts().items():
             write_text(folder.path / name, text)
     if "test" in settings.stages:
         task.before_test(partial(refitted, task, job.builder, job.data.spec, progress, job.watch))
         test = Scoring(task, "test", job.items("test"), settings, ranks, job.watch)
         metrics |= test.run()
-    metrics["cost/eval_seconds"] = time.perf_counter() + task.journal.seconds_saved - began
+    metrics["cost/eval_seconds"] = time.perf_counter() + task.cache.seconds_saved - began
     if "test" in settings.stages and ranks.is_leader:
         job.watch(Status("drawing"))
         task.eval()
         _save_exhibits(test.scorer, folder)
 
     for name, own in peak_memory(ranks.device.type).items():
-        metrics[name] = int(max(*ranks.table(own)[0], peaks.get(name, 0)))
+        metrics[name] = int(max(*ranks.all_gather_floats(own)[0], peaks.get(name, 0)))
     metrics |= {name: getattr(progress, field) for name, field in FIT_COSTS.items()}
     metrics["cost/parameters"] = job.parameter_count
     if ranks.is_leader:
@@ -72,9 +72,9 @@ def run_stages(
     return metrics
 
 
-def _fit_by_gradient(job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None) -> Progress:
+def _fit_by_gradient(job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None) -> FitState:
     settings = job.config.settings
-    ranks.align(job.task, weights=True)
+    ranks.broadcast_state(job.task, weights=True)
     fit = Fit(job.task, job.items("train"), settings, ranks, job.watch, start)
     validation = Scoring(job.task, "val", job.items("val"), settings, ranks)
     progress = fit.run(validation, Recorder(fit, validation, folder, job.data.spec), validation=validation.loader)
@@ -91,11 +91,11 @@ def _restore_best(task: Task, folder: RunFolder) -> Checkpoint:
     return best
 
 
-def _fit_directly(job: Job) -> Progress:
+def _fit_directly(job: Job) -> FitState:
     job.watch(Status("fitting"))
     began = time.perf_counter()
-    samples = job.task.fit_directly(job.items("train"))
-    return Progress(samples=samples, seconds=time.perf_counter() - began + job.task.journal.seconds_saved)
+    samples = job.task.fit(job.items("train"))
+    return FitState(samples=samples, seconds=time.perf_counter() - began + job.task.cache.seconds_saved)
 
 
 def _save_exhibits(scorer: Scorer, folder: RunFolder) -> None:

@@ -9,25 +9,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lcx.config.catalog import Catalog
+from lcx.config.compose import changed_keys
+from lcx.config.overrides import Override
+from lcx.config.schema import Config
+from lcx.config.settings import Tracking
 from lcx.core.errors import UserError
-from lcx.run import changes, extension, provenance
-from lcx.run.catalog import Catalog
-from lcx.run.checkpoint import Checkpoint
-from lcx.run.compose import changed_keys
-from lcx.run.config import Config
+from lcx.records import extension, provenance
+from lcx.records.checkpoint import Checkpoint
+from lcx.records.folder import WHERE_RESULTS_GO, Result, RunFolder
+from lcx.run import changes
 from lcx.run.crew.leader import require_hosts
 from lcx.run.execute import execute
-from lcx.run.folder import WHERE_RESULTS_GO, Result, RunFolder
 from lcx.run.initial import first_weights, initialise, require_fair
 from lcx.run.job import Job
 from lcx.run.logs import quietly
-from lcx.run.mirror import Mirror, Tags
-from lcx.run.overrides import Override
 from lcx.run.reopen import evaluation_config, require_stages, resumed_config
-from lcx.run.settings import Tracking
 from lcx.run.status import Watcher, unwatched
-from lcx.run.store import NO_STORE, database_of, is_open_to_us, open_store, resolve_uri
 from lcx.run.unfitted import require_a_fit
+from lcx.tracking.store import NO_STORE, database_of, is_open_to_us, open_store, resolve_uri
+from lcx.tracking.sync import Mirror, Tags
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def carry_on(
     guard: Guard | None = None,
 ) -> Result:
     """Launch the run in `output_dir`, or do what is left of it. It may add the test stage."""
-    folder = config.folder
+    folder = RunFolder.of(config)
     if not folder.holds_a_run():
         return launch(config, watch, tags, guard)
     with quietly(), folder.locked():
@@ -120,11 +121,11 @@ def _start_new(
 ) -> Result:
     require_hosts(config.settings)
     config = with_tracking(in_vacant_folder(config))
-    folder = config.folder
+    folder = RunFolder.of(config)
     with quietly():
         weights = Checkpoint.load(parent.best) if parent else first_weights(config)
         job = Job.build(config, watch, weights.spec if weights else None)
-        folder.require_vacant(job.task.document_names)
+        folder.require_vacant(job.task.artifact_names)
         job.data.fingerprint  # noqa: B018  (finding it may refuse the data, so do that before anything is written)
         lineage: dict[str, Any] = {}
         if parent and weights:
@@ -177,7 +178,7 @@ def _go_on(
     store = open_store(settings.tracking.uri)
     mirror = Mirror.of(store, folder, tags, settings.tracking.experiment) if store else None
     if before.status == "finished" and changes.will_train(job, settings, progress):
-        extension.keep_a_copy(folder, job.task.document_names)
+        extension.keep_a_copy(folder, job.task.artifact_names)
     result = _running(job, folder, before.run_id, before.started)
     result = replace(
         result,
@@ -191,7 +192,7 @@ def _go_on(
 
 
 def _running(job: Job, folder: RunFolder, run_id: str, started: float) -> Result:
-    source_hashes = provenance.source_hashes(job)
+    source_hashes = job.source_hashes
     return Result(
         run_dir=folder.path,
         status="running",

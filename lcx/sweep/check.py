@@ -6,19 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lcx.config.catalog import Catalog
+from lcx.config.compose import as_in_format, changed_keys, compose
+from lcx.config.migration import FORMAT
+from lcx.config.overrides import flat_config, flatten, parse
+from lcx.config.schema import Config
 from lcx.core.errors import UserError, suggest
 from lcx.report.settings import protocol_keys, require_sound_objectives
-from lcx.run import provenance, start
+from lcx.run import start
 from lcx.run.build import Builder, device_type
-from lcx.run.catalog import Catalog
-from lcx.run.compose import as_in_format, changed_keys, compose
-from lcx.run.config import Config
 from lcx.run.cost import peak_memory
 from lcx.run.crew.group import alone
 from lcx.run.job import Job
 from lcx.run.logs import quietly
-from lcx.run.migration import FORMAT
-from lcx.run.overrides import flat_config, flatten, parse
 from lcx.run.score import Scoring
 from lcx.run.stages import COSTS
 from lcx.run.status import Status, Watcher
@@ -58,7 +58,7 @@ def survey(order: CheckOrder, catalog: Catalog, watch: Watcher) -> Survey:
         sizes.add(len(job.data.items("val")))
         data_hash = job.data.fingerprint if config is first else data_hash
         data_hashes[json.dumps(point)] = job.data.fingerprint
-        for key, source_hash in provenance.source_hashes(job).items():
+        for key, source_hash in job.source_hashes.items():
             source_hashes[key].add(source_hash)
         if (choices := tuple(part.name for part in config.buildable.values())) not in rehearsed:
             rehearsed.add(choices)

@@ -10,14 +10,13 @@ from typing import Any
 
 import yaml
 
+from lcx.config.catalog import Catalog
+from lcx.config.override_grammar import to_paste
+from lcx.config.saved import to_repeat
 from lcx.core.files import write_text
 from lcx.report.comparison import Comparison, compare
 from lcx.report.folders import read_folders
 from lcx.report.output import leave_page
-from lcx.run.catalog import Catalog
-from lcx.run.folder import to_repeat
-from lcx.run.override_grammar import to_paste
-from lcx.run.store import open_store
 from lcx.sweep import figures, finals, opening
 from lcx.sweep.finals import Final
 from lcx.sweep.folder import SweepFolder, SweepRecord, TrialRecord
@@ -28,6 +27,7 @@ from lcx.sweep.site import Site
 from lcx.sweep.tracking import SweepMirror, Untracked
 from lcx.sweep.trials import run_trial
 from lcx.sweep.winners import best_of_each_contestant, losses, pareto_front
+from lcx.tracking.store import open_store
 
 SAVING_SHARE = 0.02  # of the time, that rewriting sweep.json may take however many trials it lists
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from lcx.run.mirror import Tags
 from lcx.sweep.folder import TrialRecord
 from lcx.sweep.orders import Outcome
 from lcx.sweep.pool import Job, Pool
 from lcx.sweep.site import Site
+from lcx.tracking.sync import Tags
 
 
 @dataclass(eq=False)

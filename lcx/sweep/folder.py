@@ -9,11 +9,11 @@ from typing import Any
 
 from filelock import SoftFileLease, Timeout
 
+from lcx.config.migration import FORMAT, migrated
+from lcx.config.overrides import Tree
 from lcx.core.errors import UserError
 from lcx.core.files import write_text
-from lcx.run.folder import RunFolder, read_stored_json
-from lcx.run.migration import FORMAT, migrated
-from lcx.run.overrides import Tree
+from lcx.records.folder import RunFolder, read_stored_json
 
 LEASE_SECONDS = 60
 """After which another machine's silent process counts as dead. One on this machine is seen to be dead at once."""

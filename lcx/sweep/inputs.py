@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from lcx.config.resolve import PATH_KEYS
 from lcx.core.seeds import digest
+from lcx.records.folder import RunFolder
 from lcx.run.build import Builder
-from lcx.run.finish import PATH_KEYS
-from lcx.run.folder import RunFolder
 
 
 class InputsChanged(Exception):

@@ -3,9 +3,9 @@
 import uuid
 from dataclasses import replace
 
+from lcx.config.overrides import flat_config
 from lcx.core.errors import RunError, UserError
-from lcx.run.folder import differing
-from lcx.run.overrides import flat_config
+from lcx.records.folder import differing
 from lcx.sweep.folder import SweepFolder, SweepRecord
 from lcx.sweep.orders import CheckOrder, Outcome, Survey
 from lcx.sweep.plan import Plan

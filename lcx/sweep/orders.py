@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from lcx.run.overrides import Override, Tree
+from lcx.config.overrides import Override, Tree
 from lcx.sweep.plan import Plan
 
 

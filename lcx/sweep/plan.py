@@ -10,15 +10,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from lcx.config.catalog import CHOOSABLE, Catalog
+from lcx.config.hydra_files import compose_files
+from lcx.config.option_types import as_declared
+from lcx.config.options import validated
+from lcx.config.overrides import Override, parse
+from lcx.config.yaml_files import read_user_yaml
 from lcx.core.errors import UserError, suggest
 from lcx.core.options import Count, Duration, Natural
-from lcx.run.catalog import CHOOSABLE, Catalog
-from lcx.run.folder import WHERE_RESULTS_GO, RunFolder
-from lcx.run.hydra_files import compose_files
-from lcx.run.option_types import as_declared
-from lcx.run.overrides import Override, parse
-from lcx.run.validation import validated
-from lcx.run.yaml_files import read_user_yaml
+from lcx.records.folder import WHERE_RESULTS_GO, RunFolder
 from lcx.sweep import space as spaces
 from lcx.sweep.space import Choice, Point, Range, Space
 

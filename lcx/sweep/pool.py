@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Self
 
-from lcx.run.processes import cause_of_death, start_process
+from lcx.launcher.processes import cause_of_death, start_process
 from lcx.run.status import Status, Validated
 from lcx.sweep.orders import CheckOrder, Outcome, RunOrder
 

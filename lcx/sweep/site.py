@@ -3,9 +3,8 @@
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 
+from lcx.config.overrides import parse
 from lcx.core.errors import RunError
-from lcx.run.mirror import Tags, mark_failed
-from lcx.run.overrides import parse
 from lcx.run.status import Validated
 from lcx.sweep.folder import SweepFolder
 from lcx.sweep.orders import Outcome, RunOrder
@@ -13,6 +12,7 @@ from lcx.sweep.plan import Plan
 from lcx.sweep.pool import Assignment
 from lcx.sweep.space import Point
 from lcx.sweep.tracking import Untracked
+from lcx.tracking.sync import Tags, mark_failed
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from optuna import Trial
 from pydantic import Field
 
+from lcx.config.catalog import GROUPS
+from lcx.config.options import validated
+from lcx.config.scalars import plain
 from lcx.core.errors import UserError
-from lcx.run.catalog import GROUPS
-from lcx.run.scalars import plain
-from lcx.run.validation import validated
 
 Point = dict[str, Any]
 Settle = Callable[[str, Any, Point], Any]

@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from mlflow.entities import Metric, Param, Run, RunTag
 
-from lcx.run import mirror
-from lcx.run.store import Store
 from lcx.sweep.folder import SweepFolder, SweepRecord, TrialRecord
+from lcx.tracking import sync as mirror
+from lcx.tracking.store import TrackingStore
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Untracked:
 class SweepMirror(Untracked):
     """Like a run's mirror it can be rebuilt from the folder, so an update that fails costs only a warning."""
 
-    def __init__(self, store: Store, folder: SweepFolder, record: SweepRecord, experiment: str) -> None:
+    def __init__(self, store: TrackingStore, folder: SweepFolder, record: SweepRecord, experiment: str) -> None:
         self.store, self.client, self.folder, self.sweep_id = store, store.client, folder, record.sweep_id
         self.experiment = experiment
         self.has_warned = False
@@ -146,7 +146,7 @@ class SweepMirror(Untracked):
         mirror.sync(self.store, self.folder.run(relative), tags, self.experiment)
 
 
-def sync(store: Store, folder: SweepFolder, experiment: str | None = None) -> SweepRecord:
+def sync(store: TrackingStore, folder: SweepFolder, experiment: str | None = None) -> SweepRecord:
     """Enter a sweep with all of its runs, or bring its entry up to date. `experiment` replaces the sweep's own."""
     record = folder.read()
     with store.reached():

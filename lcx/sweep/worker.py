@@ -13,17 +13,17 @@ from pathlib import Path
 
 import torch
 
+from lcx.config.catalog import Catalog
+from lcx.config.compose import as_in_format, compose
 from lcx.core.errors import Pruned, RunError, UserError
 from lcx.run import start
 from lcx.run.build import Builder
-from lcx.run.catalog import Catalog
-from lcx.run.compose import as_in_format, compose
 from lcx.run.status import Status
-from lcx.run.store import StoreError
 from lcx.sweep.check import survey
 from lcx.sweep.inputs import InputsChanged, require_unchanged
 from lcx.sweep.orders import CheckOrder, Outcome, RunOrder
 from lcx.sweep.plan import MAY_DIFFER
+from lcx.tracking.store import StoreError
 
 REPORT_EVERY_SECONDS = 0.25
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from lcx.run import overrides
+from lcx.config import overrides
+from lcx.config.catalog import Catalog
+from lcx.config.compose import compose
 from lcx.run.build import Builder
-from lcx.run.catalog import Catalog
-from lcx.run.compose import compose
 
 DIM, HEADS = 16, 2
 LENGTH = 64  # that the mixer is told it trains on

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from lcx.config.catalog import Catalog
 from lcx.core.mixer import Context, Measures
-from lcx.run.catalog import Catalog
 from lcx.run.job import Job
 from lcx.run.status import unwatched
 from tests.helpers import config_of

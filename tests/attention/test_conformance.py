@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lcx.run.catalog import Catalog
+from lcx.config.catalog import Catalog
 from lcx.testing import check_mixer
 
 

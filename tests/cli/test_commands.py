@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import lcx
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from tests.helpers import TINY, as_data, hourly
 
 

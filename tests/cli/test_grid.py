@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from lcx.core.errors import Interrupted, UserError
+from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.run.folder import RunFolder
 from lcx.run.grid import place
 from tests.helpers import TINY, as_data, assert_same_weights, config_of, hourly
 

@@ -13,13 +13,14 @@ import pytest
 import torch
 
 import lcx
+from lcx.config import overrides
+from lcx.config.catalog import Catalog
 from lcx.core.errors import UserError
 from lcx.data.marks import pack, unpack
 from lcx.data.text import seen as text_seen
-from lcx.run import overrides, start
-from lcx.run.catalog import Catalog
-from lcx.run.checkpoint import Checkpoint
-from lcx.run.folder import RunFolder
+from lcx.records.checkpoint import Checkpoint
+from lcx.records.folder import RunFolder
+from lcx.run import start
 from lcx.run.initial import require_fair
 from lcx.run.job import Job
 from lcx.run.reopen import evaluation_config

@@ -7,9 +7,9 @@ import torch
 
 from lcx.attention.scale_invariant import ScaleInvariant
 from lcx.attention.window import Window
+from lcx.config.catalog import Catalog
 from lcx.memory.policy import FULL
 from lcx.memory.rows import attention_rows
-from lcx.run.catalog import Catalog
 from tests.memory.subjects import FOLLOWING, LENGTH, PROTECTED, TOKENS, VOICE, decoder, dense_pass, follow, read
 
 POLICIES = sorted(Catalog().files("memory").keys() - {"full"})

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import lcx
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from tests.helpers import scores
 
 

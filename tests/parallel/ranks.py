@@ -10,9 +10,9 @@ from pathlib import Path
 import torch
 from torch import distributed as dist
 
+from lcx.launcher.processes import start_process
 from lcx.parallel.links import Link, Traffic
 from lcx.parallel.ranks import Ranks
-from lcx.run.processes import start_process
 
 
 class ThreadLink(Link):

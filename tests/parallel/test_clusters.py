@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 import lcx
-from lcx.run.folder import RunFolder
-from lcx.run.overrides import quoted
-from lcx.run.store import Store
+from lcx.config.overrides import quoted
+from lcx.records.folder import RunFolder
+from lcx.tracking.store import TrackingStore
 from tests.helpers import assert_same_weights, free_ports, scores, wait_until
 
 pytestmark = pytest.mark.slow
@@ -104,7 +104,7 @@ def test_a_job_on_two_nodes_is_entered_in_the_store_from_outside(slurm, cli, sto
     assert outcome.status == 0, outcome.err
     result = RunFolder("out").read_result()
     assert scores(result) == pytest.approx(scores(lcx.launch("lm/tiny", RUN)), rel=1e-4)
-    assert Store(store_uri).find("lm/tiny", result.run_id).data.metrics["cost/hops"] > 0
+    assert TrackingStore(store_uri).find("lm/tiny", result.run_id).data.metrics["cost/hops"] > 0
 
 
 def test_what_a_job_has_run_is_resumed_and_evaluated_into_the_same_store(slurm, cli, store_uri):
@@ -112,7 +112,9 @@ def test_what_a_job_has_run_is_resumed_and_evaluated_into_the_same_store(slurm, 
     assert cli("resume", "out", "stages=[fit,validate,test]", *SLURM).status == 0
     assert cli("evaluate", "out", "output_dir=again").status == 0
     for folder in ("out", "again"):
-        assert "test/loss" in Store(store_uri).find("lm/tiny", RunFolder(folder).read_result().run_id).data.metrics
+        assert (
+            "test/loss" in TrackingStore(store_uri).find("lm/tiny", RunFolder(folder).read_result().run_id).data.metrics
+        )
 
 
 def test_a_queued_jobs_config_is_not_replaced(slurm, cli):

@@ -12,8 +12,8 @@ import pytest
 import torch
 
 import lcx
-from lcx.run.catalog import Catalog
-from lcx.run.folder import RunFolder
+from lcx.config.catalog import Catalog
+from lcx.records.folder import RunFolder
 from tests.helpers import assert_same_weights, load, scores, wait_until
 
 TINY = [f"{task}/tiny" for task in Catalog().files("task")]

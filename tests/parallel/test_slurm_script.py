@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lcx.run.overrides import quoted
+from lcx.config.overrides import quoted
 from tests.helpers import TINY
 
 SLURM = ["launcher=slurm", "launcher.wait=false"]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from lcx.run.folder import Result, RunFolder
+from lcx.records.folder import Result, RunFolder
 from tests.helpers import TINY, config_of
 
 

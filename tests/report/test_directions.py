@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from lcx import UserError
+from lcx.config.catalog import Catalog
 from lcx.report.direction import direction_of
 from lcx.report.settings import require_sound_objectives
-from lcx.run.catalog import Catalog
 from lcx.sweep.plan import read_plan
 
 STORED = Path(__file__).parents[1] / "run/format_1"

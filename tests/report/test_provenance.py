@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from lcx.config import migration
+from lcx.config.catalog import Catalog
 from lcx.report.comparison import compare
 from lcx.report.folders import read_folders
-from lcx.run import migration
-from lcx.run.catalog import Catalog
 
 OLD, NEW = "1" * 64, "2" * 64
 

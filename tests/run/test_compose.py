@@ -5,10 +5,10 @@ import pytest
 from hydra.core.global_hydra import GlobalHydra
 
 from lcx import UserError
-from lcx.run import overrides
+from lcx.config import overrides
+from lcx.config.catalog import Catalog
+from lcx.config.compose import recompose
 from lcx.run.build import Builder
-from lcx.run.catalog import Catalog
-from lcx.run.compose import recompose
 from tests.helpers import TINY, config_of
 
 

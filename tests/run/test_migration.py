@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lcx.run import migration
-from lcx.run.catalog import BUILT_IN, GROUPS, Catalog
-from lcx.run.compose import as_in_format, recompose
-from lcx.run.folder import RunFolder
-from lcx.run.overrides import flat_config, flatten
-from lcx.run.yaml_files import read_yaml
+from lcx.config import migration
+from lcx.config.catalog import BUILT_IN, GROUPS, Catalog
+from lcx.config.compose import as_in_format, recompose
+from lcx.config.overrides import flat_config, flatten
+from lcx.config.yaml_files import read_yaml
+from lcx.records.folder import RunFolder
 from tests.helpers import config_of
 
 HERE = Path(__file__).parent
@@ -25,7 +25,7 @@ def keys_today(choice):
 def test_every_key_since_format_1_has_its_former_value():
     for choice, keys in read_yaml(HERE / "keys_of_format_1.yaml").items():
         added = {key for by_choice in migration.ADDED.values() for key in by_choice.get(choice, {})}
-        assert keys_today(choice) == {*keys, *added}, f"{choice}: list its new keys in lcx/run/migration.py"
+        assert keys_today(choice) == {*keys, *added}, f"{choice}: list its new keys in lcx/config/migration.py"
 
 
 def test_the_migration_names_only_choices_that_exist():

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import lcx
+from lcx.config.catalog import Catalog
 from lcx.core.errors import UserError
+from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.run.catalog import Catalog
-from lcx.run.folder import RunFolder
 from tests.helpers import assert_same_weights, config_of, job_of, load
 
 LM = "+experiment=lm/tiny"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from tests.helpers import as_data, hourly
 
 EDITS = ["source", "import"]

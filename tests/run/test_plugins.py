@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.testing import check_mixer
 from tests.helpers import TINY, load, spawn
 

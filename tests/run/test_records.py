@@ -10,12 +10,12 @@ import torch
 from torch.utils.serialization import config as serialization
 
 import lcx
+from lcx.config.catalog import Catalog
+from lcx.config.overrides import parse
 from lcx.core.errors import Interrupted
+from lcx.records.checkpoint import Checkpoint
+from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.run.catalog import Catalog
-from lcx.run.checkpoint import Checkpoint
-from lcx.run.folder import RunFolder
-from lcx.run.overrides import parse
 from tests.helpers import TINY, assert_same_weights, config_of, scores
 
 STORED = Path(__file__).parent / "format_1"

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from lcx.run.folder import RunFolder
-from lcx.run.store import Store
+from lcx.records.folder import RunFolder
+from lcx.tracking.store import TrackingStore
 from tests.helpers import TINY, scores
 
 GRID = ["-m", TINY, "model=dlinear", "stages=[fit,validate]", "output_dir=grid"]
@@ -26,7 +26,7 @@ def test_the_killed_run_ends_as_its_unbroken_twin_did_and_in_the_same_mlflow_run
     assert (before.status, after.status) == ("running", "finished")
     assert {name: after.metrics[name] for name in scores(twin)} == pytest.approx(scores(twin), rel=1e-4)
 
-    run = Store("mlruns").client.get_run(before.run_id)
+    run = TrackingStore("mlruns").client.get_run(before.run_id)
     assert run.info.status == "FINISHED"
     assert run.data.metrics["val/mse"] == after.metrics["val/mse"]
 
@@ -40,7 +40,7 @@ def test_the_grid_keeps_its_runs_and_widens(cli):
 
 
 def test_the_store_holds_the_runs_with_their_files_and_reports_as_their_folders_do(cli):
-    client, result = Store("mlruns").client, RunFolder("grid/0").read_result()
+    client, result = TrackingStore("mlruns").client, RunFolder("grid/0").read_result()
     assert client.get_run(result.run_id).data.metrics.items() >= result.metrics.items()
     downloaded = client.download_artifacts(result.run_id, "result.json", ".")
     assert Path(downloaded).read_bytes() == Path("grid/0/result.json").read_bytes()

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lcx.run.catalog import Catalog
-from lcx.run.folder import RunFolder
+from lcx.config.catalog import Catalog
+from lcx.records.folder import RunFolder
 from tests.helpers import job_of, scores
 
 STORED = sorted(Path(__file__).parent.glob("format_*/*"))

@@ -12,9 +12,9 @@ import yaml
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import RESOURCE_ALREADY_EXISTS
 
-from lcx.run.folder import RunFolder
-from lcx.run.mirror import Mirror
-from lcx.run.store import Store, StoreError
+from lcx.records.folder import RunFolder
+from lcx.tracking.store import StoreError, TrackingStore
+from lcx.tracking.sync import Mirror
 from tests.helpers import TINY
 
 SMALL = [TINY, "model=dlinear", "data.eval_stride=400", "stages=[fit,validate]", "trainer.max_epochs=1"]
@@ -100,7 +100,7 @@ def test_a_saved_config_cannot_have_another_database_turned_into_a_store(cli):
 def test_a_run_resumes_from_any_folder_into_its_own_local_store(cli):
     run = their_run(str(Path("theirs/mlruns").absolute()))
     assert cli("resume", run).status == 0
-    assert Store("theirs/mlruns").client.get_run(RunFolder(run).read_result().run_id).info.status == "FINISHED"
+    assert TrackingStore("theirs/mlruns").client.get_run(RunFolder(run).read_result().run_id).info.status == "FINISHED"
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_a_run_that_has_moved_to_another_experiment_stays_there(cli, mlflow_clie
 
 
 def test_an_experiment_that_can_neither_be_seen_nor_created_is_tried_once(store_uri, monkeypatch):
-    store, attempts = Store(store_uri), []
+    store, attempts = TrackingStore(store_uri), []
 
     def create(*arguments):
         attempts.append(arguments)
@@ -148,7 +148,7 @@ def test_an_experiment_that_can_neither_be_seen_nor_created_is_tried_once(store_
 def test_a_run_that_was_killed_before_its_folder_held_it_does_not_stay_running(cli, store_uri, mlflow_client):
     config = RunFolder(PROJECT / "killed").read_config()
     config["tracking"]["experiment"] = Path.cwd().name
-    Mirror.create(Store(store_uri), RunFolder("never"), config, 0)
+    Mirror.create(TrackingStore(store_uri), RunFolder("never"), config, 0)
     assert cli("sync", PROJECT / "grid/0").status == 0
     assert (runs_in(mlflow_client, Path.cwd().name), Path("never").exists()) == ([], False)
 
@@ -165,7 +165,7 @@ def test_a_store_works_in_a_folder_of_any_name_and_leaves_no_stray_file(cli, nam
     assert cli("resume", top / name / "run", "trainer.max_epochs=2").status == 0
 
     assert [path.name for path in top.iterdir()] == [name]
-    client = Store(str(top / name / "mlruns")).client
+    client = TrackingStore(str(top / name / "mlruns")).client
     (run,) = runs_in(client, "new")
     assert run.data.metrics["cost/steps"] == 14
     copy = client.download_artifacts(run.info.run_id, "result.json", str(top))

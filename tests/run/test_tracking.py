@@ -13,10 +13,10 @@ import pytest
 from mlflow import MlflowClient
 
 import lcx
+from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.run.folder import RunFolder
-from lcx.run.mirror import Mirror, close_dead_runs, mlflow_name
-from lcx.run.store import Store
+from lcx.tracking.store import TrackingStore
+from lcx.tracking.sync import Mirror, close_dead_runs, mlflow_name
 from tests.helpers import TINY, Forked, as_data, config_of, hourly, wait_until
 
 
@@ -105,7 +105,7 @@ def test_sync_rebuilds_a_run_in_another_store_once(cli):
     result = lcx.launch("ltsf/tiny")
     shutil.move(result.run_dir, "copied")
     assert [cli("sync", "copied", "tracking.uri=other").status for _ in range(2)] == [0, 0]
-    client = Store("other").client
+    client = TrackingStore("other").client
     (run,) = client.search_runs([client.get_experiment_by_name("ltsf/tiny").experiment_id])
     assert (run.info.status, run.data.tags["lcx.run_id"]) == ("FINISHED", result.run_id)
     assert run.data.metrics.items() >= result.metrics.items()
@@ -114,7 +114,7 @@ def test_sync_rebuilds_a_run_in_another_store_once(cli):
 
 
 def test_a_run_is_closed_as_killed_only_once_its_process_has_gone(store_uri):
-    store, result = Store(store_uri), lcx.launch("ltsf/tiny", ["model=naive"])
+    store, result = TrackingStore(store_uri), lcx.launch("ltsf/tiny", ["model=naive"])
     folder = RunFolder(result.run_dir)
     folder.write_result(replace(result, status="running", ended=None))
     Mirror.of(store, folder).push(folder.read_result())

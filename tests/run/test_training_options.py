@@ -7,8 +7,8 @@ import torch
 
 import lcx
 from lcx.core.files import atomically
+from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.run.folder import RunFolder
 from tests.helpers import TINY, as_data, assert_same_weights, config_of, hourly, job_of, load, scores
 from tests.kernels.paths import require_triton
 

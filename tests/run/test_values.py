@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from lcx.run import overrides
+from lcx.config import overrides
+from lcx.config.catalog import BUILT_IN, Catalog
+from lcx.config.compose import compose
+from lcx.config.override_grammar import to_paste
+from lcx.config.scalars import plain, read_scalar
+from lcx.config.yaml_files import read_user_yaml, read_yaml
 from lcx.run.build import Builder
-from lcx.run.catalog import BUILT_IN, Catalog
-from lcx.run.compose import compose
-from lcx.run.override_grammar import to_paste
-from lcx.run.scalars import plain, read_scalar
-from lcx.run.yaml_files import read_user_yaml, read_yaml
 from lcx.sweep.plan import read_plan
 from tests.helpers import TINY, config_of
 

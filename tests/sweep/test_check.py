@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from lcx.run.catalog import Catalog
+from lcx.config.catalog import Catalog
 from lcx.sweep.plan import read_plan
 from lcx.sweep.space import Choice, parameters
 from tests.helpers import config_of

@@ -5,8 +5,8 @@ from statistics import fmean
 import pandas as pd
 import pytest
 
-from lcx.run.folder import RunFolder
-from lcx.run.store import Store
+from lcx.records.folder import RunFolder
+from lcx.tracking.store import TrackingStore
 
 
 def result_of(relative):
@@ -73,7 +73,7 @@ def test_seeds_are_scored_by_their_mean_and_a_sweep_syncs_whole(sweep, cli):
 
     for _ in range(2):
         assert cli("sync", "out", "tracking.uri=elsewhere").status == 0
-    client = Store("elsewhere").client
+    client = TrackingStore("elsewhere").client
     parent, children = sweep.tracked(client)
     assert [child.data.metrics for child in children] == sweep.column("values")
     runs = client.search_runs([parent.info.experiment_id])

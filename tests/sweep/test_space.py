@@ -4,7 +4,7 @@ from pathlib import Path
 import optuna
 import pytest
 
-from lcx.run.catalog import Catalog
+from lcx.config.catalog import Catalog
 from lcx.sweep import space as spaces
 from lcx.sweep.corners import corners
 from lcx.sweep.plan import read_plan

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.sweep.folder import SweepFolder
 
 

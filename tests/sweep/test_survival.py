@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.sweep.folder import SweepFolder
 from lcx.sweep.worker import take_share
 from tests.helpers import as_data, hourly, spawn, wait_until

@@ -15,5 +15,5 @@ def bootstrap() -> Iterator[Row]:
         job = build(
             "+experiment=horizon/quick", f"data.models={models}", f"data.families={families}", f"data.runs={runs}"
         )
-        seconds = timed(partial(job.task.fit_directly, job.items("train")))()
+        seconds = timed(partial(job.task.fit, job.items("train")))()
         yield Row(f"1,000 draws on 25,000 attempts; {name}", "the limit", seconds, 30, 1)

@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from benchmarks.measure import Row, race, timed
+from lcx.config import overrides
+from lcx.config.catalog import Catalog
+from lcx.config.compose import compose
 from lcx.core.mixer import Context
-from lcx.run import overrides
 from lcx.run.build import Builder
-from lcx.run.catalog import Catalog
-from lcx.run.compose import compose
 
 DIM, HEADS, TRAINED_AT, SHORT, LONG = 64, 2, 256, 2048, 20480
 

@@ -16,7 +16,7 @@ import yaml
 
 import lcx
 from benchmarks.measure import Row, timed
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 
 TRIALS = 100
 SWEEP = {

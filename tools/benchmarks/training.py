@@ -13,12 +13,13 @@ from torch.nn import functional as F
 
 import lcx
 from benchmarks.measure import Row, race, timed
+from lcx.config import overrides
+from lcx.config.catalog import Catalog
+from lcx.config.compose import compose
 from lcx.core.mixer import Context
 from lcx.models.emulator.base import Emulator
 from lcx.models.forecast.base import History
-from lcx.run import overrides, start
-from lcx.run.catalog import Catalog
-from lcx.run.compose import compose
+from lcx.run import start
 from lcx.run.fit import plan
 from lcx.run.job import Job
 from lcx.tasks.pde.hierarchy import roll_out

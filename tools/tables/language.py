@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
-from lcx.run.folder import Result
+from lcx.records.folder import Result
 from tables.runs import SEEDS, Runs, Table, cells, choices, own_table
 
 SCHEMES = {

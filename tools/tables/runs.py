@@ -10,11 +10,12 @@ from statistics import fmean, stdev
 
 import pandas as pd
 
+from lcx.config import overrides
+from lcx.config.catalog import Catalog
+from lcx.config.compose import compose
+from lcx.records.folder import Result, RunFolder
 from lcx.report.statistics import Estimate
-from lcx.run import overrides, start
-from lcx.run.catalog import Catalog
-from lcx.run.compose import compose
-from lcx.run.folder import Result, RunFolder
+from lcx.run import start
 
 SEEDS = (0, 1, 2)
 Columns = Mapping[str, str]

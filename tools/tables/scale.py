@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lcx.data.labelled import sources
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from tables.runs import Runs, Table
 
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from lcx.core.data import Progress
-from lcx.core.journal import Journal
 from lcx.core.mixer import Context
 from lcx.core.options import Count
+from lcx.core.result_cache import ResultCache
 from lcx.core.seeds import derive_seed
 from lcx.core.task import FitsItself
 from lcx.models.forecast.base import MEDIAN, Examples, History, QuantileForecaster, WindowShape
@@ -63,7 +63,7 @@ class Auto(QuantileForecaster):
         return sum((weight * member(history) for weight, member in weighted if weight), torch.tensor(0.0))
 
     def fit(
-        self, train: Examples, val: Examples | None, journal: Journal | None = None, progress: Progress | None = None
+        self, train: Examples, val: Examples | None, cache: ResultCache | None = None, progress: Progress | None = None
     ) -> None:
         """With no `val`, the members that have a weight are fitted again, and keep their weights and calibration."""
         if val is None:
@@ -80,10 +80,10 @@ class Auto(QuantileForecaster):
             if member.is_naive or not (is_too_slow or time.monotonic() > self.deadline):
                 member.model.deadline = self._deadline_for(member, self.members[index:])
                 torch.manual_seed(derive_seed(seed, member.name))
-                began, saved = time.perf_counter(), journal.seconds_saved if journal else 0
-                _fit_once(member, train, val, journal or Journal())
+                began, saved = time.perf_counter(), cache.seconds_saved if cache else 0
+                _fit_once(member, train, val, cache or ResultCache())
                 forecasts[index] = member.calibrate(val, ids)
-                self.seconds[index] = time.perf_counter() - began + (journal.seconds_saved - saved if journal else 0)
+                self.seconds[index] = time.perf_counter() - began + (cache.seconds_saved - saved if cache else 0)
         self._combine(forecasts, val, ids)
 
     def leaderboard(self) -> pd.DataFrame:
@@ -170,8 +170,8 @@ def select(deciles: Tensor, truth: Tensor) -> Tensor:
     return counts / counts.sum()
 
 
-def _fit_once(member: Candidate, train: Examples, val: Examples, journal: Journal) -> None:
-    """A resumed run finds the fitted weights in its journal."""
+def _fit_once(member: Candidate, train: Examples, val: Examples, cache: ResultCache) -> None:
+    """A resumed run finds the fitted weights in its cache."""
     model: nn.Module = member.model
 
     def fitted_state() -> str:
@@ -181,5 +181,5 @@ def _fit_once(member: Candidate, train: Examples, val: Examples, journal: Journa
         return base64.b64encode(buffer.getvalue()).decode()
 
     if isinstance(model, FitsItself):
-        state = base64.b64decode(journal.recall(["candidate", member.name], fitted_state))
+        state = base64.b64decode(cache.get_or_compute(["candidate", member.name], fitted_state))
         member.model.load_state_dict(torch.load(io.BytesIO(state), weights_only=True))

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from torch import distributed as dist
 
-from lcx.run.config import Config
+from lcx.config.schema import Config
 
 POLL_SECONDS = 0.05
 PATIENCE = timedelta(days=30)
@@ -38,8 +38,8 @@ class Board:
     run: int | None = None
 
     @cached_property
-    def store(self) -> dist.Store:
-        whole: dist.Store
+    def store(self) -> dist.TrackingStore:
+        whole: dist.TrackingStore
         if self.file:
             whole = dist.FileStore(str(self.file))
         else:

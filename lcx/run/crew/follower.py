@@ -13,14 +13,15 @@ from torch import distributed as dist
 
 from lcx.core.errors import RunError, UserError
 from lcx.kernels.backend import use_backend
+from lcx.records.folder import RunFolder
 from lcx.run.crew.board import Board, Order
 from lcx.run.crew.group import joined, take_device
 from lcx.run.job import Job
 from lcx.run.logs import libraries_log_to
-from lcx.run.mirror import mark_failed
 from lcx.run.signals import handle_stop_signals
 from lcx.run.stages import run_stages
 from lcx.run.status import unwatched
+from lcx.tracking.sync import mark_failed
 
 ECHO_SECONDS = 1
 """When one rank dies, the others' collectives fail too. They wait so long, and the cause is reported first."""
@@ -42,7 +43,7 @@ def follow(board: Board, order: Order, rank: int) -> None:
             board.count("ready", 1)
             with joined(board, job.builder, rank) as ranks:
                 try:
-                    run_stages(job, order.config.folder, ranks)
+                    run_stages(job, RunFolder.of(order.config), ranks)
                 except BaseException as error:  # while the group is still open, or others would fail first
                     _give_up(board, order, rank, error)
         except BaseException as error:
@@ -76,7 +77,7 @@ def _leave(board: Board, order: Order, rank: int) -> NoReturn:
     _leaving.acquire()
     try:
         if rank == 1 and not _is_over(board):
-            folder = order.config.folder
+            folder = RunFolder.of(order.config)
             uri = order.config.settings.tracking.uri
             mark_failed(folder, "Rank 0 has died without warning.", uri, only_if_dead=True)
     finally:

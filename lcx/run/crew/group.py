@@ -8,11 +8,11 @@ from contextlib import contextmanager
 import torch
 from torch import distributed as dist
 
+from lcx.config.settings import Settings
 from lcx.parallel.base import Parallelism
 from lcx.parallel.ranks import Ranks
 from lcx.run.build import Builder, device_type
 from lcx.run.crew.board import PATIENCE, Board
-from lcx.run.settings import Settings
 
 INTERFACE = "GLOO_SOCKET_IFNAME"
 

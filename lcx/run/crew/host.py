@@ -10,8 +10,8 @@ import torch
 from torch import distributed as dist
 
 from lcx.core.errors import RunError
+from lcx.launcher.processes import cause_of_death, fork_server, start_process
 from lcx.run.crew.board import HOSTS, POLL_SECONDS, Board, Order
-from lcx.run.processes import cause_of_death, fork_server, start_process
 from lcx.run.signals import handle_stop_signals
 
 GRACE_SECONDS = 15

@@ -14,17 +14,17 @@ from pathlib import Path
 import torch
 from torch import distributed as dist
 
+from lcx.config.settings import Settings
 from lcx.core.errors import Interrupted, Pruned, RunError, UserError
 from lcx.parallel.ranks import Ranks
+from lcx.records.folder import RunFolder
 from lcx.run.crew.board import POLL_SECONDS, Board, Order, count_hosts
 from lcx.run.crew.follower import ECHO_SECONDS
 from lcx.run.crew.group import alone, joined
 from lcx.run.crew.host import Crew
-from lcx.run.folder import RunFolder
 from lcx.run.job import Job
-from lcx.run.mirror import mark_failed
-from lcx.run.settings import Settings
 from lcx.run.status import Status
+from lcx.tracking.sync import mark_failed
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from lcx.core.data import Data, Progress, Split, SplitName
 from lcx.core.errors import UserError, some
 from lcx.core.options import Count, Natural, Share
 from lcx.core.seeds import digest
-from lcx.data.images import copies
-from lcx.data.images.collection import Images
 from lcx.tasks.diffusion import inception
 from lcx.tasks.diffusion.features import PrincipalComponents
+from lcx.tasks.diffusion.images import copies
+from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.items import EvaluationItems, Requests, TrainingItems
 from lcx.tasks.diffusion.spec import ImageSpec
 from lcx.tasks.diffusion.splits import FEWEST_HELD, FEWEST_SCORED, hold_out, long_tail, marks, shared_marks

@@ -8,7 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 from torch.nn import functional as F
 
-from lcx.data.images.collection import Images
+from lcx.tasks.diffusion.images.collection import Images
 
 COMPONENTS = 16
 LARGEST_SIDE = 32

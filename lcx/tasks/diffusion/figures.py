@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from torch import Tensor
 
 from lcx.core.colours import BLUE, INK, ORANGE
-from lcx.data.images.grid import tiled
+from lcx.tasks.diffusion.images.grid import tiled
 
 MODEL, FLOOR, BASELINE = BLUE, INK, ORANGE
 COLUMNS, NEIGHBOURS, MOST_ROWS = 12, 4, 20

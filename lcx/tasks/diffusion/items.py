@@ -8,8 +8,8 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
-from lcx.data.images.collection import Images
 from lcx.tasks.diffusion.features import PrincipalComponents, to_unit
+from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.inception import Inception
 
 Sampling = Literal["given", "balanced", "even"]

@@ -10,9 +10,9 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from lcx.data.images.collection import Images
 from lcx.tasks.diffusion.distances import coverage, frechet, missing_spread
 from lcx.tasks.diffusion.features import to_unit
+from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.items import EvaluationItems
 
 MEASURES = ["frechet", "precision", "recall", "accuracy", "nearest"]

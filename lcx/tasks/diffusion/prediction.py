@@ -13,9 +13,9 @@ from torch import Tensor
 
 from lcx.core.errors import UserError, suggest
 from lcx.core.files import atomically
-from lcx.data.images.collection import require_room
-from lcx.data.images.fitting import picture
-from lcx.data.images.grid import tiled
+from lcx.tasks.diffusion.images.collection import require_room
+from lcx.tasks.diffusion.images.fitting import picture
+from lcx.tasks.diffusion.images.grid import tiled
 from lcx.tasks.diffusion.items import Requests
 from lcx.tasks.diffusion.spec import ImageSpec
 

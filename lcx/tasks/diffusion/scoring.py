@@ -13,10 +13,10 @@ from torch import Tensor
 
 from lcx.core.data import SplitName
 from lcx.core.task import Scorer
-from lcx.data.images.collection import Images
 from lcx.tasks.diffusion import figures
 from lcx.tasks.diffusion.distances import frechet
 from lcx.tasks.diffusion.features import to_bytes, to_unit
+from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.items import EvaluationItems, Requests
 from lcx.tasks.diffusion.judge import MEASURES, Judge, Traits
 

@@ -11,11 +11,11 @@ from sklearn.datasets import load_digits
 
 from lcx.core.errors import UserError
 from lcx.data.download import PublicFile
-from lcx.data.images.archive import read_archive
-from lcx.data.images.collection import Images
-from lcx.data.images.fitting import Channels, Size
-from lcx.data.images.folder import read_folder
 from lcx.tasks.diffusion.base import ImageSource
+from lcx.tasks.diffusion.images.archive import read_archive
+from lcx.tasks.diffusion.images.collection import Images
+from lcx.tasks.diffusion.images.fitting import Channels, Size
+from lcx.tasks.diffusion.images.folder import read_folder
 
 CIFAR_SHAPE, CIFAR_BYTES = (3, 32, 32), 3072
 

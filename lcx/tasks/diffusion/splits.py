@@ -7,7 +7,7 @@ import numpy as np
 
 from lcx.core.data import SplitName
 from lcx.core.seeds import derive_seed
-from lcx.data.images.collection import Images
+from lcx.tasks.diffusion.images.collection import Images
 
 FEWEST_HELD, MOST_HELD = 2, 1000
 """In each of validation and test. A covariance needs two."""

@@ -65,7 +65,7 @@ class GraphReasoning(Task):
             return Prose(self.model.tokenizer, self.spec.shots)
         return Symbols(self.spec.commas)
 
-    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
         if isinstance(self.model, Pretrained):
             (example,) = data.items("val")[torch.tensor([0])]
             needed = len(self.notation.prompt(example.puzzle)) + self._most_tokens

@@ -80,7 +80,7 @@ class TimeHorizon(Task):
         self.register_buffer("given", torch.zeros(models, dtype=torch.float64))
 
     @torch.no_grad()
-    def fit_directly(self, train: Split) -> int:
+    def fit(self, train: Split) -> int:
         evidence = cast(Evidence, train)
         if evidence.given is not None:
             self.given.copy_(torch.tensor(evidence.given.to_numpy()))

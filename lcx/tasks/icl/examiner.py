@@ -1,4 +1,4 @@
-"""Asking the model about orders of the demonstrations. Every answer goes through the run's journal."""
+"""Asking the model about orders of the demonstrations. Every answer goes through the run's cache."""
 
 import math
 from bisect import bisect_right
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lcx.core.errors import RunError, UserError
-from lcx.core.journal import Journal
+from lcx.core.result_cache import ResultCache
 from lcx.core.seeds import derive_seed
 from lcx.data.labelled.rows import gist
 from lcx.data.labelled.spec import Examples, LabelledSpec
@@ -33,8 +33,10 @@ class NoProbeError(RunError):
 
 
 class Examiner:
-    def __init__(self, model: Pretrained, spec: LabelledSpec, prompter: Prompter, journal: Journal, pack: int) -> None:
-        self.model, self.spec, self.prompter, self.journal = model, spec, prompter, journal
+    def __init__(
+        self, model: Pretrained, spec: LabelledSpec, prompter: Prompter, cache: ResultCache, pack: int
+    ) -> None:
+        self.model, self.spec, self.prompter, self.cache = model, spec, prompter, cache
         device = model.base.network.device
         self.reader, self.blank_reader = (Reader(model, device, spec.length, pack) for _ in range(2))
         self.probes_begun = self.probes_dropped = 0
@@ -45,20 +47,22 @@ class Examiner:
     def answers(self, order: Order, texts: Sequence[str]) -> np.ndarray:
         """[texts, labels]: log-probabilities, scaled to add up to 1 over the labels."""
         work = partial(self._ask, self.reader, self.blocks(order), texts)
-        return np.array(self.journal.recall(["answers", order, texts], work))
+        return np.array(self.cache.get_or_compute(["answers", order, texts], work))
 
     def answers_from_memory(self, order: Order, texts: Sequence[str], policy: Policy) -> tuple[np.ndarray, Costs]:
         def ask() -> tuple[list[list[float]], Costs]:
             prompt, costs = self.prompter.prompt(self.blocks(order), texts), Costs()
             return _scaled(compressed.log_probabilities(self.model, policy, prompt, self.prompter.labels, costs)), costs
 
-        log_p, costs = self.journal.recall(["answers from memory", order, texts], ask)
+        log_p, costs = self.cache.get_or_compute(["answers from memory", order, texts], ask)
         return np.array(log_p), Costs(costs)
 
     def prior(self, order: Order) -> np.ndarray:
         """The same for an empty query, behind the same labels with no texts."""
         blanks = [[("", label) for _, label in block] for block in self.blocks(order)]
-        return np.array(self.journal.recall(["prior", blanks], partial(self._ask, self.blank_reader, blanks, [""])))[0]
+        return np.array(
+            self.cache.get_or_compute(["prior", blanks], partial(self._ask, self.blank_reader, blanks, [""]))
+        )[0]
 
     def write_probes(self, orders: Sequence[Order], count: int, temperature: float, seed: int) -> Examples:
         """Examples that the model writes behind these orders. One that is broken, or a copy of another, is dropped.
@@ -71,7 +75,7 @@ class Examiner:
             written = []
             for place, order in enumerate(orders):
                 how = order, share, temperature, derive_seed(seed, attempt, place)
-                written.append(self.journal.recall(["probes", *how], partial(self._write, *how)))
+                written.append(self.cache.get_or_compute(["probes", *how], partial(self._write, *how)))
             for text, label in (probe for turn in zip(*written, strict=True) for probe in turn):
                 self.probes_begun += 1
                 if not text or gist(text) in known:

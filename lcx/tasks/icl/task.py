@@ -51,7 +51,7 @@ class Ordering(Task):
     selection = Selection("val/accuracy", "maximize")
     headline = ("accuracy", "accuracy_low", "accuracy_high", "log_loss")
     prediction_suffixes = (".csv", ".jsonl")
-    document_names = ("order.json", "prompt.txt")
+    artifact_names = ("order.json", "prompt.txt")
 
     chosen: Tensor
     """The demonstrations' numbers in the chosen order, and below them the block that each stands in."""
@@ -113,7 +113,7 @@ class Ordering(Task):
         has_embedder = self.method == "hido" and self.clusters > 1 and self.embedder != "tfidf"
         return Source("task.embedder", self.embedder).hashes("embedder") if has_embedder else {}
 
-    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
         texts = [text for name in names if name != "train" for text in cast(Texts, data.items(name)).examples.texts]
         if self.probe_source == "training":
             if not (pool := cast(Texts, data.items("train")).examples.texts):
@@ -128,7 +128,7 @@ class Ordering(Task):
         texts, pool = cast(Texts, data.items(name)), cast(Texts, data.items("train"))
         return pool if name == "train" else Trials(texts, self.random_orders * (name == "test"), pool)
 
-    def fit_directly(self, train: Split) -> int:
+    def fit(self, train: Split) -> int:
         self.to(self.search_device)
         examiner, pool, steps, scored = self._examiner(), cast(Texts, train), itertools.count(), 0
         budget = max(1, self.hido.budget(self.clusters))
@@ -166,7 +166,7 @@ class Ordering(Task):
         costs = dict(zip(COUNTS, self.counts.tolist(), strict=True)) | {"prompt_tokens": len(self._prompt()[1])}
         return OrderScorer(name, cast(Trials, split), self.spec, self.method, costs)
 
-    def documents(self) -> dict[str, str]:
+    def artifacts(self) -> dict[str, str]:
         (text, tokens), spec, template = self._prompt(), self.spec, self.prompter.template
         described = {
             "model": self.model.name,
@@ -197,7 +197,7 @@ class Ordering(Task):
         write_labels(unlabelled, zip(texts, answers, strict=True), self.spec.classes, output)
 
     def _examiner(self) -> Examiner:
-        return Examiner(self.model, self.spec, self.prompter, self.journal, self.pack)
+        return Examiner(self.model, self.spec, self.prompter, self.cache, self.pack)
 
     def _answers(self, examiner: Examiner, order: Order, texts: Sequence[str]) -> np.ndarray:
         """A memory policy acts here alone. The search has the full cache."""
@@ -221,7 +221,9 @@ class Ordering(Task):
         (order,), random = self._random_order("start", 0), np.random.default_rng(derive_seed(self.seed, "clusters"))
         if self.clusters == 1:
             return (order,)
-        found = self.journal.recall("clusters", lambda: cluster(self.embed(self.spec.texts), self.clusters, self.seed))
+        found = self.cache.get_or_compute(
+            "clusters", lambda: cluster(self.embed(self.spec.texts), self.clusters, self.seed)
+        )
         found = random.permutation(found).tolist() if self.clustering == "random" else found
         return tuple(tuple(at for at in order if found[at] == each) for each in sorted(set(found)))
 

@@ -82,7 +82,7 @@ class LanguageModelling(Task):
                 self._state_bytes[length] = self._measure_state(examples.inputs[0])
         return Output(guesses, probes, self._state_bytes)
 
-    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
         if isinstance(self.model, Pretrained):
             self.model.require_room(max(self.spec.length, *cast(Sequences, data.items("val")).lengths))
 

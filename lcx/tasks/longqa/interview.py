@@ -21,7 +21,7 @@ OF_FULL_CACHE, OF_POLICY = "full", "chosen"
 
 
 class Sitting(NamedTuple):
-    """In plain values, for the journal."""
+    """In plain values, for the cache."""
 
     name: str
     answers: list[dict[str, Any]]

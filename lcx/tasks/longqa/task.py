@@ -66,7 +66,7 @@ class LongQuestions(Task):
             lambda chat: voice_for(chat=chat and chat_template), max_length or usual, new_tokens, sees_question
         )
 
-    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
         """A question that leaves no room for its context is refused now, and not hours into the run."""
         for name in names:
             shelf = cast(Shelf, data.items(name))
@@ -111,7 +111,7 @@ class LongQuestions(Task):
         marked = Marked({}, {})
         for prompt in self.prompter.prompts(document):
             asked = [prompt.shared, [(ask.tail, ask.ideal, ask.new_tokens) for ask in prompt.asks]]
-            sittings = self.journal.recall(asked, partial(self._interviewer().sittings, prompt))
+            sittings = self.cache.get_or_compute(asked, partial(self._interviewer().sittings, prompt))
             for name, answers, costs in map(Sitting._make, sittings):
                 marked.costs.setdefault(name, Costs()).merge(costs)
                 marked.rows.setdefault(name, []).extend(

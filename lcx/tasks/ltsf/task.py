@@ -46,7 +46,7 @@ class Forecasting(Task):
 
     selection = Selection("val/mse", "minimize")
     prediction_suffixes = (".csv", ".txt", "")
-    document_names = ("leaderboard.csv",)
+    artifact_names = ("leaderboard.csv",)
     can_refit = True
     passes_once = True
     model: Forecaster
@@ -83,7 +83,7 @@ class Forecasting(Task):
     def items(self, data: Data, name: SplitName) -> Windows:
         return self._for_the_model(data.items(name))
 
-    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
         self.split = lambda name: self.items(data, name)
         if self.spec.covariates and not declared(self.model, "uses_covariates"):
             log.warning("This model ignores covariates. model=auto, ridge and patchtst are among those that use them.")
@@ -109,10 +109,10 @@ class Forecasting(Task):
 
     @property
     def can_fit_directly(self) -> bool:
-        is_overridden = type(self).fit_directly is not Forecasting.fit_directly
+        is_overridden = type(self).fit is not Forecasting.fit
         return is_overridden or isinstance(self.model, FitsItself)
 
-    def fit_directly(self, train: Split) -> int:
+    def fit(self, train: Split) -> int:
         """Call the model's `fit(train, val)`, with `Examples`. In a refit, `val` is None."""
         model: nn.Module = self.model
         if not isinstance(model, FitsItself):
@@ -121,7 +121,7 @@ class Forecasting(Task):
         began, allowed = time.monotonic(), self.max_time or math.inf
         self.model.deadline = began + allowed * (FIRST_FIT_SHARE if self.refitted else 1)
         if isinstance(model, Auto):
-            model.fit(WindowExamples(windows), val and WindowExamples(val), self.journal, self.progress)
+            model.fit(WindowExamples(windows), val and WindowExamples(val), self.cache, self.progress)
         else:
             model.fit(WindowExamples(windows), val and WindowExamples(val))
         if not self.model.state_dict():
@@ -166,7 +166,7 @@ class Forecasting(Task):
         assert self.split
         return FinalScorer(windows, self.split("val"), self)
 
-    def documents(self) -> dict[str, str]:
+    def artifacts(self) -> dict[str, str]:
         return {"leaderboard.csv": self.model.leaderboard().to_csv(index=False)} if isinstance(self.model, Auto) else {}
 
     def notes(self, metrics: Mapping[str, float]) -> list[str]:

@@ -51,7 +51,7 @@ class MutualGame(Task):
         self.solutions = Solutions(sorted({0, beta, *betas}), [0, *map(int, checks)], model.readout.shape)
 
     @torch.no_grad()
-    def fit_directly(self, train: Split) -> int:
+    def fit(self, train: Split) -> int:
         solutions, games = self.solutions, []
         for game, classes in train[torch.arange(len(train))]:
             features = [self.model.features(game, points.x, points.time) for points in classes]

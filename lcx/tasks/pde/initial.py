@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from lcx.core.errors import UserError
-from lcx.data.fields import axes as guesses
-from lcx.data.fields.axes import letters_of
-from lcx.data.fields.trajectories import Trajectories, files_in, open_trajectories
+from lcx.tasks.pde.fields import axes as guesses
+from lcx.tasks.pde.fields.axes import letters_of
+from lcx.tasks.pde.fields.trajectories import Trajectories, files_in, open_trajectories
 from lcx.tasks.pde.seen import in_learned_units
 from lcx.tasks.pde.spec import FieldSpec
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from lcx.core.errors import UserError
 from lcx.core.options import Auto
-from lcx.data.fields import axes as guesses
-from lcx.data.fields.axes import letters_of, require_axes
-from lcx.data.fields.trajectories import Trajectories, files_in, open_trajectories
 from lcx.tasks.pde.boundary import Boundary, boundary_of
+from lcx.tasks.pde.fields import axes as guesses
+from lcx.tasks.pde.fields.axes import letters_of, require_axes
+from lcx.tasks.pde.fields.trajectories import Trajectories, files_in, open_trajectories
 from lcx.tasks.pde.items import Moments
 from lcx.tasks.pde.seen import Span, in_learned_units, second_frame_mark
 from lcx.tasks.pde.source import FieldSource, Outline

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lcx.core.files import atomically
-from lcx.data.fields.writing import Write, frame_writer
+from lcx.tasks.pde.fields.writing import Write, frame_writer
 from lcx.tasks.pde.rollouts import is_sound
 from lcx.tasks.pde.spec import FieldSpec
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lcx.core.errors import UserError
-from lcx.data.fields.trajectories import Trajectories, Trajectory
+from lcx.tasks.pde.fields.trajectories import Trajectories, Trajectory
 from lcx.tasks.pde.spec import FieldSpec
 
 MOST_HASHES = 2**17  # that one run adds to its checkpoints, which is 1.4 MB

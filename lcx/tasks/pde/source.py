@@ -18,10 +18,10 @@ from torch import Tensor
 from lcx.core.data import Data, Progress, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Auto, Count, Natural, NonNegative
-from lcx.data.fields.survey import Survey, survey
-from lcx.data.fields.trajectories import Trajectories
 from lcx.tasks.pde import seen
 from lcx.tasks.pde.boundary import Boundary
+from lcx.tasks.pde.fields.survey import Survey, survey
+from lcx.tasks.pde.fields.trajectories import Trajectories
 from lcx.tasks.pde.initial import InitialStates, read_initial_states
 from lcx.tasks.pde.items import EvaluationItems, Moments, Starts, TrainingItems
 from lcx.tasks.pde.spec import REVISION, FieldSpec

@@ -15,9 +15,9 @@ from lcx.core.errors import UserError
 from lcx.core.options import Count, Natural, NonNegative, Positive
 from lcx.core.seeds import derive_seed
 from lcx.data.cache import cached_file
-from lcx.data.fields.trajectories import Trajectories, open_trajectories
-from lcx.data.fields.writing import frame_writer
 from lcx.tasks.pde.boundary import Boundary
+from lcx.tasks.pde.fields.trajectories import Trajectories, open_trajectories
+from lcx.tasks.pde.fields.writing import frame_writer
 from lcx.tasks.pde.seen import Span
 from lcx.tasks.pde.solver import Flow, Solver
 from lcx.tasks.pde.source import FieldSource, Outline

@@ -79,7 +79,7 @@ class Routing(Task):
         self.labeller  # noqa: B018  (its verifier may have to be downloaded)
         return verifiers.source_hashes(self.verifier, self.options)
 
-    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
         for name in names:
             self._encode(cast(Prompts, data.items(name)))
         self.source_hashes  # noqa: B018  (this loads the verifier, and notes which one it was)
@@ -142,7 +142,7 @@ class Routing(Task):
             return self._write(setting, prompts), time.perf_counter() - began
 
         weights = self.model.thresholds.router.sum().item()  # which differs once a resumed run has trained further
-        answers, seconds = self.journal.recall([setting, weights, prompts], write)
+        answers, seconds = self.cache.get_or_compute([setting, weights, prompts], write)
         return [Answer(*answer) for answer in answers], seconds
 
     def _encode(self, prompts: Prompts) -> list[Tokens]:

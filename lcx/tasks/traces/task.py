@@ -22,7 +22,7 @@ class RowForecasting(Task):
     selection = Selection("val/recovery", "maximize")
     headline = ("recovery",)
     prediction_suffixes = (".csv",)
-    document_names = (FILE,)
+    artifact_names = (FILE,)
 
     def __init__(self, *, model: RowPredictor, objective: Literal["mse", "cross_entropy"], keep: OpenFraction) -> None:
         super().__init__(model)
@@ -40,7 +40,7 @@ class RowForecasting(Task):
     def scorer(self, name: SplitName, split: Split) -> RecoveryScorer:
         return RecoveryScorer(name, self.keep)
 
-    def documents(self) -> dict[str, str]:
+    def artifacts(self) -> dict[str, str]:
         return {FILE: self.model.to_json()}
 
     @torch.no_grad()

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from lcx.data.cache import cache_path, cached_file, load_cached_tensors, stamp
-from lcx.data.video import read_frames
 from lcx.models.pretrained.vision import VisionLanguage
 from lcx.tasks.video_qa.questions import Question
+from lcx.tasks.video_qa.video import read_frames
 
 
 def frame_times(question: Question, rate: float) -> list[float]:

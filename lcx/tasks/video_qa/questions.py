@@ -14,7 +14,7 @@ from lcx.core.errors import UserError
 from lcx.data.labelled.rows import cell_text
 from lcx.data.text.objects import JSON_ENDINGS
 from lcx.data.text.records import Record, read_records
-from lcx.data.video import duration
+from lcx.tasks.video_qa.video import duration
 
 Span = tuple[float, float]
 

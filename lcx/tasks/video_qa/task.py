@@ -84,7 +84,7 @@ class VideoQA(Task):
         self.label = method + " (yes-or-no variant)" * (selector == "yes_no" and method != "uniform")
         self.headline = ("accuracy", "log_loss", "evidence_seen", "tokens", *["parse_failures"] * self.writes_json)
 
-    def get_ready(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
         for name in names:
             self._require_room(cast(Questions, data.items(name)).each)
 
@@ -124,7 +124,7 @@ class VideoQA(Task):
 
     def _recalled(self, question: Question, aggregation: Aggregation, features: Features) -> Attempt:
         asked = [str(question.video), question.text, question.options, aggregation.method, aggregation.window]
-        return Attempt(*self.journal.recall(asked, lambda: self._attempt(question, aggregation, features)))
+        return Attempt(*self.cache.get_or_compute(asked, lambda: self._attempt(question, aggregation, features)))
 
     def _attempt(self, question: Question, aggregation: Aggregation, features: Features) -> Attempt:
         began, encoded, viewer = time.perf_counter(), features.encoded, self._viewer(question, features)

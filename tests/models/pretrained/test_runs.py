@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM
 import lcx
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from tests.helpers import assert_same_weights, job_of, load, spawn
 
 SHORT = ["model=pretrained", "task.eval_lengths=[]", "trainer.max_steps=3", "optimizer.lr=1e-2"]

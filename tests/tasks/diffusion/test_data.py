@@ -13,7 +13,7 @@ from PIL import Image
 
 import lcx
 from lcx.core.errors import UserError
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.tasks.diffusion import sources
 from lcx.tasks.diffusion.splits import long_tail
 from tests.helpers import config_of, job_of

@@ -9,8 +9,8 @@ from sklearn.datasets import load_digits
 
 import lcx
 from lcx.core.errors import UserError
-from lcx.data.images.collection import Images
-from lcx.data.images.copies import copy_groups, from_text, sketch, to_text
+from lcx.tasks.diffusion.images.collection import Images
+from lcx.tasks.diffusion.images.copies import copy_groups, from_text, sketch, to_text
 from lcx.tasks.diffusion.splits import hold_out, marks, shared_marks
 from tests.helpers import job_of
 

@@ -10,7 +10,7 @@ from scipy.stats import binom, chisquare
 
 import lcx
 from lcx.core.mixer import Context
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.run.job import Job
 from lcx.run.status import unwatched
 from lcx.tasks.graph_reasoning.graphs import Puzzle

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import lcx
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from tests.helpers import job_of
 
 OWN = ["data=attempts", "data.path=runs.csv", "data.family_column=null"]

@@ -62,7 +62,7 @@ def simulated(seed, **options):
     model = Logistic(spec=data.spec, penalty=1e-5)
     everything = {"since": None, "until": None, "extrapolate": False}
     task = TimeHorizon(model=model, spec=data.spec, seed=seed, weighting="sqrt_family", draws=79, **everything)
-    task.fit_directly(data.items("train"))
+    task.fit(data.items("train"))
     return task.scorer("test", data.items("test")).finish()
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import lcx
 from lcx.core.errors import UserError
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.tasks.horizon import bootstrap, trend
 from lcx.tasks.horizon.attempts import run_weights
 from tests.helpers import job_of

@@ -10,11 +10,11 @@ import torch
 from scipy.stats import spearmanr
 
 import lcx
+from lcx.config.catalog import Catalog
 from lcx.core.errors import UserError
 from lcx.models.pretrained import toy
+from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.run.catalog import Catalog
-from lcx.run.folder import RunFolder
 from lcx.tasks.icl.reader import Reader
 from lcx.tasks.icl.scoring import Trial
 from tests.helpers import config_of, job_of, scores
@@ -87,7 +87,7 @@ def test_a_baseline_scores_as_many_orders_as_hido_and_takes_its_best(method, mon
     job, found = job_of(TINY, f"task.method={method}"), {}
     score = job.task._score
     monkeypatch.setattr(job.task, "_score", lambda *asked: found.setdefault(asked[2], score(*asked)))
-    job.task.fit_directly(job.data.items("train"))
+    job.task.fit(job.data.items("train"))
     assert len(found) == (method != "random") * (2 * 2 + 2)  # two in each cluster, and the two orders of those
     assert method == "random" or found[job.task.order] == max(found.values())
 
@@ -127,7 +127,7 @@ def test_a_search_that_is_killed_at_every_order_reads_nothing_twice(monkeypatch)
     for _ in range(int(unbroken.metrics["cost/orders_scored"])):
         with pytest.raises(ConnectionAbortedError):
             start.carry_on(config_of(TINY, *options, "output_dir=broken"), crash)
-        with RunFolder("broken").journal.open("a") as journal:
+        with RunFolder("broken").result_cache.open("a") as journal:
             journal.write('{"key": "cut sh')
     resumed = start.resume("broken", [], Catalog(), trust=False)
     assert "write" in once

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 import lcx
 from lcx.core.mixer import Cache, Context
 from lcx.memory.memory import OwnStates
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.tasks.lm.examples import IGNORED
 from lcx.tasks.lm.scoring import Guesses, Tally
 from tests.helpers import job_of, load, save_tokenizer

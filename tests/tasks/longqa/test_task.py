@@ -10,8 +10,8 @@ from scipy import stats
 import lcx
 from lcx.metrics.intervals import mean_interval, share_interval
 from lcx.models.pretrained import toy
+from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.run.folder import RunFolder
 from lcx.tasks.longqa.interview import Interviewer
 from lcx.tasks.longqa.own import LEAD
 from lcx.tasks.longqa.scoring import half_length

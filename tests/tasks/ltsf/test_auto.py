@@ -8,7 +8,7 @@ import torch
 import lcx
 from lcx.models.forecast import auto, ridge
 from lcx.models.forecast.quantiles import NORMAL
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from tests.helpers import as_data, scores
 from tests.models.forecast.inputs import tiny_chronos
 from tests.tasks.ltsf.tables import daily, predicted, promoted, run

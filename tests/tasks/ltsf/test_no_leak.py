@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lcx.run.catalog import Catalog
+from lcx.config.catalog import Catalog
 from tests.models.forecast.inputs import tiny_chronos
 from tests.tasks.ltsf.tables import promoted, run, saved
 

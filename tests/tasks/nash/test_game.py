@@ -8,7 +8,7 @@ import torch
 
 import lcx
 from lcx.models.random_features import RandomFeatures
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.tasks.nash import process
 from lcx.tasks.nash.data import Games, GameSpec
 from lcx.tasks.nash.game import Game

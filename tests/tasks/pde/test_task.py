@@ -13,7 +13,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 import lcx
 from lcx.core.errors import UserError
 from lcx.models.emulator.base import Persistence
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.items import Starts
 from lcx.tasks.pde.splits import Stretch, divide

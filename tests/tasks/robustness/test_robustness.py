@@ -12,7 +12,7 @@ from lcx.core.errors import UserError
 from lcx.core.mixer import Context
 from lcx.data.regression import Prompts, RegressionSpec
 from lcx.models.regressor.base import LinearAttention
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.tasks.robustness import theory
 from lcx.tasks.robustness.suffixes import TRAINED_WORDS, UNSEEN_WORDS, greedy
 from tests.helpers import assert_same_weights, job_of, scores

@@ -11,11 +11,11 @@ import pytest
 import torch
 
 import lcx
-from lcx.data.video import read_frames
 from lcx.models.pretrained.vision import VisionLanguage
-from lcx.run.folder import RunFolder
+from lcx.records.folder import RunFolder
 from lcx.tasks.video_qa import events
 from lcx.tasks.video_qa.frames import Features
+from lcx.tasks.video_qa.video import read_frames
 from tests.helpers import job_of
 
 TINY = "+experiment=video_qa/tiny"

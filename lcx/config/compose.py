@@ -1,0 +1,160 @@
+"""From an experiment or a saved run, plus overrides, to a checked `Config`."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from lcx.config import hybrid, inherit, migration
+from lcx.config.catalog import GROUPS, About, Catalog
+from lcx.config.hydra_files import compose_files, resolved
+from lcx.config.overrides import Override, Tree, flat_config
+from lcx.config.resolve import batching, require_known_capabilities, resolve
+from lcx.config.saved import read_run_config, read_saved_config, to_repeat
+from lcx.config.schema import IN_JOB, Config
+from lcx.core.errors import UserError
+
+
+def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = False) -> Config:
+    """`trust` matters only where the experiment is a saved config."""
+    experiments = [str(override.value) for override in overrides if override.key == "experiment"]
+    if experiments and experiments[-1].endswith(".yaml") and Path(experiments[-1]).expanduser().is_file():
+        others = [override for override in overrides if override.key != "experiment"]
+        return recompose(_saved_experiment(Path(experiments[-1]).expanduser()), others, catalog, trust=trust)
+    typed = _typed_choices(overrides, catalog)
+    tree, choices = compose_files(typed, catalog)
+    if (experiment := typed.get("experiment")) and len(typed) > 1:
+        # An experiment's values for a group were written for its own choice, and must not reach another.
+        _, own_choices = compose_files({"experiment": experiment}, catalog)
+        if swapped := [group for group in GROUPS if choices[group] != own_choices[group]]:
+            plain, _ = compose_files(choices, catalog)
+            tree |= {group: plain[group] | batching(tree[group]) for group in swapped}
+    sources = [tree["init_from"], *(override.value for override in overrides if override.key == "init_from")]
+    if sources[-1]:
+        own = resolved(tree) | {"experiment": experiment}
+        return _on_top_of(Path(str(sources[-1])), own, choices, overrides, catalog)
+    _apply(overrides, tree, choices, catalog, trust=True)
+    tree = resolved(tree)
+    require_known_capabilities(tree, choices, catalog)
+    return resolve(tree, choices, experiment, overrides, catalog)
+
+
+def _saved_experiment(path: Path) -> Tree:
+    try:
+        return to_repeat(read_saved_config(path))
+    except UserError as error:
+        error.add_note("An experiment that you wrote goes in DIR/experiment/, and is named with --config-dir DIR.")
+        raise
+
+
+def _on_top_of(
+    run_dir: Path, tree: Tree, choices: Mapping[str, str], overrides: Sequence[Override], catalog: Catalog
+) -> Config:
+    """The config of a fit that starts from a saved run. It goes the way of a saved config, since half of it is one."""
+    saved = migration.for_a_new_fit(read_run_config(run_dir))
+    typed = [override for override in overrides if override.key != "experiment"]
+    only_distils = tree["attention"].get("distill") is True  # such an experiment suits a run of any task
+    is_chosen = "task" in _typed_choices(typed, catalog) or (tree["experiment"] and not only_distils)
+    is_other = bool(is_chosen) and choices["task"] != saved["choices"]["task"]
+    if is_other and saved["choices"]["task"] not in About.of("task", choices["task"], tree["task"]).starts_from:
+        raise UserError(f"init_from={run_dir} is a run of task={saved['choices']['task']}, which cannot be changed.")
+    plain = _defaults_of_mixer(choices["attention"], catalog)
+    on_purpose = {key: value for key, value in tree["attention"].items() if plain.get(key) != value}
+    merged = tree | inherit.groups(saved, choices, on_purpose, only_model=is_other)
+    merged["data"] = merged["data"] | batching(tree["data"])
+    schemes = inherit.position_schemes(saved, recompose(deepcopy(merged), typed, catalog, trust=False))
+    config = recompose(merged, [*schemes, *typed], catalog, trust=False)
+    return config.with_settings(init_from=str(run_dir.expanduser().absolute()))
+
+
+def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
+    """A saved run's values over today's defaults. Its text is never interpolated, since it may be a stranger's."""
+    typed = _typed_choices(overrides, catalog)
+    choices = saved["choices"] | typed
+    tree, defaults = compose_files(
+        {group: name for group, name in choices.items() if name in catalog.files(group)}, catalog
+    )
+    tree = resolved(tree)
+    for key, value in saved.items():
+        if key in GROUPS and choices[key] != saved["choices"][key]:
+            tree[key] |= batching(value)
+        elif key in GROUPS:
+            if not (key == "attention" and hybrid.members(value)):  # a hybrid is only its members, checked below
+                _check_origin(key, choices[key], value.get("_target_"), catalog, trust)
+            if value.get("trust_remote_code") and not trust:
+                raise UserError(
+                    f"This run sets {key}.trust_remote_code, so opening it would execute code that comes with its "
+                    "model.\nPass --trust if you trust the run."
+                )
+            tree[key] = (tree[key] if choices[key] == defaults[key] else {}) | value
+        elif key not in ("format", "experiment", "choices"):
+            tree[key] = tree.get(key, {}) | value if isinstance(value, dict) else value
+    choices = defaults | choices
+    _apply(overrides, tree, choices, catalog, trust=trust)
+    return resolve(tree, choices, saved["experiment"], overrides, catalog)
+
+
+def as_in_format(config: Config, earlier_format: int) -> Config:
+    """The config that the same command made under an earlier format, for a grid or a sweep that began then."""
+    tree = config.to_tree()
+    earlier = migration.as_in_format(tree, earlier_format, config.typed_keys)
+    return config if earlier == tree else recompose(earlier, [], config.catalog, trust=True)
+
+
+def submits(overrides: Sequence[Override], catalog: Catalog) -> bool:
+    """Whether these choose `launcher=slurm`, found without checking anything else."""
+    typed = {each.key: str(each.value) for each in overrides if each.key in ("experiment", "launcher")}
+    known = {group: name for group, name in typed.items() if name in catalog.files(group)}
+    return IN_JOB not in os.environ and compose_files(known, catalog)[1]["launcher"] == "slurm"
+
+
+def changed_values(saved: Tree, config: Config, ignored: Collection[str]) -> dict[str, tuple[Any, Any]]:
+    """The keys in which a config differs from a saved one, each with its saved value and its new one."""
+    before = flat_config(recompose(saved, [], config.catalog, trust=True).to_tree())
+    now = flat_config(config.here().to_tree())
+    keys = [key for key in before | now if key not in ignored and before.get(key) != now.get(key)]
+    return {key: (before.get(key), now.get(key)) for key in keys}
+
+
+def changed_keys(saved: Tree, config: Config, ignored: Collection[str]) -> list[str]:
+    return list(changed_values(saved, config, ignored))
+
+
+def _typed_choices(overrides: Sequence[Override], catalog: Catalog) -> dict[str, str]:
+    typed = {override.key: str(override.value) for override in overrides if override.is_choice}
+    for group, name in typed.items():
+        catalog.require(group, name)
+    return typed
+
+
+def _apply(
+    overrides: Sequence[Override], tree: Tree, choices: Mapping[str, str], catalog: Catalog, *, trust: bool
+) -> None:
+    def defaults_of(member: str, own: Tree) -> Tree:
+        _check_origin("attention", member, own.get("_target_"), catalog, trust)
+        return _defaults_of_mixer(member, catalog) if member in catalog.files("attention") else {}
+
+    values = [leaf for override in overrides if not override.is_choice for leaf in override.leaves()]
+    for override in values:  # first, since a hybrid's pattern decides which other keys there are
+        if override.key == "attention.pattern":
+            former = hybrid.members(tree["attention"])
+            override.apply(tree, choices, catalog)
+            hybrid.forget_others(tree["attention"], former)
+    hybrid.fill_in(tree["attention"], defaults_of)
+    for override in values:
+        override.apply(tree, choices, catalog)
+
+
+def _defaults_of_mixer(name: str, catalog: Catalog) -> Tree:
+    return resolved(compose_files({"attention": name}, catalog)[0])["attention"]
+
+
+def _check_origin(group: str, name: str, target: str | None, catalog: Catalog, trust: bool) -> None:
+    if target is None:
+        catalog.require(group, name)
+    elif not trust and target not in catalog.targets(group):
+        raise UserError(
+            f"This run's {group}={name} is {target}, which belongs neither to lcx nor to an installed plugin. Opening "
+            "the run would execute that code.\nPass the --config-dir that defines it, or --trust if you trust the run."
+        )

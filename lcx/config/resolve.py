@@ -1,0 +1,125 @@
+"""From a tree of values to a `Config` that can run."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from lcx.config import hybrid
+from lcx.config.capabilities import misspelling, needed, refusal, unmet_needs
+from lcx.config.catalog import BUILT_IN, GROUPS, About, Catalog
+from lcx.config.overrides import Override, Tree
+from lcx.config.schema import IN_JOB, Component, Config
+from lcx.config.settings import Batching, Settings
+from lcx.core.errors import UserError
+
+BATCHING_KEYS = [field.name for field in fields(Batching)]
+PATH_KEYS = ("path", "test_path", "dates_path", "prompts_path")
+OPTIONAL_GROUPS = ("attention", "memory")
+
+
+def resolve(
+    tree: Tree, choices: Mapping[str, str], experiment: str | None, overrides: Sequence[Override], catalog: Catalog
+) -> Config:
+    """Drop the defaults that do not apply, and refuse what is left if it cannot run."""
+    typed = {override.key.partition(".")[0] for override in overrides}
+    typed |= {"memory"} if choices["memory"] != "full" else set()  # a file's or a saved run's is no default either
+    abouts = {group: About.of(group, choices[group], tree[group]) for group in GROUPS}
+    if "pretrained" in abouts["model"].offers and "frozen" in tree["model"]:
+        if abouts["task"].frozen and not (tree["init_from"] or tree["model"].get("lora_rank")):
+            tree["model"]["frozen"] = True
+        abouts["model"] = replace(abouts["model"], frozen=bool(tree["model"]["frozen"]))
+        _use_the_models_tokenizer(tree["data"], overrides)
+    chosen = _applicable(abouts | {"attention": hybrid.combined(abouts["attention"], tree["attention"])}, typed)
+    if reason := refusal(choices, catalog, chosen):
+        raise UserError(reason)
+    for key in _keys_for_other_tasks(chosen):
+        if any(leaf.key == key for override in overrides for leaf in override.leaves()):
+            raise UserError(
+                f"{key} does nothing in task={choices['task']} with model={choices['model']}. Leave it out."
+            )
+        group, _, option = key.partition(".")
+        tree[group].pop(option, None)
+    rest = {key: value for key, value in tree.items() if key not in GROUPS}
+    config = Config(
+        experiment=experiment,
+        components={group: _component(group, choices[group], about, tree[group]) for group, about in chosen.items()},
+        settings=Settings.parse(rest | {"data": batching(tree["data"])}),
+        catalog=catalog,
+        typed_keys=frozenset(leaf.key for override in overrides for leaf in override.leaves()),
+    )
+    if "optimizer" in typed and not config.trains_by_gradient:
+        raise UserError(
+            f"model={choices['model']} is not trained by gradient here, so optimizer.* would do nothing. Leave it out."
+        )
+    if config.settings.trainer.ranks > 1 and choices["parallel"] == "single":
+        raise UserError(
+            "parallel=single runs on one device. To use more, add parallel=ddp, or see `lcx list parallel`."
+        )
+    return config.here() if IN_JOB in os.environ else config
+
+
+def require_known_capabilities(tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> None:
+    """Of the components that a user has written. A saved run is not asked, since it must always open."""
+    nodes = [(group, choices[group], tree[group]) for group in GROUPS]
+    nodes += [("attention", member, tree["attention"][member]) for member in hybrid.members(tree["attention"])]
+    abouts = {(group, name): About.of(group, name, node) for group, name, node in nodes}
+    for (group, name), about in abouts.items():
+        is_outside = not (BUILT_IN / group / f"{name}.yaml").is_file()
+        if is_outside and (complaint := misspelling(about, abouts.values(), catalog)):
+            raise UserError(f"{group}={name} {complaint}")
+
+
+def batching(node: Tree) -> Tree:
+    return {key: value for key, value in node.items() if key in BATCHING_KEYS}
+
+
+def _use_the_models_tokenizer(data: Tree, overrides: Sequence[Override]) -> None:
+    if any(override.key == "data.tokenizer" and override.value != "model" for override in overrides):
+        raise UserError("A pretrained model reads the tokens of its own tokenizer. Leave out data.tokenizer.")
+    if "tokenizer" in data:
+        data["tokenizer"] = "model"
+
+
+def _applicable(chosen: dict[str, About], typed: Collection[str]) -> dict[str, About]:
+    return {
+        group: about
+        for group, about in chosen.items()
+        if group in typed or group not in OPTIONAL_GROUPS or not unmet_needs(about, chosen)
+    }
+
+
+def _keys_for_other_tasks(chosen: Mapping[str, About]) -> list[str]:
+    return [
+        f"{group}.{option}"
+        for group, about in chosen.items()
+        for capability, options in about.only_for.items()
+        if capability not in needed(chosen["task"], chosen["model"])
+        for option in options
+    ]
+
+
+def _component(group: str, name: str, about: About, node: Tree) -> Component:
+    members = {
+        member: _component(group, member, About.of(group, member, node[member]), node[member])
+        for member in (hybrid.members(node) if group == "attention" else ())
+    }
+    others = {"_target_", "_about_", *BATCHING_KEYS, *members}
+    options: dict[str, Any] = {key: value for key, value in node.items() if key not in others}
+    if members and (unused := options.keys() - {"pattern"}):
+        raise UserError(f"attention.{min(unused)} is set, but attention.pattern={node['pattern']} has no such mixer.")
+    for key, value in options.items():
+        if value == "???":
+            raise UserError(f"{group}={name} needs a value for {group}.{key}. Add {group}.{key}=...")
+    for key in (*PATH_KEYS, *about.folders):  # so that a saved run opens from any folder
+        path = Path(str(options[key])).expanduser() if type(options.get(key)) in (str, int, float) else None
+        if path and (key not in about.folders or path.is_dir()):
+            options[key] = str(path.absolute())
+    target = node.get("_target_")
+    built_in = (BUILT_IN / group / f"{name}.yaml").is_file() and target == Catalog().defaults(group, name).get(
+        "_target_"
+    )
+    return Component(
+        group=group, name=name, target=target, about=about, options=options, built_in=built_in, members=members
+    )

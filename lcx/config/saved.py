@@ -1,0 +1,47 @@
+"""Reading the config that a run has saved."""
+
+from pathlib import Path
+from typing import Any
+
+from lcx.config.migration import FORMAT, migrated
+from lcx.config.yaml_files import read_yaml
+from lcx.core.errors import UserError
+
+CONFIG_FILE = "config.yaml"
+
+
+def read_run_config(run_dir: str | Path) -> dict[str, Any]:
+    """The saved config of the run in a folder."""
+    path = Path(run_dir).expanduser() / CONFIG_FILE
+    if not path.is_file():
+        raise not_a_run(run_dir, CONFIG_FILE)
+    return read_saved_config(path)
+
+
+def not_a_run(run_dir: str | Path, missing: str) -> UserError:
+    """The error for a folder that lacks one of a run's files."""
+    inner = min(Path(run_dir).expanduser().glob("*/result.json"), default=None)
+    hint = f" Name one inside it, such as {Path(run_dir, inner.parent.name)}." if inner else ""
+    return UserError(f"{run_dir} is not a run folder: it has no {missing}.{hint}")
+
+
+def read_saved_config(path: Path) -> dict[str, Any]:
+    """A saved config, migrated if it is of an earlier format."""
+    saved = require_format(read_yaml(path), path)
+    if missing := {"experiment", "choices", "seed", "stages", "tracking"} - saved.keys():
+        raise UserError(f"{path} is damaged: it has no {min(missing)}.")
+    return migrated(saved)
+
+
+def to_repeat(saved: dict[str, Any]) -> dict[str, Any]:
+    """A saved config, less what tied it to the folder, the store and the stages of its own run."""
+    fresh = {"output_dir": None, "stages": ["fit", "validate", "test"], "tracking": saved["tracking"] | {"uri": None}}
+    return saved | fresh
+
+
+def require_format(stored: Any, path: Path) -> dict[str, Any]:
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        raise UserError(f"{path} was not written by lcx, or is damaged: it has no format number.")
+    if stored["format"] > FORMAT:
+        raise UserError(f"{path} has format {stored['format']}, and this lcx reads up to {FORMAT}. Upgrade lcx.")
+    return stored

@@ -1,0 +1,1 @@
+"""What a run stores: its folder, checkpoints and provenance, with the migrations of earlier formats."""

@@ -1,0 +1,197 @@
+"""The MLflow store: a SQLite file with its artifacts beside it, or a server."""
+
+import os
+import re
+import sqlite3
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+from mlflow.utils.file_utils import local_file_uri_to_path
+
+from lcx.config.schema import IN_JOB
+from lcx.core.errors import UserError, first_line
+
+SQLITE = "sqlite:///"
+ARTIFACTS = "lcx-artifacts"
+NO_STORE = "none"
+"""As `tracking.uri`, it leaves a run with its folder alone."""
+
+
+class StoreError(UserError):
+    """The store does not answer, or will not take a run. The run itself is not at fault."""
+
+
+def resolve_uri(uri: str | None) -> str:
+    """A local store as an absolute SQLite URI, and any other as it is. A folder stands for the mlflow.db inside it."""
+    uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or "mlruns"
+    options = ""
+    if (path := database_of(uri)) is not None:
+        options = "".join(uri.partition("?")[1:])
+    elif urlsplit(uri).scheme in ("", "file") and uri not in ("databricks", NO_STORE):
+        path = Path(local_file_uri_to_path(uri) if uri.startswith("file:") else uri)
+        path = path if path.suffix == ".db" else path / "mlflow.db"
+    else:
+        return uri
+    # SQLAlchemy decodes the path of a URI, and ends it at a question mark.
+    escaped = str(path.expanduser().absolute()).replace("%", "%25").replace("?", "%3F")
+    return f"{SQLITE}{escaped}{options}"
+
+
+def database_of(uri: str) -> Path | None:
+    """The file that a SQLite URI names."""
+    return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0])) if uri.startswith(SQLITE) else None
+
+
+def without_password(uri: str) -> str:
+    parts = urlsplit(uri)
+    return str(database_of(uri) or parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
+
+
+def is_open_to_us(uri: str | None) -> bool:
+    """SQLite is not safe across nodes, so a Slurm job leaves it to the command that waits, or to `lcx sync`."""
+    return resolve_uri(uri) != NO_STORE and not (IN_JOB in os.environ and database_of(resolve_uri(uri)))
+
+
+def open_store(uri: str | None) -> "TrackingStore | None":
+    return TrackingStore(uri) if is_open_to_us(uri) else None
+
+
+class TrackingStore:
+    def __init__(self, uri: str | None) -> None:
+        self.uri = resolve_uri(uri)
+        if self.uri == NO_STORE:
+            raise UserError(f"This command needs a store. Name one in place of tracking.uri={NO_STORE}.")
+        self.database = database_of(self.uri)
+        with self.reached(), self._exclusively():
+            self.client = MlflowClient(self.uri)
+            self.client.search_experiments(max_results=1)  # creates a database's tables; finds out if a server is there
+            if self.database is not None:
+                _point_artifacts_beside(self.database)
+
+    def __str__(self) -> str:
+        return without_password(self.uri)
+
+    def experiment_id(self, name: str) -> str:
+        """The id of the experiment with this name, which is created if need be."""
+        with self._exclusively():
+            experiment = self.client.get_experiment_by_name(name)
+            if experiment is None:
+                if created := self._create_experiment(name):
+                    return created
+                experiment = self.client.get_experiment_by_name(name)  # another process was faster, on a server
+        if experiment is None or experiment.lifecycle_stage != "active":
+            raise StoreError(
+                f"The MLflow experiment {name!r} was deleted, or is not yours to see. Restore it, or give the same "
+                "command with tracking.experiment=ANOTHER_NAME."
+            )
+        return experiment.experiment_id
+
+    def _create_experiment(self, name: str) -> str | None:
+        """The new experiment's id, or None if the name is taken."""
+        artifacts = (self.database.parent / ARTIFACTS / uuid.uuid4().hex).as_uri() if self.database else None
+        # Without the tag, MLflow's UI opens on its pages for tracing language-model apps.
+        kind = {"mlflow.experimentKind": "custom_model_development"}
+        try:
+            return self.client.create_experiment(name, artifacts, kind)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        return None
+
+    def find(self, experiment: str, run_id: str, *, anywhere: bool) -> Run | None:
+        """The run in that experiment which began under this id, or else its copy, for which MLflow picked another.
+
+        With `anywhere`, the original also counts in an experiment of another name, as after a renaming.
+        """
+        if not re.fullmatch(r"\w+", run_id):
+            return None
+        original = self._active_run(run_id)
+        if named := self.client.get_experiment_by_name(experiment):
+            if original and original.info.experiment_id == named.experiment_id:
+                return original
+            if copies := self.client.search_runs([named.experiment_id], f"tags.`lcx.run_id` = '{run_id}'"):
+                return copies[0]
+        return original if anywhere else None
+
+    def _active_run(self, run_id: str) -> Run | None:
+        try:
+            run = self.client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
+        return run if run.info.lifecycle_stage == "active" else None
+
+    def upload(self, run_id: str, paths: Iterable[Path]) -> None:
+        """Copy those of these files and folders that exist into a run's artifacts."""
+        self._require_consent_to_artifacts(run_id)
+        for path in paths:
+            if path.is_file():
+                self.client.log_artifact(run_id, str(path))
+            elif path.is_dir():
+                self.client.log_artifacts(run_id, str(path), path.name)
+
+    def download(self, run_id: str, name: str, destination: str) -> None:
+        """Copy a file or folder at the top of a run's artifacts, if it has that."""
+        self._require_consent_to_artifacts(run_id)
+        if name in [artifact.path for artifact in self.client.list_artifacts(run_id)]:
+            self.client.download_artifacts(run_id, name, destination)
+
+    def _require_consent_to_artifacts(self, run_id: str) -> None:
+        """No one has chosen the store in the current folder, and it may have come with someone else's project."""
+        if self.database is None or os.environ.get("MLFLOW_TRACKING_URI") or self.uri != resolve_uri(None):
+            return
+        place = self.client.get_run(run_id).info.artifact_uri
+        is_local = urlsplit(place).scheme in ("", "file")
+        if not (
+            is_local and Path(local_file_uri_to_path(place)).resolve().is_relative_to(self.database.parent.resolve())
+        ):
+            raise StoreError(
+                f"The store at {self} keeps this run's files at {without_password(place)}. If you want lcx to go "
+                "there with your credentials, name the store in MLFLOW_TRACKING_URI."
+            )
+
+    def search(self, experiment_id: str, condition: str = "") -> Iterator[Run]:
+        token = None
+        while True:
+            yield from (page := self.client.search_runs([experiment_id], condition, page_token=token))
+            if not (token := page.token):
+                return
+
+    @contextmanager
+    def reached(self) -> Iterator[None]:
+        """For calls before any compute, when a store that does not answer most likely has the wrong address."""
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:  # MLflow passes on whatever its HTTP client or database driver raises
+            raise StoreError(
+                f"Cannot use the MLflow store at {self}: {first_line(error)}\n"
+                "Check tracking.uri and MLFLOW_TRACKING_URI, or log here with tracking.uri=mlruns and `lcx sync` later."
+            ) from error
+
+    @contextmanager
+    def _exclusively(self) -> Iterator[None]:
+        """Two processes that create the same tables, or the same experiment, at once would crash."""
+        if self.database is not None:
+            self.database.parent.mkdir(parents=True, exist_ok=True)
+        with nullcontext() if self.database is None else FileLock(f"{self.database}.lock"):
+            yield
+
+
+def _point_artifacts_beside(database: Path) -> None:
+    """MLflow stores absolute paths and has no call that changes them, so mend them if the store has moved."""
+    parameters = {"home": database.parent.as_uri(), "marker": f"/{ARTIFACTS}/"}
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+            moved = f":home || substr({column}, instr({column}, :marker))"
+            stale = f"instr({column}, :marker) AND {column} != {moved}"
+            connection.execute(f"UPDATE {table} SET {column} = {moved} WHERE {stale}", parameters)

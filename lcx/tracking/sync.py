@@ -1,0 +1,262 @@
+"""An MLflow run as a copy of a run folder. Pushing is idempotent, so logging live and syncing later are one thing."""
+
+import hashlib
+import logging
+import re
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from mlflow.entities import Metric, Param, Run, RunTag
+
+from lcx.config.overrides import Tree, flat_config
+from lcx.core.errors import UserError
+from lcx.records.folder import Result, RunFolder
+from lcx.tracking.store import StoreError, TrackingStore, open_store
+
+log = logging.getLogger(__name__)
+
+PUSH_EVERY_SECONDS = 5
+LONGEST_NAME, LONGEST_VALUE = 240, 6000  # MLflow's limits, with room for a suffix on a name
+STATUSES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "killed": "KILLED", "pruned": "KILLED"}
+
+CHANGED = "lcx.changed."
+MAY_BE_CLEARED = ("lcx.error", "lcx.resumed_with")
+RUNNING = "attributes.status = 'RUNNING'"
+
+Tags = Mapping[str, str]
+
+
+class Mirror:
+    def __init__(self, store: TrackingStore, folder: RunFolder, mlflow_id: str) -> None:
+        self.store, self.client, self.folder, self.mlflow_id = store, store.client, folder, mlflow_id
+        self.read_up_to = 0
+        run = self.client.get_run(mlflow_id)
+        self.params = dict(run.data.params)
+        self.changed_tags = {tag for tag in run.data.tags if tag.startswith(CHANGED)}
+        self.logged = {
+            (point.key, point.step, point.value)
+            for key in run.data.metrics
+            for point in self.client.get_metric_history(mlflow_id, key)
+        }
+
+    @classmethod
+    def create(
+        cls, store: TrackingStore, folder: RunFolder, config: Tree, started: float, tags: Tags | None = None
+    ) -> Self:
+        """A new MLflow run. It names its folder from the start, so that it can be closed if its process dies."""
+        tags = {"mlflow.runName": run_name(config), **_place_tags(folder), **(tags or {})}
+        with store.reached():
+            experiment = store.experiment_id(config["tracking"]["experiment"])
+            for earlier in list(store.search(experiment, RUNNING)):
+                if earlier.data.tags.items() >= _place_tags(folder).items():
+                    _close_orphan(store, earlier)
+            return cls(store, folder, store.client.create_run(experiment, int(started * 1000), tags).info.run_id)
+
+    @classmethod
+    def of(
+        cls, store: TrackingStore, folder: RunFolder, tags: Tags | None = None, experiment: str | None = None
+    ) -> Self:
+        """The store's copy of an existing run, made with `tags` if need be. `experiment` replaces the run's own."""
+        result, config = folder.read_result(), folder.read_config()
+        own = config["tracking"]["experiment"]
+        config["tracking"]["experiment"] = experiment = experiment or own
+        with store.reached():
+            if run := store.find(experiment, result.run_id, anywhere=experiment == own):
+                return cls(store, folder, run.info.run_id)
+        return cls.create(store, folder, config, result.started, {**(tags or {}), "lcx.run_id": result.run_id})
+
+    @contextmanager
+    def following(self, result: Result) -> Iterator[None]:
+        """Keep up with a live run from a thread, so that a slow or lost server never holds up training."""
+        stop = threading.Event()
+
+        def follow() -> None:
+            self._attempt(lambda: self.push(result))
+            while not stop.wait(PUSH_EVERY_SECONDS):
+                self._attempt(self._push_metrics)
+
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+            if not self._attempt(lambda: self.push(self.folder.read_result())):
+                log.warning(
+                    "MLflow at %s is behind. The run folder is whole; later, run: %s",
+                    self.store,
+                    self.folder.command("sync"),
+                )
+
+    @staticmethod
+    def _attempt(push: Callable[[], None]) -> bool:
+        try:
+            push()
+        except Exception as error:  # whatever it was, the next push makes up for this one
+            log.info("Could not update the MLflow store: %s", error)
+            return False
+        return True
+
+    def push(self, result: Result) -> None:
+        self._push_description(result)
+        self.read_up_to = 0  # the file may have been rewritten
+        self._push_metrics()
+        if result.status == "finished":
+            self._show_final_metrics(result)
+        folder = self.folder
+        try:
+            files = [folder.config_file, folder.result_file, folder.log_file, folder.figures, folder.tables]
+            self.store.upload(self.mlflow_id, files)
+        finally:
+            self._push_status(result)
+
+    def _push_status(self, result: Result) -> None:
+        if result.status == "running":
+            self.client.update_run(self.mlflow_id, "RUNNING")
+        else:
+            ended = result.ended or max(path.stat().st_mtime for path in self.folder.path.glob("[!.]*"))
+            self.client.set_terminated(self.mlflow_id, STATUSES[result.status], int(ended * 1000))
+
+    def _push_description(self, result: Result) -> None:
+        params = as_params(flat_config(self.folder.read_config()))
+        # MLflow's params cannot change, and a resumed run's settings can.
+        changed = {f"{CHANGED}{key}": value for key, value in params.items() if self.params.get(key, value) != value}
+        tags = {
+            "lcx.run_id": result.run_id,
+            **_place_tags(self.folder),
+            "lcx.data_hash": result.data_hash,
+            "lcx.config_hash": result.config_hash,
+            "lcx.parent_run_id": result.parent_run_id,
+            "lcx.status": result.status,
+            "lcx.error": result.error,
+            "lcx.headline": ",".join(result.headline),
+            "lcx.higher_is_better": ",".join(result.higher_is_better),
+            **{f"lcx.source.{key}": digest for key, digest in result.source_hashes.items()},
+            **{f"lcx.at_fit.{key}": str(value) for key, value in result.at_fit.items()},
+            "lcx.resumed_with": result.resumed_with,
+            "mlflow.source.name": "lcx",
+            "mlflow.source.git.commit": result.commit,
+            **{f"lcx.version.{library}": version for library, version in result.versions.items()},
+            **{f"lcx.backend.{operator}": ",".join(used) for operator, used in result.backends.items()},
+            **changed,
+        }
+        new = {key: value for key, value in params.items() if key not in self.params}
+        self.client.log_batch(
+            self.mlflow_id,
+            params=[Param(key, value) for key, value in new.items()],
+            tags=[
+                RunTag(key, str(value or "")[:LONGEST_VALUE])
+                for key, value in tags.items()
+                if value or key in MAY_BE_CLEARED
+            ],
+        )
+        self.params |= new
+        for changed_back in self.changed_tags - changed.keys():
+            self.client.delete_tag(self.mlflow_id, changed_back)
+        self.changed_tags = set(changed)
+
+    def _push_metrics(self) -> None:
+        rows, end = self.folder.read_metrics(self.read_up_to)
+        points = [
+            Metric(mlflow_name(key), value, int(row["time"] * 1000), row["step"])
+            for row in rows
+            for key, value in row.items()
+            if key not in ("step", "time") and (mlflow_name(key), row["step"], value) not in self.logged
+        ]
+        self._log(points)
+        self.read_up_to = end
+
+    def _show_final_metrics(self, result: Result) -> None:
+        """MLflow shows a metric's value at its highest step, which may be a step that the run has since abandoned."""
+        shown = self.client.get_run(self.mlflow_id).data.metrics
+        step = 1 + max((step for _, step, _ in self.logged), default=0)
+        now = int(time.time() * 1000)
+        final = {mlflow_name(name): value for name, value in result.metrics.items()}
+        self._log([Metric(name, value, now, step) for name, value in final.items() if shown.get(name) != value])
+
+    def _log(self, points: list[Metric]) -> None:
+        if points:
+            self.client.log_batch(self.mlflow_id, metrics=points)
+            self.logged |= {(point.key, point.step, point.value) for point in points}
+
+
+def sync(store: TrackingStore, folder: RunFolder, tags: Tags | None = None, experiment: str | None = None) -> Result:
+    """Bring the store's copy of a run up to date, in its own experiment or else in `experiment`."""
+    result = _result_as_it_stands(folder)
+    with store.reached():
+        Mirror.of(store, folder, tags, experiment).push(result)
+    return result
+
+
+def mark_failed(folder: RunFolder, error: str, uri: str | None, *, only_if_dead: bool = False) -> None:
+    """For a run whose own process cannot say how it ended. If the store is out of reach, `lcx sync` makes up for it."""
+    if (result := folder.read_result()).status == "running" and not (only_if_dead and folder.is_live()):
+        folder.write_result(replace(result, status="failed", error=error, ended=time.time()))
+        with suppress(StoreError):
+            if store := open_store(uri):
+                sync(store, folder)
+
+
+def close_dead_runs(store: TrackingStore) -> None:
+    """A process killed outright cannot say so. Find this machine's such runs, and mark them."""
+    with store.reached():
+        experiments = [experiment.experiment_id for experiment in store.client.search_experiments()]
+        for run in store.client.search_runs(experiments, RUNNING):
+            tags = run.data.tags
+            if tags.get("lcx.host") != socket.gethostname() or (folder := RunFolder(tags["lcx.run_dir"])).is_live():
+                continue
+            if _run_id_in(folder) == tags.get("lcx.run_id", run.info.run_id):
+                Mirror(store, folder, run.info.run_id).push(_result_as_it_stands(folder))
+            else:
+                _close_orphan(store, run)
+
+
+def _result_as_it_stands(folder: RunFolder) -> Result:
+    """A run whose process has died is shown as killed."""
+    is_live, result = folder.is_live(), folder.read_result()
+    if result.status == "running" and not is_live:
+        return replace(result, status="killed", error="Its process ended without warning.")
+    return result
+
+
+def _run_id_in(folder: RunFolder) -> str | None:
+    with suppress(UserError):
+        return folder.read_result().run_id if folder.holds_a_run() else None
+    return None
+
+
+def _close_orphan(store: TrackingStore, run: Run) -> None:
+    """End a run whose process is gone and whose folder no longer holds it. One that was never filled in is deleted."""
+    store.client.set_terminated(run.info.run_id, "KILLED")
+    if run.data.params:
+        store.client.set_tag(run.info.run_id, "lcx.status", "killed")
+    else:
+        store.client.delete_run(run.info.run_id)
+
+
+def _place_tags(folder: RunFolder) -> dict[str, str]:
+    return {"lcx.run_dir": str(folder.path), "lcx.host": socket.gethostname()}
+
+
+def run_name(config: dict[str, Any]) -> str:
+    choices = config["choices"]
+    return "-".join(
+        [*(choices[group] for group in ("model", "attention") if group in choices), f"seed{config['seed']}"]
+    )
+
+
+def as_params(values: Mapping[str, Any]) -> dict[str, str]:
+    return {mlflow_name(key): str(value)[:LONGEST_VALUE] for key, value in values.items()}
+
+
+def mlflow_name(name: str) -> str:
+    """A name that MLflow accepts. One that had to change gets a hash, so that it stays distinct."""
+    parts = (re.sub(r"[^\w.\- ]|^\.+$|^$", "_", part) for part in name.split("/"))
+    safe = "/".join(parts)[:LONGEST_NAME]
+    return name if safe == name else f"{safe}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
