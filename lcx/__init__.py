@@ -1,16 +1,64 @@
 """lcx: find out whether a long-context method helps on your problem, and at what cost."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lcx.core.errors import RunError, UserError
 
 if TYPE_CHECKING:
+    from lcx import memory
+    from lcx.attention.base import SoftmaxMixer
+    from lcx.core.data import Data, Spec, Split
+    from lcx.core.mixer import Context
+    from lcx.core.options import ForFit, ForPredict
+    from lcx.core.scorer import Scorer
+    from lcx.core.task import Task
+    from lcx.models.forecast.base import Forecaster, History
     from lcx.records.folder import Result
 
-__all__ = ["RunError", "UserError", "launch"]
+__all__ = [
+    "Context",
+    "Data",
+    "ForFit",
+    "ForPredict",
+    "Forecaster",
+    "History",
+    "RunError",
+    "Scorer",
+    "SoftmaxMixer",
+    "Spec",
+    "Split",
+    "Task",
+    "UserError",
+    "launch",
+    "memory",
+]
 __version__ = "0.1.0"
+
+# These need torch, so they are imported at their first use, and `lcx --help` does not wait for them.
+_MODULE_OF = {
+    "Context": "lcx.core.mixer",
+    "Data": "lcx.core.data",
+    "ForFit": "lcx.core.options",
+    "ForPredict": "lcx.core.options",
+    "Forecaster": "lcx.models.forecast.base",
+    "History": "lcx.models.forecast.base",
+    "Scorer": "lcx.core.scorer",
+    "SoftmaxMixer": "lcx.attention.base",
+    "Spec": "lcx.core.data",
+    "Split": "lcx.core.data",
+    "Task": "lcx.core.task",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "memory":
+        return import_module("lcx.memory")
+    if name in _MODULE_OF:
+        return getattr(import_module(_MODULE_OF[name]), name)
+    raise AttributeError(f"module 'lcx' has no attribute {name!r}")
 
 
 def launch(
@@ -21,7 +69,6 @@ def launch(
     `overrides` are strings such as "seed=1", or a mapping such as {"seed": 1}. Wrong input raises `UserError`, and
     a run that diverges raises `RunError`.
     """
-    # Imported here, so that `lcx --help` does not wait for torch.
     from lcx.config import catalog, compose
     from lcx.config.overrides import Override, parse
     from lcx.run import start

@@ -4,7 +4,6 @@ _target_: lcx.attention.seer.Seer
 _about_:
   summary: SeerAttention, block-sparse by a learned gate
   offers: [causal, bidirectional, softmax, full_attention, decoding, dense_decoding]
-  for_fit: [distill]
   needs:
     mixer_slot: a token mixer has to sit in a backbone's slot
     gradient: its gate has to be trained

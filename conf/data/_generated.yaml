@@ -1,6 +1,4 @@
 # What the generated texts share. docs/language.md explains it.
-_about_:
-  for_fit: [train_items]
 
 train_items: 1000000
 eval_items: 512

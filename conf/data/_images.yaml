@@ -1,6 +1,4 @@
 # What all sources of images share. docs/images.md explains it.
-_about_:
-  for_fit: [imbalance, head, flip]
 
 held_out: 0.15  # of each class, for validation and again for the test: a share, or a number
 imbalance: null

@@ -1,6 +1,4 @@
 # What the sources of prompts share. docs/routing.md explains it.
-_about_:
-  for_fit: [train_items]
 
 val_share: 0.15
 test_share: 0.2

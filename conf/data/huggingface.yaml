@@ -4,7 +4,6 @@ _target_: lcx.data.labelled.sources.HubTexts
 _about_:
   summary: Texts and labels from a Hugging Face data set
   offers: [labelled_texts, any_tokenizer]
-  folders: [name]
 
 name: ???
 subset: null

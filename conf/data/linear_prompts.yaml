@@ -2,7 +2,6 @@ _target_: lcx.data.regression.LinearPrompts
 _about_:
   summary: Generated pairs of a linear map that is new in every prompt
   offers: [regression_prompts]
-  for_fit: [train_items]
 
 dim: 4
 shots: 50

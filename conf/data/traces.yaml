@@ -2,7 +2,6 @@ _target_: lcx.tasks.traces.data.Traces
 _about_:
   summary: A pretrained model's attention, recorded as it reads a text
   offers: [traces]
-  folders: [name]
 
 name: HuggingFaceTB/SmolLM2-135M-Instruct
 revision: null

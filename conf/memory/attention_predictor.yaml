@@ -3,7 +3,6 @@ defaults: [_budget, _self_]
 _target_: lcx.memory.AttentionPredictor
 _about_:
   summary: "AttentionPredictor: keys on the host, fetched a token ahead by a forecast of the next row"
-  folders: [predictor]
 
 selector: network  # or previous, average
 predictor: null  # the folder of a run of task=traces

@@ -2,7 +2,6 @@ _target_: lcx.models.pair.Pair
 _about_:
   summary: A small and a large Hugging Face model with one tokenizer, and a router between them
   offers: [routed_pair, pretrained, gradient]
-  folders: [small, large]
 
 small: HuggingFaceTB/SmolLM2-135M-Instruct
 large: HuggingFaceTB/SmolLM2-360M-Instruct

@@ -5,7 +5,6 @@ _about_:
   needs:
     softmax: its weights are those of softmax attention
     any_tokenizer: it reads text through a tokenizer of its own
-  folders: [name]
   only_for:
     language_model: [frozen, lora_rank]
     prompted: [chat_template]

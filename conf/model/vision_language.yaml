@@ -2,7 +2,6 @@ _target_: lcx.models.pretrained.vision.VisionLanguage
 _about_:
   summary: A SmolVLM or an Idefics3 from Hugging Face, by name or folder
   offers: [vision_language, pretrained]
-  folders: [name]
 
 name: HuggingFaceTB/SmolVLM-256M-Instruct
 revision: null

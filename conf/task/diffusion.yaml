@@ -11,13 +11,8 @@ task:
     needs:
       denoiser: it guesses the noise in an image
       labelled_images: it learns to draw each class
-    for_data: [epoch_images, samples, val_samples, fid]
-    for_fit: [objective, networks, beta, peers, tau, label_dropout, ema, epoch_images]
-    for_predict: [classes, count, top_up, sampler, sampling_steps, guidance]
     protocol:
       [task.samples, task.val_samples, task.spread_penalty, data.held_out, data.imbalance, data.head, data.split_seed, data.near_copies]
-    higher_is_better: [precision*, recall*, accuracy*]
-    unranked: [nearest*, floor_*]
 
   objective: mutual  # or plain, balanced, cbdm
   networks: shared  # or separate: one for each class

@@ -10,12 +10,7 @@ task:
     needs:
       language_model: it has the model write a chain of thought
       graphs: it asks which of two targets a start is connected to
-    for_data: [strategy, walk_steps, commas, easy_share, shots]
-    for_fit: [strategy, walk_steps, easy_share]
-    for_predict: [budget, pack]
     protocol: [task.chains, task.temperature, data.eval_items]
-    higher_is_better: [evidence*, decision, majority, best_of_n]
-    unranked: [chain_nodes]
 
   strategy: dfs  # or shortest, path, walk
   walk_steps: null  # by default twice the nodes of one copy

@@ -10,10 +10,7 @@ task:
     needs:
       success_curve: it fits the chance of success against a task's length
       attempts: it reads which tasks each model finished, or the horizons themselves
-    for_fit: [weighting, draws]
     protocol: [task.weighting, task.since, task.until, data.test_share]
-    nearest_to: {coverage: 0.95}
-    unranked: [doubling*, frontier, fitted, draws_dropped]
 
   weighting: sqrt_family  # or equal_task
   draws: 1000

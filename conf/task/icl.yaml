@@ -12,14 +12,7 @@ task:
       prompted: it asks a model that has already been trained
       labelled_texts: it shows the model examples with their labels
     frozen: true
-    folders: [embedder]
-    for_data: [shots, balanced, probe_source]
-    for_fit: [method, balanced, clusters, clustering, embedder, rounds, candidates, keep, shuffled_share,
-              search_within, search_between, probes, probe_source, temperature, tau, epvi]
-    for_predict: [pack]
     protocol: [data.classes, data.val_share, data.test_share, data.val_items, data.test_items, data.split_seed]
-    higher_is_better: [accuracy*, correlation*, majority]
-    unranked: [texts, accuracy_std]
 
   method: hido  # or random, global_entropy, local_entropy, pdo
   shots: 50

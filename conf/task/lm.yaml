@@ -11,11 +11,8 @@ task:
     needs:
       language_model: it predicts each next token
       text: it reads tokens
-    for_data: [length, eval_lengths, probes]
-    for_predict: [new_tokens, temperature]
     protocol: [task.length, task.probes, data.tokenizer, data.split, data.eval_tokens,
                val/left_out, test/left_out]
-    higher_is_better: [recall*]
 
   length: 128
   eval_lengths: [256, 512]

@@ -13,10 +13,7 @@ task:
       questions: it reads contexts with questions on them
     frozen: true
     starts_from: [lm]
-    for_predict: [sees_question, chat_template, max_length, new_tokens, temperature]
     protocol: [data.val_share, data.val_items, data.test_items]
-    higher_is_better: [score*, difference*, length_50]
-    unranked: [truncated, saw_question]
 
   curve: []  # more values of memory.keep, which share the prefill
   sees_question: false  # true compresses the context anew with each question

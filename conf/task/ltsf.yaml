@@ -10,13 +10,9 @@ task:
     needs:
       forecaster: it forecasts a window's future from its past
       time_series: it cuts windows from time series
-    for_data: [lookback, horizon]
-    for_fit: [loss]
     protocol: [task.horizon, data.split, data.eval_stride, data.season, data.missing, data.columns_as_series,
                data.test_windows, data.mase_history, data.resample, data.aggregate, task.refit_every,
                val/windows, test/windows, val/left_out, test/left_out]
-    nearest_to: {coverage: task.interval}
-    unranked: [windows, filled]
     window: task.lookback
 
   lookback: auto  # 336 steps, or fewer for a short table

@@ -10,8 +10,6 @@ task:
     needs:
       linear_players: a best response must have a closed form
       known_scores: errors are measured against the true score
-    for_fit: [betas, iterations, rate]
-    for_predict: [count]
     protocol: []
 
   beta: 0.1

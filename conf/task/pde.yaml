@@ -10,14 +10,8 @@ task:
     needs:
       emulator: it steps a field forward in time
       trajectories: it learns from fields on a grid
-    for_data: [horizon, rollouts, long_rollouts, long_splits, together]
-    for_fit: [start_up, pushforward, ema]
-    for_predict: [steps]
     protocol: [task.horizon, task.rollouts, task.long_steps, task.long_rollouts,
                data.split, data.frame_stride, data.crop, data.coarsen, data.unit, data.vorticity]
-    higher_is_better: [correlation_time, stable*]
-    nearest_to: {motion: 1, long_motion: 1}
-    unranked: [rollouts]
 
   horizon: auto  # steps that are scored against the truth: 50, or what the trajectories allow
   leads: [1, 10, 25, 50, 100]

@@ -11,7 +11,6 @@ task:
       regressor: it predicts a query's label from the pairs before it
       regression_prompts: it knows each prompt's true weights
     protocol: [data.val_items, data.test_items]
-    unranked: [loss_margin, gain, off_diagonal]
 
 data:
   batch_size: 256

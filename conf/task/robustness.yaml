@@ -11,11 +11,8 @@ task:
       open_to_suffixes: the attack on a suffix is worked out for the model
     only_for:
       regression_prompts: [radius]
-    for_fit: [train_length]
     protocol: [task.lengths, task.radius, data.classes, data.val_share, data.test_share, data.val_items,
                data.test_items, data.split_seed, val/left_out, test/left_out]
-    higher_is_better: ["*accuracy"]
-    unranked: [ascent_share, ratio_*]
 
   train_length: 8  # of the suffix, in pairs or words; 0 is clean training
   lengths: [4, 8, 16, 32, 64]  # that are tested, beside 0

@@ -10,11 +10,7 @@ task:
     needs:
       routed_pair: it chooses between two models at each token
       prompts: it has them answer prompts
-    folders: [verifier_model]
-    for_predict: [new_tokens, recall, threshold]
     protocol: [task.new_tokens, data.val_share, data.test_share, data.val_items, data.test_items, data.split_seed]
-    higher_is_better: ['*accuracy', '*overlap', recall, auc]
-    unranked: [identical, neutral, divergent, threshold, routed, '*large_share']
 
   new_tokens: 64  # in an answer, at most
   sentence_tokens: 16  # in a continuation that is verified, at most

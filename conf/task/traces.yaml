@@ -10,9 +10,7 @@ task:
     needs:
       row_predictor: it trains a network on rows of attention
       traces: it reads recordings of attention
-    for_fit: [objective]
     protocol: [task.keep, data.passages, data.rows, data.block, data.margin]
-    higher_is_better: ["*recovery*"]
 
   objective: cross_entropy  # or mse
   keep: 0.15  # the share of blocks that a forecast may choose

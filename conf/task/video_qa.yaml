@@ -11,11 +11,7 @@ task:
       vision_language: it shows a model pictures
       video_questions: it asks about videos
     frozen: true
-    for_predict: [method, selector, frame_rate, window, uniform, segments, segment_frames, neighbours, rounds,
-                  reply_tokens, max_parse_failures, threshold, shuffle_options, keep_features]
     protocol: []  # the data's hash covers the questions that are scored
-    higher_is_better: ['*accuracy*', '*evidence_seen']
-    unranked: ['*frames', selected_share, chance]
 
   method: dynamic_segment  # or single_step, hierarchical, uniform
   selector: yes_no  # or the paper's json, which a model as small as the default cannot write

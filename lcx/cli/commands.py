@@ -71,8 +71,8 @@ def check(arguments: Namespace) -> None:
 
             job = start.check(config, watch)
         choices = " ".join(f"{group}={component.name}" for group, component in config.components.items())
-        sizes = ", ".join(f"{len(job.data.items(name)):,} {name}" for name in ("train", "val", "test"))
-        display.say(f"ok: {label or choices}\n    {sizes} items; {job.parameter_count:,} parameters")
+        sizes = ", ".join(f"{job.data.split_size(name):,} {name}" for name in ("train", "val", "test"))
+        display.say(f"ok: {label or choices}\n    {sizes} {job.data.size_unit}; {job.parameter_count:,} parameters")
         for line in job.data.summary.splitlines():
             display.say(f"    {line}")
 

@@ -1,7 +1,7 @@
 """What can be chosen: the YAML files of lcx, of installed plugins and of the user's own folders. Imports no torch."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -43,24 +43,10 @@ class About:
     """Capabilities that another component must offer, each with the reason."""
     frozen: bool = False
     """It rules out training by gradient, as a task does that only prompts its model."""
-    folders: list[str] = field(default_factory=list)
-    """Options that hold either a name on a hub or a local folder."""
     only_for: dict[str, list[str]] = field(default_factory=dict)
     """Of a component that serves several tasks: by capability, the options that exist only where it is needed."""
-    for_data: list[str] = field(default_factory=list)
-    """A task's options that shape its items, and so go to the data source's constructor."""
-    for_fit: list[str] = field(default_factory=list)
-    """Options that only a fit reads, so that `evaluate` may not set them."""
-    for_predict: list[str] = field(default_factory=list)
-    """A task's options that `predict` may set."""
     protocol: list[str] | None = None
     """What must be equal, beside the data, for a task's scores to compare. By default, all of task.* and data.*."""
-    higher_is_better: list[str] = field(default_factory=list)
-    """Patterns for a task's metrics, without their split, that a report ranks from the top."""
-    nearest_to: dict[str, float | str] = field(default_factory=dict)
-    """Patterns for a task's metrics that are best at a target, each with that number or the key that holds it."""
-    unranked: list[str] = field(default_factory=list)
-    """Patterns for a task's metrics that only describe a run, as counts do. Any not listed are better when lower."""
     starts_from: list[str] = field(default_factory=list)
     """Other tasks, of whose runs `init_from` may take the model."""
     window: str | None = None
@@ -68,18 +54,16 @@ class About:
 
     @classmethod
     def of(cls, group: str, name: str, node: Any) -> Self:
-        try:
-            about = cls(**_IMPLIED.get(group, {}) | (node or {}).get("_about_", {}))
-        except (AttributeError, TypeError):
-            about = None
-        if about is None or not isinstance(about.offers, list) or not isinstance(about.needs, dict):
-            raise UserError(f"{group}={name}: _about_ takes a summary, a list of offers, and needs with their reasons.")
-        patterns = about.higher_is_better, about.unranked
-        if not (isinstance(about.nearest_to, dict) and all(isinstance(each, list) for each in patterns)):
-            raise UserError(
-                f"{group}={name}: higher_is_better and unranked take lists, and nearest_to takes METRIC: TARGET."
-            )
-        return about
+        """The block of a component's YAML `node`, with what goes without saying in its group."""
+        block = (node or {}).get("_about_") or {}
+        known = [each.name for each in fields(cls)]
+        if isinstance(block, dict):
+            for key in block.keys() - known:
+                raise UserError(f"{group}={name}: _about_ has no key {key}. {suggest(str(key), known)}")
+            about = cls(**_IMPLIED.get(group, {}) | block)
+            if isinstance(about.offers, list) and isinstance(about.needs, dict):
+                return about
+        raise UserError(f"{group}={name}: _about_ takes a summary, a list of offers, and needs with their reasons.")
 
 
 class Catalog:

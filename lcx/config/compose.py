@@ -92,7 +92,7 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
             tree[key] = tree.get(key, {}) | value if isinstance(value, dict) else value
     choices = defaults | choices
     _apply(overrides, tree, choices, catalog, trust=trust)
-    return resolve(tree, choices, saved["experiment"], overrides, catalog)
+    return resolve(tree, choices, saved["experiment"], overrides, catalog, is_saved=not overrides)
 
 
 def as_in_format(config: Config, earlier_format: int) -> Config:

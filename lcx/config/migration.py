@@ -52,6 +52,8 @@ BECAME_AUTO: dict[int, dict[str, dict[str, Any]]] = {
     },
 }
 """In the same form: the keys whose default became `auto`, each with its default before."""
+DECLARED_IN_CODE = ("folders", "for_data", "for_fit", "for_predict", "higher_is_better", "nearest_to", "unranked")
+"""What the `_about_` block of a user's saved component may hold, and its class now declares."""
 NOT_INHERITED = ("lookahead", "skip_repeats", "spread_penalty", "start_token", "thinking")
 """The added keys whose former value gave misleading scores, and on which neither the weights nor the split depend."""
 
@@ -61,6 +63,9 @@ def migrated(saved: dict[str, Any]) -> dict[str, Any]:
     config = deepcopy(saved)
     for node, key, _, value in _added_keys(config, saved["format"]):
         node.setdefault(key, deepcopy(value))
+    for *_, node in _components(config):
+        if isinstance(about := node.get("_about_"), dict):
+            node["_about_"] = {key: value for key, value in about.items() if key not in DECLARED_IN_CODE}
     return config
 
 

@@ -9,20 +9,36 @@ from typing import Any
 from lcx.config import hybrid
 from lcx.config.capabilities import misspelling, needed, refusal, unmet_needs
 from lcx.config.catalog import BUILT_IN, GROUPS, About, Catalog
+from lcx.config.components import has_role, is_named_as_a_path
+from lcx.config.inferred import inferred_offers
 from lcx.config.overrides import Override, Tree
 from lcx.config.schema import IN_JOB, Component, Config
 from lcx.config.settings import Batching, Settings
 from lcx.core.errors import UserError
+from lcx.core.options import Role
 
 BATCHING_KEYS = [field.name for field in fields(Batching)]
-PATH_KEYS = ("path", "test_path", "dates_path", "prompts_path")
 OPTIONAL_GROUPS = ("attention", "memory")
 
 
 def resolve(
-    tree: Tree, choices: Mapping[str, str], experiment: str | None, overrides: Sequence[Override], catalog: Catalog
+    tree: Tree,
+    choices: Mapping[str, str],
+    experiment: str | None,
+    overrides: Sequence[Override],
+    catalog: Catalog,
+    *,
+    is_saved: bool = False,
 ) -> Config:
-    """Drop the defaults that do not apply, and refuse what is left if it cannot run."""
+    """Drop the defaults that do not apply, and refuse what is left if it cannot run.
+
+    A tree that `is_saved`, and unchanged, is complete already. Its classes are not imported, since they may be a
+    stranger's.
+    """
+    for group in () if is_saved else ("model", "data"):
+        about = tree[group].get("_about_") or {}
+        if isinstance(about, dict) and "offers" not in about and tree[group].get("_target_"):
+            tree[group]["_about_"] = about | {"offers": inferred_offers(group, choices, tree, catalog)}
     typed = {override.key.partition(".")[0] for override in overrides}
     typed |= {"memory"} if choices["memory"] != "full" else set()  # a file's or a saved run's is no default either
     abouts = {group: About.of(group, choices[group], tree[group]) for group in GROUPS}
@@ -57,6 +73,8 @@ def resolve(
         raise UserError(
             "parallel=single runs on one device. To use more, add parallel=ddp, or see `lcx list parallel`."
         )
+    if not is_saved:
+        _make_paths_absolute(config)
     return config.here() if IN_JOB in os.environ else config
 
 
@@ -73,6 +91,25 @@ def require_known_capabilities(tree: Tree, choices: Mapping[str, str], catalog: 
 
 def batching(node: Tree) -> Tree:
     return {key: value for key, value in node.items() if key in BATCHING_KEYS}
+
+
+def _make_paths_absolute(config: Config) -> None:
+    """Change the config's options in place, so that a saved run opens from any folder."""
+    for key, component in config.buildable.items():
+        for option, value in component.options.items():
+            if type(value) not in (str, int, float) or value == "":
+                continue
+            path = Path(os.path.expanduser(str(value)))  # noqa: PTH111  (which, unlike Path's, takes any text)
+            # A class is imported only for a value that names something here, since that takes seconds.
+            if is_named_as_a_path(option) or (os.path.exists(path) and _names_a_path(config, key, option, path)):  # noqa: PTH110
+                component.options[option] = str(path.absolute())
+
+
+def _names_a_path(config: Config, key: str, option: str, existing: Path) -> bool:
+    if config.buildable[key].target is None:
+        return False
+    may_be_folder = existing.is_dir() and has_role(config, key, option, Role.NAME_OR_FOLDER)
+    return may_be_folder or has_role(config, key, option, Role.PATH)
 
 
 def _use_the_models_tokenizer(data: Tree, overrides: Sequence[Override]) -> None:
@@ -112,10 +149,6 @@ def _component(group: str, name: str, about: About, node: Tree) -> Component:
     for key, value in options.items():
         if value == "???":
             raise UserError(f"{group}={name} needs a value for {group}.{key}. Add {group}.{key}=...")
-    for key in (*PATH_KEYS, *about.folders):  # so that a saved run opens from any folder
-        path = Path(str(options[key])).expanduser() if type(options.get(key)) in (str, int, float) else None
-        if path and (key not in about.folders or path.is_dir()):
-            options[key] = str(path.absolute())
     target = node.get("_target_")
     built_in = (BUILT_IN / group / f"{name}.yaml").is_file() and target == Catalog().defaults(group, name).get(
         "_target_"

@@ -14,6 +14,9 @@ class Block(nn.Module):
 
     recompute = False
 
+    def enable_activation_checkpointing(self) -> None:
+        self.recompute = True
+
     def __call__(self, *args: Any) -> Any:
         return self._checkpointed(*args) if self.recompute and self.training else super().__call__(*args)
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from lcx.core.sequence import Splitter, unsplit
 from lcx.kernels.attention import attention
 
 Attend = Callable[..., tuple[Tensor, Tensor]]
@@ -82,7 +83,7 @@ class Context:
     """Set when the tokens continue those of earlier calls."""
 
     losses: MutableMapping[str, Tensor] = field(default_factory=UserDict)
-    """Auxiliary losses, already weighted. The task adds them to its own.
+    """Auxiliary losses, already weighted. The runner adds them to the task's.
 
     Not a dict, which FSDP2 would copy on its way into a layer, and what that layer added would be lost.
     """
@@ -96,9 +97,16 @@ class Context:
     rotate: Callable[[Tensor], Tensor] | None = None
     """A host's own rotation of queries and keys, where it has been undone for the mixer and is still to be applied."""
 
+    split_sequence: Splitter = unsplit
+    """A task or a backbone that can work on part of a sequence asks this for its part."""
+
     def __post_init__(self) -> None:
         if self.cache is not None and self.mask is not None:
             raise ValueError("A cache cannot be used with padding. Decode sequences of different lengths one by one.")
+
+    def fresh(self) -> "Context":
+        """The context of a further pass, whose losses and measures are not to count."""
+        return Context(split_sequence=self.split_sequence)
 
     def add_loss(self, name: str, loss: Tensor) -> None:
         self.losses[name] = self.losses[name] + loss if name in self.losses else loss

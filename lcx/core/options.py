@@ -1,7 +1,8 @@
-"""Ranges for components' options. A constructor's annotations are checked against its YAML values before it runs."""
+"""Ranges and roles for components' options, as annotations. YAML values are checked against them before a run."""
 
 import re
-from typing import Annotated, Any, Literal
+from enum import Enum
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
 
@@ -24,3 +25,21 @@ OpenFraction = Annotated[float, Field(gt=0, lt=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Duration = Annotated[Positive | None, BeforeValidator(_seconds)]
 Auto = Literal["auto"]
+
+
+class Role(Enum):
+    """What an option is for. A constructor declares it with one of the annotations below."""
+
+    FIT = "fit"
+    PREDICT = "predict"
+    PATH = "path"
+    NAME_OR_FOLDER = "name or folder"
+
+
+T = TypeVar("T")
+ForFit = Annotated[T, Role.FIT]
+"""An option that only a fit reads, as in `loss: ForFit[str]`. `lcx evaluate` may not set it."""
+ForPredict = Annotated[T, Role.PREDICT]
+"""An option of a task that `lcx predict` may set."""
+NameOrFolder = Annotated[str, Role.NAME_OR_FOLDER]
+"""A name on a hub, or a local folder. An option that is always a path is annotated as `pathlib.Path`."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +13,42 @@ from lcx.core.files import append_line
 
 
 class ResultCache:
-    """Without a path it remembers nothing. A resumed run does all its steps again, and finds their results here."""
+    """A resumed run does all its steps again, and finds their results here.
+
+    Args:
+        path: A JSON Lines file, which is first read when a result is asked for. Without one, nothing is kept.
+        rank: Each rank writes a file of its own, and reads those of all.
+    """
 
     def __init__(self, path: Path | None = None, rank: int = 0) -> None:
-        """Each rank writes a file of its own, and reads those of all."""
-        self.path, self.seconds_saved = path.with_stem(f"{path.stem}_{rank}") if path and rank else path, 0.0
-        files = path.parent.glob(f"{path.stem}*{path.suffix}") if path else ()
-        self._entries = {entry["key"]: entry for file in files for entry in _read(file, mend=file == self.path)}
+        self.path = path
+        self.rank = rank
+        self.seconds_saved = 0.0
+        """How long the results that were found here took to compute."""
 
-    def get_or_compute(self, question: Any, work: Callable[[], Any]) -> Any:
-        """`question` must say all that the answer depends on within one run. Both are plain JSON values."""
+    def get_or_compute(self, key: Any, compute: Callable[[], Any]) -> Any:
+        """The result of `compute`. `key` must say all that it depends on within one run. Both are plain JSON values."""
         if self.path is None:
-            return work()
-        key = hashlib.sha256(json.dumps(question).encode()).hexdigest()[:32]
-        if key in self._entries:
-            self.seconds_saved += self._entries[key].pop("seconds", 0)
+            return compute()
+        hashed = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+        if hashed in self._entries:
+            self.seconds_saved += self._entries[hashed].pop("seconds", 0)
         else:
             began = time.perf_counter()
-            self._entries[key] = entry = {"key": key, "answer": work()}
-            append_line(self.path, json.dumps(entry | {"seconds": round(time.perf_counter() - began, 4)}))
-        return self._entries[key]["answer"]
+            self._entries[hashed] = entry = {"key": hashed, "answer": compute()}
+            append_line(self._own_file, json.dumps(entry | {"seconds": round(time.perf_counter() - began, 4)}))
+        return self._entries[hashed]["answer"]
+
+    @property
+    def _own_file(self) -> Path:
+        assert self.path is not None
+        return self.path.with_stem(f"{self.path.stem}_{self.rank}") if self.rank else self.path
+
+    @cached_property
+    def _entries(self) -> dict[str, dict[str, Any]]:
+        assert self.path is not None
+        files = self.path.parent.glob(f"{self.path.stem}*{self.path.suffix}")
+        return {entry["key"]: entry for file in files for entry in _read(file, mend=file == self._own_file)}
 
 
 def _read(path: Path, *, mend: bool) -> list[dict[str, Any]]:

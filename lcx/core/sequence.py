@@ -1,10 +1,11 @@
 """The contract by which a task or a backbone lets several ranks share the tokens of one sequence."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from torch import Tensor
 
-from lcx.core.mixer import Context
+if TYPE_CHECKING:
+    from lcx.core.mixer import Context
 
 
 class Part:
@@ -14,7 +15,7 @@ class Part:
         """This rank's share of what all ranks hold. An `x` that is shorter than the sequence stands at its end."""
         return x
 
-    def context(self, ctx: Context) -> Context:
+    def context(self, ctx: "Context") -> "Context":
         """For the mixers, which then reach the other ranks' tokens."""
         return ctx
 
@@ -24,7 +25,7 @@ class Part:
 
 
 class Splitter(Protocol):
-    """A module that can work on a part keeps one as `split_sequence`, and a parallel strategy replaces it."""
+    """Gives this rank's part of a sequence of `length` tokens. A forward pass finds one in `ctx.split_sequence`."""
 
     def __call__(self, length: int, *, causal: bool) -> Part: ...
 

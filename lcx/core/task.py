@@ -2,79 +2,48 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, runtime_checkable
+from types import MappingProxyType
+from typing import Any, ClassVar, Generic, Self
 
+import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor, nn
+from typing_extensions import TypeVar
 
-from lcx.core.data import Data, Progress, Split, SplitName
-from lcx.core.mixer import Measures
-from lcx.core.result_cache import ResultCache
+from lcx.core.data import Data, Split, SplitName
+from lcx.core.metrics import Directions
+from lcx.core.mixer import Context
+from lcx.core.protocols import MayTrainAlone
+from lcx.core.scorer import MeanScorer, Scorer
 
-if TYPE_CHECKING:
-    from matplotlib.animation import Animation
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The validation metric that picks the best checkpoint."""
-
-    metric: str
-    goal: Literal["minimize", "maximize"]
-
-    def gain(self, old: float, new: float) -> float:
-        return old - new if self.goal == "minimize" else new - old
+ModelT = TypeVar("ModelT", bound=nn.Module, default=nn.Module)
+TrainT = TypeVar("TrainT", bound=Split, default=Any)
+ScoredT = TypeVar("ScoredT", bound=Split, default=TrainT)
+InputT = TypeVar("InputT", default=ScoredT)
 
 
-@runtime_checkable
-class FitsItself(Protocol):
-    """A model that is fitted without gradients, as in closed form. What it learns must lie in its `state_dict`."""
+class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
+    """A loss, scores and predictions around a model. Only `forward` is required.
 
-    def fit(self, train: Any, val: Any) -> None:
-        """Learn from `train`, and choose any settings on `val`. The task says what those are.
+    The type parameters are the model's class, and those of the splits that are trained on, scored, and predicted from.
 
-        `val` is None when a fitted model is fitted again to more data, with the settings that it chose.
-        """
-
-
-class Scorer(ABC):
-    """Scores one pass over one split. It keeps sums and counts, so that the batch size cannot matter."""
-
-    @abstractmethod
-    def add(self, batch: Any, output: Any) -> None:
-        """Take in a batch, with what the task's `forward` returned for it."""
-
-    @abstractmethod
-    def finish(self) -> dict[str, float]:
-        """The metrics, under their full names, such as `val/mse`."""
-
-    def figures(self) -> dict[str, "Figure"]:
-        return {}
-
-    def animations(self) -> dict[str, "Animation"]:
-        return {}
-
-    def tables(self) -> dict[str, "DataFrame"]:
-        return {}
-
-
-class Task(LightningModule, ABC):
-    """A loss, scores and predictions around a model. `forward(batch)` returns what the scorer is given.
-
-    With several ranks, any of them may run `forward`, and what it returns is pickled for the scorer on the first.
     Whatever a task fits must be in its `state_dict`. The runner owns the optimiser, the order of the data and the
     seeds, and restores progress itself: Lightning's `current_epoch` and `global_step` restart when a run resumes.
+
+    Args:
+        model: The chosen model. A subclass's constructor takes its YAML options, and may also take `spec`, `seed`,
+            `device`, `memory` (the cache policy), `progress`, `cache` (a `ResultCache`) and `max_time`.
     """
 
-    selection: ClassVar[Selection]
-    headline: tuple[str, ...]
-    """The metrics that the summary shows, without their `val/`, `test/` or `baseline/`."""
-    prediction_suffixes: ClassVar[tuple[str, ...]]
+    monitor: str = "val/loss"
+    """The validation metric that picks the best checkpoint."""
+    directions: Directions = MappingProxyType({})
+    """The metrics for which lower is not better, as {"accuracy": "higher"}."""
+    headline: tuple[str, ...] = ()
+    """The metrics that the summary shows, without their split. A report ranks by the first. By default, the monitor."""
+    prediction_suffixes: ClassVar[tuple[str, ...]] = (".csv",)
     """The endings that `--output` may have, the usual one first."""
     predicts_into_folders: ClassVar[bool] = False
     """Whether `--output` may be a folder."""
@@ -86,78 +55,89 @@ class Task(LightningModule, ABC):
     """Whether `before_test` asks for refits."""
     scored_model: ClassVar[str] = "model"
     """Where in the `state_dict` the weights that are scored lie. `init_from` takes those."""
-
     passes_once: ClassVar[bool] = False
     """Whether `loss` runs each layer once, whatever the batch. FSDP can then gather one layer at a time."""
 
-    optimizer_factory: Callable[[nn.Module], Any]
-
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: ModelT) -> None:
         super().__init__()
         self.model = model
-        self.measures: Measures | None = None
-        """For the `Context` of a scored pass. The runner sets it, and reports what it holds."""
-        self.progress: Progress = lambda stage, done, total: None
-        """Shows how far a direct fit has come."""
-        self.cache = ResultCache()
-        """For costly work outside gradient descent. The runner sets one that a resumed run finds again."""
-        self.max_time: float | None = None
-        """`trainer.max_time`, for a direct fit that can keep to it."""
         if parts := self.parts_that_train_alone():
             model.requires_grad_(False)
             for part in parts:
                 part.requires_grad_(True)
 
-    @property
-    def is_fitting(self) -> bool:
-        """True in the validations between epochs too, where costly scores can wait for the chosen weights."""
-        return self.trainer.state.fn == TrainerFn.FITTING
+    @abstractmethod
+    def forward(self, batch: Any, ctx: Context) -> Any:
+        """What the scorer is given for a batch. For the default scorer that is {metric: [batch] values}.
 
-    @property
-    def can_fit_directly(self) -> bool:
-        """Whether `fit` would fit this model."""
-        return type(self).fit is not Task.fit
+        A model with mixers takes `ctx`. With several ranks any of them may run this, and the result is pickled.
+        """
 
-    def loss(self, batch: Any) -> Tensor:
-        """What gradient descent minimises, for a model that offers `gradient`."""
-        raise NotImplementedError(f"{type(self).__name__} has no loss, so it cannot train a model by gradient.")
+    def loss(self, batch: Any, ctx: Context) -> Tensor:
+        """The mean loss of a batch, for gradient descent. The runner adds the auxiliary losses in `ctx`."""
+        raise NotImplementedError
 
-    def fit(self, train: Split) -> int:
-        """Fit any other model: in closed form, by search, or not at all. Returns the number of items read."""
+    def fit(self, train: TrainT) -> int:
+        """Fit a model without gradients, in closed form or by search. Returns the number of items read."""
         return 0
 
-    @abstractmethod
-    def scorer(self, name: SplitName, split: Split) -> Scorer: ...
+    def scorer(self, name: SplitName, split: ScoredT) -> Scorer:
+        """A new scorer for one pass over `split`. By default it averages what `forward` returns."""
+        return MeanScorer()
 
-    @abstractmethod
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        """Predict from what `Data.new_input` returned."""
+    def write_predictions(self, inputs: InputT, output: Path, batch_size: int) -> None:
+        """Predict from what `Data.new_input` returned, and write the file `output`. `lcx predict` needs this."""
+        raise NotImplementedError
 
-    def items(self, data: Data, name: SplitName) -> Split:
+    def items(self, data: Data, name: SplitName) -> TrainT | ScoredT:
         """What the runner goes through. A task may make items of its own from a source that it shares with others."""
         return data.items(name)
 
     def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
         """Before anything runs, download what the stages on these splits need, and refuse what they could not do."""
 
-    def before_test(self, refit: Callable[[Split], nn.Module]) -> None:
+    def before_test(self, refit: Callable[[TrainT], ModelT]) -> None:
         """A backtest fits more models here. `refit` returns one that is fitted to a split with the chosen settings."""
 
-    def use_refitted(self, model: nn.Module) -> None:
+    def use_refitted(self, model: ModelT) -> None:
         """Predict with this model from now on."""
         self.model = model
 
     def notes(self, metrics: Mapping[str, float]) -> list[str]:
-        """Lines for the summary, which say in words what the metrics do not."""
+        """Lines for the summary, which say in words what the run's `metrics` do not."""
         return []
 
     def artifacts(self) -> dict[str, str]:
         """What was fitted, as text for people and other programs, by the names in `artifact_names`."""
         return {}
 
+    def overrides(self, method: str) -> bool:
+        """Whether this task defines one of the optional methods, such as "loss"."""
+        return getattr(type(self), method) is not getattr(Task, method)
+
+    @property
+    def can_fit_directly(self) -> bool:
+        """Whether `fit` would fit this model."""
+        return self.overrides("fit")
+
+    @property
+    def is_fitting(self) -> bool:
+        """Whether training is under way. In the validations between epochs, costly scores can then be left out."""
+        return self.trainer.state.fn == TrainerFn.FITTING
+
+    @property
+    def float_dtype(self) -> torch.dtype:
+        """The dtype of the weights. Lightning's own `dtype` is declared as possibly being a string."""
+        assert isinstance(self.dtype, torch.dtype)
+        return self.dtype
+
+    def placed(self, values: Tensor) -> Tensor:
+        """`values` on the task's device, as floats of its dtype."""
+        return values.to(self.device, self.float_dtype)
+
     def parts_that_train_alone(self) -> list[nn.Module]:
-        """A module with `trains_alone` set, such as a gate under distillation, freezes the rest of the model."""
-        return [module for module in self.model.modules() if getattr(module, "trains_alone", False)]
+        """The modules that freeze the rest of the model."""
+        return [each for each in self.model.modules() if isinstance(each, MayTrainAlone) and each.trains_alone]
 
     def train(self, mode: bool = True) -> Self:
         parts = self.parts_that_train_alone()
@@ -166,14 +146,16 @@ class Task(LightningModule, ABC):
             part.train(mode)
         return self
 
-    def training_step(self, batch: Any) -> Tensor:
-        return self.loss(batch)
+    # Lightning's hooks. The runner's strategy calls the steps with a context, and makes the optimiser.
 
-    def validation_step(self, batch: Any) -> Any:
-        return self(batch)
+    def training_step(self, batch: Any, ctx: Context) -> Tensor:
+        return self.loss(batch, ctx) + sum(ctx.losses.values())
 
-    def test_step(self, batch: Any) -> Any:
-        return self(batch)
+    def validation_step(self, batch: Any, ctx: Context) -> Any:
+        return self(batch, ctx)
 
-    def configure_optimizers(self) -> Any:
-        return self.optimizer_factory(self)
+    def test_step(self, batch: Any, ctx: Context) -> Any:
+        return self(batch, ctx)
+
+    def configure_optimizers(self) -> None:
+        return None

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from lcx.core.data import Data, SplitName
+from lcx.core.data import Data, SpecT, SplitName, SplitT
 from lcx.core.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class Remainder(NamedTuple):
     can_be_scored: bool
 
 
-class MarkedData(Data):
+class MarkedData(Data[SpecT, SplitT]):
     """A source that leaves out of validation what was trained on, and out of the test what was validated on as well.
 
     Its spec has a field `marks`, which it fills from the property of that name. Subclasses are frozen dataclasses, so

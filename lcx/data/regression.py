@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Count, Positive
+from lcx.core.options import Count, ForFit, Positive
 from lcx.core.seeds import derive_seed, digest
 
 
@@ -55,13 +55,13 @@ class Prompts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearPrompts(Data):
+class LinearPrompts(Data[RegressionSpec, "Prompts"]):
     spec_type: ClassVar[type] = RegressionSpec
 
     dim: Count
     shots: Count
     variances: list[Positive] | None
-    train_items: Count
+    train_items: ForFit[Count]
     val_items: Count
     test_items: Count
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.core.errors import UserError
-from lcx.core.options import Auto, Count, Natural
+from lcx.core.options import Auto, Count, NameOrFolder, Natural
 from lcx.core.seeds import digest
 from lcx.memory.layer import Held, Layer, storage_bytes
 from lcx.memory.offload import Offloaded
@@ -30,7 +30,7 @@ class AttentionPredictor(KeepsEnds):
     """
 
     selector: Literal["network", "previous", "average"] = "network"
-    predictor: str | None = None
+    predictor: NameOrFolder | None = None
     history: Count | Auto = "auto"
     block: Count | Auto = "auto"
     calibrate_every: Count | None = 5

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from lcx.core.errors import UserError
-from lcx.core.options import Count, Natural, Probability
+from lcx.core.options import Count, NameOrFolder, Natural, Probability
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_tokenizer
@@ -22,8 +22,8 @@ class Pair(nn.Module):
         self,
         *,
         device: str,
-        small: str,
-        large: str,
+        small: NameOrFolder,
+        large: NameOrFolder,
         dtype: Precision,
         chat_template: bool,
         thinking: bool | None,

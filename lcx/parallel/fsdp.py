@@ -15,7 +15,7 @@ from lcx.core.block import Block
 from lcx.core.task import Task
 from lcx.parallel.base import Parallelism
 from lcx.parallel.ranks import Ranks
-from lcx.parallel.strategy import Replicated, Step
+from lcx.parallel.strategy import OptimizerFactory, Replicated, Step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +33,8 @@ class Sharded(Replicated):
     So scoring needs no collective, and ranks can take unequal numbers of passes through it, as rollouts do.
     """
 
-    def __init__(self, task: Task, ranks: Ranks) -> None:
-        super().__init__(task, ranks)
+    def __init__(self, task: Task, ranks: Ranks, make_optimizer: OptimizerFactory) -> None:
+        super().__init__(task, ranks, make_optimizer)
         self.trainee = deepcopy(task)
         self.exchanges: list[int] = []
         """The bytes of one rank's share, for each collective of a training step."""
@@ -54,10 +54,10 @@ class Sharded(Replicated):
             step.register_forward_hook(_touch_every_weight)
         return self._shard(step, mesh, gathers=1)
 
-    def training_step(self, batch: Any) -> Tensor:
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         for share in self.exchanges:
             self.ranks.traffic.add(share, self.ranks.count - 1)
-        return super().training_step(batch)
+        return super().training_step(batch, batch_idx)
 
     def gather(self) -> None:
         self.task.load_state_dict(tree_map_only(DTensor, _whole, self.trainee.state_dict()))

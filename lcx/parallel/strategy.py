@@ -1,7 +1,8 @@
 """Lightning's side of a run: steps on one rank's items, with gradients averaged over all ranks."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TypedDict
 
 from pytorch_lightning import Trainer
 from pytorch_lightning.strategies import SingleDeviceStrategy
@@ -10,10 +11,21 @@ from torch import distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 
-from lcx.core.sequence import Splitter, unsplit
+from lcx.core.mixer import Context, Measures
+from lcx.core.sequence import Splitter
 from lcx.core.task import Task
 from lcx.parallel.ranks import Ranks
+
+OptimizerFactory = Callable[[nn.Module], Optimizer]
+
+
+class Scored(TypedDict):
+    """What a scored batch gives: the task's output, and what the mixers have measured meanwhile."""
+
+    output: Any
+    measures: Measures
 
 
 class Replicated(SingleDeviceStrategy):
@@ -23,24 +35,30 @@ class Replicated(SingleDeviceStrategy):
     broadcasts from inside its handler of SIGTERM.
     """
 
-    def __init__(self, task: Task, ranks: Ranks) -> None:
+    def __init__(self, task: Task, ranks: Ranks, make_optimizer: OptimizerFactory | None = None) -> None:
         super().__init__(ranks.device)
-        self.task, self.ranks = task, ranks
+        self.task = task
+        self.ranks = ranks
+        self.make_optimizer = make_optimizer
+        self.step: nn.Module | None = None
+        """The training step, wrapped for the ranks. There is one only during a fit."""
         self.trainee = task
         """What Lightning is to train. `task` is what is scored and saved, once `gather` has brought it up to date."""
         self.weight, self.ends_step = 1.0, True
         """Of the coming batch."""
 
     def setup(self, trainer: Trainer) -> None:
-        self._set_splitter(self.ranks.split_sequence)
         if trainer.training:
             self.model_to_device()
-            self.step = self.spread(Step(self.trainee))
-        super().prepare(trainer)
+            self.step = self.spread(Step(self.trainee, self.ranks.split_sequence))
+        super().setup(trainer)
+
+    def setup_optimizers(self, trainer: Trainer) -> None:
+        assert self.make_optimizer is not None
+        self.optimizers = [self.make_optimizer(self.trainee)]
 
     def teardown(self) -> None:
-        self._set_splitter(unsplit)
-        vars(self).pop("step", None)
+        self.step = None
         super().teardown()
 
     def spread(self, step: "Step") -> nn.Module:
@@ -53,26 +71,26 @@ class Replicated(SingleDeviceStrategy):
         spread.register_comm_hook(self.ranks, _counted_all_reduce)
         return spread
 
-    def training_step(self, batch: Any) -> Tensor:
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         step = self.step
+        assert step is not None
         waiting = step.no_sync if isinstance(step, DistributedDataParallel) and not self.ends_step else nullcontext
         with self.precision_plugin.train_step_context(), waiting():
             return step(batch) * self.weight
 
-    def validation_step(self, batch: Any) -> Any:
-        """There is no batch for a rank that the last items do not reach."""
+    def validation_step(self, batch: Any, batch_idx: int) -> Scored:
         with self.precision_plugin.val_step_context():
-            return None if batch is None else self.task.validation_step(batch)
+            return self._score(self.task.validation_step, batch)
 
-    def test_step(self, batch: Any) -> Any:
+    def test_step(self, batch: Any, batch_idx: int) -> Scored:
         with self.precision_plugin.test_step_context():
-            return None if batch is None else self.task.test_step(batch)
+            return self._score(self.task.test_step, batch)
 
     def gather(self) -> None:
         """Every rank must call it."""
 
     def ready_to_score(self, trainer: Trainer) -> None:
-        self.ranks.broadcast_state(self.task, weights=not hasattr(self, "step"))
+        self.ranks.broadcast_state(self.task, weights=self.step is None)
 
     def whole_optimizer_state(self) -> dict[str, Any]:
         """As one process would have it. Every rank must call it, and only the leader's is sure to be whole."""
@@ -81,21 +99,24 @@ class Replicated(SingleDeviceStrategy):
     def load_whole_optimizer_state(self, state: dict[str, Any]) -> None:
         self.optimizers[0].load_state_dict(state)
 
-    def _set_splitter(self, splitter: Splitter) -> None:
-        for module in (*self.task.modules(), *self.trainee.modules()):
-            if hasattr(module, "split_sequence"):
-                vars(module)["split_sequence"] = splitter
+    def _score(self, step: Callable[[Any, Context], Any], batch: Any) -> Scored:
+        measures = Measures()
+        if batch is None:  # the last items do not reach this rank
+            return Scored(output=None, measures=measures)
+        ctx = Context(measures=measures, split_sequence=self.ranks.split_sequence)
+        return Scored(output=step(batch, ctx), measures=measures)
 
 
 class Step(nn.Module):
     """A task's training step as a `forward`, which is what torch's wrappers take hold of."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, split_sequence: Splitter) -> None:
         super().__init__()
         self.task = task
+        self.split_sequence = split_sequence
 
     def forward(self, batch: Any) -> Tensor:
-        return self.task.training_step(batch)
+        return self.task.training_step(batch, Context(split_sequence=self.split_sequence))
 
 
 def _counted_all_reduce(ranks: Ranks, bucket: dist.GradBucket) -> Future[Tensor]:

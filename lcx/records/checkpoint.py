@@ -7,6 +7,7 @@ from typing import Any, Self
 from lcx.config.migration import FORMAT
 from lcx.config.override_grammar import to_paste
 from lcx.config.saved import require_format
+from lcx.core.data import spec_as_dict
 from lcx.core.errors import UserError
 from lcx.core.task import Task
 from lcx.core.tensor_files import load_tensors, save_tensors
@@ -44,7 +45,9 @@ class Checkpoint:
 
     @classmethod
     def best(cls, task: Task, spec: Any, progress: FitState) -> Self:
-        return cls(state_dict=task.state_dict(), spec=asdict(spec), global_step=progress.best_step, progress=progress)
+        return cls(
+            state_dict=task.state_dict(), spec=spec_as_dict(spec), global_step=progress.best_step, progress=progress
+        )
 
     @classmethod
     def last(cls, strategy: Replicated, spec: Any, progress: FitState) -> Self:
@@ -52,7 +55,7 @@ class Checkpoint:
         strategy.gather()
         return cls(
             state_dict=strategy.task.state_dict(),
-            spec=asdict(spec),
+            spec=spec_as_dict(spec),
             global_step=progress.step,
             progress=progress,
             optimizer=strategy.whole_optimizer_state(),

@@ -17,6 +17,8 @@ from lcx.config.saved import CONFIG_FILE, not_a_run, read_saved_config, require_
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
 from lcx.core.files import append_line, write_text
+from lcx.core.metrics import Directions
+from lcx.records.migration import directions_of_format_1
 
 WHERE_RESULTS_GO = ("output_dir", "tracking.uri", "tracking.experiment")
 SHAPE_EACH_STEP = ("optimizer.lr", "trainer.gradient_clip_val", "trainer.max_epochs", "trainer.max_steps")
@@ -32,7 +34,7 @@ class Result:
     run_id: str
     metrics: dict[str, float] = field(default_factory=dict)
     headline: list[str]
-    higher_is_better: list[str] = field(default_factory=list)
+    directions: Directions = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     """What the summary says in words."""
     error: str | None = None
@@ -49,6 +51,11 @@ class Result:
     """For each resumption that changed a value: the `step`, the `changes`, and the `metrics` if it had finished."""
     started: float
     ended: float | None = None
+
+    @property
+    def higher_is_better(self) -> list[str]:
+        """The patterns for the metrics that a report ranks from the top."""
+        return [pattern for pattern, direction in self.directions.items() if direction == "higher"]
 
     @property
     def resumed_with(self) -> str:
@@ -163,6 +170,8 @@ class RunFolder:
 
     def read_result(self) -> Result:
         stored = read_stored_json(self.result_file)
+        if "directions" not in stored:
+            stored["directions"] = directions_of_format_1(self._task_name(), stored.get("higher_is_better", ()))
         try:
             return Result(
                 **{key.name: stored[key.name] for key in fields(Result) if key.name in stored}, run_dir=self.path
@@ -170,8 +179,13 @@ class RunFolder:
         except TypeError as error:
             raise UserError(f"{self.result_file} is damaged: {error}") from error
 
+    def _task_name(self) -> str:
+        with suppress(UserError, OSError):  # the result can be read without its config
+            return self.read_config()["choices"]["task"]
+        return ""
+
     def write_result(self, result: Result) -> None:
-        stored = {"format": FORMAT} | asdict(result)
+        stored = {"format": FORMAT} | asdict(result) | {"higher_is_better": result.higher_is_better}
         del stored["run_dir"]
         write_text(self.result_file, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")
 

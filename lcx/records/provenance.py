@@ -13,6 +13,7 @@ from pathlib import Path
 import lcx
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
+from lcx.core.protocols import LoadsFiles
 from lcx.core.seeds import digest
 from lcx.records.folder import RunFolder
 
@@ -43,11 +44,12 @@ def commit() -> str | None:
 
 
 def declared_hashes(**components: object) -> dict[str, str]:
-    """By dotted key. A component that loads outside files gives their identities as `source_hashes`, by option."""
+    """The identities of the outside files that these components have loaded, by dotted key."""
     return {
         f"{group}.{option}": identity
         for group, component in components.items()
-        for option, identity in getattr(component, "source_hashes", {}).items()
+        if isinstance(component, LoadsFiles)
+        for option, identity in component.source_hashes.items()
     }
 
 

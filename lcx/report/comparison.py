@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from lcx.config.catalog import About, Catalog
 from lcx.core.errors import UserError, suggest
+from lcx.core.metrics import Direction, Directions, direction_of
 from lcx.report import baseline as baselines
-from lcx.report.direction import Direction, direction_of, with_directions
 from lcx.report.grouping import Group, League, form_leagues
 from lcx.report.record import Record
 from lcx.report.statistics import Difference, Estimate, difference
@@ -21,6 +21,7 @@ class Measure:
     metric: str
     direction: Direction
     validation: str
+    validation_direction: Direction
     simple_baseline: str | None
 
 
@@ -77,8 +78,10 @@ def compare(
             kinds[run.settings["task"], run.headline].append(run)
     tasks = catalog.describe("task")
     for (task, headline), peers in kinds.items():
-        about = with_directions(tasks.get(task, About()), _recorded_directions(peers, tasks, catalog))
-        measure = _measure(metric or _default_metric(peers, headline, notes), headline, about)
+        about = tasks.get(task, About())
+        # The runs say this themselves, so a user's own task ranks rightly without its --config-dir.
+        directions = max(peers, key=lambda run: run.started).directions
+        measure = _measure(metric or _default_metric(peers, headline, notes), headline, directions)
         if fit := [run for run in peers if run.status != "finished" or measure.metric in run.metrics]:
             sections.append(_section(task, about, measure, fit, baseline, catalog))
         if len(fit) < len(peers):
@@ -90,16 +93,6 @@ def compare(
     return Comparison(runs, sections, notes)
 
 
-def _recorded_directions(runs: list[Record], tasks: dict[str, About], catalog: Catalog) -> list[About]:
-    """What the runs say themselves, so that a user's own task ranks rightly without its --config-dir."""
-    recorded = [About(higher_is_better=[pattern for run in runs for pattern in run.higher_is_better])]
-    latest = max(runs, key=lambda run: run.started)
-    if target := latest.settings.get("task._target_"):
-        recorded.append(latest.saved_task())
-        recorded += [about for name, about in tasks.items() if catalog.defaults("task", name).get("_target_") == target]
-    return recorded
-
-
 def _default_metric(runs: list[Record], headline: str, notes: list[str]) -> str:
     if any(f"all/{headline}" in run.metrics for run in runs):  # an estimate from all of the data, with no split
         return f"all/{headline}"
@@ -109,10 +102,13 @@ def _default_metric(runs: list[Record], headline: str, notes: list[str]) -> str:
     return f"{'test' if all(tested) else 'val'}/{headline}"
 
 
-def _measure(metric: str, headline: str, task: About) -> Measure:
+def _measure(metric: str, headline: str, directions: Directions) -> Measure:
     split, _, name = metric.partition("/")
     validation = f"val/{name if split in ('val', 'test') else headline}"
-    return Measure(metric, direction_of(task, metric), validation, f"baseline/{name}" if split == "test" else None)
+    simple_baseline = f"baseline/{name}" if split == "test" else None
+    return Measure(
+        metric, direction_of(directions, metric), validation, direction_of(directions, validation), simple_baseline
+    )
 
 
 def _section(
@@ -124,7 +120,7 @@ def _section(
         Ranking(
             league,
             _standings(league, measure, baselines.pair_off(league, wanted, usual)),
-            window_curves(league, about, measure.validation),
+            window_curves(league, about, measure.validation, measure.validation_direction),
         )
         for league in leagues
     ]

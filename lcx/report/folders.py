@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from lcx.config.catalog import About
 from lcx.config.overrides import flat_config
 from lcx.core.errors import UserError
 from lcx.core.files import naturally
 from lcx.records.folder import RunFolder, read_stored_json
-from lcx.report.record import Curves, Record, task_in, without_stray_trials
+from lcx.report.record import Curves, Record, without_stray_trials
 
 log = logging.getLogger(__name__)
 
@@ -39,13 +38,10 @@ class FolderRecord(Record):
             metrics=result.metrics,
             headline=result.headline[0],
             data_hash=result.data_hash,
-            higher_is_better=result.higher_is_better,
+            directions=result.directions,
             is_trial=any(up.name == "trials" and (up.parent / "sweep.json").is_file() for up in folder.path.parents),
             started=result.started,
         )
-
-    def saved_task(self) -> About:
-        return task_in(self.folder.read_config())
 
     def curves(self, metrics: list[str]) -> Curves:
         rows, _ = self.folder.read_metrics()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from lcx.config.catalog import GROUPS, About, Catalog
-from lcx.report.direction import Direction
+from lcx.core.metrics import Direction
 from lcx.report.record import Record, with_provenance
 from lcx.report.settings import Differences, counts_in, describe, in_order, protocol_keys
 from lcx.report.statistics import Estimate, Sample

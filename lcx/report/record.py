@@ -2,11 +2,10 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from lcx.config.catalog import About
+from lcx.core.metrics import Directions
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +23,7 @@ class Record(ABC):
     """By dotted key, with each group's choice under the group's name. They are text, as MLflow keeps them."""
     metrics: dict[str, float]
     headline: str
-    higher_is_better: list[str]
+    directions: Directions
     data_hash: str
     source_hashes: dict[str, str]
     is_trial: bool
@@ -38,10 +37,6 @@ class Record(ABC):
     @property
     def seed(self) -> str:
         return self.settings["seed"]
-
-    @abstractmethod
-    def saved_task(self) -> About:
-        """The `_about_` block that was saved with a task from outside lcx."""
 
     @abstractmethod
     def curves(self, metrics: list[str]) -> Curves:
@@ -80,11 +75,6 @@ def _weights(run: Record, keys: set[str]) -> dict[str, str]:
     fitted = run.settings | hashes | run.at_fit
     shown = {key: fitted[key][:_HASH_LENGTH] if key in hashes else fitted[key] for key in keys & fitted.keys()}
     return {"weights": "reused"} | {f"at_fit.{key}": value for key, value in shown.items()}
-
-
-def task_in(saved: Mapping[str, Any]) -> About:
-    """The task's `_about_` block in a saved config."""
-    return About.of("task", saved["choices"]["task"], saved.get("task"))
 
 
 def without_stray_trials(runs: list[Record]) -> list[Record]:

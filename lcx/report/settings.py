@@ -7,8 +7,8 @@ from functools import cache
 from lcx.config.catalog import GROUPS, About, Catalog
 from lcx.config.overrides import flatten
 from lcx.core.errors import UserError
+from lcx.core.metrics import Directions, direction_of
 from lcx.records.folder import WHERE_RESULTS_GO
-from lcx.report.direction import direction_of, with_directions
 
 Settings = Mapping[str, str]
 
@@ -31,18 +31,17 @@ def counts_in(task: About, split: str) -> list[str]:
     return [key for key in task.protocol or () if key.startswith(f"{split}/")]
 
 
-def require_sound_objectives(objective: Mapping[str, str], task: About, higher_is_better: Iterable[str] = ()) -> None:
+def require_sound_objectives(objective: Mapping[str, str], directions: Directions) -> None:
     """Refuse a sweep that would choose settings against its metrics' directions.
 
-    `objective` maps each metric to minimize or maximize. `higher_is_better` adds to the patterns that `task` declares.
+    `objective` maps each metric to minimize or maximize.
     """
-    task = with_directions(task, [About(higher_is_better=list(higher_is_better))])
     for metric, goal in objective.items():
-        direction = direction_of(task, metric)
+        direction = direction_of(directions, metric)
         told = f"The objective is to {goal} {metric}, but {direction}."
         if direction.best == "nearest":
             raise UserError(f"{told} Choose a metric that is best at one end.")
-        if direction.best is None and not any(direction_of(task, other).best for other in objective):
+        if direction.best is None and not any(direction_of(directions, other).best for other in objective):
             raise UserError(f"{told} Add a metric of quality to trade it against.")
         if direction.best == "higher" and goal != "maximize":
             raise UserError(f"{told} Write maximize.")

@@ -1,5 +1,6 @@
 """Finding runs in an MLflow experiment."""
 
+import json
 import logging
 import tempfile
 from dataclasses import dataclass
@@ -8,11 +9,11 @@ from typing import Self
 
 from mlflow.entities import Run
 
-from lcx.config.catalog import About
 from lcx.config.migration import migrated_params
 from lcx.core.errors import UserError, suggest
-from lcx.records.folder import read_saved_config
-from lcx.report.record import Curves, Record, task_in, without_stray_trials
+from lcx.core.metrics import Directions
+from lcx.records.migration import directions_of_format_1
+from lcx.report.record import Curves, Record, without_stray_trials
 from lcx.tracking.store import TrackingStore
 
 log = logging.getLogger(__name__)
@@ -41,16 +42,10 @@ class TrackedRecord(Record):
             metrics=run.data.metrics,
             headline=tags["lcx.headline"].partition(",")[0],
             data_hash=tags["lcx.data_hash"],
-            higher_is_better=tags.get("lcx.higher_is_better", "").split(","),
+            directions=_directions(run),
             is_trial="lcx.trial" in tags,
             started=run.info.start_time / 1000,
         )
-
-    def saved_task(self) -> About:
-        with tempfile.TemporaryDirectory() as scratch:
-            self.store.download(self.mlflow_id, "config.yaml", scratch)
-            file = Path(scratch, "config.yaml")
-            return task_in(read_saved_config(file)) if file.exists() else About()
 
     def curves(self, metrics: list[str]) -> Curves:
         histories = {name: self.store.client.get_metric_history(self.mlflow_id, name) for name in metrics}
@@ -77,6 +72,13 @@ def read_experiment(store: TrackingStore, name: str) -> list[Record]:
     if not runs:
         raise UserError(f"The experiment {name} holds no run of lcx's. `lcx sync RUN_DIR...` enters them.")
     return without_stray_trials([TrackedRecord.of(run, store) for run in runs])
+
+
+def _directions(run: Run) -> Directions:
+    tags = run.data.tags
+    if "lcx.directions" in tags:
+        return json.loads(tags["lcx.directions"])
+    return directions_of_format_1(run.data.params["task"], tags.get("lcx.higher_is_better", "").split(","))
 
 
 def _under(prefix: str, tags: dict[str, str]) -> dict[str, str]:

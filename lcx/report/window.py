@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lcx.config.catalog import About
-from lcx.report.direction import direction_of
+from lcx.core.metrics import Direction
 from lcx.report.grouping import Group, League
 from lcx.report.settings import counts_in
 from lcx.report.statistics import difference
@@ -31,9 +31,8 @@ class WindowCurve:
         return "shortest" if self.best == min(self.groups) else "longest" if self.best == max(self.groups) else None
 
 
-def window_curves(league: League, task: About, metric: str) -> list[WindowCurve]:
+def window_curves(league: League, task: About, metric: str, direction: Direction) -> list[WindowCurve]:
     """One for each method that was tried at several windows. `metric` is a validation metric."""
-    direction = direction_of(task, metric)
     if task.window not in league.keys or direction.best is None:
         return []
     others = [key for key in league.keys if key != task.window]
@@ -42,14 +41,15 @@ def window_curves(league: League, task: About, metric: str) -> list[WindowCurve]
         if str(group.settings[task.window]).isdigit() and group.ranked_sample(metric, direction):  # not "auto"
             by_method[tuple(group.method[key] for key in others)][int(group.settings[task.window])] = group
     return [
-        _curve(dict(zip(others, values, strict=True)), dict(sorted(groups.items())), task, metric)
+        _curve(dict(zip(others, values, strict=True)), dict(sorted(groups.items())), task, metric, direction)
         for values, groups in by_method.items()
         if len(groups) > 1
     ]
 
 
-def _curve(method: dict[str, str | None], groups: dict[int, Group], task: About, metric: str) -> WindowCurve:
-    direction = direction_of(task, metric)
+def _curve(
+    method: dict[str, str | None], groups: dict[int, Group], task: About, metric: str, direction: Direction
+) -> WindowCurve:
     samples = {window: sample for window, group in groups.items() if (sample := group.ranked_sample(metric, direction))}
     higher = direction.higher_is_better
     best = (max if higher else min)(samples, key=lambda window: samples[window].estimate.mean)

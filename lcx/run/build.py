@@ -1,23 +1,24 @@
 """From a config to objects: the data, then the model from the data's spec, then the task."""
 
 import inspect
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any
 
 import torch
 from torch import nn
 
 from lcx.attention.both_ways import BothWays
 from lcx.config import outside_code
-from lcx.config.capabilities import needed
+from lcx.config.components import class_of, task_options_for_data
 from lcx.config.options import validated
-from lcx.config.schema import Component, Config
+from lcx.config.schema import Config
 from lcx.config.settings import Settings
 from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.mixer import Host
+from lcx.core.protocols import BringsTokenizer, Recomputes
+from lcx.core.result_cache import ResultCache
 from lcx.core.seeds import derive_seed, digest
 from lcx.core.task import Task
 from lcx.kernels.backend import obstacle
@@ -30,30 +31,38 @@ SUPPLIED = {
     "model": ("spec", "mixer", "device"),
     "attention": ("dim", "heads", "causal", "layer", "length", "needs_positions", "host"),
     "memory": (),
-    "task": ("model", "spec", "seed", "device", "memory"),
+    "task": ("model", "spec", "seed", "device", "memory", "progress", "cache", "max_time"),
     "parallel": ("ranks",),
 }
 DTYPES = {"64-true": torch.float64, "32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
+class DataCache:
+    """The latest data source of a process that does many runs, so that it is not read again for each."""
+
+    def __init__(self) -> None:
+        self._latest: dict[Hashable, Data] = {}
+
+    def get_or_build(self, key: Hashable, build: Callable[[], Data]) -> Data:
+        if key not in self._latest:
+            self._latest = {key: build()}
+        return self._latest[key]
+
+
 class Builder:
-    """Checks every component's options when it is made, so that a typo is reported before any data is read."""
+    """Builds a config's components. It checks all options when it is made, before any data is read."""
 
-    kept: ClassVar[dict[Hashable, Data] | None] = None
-    """Set to {} by a process that does many runs, which then keeps its latest data and does not read it again."""
-
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, data_cache: DataCache | None = None) -> None:
         self.config = config
+        self.data_cache = data_cache or DataCache()
         if not config.is_for_slurm:  # whose nodes are not this one
             _check_hardware(config.settings)
-        task = config.components["task"]
-        for_data = {key: task.options[key] for key in task.about.for_data}
         parts = {key: component for key, component in config.buildable.items() if component.group in SUPPLIED}
         if "memory" in parts and parts["memory"].name == "full":  # the mixers' own caches
             del parts["memory"]
-        roles = needed(task.about, config.components["model"].about)
         user_folders = config.catalog.user_folders
-        self.classes = {key: _import(component, roles, user_folders) for key, component in parts.items()}
+        self.classes = {key: class_of(config, key) for key in parts}
+        for_data = {key: config.components["task"].options[key] for key in task_options_for_data(config)}
         self.source_files = {
             key: outside_code.source_files(self.classes[key], user_folders)
             for key, component in parts.items()
@@ -87,25 +96,20 @@ class Builder:
 
     def data(self, watch: Watcher = unwatched, saved_spec: dict[str, Any] | None = None) -> Data:
         """`saved_spec` is the one that the data will adopt. A source that is kept remembers that."""
-        tokenizer = getattr(self.classes["model"], "tokenizer_definition", None)
         supplied = {
             "seed": self.config.settings.seed,
             "device": device_type(self.config.settings),
             "progress": lambda *at: watch(Status(*at)),
-            "own_tokenizer": tokenizer and partial(tokenizer, **self.options["model"]),
+            "own_tokenizer": self._own_tokenizer,
         }
-        if Builder.kept is None:
-            return self._construct("data", **supplied)
         key = self.data_key, digest(saved_spec)
-        if key not in Builder.kept:
-            Builder.kept = {key: self._construct("data", **supplied)}
-        return Builder.kept[key]
+        return self.data_cache.get_or_build(key, partial(self._construct, "data", **supplied))
 
     @property
     def data_key(self) -> Hashable:
         """Builders that have the same one build the same data."""
-        settings, has_tokenizer = self.config.settings, hasattr(self.classes["model"], "tokenizer_definition")
-        options = repr((self.options["data"], has_tokenizer and self.options["model"]))
+        settings = self.config.settings
+        options = repr((self.options["data"], self._own_tokenizer and self.options["model"]))
         return (
             self.classes["data"],
             options,
@@ -113,19 +117,26 @@ class Builder:
             settings.seed if self._takes("data", ["seed"]) else None,
         )
 
-    def task(self, spec: Any) -> Task:
+    def task(self, spec: Any, watch: Watcher = unwatched, cache: ResultCache | None = None) -> Task:
+        """The task with a new model in it, built for data that has this `spec`."""
         settings = self.config.settings
         torch.manual_seed(derive_seed(settings.seed, "weights"))
         model = self._model(spec)
         self.parallelism.require_suits(model)
         for module in model.modules():
-            if hasattr(module, "recompute"):
-                cast(Any, module).recompute = settings.trainer.activation_checkpointing
+            if settings.trainer.activation_checkpointing and isinstance(module, Recomputes):
+                module.enable_activation_checkpointing()
         if settings.trainer.compile:
             model.compile()
-        supplied = {"seed": settings.seed, "device": device_type(settings), "memory": self.memory}
+        supplied = {
+            "seed": settings.seed,
+            "device": device_type(settings),
+            "memory": self.memory,
+            "progress": lambda *at: watch(Status(*at)),
+            "cache": cache or ResultCache(),
+            "max_time": settings.trainer.max_time,
+        }
         task: Task = self._construct("task", model=model, spec=spec, **supplied)
-        task.optimizer_factory = settings.optimizer.build
         return task.double() if settings.trainer.precision == "64-true" else task
 
     def mixer(
@@ -139,6 +150,13 @@ class Builder:
         if causal or "bidirectional" in self.config.buildable[key].about.offers:
             return make(causal=causal)
         return BothWays(make(causal=True), make(causal=True))
+
+    @property
+    def _own_tokenizer(self) -> Callable[[], str] | None:
+        model = self.classes["model"]
+        if isinstance(model, type) and issubclass(model, BringsTokenizer):
+            return partial(model.tokenizer_definition, **self.options["model"])
+        return None
 
     def _model(self, spec: Any) -> nn.Module:
         slots = []
@@ -183,22 +201,3 @@ def _check_hardware(settings: Settings) -> None:
         raise UserError("trainer.precision=16-mixed needs a GPU. On a CPU, use bf16-mixed.")
     if reason := obstacle(settings.backend, torch.device(device), DTYPES[settings.trainer.precision]):
         raise UserError(f"backend={settings.backend}: {reason}")
-
-
-def _import(component: Component, roles: Collection[str], user_folders: Sequence[Path]) -> Callable[..., Any]:
-    """A target that serves several tasks maps each capability to a class, and the one among `roles` is taken."""
-    choice = f"{component.group}={component.name}"
-    if component.target is None:
-        raise UserError(f"{choice} has no _target_. Name its class there, as package.module.Class.")
-    try:
-        found = outside_code.import_target(component.target, user_folders)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"{choice}: cannot import {component.target} ({error}). "
-            "Its module must be installed, or lie in the current folder or in a --config-dir."
-        ) from error
-    if not isinstance(found, Mapping):
-        return found
-    if not (fitting := [role for role in found if role in roles]):
-        raise UserError(f"{choice} serves only tasks that need {' or '.join(found)}. Choose another {component.group}.")
-    return found[fitting[0]]

@@ -55,13 +55,13 @@ def require_same_inputs(job: Job, folder: RunFolder) -> None:
         otherwise = f" To keep its weights, add {to_paste('init_from', str(folder.path))}." * folder.best.exists()
         raise UserError(
             f"{describe_edit(edited[0], job.config)} has changed since this run began. Restore it, or start a new run."
-            + otherwise * job.config.trains_by_gradient
+            + otherwise * job.trains_by_gradient
         )
 
 
 def will_train(job: Job, settings: Settings, progress: FitState | None) -> bool:
     """Whether a fit that has come as far as `progress` takes another step under these settings."""
-    if not (job.config.trains_by_gradient and "fit" in settings.stages):
+    if not (job.trains_by_gradient and "fit" in settings.stages):
         return False
     return progress is None or not is_over(progress, plan(len(job.items("train")), settings)[1], settings)
 
@@ -70,7 +70,7 @@ def require_effect(job: Job, folder: RunFolder, progress: FitState | None) -> No
     """That the run's config will not come to describe training that never took place."""
     config, saved = job.config, folder.read_config()
     changed = [key for key in changed_values(saved, config, CHANGE_NO_RESULT) if not key.endswith("path")]
-    if not (changed and config.trains_by_gradient) or will_train(job, config.settings, progress):
+    if not (changed and job.trains_by_gradient) or will_train(job, config.settings, progress):
         return
     earlier = recompose(saved, [], config.catalog, trust=True).settings
     if will_train(job, earlier, progress):  # a lower limit ends the fit where it stands

@@ -78,7 +78,8 @@ class Fit(Callback):
 
     def run(self, *callbacks: Callback, validation: Loader | None = None) -> FitState:
         if not self.is_over():
-            self.strategy = (Sharded if self.ranks.shards_weights else Replicated)(self.task.train(), self.ranks)
+            kind = Sharded if self.ranks.shards_weights else Replicated
+            self.strategy = kind(self.task.train(), self.ranks, self.settings.optimizer.build)
             if self.settings.trainer.compile and self.strategy.trainee is not self.task:  # a copy is not compiled
                 self.strategy.trainee.model.compile()
             trainer = make_trainer(
@@ -106,7 +107,7 @@ class Fit(Callback):
     def report(self, scores: Mapping[str, float] | None = None) -> None:
         """Tell the watcher how far the fit has come, and the scores of a validation that has just ended."""
         step, best = self.progress.step, self.progress.best_score
-        note = "" if best is None else f"best {self.task.selection.metric} {best:.4f}"
+        note = "" if best is None else f"best {self.task.monitor} {best:.4f}"
         validated = None if scores is None else Validated(math.ceil(step / self.epochs.steps), scores, self.is_over())
         self.watch(Status("training", step, self.last_step, note, validated))
 

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 
+from lcx.config.components import has_role, is_path
 from lcx.config.compose import as_in_format, changed_keys, recompose
 from lcx.config.migration import FORMAT
 from lcx.config.overrides import flat_config
-from lcx.config.resolve import PATH_KEYS
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
+from lcx.core.options import Role
 from lcx.models.pretrained.hub import Source
 from lcx.records import provenance
 from lcx.records.folder import WHERE_RESULTS_GO, RunFolder
@@ -76,7 +77,7 @@ def _require_unchanged(jobs: dict[RunFolder, Config]) -> None:
     remedy = "Restore it, or choose another output_dir."
     for folder, config in jobs.items():
         builder, result, data = Builder(config), folder.read_result(), config.components["data"]
-        paths = [data.options[key] for key in (*PATH_KEYS, *data.about.folders) if data.options.get(key)]
+        paths = _data_sources(config)
         if paths or not data.built_in:
             if builder.data_key not in data_hashes:
                 with quietly():
@@ -92,14 +93,20 @@ def _require_unchanged(jobs: dict[RunFolder, Config]) -> None:
             )
 
 
+def _data_sources(config: Config) -> list[str]:
+    """The paths, and the names on a hub, from which the data is read."""
+    options = config.components["data"].options
+    return [str(value) for option, value in options.items() if value and is_path(config, "data", option)]
+
+
 def _source_hashes(builder: Builder, wanted: Collection[str]) -> dict[str, str]:
     """Those that a job would now record, found without loading a model if that is possible."""
     config = builder.config
     hashes = builder.source_hashes | provenance.first_weights_hash(config)
     for group in ("task", "model"):
         options = config.components[group].options
-        for option in config.components[group].about.folders:
-            if (key := f"{group}.{option}") in wanted:
+        for option in options:
+            if (key := f"{group}.{option}") in wanted and has_role(config, group, option, Role.NAME_OR_FOLDER):
                 source = Source(key, options[option], options.get("revision"), options.get("trust_remote_code", False))
                 hashes |= source.hashes(key)
     hashes |= provenance.declared_hashes(memory=builder.memory)

@@ -6,10 +6,11 @@ from typing import Any, Self
 from lcx.config.schema import Config
 from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
+from lcx.core.result_cache import ResultCache
 from lcx.core.task import Task
 from lcx.records import provenance
 from lcx.records.folder import RunFolder
-from lcx.run.build import Builder
+from lcx.run.build import Builder, DataCache
 from lcx.run.cost import reset_peak_memory
 from lcx.run.lineage import ensure_marks
 from lcx.run.status import Status, Watcher
@@ -26,19 +27,29 @@ class Job:
     task: Task
     watch: Watcher
     adopted_spec: dict[str, Any] | None
+    cache: ResultCache
 
     @classmethod
-    def build(cls, config: Config, watch: Watcher, saved_spec: dict[str, Any] | None = None) -> Self:
+    def build(
+        cls,
+        config: Config,
+        watch: Watcher,
+        saved_spec: dict[str, Any] | None = None,
+        *,
+        rank: int = 0,
+        data_cache: DataCache | None = None,
+    ) -> Self:
         """`saved_spec` is that of the saved weights that the job will work with, if there are any."""
         reset_peak_memory()
-        builder = Builder(config)
+        builder = Builder(config, data_cache)
         watch(Status("reading data"))
         data = builder.data(watch, saved_spec)
         splits = [SPLITS[stage] for stage in config.settings.stages]
         data.expect(splits)
         if saved_spec is not None:
             data.adopt(data.spec_type(**saved_spec))
-        task = builder.task(data.spec)
+        cache = ResultCache(RunFolder.of(config).result_cache if config.settings.output_dir else None, rank)
+        task = builder.task(data.spec, watch, cache)
         if task.refits_before_test and (config.settings.init_from or config.settings.trainer.ranks > 1):
             raise UserError("A backtest with refits needs a run on one device that does not begin with init_from.")
         # For a new run from saved weights, `require_fair` asks this instead, since it knows where they come from.
@@ -48,7 +59,7 @@ class Job:
             ensure_marks(RunFolder.of(config), saved_spec, data)
             data.require_unseen()
         task.prepare(data, splits)
-        return cls(builder, data, task, watch, saved_spec)
+        return cls(builder, data, task, watch, saved_spec, cache)
 
     @property
     def config(self) -> Config:
@@ -58,9 +69,14 @@ class Job:
         return self.task.items(self.data, name)
 
     @property
-    def higher_is_better(self) -> list[str]:
-        selection, declared = self.task.selection, self.config.components["task"].about.higher_is_better
-        return [*declared, *[selection.metric.partition("/")[2]] * (selection.goal == "maximize")]
+    def trains_by_gradient(self) -> bool:
+        """Whether the config allows it, and the model has weights to train."""
+        return self.config.trains_by_gradient and any(each.requires_grad for each in self.task.parameters())
+
+    @property
+    def headline(self) -> list[str]:
+        """The metrics that the summary shows."""
+        return list(self.task.headline) or [self.task.monitor.partition("/")[2]]
 
     @property
     def source_hashes(self) -> dict[str, str]:

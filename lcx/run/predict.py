@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lcx.config.catalog import Catalog
+from lcx.config.components import keys_with_role, local_paths
 from lcx.config.compose import recompose
 from lcx.config.overrides import Override
-from lcx.config.resolve import PATH_KEYS
 from lcx.core.errors import UserError
+from lcx.core.options import Role
 from lcx.core.task import Task
 from lcx.kernels.backend import use_backend
 from lcx.records.checkpoint import Checkpoint
@@ -38,18 +39,23 @@ def predict(
 ) -> None:
     folder = RunFolder.existing(path)
     saved_config = on_one_device(folder.read_config(), [])
-    task_keys = recompose(saved_config, [], catalog, trust=trust).components["task"].about.for_predict
-    require_keys(overrides, [*PREDICT_MAY_SET, *(f"task.{key}" for key in task_keys)], "predict")
+    task_keys = keys_with_role(recompose(saved_config, [], catalog, trust=trust), Role.PREDICT)
+    require_keys(overrides, [*PREDICT_MAY_SET, *task_keys], "predict")
     if any(each.key in ("trainer.devices", "trainer.num_nodes") and each.value != 1 for each in overrides):
         raise UserError("predict runs on one device. Leave out trainer.devices and trainer.num_nodes.")
     config = recompose(saved_config, overrides, catalog, trust=trust)
-    _require_apart(output, source, *map(config.components["data"].options.get, PATH_KEYS))
+    _require_apart(output, source, *local_paths(config, "data"))
     with quietly(), use_backend(config.settings.backend):
         builder, saved = Builder(config), Checkpoint.load(folder.best)
         data = builder.data(watch)
         spec = data.spec_type(**saved.spec)
         data.adopt(spec)
         task = builder.task(spec)
+        if not task.overrides("write_predictions"):
+            raise UserError(
+                f"task={config.components['task'].name} does not predict. For that, give {type(task).__name__} "
+                "a method write_predictions(inputs, output, batch_size)."
+            )
         _require_format(output, task)
         _require_same_sources(folder, builder, task)
         if refit and (not task.can_refit or config.settings.init_from):

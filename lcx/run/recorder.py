@@ -1,10 +1,15 @@
 """What a fit leaves in the run folder as it goes: curves, the best weights, and a point to resume from."""
 
 import logging
+import math
+from collections.abc import Mapping
 from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
+from lcx.core.errors import UserError, suggest
+from lcx.core.metrics import direction_of
+from lcx.core.task import Task
 from lcx.records.checkpoint import Checkpoint
 from lcx.records.folder import RunFolder
 from lcx.run.fit import Fit
@@ -46,9 +51,9 @@ class Recorder(Callback):
         progress, task = self.fit.progress, self.fit.task
         metrics = self.validation.finish()
         self._log(metrics)
-        score = metrics[task.selection.metric]
-        log.info("Step %d of %d: %s %.6f", progress.step, self.fit.last_step, task.selection.metric, score)
-        gain = float("inf") if progress.best_score is None else task.selection.gain(progress.best_score, score)
+        score = monitored_score(task, metrics)
+        log.info("Step %d of %d: %s %.6f", progress.step, self.fit.last_step, task.monitor, score)
+        gain = math.inf if progress.best_score is None else _gain(task, progress.best_score, score)
         progress.stale_epochs = 0 if gain > self.fit.settings.early_stopping.min_delta else progress.stale_epochs + 1
         if gain > 0:
             progress.best_score, progress.best_step = score, progress.step
@@ -79,3 +84,17 @@ class Recorder(Callback):
         if self.fit.signal and self.writes:  # the second time, do not wait
             interrupt(number)
         self.fit.signal = number
+
+
+def monitored_score(task: Task, metrics: Mapping[str, float]) -> float:
+    """The value of the task's `monitor` among a validation's metrics."""
+    if task.monitor not in metrics:
+        raise UserError(
+            f"{type(task).__name__}.monitor is {task.monitor}, which validation does not report. "
+            f"{suggest(task.monitor, metrics)}"
+        )
+    return metrics[task.monitor]
+
+
+def _gain(task: Task, old: float, new: float) -> float:
+    return new - old if direction_of(task.directions, task.monitor).higher_is_better else old - new

@@ -5,10 +5,12 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from lcx.config.catalog import Catalog
+from lcx.config.components import keys_with_role
 from lcx.config.compose import recompose
 from lcx.config.overrides import Override, Tree
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
+from lcx.core.options import Role
 from lcx.records.folder import RunFolder
 from lcx.tracking.consent import store_for_evaluating, store_for_resuming
 
@@ -45,7 +47,7 @@ def evaluation_config(path: str | Path, overrides: Sequence[Override], catalog: 
     saved: Tree = parent.read_config() | {"output_dir": None, "stages": ["validate", "test"]}
     saved["tracking"]["uri"] = store_for_evaluating(parent)
     config = recompose(on_one_device(saved, overrides), overrides, catalog, trust=trust)
-    fit_keys = {f"{key}.{option}" for key, part in config.buildable.items() for option in part.about.for_fit}
+    fit_keys = keys_with_role(config, Role.FIT)
     if key := min(config.typed_keys & {*fit_keys, "data.batch_size"}, default=None):
         raise UserError(f"{key} takes effect only in a fit, and evaluate does none. Start a new run with it.")
     require_stages(config, fit=False)

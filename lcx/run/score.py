@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -71,15 +71,14 @@ class Scoring(Callback):
         return self.finish()
 
     def finish(self) -> dict[str, float]:
-        for theirs in self.ranks.gather(self.measures)[1:]:
-            self.measures.merge(theirs)
         return self.ranks.broadcast(self._metrics() if self.ranks.is_leader else {})
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        cast(Replicated, trainer.strategy).ready_to_score(trainer)
+        assert isinstance(trainer.strategy, Replicated)
+        trainer.strategy.ready_to_score(trainer)
         if self.ranks.is_leader:
             self.scorer = self.task.scorer(self.name, self.split)
-        self.measures = self.task.measures = Measures()
+        self.measures = Measures()
 
     def on_validation_batch_end(
         self,
@@ -90,18 +89,19 @@ class Scoring(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        for place, (ids, output) in enumerate(zip(self.turns[batch_idx], self.ranks.gather(outputs), strict=False)):
+        for place, (ids, scored) in enumerate(zip(self.turns[batch_idx], self.ranks.gather(outputs), strict=False)):
             if place:
                 batch = trainer.strategy.batch_to_device(trainer.precision_plugin.convert_input(self.split[ids]))
-            self.scorer.add(batch, output)
+            self.scorer.add(batch, scored["output"])
+            self.measures.merge(scored["measures"])
         self.watch(Status(f"scoring {self.name}", batch_idx + 1, len(self.loader)))
 
     on_test_start = on_validation_start
     on_test_batch_end = on_validation_batch_end
 
     def _metrics(self) -> dict[str, float]:
-        measured = self.measures.ratios().items()
-        metrics = self.scorer.finish() | {key if "/" in key else f"{self.name}/{key}": each for key, each in measured}
+        found = self.scorer.finish() | self.measures.ratios()
+        metrics = {key if "/" in key else f"{self.name}/{key}": value for key, value in found.items()}
         for name, value in metrics.items():
             if not math.isfinite(value):
                 raise Diverged(f"The model has diverged: {name} is {value}. Try a lower optimizer.lr.")

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from lcx.core.files import atomically, write_text
-from lcx.core.result_cache import ResultCache
-from lcx.core.task import Scorer, Task
+from lcx.core.scorer import Scorer
+from lcx.core.task import Task
 from lcx.data.export import write_csv
 from lcx.parallel.ranks import Ranks
 from lcx.records.checkpoint import Checkpoint, FitState
@@ -37,16 +37,14 @@ def run_stages(
 ) -> dict[str, float]:
     """Only the leader is given `start`, and the `peaks` of the memory that an earlier part of this run took."""
     task, settings = job.task, job.config.settings
-    task.cache, task.progress = ResultCache(folder.result_cache, ranks.rank), lambda *at: job.watch(Status(*at))
-    task.max_time = settings.trainer.max_time
-    if "fit" in settings.stages and job.config.trains_by_gradient:
+    if "fit" in settings.stages and job.trains_by_gradient:
         progress = _fit_by_gradient(job, folder, ranks, ranks.broadcast(start and replace(start, state_dict={})))
     elif not ranks.is_leader:
         progress = FitState()
     else:
         progress = _fit_directly(job) if "fit" in settings.stages else _restore_best(task, folder).progress
 
-    began = time.perf_counter() + task.cache.seconds_saved
+    began = time.perf_counter() + job.cache.seconds_saved
     metrics = Scoring(task, "val", job.items("val"), settings, ranks, job.watch).run()
     if ranks.is_leader:
         Checkpoint.best(task, job.data.spec, progress).save(folder.best)  # with whatever validation has calibrated
@@ -56,7 +54,7 @@ def run_stages(
         task.before_test(partial(refitted, task, job.builder, job.data.spec, progress, job.watch))
         test = Scoring(task, "test", job.items("test"), settings, ranks, job.watch)
         metrics |= test.run()
-    metrics["cost/eval_seconds"] = time.perf_counter() + task.cache.seconds_saved - began
+    metrics["cost/eval_seconds"] = time.perf_counter() + job.cache.seconds_saved - began
     if "test" in settings.stages and ranks.is_leader:
         job.watch(Status("drawing"))
         task.eval()
@@ -95,7 +93,7 @@ def _fit_directly(job: Job) -> FitState:
     job.watch(Status("fitting"))
     began = time.perf_counter()
     samples = job.task.fit(job.items("train"))
-    return FitState(samples=samples, seconds=time.perf_counter() - began + job.task.cache.seconds_saved)
+    return FitState(samples=samples, seconds=time.perf_counter() - began + job.cache.seconds_saved)
 
 
 def _save_exhibits(scorer: Scorer, folder: RunFolder) -> None:

@@ -5,7 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from lcx.records import extension, provenance
 from lcx.records.checkpoint import Checkpoint
 from lcx.records.folder import WHERE_RESULTS_GO, Result, RunFolder
 from lcx.run import changes
+from lcx.run.build import DataCache
 from lcx.run.crew.leader import require_hosts
 from lcx.run.execute import execute
 from lcx.run.initial import first_weights, initialise, require_fair
@@ -32,25 +33,40 @@ from lcx.tracking.sync import Mirror, Tags
 
 log = logging.getLogger(__name__)
 
-Guard = Callable[[Job], None]
-"""It sees a job once that is built and has read its data, and may refuse it. Nothing has been written by then."""
+
+@dataclass(frozen=True, kw_only=True)
+class Series:
+    """What a sweep, or another caller that does many runs, adds to each of them."""
+
+    tags: Tags | None = None
+    """They go on the run in MLflow."""
+    may_differ: Sequence[str] = WHERE_RESULTS_GO
+    """The keys in which a run that is carried on may differ from its saved config."""
+    guard: Callable[[Job], None] = lambda job: None
+    """It sees a job that is built and has read its data, and may refuse it. Nothing has been written by then."""
+    data_cache: DataCache | None = None
 
 
-def check(config: Config, watch: Watcher = unwatched) -> Job:
+ALONE = Series()
+
+
+def check(config: Config, watch: Watcher = unwatched, data_cache: DataCache | None = None) -> Job:
     """Everything that can be known of a new run without running it."""
     require_stages(config, fit=True)
     with quietly():
         weights = first_weights(config)
-        job = Job.build(config, watch, weights.spec if weights else None)
+        # With no folder, so that the task keeps no results.
+        config = config.with_settings(output_dir=None)
+        job = Job.build(config, watch, weights.spec if weights else None, data_cache=data_cache)
         require_a_fit(job)
         initialise(job.task, job.data, config, weights)
         return job
 
 
-def launch(config: Config, watch: Watcher = unwatched, tags: Tags | None = None, guard: Guard | None = None) -> Result:
-    """`tags` go on the run in MLflow."""
+def launch(config: Config, watch: Watcher = unwatched, series: Series = ALONE) -> Result:
+    """Do a new run."""
     require_stages(config, fit=True)
-    return _start_new(config, watch, tags=tags, guard=guard)
+    return _start_new(config, watch, series=series)
 
 
 def resume(
@@ -63,24 +79,18 @@ def resume(
         return _go_on(folder, resumed_config(path, overrides, catalog, trust=trust), watch)
 
 
-def carry_on(
-    config: Config,
-    watch: Watcher = unwatched,
-    tags: Tags | None = None,
-    may_differ: Sequence[str] = WHERE_RESULTS_GO,
-    guard: Guard | None = None,
-) -> Result:
+def carry_on(config: Config, watch: Watcher = unwatched, series: Series = ALONE) -> Result:
     """Launch the run in `output_dir`, or do what is left of it. It may add the test stage."""
     folder = RunFolder.of(config)
     if not folder.holds_a_run():
-        return launch(config, watch, tags, guard)
+        return launch(config, watch, series)
     with quietly(), folder.locked():
         before, saved = folder.read_result(), folder.read_config()
-        if changed := changed_keys(saved, config, ["stages", *may_differ]):
+        if changed := changed_keys(saved, config, ["stages", *series.may_differ]):
             raise UserError(f"{folder.path} already holds a run with another {changed[0]}. Choose another folder.")
         if before.status == "finished" and set(saved["stages"]) >= set(config.settings.stages):
             return before
-        return _go_on(folder, config.with_settings(output_dir=str(folder.path)), watch, tags, guard)
+        return _go_on(folder, config.with_settings(output_dir=str(folder.path)), watch, series)
 
 
 def evaluate(
@@ -112,19 +122,13 @@ def with_tracking(config: Config) -> Config:
     return config.with_settings(tracking=tracking)
 
 
-def _start_new(
-    config: Config,
-    watch: Watcher,
-    parent: RunFolder | None = None,
-    tags: Tags | None = None,
-    guard: Guard | None = None,
-) -> Result:
+def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None, series: Series = ALONE) -> Result:
     require_hosts(config.settings)
     config = with_tracking(in_vacant_folder(config))
     folder = RunFolder.of(config)
     with quietly():
         weights = Checkpoint.load(parent.best) if parent else first_weights(config)
-        job = Job.build(config, watch, weights.spec if weights else None)
+        job = Job.build(config, watch, weights.spec if weights else None, data_cache=series.data_cache)
         folder.require_vacant(job.task.artifact_names)
         job.data.fingerprint  # noqa: B018  (finding it may refuse the data, so do that before anything is written)
         lineage: dict[str, Any] = {}
@@ -135,13 +139,12 @@ def _start_new(
         else:
             require_a_fit(job)
             initialise(job.task, job.data, config, weights)
-        if guard:
-            guard(job)
+        series.guard(job)
         store = open_store(config.settings.tracking.uri)
         with folder.locked():
             folder.require_vacant()  # again, now that no one else can take it
             started = time.time()
-            mirror = Mirror.create(store, folder, config.to_tree(), started, tags) if store else None
+            mirror = Mirror.create(store, folder, config.to_tree(), started, series.tags) if store else None
             run_id = mirror.mlflow_id if mirror else uuid.uuid4().hex
             result = replace(_running(job, folder, run_id, started), **lineage)
             if parent and weights:
@@ -151,9 +154,7 @@ def _start_new(
             return execute(job, folder, mirror, result)
 
 
-def _go_on(
-    folder: RunFolder, config: Config, watch: Watcher, tags: Tags | None = None, guard: Guard | None = None
-) -> Result:
+def _go_on(folder: RunFolder, config: Config, watch: Watcher, series: Series = ALONE) -> Result:
     """The caller holds the folder's lock."""
     before, config = folder.read_result(), with_tracking(config)
     settings = config.settings
@@ -161,14 +162,13 @@ def _go_on(
     require_hosts(settings)
     start = Checkpoint.load(folder.last) if folder.last.exists() else None
     latest = start or (Checkpoint.load(folder.best) if folder.best.exists() else first_weights(config))
-    job = Job.build(config, watch, latest.spec if latest else None)
+    job = Job.build(config, watch, latest.spec if latest else None, data_cache=series.data_cache)
     del latest  # or it would count towards the run's memory
-    if guard:
-        guard(job)
+    series.guard(job)
     changes.require_same_inputs(job, folder)
     if start:
         start.restore(job.task)
-    elif before.metrics and config.trains_by_gradient and "fit" in settings.stages:
+    elif before.metrics and job.trains_by_gradient and "fit" in settings.stages:
         raise UserError(f"{folder.last} is gone, so there is nothing to go on from. Start a new run.")
     elif "fit" in settings.stages:
         initialise(job.task, job.data, config, first_weights(config))
@@ -176,7 +176,7 @@ def _go_on(
     changes.require_effect(job, folder, progress)
 
     store = open_store(settings.tracking.uri)
-    mirror = Mirror.of(store, folder, tags, settings.tracking.experiment) if store else None
+    mirror = Mirror.of(store, folder, series.tags, settings.tracking.experiment) if store else None
     if before.status == "finished" and changes.will_train(job, settings, progress):
         extension.keep_a_copy(folder, job.task.artifact_names)
     result = _running(job, folder, before.run_id, before.started)
@@ -197,8 +197,8 @@ def _running(job: Job, folder: RunFolder, run_id: str, started: float) -> Result
         run_dir=folder.path,
         status="running",
         run_id=run_id,
-        headline=list(job.task.headline),
-        higher_is_better=job.higher_is_better,
+        headline=job.headline,
+        directions=dict(job.task.directions),
         versions=dict(provenance.versions()),
         commit=provenance.commit(),
         data_hash=job.data.fingerprint,

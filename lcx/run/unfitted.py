@@ -1,7 +1,7 @@
 """Refusing a run that would score a model as it was initialised."""
 
 from lcx.core.errors import UserError
-from lcx.core.task import FitsItself
+from lcx.core.protocols import FitsItself
 from lcx.run.job import Job
 
 
@@ -10,7 +10,7 @@ def require_a_fit(job: Job) -> None:
     config, model = job.config, job.task.model
     task_choice, model_choice = config.components["task"], config.components["model"]
     starts_trained = config.settings.init_from or "pretrained" in config.offers or model_choice.about.frozen
-    if config.trains_by_gradient or starts_trained or job.task.can_fit_directly:
+    if job.trains_by_gradient or starts_trained or job.task.can_fit_directly:
         return
     if not model.state_dict() and not isinstance(model, FitsItself):
         return

@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lcx.config.catalog import Catalog
+from lcx.config.components import task_options_for_data
 from lcx.config.compose import as_in_format, changed_keys, compose
 from lcx.config.migration import FORMAT
 from lcx.config.overrides import flat_config, flatten, parse
 from lcx.config.schema import Config
 from lcx.core.errors import UserError, suggest
+from lcx.core.metrics import direction_of
 from lcx.report.settings import protocol_keys, require_sound_objectives
 from lcx.run import start
-from lcx.run.build import Builder, device_type
+from lcx.run.build import Builder, DataCache, device_type
 from lcx.run.cost import peak_memory
 from lcx.run.crew.group import alone
 from lcx.run.job import Job
@@ -32,7 +34,7 @@ from lcx.sweep.space import Point, Range, Space
 log = logging.getLogger(__name__)
 
 
-def survey(order: CheckOrder, catalog: Catalog, watch: Watcher) -> Survey:
+def survey(order: CheckOrder, catalog: Catalog, watch: Watcher, data_cache: DataCache) -> Survey:
     plan, configs, paths = order.plan, [], set()
     began_in = order.earlier_config["format"] if order.earlier_config else FORMAT
     for arm in plan.arms:
@@ -54,7 +56,7 @@ def survey(order: CheckOrder, catalog: Catalog, watch: Watcher) -> Survey:
             continue
         built.add(parts)
         with _blamed_on(point):
-            job = start.check(config)
+            job = start.check(config, data_cache=data_cache)
         sizes.add(len(job.data.items("val")))
         data_hash = job.data.fingerprint if config is first else data_hash
         data_hashes[json.dumps(point)] = job.data.fingerprint
@@ -93,7 +95,7 @@ def _blamed_on(point: Point) -> Iterator[None]:
 def _what_reads(config: Config) -> str:
     """Points that share their data are built in a row, so that it is read once."""
     task = config.components["task"]
-    return repr([config.components["data"].options, [task.options[key] for key in task.about.for_data]])
+    return repr([config.components["data"].options, [task.options[key] for key in task_options_for_data(config)]])
 
 
 def _require_fractions_where_meant(space: Space, point: Point, builder: Builder) -> None:
@@ -112,7 +114,7 @@ def _require_fractions_where_meant(space: Space, point: Point, builder: Builder)
 
 def _require_objectives(plan: Plan, job: Job) -> None:
     task, settings = job.task, job.config.settings
-    known = {task.selection.metric, *COSTS}
+    known = {task.monitor, *COSTS}
     if not known >= plan.file.objective.keys():  # only a scorer knows all of its metrics, so try its two ends
         rehearsal = Scoring(task, "val", job.items("val"), settings, alone(settings))
         rehearsal.turns[1:-1] = []
@@ -127,10 +129,11 @@ def _require_objectives(plan: Plan, job: Job) -> None:
     metric, goal = next(iter(plan.file.objective.items()))
     if plan.file.pruner in ("median", "hyperband") and not metric.startswith("val/"):
         raise UserError(f"pruner: {plan.file.pruner} needs a validation curve, and {metric} has none. Leave it out.")
-    if metric == task.selection.metric and goal != task.selection.goal:
-        raise UserError(f"The objective is to {goal} {metric}, but each run tries to {task.selection.goal} it.")
+    own_goal = "maximize" if direction_of(task.directions, task.monitor).higher_is_better else "minimize"
+    if metric == task.monitor and goal != own_goal:
+        raise UserError(f"The objective is to {goal} {metric}, but each run tries to {own_goal} it.")
     if job.config.components["task"].built_in:  # a user's own task need not declare its metrics' directions
-        require_sound_objectives(plan.file.objective, job.config.components["task"].about, job.higher_is_better)
+        require_sound_objectives(plan.file.objective, task.directions)
 
 
 def _warn_of_changing_protocol(plan: Plan, config: Config) -> None:

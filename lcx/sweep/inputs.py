@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from lcx.config.resolve import PATH_KEYS
+from lcx.config.components import local_paths
 from lcx.core.seeds import digest
 from lcx.records.folder import RunFolder
 from lcx.run.build import Builder
@@ -19,9 +19,7 @@ def input_paths(builder: Builder) -> list[str]:
     """The files, folders and patterns from which a run takes its data, its first weights and its outside code."""
     config = builder.config
     paths = [str(file) for files in builder.source_files.values() for file in files]
-    for component in config.buildable.values():
-        values = (component.options.get(key) for key in (*PATH_KEYS, *component.about.folders))
-        paths += [value for value in values if isinstance(value, str) and Path(value).is_absolute()]
+    paths += [path for key in config.buildable for path in local_paths(config, key)]
     if not (data := config.components["data"]).built_in:  # whose options may have any names
         texts = (value for value in data.options.values() if isinstance(value, str))
         paths += [str(Path(text).absolute()) for text in texts if os.path.isfile(text)]  # noqa: PTH113  (any text will do)

@@ -17,7 +17,7 @@ from lcx.config.catalog import Catalog
 from lcx.config.compose import as_in_format, compose
 from lcx.core.errors import Pruned, RunError, UserError
 from lcx.run import start
-from lcx.run.build import Builder
+from lcx.run.build import DataCache
 from lcx.run.status import Status
 from lcx.sweep.check import survey
 from lcx.sweep.inputs import InputsChanged, require_unchanged
@@ -33,10 +33,11 @@ class Worker(logging.Handler):
 
     def __init__(self, pipe: Connection) -> None:
         super().__init__(logging.WARNING)
-        self.pipe, self.reported = pipe, 0.0
+        self.pipe = pipe
+        self.reported = 0.0
+        self.data_cache = DataCache()
 
     def serve(self) -> None:
-        Builder.kept = {}
         logging.getLogger("lcx").addHandler(self)
         gc.freeze()  # so that the collections below need not walk the libraries
         with suppress(EOFError, OSError):
@@ -51,12 +52,20 @@ class Worker(logging.Handler):
     def _attempt(self, order: CheckOrder | RunOrder) -> Outcome:
         try:
             if isinstance(order, CheckOrder):
-                return Outcome("finished", survey(order, _catalog(order.plan.config_dirs), self._watch))
+                return Outcome(
+                    "finished", survey(order, _catalog(order.plan.config_dirs), self._watch, self.data_cache)
+                )
             stamps = order.stamps
             # Now, before a file that is half written can fail the trial, and again once the files have been read.
             require_unchanged(stamps)
             config = as_in_format(compose(order.overrides, _catalog(order.config_dirs)), order.format)
-            result = start.carry_on(config, self._watch, order.tags, MAY_DIFFER, lambda _: require_unchanged(stamps))
+            series = start.Series(
+                tags=order.tags,
+                may_differ=MAY_DIFFER,
+                guard=lambda _: require_unchanged(stamps),
+                data_cache=self.data_cache,
+            )
+            result = start.carry_on(config, self._watch, series)
             return Outcome("pruned" if result.status == "pruned" else "finished", result.metrics, result.error)
         except (StoreError, InputsChanged) as error:
             return Outcome("blocked", error=str(error))

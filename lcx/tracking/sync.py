@@ -1,6 +1,7 @@
 """An MLflow run as a copy of a run folder. Pushing is idempotent, so logging live and syncing later are one thing."""
 
 import hashlib
+import json
 import logging
 import re
 import socket
@@ -136,7 +137,7 @@ class Mirror:
             "lcx.status": result.status,
             "lcx.error": result.error,
             "lcx.headline": ",".join(result.headline),
-            "lcx.higher_is_better": ",".join(result.higher_is_better),
+            "lcx.directions": json.dumps(result.directions),
             **{f"lcx.source.{key}": digest for key, digest in result.source_hashes.items()},
             **{f"lcx.at_fit.{key}": str(value) for key, value in result.at_fit.items()},
             "lcx.resumed_with": result.resumed_with,

@@ -1,13 +1,13 @@
 """A moving average of a model's weights."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
 
-from lcx.core.task import Task
+from lcx.core.task import InputT, ModelT, ScoredT, Task, TrainT
 
 
 def moving_average(model: nn.Module, decay: float) -> AveragedModel:
@@ -19,18 +19,21 @@ def moving_average(model: nn.Module, decay: float) -> AveragedModel:
     return AveragedModel(model, multi_avg_fn=update).requires_grad_(False)
 
 
-class AveragedTask(Task):
-    """It trains `model`, and is scored with `average`."""
+class AveragedTask(Task[ModelT, TrainT, ScoredT, InputT]):
+    """A task that trains `model`, and is scored with `average`, the moving average of its weights."""
 
     scored_model = "average.module"
 
-    def __init__(self, model: nn.Module, decay: float) -> None:
+    def __init__(self, model: ModelT, decay: float) -> None:
         super().__init__(model)
         self.average = moving_average(model, decay)
+
+    @property
+    def averaged_model(self) -> ModelT:
+        """The model with the averaged weights."""
+        assert isinstance(self.average.module, type(self.model))
+        return self.average.module
 
     def optimizer_step(self, *arguments: Any, **options: Any) -> None:
         super().optimizer_step(*arguments, **options)
         self.average.update_parameters(self.model)
-
-    def placed(self, values: Tensor) -> Tensor:
-        return values.to(self.device, cast(torch.dtype, self.dtype))

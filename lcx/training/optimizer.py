@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from lcx.core.options import NonNegative, Positive, Probability
+from lcx.core.protocols import SkipsWeightDecay
 
 if TYPE_CHECKING:
     import torch
@@ -27,7 +28,10 @@ class OptimizerSettings:
         import torch  # here, so that composing a config does not wait for it
 
         exempt = {
-            id(getattr(module, name)) for module in model.modules() for name in getattr(module, "no_weight_decay", ())
+            id(getattr(module, name))
+            for module in model.modules()
+            if isinstance(module, SkipsWeightDecay)
+            for name in module.no_weight_decay
         }
         decayed: list[nn.Parameter] = []
         others: list[nn.Parameter] = []

@@ -3,6 +3,7 @@ import copy
 import pytest
 import torch
 
+from lcx.core.mixer import Context
 from lcx.parallel.startrail import StarTrail
 from lcx.parallel.ulysses import Ulysses
 from tests.helpers import job_of
@@ -12,14 +13,13 @@ from tests.parallel.ranks import on_threads
 def kept_for_backward(split_sequence, _traffic, task, batch):
     """The bytes of all that a training step's forward pass keeps, apart from the weights."""
     task, storages = copy.deepcopy(task), {}
-    task.split_sequence = split_sequence
 
     def note(tensor):
         storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        _alive = task.loss(batch)
+        _alive = task.training_step(batch, Context(split_sequence=split_sequence))
     weights = {weight.untyped_storage().data_ptr() for weight in task.parameters()}
     return sum(size for address, size in storages.items() if address not in weights)
 

@@ -114,7 +114,7 @@ def test_an_option_that_is_newer_than_a_run_does_not_set_it_apart(make_run, shee
 def test_a_run_says_itself_which_way_is_up(make_run, sheet):
     for mixer, score in (("dense", 0.5), ("mamba", 0.9)):
         make_run(
-            f"attention={mixer}", metrics={"test/accuracy": score}, headline=["accuracy"], higher_is_better=["acc*"]
+            f"attention={mixer}", metrics={"test/accuracy": score}, headline=["accuracy"], directions={"acc*": "higher"}
         )
     assert list(sheet()["mean"]) == [0.9, 0.5]
 

@@ -9,9 +9,13 @@ import yaml
 
 from lcx import UserError
 from lcx.config.catalog import Catalog
-from lcx.report.direction import direction_of
+from lcx.config.components import class_of
+from lcx.config.compose import recompose
+from lcx.core.metrics import direction_of
+from lcx.records.folder import RunFolder
 from lcx.report.settings import require_sound_objectives
 from lcx.sweep.plan import read_plan
+from tests.helpers import config_of
 
 STORED = Path(__file__).parents[1] / "run/format_1"
 # What each stored metric's name says that it is. The first that matches counts.
@@ -28,18 +32,22 @@ MEANINGS = {
 }
 
 
+def directions(task):
+    return class_of(config_of(f"+experiment={task}/tiny"), "task").directions
+
+
 @pytest.mark.parametrize("run", sorted(path.name for path in STORED.iterdir()))
 def test_every_stored_metric_has_the_direction_that_its_name_implies(run):
-    task = yaml.safe_load((STORED / run / "config.yaml").read_text())["choices"]["task"]
-    metrics = json.loads((STORED / run / "result.json").read_text())["metrics"]
-    about = Catalog().describe("task")[task]
-    for metric in metrics:
+    result = RunFolder(STORED / run).read_result()
+    declared = class_of(recompose(RunFolder(STORED / run).read_config(), [], Catalog(), trust=False), "task").directions
+    for metric in result.metrics:
         meant = next(best for best, names in MEANINGS.items() if re.fullmatch(names, metric.partition("/")[2]))
-        assert direction_of(about, metric).best == meant, metric
+        assert direction_of(result.directions, metric).best == meant, metric
+        assert direction_of(declared, metric) == direction_of(result.directions, metric), metric
 
 
 def test_what_was_left_out_is_a_count_in_every_task():
-    assert {direction_of(about, "test/left_out").best for about in Catalog().describe("task").values()} == {None}
+    assert {direction_of(directions(task), "test/left_out").best for task in Catalog().files("task")} == {None}
 
 
 def test_coverage_is_best_at_each_runs_own_level_whatever_a_stored_run_says(cli, make_run, sheet, source):
@@ -52,7 +60,10 @@ def test_coverage_is_best_at_each_runs_own_level_whatever_a_stored_run_says(cli,
     }
     for typed, values in coverages.items():
         for seed, value in enumerate(values):
-            make_run(f"{typed} seed={seed}", metrics={"test/coverage": value}, higher_is_better=["coverage"])
+            folder = make_run(f"{typed} seed={seed}", metrics={"test/coverage": value})
+            stored = json.loads(folder.result_file.read_text()) | {"format": 1, "higher_is_better": ["coverage"]}
+            del stored["directions"]
+            folder.result_file.write_text(json.dumps(stored))
     arguments = [*source(), "--metric", "test/coverage"]
     table = sheet(*arguments)
     assert list(table["mean"]) == pytest.approx([0.895, 0.495, 0.805, 1.0, 0.905])
@@ -75,10 +86,10 @@ def test_a_count_is_neither_better_nor_worse(cli, make_run):
 
 def test_a_users_task_is_ranked_as_it_declared_without_its_config_dir(make_run, sheet, source):
     for mixer, ratio in (("dense", 0.5), ("mamba", 3.0), ("window", 1.9)):
-        folder = make_run(f"attention={mixer}", metrics={"test/ratio": ratio})
+        folder = make_run(f"attention={mixer}", metrics={"test/ratio": ratio}, directions={"ratio": 2})
         saved = folder.read_config()
         saved["choices"]["task"] = "mine"
-        saved["task"] |= {"_target_": "mine.Task", "_about_": {"nearest_to": {"ratio": 2}}}
+        saved["task"] |= {"_target_": "mine.Task"}
         folder.write_config(yaml.safe_dump(saved))
     assert list(sheet(*source(), "--metric", "test/ratio")["mean"]) == [1.9, 3.0, 0.5]
 
@@ -95,13 +106,12 @@ def test_a_users_task_is_ranked_as_it_declared_without_its_config_dir(make_run, 
 )
 def test_an_objective_against_its_metrics_direction_is_refused(task, objective, told):
     with pytest.raises(UserError, match=told):
-        require_sound_objectives(objective, Catalog().describe("task")[task])
+        require_sound_objectives(objective, directions(task))
 
 
 def test_sound_objectives_pass():
-    tasks = Catalog().describe("task")
-    assert require_sound_objectives({"val/auc": "maximize", "val/routed": "minimize"}, tasks["routing"]) is None
-    assert require_sound_objectives({"val/f1": "maximize"}, tasks["ltsf"], ["f1"]) is None
+    assert require_sound_objectives({"val/auc": "maximize", "val/routed": "minimize"}, directions("routing")) is None
+    assert require_sound_objectives({"val/f1": "maximize"}, {"f1": "higher"}) is None
     for name in Catalog().sweeps():
         objective = read_plan(name, [], Catalog()).file.objective
-        assert require_sound_objectives(objective, tasks[name.partition("/")[0]]) is None
+        assert require_sound_objectives(objective, directions(name.partition("/")[0])) is None

@@ -8,6 +8,7 @@ import torch
 import lcx
 from lcx.config.catalog import Catalog
 from lcx.core.errors import UserError
+from lcx.core.mixer import Context
 from lcx.records.folder import RunFolder
 from lcx.run import start
 from tests.helpers import assert_same_weights, config_of, job_of, load
@@ -29,10 +30,10 @@ def test_every_mixer_is_more_than_dense_attention_in_the_quick_forecaster(name):
         strict=False,
     )
     batch = dense.data.items("train")[torch.arange(2)]
-    other.task.loss(batch).backward()
+    other.task.training_step(batch, Context()).backward()
     assert all(weight.grad.isfinite().all() for weight in other.task.parameters())
-    dense.task.loss(batch)
-    assert not torch.allclose(other.task.eval()(batch), dense.task.eval()(batch), atol=1e-3)
+    dense.task.training_step(batch, Context())
+    assert not torch.allclose(other.task.eval()(batch, Context()), dense.task.eval()(batch, Context()), atol=1e-3)
 
 
 def mixers_of(job):

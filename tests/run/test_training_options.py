@@ -7,6 +7,7 @@ import torch
 
 import lcx
 from lcx.core.files import atomically
+from lcx.core.mixer import Context
 from lcx.records.folder import RunFolder
 from lcx.run import start
 from tests.helpers import TINY, as_data, assert_same_weights, config_of, hourly, job_of, load, scores
@@ -39,7 +40,7 @@ def test_activation_checkpointing_changes_nothing_but_what_is_stored(plain):
     def stored_bytes(*overrides):
         job, sizes = job_of(TINY, *overrides), []
         with torch.autograd.graph.saved_tensors_hooks(lambda tensor: sizes.append(tensor.nbytes), lambda _: None):
-            job.task.loss(job.data.items("train")[torch.arange(8)])
+            job.task.training_step(job.data.items("train")[torch.arange(8)], Context())
         return sum(sizes)
 
     assert_same_weights(run("trainer.activation_checkpointing=true").run_dir, plain.run_dir)

@@ -61,7 +61,10 @@ def levels() -> Iterator[Row]:
         task, batch = job.task, job.data.items("train")[torch.arange(8)]
         optimizer = job.config.settings.optimizer.build(task.model)
         frames = roll_out(cast(Emulator, deepcopy(task.model).requires_grad_(False)), batch.frames(0, 0))
-        return {"training": timed(lambda: _descend(optimizer, task.loss(batch))), "rollout": timed(frames.__next__)}
+        return {
+            "training": timed(lambda: _descend(optimizer, task.training_step(batch, Context()))),
+            "rollout": timed(frames.__next__),
+        }
 
     plain = timers(1)
     for count in (2, 3):
@@ -79,8 +82,8 @@ def many_classes() -> Iterator[Row]:
             np.savez(file, np.random.default_rng(0).random((20 * classes, 8, 8)), np.arange(20 * classes) % classes)
             data = ["data=images", f"data.path={file.name}", "data.held_out=2"]
             job = build("+experiment=diffusion/digits", f"task.networks={networks}", *data)
-        batch, optimizer = job.data.items("train")[torch.arange(64)], job.task.configure_optimizers()
-        return timed(lambda: _descend(optimizer, job.task.loss(batch)))
+        batch, optimizer = job.data.items("train")[torch.arange(64)], job.config.settings.optimizer.build(job.task)
+        return timed(lambda: _descend(optimizer, job.task.training_step(batch, Context())))
 
     for networks in ("shared", "separate"):
         times = race(timer(100, networks), timer(10, networks), rounds=15)

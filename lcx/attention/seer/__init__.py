@@ -14,7 +14,7 @@ from lcx.attention.seer import blocks
 from lcx.attention.seer.gate import Gate, distillation_loss
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, Measures
-from lcx.core.options import Auto, Count, OpenFraction, Probability
+from lcx.core.options import Auto, Count, ForFit, OpenFraction, Probability
 from lcx.kernels.attention import block_maxima
 
 
@@ -40,7 +40,7 @@ class Seer(SoftmaxMixer):
     threshold: OpenFraction | None = None
     select: Literal["gate", "oracle", "local", "random"] = "gate"
     lookahead: Literal["never", "prefill", "always"] = "prefill"
-    distill: bool | Auto = "auto"
+    distill: ForFit[bool | Auto] = "auto"
     measure_mass: bool = False
 
     def __post_init__(self) -> None:

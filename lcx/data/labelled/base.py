@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 from lcx.core.data import SplitName
 from lcx.core.errors import UserError, some, suggest
 from lcx.core.files import naturally
-from lcx.core.options import Count, Natural, OpenFraction
+from lcx.core.options import Count, ForFit, Natural, OpenFraction
 from lcx.core.seeds import derive_seed, digest
 from lcx.data.labelled.rows import Row, cell_text, cut, draw, gist, shuffled
 from lcx.data.labelled.seen import mark_texts, unseen
@@ -30,7 +30,7 @@ Label = Annotated[str, BeforeValidator(lambda label: cell_text(label, "A list of
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelledSource(MarkedData):
+class LabelledSource(MarkedData[LabelledSpec, Texts]):
     """A subclass says what the rows are. `text_column` and `encoding` also apply to what `predict` is given."""
 
     spec_type: ClassVar[type] = LabelledSpec
@@ -39,10 +39,10 @@ class LabelledSource(MarkedData):
 
     seed: int
     shots: Annotated[int, Field(ge=2)] = 0
-    balanced: bool = True
+    balanced: ForFit[bool] = True
     template: str = ""
     label_words: list[Label] | None = None
-    probe_source: Literal["written", "training"] = "written"
+    probe_source: ForFit[Literal["written", "training"]] = "written"
     """These five are for a task with a prompt."""
 
     classes: list[Label] | None

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from lcx.core.errors import UserError, first_line, suggest
 from lcx.core.extras import library
+from lcx.core.options import NameOrFolder
 from lcx.data.download import PublicFile
 from lcx.data.labelled.base import LabelledSource
 from lcx.data.labelled.rows import Row, row_of
@@ -104,7 +105,7 @@ class UserTexts(LabelledSource):
 class HubTexts(LabelledSource):
     """The test is its test or validation split if one has labels, and else is cut from its training split."""
 
-    name: str
+    name: NameOrFolder
     subset: str | None
     revision: str | None
     label_column: str

@@ -10,7 +10,6 @@ from lcx.core.block import Block
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, MixerFactory
 from lcx.core.options import Count, Probability
-from lcx.core.sequence import Splitter, unsplit
 from lcx.models.denoiser.base import AdaptiveNorm, Conditioning, Denoiser, ImageShape, zeroed
 from lcx.models.dropout import Dropout
 
@@ -61,11 +60,10 @@ class DiT(Denoiser):
         mixers = [mixer(dim=dim, heads=heads, causal=False, layer=layer, length=length) for layer in range(layers)]
         self.layers = nn.ModuleList(DiTLayer(each, dim, hidden or 4 * dim, dropout) for each in mixers)
         self.norm, self.head = AdaptiveNorm(dim, dim), zeroed(nn.Linear(dim, channels * patch**2))
-        self.split_sequence: Splitter = unsplit
 
     def forward(self, x: Tensor, time: Tensor, label: Tensor, ctx: Context) -> Tensor:
         embedding, patches = self.conditioning(time, label), F.pixel_unshuffle(x, self.patch)
-        part = self.split_sequence(len(self.places), causal=False)
+        part = ctx.split_sequence(len(self.places), causal=False)
         tokens = F.linear(part.take(patches.flatten(2).mT), self.embed.weight.flatten(1), self.embed.bias)
         tokens, ctx = tokens + part.take(self.places[None]), part.context(ctx)
         for layer in self.layers:

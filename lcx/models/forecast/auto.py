@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from lcx.core.data import Progress
 from lcx.core.mixer import Context
-from lcx.core.options import Count
+from lcx.core.options import Count, NameOrFolder
+from lcx.core.protocols import FitsItself
 from lcx.core.result_cache import ResultCache
 from lcx.core.seeds import derive_seed
-from lcx.core.task import FitsItself
 from lcx.models.forecast.base import MEDIAN, Examples, History, QuantileForecaster, WindowShape
 from lcx.models.forecast.candidates import Candidate, Family, candidates
 from lcx.models.forecast.chronos import Chronos
@@ -46,7 +46,7 @@ class Auto(QuantileForecaster):
     uses_covariates = True
     refits = True
 
-    def __init__(self, *, spec: WindowShape, families: list[Family], steps: Count, chronos: str) -> None:
+    def __init__(self, *, spec: WindowShape, families: list[Family], steps: Count, chronos: NameOrFolder) -> None:
         super().__init__()
         self.horizon, self.channels = spec.horizon, len(spec.columns)
         members = list(candidates(spec, families, steps, chronos))

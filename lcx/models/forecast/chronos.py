@@ -12,7 +12,7 @@ from torch import Tensor
 from lcx.core.errors import UserError
 from lcx.core.extras import library
 from lcx.core.mixer import Context
-from lcx.core.options import Count
+from lcx.core.options import Count, NameOrFolder
 from lcx.models.forecast.base import LEVELS, History, QuantileForecaster, WindowShape
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.weights import load_config, load_weights
@@ -59,7 +59,7 @@ class Chronos(QuantileForecaster):
     uses_covariates = True
 
     def __init__(
-        self, *, spec: WindowShape, name: str = NAME, revision: str | None = None, context: Count = 2048
+        self, *, spec: WindowShape, name: NameOrFolder = NAME, revision: str | None = None, context: Count = 2048
     ) -> None:
         super().__init__()
         self.source = Source("model.name", name, revision or (REVISION if name == NAME else None))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from lcx.attention.base import SoftmaxMixer, token_positions
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, MixerFactory
-from lcx.core.options import Count
+from lcx.core.options import Count, NameOrFolder
 from lcx.models.pretrained.changes import Changes
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_network, load_tokenizer
@@ -34,7 +34,7 @@ class Pretrained(nn.Module):
         spec: SequenceShape,
         mixer: MixerFactory,
         device: str,
-        name: str,
+        name: NameOrFolder,
         revision: str | None,
         dtype: Precision,
         device_map: str | None,
@@ -76,14 +76,8 @@ class Pretrained(nn.Module):
     def tokenizer_definition(*, name: str, revision: str | None, trust_remote_code: bool, **_: Any) -> str:
         return load_tokenizer(Source("model.name", name, revision, trust_remote_code)).backend_tokenizer.to_str()
 
-    @property
-    def recompute(self) -> bool:
-        return any(getattr(module, "gradient_checkpointing", False) for module in self.base.modules())
-
-    @recompute.setter
-    def recompute(self, wanted: bool) -> None:
-        if wanted:
-            self.base.network.gradient_checkpointing_enable({"use_reentrant": False})
+    def enable_activation_checkpointing(self) -> None:
+        self.base.network.gradient_checkpointing_enable({"use_reentrant": False})
 
     def forward(self, tokens: Tensor, ctx: Context, last: int | Tensor | None = None) -> Tensor:
         """The logits of the token after each of [batch, length]: after the `last` of them, or after these places."""

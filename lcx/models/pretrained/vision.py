@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from lcx.core.errors import RunError, UserError
 from lcx.core.extras import library
-from lcx.core.options import Count
+from lcx.core.options import Count, NameOrFolder
 from lcx.models.pretrained import toy
 from lcx.models.pretrained.changes import Changes
 from lcx.models.pretrained.chat import ControlTokens
@@ -33,7 +33,7 @@ class VisionLanguage(nn.Module):
         self,
         *,
         device: str,
-        name: str,
+        name: NameOrFolder,
         revision: str | None,
         dtype: Precision,
         image_size: Count | None,

@@ -38,8 +38,8 @@ class Board:
     run: int | None = None
 
     @cached_property
-    def store(self) -> dist.TrackingStore:
-        whole: dist.TrackingStore
+    def store(self) -> dist.Store:
+        whole: dist.Store
         if self.file:
             whole = dist.FileStore(str(self.file))
         else:

@@ -37,7 +37,7 @@ def follow(board: Board, order: Order, rank: int) -> None:
     with libraries_log_to(None), use_backend(settings.backend):
         try:
             take_device(settings, rank)
-            job = Job.build(order.config, unwatched, order.adopted_spec)
+            job = Job.build(order.config, unwatched, order.adopted_spec, rank=rank)
             if job.data.fingerprint != order.data_hash:
                 raise UserError("Its data differs from the first node's. Give every node the same files.")
             board.count("ready", 1)

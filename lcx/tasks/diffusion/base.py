@@ -12,7 +12,7 @@ from pydantic import Field
 
 from lcx.core.data import Data, Progress, Split, SplitName
 from lcx.core.errors import UserError, some
-from lcx.core.options import Count, Natural, Share
+from lcx.core.options import Count, ForFit, Natural, Share
 from lcx.core.seeds import digest
 from lcx.tasks.diffusion import inception
 from lcx.tasks.diffusion.features import PrincipalComponents
@@ -28,22 +28,22 @@ AtLeastTwo = Annotated[int, Field(ge=FEWEST_HELD)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImageSource(Data):
+class ImageSource(Data[ImageSpec, Split]):
     """A subclass says what the images are."""
 
     spec_type: ClassVar[type] = ImageSpec
 
     progress: Progress
-    epoch_images: Natural
+    epoch_images: ForFit[Natural]
     samples: AtLeastTwo
     val_samples: AtLeastTwo
     fid: bool
 
     held_out: AtLeastTwo | Annotated[float, Field(gt=0, le=0.25)]
-    imbalance: Share | None
-    head: Count | None
+    imbalance: ForFit[Share | None]
+    head: ForFit[Count | None]
     split_seed: Natural
-    flip: bool
+    flip: ForFit[bool]
     near_copies: bool
 
     @property

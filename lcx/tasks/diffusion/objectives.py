@@ -20,11 +20,12 @@ class Guess:
     x: Tensor
     time: Tensor
     noise: Tensor
+    ctx: Context
 
     def as_if(self, labels: Tensor) -> Tensor:
         """[images, n, ...] for labels of [images, n], in one pass."""
         x, time = (each.repeat_interleave(labels.shape[1], 0) for each in (self.x, self.time))
-        return self.network(x, time, labels.flatten().to(x.device), Context()).unflatten(0, labels.shape)
+        return self.network(x, time, labels.flatten().to(x.device), self.ctx).unflatten(0, labels.shape)
 
 
 def squared_error(first: Tensor, second: Tensor) -> Tensor:

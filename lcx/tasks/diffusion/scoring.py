@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.tasks.diffusion import figures
 from lcx.tasks.diffusion.distances import frechet
 from lcx.tasks.diffusion.features import to_bytes, to_unit
@@ -21,8 +22,16 @@ from lcx.tasks.diffusion.items import EvaluationItems, Requests
 from lcx.tasks.diffusion.judge import MEASURES, Judge, Traits
 
 
-class ImageScorer(Scorer):
+class ImageScorer(Scorer[Requests, Tensor]):
     """The test also scores the validation images, as the floor, and copies of the training images, as the baseline."""
+
+    directions: ClassVar[Directions] = {
+        "nearest*": None,
+        "floor_*": None,
+        "precision*": "higher",
+        "recall*": "higher",
+        "accuracy*": "higher",
+    }
 
     def __init__(
         self, name: SplitName, items: EvaluationItems, classes: list[str], counts: Tensor, *, spread_penalty: bool

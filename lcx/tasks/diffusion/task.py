@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from lcx.core.data import Split, SplitName
 from lcx.core.errors import RunError, UserError
 from lcx.core.mixer import Context
-from lcx.core.options import Count, NonNegative, Probability
+from lcx.core.options import Count, ForFit, ForPredict, NonNegative, Probability
+from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
-from lcx.core.task import Scorer, Selection
 from lcx.models.denoiser.base import Denoiser
 from lcx.tasks.diffusion import objectives, prediction, process
 from lcx.tasks.diffusion.features import to_bytes
@@ -27,16 +27,16 @@ from lcx.training.sampling import Loader
 SAMPLING: dict[str, Sampling] = {"plain": "given", "balanced": "balanced", "cbdm": "given", "mutual": "even"}
 
 
-class Diffusion(AveragedTask):
+class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Split]):
     """Learn the noise in images of each class, and draw new ones with the moving average of the weights.
 
     Guidance is that of Ho and Salimans, "Classifier-Free Diffusion Guidance", 2022. With separate networks, the images
     whose label is dropped train one more, which plays no part in the others' game.
     """
 
-    model: Denoiser
     counts: Tensor
-    selection = Selection("val/frechet_mean", "minimize")
+    monitor = "val/frechet_mean"
+    directions = ImageScorer.directions
     headline = (
         *("frechet_mean", "frechet_worst", "frechet_tail", "floor_frechet_tail", "precision_tail", "recall_tail"),
         *("nearest_tail", "floor_nearest_tail", "accuracy_mean"),
@@ -50,20 +50,20 @@ class Diffusion(AveragedTask):
         model: Denoiser,
         spec: ImageSpec,
         seed: int,
-        objective: Literal["plain", "balanced", "cbdm", "mutual"],
-        networks: Literal["shared", "separate"],
-        beta: NonNegative,
-        peers: Count,
-        tau: NonNegative,
-        label_dropout: Probability,
-        ema: Probability,
-        sampler: process.Sampler,
-        sampling_steps: Annotated[int, Field(gt=0, le=process.STEPS)],
-        guidance: NonNegative,
+        objective: ForFit[Literal["plain", "balanced", "cbdm", "mutual"]],
+        networks: ForFit[Literal["shared", "separate"]],
+        beta: ForFit[NonNegative],
+        peers: ForFit[Count],
+        tau: ForFit[NonNegative],
+        label_dropout: ForFit[Probability],
+        ema: ForFit[Probability],
+        sampler: ForPredict[process.Sampler],
+        sampling_steps: ForPredict[Annotated[int, Field(gt=0, le=process.STEPS)]],
+        guidance: ForPredict[NonNegative],
         spread_penalty: bool,
-        classes: prediction.ClassNames,
-        count: Count,
-        top_up: Count | None,
+        classes: ForPredict[prediction.ClassNames],
+        count: ForPredict[Count],
+        top_up: ForPredict[Count | None],
     ) -> None:
         if guidance and not label_dropout:
             raise UserError("Guidance needs a model that has trained without labels too. Set task.guidance=0.")
@@ -78,18 +78,19 @@ class Diffusion(AveragedTask):
         self.register_buffer("counts", torch.tensor(spec.counts))  # so that on other data the tail is still its own
         self.wanted = prediction.counts_wanted(spec, classes, count, top_up)
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: Batch, ctx: Context) -> Tensor:
         images, labels = batch.draw(SAMPLING[self.objective])
-        images, labels, ctx = self.placed(images), labels.to(self.device), Context()
+        images = self.placed(images)
+        labels = labels.to(self.device)
         time, noise = torch.randint_like(labels, process.STEPS), torch.randn_like(images)
         is_labelled = torch.rand(len(labels), device=self.device) >= self.label_dropout
         x = process.noised(images, time, noise)
         guessed = self.model(x, time, labels.where(is_labelled, self.unlabelled), ctx)
         total = objectives.squared_error(guessed, noise).sum()
         if is_labelled.any():
-            guess = objectives.Guess(self.model, x[is_labelled], time[is_labelled], guessed[is_labelled])
+            guess = objectives.Guess(self.model, x[is_labelled], time[is_labelled], guessed[is_labelled], ctx.fresh())
             total = total + self._penalty(guess, labels[is_labelled])
-        return total / len(images) + sum(ctx.losses.values())
+        return total / len(images)
 
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: Any = None, *rest: Any, **more: Any
@@ -99,13 +100,13 @@ class Diffusion(AveragedTask):
             for network in self.model.networks if isinstance(self.model, Players) else [self.model]:
                 nn.utils.clip_grad_norm_(network.parameters(), gradient_clip_val)
 
-    def forward(self, requests: Requests) -> Tensor:
+    def forward(self, requests: Requests, ctx: Context) -> Tensor:
         """The images, in [-1, 1]. Each has its own stream of noise, so that it is the same in any batch."""
         keys = zip(requests.labels, requests.numbers, strict=True)
         streams = [torch.Generator().manual_seed(derive_seed(self.seed, requests.purpose, *key)) for key in keys]
         labels = torch.tensor(requests.labels, device=self.device)
         images = process.sample(
-            lambda x, time: self._guided(x, torch.full_like(labels, time), labels),
+            lambda x, time: self._guided(x, torch.full_like(labels, time), labels, ctx),
             lambda: self.placed(torch.stack([torch.randn(self.spec.shape, generator=each) for each in streams])),
             self.sampler,
             self.sampling_steps,
@@ -114,15 +115,14 @@ class Diffusion(AveragedTask):
             raise RunError("The model has diverged: it draws pixels that are not finite. Try a lower optimizer.lr.")
         return images
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
-        items = cast(EvaluationItems, split)
-        return ImageScorer(name, items, self.spec.classes, self.counts, spread_penalty=self.spread_penalty)
+    def scorer(self, name: SplitName, split: EvaluationItems) -> Scorer:
+        return ImageScorer(name, split, self.spec.classes, self.counts, spread_penalty=self.spread_penalty)
 
     @torch.inference_mode()
     def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
         requests = Requests.of(self.wanted, "predict")
         images: Iterator[Tensor] = (
-            image for batch in Loader.in_order(requests, batch_size) for image in to_bytes(self(batch)).cpu()
+            image for batch in Loader.in_order(requests, batch_size) for image in to_bytes(self(batch, Context())).cpu()
         )
         prediction.write_images(images, requests, self.spec, self.seed, output)
 
@@ -135,8 +135,7 @@ class Diffusion(AveragedTask):
             return self.beta * objectives.mutual_penalty(guess, peers).sum()
         return 0
 
-    def _guided(self, x: Tensor, time: Tensor, labels: Tensor) -> Tensor:
-        ctx = Context(measures=self.measures)
+    def _guided(self, x: Tensor, time: Tensor, labels: Tensor, ctx: Context) -> Tensor:
         if not self.guidance:
             return self.average(x, time, labels, ctx)
         both = torch.cat([labels, torch.full_like(labels, self.unlabelled)])

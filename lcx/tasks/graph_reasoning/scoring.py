@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from functools import cached_property
 from random import Random
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from lcx.core.data import SplitName
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
-from lcx.core.task import Scorer
 from lcx.tasks.graph_reasoning import figures
 from lcx.tasks.graph_reasoning.chains import search
 from lcx.tasks.graph_reasoning.notation import Reply
@@ -33,7 +34,15 @@ def random_searches(example: Example, count: int, seed: int) -> list[Reply]:
     return [Reply(chain := search(example.puzzle, random).visited, chain[-1]) for _ in range(count)]
 
 
-class ChainScorer(Scorer):
+class ChainScorer(Scorer[Sequence[Example], list[Attempt]]):
+    directions: ClassVar[Directions] = {
+        "chain_nodes": None,
+        "evidence*": "higher",
+        "decision": "higher",
+        "majority": "higher",
+        "best_of_n": "higher",
+    }
+
     def __init__(self, name: SplitName, spec: GraphSpec, budget: int) -> None:
         self.name, self.spec, self.budget = name, spec, budget
         self.verdicts: dict[str, list[list[Verdict]]] = {name: [], **({"baseline": []} if name == "test" else {})}

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Count, Natural, Probability
+from lcx.core.options import Count, ForFit, Natural, Probability
 from lcx.core.seeds import derive_seed, digest
 from lcx.data.draws import FEW_ITEMS, NOT_KEPT_APART, item_seed
 from lcx.tasks.graph_reasoning import chains, graphs
@@ -54,16 +54,16 @@ class Example(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GraphSource(Data):
+class GraphSource(Data[GraphSpec, "Examples"]):
     spec_type: ClassVar[type] = GraphSpec
 
-    strategy: chains.Name
-    walk_steps: Annotated[int, Field(ge=1, le=10_000)] | None
+    strategy: ForFit[chains.Name]
+    walk_steps: ForFit[Annotated[int, Field(ge=1, le=10_000)] | None]
     shots: Annotated[Natural, Field(le=1000)]
     commas: bool
-    easy_share: Probability
+    easy_share: ForFit[Probability]
     pool: Count | None
-    train_items: Count
+    train_items: ForFit[Count]
     eval_items: Count
 
     def __post_init__(self) -> None:

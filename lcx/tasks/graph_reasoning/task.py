@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from lcx.core.data import Data, Split, SplitName
+from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
-from lcx.core.options import Count, Positive
+from lcx.core.options import Count, ForPredict, Positive
+from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.task import Task
 from lcx.data.export import write_rows
 from lcx.models.pretrained import Pretrained
 from lcx.models.random_search import RandomSearch
@@ -29,13 +30,14 @@ from lcx.training.sampling import Loader
 IGNORED = -100
 
 
-class GraphReasoning(Task):
+class GraphReasoning(Task[nn.Module, Examples]):
     """Sequential against parallel scaling, after Mirtaheri et al., "Let Me Think!" (arXiv 2505.21825).
 
     Departures: the model is lcx's decoder where the paper has a Mistral, and a chain that outruns its budget guesses.
     """
 
-    selection = Selection("val/loss", "minimize")
+    monitor = "val/loss"
+    directions = ChainScorer.directions
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(
@@ -44,10 +46,10 @@ class GraphReasoning(Task):
         model: nn.Module,
         spec: GraphSpec,
         seed: int,
-        budget: Count | None,
+        budget: ForPredict[Count | None],
         chains: Count,
         temperature: Positive,
-        pack: Count,
+        pack: ForPredict[Count],
     ) -> None:
         super().__init__(model)
         self.spec, self.seed, self.chosen_budget = spec, seed, budget
@@ -65,7 +67,7 @@ class GraphReasoning(Task):
             return Prose(self.model.tokenizer, self.spec.shots)
         return Symbols(self.spec.commas)
 
-    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data[GraphSpec, Examples], names: Sequence[SplitName]) -> None:
         if isinstance(self.model, Pretrained):
             (example,) = data.items("val")[torch.tensor([0])]
             needed = len(self.notation.prompt(example.puzzle)) + self._most_tokens
@@ -79,28 +81,29 @@ class GraphReasoning(Task):
         """A batch holds no tensor, and Lightning would look for one in every edge."""
         return batch
 
-    def loss(self, batch: Sequence[Example]) -> Tensor:
-        total = tokens = auxiliary = torch.zeros((), device=self.device)
+    def loss(self, batch: Sequence[Example], ctx: Context) -> Tensor:
+        total = tokens = torch.zeros((), device=self.device)
         for size in sorted({len(each.puzzle.edges) for each in batch}):  # so that easy puzzles are not padded
             alike = [each for each in batch if len(each.puzzle.edges) == size]
-            losses, is_scored = self._losses(alike, ctx := Context())
+            losses, is_scored = self._losses(alike, own := ctx.fresh())
             total, tokens = total + losses.sum(), tokens + is_scored.sum()
-            auxiliary = auxiliary + sum(ctx.losses.values()) * len(alike) / len(batch)
-        return total / tokens + auxiliary
+            for name, auxiliary in own.losses.items():
+                ctx.add_loss(name, auxiliary * len(alike) / len(batch))
+        return total / tokens
 
-    def forward(self, batch: Sequence[Example]) -> list[Attempt]:
+    def forward(self, batch: Sequence[Example], ctx: Context) -> list[Attempt]:
         sampled = 0 if self.is_fitting else self.chains  # they wait for the chosen weights
         replies = self._replies(batch, sampled)
         if self.searches:
             return [Attempt(each, []) for each in replies]
-        rows = zip(replies, *self._losses(batch, Context(measures=self.measures)), strict=True)
+        rows = zip(replies, *self._losses(batch, ctx), strict=True)
         return [Attempt(each, losses[is_scored].tolist()) for each, losses, is_scored in rows]
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
+    def scorer(self, name: SplitName, split: Examples) -> Scorer:
         return ChainScorer(name, self.spec, self.budget)
 
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        self.spec, rows = cast(Examples, inputs).source.spec, []  # its graphs may be larger than those of training
+    def write_predictions(self, inputs: Examples, output: Path, batch_size: int) -> None:
+        self.spec, rows = inputs.source.spec, []  # its graphs may be larger than those of training
         for batch in Loader.in_order(inputs, batch_size):
             for (puzzle, *_), (reply,) in zip(batch, self._replies(batch, 0), strict=True):
                 evidence = len(reply.chain) <= self.budget and puzzle.is_proved_by(reply.chain)

@@ -68,7 +68,7 @@ def with_weights(cells: pd.DataFrame, weighting: Weighting) -> pd.DataFrame:
     return cells.assign(weight=run_weights(cells, weighting))
 
 
-class HorizonSource(Data):
+class HorizonSource(Data[HorizonSpec, Evidence]):
     """The horizons describe the whole table, which is the `train` split. `val` lacks the families of the test."""
 
     spec_type: ClassVar[type] = HorizonSpec

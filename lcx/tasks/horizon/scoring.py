@@ -2,13 +2,14 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.tasks.horizon import figures, held_out, trend
 from lcx.tasks.horizon.attempts import Evidence, Weighting, with_weights
 
@@ -43,11 +44,19 @@ class ValidationScorer(Scorer):
 
 
 @dataclass
-class StudyScorer(Scorer):
+class StudyScorer(Scorer[Evidence, None]):
     """The test's loss, and under `all/` the estimates from the whole table.
 
     Those use the test's families too, so they are reported only here, where nothing can be selected by them.
     """
+
+    directions: ClassVar[Directions] = {
+        "coverage": 0.95,
+        "doubling*": None,
+        "frontier": None,
+        "fitted": None,
+        "draws_dropped": None,
+    }
 
     evidence: Evidence
     weighting: Weighting

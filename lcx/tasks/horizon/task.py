@@ -3,7 +3,7 @@
 import logging
 from datetime import date
 from pathlib import Path
-from typing import Annotated, cast, get_args
+from typing import Annotated, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,13 @@ import torch
 from pydantic import BeforeValidator
 from torch import Tensor
 
-from lcx.core.data import Split, SplitName
+from lcx.core.data import SplitName
 from lcx.core.errors import UserError, some
-from lcx.core.options import Count
+from lcx.core.mixer import Context
+from lcx.core.options import Count, ForFit
+from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.task import Task
 from lcx.data.export import write_csv
 from lcx.metrics.horizon import WITHOUT_A_HORIZON, Case, horizon
 from lcx.models.logistic import Logistic
@@ -38,15 +40,15 @@ MEANINGS = {
 }
 
 
-class TimeHorizon(Task):
+class TimeHorizon(Task[Logistic, Evidence]):
     """Kwa, West et al., "Measuring AI Ability to Complete Long Software Tasks", NeurIPS 2025.
 
     Unlike METR's code, it gives no horizon where the attempts show none, and by default keeps one that is
     extrapolated out of the trend. Its intervals leave out no bootstrap draw. Scores are 0 or 1.
     """
 
-    model: Logistic
-    selection = Selection("val/log_loss", "minimize")
+    monitor = "val/log_loss"
+    directions = StudyScorer.directions
     prediction_suffixes = (".csv",)
 
     cases: Tensor
@@ -59,8 +61,8 @@ class TimeHorizon(Task):
         model: Logistic,
         spec: HorizonSpec,
         seed: int,
-        weighting: Weighting,
-        draws: Count,
+        weighting: ForFit[Weighting],
+        draws: ForFit[Count],
         since: Day | None,
         until: Day | None,
         extrapolate: bool,
@@ -80,8 +82,8 @@ class TimeHorizon(Task):
         self.register_buffer("given", torch.zeros(models, dtype=torch.float64))
 
     @torch.no_grad()
-    def fit(self, train: Split) -> int:
-        evidence = cast(Evidence, train)
+    def fit(self, train: Evidence) -> int:
+        evidence = train
         if evidence.given is not None:
             self.given.copy_(torch.tensor(evidence.given.to_numpy()))
         if any(self.spec.dates) and (undated := evidence.dates.index[evidence.dates.isna()].tolist()):
@@ -99,16 +101,16 @@ class TimeHorizon(Task):
                 log.warning("%s: these %s: %s.", case, meaning, some(named, 10))
         return int(cells.runs.sum())
 
-    def forward(self, batch: Evidence) -> None:
+    def forward(self, batch: Evidence, ctx: Context) -> None:
         """The fit has done all the work."""
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
-        evidence = cast(Evidence, split)
+    def scorer(self, name: SplitName, split: Evidence) -> Scorer:
+        evidence = split
         if name == "val":
             return ValidationScorer(evidence, self.weighting, self.model.penalty)
         return StudyScorer(evidence, self.weighting, self.model.penalty, self._findings())
 
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+    def write_predictions(self, inputs: Evidence, output: Path, batch_size: int) -> None:
         write_csv(self._findings().table, output)
 
     def _findings(self) -> Findings:

@@ -1,6 +1,6 @@
 """The chosen order's accuracy, beside that of random orders."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.data.labelled.spec import LabelledSpec
 from lcx.tasks.icl import figures
 from lcx.tasks.icl.trials import Trials
@@ -21,7 +22,15 @@ class Trial(NamedTuple):
     """Of a random order, by the method that they serve."""
 
 
-class OrderScorer(Scorer):
+class OrderScorer(Scorer[Any, list[Trial]]):
+    directions: ClassVar[Directions] = {
+        "texts": None,
+        "accuracy_std": None,
+        "accuracy*": "higher",
+        "correlation*": "higher",
+        "majority": "higher",
+    }
+
     def __init__(self, name: SplitName, trials: Trials, spec: LabelledSpec, method: str, costs: dict[str, int]) -> None:
         self.name, self.trials, self.spec, self.method, self.costs = name, trials, spec, method, costs
         self.labels = np.array(trials.examples.labels)

@@ -7,18 +7,21 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from lcx.core.data import Data, Split, SplitName
+from lcx.core.data import Data, Progress, SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Count, Positive, Share
+from lcx.core.mixer import Context
+from lcx.core.options import Count, ForFit, ForPredict, NameOrFolder, Positive, Share
+from lcx.core.result_cache import ResultCache
+from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.task import Task
 from lcx.data.labelled.prediction import write_labels
 from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
 from lcx.memory.policy import Policy
@@ -41,14 +44,14 @@ AT_ONCE = 1024
 """The texts that `predict` tokenises together."""
 
 
-class Ordering(Task):
+class Ordering(Task[Pretrained, Texts, Trials, Unlabelled]):
     """Choose one order of the demonstrations for all queries, with no training and no held-out text.
 
     The baselines score as many random orders as HIDO would score with the same settings, all on one set of probes.
     """
 
-    model: Pretrained
-    selection = Selection("val/accuracy", "maximize")
+    monitor = "val/accuracy"
+    directions = OrderScorer.directions
     headline = ("accuracy", "accuracy_low", "accuracy_high", "log_loss")
     prediction_suffixes = (".csv", ".jsonl")
     artifact_names = ("order.json", "prompt.txt")
@@ -65,26 +68,30 @@ class Ordering(Task):
         seed: int,
         device: str,
         memory: Policy | None,
-        method: Literal["hido", "random", "global_entropy", "local_entropy", "pdo"],
+        cache: ResultCache,
+        progress: Progress,
+        method: ForFit[Literal["hido", "random", "global_entropy", "local_entropy", "pdo"]],
         random_orders: Annotated[int, Field(ge=2)],
-        clusters: Annotated[int, Field(ge=1, le=5)],
-        clustering: Literal["kmeans", "random"],
-        embedder: str,
-        rounds: Count,
-        candidates: Count,
-        keep: Count,
-        shuffled_share: Share,
-        search_within: bool,
-        search_between: bool,
-        probes: Count,
-        temperature: Positive,
-        tau: Annotated[float, Field(ge=-math.inf)],
-        epvi: scores.Expectation,
-        pack: Count,
+        clusters: ForFit[Annotated[int, Field(ge=1, le=5)]],
+        clustering: ForFit[Literal["kmeans", "random"]],
+        embedder: ForFit[NameOrFolder],
+        rounds: ForFit[Count],
+        candidates: ForFit[Count],
+        keep: ForFit[Count],
+        shuffled_share: ForFit[Share],
+        search_within: ForFit[bool],
+        search_between: ForFit[bool],
+        probes: ForFit[Count],
+        temperature: ForFit[Positive],
+        tau: ForFit[Annotated[float, Field(ge=-math.inf)]],
+        epvi: ForFit[scores.Expectation],
+        pack: ForPredict[Count],
     ) -> None:
         super().__init__(model.requires_grad_(False).eval())
         self.spec, self.seed, self.method, self.pack, self.search_device = spec, seed, method, pack, device
         self.policy = memory
+        self.cache = cache
+        self.progress = progress
         self.clusters, self.clustering, self.embedder = clusters, clustering, embedder
         self.probes, self.probe_source, self.temperature = probes, spec.probe_source, temperature
         self.tau, self.epvi, self.random_orders = tau, epvi, random_orders
@@ -113,10 +120,10 @@ class Ordering(Task):
         has_embedder = self.method == "hido" and self.clusters > 1 and self.embedder != "tfidf"
         return Source("task.embedder", self.embedder).hashes("embedder") if has_embedder else {}
 
-    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
-        texts = [text for name in names if name != "train" for text in cast(Texts, data.items(name)).examples.texts]
+    def prepare(self, data: Data[LabelledSpec, Texts], names: Sequence[SplitName]) -> None:
+        texts = [text for name in names if name != "train" for text in data.items(name).examples.texts]
         if self.probe_source == "training":
-            if not (pool := cast(Texts, data.items("train")).examples.texts):
+            if not (pool := data.items("train").examples.texts):
                 raise UserError("task.probe_source=training needs texts beside the demonstrations. Lower task.shots.")
             texts += pool
         self._examiner().require_room(texts + self.spec.texts)  # a written probe is as long as a demonstration
@@ -124,13 +131,13 @@ class Ordering(Task):
         if "train" in names and self.method == "hido" and self.clusters > 1:
             self.embed  # noqa: B018  (it may have to be downloaded)
 
-    def items(self, data: Data, name: SplitName) -> Split:
-        texts, pool = cast(Texts, data.items(name)), cast(Texts, data.items("train"))
+    def items(self, data: Data[LabelledSpec, Texts], name: SplitName) -> Texts | Trials:
+        texts, pool = data.items(name), data.items("train")
         return pool if name == "train" else Trials(texts, self.random_orders * (name == "test"), pool)
 
-    def fit(self, train: Split) -> int:
+    def fit(self, train: Texts) -> int:
         self.to(self.search_device)
-        examiner, pool, steps, scored = self._examiner(), cast(Texts, train), itertools.count(), 0
+        examiner, pool, steps, scored = self._examiner(), train, itertools.count(), 0
         budget = max(1, self.hido.budget(self.clusters))
 
         def rank(writers: Sequence[Order], orders: Sequence[Order]) -> list[float]:
@@ -154,17 +161,17 @@ class Ordering(Task):
         self.counts.copy_(torch.tensor([scored, examiner.probes_begun, examiner.probes_dropped]))
         return len(self.spec.texts)
 
-    def forward(self, batch: tuple[list[int], Trials]) -> list[Trial]:
+    def forward(self, batch: tuple[list[int], Trials], ctx: Context) -> list[Trial]:
         (numbers, trials), examiner, results = batch, self._examiner(), []
         for number in numbers:
             order = self._random_order("test", number) if number else self.order
             found = self._all_scores(examiner, order, trials.pool) if number else {}
-            results.append(Trial(self._answers(examiner, order, trials.examples.texts), found))
+            results.append(Trial(self._answers(examiner, order, trials.examples.texts, ctx), found))
         return results
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
+    def scorer(self, name: SplitName, split: Trials) -> Scorer:
         costs = dict(zip(COUNTS, self.counts.tolist(), strict=True)) | {"prompt_tokens": len(self._prompt()[1])}
-        return OrderScorer(name, cast(Trials, split), self.spec, self.method, costs)
+        return OrderScorer(name, split, self.spec, self.method, costs)
 
     def artifacts(self) -> dict[str, str]:
         (text, tokens), spec, template = self._prompt(), self.spec, self.prompter.template
@@ -184,28 +191,28 @@ class Ordering(Task):
         }
         return {"order.json": json.dumps(described, indent=2, ensure_ascii=False) + "\n", "prompt.txt": text}
 
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        unlabelled, examiner = cast(Unlabelled, inputs), self._examiner()
+    def write_predictions(self, inputs: Unlabelled, output: Path, batch_size: int) -> None:
+        unlabelled, examiner = inputs, self._examiner()
         if not (texts := list(dict.fromkeys(filter(None, unlabelled.texts)))):
             raise UserError("--input holds no text to label.")
         examiner.require_room(texts)
         answers = (
             row
             for at in range(0, len(texts), AT_ONCE)
-            for row in self._answers(examiner, self.order, texts[at : at + AT_ONCE])
+            for row in self._answers(examiner, self.order, texts[at : at + AT_ONCE], Context())
         )
         write_labels(unlabelled, zip(texts, answers, strict=True), self.spec.classes, output)
 
     def _examiner(self) -> Examiner:
         return Examiner(self.model, self.spec, self.prompter, self.cache, self.pack)
 
-    def _answers(self, examiner: Examiner, order: Order, texts: Sequence[str]) -> np.ndarray:
+    def _answers(self, examiner: Examiner, order: Order, texts: Sequence[str], ctx: Context) -> np.ndarray:
         """A memory policy acts here alone. The search has the full cache."""
         if self.policy is None:
             return examiner.answers(order, texts)
         log_p, costs = examiner.answers_from_memory(order, texts, self.policy)
-        if self.measures is not None:
-            self.measures.merge(costs)
+        if ctx.measures is not None:
+            ctx.measures.merge(costs)
         return log_p
 
     def _prompt(self) -> tuple[str, list[int]]:

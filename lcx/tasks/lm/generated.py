@@ -15,7 +15,7 @@ from torch import Tensor
 
 from lcx.core.data import SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Count
+from lcx.core.options import Count, ForFit
 from lcx.core.seeds import derive_seed
 from lcx.data.draws import FEW_ITEMS, NOT_KEPT_APART, item_seed
 from lcx.data.marks import MarkedSplit, Remainder, ScoredSplit
@@ -37,7 +37,7 @@ class Generated(TextSource):
 
     answer_symbols: ClassVar[int]
 
-    train_items: Count
+    train_items: ForFit[Count]
     eval_items: Count
     answer_length: Count
 

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import pandas as pd
 from torch import Tensor
 
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.tasks.lm import figures
 from lcx.tasks.lm.examples import IGNORED, Batch, Examples
 
@@ -51,7 +52,9 @@ class Tally:
         return metrics
 
 
-class TextScorer(Scorer):
+class TextScorer(Scorer[Batch, Output]):
+    directions: ClassVar[Directions] = {"recall*": "higher"}
+
     def __init__(self, name: SplitName, length: int, answer_length: int | None, left_out: int = 0) -> None:
         self.name, self.length, self.answer_length = name, length, answer_length
         self.left_out = left_out

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from lcx.core.data import Split
 from lcx.core.errors import UserError
 from lcx.core.options import Count
 from lcx.data.marks import MarkedData
@@ -14,7 +15,7 @@ from lcx.tasks.lm.generation import Prompts
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextSource(MarkedData):
+class TextSource(MarkedData[TextSpec, Split]):
     """`encoding` and `field` also apply to the prompts that `predict` is given."""
 
     spec_type: ClassVar[type] = TextSpec

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lcx.core.data import Data, Split, SplitName
+from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Cache, Context
-from lcx.core.options import Count, NonNegative
-from lcx.core.sequence import Part, Splitter, unsplit
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.options import Count, ForPredict, NonNegative
+from lcx.core.scorer import Scorer
+from lcx.core.sequence import Part
+from lcx.core.task import Task
 from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import Tokenizer, restore
 from lcx.memory.costs import Costs
@@ -28,10 +28,11 @@ from lcx.tasks.lm.generation import Prompts, write_continuations
 from lcx.tasks.lm.scoring import Guesses, Output, TextScorer
 
 
-class LanguageModelling(Task):
+class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
     """Predict each next token, with a model that maps (tokens, ctx, n) to the logits after the last n of them."""
 
-    selection = Selection("val/loss", "minimize")
+    monitor = "val/loss"
+    directions = TextScorer.directions
     prediction_suffixes = (".txt", ".jsonl", "")
     passes_once = True
 
@@ -41,8 +42,8 @@ class LanguageModelling(Task):
         model: nn.Module,
         spec: TextSpec,
         memory: Policy | None,
-        new_tokens: Count | None,
-        temperature: NonNegative,
+        new_tokens: ForPredict[Count | None],
+        temperature: ForPredict[NonNegative],
         start_token: bool,
     ) -> None:
         super().__init__(model)
@@ -54,19 +55,15 @@ class LanguageModelling(Task):
         self.opening = self._voice.opening if start_token and isinstance(model, Pretrained) else []
         """The tokens with which the model's tokenizer begins every text. Llama 3 and Gemma rely on theirs."""
         self._state_bytes: dict[int, int] = {}
-        self.split_sequence: Splitter = unsplit
 
-    def loss(self, batch: Batch) -> Tensor:
-        examples, ctx = self._opened(batch.examples), Context()
+    def loss(self, batch: Batch, ctx: Context) -> Tensor:
+        examples = self._opened(batch.examples)
         part, logits, targets = self._read(examples, ctx)
         if not logits.requires_grad:  # a frozen model, of which only a mixer's own loss trains a part
-            return torch.stack([*ctx.losses.values()]).sum()
-        return part.join(_losses(logits, targets)).sum() / (examples.targets != IGNORED).sum() + sum(
-            ctx.losses.values()
-        )
+            return torch.zeros((), device=self.device)
+        return part.join(_losses(logits, targets)).sum() / (examples.targets != IGNORED).sum()
 
-    def forward(self, batch: Batch) -> Output:
-        ctx = Context(measures=self.measures)
+    def forward(self, batch: Batch, ctx: Context) -> Output:
         opened_probes = {length: self._opened(examples) for length, examples in batch.probes.items()}
         batch = Batch(self._opened(batch.examples), opened_probes)
         if self.is_fitting:  # the long sequences and the policy wait for the chosen weights
@@ -76,22 +73,22 @@ class LanguageModelling(Task):
         tokens, probes = batch.examples.inputs.numel(), {}
         for length, examples in batch.probes.items():  # in parts that take no more memory than the batch does
             parts = zip(*(field.split(max(1, tokens // length)) for field in examples), strict=True)
-            each = [guess(Examples(*part), Context()) for part in parts]
+            each = [guess(Examples(*part), ctx.fresh()) for part in parts]
             probes[length] = Guesses(*map(torch.cat, zip(*each, strict=True)))
             if length not in self._state_bytes:
                 self._state_bytes[length] = self._measure_state(examples.inputs[0])
         return Output(guesses, probes, self._state_bytes)
 
-    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data[TextSpec, Sequences], names: Sequence[SplitName]) -> None:
         if isinstance(self.model, Pretrained):
-            self.model.require_room(max(self.spec.length, *cast(Sequences, data.items("val")).lengths))
+            self.model.require_room(max(self.spec.length, *data.items("val").lengths))
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
-        return TextScorer(name, self.spec.length, self.spec.answer_length, cast(Sequences, split).left_out)
+    def scorer(self, name: SplitName, split: Sequences) -> Scorer:
+        return TextScorer(name, self.spec.length, self.spec.answer_length, split.left_out)
 
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+    def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:
         tokenizer = restore(self.spec.tokenizer)
-        write_continuations(((text, self._continue(text, tokenizer)) for text in cast(Prompts, inputs).texts), output)
+        write_continuations(((text, self._continue(text, tokenizer)) for text in inputs.texts), output)
 
     def _opened(self, examples: Examples) -> Examples:
         """With the opening in place of the first inputs, so that the lengths and the targets stay as they are."""
@@ -122,7 +119,7 @@ class LanguageModelling(Task):
 
     def _read(self, examples: Examples, ctx: Context) -> tuple[Part, Tensor, Tensor]:
         """This rank's part of the sequences, with its logits and their targets."""
-        part = self.split_sequence(examples.inputs.shape[1], causal=True)
+        part = ctx.split_sequence(examples.inputs.shape[1], causal=True)
         targets = part.take(examples.targets, IGNORED)
         return part, self.model(part.take(examples.inputs), part.context(ctx), targets.shape[1]), targets
 

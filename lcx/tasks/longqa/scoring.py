@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.memory.costs import Costs
 from lcx.metrics import horizon
 from lcx.metrics.intervals import mean_interval, share_interval
@@ -29,7 +30,15 @@ class Marked(NamedTuple):
     costs: dict[str, Costs]
 
 
-class AnswerScorer(Scorer):
+class AnswerScorer(Scorer[Any, list[Marked]]):
+    directions: ClassVar[Directions] = {
+        "truncated": None,
+        "saw_question": None,
+        "score*": "higher",
+        "difference*": "higher",
+        "length_50": "higher",
+    }
+
     def __init__(self, name: SplitName, method: str, saw_question: bool) -> None:
         self.name, self.method, self.saw_question, self.contexts = name, method, saw_question, 0
         self.rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)

@@ -21,7 +21,7 @@ USUAL_LENGTH = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
-class QuestionSource(Data):
+class QuestionSource(Data[QuestionSpec, Shelf]):
     """`encoding` also applies to the file that `predict` is given."""
 
     spec_type: ClassVar[type] = QuestionSpec

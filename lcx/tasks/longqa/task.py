@@ -3,19 +3,22 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from torch import nn
 
 from lcx.attention.dense import Dense
 from lcx.attention.scale_invariant import ScaleInvariant
 from lcx.attention.window import Window
-from lcx.core.data import Data, Split, SplitName
-from lcx.core.options import Count, NonNegative, Share
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.data import Data, SplitName
+from lcx.core.mixer import Context
+from lcx.core.options import Count, ForPredict, NonNegative, Share
+from lcx.core.result_cache import ResultCache
+from lcx.core.scorer import Scorer
+from lcx.core.task import Task
 from lcx.data.export import write_rows
 from lcx.data.text.spec import TextSpec
 from lcx.memory.costs import Costs
@@ -31,10 +34,11 @@ from lcx.tasks.longqa.source import Written
 log = logging.getLogger(__name__)
 
 
-class LongQuestions(Task):
+class LongQuestions(Task[nn.Module, Shelf]):
     """Nothing is trained. The baseline is the full cache, which answers the same questions from the same prefill."""
 
-    selection = Selection("val/score", "maximize")
+    monitor = "val/score"
+    directions = AnswerScorer.directions
     headline = ("score", "score_low", "score_high", "answer_loss", "divergence")
     prediction_suffixes = (".jsonl", ".csv")
 
@@ -45,43 +49,45 @@ class LongQuestions(Task):
         spec: TextSpec,
         seed: int,
         memory: Policy | None,
+        cache: ResultCache,
         curve: list[Share],
-        sees_question: bool,
-        chat_template: bool,
-        max_length: Count | None,
-        new_tokens: Count | None,
-        temperature: NonNegative,
+        sees_question: ForPredict[bool],
+        chat_template: ForPredict[bool],
+        max_length: ForPredict[Count | None],
+        new_tokens: ForPredict[Count | None],
+        temperature: ForPredict[NonNegative],
     ) -> None:
         super().__init__(model.requires_grad_(False).eval())
         if curve and memory is None:
             log.info("task.curve does nothing with memory=full.")
         self.seed, self.policy, self.curve, self.temperature = seed, memory, curve, temperature
+        self.cache = cache
         window = model.longest if isinstance(model, Pretrained) else None
-        if max_length and window and max_length > window:
-            cast(Pretrained, model).require_room(max_length)
+        if isinstance(model, Pretrained) and max_length and window and max_length > window:
+            model.require_room(max_length)
             log.warning("task.max_length=%d is beyond the %d tokens that the model was trained on.", max_length, window)
         usual = window and window - (memory.headroom if memory else 0)
-        voice_for = cache(partial(Voice.for_model, model, spec.tokenizer))
+        voice_for = lru_cache(partial(Voice.for_model, model, spec.tokenizer))
         self.prompter = Prompter(
             lambda chat: voice_for(chat=chat and chat_template), max_length or usual, new_tokens, sees_question
         )
 
-    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data[TextSpec, Shelf], names: Sequence[SplitName]) -> None:
         """A question that leaves no room for its context is refused now, and not hours into the run."""
         for name in names:
-            shelf = cast(Shelf, data.items(name))
+            shelf = data.items(name)
             if name == "test" and not len(shelf):
                 log.warning("Validation has used every question, so there will be no test score. Add other questions.")
             for document in shelf if isinstance(data, Written) else islice(shelf, 1):
                 next(self.prompter.prompts(replace(document, context=".")))
 
-    def forward(self, batch: Iterable[Document]) -> list[Marked]:
+    def forward(self, batch: Iterable[Document], ctx: Context) -> list[Marked]:
         return [self._mark(document) for document in batch]
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
+    def scorer(self, name: SplitName, split: Shelf) -> Scorer:
         return AnswerScorer(name, type(self.policy).__name__, self.prompter.sees_question)
 
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+    def write_predictions(self, inputs: Shelf, output: Path, batch_size: int) -> None:
         rows = [
             {
                 "id": ask.question.id,
@@ -89,7 +95,7 @@ class LongQuestions(Task):
                 "reply": reply.strip(),
                 "truncated": prompt.is_truncated,
             }
-            for document in cast(Shelf, inputs)
+            for document in inputs
             for prompt in self.prompter.prompts(document)
             for ask, reply in zip(prompt.asks, self._interviewer().replies(prompt), strict=True)
         ]

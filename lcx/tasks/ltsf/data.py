@@ -36,7 +36,7 @@ LEAST_ALIGNED_WINDOWS = 50  # with fewer, validation takes overlapping ones
 
 
 @dataclass(frozen=True, kw_only=True)
-class SeriesData(TableFormat, MarkedData):
+class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
     """A subclass says where its table is. The reader's options also apply to the files that `predict` is given."""
 
     spec_type: ClassVar[type] = SeriesSpec

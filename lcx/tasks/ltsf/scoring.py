@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,8 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.models.forecast.base import LEVELS, declared
 from lcx.models.forecast.calibration import Sample
 from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
@@ -62,8 +63,10 @@ class ValidationScorer(Scorer):
         return self.errors.metrics("val") | sql | windows.counts_for("val")
 
 
-class FinalScorer(Scorer):
+class FinalScorer(Scorer[Batch, Tensor]):
     """Scores the model, its quantiles and the seasonal naive baseline on the test split."""
+
+    directions: ClassVar[Directions] = {"coverage": "task.interval", "windows": None, "filled": None}
 
     def __init__(self, windows: Windows, validation: Windows, task: "Forecasting") -> None:
         self.windows, self.task = windows, task

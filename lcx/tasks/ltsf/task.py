@@ -12,11 +12,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lcx.core.data import Data, Split, SplitName
+from lcx.core.data import Data, Progress, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
-from lcx.core.options import Count, OpenFraction
-from lcx.core.task import FitsItself, Scorer, Selection, Task
+from lcx.core.options import Count, ForFit, OpenFraction
+from lcx.core.protocols import FitsItself
+from lcx.core.result_cache import ResultCache
+from lcx.core.scorer import Scorer
+from lcx.core.task import Task
 from lcx.data.export import write_csv
 from lcx.models.forecast.auto import Auto
 from lcx.models.forecast.base import Forecaster, History, declared, raw_forecast
@@ -38,25 +41,28 @@ LOSSES: dict[str, Callable[..., Tensor]] = {"mse": F.mse_loss, "mae": F.l1_loss,
 FIRST_FIT_SHARE, REFITS_SHARE = 0.6, 0.9  # of trainer.max_time, by which they are to have ended
 
 
-class Forecasting(Task):
+class Forecasting(Task[Forecaster, Windows]):
     """Forecast `horizon` steps from the `lookback` steps before them, as a point and as quantiles.
 
     `forward` returns a raw forecast, [batch, horizon, channels, n], as `Calibration` takes it.
     """
 
-    selection = Selection("val/mse", "minimize")
+    monitor = "val/mse"
+    directions = FinalScorer.directions
     prediction_suffixes = (".csv", ".txt", "")
     artifact_names = ("leaderboard.csv",)
     can_refit = True
     passes_once = True
-    model: Forecaster
 
     def __init__(
         self,
         *,
         model: Forecaster,
         spec: SeriesSpec,
-        loss: Literal["mse", "mae", "huber"],
+        cache: ResultCache,
+        progress: Progress,
+        max_time: float | None,
+        loss: ForFit[Literal["mse", "mae", "huber"]],
         interval: OpenFraction,
         quantiles: list[OpenFraction],
         point: Point,
@@ -64,6 +70,9 @@ class Forecasting(Task):
     ) -> None:
         super().__init__(model)
         self.spec, self.criterion, self.refit_every = spec, LOSSES[loss], refit_every
+        self.cache = cache
+        self.progress = progress
+        self.max_time = max_time
         self.refits_before_test = bool(refit_every)
         self.calibration = Calibration(spec.season)
         self.finisher = Finisher(self.calibration, point, interval, sorted(set(quantiles)))
@@ -80,10 +89,10 @@ class Forecasting(Task):
         self.baseline = ""
         """What the baseline repeats, once the test has been scored."""
 
-    def items(self, data: Data, name: SplitName) -> Windows:
+    def items(self, data: Data[SeriesSpec, Windows], name: SplitName) -> Windows:
         return self._for_the_model(data.items(name))
 
-    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data[SeriesSpec, Windows], names: Sequence[SplitName]) -> None:
         self.split = lambda name: self.items(data, name)
         if self.spec.covariates and not declared(self.model, "uses_covariates"):
             log.warning("This model ignores covariates. model=auto, ridge and patchtst are among those that use them.")
@@ -93,26 +102,25 @@ class Forecasting(Task):
         if self.refit_every and not self.split("train").panel.rules.test_windows:
             raise UserError("task.refit_every counts the windows of a backtest. Add data.test_windows=N.")
 
-    def forward(self, batch: Batch) -> Tensor:
-        return raw_forecast(self.model, batch.history, Context(measures=self.measures))
+    def forward(self, batch: Batch, ctx: Context) -> Tensor:
+        return raw_forecast(self.model, batch.history, ctx)
 
-    def test_step(self, batch: Batch) -> Tensor:
-        return self.backtest(batch, Context(measures=self.measures))
+    def test_step(self, batch: Batch, ctx: Context) -> Tensor:
+        return self.backtest(batch, ctx)
 
-    def loss(self, batch: Batch) -> Tensor:
-        ctx = Context()
+    def loss(self, batch: Batch, ctx: Context) -> Tensor:
         if declared(self.model, "has_quantiles"):
             errors = pinball(self.model.quantiles(batch.history, ctx), batch.future)
         else:
             errors = self.criterion(self.model(batch.history, ctx), batch.future, reduction="none")
-        return (errors * batch.counted).sum() / batch.counted.sum().clamp(min=1) + sum(ctx.losses.values())
+        return (errors * batch.counted).sum() / batch.counted.sum().clamp(min=1)
 
     @property
     def can_fit_directly(self) -> bool:
         is_overridden = type(self).fit is not Forecasting.fit
         return is_overridden or isinstance(self.model, FitsItself)
 
-    def fit(self, train: Split) -> int:
+    def fit(self, train: Windows) -> int:
         """Call the model's `fit(train, val)`, with `Examples`. In a refit, `val` is None."""
         model: nn.Module = self.model
         if not isinstance(model, FitsItself):
@@ -133,16 +141,16 @@ class Forecasting(Task):
             self._fit_on_later_rows(val, began + allowed * REFITS_SHARE)
         return len(windows)
 
-    def use_refitted(self, model: nn.Module) -> None:
+    def use_refitted(self, model: Forecaster) -> None:
         super().use_refitted(model)
         self.refitted.clear()
 
-    def before_test(self, refit: Callable[[Split], nn.Module]) -> None:
+    def before_test(self, refit: Callable[[Windows], Forecaster]) -> None:
         if self.refit_every and self.split:
             panel = self.split("test").panel
             count = panel.rules.test_windows or 0
             ends = (panel.lengths - left * self.spec.horizon for left in range(count, 0, -self.refit_every))
-            self.backtests = [cast(Forecaster, refit(Windows.to_train_on(panel, end.clip(0)))).eval() for end in ends]
+            self.backtests = [refit(Windows.to_train_on(panel, end.clip(0))).eval() for end in ends]
             self.backtest_of_window = (torch.arange(count) // self.refit_every).flip(0)  # from the last window back
 
     def backtest(self, batch: Batch, ctx: Context) -> Tensor:
@@ -159,12 +167,11 @@ class Forecasting(Task):
             parts.append(raw_forecast(model, batch.history[done : done + count], ctx))
         return torch.cat(parts)
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
-        windows = cast(Windows, split)
+    def scorer(self, name: SplitName, split: Windows) -> Scorer:
         if name != "test":
-            return ValidationScorer(windows, self.finisher)
+            return ValidationScorer(split, self.finisher)
         assert self.split
-        return FinalScorer(windows, self.split("val"), self)
+        return FinalScorer(split, self.split("val"), self)
 
     def artifacts(self) -> dict[str, str]:
         return {"leaderboard.csv": self.model.leaderboard().to_csv(index=False)} if isinstance(self.model, Auto) else {}
@@ -173,7 +180,7 @@ class Forecasting(Task):
         board = leaderboard(self.model.leaderboard()) if isinstance(self.model, Auto) else []
         return [*verdict(metrics, self.baseline, self.finisher.interval), *board]
 
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+    def write_predictions(self, inputs: Windows, output: Path, batch_size: int) -> None:
         model = self._model_for("all")
 
         @torch.no_grad()
@@ -192,7 +199,7 @@ class Forecasting(Task):
         """How much of each step IBF keeps, if the model has it."""
         if not isinstance(self.model, PatchTST):
             return None
-        kept = self.model.kept_share(history.to(self.device, cast(torch.dtype, self.dtype)))
+        kept = self.model.kept_share(history.to(self.device, self.float_dtype))
         return None if kept is None else kept.cpu()
 
     def _fit_on_later_rows(self, val: Windows, deadline: float) -> None:
@@ -208,9 +215,9 @@ class Forecasting(Task):
     def _model_for(self, name: str) -> Forecaster:
         return cast(Forecaster, self.refitted[name]) if self.refitted else self.model
 
-    def _for_the_model(self, split: Split) -> Windows:
-        return cast(Windows, split).with_lookback(declared(self.model, "context_length") or self.spec.lookback)
+    def _for_the_model(self, split: Windows) -> Windows:
+        return split.with_lookback(declared(self.model, "context_length") or self.spec.lookback)
 
     def _on_device(self, batch: Batch) -> Batch:
-        dtype = cast(torch.dtype, self.dtype)
+        dtype = self.float_dtype
         return Batch(*(each.to(self.device, dtype if each.is_floating_point() else None) for each in batch))

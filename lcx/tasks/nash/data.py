@@ -68,7 +68,7 @@ class Games:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gaussians(Data):
+class Gaussians(Data[GameSpec, Games]):
     """The classes' means lie evenly from minus to plus an offset. Each offset is played `draws` times."""
 
     spec_type: ClassVar[type] = GameSpec

@@ -7,13 +7,13 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.scorer import Scorer
 from lcx.tasks.nash import figures
 from lcx.tasks.nash.data import GameSpec
 from lcx.tasks.nash.solutions import Solutions
 
 
-class GameScorer(Scorer):
+class GameScorer(Scorer[object, Tensor]):
     def __init__(self, name: SplitName, spec: GameSpec, solutions: Solutions, beta: float) -> None:
         self.name, self.spec, self.solutions, self.chosen = name, spec, solutions, solutions.place(beta)
         self.errors: list[Tensor] = []

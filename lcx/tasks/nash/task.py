@@ -2,17 +2,18 @@
 
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from lcx.core.data import Split, SplitName
-from lcx.core.options import Count, NonNegative, Share
+from lcx.core.data import SplitName
+from lcx.core.mixer import Context
+from lcx.core.options import Count, ForFit, ForPredict, NonNegative, Share
+from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.task import Task
 from lcx.data.export import write_csv
 from lcx.models.random_features import RandomFeatures
 from lcx.tasks.nash import process
@@ -24,11 +25,10 @@ from lcx.tasks.nash.solutions import Solutions
 CHECKS = 40
 
 
-class MutualGame(Task):
+class MutualGame(Task[RandomFeatures, Games]):
     """Each game is solved exactly at every beta, and also approached by descent. The equilibria are what is scored."""
 
-    model: RandomFeatures
-    selection = Selection("val/score_error_worst", "minimize")
+    monitor = "val/score_error_worst"
     prediction_suffixes = (".csv",)
 
     def __init__(
@@ -38,10 +38,10 @@ class MutualGame(Task):
         spec: GameSpec,
         seed: int,
         beta: NonNegative,
-        betas: list[NonNegative],
-        iterations: Count,
-        rate: Share,
-        count: Count,
+        betas: ForFit[list[NonNegative]],
+        iterations: ForFit[Count],
+        rate: ForFit[Share],
+        count: ForPredict[Count],
     ) -> None:
         super().__init__(model)
         self.spec, self.seed, self.beta, self.rate, self.count = spec, seed, beta, rate, count
@@ -51,7 +51,7 @@ class MutualGame(Task):
         self.solutions = Solutions(sorted({0, beta, *betas}), [0, *map(int, checks)], model.readout.shape)
 
     @torch.no_grad()
-    def fit(self, train: Split) -> int:
+    def fit(self, train: Games) -> int:
         solutions, games = self.solutions, []
         for game, classes in train[torch.arange(len(train))]:
             features = [self.model.features(game, points.x, points.time) for points in classes]
@@ -61,17 +61,17 @@ class MutualGame(Task):
         solutions.solved_gaps = every.gaps(solutions.readouts).amax(-1)
         solutions.descent = every.descend(self.rate, solutions.checks.tolist())
         self._choose_readout()
-        return len(train) * sum(cast(Games, train).counts)
+        return len(train) * sum(train.counts)
 
-    def forward(self, batch: list[tuple[int, list[Noised]]]) -> Tensor:
+    def forward(self, batch: list[tuple[int, list[Noised]]], ctx: Context) -> Tensor:
         """The squared error against the true score, [games, betas, players]."""
         return torch.stack([self._errors(game, classes) for game, classes in batch])
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
+    def scorer(self, name: SplitName, split: Games) -> Scorer:
         return GameScorer(name, self.spec, self.solutions, self.beta)
 
     @torch.inference_mode()
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+    def write_predictions(self, inputs: Games, output: Path, batch_size: int) -> None:
         """Samples of each class, from the first game at each offset."""
         self._choose_readout()  # `evaluate` may have chosen another beta
         model, random, parts = self.model.cpu(), torch.Generator().manual_seed(derive_seed(self.seed, "predict")), []

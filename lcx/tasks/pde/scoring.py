@@ -4,7 +4,7 @@ import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 import torch
@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.tasks.pde import figures
 from lcx.tasks.pde.items import EvaluationItems
 from lcx.tasks.pde.physics import Averages, Physics
@@ -31,7 +32,15 @@ class Climate(NamedTuple):
     is_stationary: bool
 
 
-class RolloutScorer(Scorer):
+class RolloutScorer(Scorer[Any, list[Tracked | Endured]]):
+    directions: ClassVar[Directions] = {
+        "motion": 1,
+        "long_motion": 1,
+        "rollouts": None,
+        "correlation_time": "higher",
+        "stable*": "higher",
+    }
+
     def __init__(self, name: SplitName, items: EvaluationItems, physics: Physics, leads: Sequence[int]) -> None:
         self.name, self.items, self.physics, self.leads = name, items, physics, leads
         self.tracked: list[Tracked] = []

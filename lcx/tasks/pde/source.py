@@ -44,7 +44,7 @@ class Outline(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class FieldSource(Data):
+class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
     """`axes` and `fields` also apply to the file that `predict` is given."""
 
     spec_type: ClassVar[type] = FieldSpec

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
 
 import torch
 from torch import Tensor
@@ -10,8 +9,8 @@ from torch import Tensor
 from lcx.core.data import Split, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
-from lcx.core.options import Count, Natural, OpenFraction, Probability
-from lcx.core.task import Scorer, Selection
+from lcx.core.options import Count, ForFit, ForPredict, Natural, OpenFraction, Probability
+from lcx.core.scorer import Scorer
 from lcx.models.emulator.base import Emulator
 from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.initial import InitialStates
@@ -24,11 +23,11 @@ from lcx.tasks.pde.spec import FieldSpec
 from lcx.training.ema import AveragedTask
 
 
-class Emulation(AveragedTask):
+class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialStates]):
     """Learn one step from true frames, and be judged on many from one's own, with the moving average of the weights."""
 
-    model: Emulator
-    selection = Selection("val/mse", "minimize")
+    monitor = "val/mse"
+    directions = RolloutScorer.directions
     prediction_suffixes = (".npy", ".h5", ".hdf5")
 
     def __init__(
@@ -38,10 +37,10 @@ class Emulation(AveragedTask):
         spec: FieldSpec,
         leads: list[Count],
         long_steps: Count,
-        start_up: OpenFraction,
-        pushforward: Natural,
-        ema: Probability,
-        steps: Count,
+        start_up: ForFit[OpenFraction],
+        pushforward: ForFit[Natural],
+        ema: ForFit[Probability],
+        steps: ForPredict[Count],
     ) -> None:
         super().__init__(model, ema)
         self.spec, self.physics = spec, Physics(spec)
@@ -58,33 +57,32 @@ class Emulation(AveragedTask):
                 "Lower model.levels, task.pushforward or data.frame_stride."
             )
 
-    def loss(self, batch: Clips) -> Tensor:
-        drafts, ctx = len(self.model.ratios), Context()
+    def loss(self, batch: Clips, ctx: Context) -> Tensor:
+        drafts = len(self.model.ratios)
         unrolled = int(torch.randint(self.pushforward + 1, ()))
         clip = self.placed(batch.frames(self.model.history - 1, drafts + 1 + unrolled))
         mode = hierarchy.draw_modes(len(clip), drafts, self.start_up).to(self.device)
-        return hierarchy.loss(self.model, clip, mode, ctx) + sum(ctx.losses.values())
+        return hierarchy.loss(self.model, clip, mode, ctx)
 
-    def forward(self, batch: list[Starts]) -> list[Tracked | Endured]:
+    def forward(self, batch: list[Starts], ctx: Context) -> list[Tracked | Endured]:
         # The long rollouts wait for the chosen weights.
-        return [self._score(starts) for starts in batch if not (starts.is_long and self.is_fitting)]
+        return [self._score(starts, ctx) for starts in batch if not (starts.is_long and self.is_fitting)]
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
-        return RolloutScorer(name, cast(EvaluationItems, split), self.physics, self.leads)
+    def scorer(self, name: SplitName, split: EvaluationItems) -> Scorer:
+        return RolloutScorer(name, split, self.physics, self.leads)
 
     @torch.inference_mode()
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        states = cast(InitialStates, inputs)
-        groups = (range(first, min(first + batch_size, len(states))) for first in range(0, len(states), batch_size))
-        bundles = ((group, self._roll_out(states.past(group, self.model.history))) for group in groups)
-        write_rollouts(bundles, len(states), self.steps, self.spec, output)
+    def write_predictions(self, inputs: InitialStates, output: Path, batch_size: int) -> None:
+        groups = (range(first, min(first + batch_size, len(inputs))) for first in range(0, len(inputs), batch_size))
+        bundles = ((group, self._roll_out(inputs.past(group, self.model.history), Context())) for group in groups)
+        write_rollouts(bundles, len(inputs), self.steps, self.spec, output)
 
-    def _score(self, starts: Starts) -> Tracked | Endured:
-        guesses = self._roll_out(past := starts.past(self.model.history))
+    def _score(self, starts: Starts, ctx: Context) -> Tracked | Endured:
+        guesses = self._roll_out(past := starts.past(self.model.history), ctx)
         if starts.is_long:
             return endure(past[:, -1], guesses, self.long_steps, self.physics)
         return track(past[:, -1], guesses, starts.future(self.spec.horizon), self.spec.horizon, self.physics)
 
-    def _roll_out(self, past: Tensor) -> Iterator[Tensor]:
-        averaged = cast(Emulator, self.average.module)
-        return hierarchy.roll_out(averaged, self.placed(past), lambda: Context(measures=self.measures))
+    def _roll_out(self, past: Tensor, ctx: Context) -> Iterator[Tensor]:
+        averaged = self.averaged_model
+        return hierarchy.roll_out(averaged, self.placed(past), lambda: Context(measures=ctx.measures))

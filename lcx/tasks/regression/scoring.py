@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.core.data import SplitName
+from lcx.core.metrics import Directions
 from lcx.core.mixer import Context
-from lcx.core.task import Scorer
-from lcx.data.regression import Problems, RegressionSpec
+from lcx.core.scorer import Scorer
+from lcx.data.regression import Problems, Prompts, RegressionSpec
 from lcx.models.regressor.base import LeastSquares, LinearAttention, Regressor
 from lcx.models.regressor.selective import Selective
 from lcx.tasks.regression import figures, theory
@@ -29,7 +30,9 @@ RIVALS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
 }
 
 
-class RegressionScorer(Scorer):
+class RegressionScorer(Scorer[Prompts, tuple[Problems, Tensor]]):
+    directions: ClassVar[Directions] = {"loss_margin": None, "gain": None, "off_diagonal": None}
+
     def __init__(
         self, name: SplitName, spec: RegressionSpec, model: Regressor, first: Callable[[int], Problems]
     ) -> None:

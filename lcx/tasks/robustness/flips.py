@@ -1,13 +1,14 @@
 """How often a suffix of each length flips a text's label."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.data.labelled.spec import Texts
 from lcx.tasks.robustness import figures
 from lcx.tasks.robustness.suffixes import TRAINED_WORDS, UNSEEN_WORDS
@@ -23,7 +24,9 @@ class Attacked(NamedTuple):
     """For each attack, the words up to the one that flips the label, if any does."""
 
 
-class FlipScorer(Scorer):
+class FlipScorer(Scorer[Any, list[Attacked]]):
+    directions: ClassVar[Directions] = {"*accuracy": "higher"}
+
     def __init__(self, name: SplitName, texts: Texts, lengths: list[int], train_length: int) -> None:
         self.name, self.lengths, self.train_length = name, lengths, train_length
         self.labels = texts.examples.labels

@@ -1,16 +1,18 @@
 """The task on regression prompts."""
 
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import pandas as pd
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from lcx.core.data import Split, SplitName
-from lcx.core.options import Natural, NonNegative
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.data import SplitName
+from lcx.core.mixer import Context
+from lcx.core.options import ForFit, Natural, NonNegative
+from lcx.core.scorer import Scorer
+from lcx.core.task import Task
 from lcx.data.export import write_csv
 from lcx.data.regression import Problems, Prompts, RegressionSpec
 from lcx.models.regressor.base import LinearAttention
@@ -19,15 +21,15 @@ from lcx.tasks.robustness.risk import RiskScorer
 from lcx.training.sampling import Loader
 
 
-class RegressionRobustness(Task):
+class RegressionRobustness(Task[LinearAttention, Prompts]):
     """Descend on the surrogate for a suffix of `train_length`, and take the exact worst case at each of `lengths`.
 
     The paper follows the gradient flow of the surrogate's mean. We descend on batches of prompts. The surrogate
     also picks the checkpoint, since the risk would let the long attacks in, and favour a layer that is half trained.
     """
 
-    model: LinearAttention
-    selection = Selection("val/surrogate", "minimize")
+    monitor = "val/surrogate"
+    directions = RiskScorer.directions
     prediction_suffixes = (".csv",)
 
     def __init__(
@@ -35,7 +37,7 @@ class RegressionRobustness(Task):
         *,
         model: LinearAttention,
         spec: RegressionSpec,
-        train_length: Natural,
+        train_length: ForFit[Natural],
         lengths: Annotated[list[Natural], Field(min_length=1)],
         radius: NonNegative,
     ) -> None:
@@ -44,11 +46,11 @@ class RegressionRobustness(Task):
         by_length = (f"risk_at_{length}" for length in self.lengths)
         self.headline = ("risk", *by_length, "optimum_gap", "ascent_share", "ratio_pearson", "ratio_spearman")
 
-    def loss(self, batch: Prompts) -> Tensor:
+    def loss(self, batch: Prompts, ctx: Context) -> Tensor:
         problems = batch.draw(self.model.matrix, self.train_length)
         return theory.surrogate(self.model.matrix, problems, self.train_length, self.radius).mean()
 
-    def forward(self, batch: Prompts) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Prompts, ctx: Context) -> tuple[Tensor, Tensor]:
         """The surrogate, and the risks, [prompts, matrices, lengths], of the model and then each length's optimum."""
         own = self.model.matrix.detach().double()
         longest = batch.draw(own, max(self.train_length, *self.lengths))
@@ -62,12 +64,12 @@ class RegressionRobustness(Task):
         surrogate = theory.surrogate(own, self._cut(longest, self.train_length), self.train_length, self.radius)
         return surrogate, torch.stack(errors, 2).square() / 2
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
-        return RiskScorer(name, self, cast(Prompts, split))
+    def scorer(self, name: SplitName, split: Prompts) -> Scorer:
+        return RiskScorer(name, self, split)
 
     @torch.inference_mode()
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        risks = torch.cat([self(batch)[1][:, 0].cpu() for batch in Loader.in_order(inputs, batch_size)])
+    def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:
+        risks = torch.cat([self(batch, Context())[1][:, 0].cpu() for batch in Loader.in_order(inputs, batch_size)])
         write_csv(pd.DataFrame(risks.numpy(), columns=[f"risk_at_{length}" for length in self.lengths]), output)
 
     def _cut(self, problems: Problems, length: int) -> Problems:

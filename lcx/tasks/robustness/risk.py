@@ -1,6 +1,6 @@
 """The risk at each length of suffix, beside that of each length's optimum."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.data.regression import Prompts
 from lcx.tasks.robustness import figures, theory
 
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 ASCENDED_PROMPTS = 256
 
 
-class RiskScorer(Scorer):
+class RiskScorer(Scorer[Prompts, tuple[Tensor, Tensor]]):
+    directions: ClassVar[Directions] = {"ascent_share": None, "ratio_*": None}
+
     def __init__(self, name: SplitName, task: "RegressionRobustness", prompts: Prompts) -> None:
         self.name, self.task, self.prompts = name, task, prompts
         self.surrogate, self.sums = 0.0, np.zeros((1 + len(task.lengths), len(task.lengths)))

@@ -2,15 +2,18 @@
 
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import torch
 from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from lcx.core.data import Split, SplitName
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.data import SplitName
+from lcx.core.mixer import Context
+from lcx.core.options import ForFit
+from lcx.core.scorer import Scorer
+from lcx.core.task import Task
 from lcx.data.labelled.prediction import write_labels
 from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
 from lcx.models.word_classifier import WordClassifier
@@ -20,15 +23,15 @@ from lcx.tasks.robustness.suffixes import LONGEST, TRAINED_WORDS, greedy, margin
 Length = Annotated[int, Field(ge=0, le=LONGEST)]
 
 
-class TextRobustness(Task):
+class TextRobustness(Task[WordClassifier, Texts, Texts, Unlabelled]):
     """Our own analogue of Fu et al.'s adversarial training (NeurIPS 2025), on a topic or sentiment classifier.
 
     The loss is the mean of that on the clean texts and that with a greedy suffix of `train_length` words. The same mean
     of accuracies picks the checkpoint. Under the long attacks, a classifier that has learned nothing would do best.
     """
 
-    model: WordClassifier
-    selection = Selection("val/trained_accuracy", "maximize")
+    monitor = "val/trained_accuracy"
+    directions = FlipScorer.directions
     prediction_suffixes = (".csv", ".jsonl")
 
     def __init__(
@@ -36,7 +39,7 @@ class TextRobustness(Task):
         *,
         model: WordClassifier,
         spec: LabelledSpec,
-        train_length: Length,
+        train_length: ForFit[Length],
         lengths: Annotated[list[Length], Field(min_length=1)],
     ) -> None:
         super().__init__(model)
@@ -44,7 +47,7 @@ class TextRobustness(Task):
         flips = [f"flip_rate_at_{length}" for length in self.lengths[1:]]
         self.headline = ("robust_accuracy", "accuracy", *flips, *(f"unseen_{name}" for name in flips[-1:]))
 
-    def loss(self, batch: Examples) -> Tensor:
+    def loss(self, batch: Examples, ctx: Context) -> Tensor:
         labels, (sums, counts) = torch.tensor(batch.labels, device=self.device), self.model.read(batch.texts)
         clean = F.cross_entropy(self.model(sums, counts), labels)
         if not self.train_length:
@@ -53,7 +56,7 @@ class TextRobustness(Task):
         suffixes = self.model.read(TRAINED_WORDS)[0][torch.stack([chosen for chosen, _ in steps])].sum(0)
         return (clean + F.cross_entropy(self.model(sums + suffixes, counts + self.train_length), labels)) / 2
 
-    def forward(self, batch: Examples) -> list[Attacked]:
+    def forward(self, batch: Examples, ctx: Context) -> list[Attacked]:
         labels = torch.tensor(batch.labels, device=self.device)
         are_right = (margins(self.model(*self.model.read(batch.texts)), labels) > 0).tolist()
         attacked = [
@@ -70,11 +73,11 @@ class TextRobustness(Task):
                     attacked[at].suffixes[kind] = attacked[at].suffixes[kind] or [words[step[at]] for step in steps]
         return attacked
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
-        return FlipScorer(name, cast(Texts, split), self.lengths, self.train_length)
+    def scorer(self, name: SplitName, split: Texts) -> Scorer:
+        return FlipScorer(name, split, self.lengths, self.train_length)
 
     @torch.inference_mode()
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        texts = list(dict.fromkeys(filter(None, cast(Unlabelled, inputs).texts)))
+    def write_predictions(self, inputs: Unlabelled, output: Path, batch_size: int) -> None:
+        texts = list(dict.fromkeys(filter(None, inputs.texts)))
         log_p = self.model(*self.model.read(texts)).log_softmax(-1).cpu().numpy()
-        write_labels(cast(Unlabelled, inputs), zip(texts, log_p, strict=True), self.spec.classes, output)
+        write_labels(inputs, zip(texts, log_p, strict=True), self.spec.classes, output)

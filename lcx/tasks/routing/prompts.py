@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from lcx.core.data import Listed, SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Count, OpenFraction
+from lcx.core.options import Count, ForFit, OpenFraction
 from lcx.core.seeds import digest
 from lcx.data.labelled.rows import Row, cell_text, cut
 from lcx.data.labelled.seen import mark_texts, unseen
@@ -41,12 +41,12 @@ Prompts = Listed[Prompt]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PromptSource(MarkedData):
+class PromptSource(MarkedData[PromptSpec, Prompts]):
     spec_type: ClassVar[type] = PromptSpec
     item_name: ClassVar[str] = "prompts"
     caches: ClassVar[tuple[str, ...]] = ("_unseen",)
 
-    train_items: Count | None
+    train_items: ForFit[Count | None]
     val_items: Count | None
     test_items: Count | None
     val_share: OpenFraction

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,8 @@ from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.models.pair import Pair
 from lcx.tasks.routing import figures
 from lcx.tasks.routing.decoding import Answer
@@ -35,7 +36,20 @@ class Outcome(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class RouteScorer(Scorer):
+class RouteScorer(Scorer[Batch, list[Outcome]]):
+    directions: ClassVar[Directions] = {
+        "identical": None,
+        "neutral": None,
+        "divergent": None,
+        "threshold": None,
+        "routed": None,
+        "*large_share": None,
+        "*accuracy": "higher",
+        "*overlap": "higher",
+        "recall": "higher",
+        "auc": "higher",
+    }
+
     name: SplitName
     pair: Pair
     policy: Policy

@@ -5,17 +5,20 @@ import time
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from lcx.core.data import Data, Split, SplitName
+from lcx.core.data import Data, Progress, SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Count, NonNegative, OpenFraction, Share
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.mixer import Context
+from lcx.core.options import Count, ForPredict, NameOrFolder, NonNegative, OpenFraction, Share
+from lcx.core.result_cache import ResultCache
+from lcx.core.scorer import Scorer
+from lcx.core.task import Task
 from lcx.data.export import joined, write_rows
 from lcx.models.pair import Pair
 from lcx.models.pretrained.chat import encode_prompt
@@ -32,15 +35,15 @@ from lcx.tasks.routing.scoring import Outcome, RouteScorer
 log = logging.getLogger(__name__)
 
 
-class Routing(Task):
+class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
     """R2R, after Fu et al., "Efficiently Navigating Divergent Reasoning Paths with Small-Large Model Token Routing"
     (arXiv 2505.21600).
 
     Departures: the verifier is a choice, and the best weights are those that rank validation's tokens best.
     """
 
-    model: Pair
-    selection = Selection("val/auc", "maximize")
+    monitor = "val/auc"
+    directions = RouteScorer.directions
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(
@@ -50,17 +53,21 @@ class Routing(Task):
         spec: PromptSpec,
         seed: int,
         device: str,
-        new_tokens: Count,
+        cache: ResultCache,
+        progress: Progress,
+        new_tokens: ForPredict[Count],
         sentence_tokens: Count,
         label_batch: Count,
         verifier: str,
-        verifier_model: str,
+        verifier_model: NameOrFolder,
         similarity: Annotated[float, Field(ge=-1, le=1)],
-        recall: Share,
-        threshold: NonNegative | None,
+        recall: ForPredict[Share],
+        threshold: ForPredict[NonNegative | None],
         shares: list[OpenFraction],
     ) -> None:
         super().__init__(model)
+        self.cache = cache
+        self.progress = progress
         self.decoder = Decoder(model, new_tokens)
         self.policy = Policy(pair=model, recall=recall, threshold=threshold, shares=shares, seed=seed)
         self.sentence_tokens, self.label_batch, self.verifier = sentence_tokens, label_batch, verifier
@@ -79,17 +86,17 @@ class Routing(Task):
         self.labeller  # noqa: B018  (its verifier may have to be downloaded)
         return verifiers.source_hashes(self.verifier, self.options)
 
-    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data[PromptSpec, Prompts], names: Sequence[SplitName]) -> None:
         for name in names:
-            self._encode(cast(Prompts, data.items(name)))
+            self._encode(data.items(name))
         self.source_hashes  # noqa: B018  (this loads the verifier, and notes which one it was)
 
-    def items(self, data: Data, name: SplitName) -> Split:
-        prompts = cast(Prompts, data.items(name))
+    def items(self, data: Data[PromptSpec, Prompts], name: SplitName) -> LabelledTokens | Cases:
+        prompts = data.items(name)
         labels = self._label(encoded := self._encode(prompts), name)
         if name == "train":
             self._require_both_kinds(labels, name)
-            self._require_both_kinds(self._label(self._encode(cast(Prompts, data.items("val"))), "val"), "val")
+            self._require_both_kinds(self._label(self._encode(data.items("val")), "val"), "val")
             return LabelledTokens(labels)
         rows = zip(prompts.each, encoded, labels, strict=True)
         return Cases([Case(it.text, it.answer, tokens, found) for it, tokens, found in rows], is_test=name == "test")
@@ -98,12 +105,12 @@ class Routing(Task):
         """Of a scored batch, the scorer reads most on the CPU."""
         return batch if isinstance(batch, Batch) else super().transfer_batch_to_device(batch, device, dataloader_idx)
 
-    def loss(self, batch: Lesson) -> Tensor:
+    def loss(self, batch: Lesson, ctx: Context) -> Tensor:
         logits = self.model(batch.proposals.token, batch.proposals.hidden, batch.proposals.top_logits)
         weight = logits.new_tensor(batch.divergent_weight)
         return F.binary_cross_entropy_with_logits(logits, batch.is_divergent.to(logits), pos_weight=weight)
 
-    def forward(self, batch: Batch) -> list[Outcome]:
+    def forward(self, batch: Batch, ctx: Context) -> list[Outcome]:
         settings = self.policy.to_compare() if batch.is_test else [self.policy.chosen("router")] * (not self.is_fitting)
         written = {setting: self._timed(setting, [case.prompt for case in batch.cases]) for setting in settings}
         return [
@@ -114,14 +121,14 @@ class Routing(Task):
             for at, case in enumerate(batch.cases)
         ]
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
+    def scorer(self, name: SplitName, split: Cases) -> Scorer:
         return RouteScorer(
             name=name, pair=self.model, policy=self.policy, calibrates=self.is_fitting,
             verifier=verifiers.describe(self.verifier, self.options), label_seconds=sum(self.label_seconds.values()),
         )  # fmt: skip
 
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        prompts, setting, results = cast(Prompts, inputs), self.policy.chosen("router"), []
+    def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:
+        prompts, setting, results = inputs, self.policy.chosen("router"), []
         encoded = self._encode(prompts)
         for at in range(0, len(encoded), batch_size):
             for answer in self._write(setting, encoded[at : at + batch_size]):

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lcx.core.data import Progress, SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Count, Natural
+from lcx.core.options import Count, NameOrFolder, Natural
 from lcx.data.marks import MarkedData, MarkedSplit, Record, Remainder, ScoredSplit, unpack
 from lcx.data.text.files import find_files, read_pieces
 from lcx.data.text.reference import python_reference
@@ -67,7 +67,7 @@ class Recordings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Traces(MarkedData):
+class Traces(MarkedData[PassageSpec, Recordings]):
     """The text is cut into passages, and the last rows of each are recorded. Whole passages are held out."""
 
     spec_type: ClassVar[type] = PassageSpec
@@ -75,7 +75,7 @@ class Traces(MarkedData):
 
     device: str
     progress: Progress
-    name: str
+    name: NameOrFolder
     revision: str | None
     path: str | None
     encoding: str

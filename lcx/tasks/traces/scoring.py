@@ -1,6 +1,7 @@
 """Recovery: the weight of the blocks that a forecast chooses, over that of the best choice."""
 
 from collections import defaultdict
+from typing import ClassVar
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,13 +9,16 @@ from torch import Tensor
 
 from lcx.core.colours import BLUE, GREY, ORANGE
 from lcx.core.data import SplitName
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.tasks.traces.data import Samples
 
 LABELS = {"network": "the network", "average": "mean of the history", "previous": "previous row"}
 
 
-class RecoveryScorer(Scorer):
+class RecoveryScorer(Scorer[Samples, Tensor]):
+    directions: ClassVar[Directions] = {"*recovery*": "higher"}
+
     def __init__(self, name: SplitName, keep: float) -> None:
         self.name, self.keep = name, keep
         self.columns: defaultdict[str, list[float]] = defaultdict(list)

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.core.data import Split, SplitName
-from lcx.core.options import OpenFraction
-from lcx.core.task import Selection, Task
+from lcx.core.mixer import Context
+from lcx.core.options import ForFit, OpenFraction
+from lcx.core.task import Task
 from lcx.data.export import write_csv
 from lcx.models.row_predictor import FILE, RowPredictor
 from lcx.tasks.traces.data import Samples
@@ -17,36 +18,38 @@ from lcx.tasks.traces.scoring import RecoveryScorer
 from lcx.training.sampling import Loader
 
 
-class RowForecasting(Task):
-    model: RowPredictor
-    selection = Selection("val/recovery", "maximize")
+class RowForecasting(Task[RowPredictor, Split[Samples]]):
+    monitor = "val/recovery"
+    directions = RecoveryScorer.directions
     headline = ("recovery",)
     prediction_suffixes = (".csv",)
     artifact_names = (FILE,)
 
-    def __init__(self, *, model: RowPredictor, objective: Literal["mse", "cross_entropy"], keep: OpenFraction) -> None:
+    def __init__(
+        self, *, model: RowPredictor, objective: ForFit[Literal["mse", "cross_entropy"]], keep: OpenFraction
+    ) -> None:
         super().__init__(model)
         self.objective, self.keep = objective, keep
 
-    def loss(self, batch: Samples) -> Tensor:
+    def loss(self, batch: Samples, ctx: Context) -> Tensor:
         forecast, following = self.model(batch.history) * self.model.gain, batch.following
         if self.objective == "mse":
             return F.mse_loss(forecast, following.to(forecast) * self.model.gain)
         return F.cross_entropy(forecast, F.normalize(following, p=1, dim=1).to(forecast))
 
-    def forward(self, batch: Samples) -> Tensor:
+    def forward(self, batch: Samples, ctx: Context) -> Tensor:
         return self.model(batch.history)
 
-    def scorer(self, name: SplitName, split: Split) -> RecoveryScorer:
+    def scorer(self, name: SplitName, split: Split[Samples]) -> RecoveryScorer:
         return RecoveryScorer(name, self.keep)
 
     def artifacts(self) -> dict[str, str]:
         return {FILE: self.model.to_json()}
 
     @torch.no_grad()
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
+    def write_predictions(self, inputs: Split[Samples], output: Path, batch_size: int) -> None:
         """Each layer's recovery on the given text."""
         scorer = self.scorer("test", inputs)
         for batch in Loader.in_order(inputs, batch_size):
-            scorer.add(batch, self(batch).cpu())
+            scorer.add(batch, self(batch, Context()).cpu())
         write_csv(scorer.tables()["by_layer"], output)

@@ -41,7 +41,7 @@ Questions = Listed[Question]
 
 
 @dataclass(frozen=True, kw_only=True)
-class QuestionSource(Data):
+class QuestionSource(Data[VideoSpec, Questions]):
     spec_type: ClassVar[type] = VideoSpec
 
     video_column: str

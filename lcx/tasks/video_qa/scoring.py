@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from lcx.core.data import SplitName
 from lcx.core.errors import RunError
-from lcx.core.task import Scorer
+from lcx.core.metrics import Directions
+from lcx.core.scorer import Scorer
 from lcx.metrics.intervals import share_interval
 from lcx.tasks.video_qa import figures
 from lcx.tasks.video_qa.questions import Question
@@ -47,7 +48,15 @@ def require_parsed(attempts: Sequence[Attempt], max_failures: float) -> None:
         )
 
 
-class AnswerScorer(Scorer):
+class AnswerScorer(Scorer[tuple[Sequence[Question], bool], list[dict[str, Attempt]]]):
+    directions: ClassVar[Directions] = {
+        "*frames": None,
+        "selected_share": None,
+        "chance": None,
+        "*accuracy*": "higher",
+        "*evidence_seen": "higher",
+    }
+
     def __init__(self, name: SplitName, method: str, max_parse_failures: float) -> None:
         self.name, self.method = name, method
         self.max_parse_failures = max_parse_failures

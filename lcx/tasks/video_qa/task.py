@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -14,9 +14,12 @@ from torch import Tensor
 
 from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
-from lcx.core.options import Auto, Count, Natural, Positive
+from lcx.core.mixer import Context
+from lcx.core.options import Auto, Count, ForPredict, Natural, Positive
+from lcx.core.result_cache import ResultCache
+from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
-from lcx.core.task import Scorer, Selection, Task
+from lcx.core.task import Task
 from lcx.data.export import joined, write_rows
 from lcx.models.pretrained.vision import VisionLanguage
 from lcx.tasks.video_qa.aggregation import Aggregation, Method
@@ -40,14 +43,14 @@ class Exam:
         return self.questions[ids], self.has_baselines
 
 
-class VideoQA(Task):
+class VideoQA(Task[VisionLanguage, Exam, Exam, Questions]):
     """Dynamic context aggregation, after Arnab et al., "Temporal Chain of Thought" (arXiv 2507.02001).
 
     Departures: the prompts are ours, and the answer is the likeliest letter, with no reasoning before it.
     """
 
-    model: VisionLanguage
-    selection = Selection("val/accuracy", "maximize")
+    monitor = "val/accuracy"
+    directions = AnswerScorer.directions
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(
@@ -55,20 +58,21 @@ class VideoQA(Task):
         *,
         model: VisionLanguage,
         seed: int,
-        method: Method,
-        selector: Literal["json", "yes_no"],
-        frame_rate: Annotated[Positive, Field(le=60)],
-        window: Count,
-        uniform: Natural,
-        segments: Count,
-        segment_frames: Count,
-        neighbours: Count,
-        rounds: Count,
-        reply_tokens: Count,
-        max_parse_failures: Annotated[float, Field(ge=0, le=1)],
-        threshold: Annotated[float, Field(ge=0, le=1)] | Auto,
-        shuffle_options: bool,
-        keep_features: bool,
+        cache: ResultCache,
+        method: ForPredict[Method],
+        selector: ForPredict[Literal["json", "yes_no"]],
+        frame_rate: ForPredict[Annotated[Positive, Field(le=60)]],
+        window: ForPredict[Count],
+        uniform: ForPredict[Natural],
+        segments: ForPredict[Count],
+        segment_frames: ForPredict[Count],
+        neighbours: ForPredict[Count],
+        rounds: ForPredict[Count],
+        reply_tokens: ForPredict[Count],
+        max_parse_failures: ForPredict[Annotated[float, Field(ge=0, le=1)]],
+        threshold: ForPredict[Annotated[float, Field(ge=0, le=1)] | Auto],
+        shuffle_options: ForPredict[bool],
+        keep_features: ForPredict[bool],
     ) -> None:
         super().__init__(model.eval())
         if uniform > window:
@@ -79,30 +83,31 @@ class VideoQA(Task):
         )  # fmt: skip
         self.seed, self.selector, self.frame_rate, self.reply_tokens = seed, selector, frame_rate, reply_tokens
         self.threshold, self.shuffle_options, self.keep_features = threshold, shuffle_options, keep_features
+        self.cache = cache
         self.max_parse_failures = max_parse_failures
         self.writes_json = selector == "json" and method != "uniform"
         self.label = method + " (yes-or-no variant)" * (selector == "yes_no" and method != "uniform")
         self.headline = ("accuracy", "log_loss", "evidence_seen", "tokens", *["parse_failures"] * self.writes_json)
 
-    def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data[object, Questions], names: Sequence[SplitName]) -> None:
         for name in names:
-            self._require_room(cast(Questions, data.items(name)).each)
+            self._require_room(data.items(name).each)
 
-    def items(self, data: Data, name: SplitName) -> Split:
+    def items(self, data: Data[object, Questions], name: SplitName) -> Exam:
         return Exam(data.items(name), has_baselines=name == "test")
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         """A batch holds no tensor."""
         return batch
 
-    def forward(self, batch: tuple[list[Question], bool]) -> list[dict[str, Attempt]]:
+    def forward(self, batch: tuple[list[Question], bool], ctx: Context) -> list[dict[str, Attempt]]:
         return [self._attempts(question, has_baselines=batch[1]) for question in batch[0]]
 
-    def scorer(self, name: SplitName, split: Split) -> Scorer:
+    def scorer(self, name: SplitName, split: Exam) -> Scorer:
         return AnswerScorer(name, self.label, self.max_parse_failures)
 
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        questions, results = cast(Questions, inputs).each, []
+    def write_predictions(self, inputs: Questions, output: Path, batch_size: int) -> None:
+        questions, results = inputs.each, []
         self._require_room(questions)
         attempts = [self._attempts(question, has_baselines=False)[self.label] for question in questions]
         require_parsed(attempts, self.max_parse_failures)

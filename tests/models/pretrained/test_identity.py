@@ -13,6 +13,7 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
+from lcx.core.mixer import Context
 from lcx.models.pretrained import identity, toy
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.tasks.routing import verifiers
@@ -124,7 +125,7 @@ def test_labels_follow_a_change_to_a_models_folder(saved, monkeypatch, key):
 def test_frames_are_encoded_anew_when_the_models_preprocessing_changes():
     def encoded():
         job = job_of("+experiment=video_qa/tiny", "model.name=mine", "task.method=uniform")
-        return job.task(job.items("val")[torch.tensor([0])])[0]["uniform"].encoded
+        return job.task(job.items("val")[torch.tensor([0])], Context())[0]["uniform"].encoded
 
     processor, network = toy.vision_language()
     network.save_pretrained("mine")

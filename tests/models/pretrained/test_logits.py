@@ -76,7 +76,7 @@ def test_gradients_are_stock(saved, checkpointing):
     model = ours(saved("mistral"), f"trainer.activation_checkpointing={checkpointing}").train()
     model(TOKENS, Context()).square().mean().backward()
     (theirs := stock(saved("mistral")))(TOKENS).logits.square().mean().backward()
-    assert model.recompute == checkpointing
+    assert model.base.network.is_gradient_checkpointing == checkpointing
     assert_close(*([weight.grad for weight in each.parameters()] for each in (model, theirs)))
 
 

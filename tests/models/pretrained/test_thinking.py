@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from lcx.core.mixer import Context
 from lcx.memory import KVzip, attached
 from lcx.memory.memory import Memory
 from lcx.memory.voice import Voice
@@ -99,7 +100,7 @@ def test_a_vision_model_never_thinks():
 def test_longqa_grades_the_reply_and_not_the_thoughts(reasoner, monkeypatch):
     monkeypatch.setattr(Memory, "write", lambda *_: toy.tokenizer().encode("<think>Is it 7?</think>It is 8."))
     job = job_of("+experiment=longqa/tiny", f"model.name={reasoner}", "model.thinking=true")
-    (marked,) = job.task(job.items("val")[torch.tensor([0])])
+    (marked,) = job.task(job.items("val")[torch.tensor([0])], Context())
     assert {row["reply"] for row in marked.rows["full"]} == {"It is 8."}
 
 

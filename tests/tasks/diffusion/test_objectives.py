@@ -25,7 +25,7 @@ def awake(*overrides):
 
 def guess_of(network, labels, time=None):
     x, time = torch.randn(len(labels), 1, 8, 8), torch.randint(1, 1000, labels.shape) if time is None else time
-    return Guess(network, x, time, network(x, time, labels, Context()))
+    return Guess(network, x, time, network(x, time, labels, Context()), Context())
 
 
 @pytest.mark.parametrize("networks", ["shared", "separate"])
@@ -74,7 +74,7 @@ def test_cbdms_term_has_its_value_and_pulls_on_both_guesses_as_one_to_a_quarter(
     own, theirs = torch.randn(2, 3, 5).unbind()
     own.requires_grad_(), theirs.requires_grad_()
     time = torch.tensor([100, 500, 900])
-    penalty = cbdm_penalty(Guess(lambda *_: theirs, torch.zeros(3, 5), time, own), torch.zeros(3))
+    penalty = cbdm_penalty(Guess(lambda *_: theirs, torch.zeros(3, 5), time, own, Context()), torch.zeros(3))
     torch.testing.assert_close(penalty, 1.25 * time / 1000 * (own - theirs).square().mean(1))
     penalty.sum().backward()
     torch.testing.assert_close(theirs.grad, -0.25 * own.grad)
@@ -94,7 +94,7 @@ def test_each_objective_meets_the_classes_as_it_should():
 def test_every_option_of_the_objectives_changes_the_loss():
     def loss_with(options):
         job = awake("data.batch_size=64", *options.split())
-        return job.task.loss(job.data.items("train")[torch.arange(64)]).item()
+        return job.task.training_step(job.data.items("train")[torch.arange(64)], Context()).item()
 
     options = [
         *("", "task.beta=0", "task.peers=9", "task.label_dropout=0.5", "task.networks=separate", "data.flip=true"),

@@ -53,7 +53,7 @@ def test_the_loss_covers_each_solution_and_nothing_else(model):
         prompt, solution = task.notation.prompt(puzzle), task.notation.solution(chain, puzzle.answer)
         log_p = task.model(torch.tensor([prompt + solution]), Context())[0].log_softmax(-1)
         losses += [-log_p[len(prompt) - 1 + at, token].item() for at, token in enumerate(solution)]
-    assert task.loss(batch).item() == pytest.approx(np.mean(losses), rel=1e-5)
+    assert task.training_step(batch, Context()).item() == pytest.approx(np.mean(losses), rel=1e-5)
     assert {len(each.puzzle.edges) for each in job.items("val")[torch.arange(8)]} == {8}
 
 

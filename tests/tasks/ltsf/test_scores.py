@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import lcx
+from lcx.core.mixer import Context
 from tests.helpers import as_data, assert_same_weights, hourly, job_of, load, scores
 
 LOOKBACK, HORIZON = 48, 12
@@ -88,8 +89,10 @@ def test_masked_values_stay_out_of_the_loss():
     table.loc[48:53, "load"] = np.nan
     job = job_of("+experiment=ltsf/tiny", *as_data(table), "data.missing=mask", "model=dlinear")
     batch = job.data.items("train")[torch.tensor([0])]
-    errors = (job.task(batch)[..., 0] - batch.future).square()[0]
-    assert job.task.loss(batch).item() == pytest.approx((errors[6:, 0].sum() + errors[:, 1].sum()).item() / 18)
+    errors = (job.task(batch, Context())[..., 0] - batch.future).square()[0]
+    assert job.task.training_step(batch, Context()).item() == pytest.approx(
+        (errors[6:, 0].sum() + errors[:, 1].sum()).item() / 18
+    )
 
 
 @pytest.mark.parametrize("model", ["pih", "ridge"])

@@ -10,6 +10,7 @@ import torch
 from scipy import fft, ndimage
 
 from lcx.core.errors import UserError
+from lcx.core.mixer import Context
 from lcx.models.emulator.fno import FourierLayer
 from lcx.models.unet.layers import Convolution, FourierFilter
 from lcx.tasks.pde.boundary import boundary_of
@@ -112,7 +113,7 @@ def test_no_layer_carries_what_leaves_one_edge_to_the_other(model):
     for layer in job.task.model.modules():
         if isinstance(layer, Convolution | FourierFilter | FourierLayer):
             layer.register_forward_pre_hook(lambda layer, given: inputs.update({layer: given[0]}))
-    job.task.loss(job.items("train")[torch.arange(1)])
+    job.task.training_step(job.items("train")[torch.arange(1)], Context())
     assert {type(layer) for layer in inputs} == ({FourierLayer} if model == "fno" else {Convolution, FourierFilter})
     for layer, given in list(inputs.items()):
         first, last = torch.zeros(2, *given.shape)

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import lcx
+from lcx.core.mixer import Context
 from lcx.models.pretrained import toy
 from lcx.tasks.routing import verifiers
 from lcx.tasks.routing.labels import Kind, Labeller
@@ -82,7 +83,7 @@ def test_a_batch_pairs_each_tokens_features_with_its_label_and_the_classes_weigh
     whole = tokens[torch.arange(len(tokens))]
     chances, is_so = task.policy.chances(whole.proposals), whole.is_divergent
     balanced = -(chances[is_so].log().mean() + (1 - chances[~is_so]).log().mean()) * (~is_so).double().mean()
-    assert task.loss(whole).item() == pytest.approx(balanced.item(), rel=1e-5)
+    assert task.training_step(whole, Context()).item() == pytest.approx(balanced.item(), rel=1e-5)
 
 
 def lenient(options):

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import lcx
+from lcx.core.mixer import Context
 from lcx.models.pretrained.vision import VisionLanguage
 from lcx.records.folder import RunFolder
 from lcx.tasks.video_qa import events
@@ -89,7 +90,7 @@ def test_by_default_a_frame_is_selected_that_stands_out_at_a_chance_below_a_half
     monkeypatch.setattr(Features, "of", lambda features, frames: [*torch.tensor(features.times_of(frames))])
     monkeypatch.setattr(VisionLanguage, "choose", choose)
     job = job_of(TINY, f"task.method={method}", "task.segments=1", "task.segment_frames=3")
-    (attempt,) = job.task(job.items("val")[torch.tensor([0])])[0].values()
+    (attempt,) = job.task(job.items("val")[torch.tensor([0])], Context())[0].values()
     assert attempt.selected == [6.5]
     assert (5.5 in attempt.shown) == (method == "hierarchical")
 
@@ -99,7 +100,7 @@ def test_by_default_a_frame_is_selected_that_stands_out_at_a_chance_below_a_half
 def test_the_default_selector_finds_the_event_with_the_default_model():
     job = job_of("task=video_qa", "data.seconds=12", "data.event_seconds=1", "data.val_items=1", "data.test_items=1")
     (question,), _ = batch = job.items("val")[torch.tensor([0])]
-    (attempt,) = job.task(batch)[0].values()
+    (attempt,) = job.task(batch, Context())[0].values()
     assert question.evidence[0][0] + 0.5 in attempt.selected
     assert question.evidence[0][0] + 0.5 in attempt.context
     assert attempt.unparsed == 0
@@ -136,7 +137,7 @@ def test_a_model_that_sees_the_colour_answers_right_only_from_the_event(monkeypa
 
 def test_the_baseline_at_equal_tokens_has_as_many_frames_as_fit():
     job = job_of(TINY, "data.seconds=200", "data.test_items=1", "data.val_items=1")
-    (attempts,) = job.task(job.items("test")[torch.tensor([0])])
+    (attempts,) = job.task(job.items("test")[torch.tensor([0])], Context())
     own, few, many = attempts.values()
     for_a_frame = (many.tokens - few.tokens) / (len(many.context) - len(few.context))
     assert 0 <= own.tokens - many.tokens < for_a_frame
@@ -145,7 +146,7 @@ def test_the_baseline_at_equal_tokens_has_as_many_frames_as_fit():
 def test_a_frame_is_encoded_once_until_its_file_changes():
     def encoded(*options):
         job = job_of(TINY, *data, "task.method=uniform", *options)
-        return job.task(job.items("val")[torch.tensor([0])])[0]["uniform"].encoded
+        return job.task(job.items("val")[torch.tensor([0])], Context())[0]["uniform"].encoded
 
     data = as_data({}, {"question": "And now?"})
     assert [encoded(), encoded(), encoded("task.keep_features=false"), encoded("model.image_size=16")] == [3, 0, 3, 3]

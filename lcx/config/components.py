@@ -1,0 +1,109 @@
+"""The classes that a config's components name, and what those declare of their options. This imports them."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+
+from lcx.config import outside_code
+from lcx.config.capabilities import needed
+from lcx.config.catalog import Catalog
+from lcx.config.schema import Config
+from lcx.core.errors import UserError
+from lcx.core.options import Role
+
+Constructor = Callable[..., Any]
+
+
+def import_class(choice: str, target: str | None, capabilities: Collection[str], catalog: Catalog) -> Constructor:
+    """What a `_target_` names.
+
+    Args:
+        choice: The component, as in "model=unet", for messages.
+        target: Its `_target_`. One that serves several tasks maps capabilities to classes.
+        capabilities: Those that the run needs, which pick among such classes.
+        catalog: Its user folders are searched.
+    """
+    if target is None:
+        raise UserError(f"{choice} has no _target_. Name its class there, as package.module.Class.")
+    try:
+        found = outside_code.import_target(target, catalog.user_folders)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(
+            f"{choice}: cannot import {target} ({error}). "
+            "Its module must be installed, or lie in the current folder or in a --config-dir."
+        ) from error
+    if not isinstance(found, Mapping):
+        return found
+    for capability, constructor in found.items():
+        if capability in capabilities:
+            return constructor
+    group = choice.partition("=")[0]
+    raise UserError(f"{choice} serves only tasks that need {' or '.join(found)}. Choose another {group}.")
+
+
+def class_of(config: Config, key: str) -> Constructor:
+    """The class of one of `config.buildable`."""
+    component = config.buildable[key]
+    capabilities = needed(config.components["task"].about, config.components["model"].about)
+    return import_class(f"{component.group}={component.name}", component.target, capabilities, config.catalog)
+
+
+def parameters_of(constructor: Constructor) -> Mapping[str, inspect.Parameter]:
+    """A constructor's parameters, with their annotations evaluated."""
+    return inspect.signature(constructor, eval_str=True).parameters
+
+
+def task_options_for_data(config: Config) -> list[str]:
+    """The task's options that shape its items. Those are the ones that only the data's constructor takes."""
+    task, data = (parameters_of(class_of(config, key)) for key in ("task", "data"))
+    return [option for option in config.components["task"].options if option in data and option not in task]
+
+
+def has_role(config: Config, key: str, option: str, role: Role) -> bool:
+    """Whether an option of the component under `key` is declared with `role`."""
+    owner = "data" if key == "task" and option in task_options_for_data(config) else key
+    parameter = parameters_of(class_of(config, owner)).get(option)
+    return parameter is not None and role in _roles_in(parameter.annotation)
+
+
+def keys_with_role(config: Config, role: Role) -> list[str]:
+    """The dotted keys of all options that are declared with `role`."""
+    return [
+        f"{key}.{option}"
+        for key, component in config.buildable.items()
+        for option in component.options
+        if component.target and has_role(config, key, option, role)
+    ]
+
+
+def is_named_as_a_path(option: str) -> bool:
+    """Whether an option is a path by its name alone, as `path` and `test_path` are."""
+    return option == "path" or option.endswith("_path")
+
+
+def local_paths(config: Config, key: str) -> list[str]:
+    """The files, folders and patterns on this machine that the options of the component under `key` name."""
+    return [
+        value
+        for option, value in config.buildable[key].options.items()
+        if isinstance(value, str) and Path(value).is_absolute() and is_path(config, key, option)
+    ]
+
+
+def is_path(config: Config, key: str, option: str) -> bool:
+    """Whether an option can hold a path, by its name or by its annotation."""
+    if is_named_as_a_path(option):
+        return True
+    is_declared = (has_role(config, key, option, role) for role in (Role.PATH, Role.NAME_OR_FOLDER))
+    return config.buildable[key].target is not None and any(is_declared)
+
+
+def _roles_in(annotation: Any) -> set[Role]:
+    if annotation is Path:
+        return {Role.PATH}
+    arguments = get_args(annotation)
+    if get_origin(annotation) is Annotated:
+        return {each for each in arguments[1:] if isinstance(each, Role)} | _roles_in(arguments[0])
+    is_union = type(None) in arguments
+    return {role for member in arguments for role in _roles_in(member)} if is_union else set()

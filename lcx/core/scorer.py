@@ -1,0 +1,73 @@
+"""The contract of a scorer, which turns a task's outputs into metrics."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
+
+from torch import Tensor
+from typing_extensions import TypeVar
+
+from lcx.core.errors import UserError
+from lcx.core.metrics import Directions
+
+if TYPE_CHECKING:
+    from matplotlib.animation import Animation
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+BatchT = TypeVar("BatchT", default=Any)
+OutputT = TypeVar("OutputT", default=Any)
+
+
+class Scorer(ABC, Generic[BatchT, OutputT]):
+    """Scores one pass over one split. It keeps sums and counts, so that the batch size cannot matter."""
+
+    directions: ClassVar[Directions] = {}
+    """Those of its metrics for which lower is not better."""
+
+    @abstractmethod
+    def add(self, batch: BatchT, output: OutputT) -> None:
+        """Take in a batch, with what the task's `forward` returned for it. Batches come in the split's order."""
+
+    @abstractmethod
+    def finish(self) -> dict[str, float]:
+        """The metrics by name. The runner puts `val/` or `test/` before a name that has no such prefix."""
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Figures of the test, by name, for the run's `figures` folder."""
+        return {}
+
+    def animations(self) -> dict[str, "Animation"]:
+        """Animations of the test, by name, for the same folder."""
+        return {}
+
+    def tables(self) -> dict[str, "DataFrame"]:
+        """Tables of the test, by name, for the run's `tables` folder."""
+        return {}
+
+
+class MeanScorer(Scorer[Any, Mapping[str, Tensor]]):
+    """The mean of each metric over a split, for a task whose `forward` returns {name: [batch] values}."""
+
+    def __init__(self) -> None:
+        self.sums: dict[str, float] = {}
+        self.counts: Counter[str] = Counter()
+
+    def add(self, batch: Any, output: Mapping[str, Tensor]) -> None:
+        if not isinstance(output, Mapping):
+            raise UserError(
+                f"The task's forward returns a {type(output).__name__}. Without a scorer of its own, it must return a "
+                "dict of metrics, each with one value for each item."
+            )
+        for name, values in output.items():
+            if not isinstance(values, Tensor) or values.ndim == 0:
+                raise UserError(
+                    f"The task's forward must give {name} as a tensor with one value for each item. A mean over the "
+                    "batch would make the score depend on the batch size."
+                )
+            self.sums[name] = self.sums.get(name, 0.0) + values.double().sum().item()
+            self.counts[name] += values.numel()
+
+    def finish(self) -> dict[str, float]:
+        return {name: total / self.counts[name] for name, total in self.sums.items() if self.counts[name]}
