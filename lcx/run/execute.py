@@ -10,9 +10,9 @@ from lcx.kernels.backend import backends_used, use_backend
 from lcx.records.checkpoint import Checkpoint
 from lcx.records.extension import undone_if_diverged
 from lcx.records.folder import Result, RunFolder
-from lcx.run.crew.leader import leading
 from lcx.run.job import Job
 from lcx.run.logs import libraries_log_to
+from lcx.run.ranks import leading
 from lcx.run.stages import run_stages
 from lcx.tracking.sync import Mirror
 

@@ -20,11 +20,11 @@ from lcx.records.checkpoint import Checkpoint
 from lcx.records.folder import WHERE_RESULTS_GO, Result, RunFolder
 from lcx.run import changes
 from lcx.run.build import DataCache
-from lcx.run.crew.leader import require_hosts
 from lcx.run.execute import execute
 from lcx.run.initial import first_weights, initialise, require_fair
 from lcx.run.job import Job
 from lcx.run.logs import quietly
+from lcx.run.ranks import require_hosts
 from lcx.run.reopen import evaluation_config, require_stages, resumed_config
 from lcx.run.status import Watcher, unwatched
 from lcx.run.unfitted import require_a_fit

@@ -20,7 +20,7 @@ from lcx.core.seeds import derive_seed, digest
 from lcx.data.text import tokenizer as tokenizers
 from lcx.data.text.reference import python_reference
 from lcx.tasks.longqa.grading import share_found
-from lcx.tasks.longqa.questions import Document, Question, Shelf
+from lcx.tasks.longqa.questions import Document, DocumentSplit, Question
 from lcx.tasks.longqa.source import QuestionSource
 
 Kind = Literal["needle", "keys", "values", "queries", "tracing", "common_words", "frequent_words"]
@@ -67,8 +67,10 @@ class Generated(QuestionSource):
         sample = [self._draft(kind, min(self.lengths), 0) for kind in self.kinds]
         return digest((sample, self.lengths, python_reference()))
 
-    def items(self, name: SplitName) -> Shelf:
-        return Shelf({"train": 0, "val": self.val_items, "test": self.test_items}[name], partial(self._document, name))
+    def items(self, name: SplitName) -> DocumentSplit:
+        return DocumentSplit(
+            {"train": 0, "val": self.val_items, "test": self.test_items}[name], partial(self._document, name)
+        )
 
     def _document(self, name: SplitName, number: int) -> Document:
         """A test item that repeats a question of validation, as a short one can by chance, is drawn again."""

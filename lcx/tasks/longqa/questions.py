@@ -41,7 +41,7 @@ class Document:
     nominal_length: int | None = None
 
 
-class Shelf:
+class DocumentSplit:
     """A split. An item is a context with all of its questions."""
 
     def __init__(self, size: int, make: Callable[[int], Document]) -> None:
@@ -52,7 +52,7 @@ class Shelf:
 
     def __getitem__(self, ids: Tensor) -> Iterable[Document]:
         """Made one by one, since each may be megabytes long."""
-        return Shelf(len(ids), lambda place: self.make(int(ids[place])))
+        return DocumentSplit(len(ids), lambda place: self.make(int(ids[place])))
 
     def __iter__(self) -> Iterator[Document]:
         return map(self.make, range(self.size))

@@ -13,7 +13,7 @@ from lcx.core.errors import UserError
 from lcx.core.options import Count, OpenFraction
 from lcx.data.text import tokenizer as tokenizers
 from lcx.tasks.longqa.own import Metric, read_own
-from lcx.tasks.longqa.questions import Document, Shelf
+from lcx.tasks.longqa.questions import Document, DocumentSplit
 from lcx.tasks.longqa.spec import Mark, QuestionSpec, ValidatedQuestions, marks_of, question_hash
 
 USUAL_LENGTH = 4096
@@ -21,7 +21,7 @@ USUAL_LENGTH = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
-class QuestionSource(Data[QuestionSpec, Shelf]):
+class QuestionSource(Data[QuestionSpec, DocumentSplit]):
     """`encoding` also applies to the file that `predict` is given."""
 
     spec_type: ClassVar[type] = QuestionSpec
@@ -59,14 +59,14 @@ class QuestionSource(Data[QuestionSpec, Shelf]):
     def require_like(self, spec: QuestionSpec, *, same_data: bool) -> None:
         """Nothing is fitted here, and the test leaves out what the saved spec has marked."""
 
-    def new_input(self, spec: QuestionSpec, source: Path | None) -> Shelf:
+    def new_input(self, spec: QuestionSpec, source: Path | None) -> DocumentSplit:
         if source is None:
             return self.items("val")
         documents = read_own(source, self.encoding, needs_answers=False)
-        return Shelf(len(documents), documents.__getitem__)
+        return DocumentSplit(len(documents), documents.__getitem__)
 
     @abstractmethod
-    def items(self, name: SplitName) -> Shelf: ...
+    def items(self, name: SplitName) -> DocumentSplit: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,13 +124,13 @@ class Written(QuestionSource):
                 "context, on LongBench or on LooGLE v2 must be started anew, since those are now scored differently."
             )
 
-    def items(self, name: SplitName) -> Shelf:
+    def items(self, name: SplitName) -> DocumentSplit:
         chosen = []
         if name == "val":
             chosen = self.weighted(self._parts["val"][: self.val_items])
         elif name == "test":
             chosen = self.weighted(self._testable[: self.test_items])
-        return Shelf(len(chosen), chosen.__getitem__)
+        return DocumentSplit(len(chosen), chosen.__getitem__)
 
     @cached_property
     def _testable(self) -> list[Document]:

@@ -27,14 +27,14 @@ from lcx.memory.voice import Voice
 from lcx.models.pretrained import Pretrained
 from lcx.tasks.longqa.interview import Interviewer, Sitting
 from lcx.tasks.longqa.prompts import Prompt, Prompter
-from lcx.tasks.longqa.questions import Document, Question, Shelf
+from lcx.tasks.longqa.questions import Document, DocumentSplit, Question
 from lcx.tasks.longqa.scoring import AnswerScorer, Marked
 from lcx.tasks.longqa.source import Written
 
 log = logging.getLogger(__name__)
 
 
-class LongQuestions(Task[nn.Module, Shelf]):
+class LongQuestions(Task[nn.Module, DocumentSplit]):
     """Nothing is trained. The baseline is the full cache, which answers the same questions from the same prefill."""
 
     monitor = "val/score"
@@ -72,22 +72,22 @@ class LongQuestions(Task[nn.Module, Shelf]):
             lambda chat: voice_for(chat=chat and chat_template), max_length or usual, new_tokens, sees_question
         )
 
-    def prepare(self, data: Data[TextSpec, Shelf], names: Sequence[SplitName]) -> None:
+    def prepare(self, data: Data[TextSpec, DocumentSplit], names: Sequence[SplitName]) -> None:
         """A question that leaves no room for its context is refused now, and not hours into the run."""
         for name in names:
-            shelf = data.items(name)
-            if name == "test" and not len(shelf):
+            documents = data.items(name)
+            if name == "test" and not len(documents):
                 log.warning("Validation has used every question, so there will be no test score. Add other questions.")
-            for document in shelf if isinstance(data, Written) else islice(shelf, 1):
+            for document in documents if isinstance(data, Written) else islice(documents, 1):
                 next(self.prompter.prompts(replace(document, context=".")))
 
     def forward(self, batch: Iterable[Document], ctx: Context) -> list[Marked]:
         return [self._mark(document) for document in batch]
 
-    def scorer(self, name: SplitName, split: Shelf) -> Scorer:
+    def scorer(self, name: SplitName, split: DocumentSplit) -> Scorer:
         return AnswerScorer(name, type(self.policy).__name__, self.prompter.sees_question)
 
-    def write_predictions(self, inputs: Shelf, output: Path, batch_size: int) -> None:
+    def write_predictions(self, inputs: DocumentSplit, output: Path, batch_size: int) -> None:
         rows = [
             {
                 "id": ask.question.id,
