@@ -122,6 +122,12 @@ def predict(arguments: Namespace) -> None:
     display.say(f"Wrote {arguments.output}")
 
 
+def new(arguments: Namespace) -> None:
+    from lcx.cli.new import new
+
+    new(arguments)
+
+
 def list_choices(arguments: Namespace) -> None:
     catalog, group = Catalog(arguments.config_dir), arguments.group
     if group not in (None, *(known := [*CHOOSABLE, "sweep", "sweeps", "matrix"])):

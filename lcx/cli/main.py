@@ -30,6 +30,7 @@ COMMANDS = {
     "resume": (commands.resume, "carry on a run that was stopped"),
     "evaluate": (commands.evaluate, "score a saved run again, as a new run"),
     "predict": (commands.predict, "write a saved run's predictions to a file"),
+    "new": (commands.new, "write a working component of your own, with its YAML file and a test"),
     "list": (commands.list_choices, "show what exists; `list matrix` shows what combines"),
     "ui": (commands.ui, "open the MLflow UI on this store, on 127.0.0.1"),
     "sync": (commands.sync, "enter run and sweep folders into this store"),
@@ -86,6 +87,11 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
     if name == "doctor":
         return parser
     add = parser.add_argument
+    if name == "new":
+        add("kind", metavar="KIND", help="mixer, policy, forecaster, data or task")
+        add("name", metavar="NAME", help="what to call it, as in attention=NAME")
+        add("--dir", type=Path, default=Path("mine"), help="the folder to pass as --config-dir (default: mine)")
+        return parser
 
     if name in (None, "check", "prepare"):
         add("-m", "--multirun", action="store_true", help="a grid over every KEY=A,B,C")
