@@ -28,11 +28,6 @@ PRESETS = ("patchtst", "transformer")
 """Of PIH's class, so a few mixers will do."""
 
 
-@pytest.fixture(autouse=True)
-def _draw_nothing(monkeypatch):
-    monkeypatch.setattr("lcx.run.stages._save_exhibits", lambda scorer, folder: None)
-
-
 def command(task, model):
     fitting = [*FITTING.get(model, []), *FITTING.get((task, model), [])]
     if model == "chronos":

@@ -31,7 +31,7 @@ def test_the_light_commands_import_nothing_heavy(arguments, expected):
     assert not imported & {"torch", "numpy", "hydra", "mlflow"}
 
 
-def test_a_run_prints_a_small_table_and_leaves_a_whole_folder(cli):
+def test_a_run_prints_a_small_table_and_leaves_a_whole_folder(cli, store_uri, figures):
     outcome = cli(TINY, "output_dir=run")
     metrics = RunFolder("run").read_result().metrics
     assert outcome.status == 0
@@ -65,7 +65,7 @@ def test_a_users_own_files_are_not_overwritten(cli):
     assert "would overwrite config.yaml" in cli(TINY, "output_dir=.").err
 
 
-def test_check_prepare_and_cfg_write_nothing(cli):
+def test_check_prepare_and_cfg_write_nothing(cli, store_uri):
     assert "6,073 train" in cli("check", TINY).out
     assert cli("prepare", TINY).out == "ready: data=weather\n"
     assert yaml.safe_load(cli(TINY, "seed=3", "--cfg", "job").out)["seed"] == 3

@@ -60,7 +60,7 @@ def sheet(cli):
 
 
 @pytest.fixture(params=["folders", "MLflow"])
-def source(request, cli):
+def source(request, cli, store_uri):
     """The arguments that report on the runs made so far."""
 
     def arguments():

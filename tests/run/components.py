@@ -64,7 +64,6 @@ class Mine:
 @pytest.fixture
 def mine(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("lcx.run.stages._save_exhibits", lambda scorer, folder: None)
     yield Mine()
     for name in ("my_models", "my_settings"):
         sys.modules.pop(name, None)

@@ -22,11 +22,6 @@ STORED = Path(__file__).parent / "format_1"
 SMALL = [TINY, "model=dlinear", "data.eval_stride=400"]
 
 
-@pytest.fixture(autouse=True)
-def _draw_nothing(monkeypatch):
-    monkeypatch.setattr("lcx.run.stages._save_exhibits", lambda scorer, folder: None)
-
-
 @pytest.fixture
 def finished(cli):
     assert cli(*SMALL, "output_dir=run").status == 0
@@ -79,7 +74,7 @@ def test_the_record_says_from_which_step_a_changed_value_held(cli, finished):
     assert not Path("run/before_extension").exists()
 
 
-def test_a_report_tells_a_run_that_changed_midway_from_one_that_did_not(cli):
+def test_a_report_tells_a_run_that_changed_midway_from_one_that_did_not(cli, store_uri):
     common = [*SMALL, f"tracking.experiment={Path.cwd().name}"]
     assert cli(*common, "trainer.max_epochs=1", "output_dir=runs/changed").status == 0
     assert cli("resume", "runs/changed", "optimizer.lr=0.01", "trainer.max_epochs=3").status == 0

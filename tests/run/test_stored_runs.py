@@ -53,11 +53,6 @@ def stored(request):
     return request.param
 
 
-@pytest.fixture(autouse=True)
-def _draw_nothing(monkeypatch):
-    monkeypatch.setattr("lcx.run.stages._save_exhibits", lambda scorer, folder: None)
-
-
 def test_every_task_has_a_stored_run():
     assert {task_of(stored) for stored in STORED} == set(Catalog().files("task"))
 
@@ -95,7 +90,7 @@ def test_a_stored_run_predicts(cli, stored):
         pd.testing.assert_frame_equal(pd.read_csv("out.csv"), pd.read_csv(stored / "forecast.csv"), rtol=1e-4)
 
 
-def test_a_stored_run_syncs_and_goes_on_for_another_epoch(cli, stored):
+def test_a_stored_run_syncs_and_goes_on_for_another_epoch(cli, stored, store_uri):
     before, config = RunFolder("old").read_result(), RunFolder("old").read_config()
     assert cli("sync", "old").status == 0
     if before.parent_run_id:  # an evaluation has nothing to go on with
