@@ -48,20 +48,22 @@ def record(model: Any, tokenizer: Any, file: Path) -> None:
 
 
 def compare(model: Any, tokenizer: Any, file: Path) -> None:
+    from lcx.generation.prompt_format import PromptFormat
     from lcx.memory import KVzip, SnapKV
     from lcx.memory.kvzip import score_chunk
-    from lcx.memory.voice import Voice
     from lcx.models.pretrained.routed import Routed
 
     saved, snapkv = torch.load(file), SnapKV(window=64, neighbours=2, pooling="mean")
-    voice, kvzip = Voice.of(tokenizer, chat=True), KVzip(keep=KEEP, chunk=CHUNK)
-    read = snapkv.prefill(Routed(model), saved["tokens"], room=0, protected=saved["protected"], voice=voice)
+    prompt_format, kvzip = PromptFormat.of(tokenizer, chat=True), KVzip(keep=KEEP, chunk=CHUNK)
+    read = snapkv.prefill(
+        Routed(model), saved["tokens"], room=0, protected=saved["protected"], prompt_format=prompt_format
+    )
     chunks = (slice(start, min(start + CHUNK, LENGTH)) for start in range(read.protected, LENGTH, CHUNK))
     by_chunk = [torch.stack(score_chunk(read, *pair)) for pair in zip(saved["instructions"], chunks, strict=True)]
     for name, ours, theirs in (
         ("KVzip, with kvpress's instruction", torch.cat(by_chunk, 2), saved["kvzip"]),
-        ("KVzip, with lcx's", torch.stack(kvzip.study(read)), saved["kvzip"]),
-        ("SnapKV, with kvpress's options", torch.stack(snapkv.study(read))[..., :-64], torch.stack(saved["snapkv"])),
+        ("KVzip, with lcx's", torch.stack(kvzip.analyse(read))[..., read.protected :], saved["kvzip"]),
+        ("SnapKV, with kvpress's options", torch.stack(snapkv.analyse(read))[..., :-64], torch.stack(saved["snapkv"])),
     ):
         shared = kvzip.survivors(ours)[kvzip.survivors(theirs)].float().mean()
         print(f"{name}: scores differ by up to {(ours - theirs).abs().max():.1e}; the best 30% share {shared:.2%}")

@@ -5,23 +5,21 @@ from functools import cached_property
 from typing import Literal
 
 import torch
-from pydantic.dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.core.errors import UserError
 from lcx.core.options import Auto, Count, NameOrFolder, Natural
 from lcx.core.seeds import digest
-from lcx.memory.layer import Held, Layer, storage_bytes
-from lcx.memory.offload import Offloaded
-from lcx.memory.policy import OPTIONS, KeepsEnds, Site
-from lcx.memory.prefill import Prefill, Seen
+from lcx.memory.layer import BytesHeld, CacheLayer, storage_bytes
+from lcx.memory.offload import OffloadedLayer
+from lcx.memory.policy import SinksAndRecent
+from lcx.memory.prefill import LayerPrefill, Prefill
 from lcx.memory.rows import attention_rows, best, in_blocks, tokens_of
 from lcx.models.row_predictor import RowPredictor, TraceSpec
 
 
-@dataclass(**OPTIONS)
-class AttentionPredictor(KeepsEnds):
+class AttentionPredictor(SinksAndRecent):
     """Yang et al., "AttentionPredictor: Temporal Patterns Matter for KV Cache Compression", NeurIPS 2025,
     arXiv 2502.04077.
 
@@ -37,7 +35,7 @@ class AttentionPredictor(KeepsEnds):
     prefetch: bool = True
     dense_layers: Natural = 2
 
-    papers_ends = (64, 64)
+    paper_ends = (64, 64)
 
     def __post_init__(self) -> None:
         if self.selector == "network" and self.predictor is None:
@@ -69,26 +67,30 @@ class AttentionPredictor(KeepsEnds):
     def queries_needed(self, length: int) -> int:
         return self.shape.history
 
-    def study(self, read: Prefill) -> list[Tensor]:
-        return [last_rows(seen, self.shape.history, self.shape.block) for seen in read.layers]
+    def analyse(self, prefill: Prefill) -> list[Tensor]:
+        return [last_rows(layer, self.shape.history, self.shape.block) for layer in prefill.layers]
 
-    def layer(self, site: Site, found: Tensor) -> Layer:
-        return site.all_on_device() if site.is_among_first(self.dense_layers) else ForecastingLayer(self, site, found)
+    def make_layer(self, layer: LayerPrefill, analysis: Tensor) -> CacheLayer:
+        return (
+            CacheLayer(layer.store, layer.rules)
+            if layer.is_among_first(self.dense_layers)
+            else ForecastingLayer(self, layer, analysis)
+        )
 
     def forecast(self, rows: Tensor) -> Tensor:
         return rows.mean(1) if self.network is None else self.network.to(rows.device)(rows)
 
 
-def last_rows(seen: Seen, count: int, block: int) -> Tensor:
+def last_rows(layer: LayerPrefill, count: int, block: int) -> Tensor:
     """[query heads, count, blocks]: of the context's last queries."""
-    q, (k, _, positions) = seen.last_queries(count), seen.store.even()
-    return in_blocks(attention_rows(q, k.shape[1] - q.shape[1], k, positions, seen.rules), block)
+    q, (k, _, positions) = layer.last_queries(count), layer.store.even()
+    return in_blocks(attention_rows(q, k.shape[1] - q.shape[1], k, positions, layer.rules), block)
 
 
-class ForecastingLayer(Offloaded):
-    def __init__(self, policy: AttentionPredictor, site: Site, rows: Tensor) -> None:
-        self.start = site.prefill.length
-        super().__init__(site, len(rows), policy.budget(self.start + site.prefill.room))
+class ForecastingLayer(OffloadedLayer):
+    def __init__(self, policy: AttentionPredictor, layer: LayerPrefill, rows: Tensor) -> None:
+        self.start = layer.prefill.length
+        super().__init__(layer, len(rows), policy.budget(self.start + layer.prefill.room))
         self.policy, self.rows, self.ends = policy, rows, policy.ends(self.start)
         if policy.prefetch:
             self.fetch(self.wanted(self.start))
@@ -118,14 +120,14 @@ class ForecastingLayer(Offloaded):
             chosen.append(tokens.where((tokens >= sinks) & (tokens < first_recent), -1))
         return torch.cat(chosen, 1)
 
-    def held(self) -> Held:
+    def held(self) -> BytesHeld:
         return replace(super().held(), index=storage_bytes(self.rows))
 
     def _row(self, q: Tensor, position: int) -> Tensor:
         """This step's own probabilities or, to calibrate, those of full attention, for which every key must cross."""
         if (period := self.policy.calibrate_every) and (position + 1 - self.start) % period == 0:
             keys, _, positions = self.store.even()
-            self.bus.count(keys)
+            self.transfers.count(keys)
             return attention_rows(q, position, keys.to(q.device), positions.to(q.device), self.rules)
         sparse = attention_rows(q, position, self.kv[0], self.tokens, self.rules)
         places = self.tokens.long().clamp(min=0)[:, None]

@@ -22,6 +22,13 @@ class Costs(Measures):
         self.add("cost/bytes_moved_per_step", moved, steps)
 
     @contextmanager
+    def decoding(self, memory: Memory, steps: int) -> Iterator[None]:
+        began = clock()
+        moved_before = memory.bytes_moved
+        yield
+        self.add_decoding(steps, clock() - began, memory.bytes_moved - moved_before)
+
+    @contextmanager
     def prefilling(self, tokens: int) -> Iterator[None]:
         began = clock()
         yield

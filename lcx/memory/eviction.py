@@ -4,29 +4,26 @@ from dataclasses import replace
 from typing import Any, Self
 
 import torch
-from pydantic.dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.core.options import Natural, Share
 from lcx.kernels.attention import attention, key_weights
-from lcx.memory.layer import Held, Layer, Stepping, storage_bytes
-from lcx.memory.policy import OPTIONS, Policy, Site
-from lcx.memory.prefill import Prefill, Seen
+from lcx.memory.layer import BytesHeld, CacheLayer, TokenwiseLayer, storage_bytes
+from lcx.memory.policy import Policy
+from lcx.memory.prefill import LayerPrefill, Prefill
 from lcx.memory.rows import attention_rows, best, marked
 
 
-@dataclass(**OPTIONS)
 class Evicting(Policy):
     def worth(self, positions: Tensor, received: Tensor | None, length: int) -> Tensor:
         """Of each token that a head holds."""
         raise NotImplementedError
 
-    def layer(self, site: Site, found: Tensor | None) -> Layer:
-        return EvictingLayer(self, site, found)
+    def make_layer(self, layer: LayerPrefill, analysis: Tensor | None) -> CacheLayer:
+        return EvictingLayer(self, layer, analysis)
 
 
-@dataclass(**OPTIONS)
 class Streaming(Evicting):
     """Xiao et al., "Efficient Streaming Language Models with Attention Sinks", ICLR 2024, arXiv 2309.17453.
 
@@ -40,7 +37,6 @@ class Streaming(Evicting):
         return positions.double().masked_fill(is_sink, torch.inf)
 
 
-@dataclass(**OPTIONS)
 class H2O(Evicting):
     """Zhang et al., "H2O: Heavy-Hitter Oracle", NeurIPS 2023, arXiv 2306.14048.
 
@@ -52,8 +48,8 @@ class H2O(Evicting):
     def queries_needed(self, length: int) -> int:
         return length
 
-    def study(self, read: Prefill) -> list[Any]:
-        return [_received(seen) for seen in read.layers]
+    def analyse(self, prefill: Prefill) -> list[Any]:
+        return [_received(layer) for layer in prefill.layers]
 
     def worth(self, positions: Tensor, received: Tensor | None, length: int) -> Tensor:
         assert received is not None
@@ -61,18 +57,18 @@ class H2O(Evicting):
         return received.masked_fill(positions >= length - recent, torch.inf)
 
 
-def _received(seen: Seen) -> Tensor:
-    q, (k, v, _) = seen.last_queries()[None], seen.store.even()
-    lse = attention(q, k[None], v[None], **seen.rules)[1]
-    return key_weights(q, k[None], lse, **seen.rules)[1][0].unflatten(0, (len(k), -1)).sum(1)
+def _received(layer: LayerPrefill) -> Tensor:
+    q, (k, v, _) = layer.queries[None], layer.store.even()
+    lse = attention(q, k[None], v[None], **layer.rules)[1]
+    return key_weights(q, k[None], lse, **layer.rules)[1][0].unflatten(0, (len(k), -1)).sum(1)
 
 
-class EvictingLayer(Stepping):
-    def __init__(self, policy: Evicting, site: Site, received: Tensor | None) -> None:
-        length, whole = site.prefill.length, site.seen.store
+class EvictingLayer(TokenwiseLayer):
+    def __init__(self, policy: Evicting, layer: LayerPrefill, received: Tensor | None) -> None:
+        length, whole = layer.prefill.length, layer.store
         kept = marked(best(policy.worth(whole.even()[2], received, length), policy.budget(length)), length)
-        room = 1 + policy.budget(length + site.prefill.room) - policy.budget(length)
-        super().__init__(whole.keeping(kept, room), site.seen.rules)
+        room = 1 + policy.budget(length + layer.prefill.room) - policy.budget(length)
+        super().__init__(whole.keeping(kept, room), layer.rules)
         self.policy, self.received = policy, None if received is None else received[kept].view(whole.heads, -1)
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
@@ -93,5 +89,5 @@ class EvictingLayer(Stepping):
         forked.store = self.store.keeping(None, self.store.room)
         return forked
 
-    def held(self) -> Held:
+    def held(self) -> BytesHeld:
         return replace(super().held(), index=0 if self.received is None else storage_bytes(self.received))

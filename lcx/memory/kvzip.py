@@ -7,26 +7,28 @@ from typing import Literal
 from weakref import WeakKeyDictionary
 
 import torch
-from pydantic.dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.core.errors import UserError
 from lcx.core.options import Count
 from lcx.data.text.reference import python_reference
+from lcx.generation.model import LanguageModel, PretrainedModel
+from lcx.generation.prompt_format import PromptFormat
 from lcx.kernels.attention import attention, key_weights, merge
-from lcx.memory.layer import Layer
-from lcx.memory.policy import OPTIONS, Policy, Site
-from lcx.memory.prefill import LanguageModel, Prefill, run
+from lcx.memory.prefill import LayerPrefill, Prefill, run
+from lcx.memory.scoring import ScoringPolicy
 from lcx.memory.store import Rules
-from lcx.memory.voice import Voice
+from lcx.models.pretrained.routed import Routed
 
-REPEAT, GO_ON = "\n\nWrite out the text above, word for word.", "\n\nWrite out the text above, going on from: "
-ANCHOR, SHORTEST_CHUNK, INSTRUCTION = 8, 64, 80  # tokens
+REPEAT = "\n\nWrite out the text above, word for word."
+GO_ON = "\n\nWrite out the text above, going on from: "
+ANCHOR = 8  # tokens, as are the next two
+SHORTEST_CHUNK = 64
+INSTRUCTION = 80
 
 
-@dataclass(**OPTIONS)
-class KVzip(Policy):
+class KVzip(ScoringPolicy):
     """Kim et al., "KVzip: Query-Agnostic KV Cache Compression with Context Reconstruction", NeurIPS 2025,
     arXiv 2505.23416.
 
@@ -40,26 +42,27 @@ class KVzip(Policy):
 
     headroom = INSTRUCTION + SHORTEST_CHUNK
 
-    def study(self, read: Prefill) -> list[Tensor]:
-        """[key heads, tokens after the prefix]"""
-        if read.voice is None:
-            raise UserError("KVzip asks the model to repeat its context, and so needs the tokenizer.")
-        if self.ranking != "whole_heads":
-            return self._scores(read, read.voice)
-        if read.model not in self._head_scores:
-            text = read.voice.encode(python_reference()[: 10 * self.chunk])[: min(self.chunk, _window(read) // 3)]
-            tokens, protected = read.tokens.new_tensor(read.voice.opening + text), len(read.voice.opening)
-            sample = self.prefill(read.model, tokens, room=0, protected=protected)
-            self._head_scores[read.model] = [each.amax(1, keepdim=True) for each in self._scores(sample, read.voice)]
-        return [each.expand(-1, read.length - read.protected) for each in self._head_scores[read.model]]
+    def queries_needed(self, length: int) -> int:
+        return 0
 
-    def layers(self, sites: Sequence[Site], findings: Sequence[Tensor]) -> list[Layer]:
-        kept = self.survivors(torch.stack([each.cpu() for each in findings]))
-        kept = F.pad(kept, (sites[0].prefill.protected, 0), value=True)
-        return [site.keeping(own.to(site.seen.store.k.device)) for site, own in zip(sites, kept, strict=True)]
+    def score(self, layer: LayerPrefill) -> Tensor:
+        """One repetition of the context scores all layers, so its result is kept for the others."""
+        prefill = layer.prefill
+        if prefill.prompt_format is None:
+            raise UserError("KVzip asks the model to repeat its context, and so needs the tokenizer.")
+        subject = prefill.model if self.ranking == "whole_heads" else prefill
+        if subject not in self._scores:
+            score_all = self._score_heads if self.ranking == "whole_heads" else self._score_tokens
+            self._scores[subject] = score_all(prefill, prefill.prompt_format)
+        scores = self._scores[subject][layer.index].expand(-1, prefill.length - prefill.protected)
+        return F.pad(scores, (prefill.protected, 0), value=torch.inf)
+
+    def select(self, scores: Sequence[Tensor], prefill: Prefill) -> list[Tensor]:
+        kept = self.survivors(torch.stack([each[:, prefill.protected :].cpu() for each in scores]))
+        return list(F.pad(kept, (prefill.protected, 0), value=True))
 
     def survivors(self, scores: Tensor) -> Tensor:
-        """Both are [layers, heads, tokens]."""
+        """The mask of the pairs that are kept. It and `scores` are [layers, heads, tokens]."""
         if not (length := scores.shape[2]):
             return scores.bool()
         rivals = {"per_head": scores, "per_layer": scores.flatten(1), "whole_heads": scores[..., 0].flatten()}
@@ -71,27 +74,37 @@ class KVzip(Policy):
         return kept.view(*scores.shape[:2], -1).expand_as(scores)
 
     @cached_property
-    def _head_scores(self) -> WeakKeyDictionary[LanguageModel, list[Tensor]]:
+    def _scores(self) -> WeakKeyDictionary[Prefill | LanguageModel, list[Tensor]]:
         return WeakKeyDictionary()
 
-    def _scores(self, read: Prefill, voice: Voice) -> list[Tensor]:
-        size = min(self.chunk, max(SHORTEST_CHUNK, _window(read) - read.length - INSTRUCTION))
-        by_chunk = [[seen.store.k.new_empty(seen.store.heads, 0).float() for seen in read.layers]]
-        for start in range(read.protected, read.length, size):
-            anchor = read.tokens[max(read.protected, start - ANCHOR) : start].tolist()
-            instruction = voice.encode(GO_ON if anchor else REPEAT) + anchor + voice.handover
-            chunk = slice(start, min(start + size, read.length))
-            by_chunk.append(score_chunk(read, read.tokens.new_tensor(instruction), chunk))
+    def _score_heads(self, prefill: Prefill, prompt_format: PromptFormat) -> list[Tensor]:
+        """For each layer, [key heads, 1]: a head's highest score on a sample text."""
+        text = prompt_format.encode(python_reference()[: 10 * self.chunk])[: min(self.chunk, _window(prefill) // 3)]
+        tokens = prefill.tokens.new_tensor(prompt_format.opening + text)
+        sample = self.prefill(prefill.model, tokens, room=0, protected=len(prompt_format.opening))
+        return [each.amax(1, keepdim=True) for each in self._score_tokens(sample, prompt_format)]
+
+    def _score_tokens(self, prefill: Prefill, prompt_format: PromptFormat) -> list[Tensor]:
+        """For each layer, [key heads, tokens after the protected ones]."""
+        size = min(self.chunk, max(SHORTEST_CHUNK, _window(prefill) - prefill.length - INSTRUCTION))
+        by_chunk = [[layer.keys[:, :0, 0].float() for layer in prefill.layers]]
+        for start in range(prefill.protected, prefill.length, size):
+            anchor = prefill.tokens[max(prefill.protected, start - ANCHOR) : start].tolist()
+            instruction = prompt_format.encode(GO_ON if anchor else REPEAT) + anchor + prompt_format.generation_prompt
+            chunk = slice(start, min(start + size, prefill.length))
+            by_chunk.append(score_chunk(prefill, prefill.tokens.new_tensor(instruction), chunk))
         return [torch.cat(layer, 1) for layer in zip(*by_chunk, strict=True)]
 
 
-def score_chunk(read: Prefill, instruction: Tensor, chunk: slice) -> list[Tensor]:
+def score_chunk(prefill: Prefill, instruction: Tensor, chunk: slice) -> list[Tensor]:
     """The most that each of the chunk's pairs receives, in a softmax over the prefix, the chunk and the repetition."""
-    scores, tokens = [], torch.cat([instruction, read.tokens[chunk]])
+    scores = []
+    tokens = torch.cat([instruction, prefill.tokens[chunk]])
 
-    def for_layer(number: int, q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> Tensor:
-        q, (keys, values, positions) = q[None], read.layers[number].store.even()
-        own_positions = read.length + torch.arange(len(tokens), device=q.device)
+    def for_layer(index: int, q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> Tensor:
+        q = q[None]
+        keys, values, positions = prefill.stores[index].even()
+        own_positions = prefill.length + torch.arange(len(tokens), device=q.device)
 
         def rules_for(part: slice) -> Rules:
             return rules | {"q_positions": own_positions, "k_positions": positions[0, part]}
@@ -100,16 +113,18 @@ def score_chunk(read: Prefill, instruction: Tensor, chunk: slice) -> list[Tensor
             return attention(q, keys[None, :, part], values[None, :, part], **rules_for(part))
 
         own = attention(q, k[None], v[None], **rules, q_positions=own_positions, k_positions=own_positions)
-        near = merge([own, over(slice(read.protected)), over(chunk)])
+        near = merge([own, over(slice(prefill.protected)), over(chunk)])
         peaks = key_weights(q, keys[None, :, chunk], near[1], **rules_for(chunk))[0]
         scores.append(peaks[0].unflatten(0, (len(keys), -1)).amax(1))
-        return merge([near, over(slice(read.protected, chunk.start)), over(slice(chunk.stop, None))])[0][0]
+        return merge([near, over(slice(prefill.protected, chunk.start)), over(slice(chunk.stop, None))])[0][0]
 
-    run(read.model, tokens, read.length, read.length + read.room, 1, for_layer)
+    run(prefill.model, tokens, prefill.length, prefill.length + prefill.room, 1, for_layer)
     return scores
 
 
-def _window(read: Prefill) -> int:
+def _window(prefill: Prefill) -> int:
     """The positions that the model has, under the rotation with which it read this context."""
-    window = getattr(read.model, "window", None) or 2**31
-    return window if read.length + read.room <= window else getattr(read.model, "longest", None) or window
+    model = prefill.model
+    if not isinstance(model, PretrainedModel | Routed) or not model.window:
+        return 2**31
+    return model.window if prefill.length + prefill.room <= model.window else model.longest or model.window

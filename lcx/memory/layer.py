@@ -8,12 +8,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from lcx.memory.store import Rules, Store
+from lcx.memory.store import PackedKV, Rules
 
 
 @dataclass(frozen=True)
-class Held:
-    """Bytes, measured on the storage that is kept alive."""
+class BytesHeld:
+    """The bytes that a memory holds, measured on the storage that it keeps alive."""
 
     kv: int = 0
     host: int = 0
@@ -32,7 +32,7 @@ def storage_bytes(*tensors: Tensor) -> int:
 
 
 @dataclass
-class Bus:
+class TransferCounter:
     """Counts what crosses between host and device. On a CPU both are the same memory, and the count is the same."""
 
     bytes: int = 0
@@ -41,11 +41,13 @@ class Bus:
         self.bytes += sum(tensor.nbytes for tensor in tensors)
 
 
-class Layer:
-    """As it stands, it reads all of its store. Tensors are [heads, tokens, head size]."""
+class CacheLayer:
+    """One layer's cache. This base keeps and reads every token. Tensors are [heads, tokens, head size]."""
 
-    def __init__(self, store: Store, rules: Rules) -> None:
-        self.store, self.rules = store, rules
+    def __init__(self, store: PackedKV, rules: Rules) -> None:
+        self.store = store
+        self.rules = rules
+        self.transfers = TransferCounter()  # which its forks share
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, first: int) -> Tensor:
         """Take in the tokens from position `first` on, and return their outputs."""
@@ -56,18 +58,18 @@ class Layer:
         """A copy that can go on while this one waits. It must have its own of whatever is changed in place."""
         return copy(self)
 
-    def held(self) -> Held:
-        return Held(kv=storage_bytes(*self.store.tensors))
+    def held(self) -> BytesHeld:
+        return BytesHeld(kv=storage_bytes(*self.store.tensors))
 
 
 def slides(rules: Rules, length: int) -> bool:
     return rules.get("window", length) < length
 
 
-class Sliding(Layer):
+class SlidingLayer(CacheLayer):
     """A layer with a window of its own. Whenever it runs out of room, it drops what no later token can see."""
 
-    def __init__(self, store: Store, rules: Rules, length: int, room: int) -> None:
+    def __init__(self, store: PackedKV, rules: Rules, length: int, room: int) -> None:
         super().__init__(store, rules)
         self.room = room
         self._trim(length, room)
@@ -83,8 +85,8 @@ class Sliding(Layer):
         self.store = self.store.keeping(is_visible, room)
 
 
-class Stepping(Layer):
-    """It chooses anew at each token, so a question's tokens are given no more than those of its answer."""
+class TokenwiseLayer(CacheLayer):
+    """A cache that chooses anew at each token, so that a question's tokens get no more than those of its answer."""
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, first: int) -> Tensor:
         tokens = zip(q.split(1, 1), k.split(1, 1), v.split(1, 1), strict=True)

@@ -4,15 +4,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import torch
-from pydantic.dataclasses import dataclass
 from torch import Tensor
 
 from lcx.core.options import Auto, Count, Natural, NonNegative, Positive
 from lcx.kernels.inputs import accumulator, without_autocast
-from lcx.memory.layer import Held, Layer, storage_bytes
-from lcx.memory.offload import Offloaded
-from lcx.memory.policy import OPTIONS, KeepsEnds, Site
-from lcx.memory.prefill import Prefill, Seen
+from lcx.memory.layer import BytesHeld, CacheLayer, storage_bytes
+from lcx.memory.offload import OffloadedLayer
+from lcx.memory.policy import SinksAndRecent
+from lcx.memory.prefill import LayerPrefill, Prefill
 from lcx.memory.rows import best
 
 
@@ -25,8 +24,7 @@ class Factors(NamedTuple):
     b_k: Tensor
 
 
-@dataclass(**OPTIONS)
-class LRQK(KeepsEnds):
+class LRQK(SinksAndRecent):
     """Li et al., "Efficient Low Rank Attention for Long-Context Inference in Large Language Models", NeurIPS 2025,
     arXiv 2510.23649.
 
@@ -41,17 +39,17 @@ class LRQK(KeepsEnds):
     logit_weight: NonNegative = 1.0
     sinks: Natural | Auto = 0
 
-    papers_ends = (4, 64)
+    paper_ends = (4, 64)
 
     def queries_needed(self, length: int) -> int:
         return length
 
-    def study(self, read: Prefill) -> list[Factors]:
-        with without_autocast(read.tokens):
-            return [self._factors_of(seen) for seen in read.layers]
+    def analyse(self, prefill: Prefill) -> list[Factors]:
+        with without_autocast(prefill.tokens):
+            return [self._factors_of(layer) for layer in prefill.layers]
 
-    def layer(self, site: Site, found: Factors) -> Layer:
-        return LowRankLayer(self, site, found)
+    def make_layer(self, layer: LayerPrefill, analysis: Factors) -> CacheLayer:
+        return LowRankLayer(self, layer, analysis)
 
     def sweep(self, q: Tensor, k: Tensor, a_q: Tensor, a_k: Tensor) -> Factors:
         """One round of block descent. Each update is the exact minimum, given the others."""
@@ -70,20 +68,20 @@ class LRQK(KeepsEnds):
             k_code = _over(k @ b_k.mT + weight * logit * q_code, gram_k + weight * q_code.mT @ q_code)
         return q_code, k_code
 
-    def _factors_of(self, seen: Seen) -> Factors:
-        q, k = seen.last_queries(), seen.store.even()[0]
+    def _factors_of(self, layer: LayerPrefill) -> Factors:
+        q, k = layer.queries, layer.keys
         q, k = q.to(accumulator(q)), k.to(accumulator(q)).repeat_interleave(len(q) // len(k), 0)
         rank = max(1, q.shape[2] // 4) if self.rank == "auto" else min(self.rank, q.shape[2])
         a_q, a_k = torch.randn(2, *q.shape[:2], rank, generator=torch.Generator().manual_seed(0)).to(q)
         for _ in range(self.iterations):
             a_q, a_k, *_ = self.sweep(q, k, a_q, a_k)
-        return Factors(a_q[:, -1:].clone(), a_k.to(seen.store.k.dtype), _basis(a_q, q), _basis(a_k, k))
+        return Factors(a_q[:, -1:].clone(), a_k.to(layer.store.k.dtype), _basis(a_q, q), _basis(a_k, k))
 
 
-class LowRankLayer(Offloaded):
-    def __init__(self, policy: LRQK, site: Site, factors: Factors) -> None:
-        length = site.prefill.length
-        super().__init__(site, len(factors.a_k), policy.budget(length + site.prefill.room), reuse=policy.reuse)
+class LowRankLayer(OffloadedLayer):
+    def __init__(self, policy: LRQK, layer: LayerPrefill, factors: Factors) -> None:
+        length = layer.prefill.length
+        super().__init__(layer, len(factors.a_k), policy.budget(length + layer.prefill.room), reuse=policy.reuse)
         self.policy, self.ends = policy, policy.ends(length)
         last_query, self.a_k, self.b_q, self.b_k = factors
         self._fetch_for(last_query, length)
@@ -98,7 +96,7 @@ class LowRankLayer(Offloaded):
         self.a_k = torch.cat([self.a_k, codes[1].to(self.a_k)], 1)
         return self.read(q, k, v, position)
 
-    def held(self) -> Held:
+    def held(self) -> BytesHeld:
         return replace(super().held(), index=storage_bytes(self.a_k, self.b_q, self.b_k))
 
     def _fetch_for(self, code: Tensor, position: int) -> None:

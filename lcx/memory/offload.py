@@ -9,19 +9,19 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.kernels.decode import decode
-from lcx.memory.layer import Held, Stepping, storage_bytes
-from lcx.memory.policy import Site
+from lcx.memory.layer import BytesHeld, TokenwiseLayer, storage_bytes
+from lcx.memory.prefill import LayerPrefill
 from lcx.memory.rows import marked
 from lcx.memory.store import Rules
 
 
-class Offloaded(Stepping):
-    """Each query head has its own slots. `store` is the host's, and holds every token."""
+class OffloadedLayer(TokenwiseLayer):
+    """A cache on the host, with slots on the device for each query head. `store` holds every token."""
 
-    def __init__(self, site: Site, heads: int, capacity: int, *, reuse: bool = True) -> None:
-        whole = site.seen.store
-        super().__init__(whole.keeping(None, site.prefill.room, on_host=True), site.seen.rules)
-        self.bus, self.reuse = site.bus, reuse
+    def __init__(self, layer: LayerPrefill, heads: int, capacity: int, *, reuse: bool = True) -> None:
+        whole = layer.store
+        super().__init__(whole.keeping(None, layer.prefill.room, on_host=True), layer.rules)
+        self.reuse = reuse
         self.kv = whole.k.new_zeros(2, heads, capacity, whole.k.shape[1])
         self.tokens = torch.full((heads, capacity), -1, dtype=torch.int32, device=whole.k.device)
         """The position in each slot, or -1."""
@@ -31,7 +31,8 @@ class Offloaded(Stepping):
         """Begin to hold just these tokens, [heads, n], with -1 for none. One that is here already keeps its slot."""
         if (lacking := wanted.shape[1] + 1 - self.tokens.shape[1]) > 0:  # one slot is for the coming token
             more = max(lacking, self.tokens.shape[1] // 8)
-            self.kv, self.tokens = F.pad(self.kv, (0, 0, 0, more)), F.pad(self.tokens, (0, more), value=-1)
+            self.kv = F.pad(self.kv, (0, 0, 0, more))
+            self.tokens = F.pad(self.tokens, (0, more), value=-1)
         length = int(self.store.lengths[0])
         stays = _is_among(self.tokens, wanted, length) & self.reuse
         self.tokens = self.tokens.where(stays, -1)
@@ -40,20 +41,22 @@ class Offloaded(Stepping):
         slots = stays.byte().argsort(dim=1, stable=True)[heads, misses.cumsum(1)[heads, places] - 1]
         self.tokens[heads, slots] = wanted[heads, places].int()
         on_host = self.store.slots_of(wanted.cpu())[heads.cpu(), places.cpu()]
-        self.bus.count(rows := torch.stack([self.store.k[on_host], self.store.v[on_host]]))
+        self.transfers.count(rows := torch.stack([self.store.k[on_host], self.store.v[on_host]]))
         self._arriving = heads, slots, _send(rows, self.kv.device)
 
     def arrive(self) -> None:
         if self._arriving:
-            (heads, slots, rows), self._arriving = self._arriving, None
+            heads, slots, rows = self._arriving
+            self._arriving = None
             self.kv[:, heads, slots] = rows()
 
     def read(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
         """Attend to what was fetched and to the new token, which goes to a free slot and to the host."""
         self.arrive()
         self.store = self.store.appended(k, v, position)
-        self.bus.count(k, v)
-        heads, free = torch.arange(len(q), device=q.device), self.tokens.argmin(1)
+        self.transfers.count(k, v)
+        heads = torch.arange(len(q), device=q.device)
+        free = self.tokens.argmin(1)
         self.kv[:, heads, free] = torch.stack([k, v])[:, :, 0].repeat_interleave(len(q) // len(k), 1)
         self.tokens[heads, free] = position
         slots = torch.arange(self.tokens.numel(), device=q.device).view_as(self.tokens).where(self.tokens >= 0, -1)
@@ -68,9 +71,9 @@ class Offloaded(Stepping):
         return forked
 
     @torch.inference_mode()
-    def held(self) -> Held:
+    def held(self) -> BytesHeld:
         self.arrive()  # or the rows on their way would go uncounted
-        return Held(kv=storage_bytes(self.kv, self.tokens), host=storage_bytes(*self.store.tensors))
+        return BytesHeld(kv=storage_bytes(self.kv, self.tokens), host=storage_bytes(*self.store.tensors))
 
 
 def _is_among(tokens: Tensor, others: Tensor, length: int) -> Tensor:
@@ -82,7 +85,8 @@ def _send(rows: Tensor, device: torch.device) -> Callable[[], Tensor]:
     if device.type != "cuda":
         return lambda: rows
     with torch.cuda.stream(_copying_stream(device)):
-        sent, done = rows.pin_memory().to(device, non_blocking=True), _copying_stream(device).record_event()
+        sent = rows.pin_memory().to(device, non_blocking=True)
+        done = _copying_stream(device).record_event()
 
     def arrived() -> Tensor:
         torch.cuda.current_stream(device).wait_event(done)

@@ -2,25 +2,24 @@
 
 from typing import Any
 
-from pydantic.dataclasses import dataclass
 from torch import Tensor
 
-from lcx.memory.layer import Layer, Stepping
-from lcx.memory.policy import OPTIONS, Policy, Site
+from lcx.memory.layer import CacheLayer, TokenwiseLayer
+from lcx.memory.policy import Policy
+from lcx.memory.prefill import LayerPrefill
 from lcx.memory.rows import attention_rows, best
 
 
-@dataclass(**OPTIONS)
 class Oracle(Policy):
     """Each query reads the tokens that full attention weighs most. To find them it reads all, so it saves nothing."""
 
-    def layer(self, site: Site, found: Any) -> Layer:
-        return OracleLayer(self, site)
+    def make_layer(self, layer: LayerPrefill, analysis: Any) -> CacheLayer:
+        return OracleLayer(self, layer)
 
 
-class OracleLayer(Stepping):
-    def __init__(self, policy: Oracle, site: Site) -> None:
-        super().__init__(site.seen.store, site.seen.rules)
+class OracleLayer(TokenwiseLayer):
+    def __init__(self, policy: Oracle, layer: LayerPrefill) -> None:
+        super().__init__(layer.store, layer.rules)
         self.policy = policy
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:

@@ -4,16 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from pydantic.dataclasses import dataclass
 from torch import Tensor
 
 from lcx.core.options import Count, Natural
-from lcx.memory.layer import Held, Layer, Stepping, storage_bytes
-from lcx.memory.policy import OPTIONS, Policy, Site
+from lcx.memory.layer import BytesHeld, CacheLayer, TokenwiseLayer, storage_bytes
+from lcx.memory.policy import Policy
+from lcx.memory.prefill import LayerPrefill
 from lcx.memory.rows import best, tokens_of
 
 
-@dataclass(**OPTIONS)
 class Quest(Policy):
     """Tang et al., "Quest: Query-Aware Sparsity for Efficient Long-Context LLM Inference", ICML 2024, arXiv 2406.10774.
 
@@ -23,8 +22,10 @@ class Quest(Policy):
     page: Count = 16
     dense_layers: Natural = 2
 
-    def layer(self, site: Site, found: Any) -> Layer:
-        return site.all_on_device() if site.is_among_first(self.dense_layers) else QuestLayer(self, site)
+    def make_layer(self, layer: LayerPrefill, analysis: Any) -> CacheLayer:
+        return (
+            CacheLayer(layer.store, layer.rules) if layer.is_among_first(self.dense_layers) else QuestLayer(self, layer)
+        )
 
 
 def page_bounds(k: Tensor, page: int) -> Tensor:
@@ -39,9 +40,9 @@ def page_scores(q: Tensor, bounds: Tensor) -> Tensor:
     return (signed @ bounds.mT).flatten(0, 1)
 
 
-class QuestLayer(Stepping):
-    def __init__(self, policy: Quest, site: Site) -> None:
-        super().__init__(site.seen.store, site.seen.rules)
+class QuestLayer(TokenwiseLayer):
+    def __init__(self, policy: Quest, layer: LayerPrefill) -> None:
+        super().__init__(layer.store, layer.rules)
         self.policy, self.bounds = policy, page_bounds(self.store.even()[0], policy.page)
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
@@ -54,5 +55,5 @@ class QuestLayer(Stepping):
         places = tokens_of(best(page_scores(q, self.bounds), max(1, budget // page), last=1), page)
         return self.store.attend(q, position, self.rules, places.where(places <= position, -1))[0]
 
-    def held(self) -> Held:
+    def held(self) -> BytesHeld:
         return replace(super().held(), index=storage_bytes(self.bounds))

@@ -15,7 +15,7 @@ GROWTH = 1.25
 
 
 @dataclass(frozen=True)
-class Store:
+class PackedKV:
     """Of one sequence. Heads may hold different tokens, and different numbers of them, with no padding between.
 
     Appending writes behind the runs and gives a new store, so the old one is a snapshot that costs nothing.

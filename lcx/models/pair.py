@@ -7,10 +7,10 @@ from torch import Tensor, nn
 
 from lcx.core.errors import UserError
 from lcx.core.options import Count, NameOrFolder, Natural, Probability
+from lcx.generation.thinking import with_thinking
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_tokenizer
-from lcx.models.pretrained.thinking import with_thinking
 from lcx.models.router import TOP_LOGITS, Router
 from lcx.models.thresholds import Thresholds
 

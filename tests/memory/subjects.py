@@ -8,15 +8,15 @@ import torch
 from lcx.attention.dense import Dense
 from lcx.core.mixer import Context
 from lcx.data.text.tokenizer import Bytes
+from lcx.generation.prompt_format import PromptFormat
 from lcx.kernels.attention import attention
 from lcx.kernels.decode import decode
-from lcx.memory.voice import Voice
 from lcx.models.decoder import Decoder
 
 LAYERS, HEADS, KEY_HEADS, SIZE = 3, 4, 2, 8
 LENGTH, FOLLOWING, PROTECTED = 90, 13, 5
 TOKENS = torch.randint(1, 256, (LENGTH + FOLLOWING,), generator=torch.Generator().manual_seed(0))
-VOICE = Voice.plain(Bytes())
+FORMAT = PromptFormat.plain(Bytes())
 
 
 def decoder(mixer=Dense, **options):
@@ -32,7 +32,7 @@ def decoder(mixer=Dense, **options):
 
 
 def read(policy, model, room=FOLLOWING):
-    return policy.prefill(model, TOKENS[:LENGTH], room=room, protected=PROTECTED, voice=VOICE)
+    return policy.prefill(model, TOKENS[:LENGTH], room=room, protected=PROTECTED, prompt_format=FORMAT)
 
 
 def dense_pass(model, tokens=TOKENS, visible=None):

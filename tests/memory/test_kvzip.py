@@ -6,13 +6,13 @@ import torch
 from lcx.memory import KVzip
 from lcx.memory.kvzip import GO_ON, REPEAT
 from tests.memory.subjects import (
+    FORMAT,
     KEY_HEADS,
     LAYERS,
     LENGTH,
     PROTECTED,
     SIZE,
     TOKENS,
-    VOICE,
     decoder,
     dense_pass,
     read,
@@ -23,7 +23,7 @@ TEXT = LENGTH - PROTECTED
 
 def peaks(model, instruction, chunk, among=None):
     """Of the model's own attention as it repeats a chunk, with each row scaled to add up to 1 `among` those keys."""
-    tokens = torch.cat([TOKENS[:LENGTH], torch.tensor(instruction + VOICE.handover), TOKENS[chunk]])
+    tokens = torch.cat([TOKENS[:LENGTH], torch.tensor(instruction + FORMAT.generation_prompt), TOKENS[chunk]])
     weights = torch.stack([layer.weights[:, LENGTH:] for layer in dense_pass(model, tokens)[1]])
     if among is not None:
         weights = weights / weights[..., [*among, *range(LENGTH, len(tokens))]].sum(-1, keepdim=True)
@@ -32,17 +32,17 @@ def peaks(model, instruction, chunk, among=None):
 
 def test_in_one_chunk_a_score_is_the_most_attention_that_the_repetition_pays():
     model, policy = decoder(), KVzip()
-    expected = peaks(model, VOICE.encode(REPEAT), slice(PROTECTED, LENGTH))
-    torch.testing.assert_close(torch.stack(policy.study(read(policy, model))), expected)
+    expected = peaks(model, FORMAT.encode(REPEAT), slice(PROTECTED, LENGTH))
+    torch.testing.assert_close(torch.stack(policy.analyse(read(policy, model)))[..., PROTECTED:], expected)
 
 
 def test_a_later_chunk_is_scored_in_a_smaller_softmax_and_the_cache_stays_as_it_was():
     model, policy = decoder(), KVzip(chunk=30)
     prefill = read(policy, model)
     before = [each.clone() for seen in prefill.layers for each in seen.store.tensors]
-    scores = torch.stack(policy.study(prefill))[..., 30:60]
+    scores = torch.stack(policy.analyse(prefill))[..., 35:65]
     assert all(map(torch.equal, before, (each for seen in prefill.layers for each in seen.store.tensors)))
-    instruction, chunk = VOICE.encode(GO_ON) + TOKENS[27:35].tolist(), slice(35, 65)
+    instruction, chunk = FORMAT.encode(GO_ON) + TOKENS[27:35].tolist(), slice(35, 65)
     torch.testing.assert_close(scores, peaks(model, instruction, chunk, [*range(PROTECTED), *range(35, 65)]))
     assert ((peaks(model, instruction, chunk) <= scores) & (scores <= 1)).all()
 
@@ -77,6 +77,6 @@ def test_whole_heads_are_scored_once_for_a_model(monkeypatch):
     first = torch.cat([layer.store.lengths for layer in policy.compress(read(policy, model)).layers])
     assert sorted(first.tolist()) == [PROTECTED] * 3 + [LENGTH] * 3
     monkeypatch.delattr("lcx.memory.kvzip.score_chunk")
-    other = policy.compress(policy.prefill(model, TOKENS[40:60], room=1, voice=VOICE))
+    other = policy.compress(policy.prefill(model, TOKENS[40:60], room=1, prompt_format=FORMAT))
     assert torch.equal(torch.cat([layer.store.lengths for layer in other.layers]) > 0, first > PROTECTED)
     assert other.feed(TOKENS[:3], 3).isfinite().all()

@@ -10,7 +10,7 @@ from lcx.attention.window import Window
 from lcx.config.catalog import Catalog
 from lcx.memory.policy import FULL
 from lcx.memory.rows import attention_rows
-from tests.memory.subjects import FOLLOWING, LENGTH, PROTECTED, TOKENS, VOICE, decoder, dense_pass, follow, read
+from tests.memory.subjects import FOLLOWING, FORMAT, LENGTH, PROTECTED, TOKENS, decoder, dense_pass, follow, read
 
 POLICIES = sorted(Catalog().files("memory").keys() - {"full"})
 SMALL = {
@@ -82,7 +82,7 @@ def test_a_question_leaves_no_trace_for_the_next(name):
 )
 def test_the_least_contexts_and_budgets_give_finite_logits(name, length, budget):
     policy, model = make(name, **budget), decoder().float()
-    memory = policy.compress(policy.prefill(model, TOKENS[:length], room=4, voice=VOICE))
+    memory = policy.compress(policy.prefill(model, TOKENS[:length], room=4, prompt_format=FORMAT))
     assert memory.feed(TOKENS[-9:], 9).isfinite().all()
 
 

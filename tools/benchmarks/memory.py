@@ -8,11 +8,11 @@ import torch
 from benchmarks.measure import Row, race, timed
 from benchmarks.training import build
 from lcx.data.text.reference import python_reference
+from lcx.generation.prompt_format import PromptFormat
 from lcx.memory import KVzip, Retrieval
-from lcx.memory.memory import Managed
+from lcx.memory.memory import PolicyMemory
 from lcx.memory.policy import FULL, Policy
 from lcx.memory.prefill import Prefill
-from lcx.memory.voice import Voice
 from lcx.models.pretrained import Pretrained
 
 ROOM = 64
@@ -20,9 +20,15 @@ ROOM = 64
 
 def read_prose(policy: Policy, length: int) -> Prefill:
     model = cast(Pretrained, build("+experiment=longqa/quick").task.model)
-    voice = Voice.of(model.tokenizer, chat=True)
-    tokens = voice.opening + voice.encode(" ".join(python_reference().split())[: 8 * length])
-    return policy.prefill(model, torch.tensor(tokens[:length]), room=ROOM, protected=len(voice.opening), voice=voice)
+    prompt_format = PromptFormat.of(model.tokenizer, chat=True)
+    tokens = prompt_format.opening + prompt_format.encode(" ".join(python_reference().split())[: 8 * length])
+    return policy.prefill(
+        model,
+        torch.tensor(tokens[:length]),
+        room=ROOM,
+        protected=len(prompt_format.opening),
+        prompt_format=prompt_format,
+    )
 
 
 @torch.inference_mode()
@@ -35,10 +41,10 @@ def kvzip() -> Iterator[Row]:
 
     q, (k, v) = torch.randn(9, 1, 64), torch.randn(2, 3, 1, 64)
 
-    def attention(memory: Managed) -> Callable[[], float]:
+    def attention(memory: PolicyMemory) -> Callable[[], float]:
         return timed(lambda: [layer.fork().attend(q, k, v, read.length) for layer in memory.layers])
 
-    def step(memory: Managed) -> Callable[[], float]:
+    def step(memory: PolicyMemory) -> Callable[[], float]:
         return timed(lambda: memory.fork().feed(read.tokens[-1:]))
 
     yield Row(

@@ -47,8 +47,8 @@ def indexes(runs: Runs) -> pd.DataFrame:
     layers, rows = read_prose(Retrieval(), KEYS + QUERIES).layers[2::5], []
     pairs = [
         (keys[16 : KEYS - 64], group)
-        for seen in layers
-        for keys, group in zip(seen.store.even()[0], seen.last_queries().chunk(seen.store.heads), strict=True)
+        for layer in layers
+        for keys, group in zip(layer.keys, layer.queries.chunk(len(layer.keys)), strict=True)
     ]
     for kind in ("graph", "hnsw", "ivf"):
         built, row = (

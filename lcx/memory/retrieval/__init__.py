@@ -4,21 +4,19 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import torch
-from pydantic.dataclasses import dataclass
 from torch import Tensor
 
-from lcx.core.errors import UserError as UserError
 from lcx.core.extras import library
 from lcx.core.options import Count, Positive
 from lcx.kernels.attention import merge
 from lcx.kernels.decode import decode
-from lcx.memory.layer import Held, Layer, storage_bytes
-from lcx.memory.policy import OPTIONS, KeepsEnds, Site
+from lcx.memory.layer import BytesHeld, CacheLayer, storage_bytes
+from lcx.memory.policy import SinksAndRecent
+from lcx.memory.prefill import LayerPrefill
 from lcx.memory.retrieval.index import Flat, Index
 
 
-@dataclass(**OPTIONS)
-class Retrieval(KeepsEnds):
+class Retrieval(SinksAndRecent):
     """Liu et al., "RetrievalAttention: Accelerating Long-Context LLM Inference via Vector Retrieval", NeurIPS 2025,
     arXiv 2409.10516.
 
@@ -31,7 +29,7 @@ class Retrieval(KeepsEnds):
     degree: Count = 16
     neighbours: Count = 32
 
-    papers_ends = (128, 512)
+    paper_ends = (128, 512)
 
     def __post_init__(self) -> None:
         if self.index != "flat":
@@ -40,9 +38,11 @@ class Retrieval(KeepsEnds):
     def queries_needed(self, length: int) -> int:
         return length if self.index == "graph" else 1
 
-    def layer(self, site: Site, found: Any) -> Layer:
-        length = site.prefill.length
-        return site.all_on_device() if sum(self.ends(length)) >= length else RetrievingLayer(self, site)
+    def make_layer(self, layer: LayerPrefill, analysis: Any) -> CacheLayer:
+        length = layer.prefill.length
+        return (
+            CacheLayer(layer.store, layer.rules) if sum(self.ends(length)) >= length else RetrievingLayer(self, layer)
+        )
 
     def index_for(self, keys: Tensor, queries: Tensor) -> Index:
         """Of one key head's [tokens, head size], for its group's [heads, tokens, head size]."""
@@ -55,15 +55,16 @@ class Retrieval(KeepsEnds):
         return hosted.SmallWorld(keys, self.degree) if self.index == "hnsw" else hosted.InvertedFile(keys)
 
 
-class RetrievingLayer(Layer):
-    def __init__(self, policy: Retrieval, site: Site) -> None:
-        whole, length = site.seen.store, site.prefill.length
+class RetrievingLayer(CacheLayer):
+    def __init__(self, policy: Retrieval, layer: LayerPrefill) -> None:
+        whole, length = layer.store, layer.prefill.length
         (sinks, recent), positions = policy.ends(length), whole.even()[2]
         is_static = (positions < sinks) | (positions >= length - recent)
-        super().__init__(whole.keeping(is_static, site.prefill.room), site.seen.rules)
-        self.host, self.bus, self.effort = whole.keeping(~is_static, 0, on_host=True), site.bus, policy.effort
+        super().__init__(whole.keeping(is_static, layer.prefill.room), layer.rules)
+        self.host = whole.keeping(~is_static, 0, on_host=True)
+        self.effort = policy.effort
         self.count = policy.budget(length) - sinks - recent
-        keys, groups = self.host.even()[0], torch.cat(site.seen.queries, 1).chunk(whole.heads)
+        keys, groups = self.host.even()[0], torch.cat(layer.query_chunks, 1).chunk(whole.heads)
         is_exact = self.count in (0, keys.shape[1])
         self.indexes = [
             Flat(each[0]) if is_exact else policy.index_for(*each) for each in zip(keys, groups, strict=True)
@@ -73,7 +74,7 @@ class RetrievingLayer(Layer):
         self.store = self.store.appended(k, v, first)
         near = self.store.attend(q, first, self.rules)
         out, lse = self._attend_on_host(q.cpu(), first)
-        self.bus.count(q, out, lse)
+        self.transfers.count(q, out, lse)
         return merge([near, (out.to(q.device), lse.to(q.device))])[0]
 
     def retrieve(self, q: Tensor) -> Tensor:
@@ -81,7 +82,7 @@ class RetrievingLayer(Layer):
         pairs = zip(self.indexes, q.chunk(len(self.indexes)), strict=True)
         return torch.cat([index.search(group, self.count, self.effort) for index, group in pairs])
 
-    def held(self) -> Held:
+    def held(self) -> BytesHeld:
         indexes = sum(index.nbytes for index in self.indexes)
         return replace(super().held(), host=storage_bytes(*self.host.tensors), host_index=indexes)
 

@@ -9,12 +9,12 @@ from lcx.attention.base import SoftmaxMixer, token_positions
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, MixerFactory
 from lcx.core.options import Count, NameOrFolder
+from lcx.generation.thinking import with_thinking
 from lcx.models.pretrained.changes import Changes
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_network, load_tokenizer
 from lcx.models.pretrained.routed import Routed
 from lcx.models.pretrained.survey import Layer, UnsupportedError
-from lcx.models.pretrained.thinking import with_thinking
 
 
 class SequenceShape(Protocol):

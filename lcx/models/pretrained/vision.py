@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from lcx.core.errors import RunError, UserError
 from lcx.core.extras import library
 from lcx.core.options import Count, NameOrFolder
+from lcx.generation.chat import ControlTokens
+from lcx.generation.thinking import with_thinking
 from lcx.models.pretrained import toy
 from lcx.models.pretrained.changes import Changes
-from lcx.models.pretrained.chat import ControlTokens
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision
-from lcx.models.pretrained.thinking import with_thinking
 from lcx.models.pretrained.weights import load_config, load_weights
 
 ARCHITECTURES = ("idefics3", "smolvlm")
@@ -46,7 +46,7 @@ class VisionLanguage(nn.Module):
         self.source_hashes = source.hashes("name")
         self.base = Changes(network.requires_grad_(False).eval(), name, has_new_adapter=False)
         self.name, self.tokenizer, config = name, self.processor.tokenizer, network.config
-        self.as_text, self.window = ControlTokens(self.tokenizer).as_text, config.text_config.max_position_embeddings
+        self.escape, self.window = ControlTokens(self.tokenizer).escape, config.text_config.max_position_embeddings
         cell, largest = config.vision_config.patch_size * config.scale_factor, config.vision_config.image_size
         self.image_size = image_size or largest
         if self.image_size % cell or self.image_size > largest:
@@ -69,7 +69,7 @@ class VisionLanguage(nn.Module):
     def tokens(self, turn: Turn, opening: str = "") -> list[int]:
         """Of the chat, up to the `opening` of the model's reply."""
         content = [
-            {"type": "text", "text": self.as_text(it)} if isinstance(it, str) else {"type": "image"} for it in turn
+            {"type": "text", "text": self.escape(it)} if isinstance(it, str) else {"type": "image"} for it in turn
         ]
         chat = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
         return self.tokenizer.encode(chat.replace(self.processor.image_token, self._picture) + opening, verbose=False)

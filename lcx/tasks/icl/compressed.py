@@ -6,10 +6,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from lcx.generation.prompt_format import PromptFormat
 from lcx.memory.costs import Costs, clock
 from lcx.memory.memory import Memory
 from lcx.memory.policy import Policy
-from lcx.memory.voice import Voice
 from lcx.models.pretrained import Pretrained
 from lcx.tasks.icl.prompts import Prompt, Tokens
 from lcx.tasks.icl.reader import LabelTree
@@ -22,12 +22,14 @@ def log_probabilities(
     """[queries, labels]. The prompt is compressed once, but a policy may choose by query, so they go one by one."""
     tensor = partial(torch.tensor, dtype=torch.int64, device=model.base.network.device)
     tokens, tree = tensor([token for piece in prompt.pieces for token in piece]), LabelTree(labels)
-    room, voice = (
+    room, prompt_format = (
         max(map(len, prompt.tails)) + max(map(len, labels)),
-        Voice.of(model.tokenizer, chat=model.chat_template),
+        PromptFormat.of(model.tokenizer, chat=model.chat_template),
     )
     with costs.prefilling(len(tokens)):
-        read = policy.prefill(model, tokens, room=room, protected=len(voice.opening), voice=voice)
+        read = policy.prefill(
+            model, tokens, room=room, protected=len(prompt_format.opening), prompt_format=prompt_format
+        )
     with costs.compressing():
         memory = policy.compress(read)
     del read

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from lcx.core.errors import UserError
-from lcx.models.pretrained.chat import ControlTokens
+from lcx.generation.chat import ControlTokens
 from lcx.tasks.icl.template import Template
 
 Tokens = list[int]
@@ -31,11 +31,11 @@ class Prompter:
             chat = partial(tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True)
             self.template = self.template.in_chat(chat)
         control = ControlTokens(tokenizer)
-        self.special, self.as_text = control.pattern, control.as_text
+        self.special, self.escape = control.pattern, control.escape
         marked, bare = tokenizer.encode("a"), self.encode("a")
         self.start: Tokens = [] if in_chat else marked[: marked.index(bare[0])]
         """Such as a token that begins every text. A chat template writes its own."""
-        self.words = [self.as_text(word) for word in words]
+        self.words = [self.escape(word) for word in words]
         self.ending, self.labels = self._label_tokens()
 
     def encode(self, text: str) -> Tokens:
@@ -55,7 +55,7 @@ class Prompter:
         template, demonstrations = self.template, [each for block in blocks for each in block]
         anchor = self._written(demonstrations[-1]) + template.before
         answer, label = template.ask + self.words[0] + self.ending, self.labels[0]
-        alone, *joined = self.encode_all([anchor, *(anchor + self.as_text(query) + answer for query in queries)])
+        alone, *joined = self.encode_all([anchor, *(anchor + self.escape(query) + answer for query in queries)])
         shared = min(_shared([alone, *joined]), min(map(len, joined)) - len(label) - 1)  # no tail may be empty
         for query, tokens in zip(queries, joined, strict=True):
             if tokens[-len(label) :] != label:
@@ -84,7 +84,7 @@ class Prompter:
         return text.strip() if end and not went_on else ""
 
     def _written(self, demonstration: Demonstration) -> str:
-        return self.template.demonstration(self.as_text(demonstration[0]), self.words[demonstration[1]])
+        return self.template.demonstration(self.escape(demonstration[0]), self.words[demonstration[1]])
 
     def _in_pieces(self, tokens: Tokens, blocks: Blocks) -> list[Tokens]:
         texts = [self.text(front) for front in accumulate(map(list, blocks[:-1]))]

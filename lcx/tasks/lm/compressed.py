@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from lcx.generation.model import LanguageModel
+from lcx.generation.prompt_format import PromptFormat
 from lcx.memory.costs import Costs, clock
 from lcx.memory.policy import Policy
-from lcx.memory.prefill import LanguageModel
-from lcx.memory.voice import Voice
 
 
 def through_memory(
-    model: LanguageModel, policy: Policy, voice: Voice, inputs: Tensor, targets: int, costs: Costs
+    model: LanguageModel, policy: Policy, prompt_format: PromptFormat, inputs: Tensor, targets: int, costs: Costs
 ) -> Tensor:
     """The logits after the last tokens of each of [batch, length], when those before them have been compressed.
 
@@ -19,7 +19,7 @@ def through_memory(
     count, logits = min(targets, inputs.shape[1] // 2), []
     for tokens in inputs:
         with costs.prefilling(len(tokens) - count):
-            read = policy.prefill(model, tokens[:-count], room=count, voice=voice)
+            read = policy.prefill(model, tokens[:-count], room=count, prompt_format=prompt_format)
         with costs.compressing():
             memory = policy.compress(read)
         del read

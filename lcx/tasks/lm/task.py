@@ -17,10 +17,10 @@ from lcx.core.sequence import Part
 from lcx.core.task import Task
 from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import Tokenizer, restore
+from lcx.generation.prompt_format import PromptFormat
 from lcx.memory.costs import Costs
-from lcx.memory.memory import Memory, OwnStates
+from lcx.memory.memory import Memory, MixerMemory
 from lcx.memory.policy import Policy
-from lcx.memory.voice import Voice
 from lcx.models.pretrained import Pretrained
 from lcx.tasks.lm.compressed import through_memory
 from lcx.tasks.lm.examples import IGNORED, Batch, Examples, Sequences
@@ -52,7 +52,7 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         self.policy = memory
         self.spec, self.new_tokens, self.temperature = spec, new_tokens or spec.answer_length or 200, temperature
         self.headline = ("recall", "loss") if spec.answer_length else ("loss", "bits_per_byte")
-        self.opening = self._voice.opening if start_token and isinstance(model, Pretrained) else []
+        self.opening = self._prompt_format.opening if start_token and isinstance(model, Pretrained) else []
         """The tokens with which the model's tokenizer begins every text. Llama 3 and Gemma rely on theirs."""
         self._state_bytes: dict[int, int] = {}
 
@@ -106,7 +106,7 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
     def _guess_from_memory(self, policy: Policy, examples: Examples, ctx: Context) -> Guesses:
         """Targets in the first half of a sequence are what is compressed, and so are scored with full attention."""
         (inputs, targets, *_), costs = examples, Costs()
-        logits = through_memory(self.model, policy, self._voice, inputs, targets.shape[1], costs)
+        logits = through_memory(self.model, policy, self._prompt_format, inputs, targets.shape[1], costs)
         if earlier := targets.shape[1] - logits.shape[1]:
             logits = torch.cat([self.model(inputs, Context(), targets.shape[1])[:, :earlier], logits], 1)
         if ctx.measures is not None:
@@ -114,8 +114,8 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         return Guesses(_losses(logits, targets), logits.argmax(-1) == targets)
 
     @cached_property
-    def _voice(self) -> Voice:
-        return Voice.for_model(self.model, self.spec.tokenizer, chat=False)
+    def _prompt_format(self) -> PromptFormat:
+        return PromptFormat.for_model(self.model, partial(restore, self.spec.tokenizer), chat=False)
 
     def _read(self, examples: Examples, ctx: Context) -> tuple[Part, Tensor, Tensor]:
         """This rank's part of the sequences, with its logits and their targets."""
@@ -130,9 +130,11 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
     def _remember(self, tokens: Tensor, room: int) -> tuple[Memory, Tensor]:
         """With the logits after the last token, which a policy is fed and does not compress."""
         if self.policy is None or len(tokens) == 1:
-            memory: Memory = OwnStates(self.model, Cache(len(tokens) + room))
+            memory: Memory = MixerMemory(self.model, Cache(len(tokens) + room))
             return memory, memory.feed(tokens)
-        memory = self.policy.compress(self.policy.prefill(self.model, tokens[:-1], room=room + 1, voice=self._voice))
+        memory = self.policy.compress(
+            self.policy.prefill(self.model, tokens[:-1], room=room + 1, prompt_format=self._prompt_format)
+        )
         return memory, memory.feed(tokens[-1:])
 
     def _continue(self, text: str, tokenizer: Tokenizer) -> str:
@@ -140,7 +142,7 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
             raise UserError(f"The prompt {text[:40]!r} has no tokens. Give some text to continue.")
         tokens = torch.tensor([*self.opening, *prompt], device=self.device)
         memory, logits = self._remember(tokens, self.new_tokens)
-        written = [*memory.write(logits, self.new_tokens, self.temperature, {tokenizer.end})]
+        written = memory.generate(logits, self.new_tokens, self.temperature, {tokenizer.end})
         # Decoded together, since a tokenizer may drop the space that starts a text.
         return tokenizer.decode(prompt + written).removeprefix(tokenizer.decode(prompt))
 

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.core.seeds import derive_seed
+from lcx.generation.model import LanguageModel
+from lcx.generation.thinking import without_thoughts
 from lcx.memory.costs import Costs, clock
-from lcx.memory.memory import Memory, OwnStates
+from lcx.memory.memory import Memory, MixerMemory
 from lcx.memory.policy import FULL, Policy
-from lcx.memory.prefill import LanguageModel
-from lcx.models.pretrained.thinking import without_thoughts
 from lcx.tasks.longqa.prompts import Ask, Prompt
 
 OF_FULL_CACHE, OF_POLICY = "full", "chosen"
@@ -66,18 +66,16 @@ class Interviewer:
         tokens, costs = self._tensor(prompt.shared), Costs()
         with costs.prefilling(len(tokens)):
             if self.policy is None and self.keeps_own_states:
-                full: Memory = OwnStates.after(self.model, tokens, prompt.room)
+                full: Memory = MixerMemory.after(self.model, tokens, prompt.room)
             else:
-                how: Any = {"room": prompt.room, "protected": prompt.protected, "voice": prompt.voice}
+                how: Any = {"room": prompt.room, "protected": prompt.protected, "prompt_format": prompt.prompt_format}
                 full = FULL.compress(read := (self.policy or FULL).prefill(self.model, tokens, **how))
         yield OF_FULL_CACHE, full, Costs(costs)
         if self.policy is None:
             return
         began = clock()
-        findings, studied = self.policy.study(read), clock() - began
-        budgets = {OF_POLICY: self.policy} | {
-            f"{keep:g}": replace(self.policy, keep=keep, tokens=None) for keep in self.curve
-        }
+        findings, studied = self.policy.analyse(read), clock() - began
+        budgets = {OF_POLICY: self.policy} | {f"{keep:g}": self.policy.with_keep(keep) for keep in self.curve}
         for name, policy in budgets.items():
             with (own := Costs(costs)).compressing(already=studied):
                 memory = policy.compress(read, findings)
@@ -95,10 +93,10 @@ class Interviewer:
     def _reply(self, ask: Ask, prompt: Prompt, asked: Memory, logits: Tensor, costs: Costs) -> str:
         torch.manual_seed(derive_seed(self.seed, "reply", ask.question.text, len(prompt.shared)))
         began, moved = clock(), asked.bytes_moved
-        written = [*asked.write(logits, ask.new_tokens, self.temperature, prompt.voice.ends)]
+        written = asked.generate(logits, ask.new_tokens, self.temperature, prompt.prompt_format.end_tokens)
         if steps := min(len(written), ask.new_tokens - 1):
             costs.add_decoding(steps, clock() - began, asked.bytes_moved - moved)
-        return without_thoughts(prompt.voice.decode(written))
+        return without_thoughts(prompt.prompt_format.decode(written))
 
     def _tensor(self, tokens: list[int]) -> Tensor:
         return torch.tensor(tokens, dtype=torch.int64, device=self.device)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lcx.core.errors import UserError
-from lcx.memory.voice import Voice
+from lcx.generation.prompt_format import PromptFormat
 from lcx.tasks.longqa.questions import Document, Question
 
 Tokens = list[int]
@@ -22,7 +22,7 @@ class Prompt(NamedTuple):
     shared: Tokens
     protected: int
     asks: list[Ask]
-    voice: Voice
+    prompt_format: PromptFormat
     whole_length: int
     """Of the context, before any was cut."""
     is_truncated: bool
@@ -34,7 +34,7 @@ class Prompt(NamedTuple):
 
 @dataclass(frozen=True)
 class Prompter:
-    voice_for: Callable[[bool], Voice]
+    format_for: Callable[[bool], PromptFormat]
     """By whether a document goes into a chat."""
     max_length: int | None
     new_tokens: int | None
@@ -42,11 +42,14 @@ class Prompter:
 
     def prompts(self, document: Document) -> Iterator[Prompt]:
         """One for all of its questions or, if compression is to see them, one for each."""
-        voice = self.voice_for(document.in_chat)
-        head, context = voice.opening + voice.encode(document.lead), voice.encode(document.context)
-        asks = [self._ask(question, voice, document.in_chat) for question in document.questions]
+        prompt_format = self.format_for(document.in_chat)
+        head, context = (
+            prompt_format.opening + prompt_format.encode(document.lead),
+            prompt_format.encode(document.context),
+        )
+        asks = [self._ask(question, prompt_format, document.in_chat) for question in document.questions]
         kept = self._fitted(context, len(head), asks)
-        facts = voice, len(context), len(kept) < len(context)
+        facts = prompt_format, len(context), len(kept) < len(context)
         if not all(ask.tail for ask in asks):  # or the first token would come from full attention
             kept, asks = kept[:-1], [ask._replace(tail=kept[-1:] + ask.tail) for ask in asks]
         if not self.sees_question:
@@ -55,14 +58,19 @@ class Prompter:
         for ask in asks:
             yield Prompt(head + kept + ask.tail[:-1], len(head), [ask._replace(tail=ask.tail[-1:])], *facts)
 
-    def _ask(self, question: Question, voice: Voice, in_chat: bool) -> Ask:
+    def _ask(self, question: Question, prompt_format: PromptFormat, in_chat: bool) -> Ask:
         """Tokens merge across a joint, so the ideal reply is tokenised behind its opening words."""
-        handover = voice.handover if in_chat else []
-        opening = voice.encode(question.opening)
-        whole = voice.encode(f"{question.opening} {question.ideal}".strip() if opening else question.ideal)
+        generation_prompt = prompt_format.generation_prompt if in_chat else []
+        opening = prompt_format.encode(question.opening)
+        whole = prompt_format.encode(f"{question.opening} {question.ideal}".strip() if opening else question.ideal)
         given = max(count for count in range(len(opening) + 1) if whole[:count] == opening[:count])
         limit = self.new_tokens or question.new_tokens
-        return Ask(question, voice.encode(question.text) + handover + whole[:given], whole[given:][:limit], limit)
+        return Ask(
+            question,
+            prompt_format.encode(question.text) + generation_prompt + whole[:given],
+            whole[given:][:limit],
+            limit,
+        )
 
     def _fitted(self, context: Tokens, head: int, asks: list[Ask]) -> Tokens:
         if self.max_length is None:

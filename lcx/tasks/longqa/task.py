@@ -21,9 +21,10 @@ from lcx.core.scorer import Scorer
 from lcx.core.task import Task
 from lcx.data.export import write_rows
 from lcx.data.text.spec import TextSpec
+from lcx.data.text.tokenizer import restore
+from lcx.generation.prompt_format import PromptFormat
 from lcx.memory.costs import Costs
 from lcx.memory.policy import Policy
-from lcx.memory.voice import Voice
 from lcx.models.pretrained import Pretrained
 from lcx.tasks.longqa.interview import Interviewer, Sitting
 from lcx.tasks.longqa.prompts import Prompt, Prompter
@@ -67,9 +68,9 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
             model.require_room(max_length)
             log.warning("task.max_length=%d is beyond the %d tokens that the model was trained on.", max_length, window)
         usual = window and window - (memory.headroom if memory else 0)
-        voice_for = lru_cache(partial(Voice.for_model, model, spec.tokenizer))
+        format_for = lru_cache(partial(PromptFormat.for_model, model, partial(restore, spec.tokenizer)))
         self.prompter = Prompter(
-            lambda chat: voice_for(chat=chat and chat_template), max_length or usual, new_tokens, sees_question
+            lambda chat: format_for(chat=chat and chat_template), max_length or usual, new_tokens, sees_question
         )
 
     def prepare(self, data: Data[TextSpec, DocumentSplit], names: Sequence[SplitName]) -> None:

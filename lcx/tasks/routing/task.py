@@ -20,8 +20,8 @@ from lcx.core.result_cache import ResultCache
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
 from lcx.data.export import joined, write_rows
+from lcx.generation.chat import encode_prompt
 from lcx.models.pair import Pair
-from lcx.models.pretrained.chat import encode_prompt
 from lcx.tasks.routing import verifiers
 from lcx.tasks.routing.decoding import Answer, Decoder
 from lcx.tasks.routing.items import Batch, Case, Cases, LabelledTokens, Lesson

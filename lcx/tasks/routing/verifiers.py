@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lcx.core.errors import UserError, suggest
 from lcx.core.seeds import digest
-from lcx.models.pretrained.chat import encode_prompt
+from lcx.generation.chat import encode_prompt
 from lcx.models.pretrained.embedder import load_embedder
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.pretrained.hub import Source

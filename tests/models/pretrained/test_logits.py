@@ -11,11 +11,11 @@ from transformers.models.llama.modeling_llama import LlamaModel, LlamaRMSNorm
 
 from lcx.core.errors import UserError
 from lcx.core.mixer import Cache, Context
+from lcx.generation.prompt_format import PromptFormat
 from lcx.kernels.attention import attention
 from lcx.memory import KVzip, Streaming, attached, prefill
-from lcx.memory.memory import OwnStates
+from lcx.memory.memory import MixerMemory
 from lcx.memory.policy import FULL
-from lcx.memory.voice import Voice
 from lcx.tasks.routing.pack import Pack
 from tests.helpers import job_of
 from tests.models.pretrained.conftest import auto_class
@@ -189,15 +189,15 @@ def test_a_rotation_that_changes_with_length_gives_the_logits_of_one_stock_pass(
         expected = stock(saved(architecture))(tokens[None]).logits[0, -10:]
         assert_close(model(tokens[None], Context(), 10)[0], expected)
         assert_close(FULL.compress(FULL.prefill(model, tokens[:-10], room=10)).feed(tokens[-10:], 10), expected)
-        assert_close(OwnStates.after(model, tokens[:-10], 10).feed(tokens[-10:], 10), expected)
+        assert_close(MixerMemory.after(model, tokens[:-10], 10).feed(tokens[-10:], 10), expected)
 
 
 @pytest.mark.parametrize(("length", "passes"), [(100, 2), (400, 1)])
 def test_kvzip_repeats_a_context_within_the_positions_of_its_rotation(saved, monkeypatch, length, passes):
     model, chunks = ours(saved("phi3")), []
-    read = FULL.prefill(model, LONG[:length], room=1, voice=Voice.of(model.tokenizer, chat=False))
+    read = FULL.prefill(model, LONG[:length], room=1, prompt_format=PromptFormat.of(model.tokenizer, chat=False))
     monkeypatch.setattr("lcx.memory.kvzip.score_chunk", lambda *given: chunks.append(given) or [torch.ones(2, 1)] * 2)
-    KVzip().study(read)
+    KVzip().analyse(read)
     assert len(chunks) == passes
 
 

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from lcx.core.mixer import Context
+from lcx.generation.prompt_format import PromptFormat
+from lcx.generation.thinking import with_thinking
 from lcx.memory import KVzip, attached
 from lcx.memory.memory import Memory
-from lcx.memory.voice import Voice
 from lcx.models.pretrained import toy
-from lcx.models.pretrained.thinking import with_thinking
 from lcx.models.pretrained.vision import VisionLanguage
 from lcx.tasks.routing import verifiers
 from lcx.tasks.routing.pack import Pack
@@ -59,11 +59,15 @@ def test_a_thought_that_the_template_always_opens_is_closed():
 @pytest.mark.parametrize(("options", "is_off"), [([], True), (["model.thinking=true"], False)])
 def test_each_tasks_prompt_follows_the_models_option(reasoner, options, is_off):
     longqa = job_of("+experiment=longqa/tiny", f"model.name={reasoner}", "task.chat_template=true", *options).task
-    voice = longqa.prompter.voice_for(True)
+    prompt_format = longqa.prompter.format_for(True)
     icl = job_of("+experiment=icl/tiny", f"model.name={reasoner}", "model.chat_template=true", *options).task
     routing = job_of("+experiment=routing/tiny", f"model.large={reasoner}", "model.chat_template=true", *options)
     prompt = routing.task._encode(routing.data.items("val"))[0]
-    endings = [voice.decode(voice.handover), icl.prompter.template.ask, voice.decode(prompt)]
+    endings = [
+        prompt_format.decode(prompt_format.generation_prompt),
+        icl.prompter.template.ask,
+        prompt_format.decode(prompt),
+    ]
     assert [ending.endswith(NO_THOUGHT) for ending in endings] == [is_off] * 3
 
 
@@ -98,7 +102,7 @@ def test_a_vision_model_never_thinks():
 
 
 def test_longqa_grades_the_reply_and_not_the_thoughts(reasoner, monkeypatch):
-    monkeypatch.setattr(Memory, "write", lambda *_: toy.tokenizer().encode("<think>Is it 7?</think>It is 8."))
+    monkeypatch.setattr(Memory, "generate", lambda *_: toy.tokenizer().encode("<think>Is it 7?</think>It is 8."))
     job = job_of("+experiment=longqa/tiny", f"model.name={reasoner}", "model.thinking=true")
     (marked,) = job.task(job.items("val")[torch.tensor([0])], Context())
     assert {row["reply"] for row in marked.rows["full"]} == {"It is 8."}
@@ -107,4 +111,4 @@ def test_longqa_grades_the_reply_and_not_the_thoughts(reasoner, monkeypatch):
 def test_a_control_token_that_opens_a_thought_does_not_end_the_reply():
     tokenizer = toy.tokenizer()
     tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
-    assert Voice.of(tokenizer, chat=True).ends == set(tokenizer.encode("<|endoftext|><|turn|>"))
+    assert PromptFormat.of(tokenizer, chat=True).end_tokens == set(tokenizer.encode("<|endoftext|><|turn|>"))

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 import lcx
 from lcx.core.mixer import Cache, Context
-from lcx.memory.memory import OwnStates
+from lcx.memory.memory import MixerMemory
 from lcx.records.folder import RunFolder
 from lcx.tasks.lm.examples import IGNORED
 from lcx.tasks.lm.scoring import Guesses, Tally
@@ -25,8 +25,8 @@ def finished(tmp_path_factory):
 
 
 def continue_tokens(model, prompt, count, temperature, end):
-    memory = OwnStates(model, Cache(len(prompt) + count))
-    return [*memory.write(memory.feed(prompt), count, temperature, {end})]
+    memory = MixerMemory(model, Cache(len(prompt) + count))
+    return memory.generate(memory.feed(prompt), count, temperature, {end})
 
 
 def trained_job(result, *overrides):

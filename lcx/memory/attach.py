@@ -11,14 +11,14 @@ from torch import Tensor
 
 from lcx.core.errors import UserError
 from lcx.core.extras import library
+from lcx.generation.prompt_format import PromptFormat
+from lcx.generation.thinking import with_thinking
 from lcx.memory import saved
-from lcx.memory.layer import Held
-from lcx.memory.memory import Managed
+from lcx.memory.layer import BytesHeld
+from lcx.memory.memory import PolicyMemory
 from lcx.memory.policy import Policy
-from lcx.memory.voice import Voice
 from lcx.models.pretrained.routed import Routed
 from lcx.models.pretrained.survey import UnsupportedError
-from lcx.models.pretrained.thinking import with_thinking
 
 ROOM = 64
 
@@ -38,7 +38,9 @@ def attached(
     own_forward, config = vars(model).get("forward"), model.generation_config
     implementation, uses_cache = model.config._attn_implementation, config.use_cache
     try:
-        attachment = Attachment(model, policy, tokenizer and Voice.of(with_thinking(tokenizer, thinking), chat=True))
+        attachment = Attachment(
+            model, policy, tokenizer and PromptFormat.of(with_thinking(tokenizer, thinking), chat=True)
+        )
         # Without a cache, generate passes the whole sequence at each step, and we go on from what we have seen of it.
         config.use_cache = False
         model.forward = wraps(model.forward)(lambda *given, **named: attachment.forward(*given, **named))
@@ -53,14 +55,16 @@ def attached(
 class Attachment:
     """A prompt that starts with the context shares its memory. Any other is compressed itself, but for one token."""
 
-    def __init__(self, network: Any, policy: Policy, voice: Voice | None) -> None:
+    def __init__(self, network: Any, policy: Policy, prompt_format: PromptFormat | None) -> None:
         try:
             self._model = Routed(network, network.forward)  # as it is now, before `attached` replaces it
         except UnsupportedError as error:
             raise UserError(f"This architecture {error}, so a memory policy cannot take its attention over.") from error
-        self._device, self._policy, self._voice = network.device, policy, voice
-        self._context: tuple[Managed, Tensor] | None = None
-        self._current: tuple[Managed, Tensor] | None = None
+        self._device = network.device
+        self._policy = policy
+        self._format = prompt_format
+        self._context: tuple[PolicyMemory, Tensor] | None = None
+        self._current: tuple[PolicyMemory, Tensor] | None = None
 
     def read(self, tokens: Tensor | Sequence[int], protected: int = 0) -> None:
         """Compress a context before any question is known. KVzip keeps all of its first `protected` tokens."""
@@ -69,7 +73,7 @@ class Attachment:
         self._context = self._current = None
         self._context = self._compressed(_one_sequence(torch.as_tensor(tokens, device=self._device)), protected)
 
-    def held(self) -> Held:
+    def held(self) -> BytesHeld:
         return self._require(self._current or self._context)[0].held()
 
     @torch.inference_mode()
@@ -96,18 +100,18 @@ class Attachment:
         self._current = memory, tokens
         return library("transformers.modeling_outputs").CausalLMOutputWithPast(logits=logits[None].clone())
 
-    def _outgrows_its_rotation(self, memory: Managed, length: int) -> bool:
+    def _outgrows_its_rotation(self, memory: PolicyMemory, length: int) -> bool:
         """Whether the keys were rotated for a short sequence, and the model rotates one of this length otherwise."""
         window = self._model.window
         return bool(self._model.stretching and window and memory.planned_length <= window < length)
 
-    def _compressed(self, tokens: Tensor, protected: int) -> tuple[Managed, Tensor]:
+    def _compressed(self, tokens: Tensor, protected: int) -> tuple[PolicyMemory, Tensor]:
         if not 0 <= protected <= len(tokens) or not len(tokens):
             raise UserError("A context needs at least one token, and no fewer than are protected.")
-        read = self._policy.prefill(self._model, tokens, room=ROOM, protected=protected, voice=self._voice)
-        return self._policy.compress(read), tokens
+        prefill = self._policy.prefill(self._model, tokens, room=ROOM, protected=protected, prompt_format=self._format)
+        return self._policy.compress(prefill), tokens
 
-    def _require(self, state: tuple[Managed, Tensor] | None) -> tuple[Managed, Tensor]:
+    def _require(self, state: tuple[PolicyMemory, Tensor] | None) -> tuple[PolicyMemory, Tensor]:
         if state is None:
             raise UserError("There is no context yet. Call read or load first.")
         return state
@@ -119,7 +123,7 @@ def _one_sequence(tokens: Tensor) -> Tensor:
     return tokens.flatten().clone()
 
 
-def _leads_to(state: tuple[Managed, Tensor] | None, tokens: Tensor, *, step: bool = False) -> bool:
+def _leads_to(state: tuple[PolicyMemory, Tensor] | None, tokens: Tensor, *, step: bool = False) -> bool:
     """With `step`, by a single token, as within one call of `generate`."""
     if state is None or not (len(state[1]) + 1 == len(tokens) if step else len(state[1]) < len(tokens)):
         return False
