@@ -1,37 +1,63 @@
-"""The checks that a token mixer must pass, lcx's own and yours alike. Each mixer is held to what it declares.
+"""The checks that a component must pass, lcx's own and yours alike. The guides in docs/guides/ list them.
 
 In a test:
 
-    from lcx.testing import check_mixer
+    from lcx.testing import check
 
-    def test_my_mixer():
-        check_mixer("running_mean", config_dirs=["mine"])
+    def test_my_forecaster():
+        check("model=my_forecaster", config_dirs=["mine"])
 
-Or in a shell: python -m lcx.testing running_mean --config-dir mine
+Or in a shell: python -m lcx.testing model=my_forecaster --config-dir mine
 """
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from lcx.testing.checks import CHECKS
-from lcx.testing.subject import subjects
+from lcx.config.catalog import Catalog
+from lcx.config.schema import Config
+from lcx.core.errors import UserError, suggest
+from lcx.run.logs import quietly
+from lcx.testing import data, mixers, tasks
+from lcx.testing.asserts import Checks, failures_of
+from lcx.testing.configs import config_for
 
-__all__ = ["check_mixer"]
+__all__ = ["check", "check_mixer"]
+
+_CHECKS_OF_GROUP: Mapping[str, Callable[[Config], Checks]] = {
+    "attention": mixers.checks,
+    "model": tasks.checks,
+    "data": data.checks,
+    "task": tasks.checks,
+}
+
+
+def check(choice: str, overrides: Sequence[str] = (), *, config_dirs: Sequence[str | Path] = ()) -> list[str]:
+    """Run every check of a component's kind. Nothing is written to a run folder or to MLflow.
+
+    Args:
+        choice: The component, as GROUP=NAME. A bare NAME is a mixer.
+        overrides: As on the command line, such as "attention.window=5". A model or data source is tried in the first
+            task that it serves, unless these name a `task` or an `+experiment`.
+        config_dirs: The folders that hold the component's files.
+
+    Returns:
+        The names of the checks that it passed.
+
+    Raises:
+        AssertionError: It names each check that failed, and why.
+        UserError: The component cannot be built.
+    """
+    group, _, name = choice.partition("=") if "=" in choice else ("attention", "=", choice)
+    if group not in _CHECKS_OF_GROUP:
+        raise UserError(f"There are no checks for {choice}. {suggest(group, _CHECKS_OF_GROUP)}")
+    with quietly():
+        checks = _CHECKS_OF_GROUP[group](config_for(group, name, overrides, Catalog(config_dirs)))
+        failures = failures_of(checks)
+    if failures:
+        raise AssertionError("\n".join([f"{group}={name} fails these checks:", *failures]))
+    return list(dict.fromkeys(label.partition(" ")[0] for label in checks))
 
 
 def check_mixer(name: str, overrides: Sequence[str] = (), *, config_dirs: Sequence[str | Path] = ()) -> None:
-    """Run every check on `attention=name`, and raise an AssertionError that names each one that failed.
-
-    `overrides` set its options, as in "attention.window=5".
-    """
-    failures = []
-    for subject, check in itertools.product(subjects(name, overrides, config_dirs), CHECKS):
-        for causal in subject.directions:
-            try:
-                check(subject, causal)
-            except Exception as error:
-                reason = str(error).strip() if isinstance(error, AssertionError) else repr(error)
-                failures.append(f"{check.__name__} ({subject.name}, {'causal' if causal else 'both ways'}): {reason}")
-    if failures:
-        raise AssertionError(f"attention={name} fails these checks:\n" + "\n".join(failures))
+    """`check` for `attention=name`."""
+    check(f"attention={name}", overrides, config_dirs=config_dirs)

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from lcx.config.catalog import Catalog
 from lcx.testing import check_mixer
@@ -41,16 +42,28 @@ import torch
 from torch import nn
 
 class Faulty(nn.Module):
-    def __init__(self, dim, fault):
+    def __init__(self, dim, fault, upcast):
         super().__init__()
-        self.fault, self.project, self.hidden = fault, nn.Linear(dim, dim), 0
+        self.fault = fault
+        self.upcast = upcast
+        self.project = nn.Linear(dim, dim)
+        self.hidden = 0
         self.spare = nn.Linear(1, 1) if fault == "spare weights" else None
+
+    def sum(self, x):
+        if self.upcast == "there and back":
+            return x.float().cumsum(1).to(x.dtype)
+        if self.upcast == "by dtype":
+            return x.cumsum(1, dtype=torch.float32)
+        if self.upcast == "by a float32 matrix":
+            return torch.ones(x.shape[1], x.shape[1]).tril() @ x.to(torch.float32)
+        return x.cumsum(1)
 
     def forward(self, x, ctx):
         if ctx.mask is not None and self.fault != "reads padding":
             x = x * ctx.mask[..., None]
         before = ctx.recall(self)
-        sums = x.cumsum(1) + (0 if before is None or self.fault == "forgets" else before)
+        sums = self.sum(x) + (0 if before is None or self.fault == "forgets" else before)
         if self.fault == "hides its state" and before is not None:
             sums = x.cumsum(1) + self.hidden
         self.hidden = sums[:, -1:].detach()
@@ -58,6 +71,8 @@ class Faulty(nn.Module):
             ctx.keep(self, sums[:, -1:] if self.fault == "keeps a view" else sums[:, -1:].clone())
         if self.fault == "peeks":
             sums = sums + x.roll(-1, 1)
+        if self.fault == "peeks a little":
+            sums = sums + 1e-8 * x.roll(-1, 1)
         if self.fault == "peeks in training" and self.training:
             sums = sums - sums.mean(1, keepdim=True)
         if self.fault == "counts ahead":
@@ -77,8 +92,8 @@ def faulty(monkeypatch):
     Path("mine/attention").mkdir(parents=True)
     Path("mine/faulty.py").write_text(SOURCE)
     about = "_about_: {offers: [causal, decoding, constant_state]}"
-    Path("mine/attention/faulty.yaml").write_text(f"_target_: faulty.Faulty\n{about}\nfault: none\n")
-    yield lambda fault: check_mixer("faulty", [f"attention.fault={fault}"], config_dirs=["mine"])
+    Path("mine/attention/faulty.yaml").write_text(f"_target_: faulty.Faulty\n{about}\nfault: none\nupcast: none\n")
+    yield lambda fault, *others: check_mixer("faulty", [f"attention.fault={fault}", *others], config_dirs=["mine"])
     sys.modules.pop("faulty", None)
 
 
@@ -91,10 +106,18 @@ def test_without_a_fault_it_passes_unless_it_offers_too_much(faulty):
         faulty("none")
 
 
+@pytest.mark.parametrize("upcast", ["there and back", "by dtype", "by a float32 matrix"])
+def test_a_mixer_may_upcast_and_a_tiny_leak_is_still_caught(faulty, upcast):
+    faulty("none", f"attention.upcast={upcast}")
+    with pytest.raises(AssertionError, match="changes an earlier output"):
+        faulty("peeks a little", f"attention.upcast={upcast}")
+    assert torch.get_default_dtype() == torch.float32
+
+
 @pytest.mark.parametrize(
     ("fault", "complaint"),
     [
-        ("narrows", r"shapes .* became torch.float64 \[1, 1, 15\]"),
+        ("narrows", r"shapes .* became torch.float32 \[1, 1, 15\]"),
         ("spare weights", "gradients .* spare.weight gets no gradient"),
         ("detaches", "gradients .* not the finite difference"),
         ("peeks", "causality .* changes an earlier output"),

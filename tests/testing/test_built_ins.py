@@ -1,0 +1,23 @@
+"""lcx's own components pass the checks that users' do. tests/attention/test_conformance.py has the mixers."""
+
+import pytest
+
+from lcx.config.catalog import Catalog
+from lcx.testing import check
+
+FORECASTERS = [name for name, about in Catalog().describe("model").items() if "forecaster" in about.offers]
+# One source of each kind that needs neither a download nor a file.
+SOURCES = ["weather", "pydoc", "recall", "linear_prompts", "support", "digits", "turbulence", "bridge", "ruler"]
+QUICK = ["task=lm", "model=ridge", "model=dlinear", "data=support"]
+CHOICES = [
+    *(f"task={name}" for name in Catalog().files("task") if name != "lightning"),
+    *(f"model={name}" for name in FORECASTERS if name != "chronos"),
+    *(f"data={name}" for name in SOURCES),
+]
+
+
+@pytest.mark.parametrize(
+    "choice", [pytest.param(each, marks=[pytest.mark.slow] * (each not in QUICK)) for each in CHOICES]
+)
+def test_a_built_in_passes(choice):
+    assert check(choice)
