@@ -23,11 +23,11 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def write_rows(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
-    """As CSV or as JSON lines, by the path's ending."""
+    """Write rows as CSV or as JSON lines, by the path's ending."""
     if path.suffix.lower() == ".csv":
         write_csv(pd.DataFrame(rows, dtype=object), path)
     else:
-        write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+        write_text(path, "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows))
 
 
 def joined(rows: Sequence[dict[str, Any]], results: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

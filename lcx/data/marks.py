@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from lcx.core.data import Data, SpecT, SplitName, SplitT
+from lcx.core.data import SPLIT_NAMES, Data, SpecT, SplitName, SplitT
 from lcx.core.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,14 @@ MarkedSplit = Literal["train", "val"]
 ScoredSplit = Literal["val", "test"]
 USED_FOR = {"val": "trained", "test": "trained or selected"}
 """The uses that bar an item from each scored split."""
+
+
+def splitmix(numbers: np.ndarray) -> np.ndarray:
+    """Unsigned 64-bit hashes of integers, by the finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    bits = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return bits ^ bits >> np.uint64(31)
 
 
 def pack(record: Record) -> str:
@@ -57,7 +65,7 @@ class Marks:
     """The hashes of the only data on which a test is allowed despite the gap. None allows any."""
 
     def joined(self, other: Self) -> Self:
-        """With the records of both, and this one's gap."""
+        """Marks with the records of both, and this one's gap."""
         train = list(dict.fromkeys(self.train + other.train))
         val = list(dict.fromkeys(self.val + other.val))
         return type(self)(train, val, self.gap, self.testable)
@@ -77,13 +85,11 @@ class MarkedData(Data[SpecT, SplitT]):
     the state is kept in `vars(self)`, as `cached_property` does.
     """
 
-    item_name: ClassVar[str]
-    """What `remainder` counts, in the plural."""
     caches: ClassVar[tuple[str, ...]] = ()
     """The cached properties that depend on the saved spec or on the marks."""
 
     saved: Any = None
-    splits_used: Sequence[SplitName] = ("train", "val", "test")
+    splits_used: Sequence[SplitName] = SPLIT_NAMES
 
     @abstractmethod
     def mark(self, name: MarkedSplit) -> Record | None:
@@ -91,6 +97,11 @@ class MarkedData(Data[SpecT, SplitT]):
 
     @abstractmethod
     def remainder(self, name: ScoredSplit) -> Remainder: ...
+
+    @property
+    def item_name(self) -> str:
+        """What `remainder` counts, in the plural."""
+        return self.size_unit
 
     def marks_without_data(self, spec: Any) -> Marks | None:
         """Marks that cover what a run of format 1 has seen, from its spec alone. None if the spec says too little."""
@@ -116,7 +127,7 @@ class MarkedData(Data[SpecT, SplitT]):
 
     @property
     def marks(self) -> dict[str, Any] | None:
-        """For the spec. It is None under a spec of format 1 until that has been given its marks."""
+        """The value of the spec's field. It is None under a spec of format 1 until that has been given its marks."""
         if self.saved is not None and self.saved.marks is None:
             return None
         return asdict(self.saved_marks.joined(self.own_marks))
@@ -136,7 +147,7 @@ class MarkedData(Data[SpecT, SplitT]):
         return marks.train if name == "val" else marks.train + marks.val
 
     def barred_records(self, name: ScoredSplit) -> list[str]:
-        """The same, with those of this run."""
+        """The packed records, of earlier runs and of this one, whose items the split `name` must leave out."""
         own = self.own_records("train") + (self.own_records("val") if name == "test" else [])
         return list(dict.fromkeys(self.saved_records(name) + own))
 

@@ -19,10 +19,12 @@ class RegressionSpec:
     dim: int
     shots: int
     variances: list[float]
-    """Of the inputs' entries, which are independent."""
+    """The variances of the inputs' entries, which are independent."""
 
 
 class Problems(NamedTuple):
+    """Drawn prompts: x [batch, pairs, dim], y [batch, pairs], query and weights [batch, dim], and target [batch]."""
+
     x: Tensor
     y: Tensor
     query: Tensor
@@ -43,7 +45,7 @@ class Prompts:
         return Prompts(self.spec, self.name, ids)
 
     def draw(self, like: Tensor, more_pairs: int = 0) -> Problems:
-        """In the type of `like`, and on its device. More pairs leave the first ones as they are."""
+        """The prompts, in the type of `like` and on its device. More pairs leave the first ones as they are."""
         key, shape = derive_seed(0, self.name), (2 + self.spec.shots + more_pairs, self.spec.dim)
         streams = (np.random.Generator(np.random.Philox(key=[key, int(number)])) for number in self.ids)
         normal = torch.from_numpy(np.stack([stream.standard_normal(shape) for stream in streams]))
@@ -57,6 +59,7 @@ class Prompts:
 @dataclass(frozen=True, kw_only=True)
 class LinearPrompts(Data[RegressionSpec, "Prompts"]):
     spec_type: ClassVar[type] = RegressionSpec
+    size_unit: ClassVar[str] = "prompts"
 
     dim: Count
     shots: Count
@@ -78,7 +81,8 @@ class LinearPrompts(Data[RegressionSpec, "Prompts"]):
         return digest(asdict(self.spec))
 
     def items(self, name: SplitName) -> Prompts:
-        return Prompts(self.spec, name, range(getattr(self, f"{name}_items")))
+        counts = {"train": self.train_items, "val": self.val_items, "test": self.test_items}
+        return Prompts(self.spec, name, range(counts[name]))
 
     def require_like(self, spec: RegressionSpec, *, same_data: bool) -> None:
         if (self.dim, self.shots) != (spec.dim, spec.shots):

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lcx import UserError
+from lcx.data.tabular.records import read_records
 from lcx.data.text.files import read_documents
-from lcx.data.text.records import read_records
 from lcx.run.build import Builder
 from tests.helpers import config_of, hourly
 

@@ -17,7 +17,6 @@ from lcx.config import overrides
 from lcx.config.catalog import Catalog
 from lcx.core.errors import UserError
 from lcx.data.marks import pack, unpack
-from lcx.data.text import seen as text_seen
 from lcx.records.checkpoint import Checkpoint
 from lcx.records.folder import RunFolder
 from lcx.run import start
@@ -25,6 +24,7 @@ from lcx.run.initial import require_fair
 from lcx.run.job import Job
 from lcx.run.reopen import evaluation_config
 from lcx.run.status import unwatched
+from lcx.tasks.lm import seen as text_seen
 from lcx.tasks.lm.examples import IGNORED
 from lcx.tasks.ltsf.seen import find_rows
 from tests.helpers import as_data, hourly, job_of, save_tokenizer, scores

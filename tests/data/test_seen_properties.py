@@ -8,9 +8,9 @@ import pytest
 
 from lcx.data.marks import pack, unpack
 from lcx.data.table import Series, SeriesTable
-from lcx.data.text import seen
-from lcx.data.text.corpus import Corpus
 from lcx.data.text.tokenizer import Bytes
+from lcx.tasks.lm import seen
+from lcx.tasks.lm.corpus import Corpus
 from lcx.tasks.ltsf.seen import find_rows, mark_rows
 from lcx.tasks.ltsf.splits import clock
 

@@ -16,11 +16,11 @@ from lcx.core.files import naturally
 from lcx.core.options import Count, ForFit, Natural, OpenFraction
 from lcx.core.seeds import derive_seed, digest
 from lcx.data.labelled.rows import Row, cell_text, cut, draw, gist, shuffled
-from lcx.data.labelled.seen import mark_texts, unseen
+from lcx.data.labelled.seen import MarkedTexts, mark_texts
 from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
-from lcx.data.marks import MarkedData, MarkedSplit, Marks, Record, Remainder, ScoredSplit, pack
+from lcx.data.marks import MarkedSplit, Marks, Record, pack
+from lcx.data.tabular.records import read_records
 from lcx.data.text.opening import read_text
-from lcx.data.text.records import read_records
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +30,11 @@ Label = Annotated[str, BeforeValidator(lambda label: cell_text(label, "A list of
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelledSource(MarkedData[LabelledSpec, Texts]):
+class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
     """A subclass says what the rows are. `text_column` and `encoding` also apply to what `predict` is given."""
 
     spec_type: ClassVar[type] = LabelledSpec
-    item_name: ClassVar[str] = "texts"
+    size_unit: ClassVar[str] = "texts"
     caches: ClassVar[tuple[str, ...]] = ("_unmarked_spec", "_items", "_unseen")
 
     seed: int
@@ -107,10 +107,6 @@ class LabelledSource(MarkedData[LabelledSpec, Texts]):
     def marks_without_data(self, spec: LabelledSpec) -> Marks | None:
         return None if self._reads_all_training_texts else Marks(train=[pack(mark_texts(spec.texts))])
 
-    def remainder(self, name: ScoredSplit) -> Remainder:
-        kept = len(self._unseen_rows(name))
-        return Remainder(len(self._parts[name]) - kept, kept > 0)
-
     def require_like(self, spec: LabelledSpec, *, same_data: bool) -> None:
         words = dict(zip(spec.classes, spec.words, strict=True))
         differs = {
@@ -148,19 +144,10 @@ class LabelledSource(MarkedData[LabelledSpec, Texts]):
             raise UserError(f"The {name} split has no text to score. Give more rows.")
         return Texts(examples, self.remainder(name).left_out + len(rows) - len(examples.texts))
 
-    def _unseen_rows(self, name: ScoredSplit) -> list[Row]:
-        if name not in self._unseen:
-            self._unseen[name] = unseen(self._parts[name], self.barred_records(name))
-        return self._unseen[name]
-
     @property
     def _reads_all_training_texts(self) -> bool:
         """A prompt is fitted to its demonstrations alone, unless the search takes its probes from the rest."""
         return not self.shots or self.probe_source == "training"
-
-    @cached_property
-    def _unseen(self) -> dict[ScoredSplit, list[Row]]:
-        return {}
 
     @cached_property
     def _items(self) -> dict[SplitName, Texts]:

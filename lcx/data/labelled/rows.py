@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lcx.core.errors import UserError
 from lcx.core.seeds import derive_seed
+from lcx.data.splits import hashed_split
 
 
 class Row(NamedTuple):
@@ -35,24 +36,18 @@ def row_of(text: Any, label: Any, place: str) -> Row:
 
 
 def gist(text: str) -> str:
-    """Equal for texts that differ only in case and spacing."""
+    """A form that is equal for texts that differ only in case and spacing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def shuffled(rows: Iterable[Row], seed: int) -> list[Row]:
-    """By their texts alone, so that neither the file's order nor any label has a say."""
+    """The rows in an order that follows from their texts alone, and not from the file's order or any label."""
     return sorted(rows, key=lambda row: (derive_seed(seed, gist(row.text)), row))
 
 
 def cut(rows: Sequence[Row], shares: Sequence[float], seed: int) -> list[list[Row]]:
     """Parts with these shares of the different texts, and a last one with the rest. Copies stay together."""
-    in_order = shuffled(rows, seed)
-    places = {text: place for place, text in enumerate(dict.fromkeys(gist(row.text) for row in in_order))}
-    ends = [round(sum(shares[: part + 1]) * len(places)) for part in range(len(shares))]
-    parts: list[list[Row]] = [[] for _ in range(len(shares) + 1)]
-    for row in in_order:
-        parts[sum(places[gist(row.text)] >= end for end in ends)].append(row)
-    return parts
+    return hashed_split(sorted(rows), lambda row: derive_seed(seed, gist(row.text)), shares)
 
 
 def draw(rows: Sequence[Row], seed: int, balanced: bool) -> list[Row]:

@@ -10,7 +10,7 @@ from lcx.core.options import NameOrFolder
 from lcx.data.download import PublicFile
 from lcx.data.labelled.base import LabelledSource
 from lcx.data.labelled.rows import Row, row_of
-from lcx.data.text.records import read_records
+from lcx.data.tabular.records import read_records
 
 _GITHUB = "https://raw.githubusercontent.com"
 _ORDERED_PROMPT = f"{_GITHUB}/yaolu/Ordered-Prompt/975d1e2f70ecac895a7ae236ae1962ec748d51b2/data"

@@ -1,6 +1,5 @@
-"""The named columns of a file before any cell is interpreted."""
+"""Arrow columns as codes and as text."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 SAMPLE_CELLS = 200
-
-
-@dataclass(frozen=True)
-class Cells:
-    names: list[str]  # "" where the header cell is blank
-    columns: list[pa.ChunkedArray]
-    row_numbers: Sequence[int] | np.ndarray  # as the user's editor shows them
-    semicolons: bool = False  # such files often come from places where 1.234 is a whole number
-    id_column: str | None = None  # where the layout leaves no doubt
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from lcx.core.errors import UserError, some, suggest
 from lcx.data.table.axis import find_axis, time_sources
-from lcx.data.table.cells import Cells, Coded, first_filled
+from lcx.data.table.cells import Coded, first_filled
 from lcx.data.table.dates import looks_like_dates
 from lcx.data.table.header import TIME_NAME
 from lcx.data.table.long import find_ids
 from lcx.data.table.options import TableFormat, as_list, covariate_roles
 from lcx.data.table.unused import COMPLETES_STAMP, EMPTY, NOT_NAMED, unused_labels
+from lcx.data.tabular.base import Cells
 
 MAX_UNNAMED = 1000  # columns that hold something
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")

@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lcx.data.table.axis import may_be_time
-from lcx.data.table.cells import Cells, as_text, first_filled
+from lcx.data.table.cells import as_text, first_filled
 from lcx.data.table.dates import looks_like_dates
 from lcx.data.table.long import ID_NAME
 from lcx.data.table.numbers import holds_numbers
+from lcx.data.tabular.base import Cells
 
 MIN_STEPS = 3
 _NUMBERED = re.compile(r"(?i)((?:[vdtf]|step|day|week|month|period)[ _]?)?(\d{1,6})")

@@ -13,8 +13,8 @@ from pandas.tseries.offsets import BaseOffset
 from lcx.core.errors import UserError, some
 from lcx.data.table.align import Aligner
 from lcx.data.table.faults import Faults
-from lcx.data.table.files import MAX_CELLS, read_cells
 from lcx.data.table.grid import as_index, parse_frequency
+from lcx.data.table.header import DatedHeader
 from lcx.data.table.ids import series_name
 from lcx.data.table.layout import find_layout
 from lcx.data.table.melt import melt
@@ -27,6 +27,8 @@ from lcx.data.table.spacing import find_spacing
 from lcx.data.table.stamps import Stamps
 from lcx.data.table.steps import NUMBERED_FREQUENCY
 from lcx.data.table.unused import COMPLETES_STAMP
+from lcx.data.tabular.files import naming_file, open_table
+from lcx.data.tabular.limits import MAX_CELLS
 
 log = logging.getLogger(__name__)
 
@@ -49,9 +51,8 @@ def read_table(
         categorical: Covariates to read as categories even if their cells look like numbers.
     """
     try:
-        return _read(path, options, min_rows, too_few_remedy, categorical)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error.__cause__
+        with naming_file(path):
+            return _read(path, options, min_rows, too_few_remedy, categorical)
     finally:
         pa.default_memory_pool().release_unused()
 
@@ -61,7 +62,8 @@ def _read(
 ) -> SeriesTable:
     frequency = None if options.frequency is None else parse_frequency(options.frequency)
     periods = None if options.resample is None else Periods.parse(options.resample)
-    cells = read_cells(path, options)
+    with open_table(path, options.encoding, DatedHeader(options.sheet)) as table:
+        cells = table.columns()
     if options.time_column not in cells.names:
         cells = melt(cells) or cells
     layout = find_layout(cells, options)
@@ -69,7 +71,7 @@ def _read(
         _require_no_calendar(options, frequency, layout.time.name)
     faults = Faults(cells.row_numbers)
     semicolons = cells.semicolons
-    del cells  # the text of the stamps and ids is most of a large table's memory
+    del cells, table  # the text of the stamps and ids is most of a large table's memory
     pa.default_memory_pool().release_unused()
 
     id_names = [ids.name for ids in layout.ids]

@@ -57,7 +57,7 @@ def find_files(pattern: str) -> list[Path]:
 def read_pieces(path: Path, *, encoding: str, field: str) -> Iterator[Piece]:
     """A plain file is one document, and each JSON line is one."""
     with open_text(path, encoding) as file:
-        yield from _records(file, path, field) if _ending(path) in JSON_ENDINGS else _plain(file, path)
+        yield from _records(file, path, field) if _ending(path) in JSON_ENDINGS else _plain(file)
 
 
 def read_documents(path: Path, *, encoding: str, field: str) -> Iterator[str]:
@@ -74,11 +74,9 @@ def _ending(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _plain(file: TextIO, path: Path) -> Iterator[Piece]:
+def _plain(file: TextIO) -> Iterator[Piece]:
     text = _next_lines(file)
     while text:
-        if "\0" in text:
-            raise UserError(f"{path} holds NUL bytes, so it is no text in this encoding. Try data.encoding=utf-16.")
         following = _next_lines(file)
         yield Piece(text, not following)
         text = following

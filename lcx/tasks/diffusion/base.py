@@ -32,6 +32,7 @@ class ImageSource(Data[ImageSpec, Split]):
     """A subclass says what the images are."""
 
     spec_type: ClassVar[type] = ImageSpec
+    size_unit: ClassVar[str] = "images"
 
     progress: Progress
     epoch_images: ForFit[Natural]
@@ -103,7 +104,7 @@ class ImageSource(Data[ImageSpec, Split]):
         return (
             f"{sum(counts):,} {'grey' if channels == 1 else 'colour'} training images of {height} by {width}, in "
             f"{len(counts):,} classes of {max(counts):,} to {min(counts):,}; "
-            f"{sum(map(len, self._places['val'])):,} held out for validation, and as many for the test"
+            f"{self.split_size('val'):,} held out for validation, and as many for the test"
         )
 
     def items(self, name: SplitName) -> Split:
@@ -118,6 +119,9 @@ class ImageSource(Data[ImageSpec, Split]):
             other_real=self._other_real(name),
             inception=self._inception if self.fid and name == "test" else None,
         )
+
+    def split_size(self, name: SplitName) -> int:
+        return sum(map(len, self._places[name]))
 
     def require_like(self, spec: ImageSpec, *, same_data: bool) -> None:
         if self.spec.classes != spec.classes:

@@ -56,6 +56,7 @@ class Example(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class GraphSource(Data[GraphSpec, "Examples"]):
     spec_type: ClassVar[type] = GraphSpec
+    size_unit: ClassVar[str] = "puzzles"
 
     strategy: ForFit[chains.Name]
     walk_steps: ForFit[Annotated[int, Field(ge=1, le=10_000)] | None]

@@ -72,6 +72,7 @@ class HorizonSource(Data[HorizonSpec, Evidence]):
     """The horizons describe the whole table, which is the `train` split. `val` lacks the families of the test."""
 
     spec_type: ClassVar[type] = HorizonSpec
+    size_unit: ClassVar[str] = "attempts"
 
     test_share: float = 0.0
 
@@ -118,6 +119,11 @@ class HorizonSource(Data[HorizonSpec, Evidence]):
         if name == "val":
             return replace(self.evidence, cells=cells[~cells.family.isin(self._test_families)])
         return replace(self.evidence, test_families=self._test_families)
+
+    def split_size(self, name: SplitName) -> int:
+        if (cells := self.items(name).cells) is None:  # a table of horizons, of which nothing is held out
+            return len(self.evidence.dates) if name == "train" else 0
+        return int((cells[cells.family.isin(self._test_families)] if name == "test" else cells).runs.sum())
 
     @cached_property
     def _test_families(self) -> tuple[Any, ...]:

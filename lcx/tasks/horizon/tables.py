@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 import yaml
 
 from lcx.core.bounded_yaml import require_bounded
 from lcx.core.errors import UserError, some
+from lcx.data.tabular.records import Record, read_records
 from lcx.data.text.opening import read_text
-from lcx.data.text.records import Record, read_records
 from lcx.tasks.horizon.attempts import Evidence, HorizonSource, TestShare
 
 log = logging.getLogger(__name__)
@@ -51,6 +51,8 @@ class Table(HorizonSource):
 
 @dataclass(frozen=True, kw_only=True)
 class Horizons(Table):
+    size_unit: ClassVar[str] = "models"
+
     def read(self) -> Evidence:
         records = self.having(self.records("minutes", "date"), 1, "horizon")
         rows = [

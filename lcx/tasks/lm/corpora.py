@@ -8,10 +8,10 @@ from typing import Literal
 
 from lcx.data.cache import stamp
 from lcx.data.download import Excerpt, PublicFile
-from lcx.data.text.corpus import Corpus, cached
 from lcx.data.text.files import Piece, find_files, read_pieces
 from lcx.data.text.reference import python_reference
 from lcx.data.text.tokenizer import Tokenizer
+from lcx.tasks.lm.corpus import Corpus, cached
 from lcx.tasks.lm.text import TextData
 
 _GITHUB = "https://raw.githubusercontent.com"

@@ -35,6 +35,7 @@ LOWER, UPPER, DIGITS = (
 class Generated(TextSource):
     """An item follows from its split and number alone, and has the same answers at any length."""
 
+    size_unit: ClassVar[str] = "sequences"
     answer_symbols: ClassVar[int]
 
     train_items: ForFit[Count]

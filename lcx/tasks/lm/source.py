@@ -19,7 +19,7 @@ class TextSource(MarkedData[TextSpec, Split]):
     """`encoding` and `field` also apply to the prompts that `predict` is given."""
 
     spec_type: ClassVar[type] = TextSpec
-    item_name: ClassVar[str] = "tokens"
+    size_unit: ClassVar[str] = "tokens"
 
     length: Count
     eval_lengths: list[Count]

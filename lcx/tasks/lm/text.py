@@ -13,17 +13,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lcx.core.data import SplitName
+from lcx.core.data import SPLIT_NAMES, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, OpenFraction
 from lcx.data.marks import MarkedSplit, Record, Remainder, ScoredSplit, unpack
 from lcx.data.text import tokenizer as tokenizers
-from lcx.data.text.corpus import Corpus
-from lcx.data.text.seen import Chunks, without
 from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import Tokenizer
 from lcx.tasks.lm.bigram import Bigram
+from lcx.tasks.lm.corpus import Corpus
 from lcx.tasks.lm.examples import IGNORED, Examples, Sequences
+from lcx.tasks.lm.seen import Chunks, without
 from lcx.tasks.lm.source import TextSource
 
 
@@ -141,6 +141,9 @@ class TextData(TextSource):
             left_out=self.remainder(name).left_out,
         )
 
+    def split_size(self, name: SplitName) -> int:
+        return self.items(name).tokens
+
     def mark(self, name: MarkedSplit) -> Record:
         if name not in self._records:
             self._records[name] = self._chunks.mark(self._spans[name])
@@ -194,11 +197,11 @@ class TextData(TextSource):
         return Bigram(self._corpus.tokens[: self._spans["train"].stop], self._tokenizer.vocabulary)
 
     @cached_property
-    def _spans(self) -> dict[str, range]:
+    def _spans(self) -> dict[SplitName, range]:
         """The places of each split's targets. The very first token is no target, since nothing comes before it."""
         total, longest = len(self._corpus.tokens), max(self.lengths)
         borders = [1, *(round(total * share) for share in itertools.accumulate(self.split))]
-        spans = dict(zip(("train", "val", "test"), itertools.starmap(range, itertools.pairwise(borders)), strict=True))
+        spans = dict(zip(SPLIT_NAMES, itertools.starmap(range, itertools.pairwise(borders)), strict=True))
         if len(spans["train"]) < longest or not all(spans.values()):
             key = "task.length" if len(spans["train"]) < self.length else "task.eval_lengths"
             raise UserError(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from random import Random
 from string import ascii_lowercase, ascii_uppercase
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -28,8 +28,10 @@ LEAD = "Read this text closely. A question on it follows.\n\n"
 COLOURS = "amber black blue bronze brown golden green grey orange pink purple red silver white yellow".split()  # noqa: SIM905
 THINGS = "anchor barn bridge castle garden harbour kettle ladder lantern meadow saddle tower wagon".split()  # noqa: SIM905
 NOISE = ["The river runs on.", "The wind has dropped.", "Night follows day.", "Nothing else happens."]
-GROUP, CHAIN, COMMON, FREQUENT = 4, 5, 10, 3
-"""The values of a key or keys of a question, the variables of a chain, and the words to be named."""
+GROUP = 4  # values of a key, or keys of a question
+CHAIN = 5  # variables
+COMMON = 10  # words to be named
+FREQUENT = 3
 
 
 class Query(NamedTuple):
@@ -49,6 +51,8 @@ class Draft(NamedTuple):
 class Generated(QuestionSource):
     """An item follows from the seed, its split and its number. It takes the lengths and the kinds in turn."""
 
+    size_unit: ClassVar[str] = "documents"
+
     seed: int
     kinds: Annotated[list[Kind], Field(min_length=1)]
     lengths: Annotated[list[Count], Field(min_length=1)]
@@ -63,7 +67,7 @@ class Generated(QuestionSource):
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for every seed, which draws another sample of the same task."""
+        """A hash that is the same for every seed, which draws another sample of the same task."""
         sample = [self._draft(kind, min(self.lengths), 0) for kind in self.kinds]
         return digest((sample, self.lengths, python_reference()))
 
@@ -95,8 +99,17 @@ class Generated(QuestionSource):
         return Document(LEAD, draft.context, questions, nominal_length=length)
 
     def _draft(self, kind: Kind, length: int, seed: int) -> Draft:
-        """With about as much filler as fits in `length` tokens."""
-        make: Callable[[Random, int], Draft] = getattr(self, f"_{kind}")
+        """An item with about as much filler as fits in `length` tokens."""
+        makers: dict[Kind, Callable[[Random, int], Draft]] = {
+            "needle": partial(self._codes, questions=1, keys=1, values=1),
+            "keys": partial(self._codes, questions=self.questions, keys=1, values=1),
+            "values": partial(self._codes, questions=self.questions, keys=1, values=GROUP),
+            "queries": partial(self._codes, questions=self.questions, keys=GROUP, values=1),
+            "tracing": self._tracing,
+            "common_words": self._common_words,
+            "frequent_words": self._frequent_words,
+        }
+        make = makers[kind]
         bare, units = self._size(make(Random(seed), 0)), length
         if bare > length:
             raise UserError(
@@ -113,18 +126,6 @@ class Generated(QuestionSource):
     def _tokenizer(self) -> tokenizers.Tokenizer:
         return tokenizers.restore(self.inherited.tokenizer)
 
-    def _needle(self, random: Random, units: int) -> Draft:
-        return self._codes(random, units, questions=1, keys=1, values=1)
-
-    def _keys(self, random: Random, units: int) -> Draft:
-        return self._codes(random, units, self.questions, keys=1, values=1)
-
-    def _values(self, random: Random, units: int) -> Draft:
-        return self._codes(random, units, self.questions, keys=1, values=GROUP)
-
-    def _queries(self, random: Random, units: int) -> Draft:
-        return self._codes(random, units, self.questions, keys=GROUP, values=1)
-
     def _codes(self, random: Random, units: int, questions: int, keys: int, values: int) -> Draft:
         """Each question asks for so many keys, with so many values each."""
         names = random.sample([f"the {colour} {thing}" for colour in COLOURS for thing in THINGS], questions * keys)
@@ -138,22 +139,11 @@ class Generated(QuestionSource):
             ]
             subject, answers = " and ".join(asked), [code for *_, code in own]
             if len(own) == 1:
-                queries.append(
-                    Query(
-                        f"What is the secret number of {subject}?",
-                        f"The secret number of {subject} is",
-                        answers,
-                        own[0][0],
-                    )
-                )
+                text = f"What is the secret number of {subject}?"
+                queries.append(Query(text, f"The secret number of {subject} is", answers, depth=own[0][0]))
             else:
-                queries.append(
-                    Query(
-                        f"What are all the secret numbers of {subject}?",
-                        f"The secret numbers of {subject} are",
-                        answers,
-                    )
-                )
+                text = f"What are all the secret numbers of {subject}?"
+                queries.append(Query(text, f"The secret numbers of {subject} are", answers))
         return Draft(self._hidden(needles, random, units), queries, 128)
 
     def _tracing(self, random: Random, units: int) -> Draft:
@@ -183,7 +173,7 @@ class Generated(QuestionSource):
         return Draft(" ".join(random.sample(listed, len(listed))), [query], 50)
 
     def _hidden(self, needles: list[tuple[float, str]], random: Random, words: int) -> str:
-        """Each between two sentences, at its depth in about so many words of filler."""
+        """A text with each needle between two sentences, at its depth in about so many words of filler."""
         sentences, pieces, written = _prose() if self.filler == "prose" else NOISE, [], 0
         at = random.randrange(len(sentences))
         while written + (size := len((sentence := sentences[at % len(sentences)]).split())) <= words:
@@ -193,7 +183,7 @@ class Generated(QuestionSource):
 
 
 def _words(random: Random, letters: str, count: int) -> list[str]:
-    """All different, and of one length, so that none is part of another."""
+    """Words that are all different, and of one length, so that none is part of another."""
     numbers = random.sample(range(len(letters) ** 5), count)
     return [
         "".join(letters[number // len(letters) ** place % len(letters)] for place in range(5)) for number in numbers

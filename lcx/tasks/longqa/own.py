@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, Field
 
 from lcx.core.errors import UserError
+from lcx.data.tabular.records import read_records
 from lcx.data.text.objects import JSON_ENDINGS
-from lcx.data.text.records import read_records
 from lcx.tasks.longqa import grading
 from lcx.tasks.longqa.questions import Document, Question
 from lcx.tasks.longqa.rows import Answers, Row, Text, checked

@@ -11,18 +11,19 @@ from typing import ClassVar
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, OpenFraction
+from lcx.data.splits import hashed_split
 from lcx.data.text import tokenizer as tokenizers
 from lcx.tasks.longqa.own import Metric, read_own
 from lcx.tasks.longqa.questions import Document, DocumentSplit
 from lcx.tasks.longqa.spec import Mark, QuestionSpec, ValidatedQuestions, marks_of, question_hash
 
 USUAL_LENGTH = 4096
-"""From which a mixer's window takes its default size."""
+"""The length from which a mixer's window takes its default size."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class QuestionSource(Data[QuestionSpec, DocumentSplit]):
-    """`encoding` also applies to the file that `predict` is given."""
+    """A source of documents with questions. `encoding` also applies to the file that `predict` is given."""
 
     spec_type: ClassVar[type] = QuestionSpec
 
@@ -65,17 +66,15 @@ class QuestionSource(Data[QuestionSpec, DocumentSplit]):
         documents = read_own(source, self.encoding, needs_answers=False)
         return DocumentSplit(len(documents), documents.__getitem__)
 
-    @abstractmethod
-    def items(self, name: SplitName) -> DocumentSplit: ...
-
 
 @dataclass(frozen=True, kw_only=True)
 class Written(QuestionSource):
-    """Whole contexts go to validation or to the test, by their hash. So the order of the rows does not matter.
+    """Questions that are read from files. Whole contexts go to validation or to the test, by their hash.
 
     Where there is only one context, its questions are divided in the same way.
     """
 
+    size_unit: ClassVar[str] = "questions"
     grader_version: ClassVar[int] = 1
     """Raised when a reply would get another score. It enters the fingerprint, so that reports keep the runs apart."""
 
@@ -102,14 +101,14 @@ class Written(QuestionSource):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the content, and of whatever else decides a test score that `data.val_share` does not tell."""
+        """A hash of the content, and of whatever else decides a test score, apart from `data.val_share`."""
         digest = hashlib.sha256()
         for document in self._documents:
             asked = sorted((each.text, each.answers) for each in document.questions)
             digest.update(repr((document.lead, _hash(document.context), asked)).encode())
         if self.grader_version > 1:
             digest.update(f"graders {self.grader_version}".encode())
-        if len(self._contexts) == 1:
+        if self._has_one_context:
             digest.update(b"divided by question")
         if _count(self._testable) < _count(self._parts["test"]):
             digest.update(repr(sorted(marks_of(self._testable))).encode())
@@ -132,6 +131,9 @@ class Written(QuestionSource):
             chosen = self.weighted(self._testable[: self.test_items])
         return DocumentSplit(len(chosen), chosen.__getitem__)
 
+    def split_size(self, name: SplitName) -> int:
+        return _count(self.items(name))
+
     @cached_property
     def _testable(self) -> list[Document]:
         documents = map(self.validated.removed_from, self._parts["test"])
@@ -139,24 +141,18 @@ class Written(QuestionSource):
 
     @cached_property
     def _parts(self) -> dict[SplitName, list[Document]]:
-        if len(self._contexts) > 1:
-            held_out = self._for_validation(self._contexts)
-            return {
-                "val": [document for document in self._documents if document.context in held_out],
-                "test": [document for document in self._documents if document.context not in held_out],
-            }
+        if not self._has_one_context:
+            val, test = hashed_split(
+                self._documents, lambda document: _hash(document.context), [self.val_share], at_least_one=True
+            )
+            return {"val": val, "test": test}
         hashes = {question_hash(question) for document in self._documents for question in document.questions}
-        held_out = self._for_validation(sorted(hashes))
-        return {"val": _asking(self._documents, held_out), "test": _asking(self._documents, hashes - held_out)}
+        held_out, rest = hashed_split(hashes, str, [self.val_share], at_least_one=True)
+        return {"val": _asking(self._documents, set(held_out)), "test": _asking(self._documents, set(rest))}
 
-    def _for_validation(self, keys: list[str]) -> set[str]:
-        """The first `val_share` of the keys. It is at least one, and all only if there is no other."""
-        count = min(round(self.val_share * len(keys)), len(keys) - 1)
-        return set(keys[: max(1, count)])
-
-    @cached_property
-    def _contexts(self) -> list[str]:
-        return list(dict.fromkeys(document.context for document in self._documents))
+    @property
+    def _has_one_context(self) -> bool:
+        return len({document.context for document in self._documents}) == 1
 
     @cached_property
     def _documents(self) -> list[Document]:
@@ -181,7 +177,7 @@ def _asking(documents: list[Document], hashes: set[str]) -> list[Document]:
     return [document for document in narrowed if document.questions]
 
 
-def _count(documents: list[Document]) -> int:
+def _count(documents: Iterable[Document]) -> int:
     return sum(len(document.questions) for document in documents)
 
 

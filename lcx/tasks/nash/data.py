@@ -72,6 +72,7 @@ class Gaussians(Data[GameSpec, Games]):
     """The classes' means lie evenly from minus to plus an offset. Each offset is played `draws` times."""
 
     spec_type: ClassVar[type] = GameSpec
+    size_unit: ClassVar[str] = "games"
 
     seed: int
     offsets: Annotated[list[NonNegative], Field(min_length=1)]
@@ -80,16 +81,13 @@ class Gaussians(Data[GameSpec, Games]):
     draws: Count
     eval_samples: Count
 
-    def prepare(self) -> None:
-        pass
-
     @property
     def spec(self) -> GameSpec:
         return GameSpec(offsets=sorted({*self.offsets}), counts=self.counts, deviation=self.deviation, draws=self.draws)
 
     @property
     def fingerprint(self) -> str:
-        """Without the seed, so that a report takes runs of several seeds for repeats of one experiment."""
+        """A hash without the seed, so that a report takes runs of several seeds for repeats of one experiment."""
         return digest((asdict(self.spec), self.eval_samples))
 
     def items(self, name: SplitName) -> Games:

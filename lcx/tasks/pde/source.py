@@ -15,7 +15,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from lcx.core.data import Data, Progress, SplitName
+from lcx.core.data import SPLIT_NAMES, Data, Progress, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Auto, Count, Natural, NonNegative
 from lcx.tasks.pde import seen
@@ -25,7 +25,7 @@ from lcx.tasks.pde.fields.trajectories import Trajectories
 from lcx.tasks.pde.initial import InitialStates, read_initial_states
 from lcx.tasks.pde.items import EvaluationItems, Moments, Starts, TrainingItems
 from lcx.tasks.pde.spec import REVISION, FieldSpec
-from lcx.tasks.pde.splits import NAMES, Stretch, divide
+from lcx.tasks.pde.splits import Stretch, divide
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,7 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
     """`axes` and `fields` also apply to the file that `predict` is given."""
 
     spec_type: ClassVar[type] = FieldSpec
+    size_unit: ClassVar[str] = "frames"
 
     progress: Progress
     horizon: Count | Auto
@@ -104,7 +105,7 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
     def summary(self) -> str:
         spec = self.spec
         counts = f"{len(self.stretches['train'])}/{len(self.stretches['val'])}/{len(self.tested)} trajectories"
-        if len(self.outline.lengths) < len(NAMES) and self.split != ALL_FOR_TEST:
+        if len(self.outline.lengths) < len(SPLIT_NAMES) and self.split != ALL_FOR_TEST:
             counts = f"{'1 trajectory' if len(self.outline.lengths) == 1 else '2 trajectories'}, split in time,"
         parts = [
             f"{counts} of {', '.join(spec.channels)} on a grid of {spec.grid}",
@@ -118,7 +119,7 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
     def stretches(self) -> dict[SplitName, list[Stretch]]:
         if self._saved and self.split == ALL_FOR_TEST:
             everything = [Stretch(index, 0, length) for index, length in enumerate(self.outline.lengths)]
-            return {name: list(everything) for name in NAMES}
+            return {name: list(everything) for name in SPLIT_NAMES}
         return divide(self.outline.lengths, self.shares())
 
     @cached_property
@@ -215,6 +216,10 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         if self.long_rollouts and name in self.long_splits:
             bundles += self._bundled(starts.spread(self.long_rollouts), is_long=True)
         return EvaluationItems(bundles, self._training_pairs)
+
+    def split_size(self, name: SplitName) -> int:
+        stretches = self.tested if name == "test" else self.stretches[name]
+        return sum(stretch.stop - stretch.start for stretch in stretches)
 
     def new_input(self, spec: Any, source: Path | None) -> InitialStates:
         if source is None:

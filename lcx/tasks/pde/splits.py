@@ -4,10 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lcx.core.data import SplitName
+from lcx.core.data import SPLIT_NAMES, SplitName
 from lcx.core.errors import UserError
-
-NAMES: tuple[SplitName, ...] = ("train", "val", "test")
 
 
 class Stretch(NamedTuple):
@@ -18,15 +16,16 @@ class Stretch(NamedTuple):
 
 def divide(lengths: Sequence[int], split: Sequence[float]) -> dict[SplitName, list[Stretch]]:
     """By trajectory, in order. With fewer than three, each is cut in time instead."""
-    if len(lengths) >= len(NAMES):
+    if len(lengths) >= len(SPLIT_NAMES):
         parts = _parts(len(lengths), split, "trajectories")
         return {
-            name: [Stretch(index, 0, lengths[index]) for index in part] for name, part in zip(NAMES, parts, strict=True)
+            name: [Stretch(index, 0, lengths[index]) for index in part]
+            for name, part in zip(SPLIT_NAMES, parts, strict=True)
         }
     cuts = [_parts(length, split, "frames") for length in lengths]
     return {
         name: [Stretch(index, parts[place].start, parts[place].stop) for index, parts in enumerate(cuts)]
-        for place, name in enumerate(NAMES)
+        for place, name in enumerate(SPLIT_NAMES)
     }
 
 

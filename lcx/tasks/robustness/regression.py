@@ -65,7 +65,7 @@ class RegressionRobustness(Task[LinearAttention, Prompts]):
         return surrogate, torch.stack(errors, 2).square() / 2
 
     def scorer(self, name: SplitName, split: Prompts) -> Scorer:
-        return RiskScorer(name, self, split)
+        return RiskScorer(name, split, self.model.matrix, self.lengths, self.train_length, self.radius)
 
     @torch.inference_mode()
     def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:

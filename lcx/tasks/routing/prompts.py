@@ -12,10 +12,10 @@ from lcx.core.errors import UserError
 from lcx.core.options import Count, ForFit, OpenFraction
 from lcx.core.seeds import digest
 from lcx.data.labelled.rows import Row, cell_text, cut
-from lcx.data.labelled.seen import mark_texts, unseen
-from lcx.data.marks import MarkedData, MarkedSplit, Record, Remainder, ScoredSplit
+from lcx.data.labelled.seen import MarkedTexts, mark_texts
+from lcx.data.marks import MarkedSplit, Record
+from lcx.data.tabular.records import read_records
 from lcx.data.text.opening import read_text
-from lcx.data.text.records import read_records
 from lcx.tasks.routing import word_problems
 
 SPLITS: tuple[SplitName, ...] = ("test", "val", "train")
@@ -41,10 +41,9 @@ Prompts = Listed[Prompt]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PromptSource(MarkedData[PromptSpec, Prompts]):
+class PromptSource(MarkedTexts[PromptSpec, Prompts]):
     spec_type: ClassVar[type] = PromptSpec
-    item_name: ClassVar[str] = "prompts"
-    caches: ClassVar[tuple[str, ...]] = ("_unseen",)
+    size_unit: ClassVar[str] = "prompts"
 
     train_items: ForFit[Count | None]
     val_items: Count | None
@@ -80,10 +79,6 @@ class PromptSource(MarkedData[PromptSpec, Prompts]):
     def mark(self, name: MarkedSplit) -> Record:
         return mark_texts(row.text for row in self._used_rows(name))
 
-    def remainder(self, name: ScoredSplit) -> Remainder:
-        kept = len(self._unseen_rows(name))
-        return Remainder(len(self._parts[name]) - kept, kept > 0)
-
     def require_like(self, spec: PromptSpec, *, same_data: bool) -> None:
         """A router reads only its models, so any other prompts will do."""
 
@@ -114,18 +109,9 @@ class PromptSource(MarkedData[PromptSpec, Prompts]):
             return self._parts[name][: self.train_items]
         return self._unseen_rows(name)[: self.val_items if name == "val" else self.test_items]
 
-    def _unseen_rows(self, name: ScoredSplit) -> list[Row]:
-        if name not in self._unseen:
-            self._unseen[name] = unseen(self._parts[name], self.barred_records(name))
-        return self._unseen[name]
-
-    @cached_property
-    def _unseen(self) -> dict[ScoredSplit, list[Row]]:
-        return {}
-
     @cached_property
     def _parts(self) -> dict[SplitName, list[Row]]:
-        """By prompt, since the tokens of one answer are far from independent."""
+        """The split goes by prompt, since the tokens of one answer are far from independent."""
         if self.val_share + self.test_share >= 1:
             raise UserError("data.val_share and data.test_share leave nothing to train on. Lower them.")
         parts = dict(zip(SPLITS, cut(self.read(), [self.test_share, self.val_share], self.split_seed), strict=True))

@@ -5,19 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, get_args
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lcx.core.data import Progress, SplitName
+from lcx.core.data import SPLIT_NAMES, Progress, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, NameOrFolder, Natural
-from lcx.data.marks import MarkedData, MarkedSplit, Record, Remainder, ScoredSplit, unpack
+from lcx.data.marks import MarkedData, MarkedSplit, Record, Remainder, ScoredSplit, splitmix, unpack
 from lcx.data.text.files import find_files, read_pieces
 from lcx.data.text.reference import python_reference
-from lcx.data.text.seen import mixed
 from lcx.memory.attention_predictor import last_rows
 from lcx.memory.prefill import prefill
 from lcx.memory.voice import Voice
@@ -26,7 +25,6 @@ from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.row_predictor import TraceSpec
 
 MOST_BYTES = 4 * 10**9
-SPLITS = get_args(SplitName)
 PHRASE = 32  # tokens in a mark
 PHRASE_STRIDE = 8
 
@@ -71,7 +69,7 @@ class Traces(MarkedData[PassageSpec, Recordings]):
     """The text is cut into passages, and the last rows of each are recorded. Whole passages are held out."""
 
     spec_type: ClassVar[type] = PassageSpec
-    item_name: ClassVar[str] = "passages"
+    size_unit: ClassVar[str] = "passages"
 
     device: str
     progress: Progress
@@ -117,6 +115,9 @@ class Traces(MarkedData[PassageSpec, Recordings]):
         self.require_remainder(name)
         return self._recordings(self._unseen(name))
 
+    def split_size(self, name: SplitName) -> int:
+        return len(self._numbers(name) if name == "train" else self._unseen(name))
+
     def mark(self, name: MarkedSplit) -> Record:
         numbers = self._numbers(name)
         phrases = _phrases(self._text[numbers.start : numbers.stop].ravel())
@@ -137,7 +138,7 @@ class Traces(MarkedData[PassageSpec, Recordings]):
 
     def _numbers(self, name: SplitName) -> range:
         """The passages of a split."""
-        place = SPLITS.index(name)
+        place = SPLIT_NAMES.index(name)
         return range(sum(self.passages[:place]), sum(self.passages[: place + 1]))
 
     def _unseen(self, name: ScoredSplit) -> list[int]:
@@ -220,5 +221,5 @@ def _phrases(tokens: np.ndarray) -> np.ndarray:
     count = max(0, len(tokens) - PHRASE + 1)
     hashes = np.zeros(count, np.uint64)
     for offset in range(PHRASE):
-        hashes = mixed(hashes + tokens[offset : offset + count].astype(np.uint64))
+        hashes = splitmix(hashes + tokens[offset : offset + count].astype(np.uint64))
     return (hashes >> np.uint64(24)).astype(np.int64)

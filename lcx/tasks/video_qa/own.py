@@ -13,11 +13,11 @@ from lcx.core.errors import UserError
 from lcx.core.options import Count, OpenFraction
 from lcx.core.seeds import derive_seed, digest
 from lcx.data.labelled.rows import cell_text, gist
-from lcx.data.text.records import Record
+from lcx.data.splits import hashed_split
+from lcx.data.tabular.records import Record
 from lcx.tasks.video_qa.questions import Question, QuestionSource, Span, VideoSpec, timed
 
-SAMPLED_BYTES = 2**20
-"""From each end of a video, for its hash."""
+SAMPLED_BYTES = 2**20  # from each end of a video, for its hash
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +36,16 @@ class UserVideos(QuestionSource):
         questions = [self._answered(record) for record in self._records(Path(self.path), **more)]
         if len(questions) < 2:
             raise UserError(f"{self.path} has one question, and validation and the test each need one. Add more.")
-        questions.sort(key=lambda each: derive_seed(self.split_seed, each.video.name, each.text, *each.options))
-        border = min(max(1, round(self.val_share * len(questions))), len(questions) - 1)
-        val = questions[:border][: self.val_items]
+
+        def hash_of(at: int) -> tuple[int, int]:  # with its place, since a repeated question counts each time
+            return derive_seed(
+                self.split_seed, questions[at].video.name, questions[at].text, *questions[at].options
+            ), at
+
+        held_out, rest = hashed_split(range(len(questions)), hash_of, [self.val_share], at_least_one=True)
+        val = [questions[at] for at in held_out[: self.val_items]]
         validated = {*(self.inherited.validated or ()), *map(_mark, val)}
-        test = list(islice((each for each in questions[border:] if _mark(each) not in validated), self.test_items))
+        test = list(islice((questions[at] for at in rest if _mark(questions[at]) not in validated), self.test_items))
         if not test:
             raise UserError(f"Validation has used every question of {self.path} that could be tested. Add others.")
         return {"val": timed(val), "test": timed(test)}

@@ -12,8 +12,8 @@ from typing import Any, ClassVar, NamedTuple
 from lcx.core.data import Data, Listed, SplitName
 from lcx.core.errors import UserError
 from lcx.data.labelled.rows import cell_text
+from lcx.data.tabular.records import Record, read_records
 from lcx.data.text.objects import JSON_ENDINGS
-from lcx.data.text.records import Record, read_records
 from lcx.tasks.video_qa.video import duration
 
 Span = tuple[float, float]
@@ -43,6 +43,7 @@ Questions = Listed[Question]
 @dataclass(frozen=True, kw_only=True)
 class QuestionSource(Data[VideoSpec, Questions]):
     spec_type: ClassVar[type] = VideoSpec
+    size_unit: ClassVar[str] = "questions"
 
     video_column: str
     question_column: str

@@ -1,10 +1,12 @@
 """Labelled texts as people save them, and their splits."""
 
 import csv
+import gzip
 import json
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from lcx.core.errors import UserError
@@ -32,6 +34,9 @@ FORMS = {
     "tabs.tsv": 'text\tlabel\na, b; c\tx\n"say ""hi""\nthere"\ty\ntext\tlabel\nNA\t1',
     "lines.jsonl": '{"text": "a, b; c", "label": "x"}\n\n'
     '{"label": "y", "text": "say \\"hi\\"\\r\\nthere"}\n{"text": "NA", "label": 1.0}',
+    "title.csv": '"Export\nof May",\n' + PLAIN,
+    "packed.csv.gz": gzip.compress(PLAIN.encode()),
+    "table.parquet": pd.DataFrame(ROWS, columns=["text", "label"]).to_parquet(),
     "list.json": json.dumps([{"text": text, "label": label} for text, label in ROWS], indent=2),
 }
 
@@ -39,6 +44,20 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_a_file_gives_the_plain_files_rows(name):
     assert read(name, FORMS[name]).read() == (ROWS, None)
+
+
+def test_a_workbook_gives_the_one_sheet_with_the_named_columns_and_its_values_as_they_are_shown():
+    def rows_of(**sheets):
+        with pd.ExcelWriter("book.xlsx") as book:
+            for title, frame in sheets.items():
+                frame.to_excel(book, sheet_name=title, startrow=2, startcol=1, index=False)
+        return data_of("data=labelled", "data.path=book.xlsx").read()[0]
+
+    table = pd.DataFrame([*ROWS, (1.25, 2), (pd.Timestamp("2024-05-01"), True)], columns=["Text", "label"])
+    found = rows_of(about=pd.DataFrame({"text": ["Read me"]}), tickets=table)
+    assert found == [*ROWS, ("1.25", "2"), ("2024-05-01", "true")]
+    with pytest.raises(UserError, match="several sheets hold such a table: north, south"):
+        rows_of(north=table, south=table)
 
 
 def test_other_columns_and_encodings_can_be_named():
@@ -66,7 +85,9 @@ def test_other_columns_and_encodings_can_be_named():
         ("a.jsonl", '{"text": "a", "label": "x"}\n{"text": "b",\n', "line 2 is not JSON"),
         ("a.jsonl", '{"text": "a", "label": ["x", "y"]}', "where one text or one label should be"),
         ("a.jsonl", '{"text": "\\ud800", "label": "x"}', "half of a surrogate pair"),
-        ("a.xlsx", "", "must end in one of"),
+        ("a.xls", PLAIN, "unknown file ending"),
+        ("a.xlsx", PLAIN, "a.xlsx: cannot be read"),
+        ("a.csv", PLAIN.encode("utf-16"), "a.csv: the file is not utf-8-sig text"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

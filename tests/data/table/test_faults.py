@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from lcx.data.table import delimited, files, workbook
 from lcx.data.table.faults import override
+from lcx.data.tabular import delimited, parquet, workbook
 
 NAN = np.nan
 
@@ -148,7 +148,7 @@ def test_files_that_hold_no_table(refusal, tmp_path):
 def test_size_limits(refusal, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_BYTES", 200)
     monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 200)
-    monkeypatch.setattr(files, "MAX_CELLS", 20)
+    monkeypatch.setattr(parquet, "MAX_CELLS", 20)
     frame = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=20), "v": 1})
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(frame.to_csv().encode()))
     frame.to_csv(tmp_path / "t.csv")

@@ -15,8 +15,9 @@ from openpyxl.styles import PatternFill
 from openpyxl.xml.constants import SHEET_MAIN_NS
 
 from lcx.core.errors import UserError
-from lcx.data.table import TableFormat, read_table, workbook
-from lcx.data.text.records import read_records
+from lcx.data.table import TableFormat, read_table
+from lcx.data.tabular import workbook
+from lcx.data.tabular.records import read_records
 
 FRAME = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=300, freq="h"), "load": np.arange(300) + 0.5})
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
@@ -177,8 +178,8 @@ def test_records_keep_an_unnamed_column_that_holds_something_and_a_long_text():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (LABELLED.replace("label", "label" + "," * 10**5), "line 1 has 100,002 columns"),
-        ("a," * 10**6, "line 1 has 1,000,001 columns"),
+        (LABELLED.replace("label", "label" + "," * 10**5), "row 1 has 100,002 columns"),
+        ("a," * 10**6, "row 1 has 1,000,001 columns"),
         (LABELLED.replace("label", "label," + header(30_000)[:-1]), "nearly all empty"),
     ],
     ids=["commas", "one line", "short rows"],

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from lcx.core.errors import UserError
-from lcx.data.text import corpus
+from lcx.tasks.lm import corpus
 from lcx.tasks.lm.bigram import Bigram
 from lcx.tasks.lm.examples import IGNORED
 from tests.helpers import job_of

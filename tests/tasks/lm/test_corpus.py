@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from lcx.core.errors import UserError
-from lcx.data.text import corpus, files, tokenizer
+from lcx.data.text import files, tokenizer
+from lcx.tasks.lm import corpus
 from tests.helpers import save_tokenizer
 
 TEXT = "Grüße, {name}!\n\nA line </s> with 漢字 and 🙂.\n"
@@ -61,7 +62,7 @@ def test_a_folder_is_its_text_files_in_order_and_says_what_it_left_out(caplog):
     ("name", "content", "message"),
     [
         ("a.txt", "café".encode("cp1252"), "a.txt is not utf-8-sig text. Set data.encoding"),
-        ("a.txt", "plain".encode("utf-16-le"), "NUL bytes.*utf-16"),
+        ("a.txt", "plain".encode("utf-16"), "not utf-8-sig text.*utf-16"),
         ("a.txt", b"", "holds no text"),
         ("a.txt.gz", gzip.compress(b"abc" * 999)[:-9], "Cannot read a.txt.gz"),
         ("a.jsonl", b'{"text": "a"}\n\n{"text": "b",}\n', "a.jsonl, line 3 is not JSON"),

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from lcx.data.cache import cached_file
-from lcx.data.marks import Record
-from lcx.data.text.corpus import Corpus
+from lcx.data.marks import Record, splitmix
 from lcx.data.text.tokenizer import Bytes, Tokenizer
+from lcx.tasks.lm.corpus import Corpus
 
 # Lengths are in bytes. A token of any other tokenizer counts as four.
 LEAST_PASSAGE = 256
@@ -125,14 +125,6 @@ def without(span: range, passages: list[range]) -> list[range]:
     return [each for each in [*kept, range(start, span.stop)] if each]
 
 
-def mixed(numbers: np.ndarray) -> np.ndarray:
-    """Unsigned 64-bit hashes of integers, by the finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    bits = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    return bits ^ bits >> np.uint64(31)
-
-
 def _write(tokens: np.ndarray, tokenizer: Tokenizer, path: Path) -> None:
     with path.open("wb") as file:
         for table in _tables(tokens, tokenizer):
@@ -140,7 +132,7 @@ def _write(tokens: np.ndarray, tokenizer: Tokenizer, path: Path) -> None:
 
 
 def _tables(tokens: np.ndarray, tokenizer: Tokenizer) -> Iterator[np.ndarray]:
-    codes = mixed(np.arange(tokenizer.vocabulary))
+    codes = splitmix(np.arange(tokenizer.vocabulary))
     ends_line = np.array(["\n" in tokenizer.decode([token]) for token in range(tokenizer.vocabulary)])
     if tokenizer.end is not None:
         ends_line[tokenizer.end] = True
@@ -176,7 +168,7 @@ def _hashes(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """For each chunk, a hash of its pairs of neighbouring tokens."""
     pairs = codes * (np.roll(codes, 1) >> np.uint64(1) | np.uint64(1))
     pairs[starts] = codes[starts]
-    return mixed(np.add.reduceat(pairs, starts)) >> np.uint64(64 - HASH_BITS)
+    return splitmix(np.add.reduceat(pairs, starts)) >> np.uint64(64 - HASH_BITS)
 
 
 def _is_sampled(hashes: np.ndarray, thinning: int) -> np.ndarray:

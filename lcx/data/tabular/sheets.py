@@ -1,13 +1,11 @@
 """The filled cells of a worksheet, read at a cost that does not depend on how far apart they lie."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 from openpyxl.worksheet._reader import WorkSheetParser
 
-Row = dict[int, Any]
-"""Values by their column, counted from 1."""
+from lcx.data.tabular.base import Row
 
 
 def filled_rows(sheet: ReadOnlyWorksheet, last: int | None = None) -> Iterator[tuple[int, Row]]:
@@ -30,5 +28,5 @@ def filled_rows(sheet: ReadOnlyWorksheet, last: int | None = None) -> Iterator[t
             if last is not None and number > last:
                 return
             parser.row_dimensions.clear()  # which would hold the height and style of every row
-            if row := {cell["column"]: cell["value"] for cell in cells if cell["value"] not in (None, "")}:
+            if row := {cell["column"] - 1: cell["value"] for cell in cells if cell["value"] not in (None, "")}:
                 yield number, row

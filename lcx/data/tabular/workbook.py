@@ -1,4 +1,4 @@
-"""One sheet of an xlsx workbook as columns."""
+"""One sheet of an xlsx workbook as a table."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,31 +12,44 @@ from zipfile import ZipFile
 import openpyxl
 import pyarrow as pa
 
-from lcx.core.errors import UserError, suggest
+from lcx.core.errors import UserError
 from lcx.data.damage import require_proportionate
-from lcx.data.limits import require_filled
-from lcx.data.table.cells import Cells
-from lcx.data.table.faults import override
-from lcx.data.table.header import HEAD_ROWS, dated_rows, find_header
-from lcx.data.table.sheets import Row, filled_rows
+from lcx.data.tabular.base import HEAD_ROWS, Cells, HeaderRule, Row
+from lcx.data.tabular.limits import require_filled
+from lcx.data.tabular.sheets import filled_rows
 
 MAX_UNPACKED_BYTES = 200 * 10**6
 CELL_BYTES = 10  # about what a filled cell takes as text
 FREE_XML_BYTES = 2 * 10**6  # a part of the workbook may unpack to this much, however well it is compressed
 
 
-def read_workbook(path: Path, sheet: str | None) -> Cells:
-    _require_bounded(path)
-    # openpyxl warns of styles and extensions that it drops; only values matter here.
-    with (
-        warnings.catch_warnings(action="ignore"),
-        closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
-    ):
-        heads = {each.title: _head(_bounded(filled_rows(each, HEAD_ROWS))) for each in book.worksheets}
-        title = _choose_sheet(heads, sheet)
-        header = find_header(heads[title]) + 1
-        rows = {number: row for number, row in _bounded(filled_rows(book[title])) if number >= header}
-    return _as_columns(rows.pop(header), rows)
+class Sheet:
+    def __init__(self, path: Path, rule: HeaderRule) -> None:
+        _require_bounded(path)
+        # openpyxl warns of styles and extensions that it drops; only values matter here.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
+        ):
+            heads = {each.title: _head(_bounded(filled_rows(each, HEAD_ROWS))) for each in book.worksheets}
+            title = rule.choose_sheet(heads)
+            header_number = rule.find_header(heads[title]) + 1
+            self.body = {number: row for number, row in _bounded(filled_rows(book[title])) if number >= header_number}
+        header = self.body.pop(header_number)
+        self.filled = {column for row in self.body.values() for column in row}
+        self.names = [_text(header.get(column)) for column in range(max(self.filled | header.keys()) + 1)]
+        self.size = CELL_BYTES * sum(map(len, self.body.values()))
+
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        return ((f"row {number}", row) for number, row in self.body.items())
+
+    def columns(self) -> Cells:
+        """Empty rows are left out. Empty columns keep their places, and share one array."""
+        require_filled(len(self.body), len(self.filled), self.size, "the sheet")
+        columns = [_column([None] * len(self.body))] * len(self.names)
+        for place in self.filled:
+            columns[place] = _column([row.get(place) for row in self.body.values()])
+        return Cells(self.names, columns, list(self.body))
 
 
 def _require_bounded(path: Path) -> None:
@@ -50,7 +63,7 @@ def _require_bounded(path: Path) -> None:
 
 
 def _bounded(rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
-    """A workbook stores each text once, however many cells show it."""
+    """The rows, up to a limit on their text. A workbook stores each text once, however many cells show it."""
     characters = 0
     for number, row in rows:
         characters += sum(len(value) for value in row.values() if isinstance(value, str))
@@ -65,30 +78,6 @@ def _head(rows: Iterable[tuple[int, Row]]) -> list[list[str]]:
     columns = sorted({column for row in by_number.values() for column in row})
     every_row = (by_number.get(number, {}) for number in range(1, max(by_number, default=0) + 1))
     return [[_text(row[column]) if column in row else "" for column in columns] for row in every_row]
-
-
-def _as_columns(header: Row, rows: dict[int, Row]) -> Cells:
-    """Empty rows are left out. Empty columns keep their places, and share one array."""
-    filled = {column for row in rows.values() for column in row}
-    require_filled(len(rows), len(filled), CELL_BYTES * sum(map(len, rows.values())), "the sheet")
-    empty = _column([None] * len(rows))
-    places = range(1, max(filled | header.keys()) + 1)
-    columns = [_column([row.get(place) for row in rows.values()]) if place in filled else empty for place in places]
-    return Cells([_text(header.get(place)) for place in places], columns, list(rows))
-
-
-def _choose_sheet(heads: dict[str, list[list[str]]], sheet: str | None) -> str:
-    if sheet is not None:
-        if sheet not in heads:
-            raise UserError(f"data.sheet: there is no sheet {sheet!r}. {suggest(sheet, heads)}")
-        return sheet
-    filled = [title for title, head in heads.items() if any(map(any, head))]
-    tables = [title for title in filled if len(dated_rows(heads[title])) > 1] or filled or list(heads)[:1]
-    if len(tables) > 1:
-        raise UserError(
-            f"several sheets hold data: {', '.join(tables)}. Choose one, such as {override('sheet', tables[0])}."
-        )
-    return tables[0]
 
 
 def _column(cells: Sequence[Any]) -> pa.ChunkedArray:
