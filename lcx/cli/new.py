@@ -33,6 +33,7 @@ class Kind:
 
 KINDS = {
     "mixer": Kind(("attention",), "+experiment=lm/quick attention={name}"),
+    "policy": Kind(("memory",), "+experiment=longqa/quick memory={name}"),
     "forecaster": Kind(("model",), "+experiment=ltsf/quick model={name}"),
     "data": Kind(("data", "task", "model"), "task={name} data={name}", has_sample=True),
     "task": Kind(("task", "data", "model"), "task={name}"),

@@ -17,7 +17,7 @@ from lcx.config.catalog import Catalog
 from lcx.config.schema import Config
 from lcx.core.errors import UserError, suggest
 from lcx.run.logs import quietly
-from lcx.testing import data, mixers, tasks
+from lcx.testing import data, mixers, policies, tasks
 from lcx.testing.asserts import Checks, failures_of
 from lcx.testing.configs import config_for
 
@@ -25,6 +25,7 @@ __all__ = ["check", "check_mixer"]
 
 _CHECKS_OF_GROUP: Mapping[str, Callable[[Config], Checks]] = {
     "attention": mixers.checks,
+    "memory": policies.checks,
     "model": tasks.checks,
     "data": data.checks,
     "task": tasks.checks,

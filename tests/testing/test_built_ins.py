@@ -21,3 +21,8 @@ CHOICES = [
 )
 def test_a_built_in_passes(choice):
     assert check(choice)
+
+
+@pytest.mark.parametrize("name", Catalog().files("memory"))
+def test_a_built_in_policy_passes(name):
+    assert check(f"memory={name}", ["memory.selector=average"] * (name == "attention_predictor"))

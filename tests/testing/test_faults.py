@@ -92,7 +92,37 @@ class Regress(lcx.Task):
     def scorer(self, name, split):
         return MeanOfMeans() if self.fault == "averages" else super().scorer(name, split)
 """
+POLICY = """
+import lcx
+from lcx.memory.layer import CacheLayer
+
+class Counting(CacheLayer):
+    def __init__(self, layer):
+        super().__init__(layer.store, layer.rules)
+        self.calls = []
+
+    def attend(self, q, k, v, first):
+        self.calls.append(first)
+        return super().attend(q * len(self.calls), k, v, first)
+
+class Norm(lcx.memory.ScoringPolicy):
+    fault: str
+
+    def budget(self, length):
+        return super().budget(length) + {"overruns": 5, "drops one": -1}.get(self.fault, 0)
+
+    def score(self, layer):
+        if self.fault == "overwrites":
+            layer.keys.abs_()
+        return -layer.keys.norm(dim=-1)
+
+    def make_layers(self, layers, analyses):
+        made = super().make_layers(layers, analyses)
+        return [Counting(each) for each in made] if self.fault == "remembers" else made
+"""
 FILES = {
+    "norm.py": POLICY,
+    "memory/norm.yaml": "_target_: norm.Norm\nfault: none",
     "drift.py": FORECASTER,
     "points.py": DATA,
     "regress.py": TASK,
@@ -114,7 +144,7 @@ def mine(tmp_path_factory):
     return str(folder)
 
 
-@pytest.mark.parametrize("choice", ["model=drift", "model=line", "data=points", "task=regress"])
+@pytest.mark.parametrize("choice", ["memory=norm", "model=drift", "model=line", "data=points", "task=regress"])
 def test_without_a_fault_it_passes_and_leaves_no_file(mine, capsys, choice):
     assert main([choice, "--config-dir", mine]) == 0
     assert capsys.readouterr().out.startswith(f"{choice} passes every check: ")
@@ -124,6 +154,10 @@ def test_without_a_fault_it_passes_and_leaves_no_file(mine, capsys, choice):
 @pytest.mark.parametrize(
     ("choice", "fault", "complaint"),
     [
+        ("memory=norm", "drops one", "full_budget: with keep=1, attention differs"),
+        ("memory=norm", "overwrites", "full_budget: with keep=1, attention differs"),
+        ("memory=norm", "overruns", "budget: with keep=0.25, a head reads 35 of 120"),
+        ("memory=norm", "remembers", "forks: a question changes the answer"),
         ("model=drift", "pools", "independent_windows: .* other windows of its batch"),
         ("model=drift", "forgets", "restoring: before and after saving, val/"),
         ("model=drift", "grows", "restoring: .* size mismatch for model.drift"),
