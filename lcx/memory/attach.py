@@ -35,8 +35,10 @@ def attached(
         tokenizer: For a policy that puts words to the model, as KVzip does.
         thinking: Whether the chat template lets the model think about those words. None leaves it to the template.
     """
-    own_forward, config = vars(model).get("forward"), model.generation_config
-    implementation, uses_cache = model.config._attn_implementation, config.use_cache
+    own_forward = vars(model).get("forward")
+    config = model.generation_config
+    implementation = model.config._attn_implementation
+    uses_cache = config.use_cache
     try:
         attachment = Attachment(
             model, policy, tokenizer and PromptFormat.of(with_thinking(tokenizer, thinking), chat=True)
@@ -82,7 +84,8 @@ class Attachment:
 
     @torch.inference_mode()
     def load(self, path: str | Path) -> None:
-        self._context, self._current = saved.load(self._model, Path(path), self._device, ROOM), None
+        self._context = saved.load(self._model, Path(path), self._device, ROOM)
+        self._current = None
 
     def forward(self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **options: Any) -> Any:
         if input_ids is None or options.get("use_cache") or (attention_mask is not None and not attention_mask.all()):
@@ -95,7 +98,8 @@ class Attachment:
             self._current = (context[0].fork(), context[1]) if context else self._compressed(tokens[:-1], 0)
         if self._outgrows_its_rotation(self._require(self._current)[0], len(tokens)):
             self._current = self._compressed(tokens[:-1], 0)
-        (memory, seen), self._current = self._require(self._current), None  # in case the step is interrupted
+        memory, seen = self._require(self._current)
+        self._current = None  # in case the step is interrupted
         logits = memory.feed(tokens[len(seen) :])
         self._current = memory, tokens
         return library("transformers.modeling_outputs").CausalLMOutputWithPast(logits=logits[None].clone())
@@ -124,7 +128,7 @@ def _one_sequence(tokens: Tensor) -> Tensor:
 
 
 def _leads_to(state: tuple[PolicyMemory, Tensor] | None, tokens: Tensor, *, step: bool = False) -> bool:
-    """With `step`, by a single token, as within one call of `generate`."""
+    """Whether `tokens` continue the state's. With `step`, by a single token, as within one call of `generate`."""
     if state is None or not (len(state[1]) + 1 == len(tokens) if step else len(state[1]) < len(tokens)):
         return False
     return torch.equal(state[1], tokens[: len(state[1])])

@@ -82,8 +82,9 @@ class AttentionPredictor(SinksAndRecent):
 
 
 def last_rows(layer: LayerPrefill, count: int, block: int) -> Tensor:
-    """[query heads, count, blocks]: of the context's last queries."""
-    q, (k, _, positions) = layer.last_queries(count), layer.store.even()
+    """The attention of the context's last queries to each block of keys, [query heads, count, blocks]."""
+    q = layer.last_queries(count)
+    k, _, positions = layer.store.even()
     return in_blocks(attention_rows(q, k.shape[1] - q.shape[1], k, positions, layer.rules), block)
 
 
@@ -91,7 +92,9 @@ class ForecastingLayer(OffloadedLayer):
     def __init__(self, policy: AttentionPredictor, layer: LayerPrefill, rows: Tensor) -> None:
         self.start = layer.prefill.length
         super().__init__(layer, len(rows), policy.budget(self.start + layer.prefill.room))
-        self.policy, self.rows, self.ends = policy, rows, policy.ends(self.start)
+        self.policy = policy
+        self.rows = rows
+        self.ends = policy.ends(self.start)
         if policy.prefetch:
             self.fetch(self.wanted(self.start))
 
@@ -108,7 +111,9 @@ class ForecastingLayer(OffloadedLayer):
 
     def wanted(self, position: int) -> Tensor:
         """The earlier tokens that the query at this position will read, whatever it is."""
-        (sinks, recent), budget, size = self.ends, self.policy.budget(position + 1), self.policy.shape.block
+        sinks, recent = self.ends
+        budget = self.policy.budget(position + 1)
+        size = self.policy.shape.block
         everything = torch.arange(position, device=self.rows.device).expand(len(self.rows), -1)
         if budget > position:
             return everything

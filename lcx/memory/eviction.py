@@ -17,7 +17,7 @@ from lcx.memory.rows import attention_rows, best, marked
 
 class Evicting(Policy):
     def worth(self, positions: Tensor, received: Tensor | None, length: int) -> Tensor:
-        """Of each token that a head holds."""
+        """The score of each token that a head holds now, [key heads, tokens]. The lowest is evicted next."""
         raise NotImplementedError
 
     def make_layer(self, layer: LayerPrefill, analysis: Tensor | None) -> CacheLayer:
@@ -58,22 +58,26 @@ class H2O(Evicting):
 
 
 def _received(layer: LayerPrefill) -> Tensor:
-    q, (k, v, _) = layer.queries[None], layer.store.even()
+    q = layer.queries[None]
+    k, v, _ = layer.store.even()
     lse = attention(q, k[None], v[None], **layer.rules)[1]
     return key_weights(q, k[None], lse, **layer.rules)[1][0].unflatten(0, (len(k), -1)).sum(1)
 
 
 class EvictingLayer(TokenwiseLayer):
     def __init__(self, policy: Evicting, layer: LayerPrefill, received: Tensor | None) -> None:
-        length, whole = layer.prefill.length, layer.store
+        length = layer.prefill.length
+        whole = layer.store
         kept = marked(best(policy.worth(whole.even()[2], received, length), policy.budget(length)), length)
         room = 1 + policy.budget(length + layer.prefill.room) - policy.budget(length)
         super().__init__(whole.keeping(kept, room), layer.rules)
-        self.policy, self.received = policy, None if received is None else received[kept].view(whole.heads, -1)
+        self.policy = policy
+        self.received = None if received is None else received[kept].view(whole.heads, -1)
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
         self.store = self.store.appended(k, v, position)
-        received, positions = None if self.received is None else F.pad(self.received, (0, 1)), self.store.even()[2]
+        received = None if self.received is None else F.pad(self.received, (0, 1))
+        positions = self.store.even()[2]
         if positions.shape[1] > self.policy.budget(position + 1):
             least = self.policy.worth(positions, received, position + 1).argmin(1)
             self.store = self.store.without(least)

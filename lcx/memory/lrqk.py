@@ -53,15 +53,20 @@ class LRQK(SinksAndRecent):
 
     def sweep(self, q: Tensor, k: Tensor, a_q: Tensor, a_k: Tensor) -> Factors:
         """One round of block descent. Each update is the exact minimum, given the others."""
-        b_q, b_k, weight = _basis(a_q, q), _basis(a_k, k), self.basis_weight
+        b_q = _basis(a_q, q)
+        b_k = _basis(a_k, k)
+        weight = self.basis_weight
         a_q = q @ _over(k.mT @ a_k + weight * b_q.mT, a_k.mT @ a_k + weight * b_q @ b_q.mT)
         a_k = k @ _over(q.mT @ a_q + weight * b_k.mT, a_q.mT @ a_q + weight * b_k @ b_k.mT)
         return Factors(a_q, a_k, b_q, b_k)
 
     def codes(self, q: Tensor, k: Tensor, b_q: Tensor, b_k: Tensor, keys: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-        """Of one new query and key, which should also give the logits with the `keys` at hand, whose codes are `a`."""
-        weight, logit, gram_k = self.logit_weight, q @ k.mT, b_k @ b_k.mT
-        aim, gram_q = q @ b_q.mT + weight * q @ keys.mT @ a, b_q @ b_q.mT + weight * a.mT @ a
+        """The codes of a new query and key, fitted also to the logits with the `keys` at hand, whose codes are `a`."""
+        weight = self.logit_weight
+        logit = q @ k.mT
+        gram_k = b_k @ b_k.mT
+        aim = q @ b_q.mT + weight * q @ keys.mT @ a
+        gram_q = b_q @ b_q.mT + weight * a.mT @ a
         k_code = _over(k @ b_k.mT, gram_k)
         for _ in range(self.iterations):
             q_code = _over(aim + weight * logit * k_code, gram_q + weight * k_code.mT @ k_code)
@@ -82,7 +87,8 @@ class LowRankLayer(OffloadedLayer):
     def __init__(self, policy: LRQK, layer: LayerPrefill, factors: Factors) -> None:
         length = layer.prefill.length
         super().__init__(layer, len(factors.a_k), policy.budget(length + layer.prefill.room), reuse=policy.reuse)
-        self.policy, self.ends = policy, policy.ends(length)
+        self.policy = policy
+        self.ends = policy.ends(length)
         last_query, self.a_k, self.b_q, self.b_k = factors
         self._fetch_for(last_query, length)
 
@@ -101,7 +107,8 @@ class LowRankLayer(OffloadedLayer):
 
     def _fetch_for(self, code: Tensor, position: int) -> None:
         """The token at `position` is one of the budget and of the recent ones, and needs no fetching."""
-        (sinks, recent), scores = self.ends, (code.to(self.a_k) @ self.a_k.mT)[:, 0]
+        sinks, recent = self.ends
+        scores = (code.to(self.a_k) @ self.a_k.mT)[:, 0]
         self.fetch(best(scores, self.policy.budget(position + 1) - 1, first=sinks, last=recent - 1))
 
 
@@ -116,6 +123,7 @@ def _basis(codes: Tensor, targets: Tensor) -> Tensor:
 
 def _over(x: Tensor, gram: Tensor) -> Tensor:
     """x gram^-1. The ridge is of the size of round-off, for contexts with fewer tokens or directions than the rank."""
-    limits, eye = torch.finfo(gram.dtype), torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
+    limits = torch.finfo(gram.dtype)
+    eye = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
     ridge = limits.eps * gram.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + limits.tiny**0.5
     return torch.linalg.solve_ex(gram + ridge * eye, x.mT)[0].mT

@@ -81,7 +81,7 @@ def _is_among(tokens: Tensor, others: Tensor, length: int) -> Tensor:
 
 
 def _send(rows: Tensor, device: torch.device) -> Callable[[], Tensor]:
-    """To a GPU they go on a stream of their own, while the model works on. The result waits for them."""
+    """Start copying rows to the device, on a GPU in a stream of their own. Calling the result waits for them."""
     if device.type != "cuda":
         return lambda: rows
     with torch.cuda.stream(_copying_stream(device)):

@@ -29,13 +29,13 @@ class Quest(Policy):
 
 
 def page_bounds(k: Tensor, page: int) -> Tensor:
-    """[heads, pages, 2 * head size]: each channel's least and greatest value."""
+    """Each channel's least and greatest value in each page, [heads, pages, 2 * head size]."""
     filled = torch.cat([k, k[:, -1:].expand(-1, -k.shape[1] % page, -1)], 1)
     return torch.cat(filled.unflatten(1, (-1, page)).aminmax(dim=2), -1)
 
 
 def page_scores(q: Tensor, bounds: Tensor) -> Tensor:
-    """[query heads, pages]: the most that one query's product with a key of each page can be."""
+    """The most that one query's product with a key of each page can be, [query heads, pages]."""
     signed = torch.cat([q.clamp(max=0), q.clamp(min=0)], -1).view(len(bounds), -1, bounds.shape[2])
     return (signed @ bounds.mT).flatten(0, 1)
 
@@ -43,11 +43,13 @@ def page_scores(q: Tensor, bounds: Tensor) -> Tensor:
 class QuestLayer(TokenwiseLayer):
     def __init__(self, policy: Quest, layer: LayerPrefill) -> None:
         super().__init__(layer.store, layer.rules)
-        self.policy, self.bounds = policy, page_bounds(self.store.even()[0], policy.page)
+        self.policy = policy
+        self.bounds = page_bounds(self.store.even()[0], policy.page)
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
         self.store = self.store.appended(k, v, position)
-        page, budget = self.policy.page, self.policy.budget(position + 1)
+        page = self.policy.page
+        budget = self.policy.budget(position + 1)
         newest = page_bounds(self.store.even()[0][:, position - position % page :], page)
         self.bounds = torch.cat([self.bounds[:, : position // page], newest], 1)
         if budget > position:

@@ -47,6 +47,6 @@ def best(scores: Tensor, count: int, *, first: int = 0, last: int = 0) -> Tensor
 
 
 def marked(places: Tensor, length: int) -> Tensor:
-    """[rows, length], true at each row's places. -1 stands for none."""
+    """A mask, [rows, length], that is true at each row's places. -1 stands for none."""
     marks = torch.zeros(len(places), length + 1, dtype=torch.bool, device=places.device)
     return marks.scatter_(1, places.long() + 1, True)[:, 1:]

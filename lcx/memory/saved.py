@@ -34,7 +34,9 @@ def load(model: LanguageModel, path: Path, device: torch.device, room: int) -> t
     try:
         saved = load_tensors(path, device)
         stores = [PackedKV(**each).keeping(None, room) for each in saved["stores"]]
-        tokens, sample, is_newer = saved["tokens"], saved["sample"], saved["format"] > FORMAT
+        tokens = saved["tokens"]
+        sample = saved["sample"]
+        is_newer = saved["format"] > FORMAT
     except (OSError, EOFError, RuntimeError, LookupError, TypeError, pickle.UnpicklingError, BadZipFile) as error:
         raise UserError(f"{path} cannot be read as a context that lcx has saved.") from error
     if is_newer:

@@ -16,7 +16,7 @@ GROWTH = 1.25
 
 @dataclass(frozen=True)
 class PackedKV:
-    """Of one sequence. Heads may hold different tokens, and different numbers of them, with no padding between.
+    """One layer's keys and values for one sequence. Heads may hold different numbers of tokens, with no padding.
 
     Appending writes behind the runs and gives a new store, so the old one is a snapshot that costs nothing.
     """
@@ -32,7 +32,7 @@ class PackedKV:
 
     @classmethod
     def packed(cls, k: Tensor, v: Tensor, positions: Tensor, lengths: Tensor, room: int, *, pinned: bool) -> Self:
-        """From the rows of one head after another."""
+        """A store of these rows, which are those of one head after another."""
         starts = (lengths + room).cumsum(0) - lengths - room
         slots = _runs(starts, lengths)
 
@@ -44,7 +44,7 @@ class PackedKV:
 
     @classmethod
     def empty(cls, like: Tensor, room: int) -> Self:
-        """`like` is keys, [heads, tokens, head size]."""
+        """A store with no tokens, for keys `like` these, [heads, tokens, head size]."""
         counts = torch.zeros(len(like), dtype=torch.int64, device=like.device)
         return cls.packed(like[0, :0], like[0, :0], counts[:0], counts, room, pinned=False)
 
@@ -64,32 +64,36 @@ class PackedKV:
 
     def keeping(self, kept: Tensor | None, room: int, *, on_host: bool = False) -> Self:
         """A copy with only the tokens that are marked in `kept`, [heads, tokens], or with all."""
-        slots, lengths = _runs(self.starts, self.lengths), self.lengths
+        slots = _runs(self.starts, self.lengths)
+        lengths = self.lengths
         if kept is not None:
-            slots, lengths = slots[kept.flatten()], kept.sum(1)
+            slots = slots[kept.flatten()]
+            lengths = kept.sum(1)
         parts = self.k[slots], self.v[slots], self.positions[slots], lengths
         k, v, positions, lengths = (each.cpu() if on_host else each for each in parts)
         pinned = (on_host and self.k.is_cuda) or self.k.is_pinned()
         return self.packed(k, v, positions, lengths, room, pinned=pinned)
 
     def appended(self, k: Tensor, v: Tensor, first: int) -> Self:
-        """With [heads, tokens, head size] more, which stand from position `first` on."""
+        """The store with [heads, tokens, head size] more, which stand from position `first` on."""
         count = k.shape[1]
         if count > self.room:
             return self.keeping(None, count + int((GROWTH - 1) * len(self.k) / self.heads)).appended(k, v, first)
         steps = torch.arange(count, device=self.k.device)
         slots = (self.starts + self.lengths)[:, None] + steps
-        self.k[slots], self.v[slots], self.positions[slots] = k.to(self.k), v.to(self.v), (first + steps).int()
+        self.k[slots] = k.to(self.k)
+        self.v[slots] = v.to(self.v)
+        self.positions[slots] = (first + steps).int()
         return replace(self, lengths=self.lengths + count, room=self.room - count)
 
     def without(self, places: Tensor) -> Self:
-        """Each head's last token takes that place in its run. Unlike appending, this spoils earlier snapshots."""
+        """The store less one token of each head, whose place its last token takes. This spoils earlier snapshots."""
         for pool in self.tensors[:3]:
             pool[self.starts + places] = pool[self.starts + self.lengths - 1]
         return replace(self, lengths=self.lengths - 1, room=self.room + 1)
 
     def slots_of(self, places: Tensor) -> Tensor:
-        """From places in the runs, [query heads, n], in which -1 stands for none."""
+        """The slots of these places in the runs, [query heads, n], in which -1 stands for none."""
         starts = self.starts.repeat_interleave(len(places) // self.heads)
         return torch.where(places >= 0, starts[:, None] + places, -1)
 

@@ -22,7 +22,8 @@ class TokenShape(Protocol):
 class DecoderLayer(Block):
     def __init__(self, mixer: nn.Module, dim: int, hidden: int, dropout: float) -> None:
         super().__init__()
-        self.mixer_norm, self.mixer = nn.LayerNorm(dim), mixer
+        self.mixer_norm = nn.LayerNorm(dim)
+        self.mixer = mixer
         self.mlp = nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, hidden), nn.GELU(), nn.Linear(hidden, dim))
         self.dropout = Dropout(dropout)
 
@@ -56,7 +57,8 @@ class Decoder(nn.Module):
             for layer in range(layers)
         ]
         self.layers = nn.ModuleList(DecoderLayer(each, dim, hidden or 4 * dim, dropout) for each in mixers)
-        self.norm, self.head = nn.LayerNorm(dim), nn.Linear(dim, spec.vocabulary, bias=False)
+        self.norm = nn.LayerNorm(dim)
+        self.head = nn.Linear(dim, spec.vocabulary, bias=False)
         # Embeddings keep torch's unit variance. With smaller ones, attention is far slower to learn recall.
         if tie_embeddings:
             self.head.weight = self.embed.weight

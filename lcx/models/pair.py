@@ -16,7 +16,7 @@ from lcx.models.thresholds import Thresholds
 
 
 class Pair(nn.Module):
-    """Only the router trains. Prompts are put into the large model's chat template."""
+    """Two frozen models of one family, and the router that trains. Prompts take the large model's chat template."""
 
     def __init__(
         self,
@@ -45,12 +45,14 @@ class Pair(nn.Module):
         if len(self.tokenizer) < TOP_LOGITS:
             raise UserError(f"The router reads {TOP_LOGITS} logits, and model.small={small} has fewer tokens.")
         self.small, self.large = (load_frozen(*each, device, dtype) for each in names.items())
-        self.chat_template, network = chat_template, self.small.base.network
+        self.chat_template = chat_template
+        network = self.small.base.network
         sizes = network.get_output_embeddings().in_features, network.get_input_embeddings().embedding_dim
-        self.router, self.thresholds = Router(*sizes, width, blocks, dropout), Thresholds()
+        self.router = Router(*sizes, width, blocks, dropout)
+        self.thresholds = Thresholds()
 
     def forward(self, token: Tensor, hidden: Tensor, top_logits: Tensor) -> Tensor:
-        """[tokens]: the logit of each proposed token's being divergent."""
+        """The logit of each proposed token's being divergent, [tokens]."""
         features = hidden, self.small.base.network.get_input_embeddings()(token), top_logits
         return self.router(*(each.to(self.router.logits.weight.dtype) for each in features))
 

@@ -9,7 +9,7 @@ TOP_LOGITS = 100
 
 
 class Router(nn.Module):
-    """R2R's (Fu et al., arXiv 2505.21600), as in the authors' code."""
+    """The router of R2R (Fu et al., arXiv 2505.21600), as in the authors' code."""
 
     trains_alone = True
 
@@ -32,7 +32,7 @@ class Router(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1))
 
     def forward(self, hidden: Tensor, embedding: Tensor, top_logits: Tensor) -> Tensor:
-        """[tokens]: the logit of a proposed token's being divergent."""
+        """The logit of each proposed token's being divergent, [tokens], from three features of [tokens, size]."""
         z = self.join(torch.cat([hidden, embedding, self.logits(top_logits)], -1))
         for block in self.blocks:
             z = z + block(z)

@@ -31,14 +31,16 @@ class RowPredictor(nn.Module):
 
     def __init__(self, *, spec: TraceSpec, gain: Positive) -> None:
         super().__init__()
-        self.history, self.block, self.gain = spec.history, spec.block, gain
+        self.history = spec.history
+        self.block = spec.block
+        self.gain = gain
         self.features = nn.Sequential(
             nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.Conv2d(16, 32, 3, padding=1), nn.ReLU()
         )
         self.head = nn.Conv1d(32, 1, 1)
 
     def forward(self, rows: Tensor) -> Tensor:
-        """From [heads, history, blocks] to [heads, blocks]."""
+        """The next row, [heads, blocks], from the latest `rows`, [heads, history, blocks]."""
         return self.head(self.features(self.gain * rows[:, None].to(self.head.weight)).mean(2))[:, 0] / self.gain
 
     def to_json(self) -> str:

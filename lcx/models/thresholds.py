@@ -27,20 +27,20 @@ class Thresholds(nn.Module):
             self.register_buffer(name, torch.linspace(1, 0, STEPS + 1, dtype=torch.float64))
 
     def calibrate(self, router: np.ndarray, entropy: np.ndarray, is_divergent: np.ndarray) -> None:
-        """From each token's two scores and its label."""
+        """Fill the tables from each token's two scores and its label."""
         self.router.copy_(_table(router, router))
         self.entropy.copy_(_table(entropy, entropy))
         self.divergent.copy_(_table(router[is_divergent], router))
 
     def for_recall(self, recall: float) -> float:
-        """The router's that routes least, among those that catch this share of the divergent tokens."""
+        """The router's threshold that routes least, among those that catch this share of the divergent tokens."""
         return float(self.divergent[_step(recall)])
 
     def for_share(self, rule: Rule, share: float) -> float:
         return 1 - share if rule == "random" else float(self.get_buffer(rule)[_step(share)])
 
     def share_at(self, threshold: float) -> float:
-        """Of the tokens, that the router routes."""
+        """The share of the tokens that the router routes at this threshold."""
         return int((self.router[1:] >= threshold).sum()) / STEPS
 
 
@@ -50,7 +50,8 @@ def _step(share: float) -> int:
 
 def _table(wanted: np.ndarray, scores: np.ndarray) -> Tensor:
     """For each step, what that share of `wanted` reaches. It lies between two scores, safe from their round-off."""
-    falling, levels = np.sort(wanted)[::-1], np.unique(np.append(scores, 0))
+    falling = np.sort(wanted)[::-1]
+    levels = np.unique(np.append(scores, 0))
     last = falling[-(-np.arange(1, STEPS + 1) * len(falling) // STEPS) - 1]
     below = levels[(np.searchsorted(levels, last) - 1).clip(min=0)]
     return torch.tensor([levels[-1] + 1, *(last + below) / 2])

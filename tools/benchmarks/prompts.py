@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 from benchmarks.measure import Row, timed
 from benchmarks.training import build
 from lcx.data.labelled.spec import Texts
-from lcx.tasks.icl.reader import Reader
+from lcx.tasks.icl.prefix_cache import PrefixCache
 from lcx.tasks.icl.task import Ordering
 
 PROBES = 32
@@ -27,11 +27,11 @@ def packed_against_plain() -> Iterator[Row]:
     found: dict[str, Tensor] = {}
 
     def packed() -> None:
-        reader, prompt = (
-            Reader(task.model, task.device, task.spec.length, task.pack),
+        prefixes, prompt = (
+            PrefixCache(task.model, task.device, task.spec.length, task.pack),
             task.prompter.prompt(blocks, texts),
         )
-        found["packed"] = reader.log_probabilities(reader.read(prompt.pieces), prompt.tails, labels)
+        found["packed"] = prefixes.log_probabilities(prefixes.read(prompt.pieces), prompt.tails, labels)
 
     def plain() -> None:
         logits = [stock(torch.tensor([shared + tail]), logits_to_keep=1, use_cache=False).logits[0] for tail in tails]

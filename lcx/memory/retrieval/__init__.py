@@ -45,7 +45,7 @@ class Retrieval(SinksAndRecent):
         )
 
     def index_for(self, keys: Tensor, queries: Tensor) -> Index:
-        """Of one key head's [tokens, head size], for its group's [heads, tokens, head size]."""
+        """An index of one head's `keys`, [tokens, head size], for its group's `queries`, [heads, tokens, head size]."""
         if self.index == "flat":
             return Flat(keys)
         from lcx.memory.retrieval import hosted
@@ -57,14 +57,17 @@ class Retrieval(SinksAndRecent):
 
 class RetrievingLayer(CacheLayer):
     def __init__(self, policy: Retrieval, layer: LayerPrefill) -> None:
-        whole, length = layer.store, layer.prefill.length
-        (sinks, recent), positions = policy.ends(length), whole.even()[2]
+        whole = layer.store
+        length = layer.prefill.length
+        sinks, recent = policy.ends(length)
+        positions = whole.even()[2]
         is_static = (positions < sinks) | (positions >= length - recent)
         super().__init__(whole.keeping(is_static, layer.prefill.room), layer.rules)
         self.host = whole.keeping(~is_static, 0, on_host=True)
         self.effort = policy.effort
         self.count = policy.budget(length) - sinks - recent
-        keys, groups = self.host.even()[0], torch.cat(layer.query_chunks, 1).chunk(whole.heads)
+        keys = self.host.even()[0]
+        groups = torch.cat(layer.query_chunks, 1).chunk(whole.heads)
         is_exact = self.count in (0, keys.shape[1])
         self.indexes = [
             Flat(each[0]) if is_exact else policy.index_for(*each) for each in zip(keys, groups, strict=True)
@@ -78,7 +81,7 @@ class RetrievingLayer(CacheLayer):
         return merge([near, (out.to(q.device), lse.to(q.device))])[0]
 
     def retrieve(self, q: Tensor) -> Tensor:
-        """[heads, queries, count]: places among the indexed keys, with -1 where a search came up short."""
+        """The places found among the indexed keys, [heads, queries, count], with -1 where a search came up short."""
         pairs = zip(self.indexes, q.chunk(len(self.indexes)), strict=True)
         return torch.cat([index.search(group, self.count, self.effort) for index, group in pairs])
 
@@ -88,7 +91,8 @@ class RetrievingLayer(CacheLayer):
 
     def _attend_on_host(self, q: Tensor, first: int) -> tuple[Tensor, Tensor]:
         """Each query has its own keys, so to the kernel it is a row of the batch."""
-        places, host = self.retrieve(q), self.host
+        places = self.retrieve(q)
+        host = self.host
         slots = host.slots_of(places.flatten(1)).view_as(places).transpose(0, 1)
         rules: Any = {key: each.cpu() if isinstance(each, Tensor) else each for key, each in self.rules.items()}
         rules |= {"q_positions": first + torch.arange(q.shape[1])[:, None], "k_positions": host.positions}

@@ -22,13 +22,14 @@ class KeyGraph:
     """What depends on the keys alone, and so serves every query head of a group."""
 
     def __init__(self, keys: Tensor, degree: int) -> None:
-        self.keys, self.degree = keys.contiguous(), degree
+        self.keys = keys.contiguous()
+        self.degree = degree
         self.entry = int((keys - keys.mean(0)).norm(dim=1).argmin())
         self.nearest = _top(self.keys, self.keys, NEAREST)
         self.links = self._both_ways(np.arange(len(keys)), self.nearest, fill=False)
 
     def shaped_by(self, queries: Tensor, neighbours: int) -> Array:
-        """[keys, 2 * degree + SPARE]: each query's best key is linked to its next best."""
+        """The links, [keys, 2 * degree + SPARE], in which each query's best key is linked to its next best."""
         top = _top(queries, self.keys, neighbours)
         links = _joined(self._both_ways(top[:, 0], top[:, 1:], fill=True), self.links)
         _repair(links, self.nearest, self.entry)
@@ -73,7 +74,9 @@ def _prune(keys: Array, bounds: Array, targets: Array, degree: int, fill: bool, 
             links[pivot, : len(candidates)] = candidates
             continue
         nearness = np.array([_product(keys, pivot, each) for each in candidates])
-        order, accepted, rejected = np.argsort(-nearness), 0, []
+        order = np.argsort(-nearness)
+        accepted = 0
+        rejected = []
         for at in order:
             rival = 0
             while rival < accepted and _product(keys, links[pivot, rival], candidates[at]) <= nearness[at]:
@@ -105,15 +108,18 @@ def _joined(first: Array, second: Array) -> Array:
 @compiled
 def _repair(links: Array, nearest: Array, entry: int) -> None:
     """Hang each key that cannot be reached on the nearest that can and has a free slot, or else on the latest hung."""
-    reached, latest = np.zeros(len(links), np.bool_), entry
+    reached = np.zeros(len(links), np.bool_)
+    latest = entry
     for node in np.append(entry, np.arange(len(links))):
         if reached[node]:
             continue
         if node != entry:
             hooks = [each for each in nearest[node] if reached[each] and links[each, -1] < 0]
-            hook, latest = hooks[0] if hooks else latest, node
+            hook = hooks[0] if hooks else latest
+            latest = node
             links[hook, np.argmin(links[hook])] = node
-        reached[node], waiting = True, [node]
+        reached[node] = True
+        waiting = [node]
         while waiting:
             for target in links[waiting.pop()]:
                 if target >= 0 and not reached[target]:

@@ -14,13 +14,15 @@ from lcx.memory.retrieval.index import Index
 
 
 class Graphs(Index):
-    """One for each query head of a group, or one for all."""
+    """An index with one graph for each query head of a group, or one for all."""
 
     graphs: Sequence[Any]
 
     def search(self, q: Tensor, count: int, effort: float) -> Tensor:
-        beam, counted = faiss.SearchParametersHNSW(efSearch=math.ceil(max(1, effort) * count)), faiss.cvar.hnsw_stats
-        before, pairs = counted.ndis, zip(self.graphs, q.chunk(len(self.graphs)), strict=True)
+        beam = faiss.SearchParametersHNSW(efSearch=math.ceil(max(1, effort) * count))
+        counted = faiss.cvar.hnsw_stats
+        before = counted.ndis
+        pairs = zip(self.graphs, q.chunk(len(self.graphs)), strict=True)
         found = [graph.search(_rows(own), count, params=beam)[1] for graph, own in pairs]
         self.products += counted.ndis - before
         return torch.from_numpy(np.stack(found)).view(*q.shape[:2], count)
@@ -55,9 +57,11 @@ class InvertedFile(Index):
         self.nbytes = faiss.serialize_index(self.lists).nbytes
 
     def search(self, q: Tensor, count: int, effort: float) -> Tensor:
-        lists, counted = self.lists, faiss.cvar.indexIVF_stats
+        lists = self.lists
+        counted = faiss.cvar.indexIVF_stats
         probes = faiss.SearchParametersIVF(nprobe=max(1, math.ceil(lists.nlist * effort * count / lists.ntotal)))
-        before, found = counted.ndis, lists.search(_rows(q), count, params=probes)[1]
+        before = counted.ndis
+        found = lists.search(_rows(q), count, params=probes)[1]
         self.products += counted.ndis - before + len(found) * lists.nlist
         return torch.from_numpy(found).view(*q.shape[:2], count)
 
@@ -69,7 +73,9 @@ def host(storage: Any, links: np.ndarray, entry: int) -> Any:
     """
     count, width = links.shape
     index = faiss.IndexHNSW(storage, width // 2)
-    index.ntotal, index.hnsw.entry_point, index.hnsw.max_level = count, entry, 0
+    index.ntotal = count
+    index.hnsw.entry_point = entry
+    index.hnsw.max_level = 0
     faiss.copy_array_to_vector(np.ones(count, np.int32), index.hnsw.levels)
     faiss.copy_array_to_vector(np.arange(count + 1, dtype=np.uint64) * width, index.hnsw.offsets)
     faiss.copy_array_to_vector(links.ravel(), index.hnsw.neighbors)

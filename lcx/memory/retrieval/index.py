@@ -6,10 +6,10 @@ from torch import Tensor
 
 
 class Index(ABC):
-    """Over one key head's tokens."""
+    """A search for the largest inner products among one key head's tokens."""
 
     nbytes = 0
-    """Beside the keys that the store holds."""
+    """Its size, beside the keys that the store holds."""
     products = 0
     """The inner products that its searches have taken so far."""
 

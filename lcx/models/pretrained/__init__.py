@@ -9,12 +9,13 @@ from lcx.attention.base import SoftmaxMixer, token_positions
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, MixerFactory
 from lcx.core.options import Count, NameOrFolder
+from lcx.generation.model import require_fits
 from lcx.generation.thinking import with_thinking
 from lcx.models.pretrained.changes import Changes
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_network, load_tokenizer
 from lcx.models.pretrained.routed import Routed
-from lcx.models.pretrained.survey import Layer, UnsupportedError
+from lcx.models.pretrained.survey import AttentionLayer, UnsupportedError
 
 
 class SequenceShape(Protocol):
@@ -23,7 +24,7 @@ class SequenceShape(Protocol):
 
 
 class Pretrained(nn.Module):
-    """transformers runs the layers, and hands each one's queries, keys and values to a softmax mixer's `core`.
+    """A causal language model of transformers, whose layers hand their q, k and v to a softmax mixer's `core`.
 
     The keys and values that are cached are the mixers', in `ctx.cache`. There is no dropout of attention weights.
     """
@@ -69,7 +70,8 @@ class Pretrained(nn.Module):
         self.base = Changes(network, name, has_new_adapter=bool(lora_rank))
         self.mixers = nn.ModuleList(self._mixer(mixer, *each, spec.length) for each in enumerate(self.routed.layers))
         self.is_spread = device_map is not None
-        self.window, self.longest = self.routed.window, self.routed.longest
+        self.window = self.routed.window
+        self.longest = self.routed.longest
         self.has_learned_positions = all(layer.rotation == "none" for layer in self.routed.layers)
 
     @staticmethod
@@ -86,7 +88,7 @@ class Pretrained(nn.Module):
             self.require_room(int(positions.max()) + 1)
         return self.routed(tokens, ctx, last, list(self.mixers))
 
-    def _mixer(self, make: MixerFactory, place: int, layer: Layer, length: int) -> nn.Module:
+    def _mixer(self, make: MixerFactory, place: int, layer: AttentionLayer, length: int) -> nn.Module:
         dim = layer.heads * layer.size
         mixer = make(dim=dim, heads=layer.heads, causal=True, layer=place, length=length, host=layer.host)
         if not isinstance(mixer, SoftmaxMixer):
@@ -99,11 +101,9 @@ class Pretrained(nn.Module):
         return mixer.to(layer.device)
 
     def require_room(self, length: int) -> None:
-        if self.has_learned_positions and self.window and length > self.window:
-            raise UserError(
-                f"model.name={self.name} has {self.window:,} positions, and this sequence has {length:,} tokens. "
-                "Shorten it: see task.length and task.eval_lengths."
-            )
+        """Refuse a sequence that is longer than a table of learned positions. Rotary positions have no such limit."""
+        if self.has_learned_positions:
+            require_fits(self, length, "A sequence", "Shorten it: see task.length and task.eval_lengths.")
 
     def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Lightning moves a whole model to one device, which would undo a device map."""

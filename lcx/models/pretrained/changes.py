@@ -20,7 +20,8 @@ class Changes(nn.Module):
 
     def __init__(self, network: Any, name: str, has_new_adapter: bool) -> None:
         super().__init__()
-        self.network, self.name = network, name
+        self.network = network
+        self.name = name
         self.changed: set[str] = set()
         self.fingerprint: Tensor
         self.register_buffer("fingerprint", _fingerprint(network, has_new_adapter))
@@ -52,7 +53,7 @@ def _fill_in_unchanged(module: Changes, state: dict[str, Tensor], prefix: str, *
 
 
 def _fingerprint(network: nn.Module, has_new_adapter: bool) -> Tensor:
-    """In bfloat16, so that it is the same for a model loaded in that or in float32. Zeros if weights are offloaded."""
+    """A fingerprint of the weights in bfloat16, and so the same in float32. Zeros if weights are offloaded."""
     digest = hashlib.sha256()
     for name, weight in network.named_parameters():
         if weight.is_meta:

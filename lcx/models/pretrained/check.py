@@ -15,7 +15,8 @@ from lcx.models.pretrained.survey import UnsupportedError, gap, noise
 Model = Callable[..., Tensor]
 """From tokens, a context and the places to keep, to logits."""
 
-LENGTH, PROMPT = 12, 7
+LENGTH = 12
+PROMPT = 7
 _attend = partial(attention, backend="reference")  # which needs no compiling
 
 

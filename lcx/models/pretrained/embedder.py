@@ -15,7 +15,7 @@ Embedder = Callable[[Sequence[str]], np.ndarray]
 
 
 def load_embedder(name: str, key: str) -> Embedder:
-    """`tfidf`, or a sentence encoder from Hugging Face, whose token states are averaged. `key` is for messages."""
+    """The embedder `tfidf`, or a Hugging Face encoder whose token states are averaged. `key` is for messages."""
     if name == "tfidf":
         return lambda texts: TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4)).fit_transform(texts).toarray()
     source = Source(key, name)

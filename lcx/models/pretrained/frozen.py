@@ -17,7 +17,7 @@ class _AnyLength(NamedTuple):
 
 
 def load_frozen(key: str, name: str, device: str, dtype: Precision = "auto", revision: str | None = None) -> Pretrained:
-    """`key` is the option that names it."""
+    """The model `name`, ready for inference. `key` is the option that names it, for messages."""
     try:
         return Pretrained(
             spec=_AnyLength(), mixer=_dense, device=device, name=name, dtype=dtype,

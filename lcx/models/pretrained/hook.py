@@ -37,7 +37,7 @@ class NotRoutedError(Exception):
 
 
 def route_attention(network: Any, name: str = IMPLEMENTATION) -> None:
-    """With no mask function of this name, transformers builds no masks. The handler knows of padding by itself."""
+    """Send the network's attention to lcx. With no mask function of this `name`, transformers builds no masks."""
     library("transformers").AttentionInterface.register(name, _attend)
     network.set_attn_implementation(name)
     for module in network.modules():

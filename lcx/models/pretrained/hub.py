@@ -23,7 +23,7 @@ class Source:
     trust_remote_code: bool = False
 
     def load(self, loader: Callable[..., Any], **options: Any) -> Any:
-        """From the cache if it is there, so that a model stays the same, and a machine with no network never waits."""
+        """Load from the cache if possible, so that a model stays the same and a machine with no network never waits."""
         if not sys.stderr.isatty():
             library("transformers").utils.logging.disable_progress_bar()
         options |= {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
@@ -41,7 +41,7 @@ class Source:
             raise UserError(f"Cannot load {self.key}={self.name}: {self._explain(error)}") from error
 
     def has(self, file: str) -> bool:
-        """Of a model on the Hub, whether the cache holds that file."""
+        """Whether the cache holds that file of a model on the Hub."""
         if Path(self.name).is_dir():
             return Path(self.name, file).is_file()
         return self._cached(file) is not None
@@ -93,7 +93,8 @@ class Source:
 
     def _require_on_hub(self) -> None:
         """One request with no retries, where the libraries would try for a minute and then say little."""
-        hub, named = library("huggingface_hub"), f"{self.key}={self.name}"
+        hub = library("huggingface_hub")
+        named = f"{self.key}={self.name}"
         try:
             hub.HfApi().model_info(self.name, revision=self.revision, timeout=10)
         except hub.errors.RevisionNotFoundError as error:

@@ -18,13 +18,14 @@ def load_tokenizer(source: Source) -> Any:
 
 
 def load_network(source: Source, dtype: str, device_map: Any, lora_rank: int | None) -> Any:
-    """With an adapter, be it loaded or new, only the adapter can train."""
+    """The causal language model of `source`. With an adapter, be it loaded or new, only the adapter can train."""
     if source.name in toy.LAYERS:
         network = toy.network(source.name).to(torch.float32 if dtype == "auto" else getattr(torch, dtype))
     elif base := source.base():
         if lora_rank:
             raise UserError(f"model.name={source.name} is an adapter already. Leave out model.lora_rank.")
-        plain, adapted = load_network(base, dtype, device_map, None), library("peft").PeftModel.from_pretrained
+        plain = load_network(base, dtype, device_map, None)
+        adapted = library("peft").PeftModel.from_pretrained
         with_adapter = source.load(
             lambda name, trust_remote_code, **how: adapted(plain, name, is_trainable=True, **how)
         )
@@ -40,7 +41,8 @@ def load_network(source: Source, dtype: str, device_map: Any, lora_rank: int | N
 
 def _auto_class(source: Source) -> Any:
     """Some language models, such as `mistral3`, are published only together with a vision tower."""
-    transformers, kind = library("transformers"), type(load_config(source))
+    transformers = library("transformers")
+    kind = type(load_config(source))
     is_causal = kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     if not is_causal and kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         return transformers.AutoModelForImageTextToText

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class Rotation(NamedTuple):
-    """As transformers hands it to a layer, [batch, length, turned channels]. It pairs channels i and i + half."""
+    """A layer's rotary embedding, [batch, length, turned channels]. It pairs channels i and i + half."""
 
     cos: Tensor
     sin: Tensor

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -100,7 +100,8 @@ class Routed:
 
     def _mix(self, mixers: Sequence[nn.Module], ctx: Context, call: Call) -> Tensor:
         place = self.places[call.module]
-        mixer = cast(SoftmaxMixer, mixers[place])
+        mixer = mixers[place]
+        assert isinstance(mixer, SoftmaxMixer)
         q, k = call.q, call.k
         if self.layers[place].rotation == "usual" and not mixer.takes_rotated and (rotation := call.rotation):
             q, k = rotation.undo(q), rotation.undo(k)

@@ -28,7 +28,7 @@ def windows(network: Any) -> tuple[int | None, int | None]:
 
 
 def rotary_modules(network: Any) -> list[nn.Module]:
-    """Those that turn a text's positions into angles. A vision tower's take none."""
+    """The modules that turn a text's positions into angles. A vision tower's take none."""
     rotary = [module for module in network.modules() if "Rotary" in type(module).__name__]
     return [module for module in rotary if "position_ids" in inspect.signature(module.forward).parameters]
 

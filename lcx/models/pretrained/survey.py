@@ -12,7 +12,8 @@ from lcx.core.mixer import Host
 from lcx.kernels.attention import attention
 from lcx.models.pretrained.hook import Call, NotRoutedError, route_attention
 
-PIECE, SHIFT = 4, 7
+PIECE = 4
+SHIFT = 7
 WITH_MASKS = "lcx_with_masks"
 BEYOND_THE_PRIMITIVE = {
     "softcap": "caps its logits",
@@ -22,11 +23,11 @@ BEYOND_THE_PRIMITIVE = {
 
 
 class UnsupportedError(Exception):
-    """Its message ends the sentence "The architecture ..."."""
+    """An architecture that lcx cannot run. The message ends the sentence "The architecture ..."."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layer:
+class AttentionLayer:
     module: nn.Module
     device: torch.device
     heads: int
@@ -36,7 +37,7 @@ class Layer:
 
 
 @torch.no_grad()
-def survey(network: Any) -> list[Layer]:
+def survey(network: Any) -> list[AttentionLayer]:
     """Route the network's attention through lcx, and describe its layers."""
     config = network.config.get_text_config()
     if odd := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
@@ -49,7 +50,7 @@ def survey(network: Any) -> list[Layer]:
         _require_plain(call)
     has_rotary = any("Rotary" in type(module).__name__ for module in network.modules())
     return [
-        Layer(
+        AttentionLayer(
             module=call.module,
             device=call.q.device,
             heads=call.q.shape[1],

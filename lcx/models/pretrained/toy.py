@@ -18,7 +18,7 @@ PICTURE_CHAT = CHAT.replace(
 
 
 def tokenizer() -> Any:
-    """Of bytes."""
+    """A tokenizer of bytes."""
     tokenizers = library("tokenizers")
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     inner = tokenizers.Tokenizer(tokenizers.models.BPE({symbol: at for at, symbol in enumerate(alphabet)}, []))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lcx.core.errors import RunError, UserError
 from lcx.core.extras import library
 from lcx.core.options import Count, NameOrFolder
-from lcx.generation.chat import ControlTokens
+from lcx.generation.chat import ControlTokens, render_chat
 from lcx.generation.thinking import with_thinking
 from lcx.models.pretrained import toy
 from lcx.models.pretrained.changes import Changes
@@ -27,7 +27,7 @@ Turn = Sequence[str | Tensor]
 
 
 class VisionLanguage(nn.Module):
-    """It keeps its own attention. Each picture is squeezed into one square, and never cut into tiles."""
+    """A SmolVLM or Idefics3 model with its own attention. A picture is squeezed into one square, and never tiled."""
 
     def __init__(
         self,
@@ -45,9 +45,13 @@ class VisionLanguage(nn.Module):
         self.processor = with_thinking(processor, False)  # an answer is read from the reply's first tokens
         self.source_hashes = source.hashes("name")
         self.base = Changes(network.requires_grad_(False).eval(), name, has_new_adapter=False)
-        self.name, self.tokenizer, config = name, self.processor.tokenizer, network.config
-        self.escape, self.window = ControlTokens(self.tokenizer).escape, config.text_config.max_position_embeddings
-        cell, largest = config.vision_config.patch_size * config.scale_factor, config.vision_config.image_size
+        self.name = name
+        self.tokenizer = self.processor.tokenizer
+        config = network.config
+        self.escape = ControlTokens(self.tokenizer).escape
+        self.window = self.longest = config.text_config.max_position_embeddings
+        cell = config.vision_config.patch_size * config.scale_factor
+        largest = config.vision_config.image_size
         self.image_size = image_size or largest
         if self.image_size % cell or self.image_size > largest:
             raise UserError(f"model.image_size must be a multiple of {cell} for {name}, and at most {largest}.")
@@ -60,18 +64,18 @@ class VisionLanguage(nn.Module):
 
     @torch.no_grad()
     def encode(self, picture: Image.Image) -> Tensor:
-        """[tokens, channels]"""
+        """A picture's features, [tokens, channels]."""
         network = self.base.network
         pixels = self.processor.image_processor([picture], return_tensors="pt", **self.image_options).pixel_values
         with torch.autocast(network.device.type, enabled=False):
             return network.get_image_features(pixels.to(network.device)).pooler_output[0]
 
     def tokens(self, turn: Turn, opening: str = "") -> list[int]:
-        """Of the chat, up to the `opening` of the model's reply."""
+        """The tokens of the chat, up to the `opening` of the model's reply."""
         content = [
             {"type": "text", "text": self.escape(it)} if isinstance(it, str) else {"type": "image"} for it in turn
         ]
-        chat = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        chat = render_chat(self.processor, content)
         return self.tokenizer.encode(chat.replace(self.processor.image_token, self._picture) + opening, verbose=False)
 
     @torch.no_grad()
@@ -79,7 +83,8 @@ class VisionLanguage(nn.Module):
         """The log-chance of each word's coming next, among these. They are told apart by where they first differ."""
         spelt = [self.tokenizer.encode(opening + word, add_special_tokens=False) for word in words]
         shared = next(at for at, tokens in enumerate(zip(*spelt, strict=False)) if len(set(tokens)) > 1)
-        network, inputs = self.base.network, self._embedded(self.tokens(turn) + spelt[0][:shared], turn)
+        network = self.base.network
+        inputs = self._embedded(self.tokens(turn) + spelt[0][:shared], turn)
         state = network.model(inputs_embeds=inputs, use_cache=False).last_hidden_state[0, -1]
         rows = network.lm_head.weight[[tokens[shared] for tokens in spelt]]
         logits = rows.double() @ state.double()  # in bfloat16, many frames would tie
@@ -88,14 +93,12 @@ class VisionLanguage(nn.Module):
         return logits.log_softmax(0).cpu()
 
     @torch.no_grad()
-    def write(self, turn: Turn, most: int) -> list[int]:
-        """The greedy reply."""
+    def generate(self, turn: Turn, max_new_tokens: int) -> list[int]:
+        """The greedy reply. The model has its own attention and cache, so transformers' loop writes it."""
         inputs = self._embedded(self.tokens(turn), turn)
-        seen = torch.ones_like(inputs[..., 0], dtype=torch.int64)
-        reply = self.base.network.generate(
-            inputs_embeds=inputs, attention_mask=seen, do_sample=False, max_new_tokens=most
-        )
-        return reply[0].tolist()
+        mask = torch.ones_like(inputs[..., 0], dtype=torch.int64)
+        options = {"do_sample": False, "max_new_tokens": max_new_tokens}
+        return self.base.network.generate(inputs_embeds=inputs, attention_mask=mask, **options)[0].tolist()
 
     @property
     def image_options(self) -> dict[str, Any]:
@@ -103,8 +106,9 @@ class VisionLanguage(nn.Module):
 
     @cached_property
     def _picture(self) -> str:
-        """As the processor writes one into a prompt."""
-        slot, blank = self.processor.image_token, Image.new("RGB", (self.image_size, self.image_size))
+        """The text that stands for a picture in a prompt, as the processor writes it."""
+        slot = self.processor.image_token
+        blank = Image.new("RGB", (self.image_size, self.image_size))
         (tokens,) = self.processor(text=slot, images=[blank], add_special_tokens=False, **self.image_options).input_ids
         return re.sub(f"({re.escape(slot)})+", slot * self.picture_tokens, self.tokenizer.decode(tokens))
 
@@ -112,9 +116,8 @@ class VisionLanguage(nn.Module):
         network = self.base.network
         ids = torch.tensor([tokens], device=network.device)
         inputs = network.get_input_embeddings()(ids)
-        inputs[ids == network.config.image_token_id] = torch.cat([it for it in turn if isinstance(it, Tensor)]).to(
-            inputs
-        )
+        pictures = torch.cat([part for part in turn if isinstance(part, Tensor)])
+        inputs[ids == network.config.image_token_id] = pictures.to(inputs)
         return inputs
 
 

@@ -32,13 +32,14 @@ class Strategy:
 
 class Search(NamedTuple):
     visited: list[int]
-    """In the order of their first visits."""
+    """The nodes, in the order of their first visits."""
     stack: list[int]
 
 
 def search(puzzle: Puzzle, random: Random) -> Search:
     """Depth first: on to any neighbour that is new, or else one step back."""
-    visited, stack = {puzzle.start: None}, [puzzle.start]
+    visited = {puzzle.start: None}
+    stack = [puzzle.start]
     while stack[-1] not in puzzle.targets:
         if new := [node for node in puzzle.neighbours[stack[-1]] if node not in visited]:
             stack.append(random.choice(new))
@@ -49,7 +50,8 @@ def search(puzzle: Puzzle, random: Random) -> Search:
 
 
 def shortest(puzzle: Puzzle) -> list[int]:
-    onward, queue = {puzzle.answer: puzzle.answer}, deque([puzzle.answer])
+    onward = {puzzle.answer: puzzle.answer}
+    queue = deque([puzzle.answer])
     while puzzle.start not in onward:
         node = queue.popleft()
         new = [other for other in puzzle.neighbours[node] if other not in onward]
@@ -70,6 +72,7 @@ def walk(puzzle: Puzzle, steps: int, random: Random) -> list[int]:
         chances.append(onward | {puzzle.answer: 1.0})
     chain = [puzzle.start]
     while chain[-1] != puzzle.answer:
-        chance, others = chances.pop(), neighbours[chain[-1]]
+        chance = chances.pop()
+        others = neighbours[chain[-1]]
         chain += random.choices(others, [chance[other] for other in others])
     return chain

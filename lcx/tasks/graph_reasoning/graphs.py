@@ -17,7 +17,7 @@ class Shape:
     target: int
     distance: int
     longest_path: int
-    """In edges, from the start to the target."""
+    """The number of edges from the start to the target."""
 
     @cached_property
     def nodes(self) -> int:
@@ -29,7 +29,8 @@ def bridge(depth: int, short: int, long: int, dead_end: int) -> Shape:
 
     There are `depth` such segments, as in the authors' code and their probabilities. The paper's text has one fewer.
     """
-    fresh, edges = count(depth + 1), list[Edge]()
+    fresh = count(depth + 1)
+    edges = list[Edge]()
     for junction in range(depth):
         for length in (short, long):
             edges += pairwise([junction, *islice(fresh, length - 1), junction + 1])

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, NamedTuple, Protocol
 
+from lcx.generation.model import Tokens
 from lcx.tasks.graph_reasoning.graphs import Puzzle
-
-Tokens = list[int]
 
 WORDS = ("BOS", "EOS", "graph", "task", "work", "decision", "to", "or", ":", "[", "]", "/", ",")
 
@@ -24,7 +23,7 @@ class Notation(Protocol):
 
     def solution(self, chain: Sequence[int], decision: int) -> Tokens: ...
 
-    def is_over(self, written: Tokens) -> bool: ...
+    def is_done(self, written: Tokens) -> bool: ...
 
     def parse(self, written: Tokens) -> Reply: ...
 
@@ -37,21 +36,23 @@ class Symbols:
     """After each edge. The paper has none, so that its model must count to tell which two nodes form an edge."""
 
     def prompt(self, puzzle: Puzzle) -> Tokens:
-        comma, (first, second) = _encode("," * self.commas), puzzle.targets
+        comma = _encode("," * self.commas)
+        first, second = puzzle.targets
         edges = [token for one, other in puzzle.edges for token in (len(WORDS) + one, len(WORDS) + other, *comma)]
         return _encode("BOS graph : [") + edges + _encode("] task :", puzzle.start, "to", first, "or", second, "/")
 
     def solution(self, chain: Sequence[int], decision: int) -> Tokens:
         return _encode("work : [", *chain, "] decision : [", decision, "] EOS")
 
-    def is_over(self, written: Tokens) -> bool:
+    def is_done(self, written: Tokens) -> bool:
         return WORDS.index("EOS") == written[-1]
 
     def parse(self, written: Tokens) -> Reply:
         if written[: len(opening := _encode("work : ["))] != opening:
             return Reply([], None)
         nodes = [token - len(WORDS) for token in written[len(opening) :]]
-        chain, decision = list(takewhile(lambda node: node >= 0, nodes)), max([-1, *nodes[-3:]])
+        chain = list(takewhile(lambda node: node >= 0, nodes))
+        decision = max([-1, *nodes[-3:]])
         return Reply(chain, decision if decision >= 0 and written == self.solution(chain, decision) else None)
 
 
@@ -70,7 +71,8 @@ class Prose:
     REPLY = re.compile(r"((?: [0-9]+)*)(?:\nDecision: ([0-9]+)\n)?")
 
     def __init__(self, tokenizer: Any, shots: str) -> None:
-        self.tokenizer, self.opening = tokenizer, self.INSTRUCTION + shots
+        self.tokenizer = tokenizer
+        self.opening = self.INSTRUCTION + shots
 
     @staticmethod
     def shot(puzzle: Puzzle, chain: Sequence[int]) -> str:
@@ -86,7 +88,7 @@ class Prose:
         ).input_ids
         return joined[len(alone) :]
 
-    def is_over(self, written: Tokens) -> bool:
+    def is_done(self, written: Tokens) -> bool:
         return self.tokenizer.decode(written).count("\n") >= 2
 
     def parse(self, written: Tokens) -> Reply:
@@ -96,7 +98,8 @@ class Prose:
 
 
 def _question(puzzle: Puzzle) -> str:
-    edges, (first, second) = ", ".join(f"{one}-{other}" for one, other in puzzle.edges), puzzle.targets
+    edges = ", ".join(f"{one}-{other}" for one, other in puzzle.edges)
+    first, second = puzzle.targets
     return f"Edges: {edges}\nStart: {puzzle.start}\nTargets: {first} or {second}\nWork:"
 
 

@@ -19,14 +19,14 @@ from lcx.tasks.graph_reasoning.notation import Reply
 from lcx.tasks.graph_reasoning.sources import Example, GraphSpec
 from lcx.tasks.graph_reasoning.voting import Chains, Verdict
 
-MOST_BUDGETS = 48
+MAX_BUDGETS = 48
 
 
 class Attempt(NamedTuple):
     replies: list[Reply]
     """The greedy one, and then those that were sampled."""
     losses: list[float]
-    """At each token of the strategy's own solution."""
+    """The loss at each token of the strategy's own solution."""
 
 
 def random_searches(example: Example, count: int, seed: int) -> list[Reply]:
@@ -44,7 +44,9 @@ class ChainScorer(Scorer[Sequence[Example], list[Attempt]]):
     }
 
     def __init__(self, name: SplitName, spec: GraphSpec, budget: int) -> None:
-        self.name, self.spec, self.budget = name, spec, budget
+        self.name = name
+        self.spec = spec
+        self.budget = budget
         self.verdicts: dict[str, list[list[Verdict]]] = {name: [], **({"baseline": []} if name == "test" else {})}
         self.losses: list[float] = []
 
@@ -68,7 +70,9 @@ class ChainScorer(Scorer[Sequence[Example], list[Attempt]]):
         return {"scaling": figures.scaling(self._scaling, self.spec.shape)}
 
     def _metrics(self, verdicts: list[list[Verdict]]) -> dict[str, float]:
-        greedy, budget, count = Chains.of([each[:1] for each in verdicts]), self.budget, len(verdicts[0]) - 1
+        greedy = Chains.of([each[:1] for each in verdicts])
+        budget = self.budget
+        count = len(verdicts[0]) - 1
         metrics = {
             "evidence": greedy.evidence(budget),
             "decision": greedy.decision(budget),
@@ -89,7 +93,7 @@ class ChainScorer(Scorer[Sequence[Example], list[Attempt]]):
         most = len(self.verdicts[self.name][0]) - 1
         counts = sorted({most, *(2**power for power in range(most.bit_length()))})
         least = min(self.spec.shortest_chain - 1, self.budget)
-        budgets = np.unique(np.linspace(least, self.budget, MOST_BUDGETS).round().astype(int))
+        budgets = np.unique(np.linspace(least, self.budget, MAX_BUDGETS).round().astype(int))
         sampled = {"model": _sampled(self.verdicts[self.name]), "random search": _sampled(self.verdicts["baseline"])}
         return pd.DataFrame(
             {

@@ -12,19 +12,18 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from lcx.core.data import Data, SplitName
-from lcx.core.errors import UserError
 from lcx.core.mixer import Context
 from lcx.core.options import Count, ForPredict, Positive
 from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
 from lcx.data.export import write_rows
-from lcx.models.pretrained import Pretrained
+from lcx.generation.batched import Request, generate_batched
+from lcx.generation.model import PretrainedModel, require_fits
 from lcx.models.random_search import RandomSearch
 from lcx.tasks.graph_reasoning.notation import Notation, Prose, Reply, Symbols
 from lcx.tasks.graph_reasoning.scoring import Attempt, ChainScorer, random_searches
 from lcx.tasks.graph_reasoning.sources import Example, Examples, GraphSpec
-from lcx.tasks.graph_reasoning.writing import Request, write
 from lcx.training.sampling import Loader
 
 IGNORED = -100
@@ -52,8 +51,12 @@ class GraphReasoning(Task[nn.Module, Examples]):
         pack: ForPredict[Count],
     ) -> None:
         super().__init__(model)
-        self.spec, self.seed, self.chosen_budget = spec, seed, budget
-        self.chains, self.temperature, self.pack = chains, temperature, pack
+        self.spec = spec
+        self.seed = seed
+        self.chosen_budget = budget
+        self.chains = chains
+        self.temperature = temperature
+        self.pack = pack
         self.searches = isinstance(model, RandomSearch)
         self.headline = ("evidence", "decision", "majority", "best_of_n", *["loss"] * (not self.searches))
 
@@ -63,19 +66,16 @@ class GraphReasoning(Task[nn.Module, Examples]):
 
     @cached_property
     def notation(self) -> Notation:
-        if isinstance(self.model, Pretrained):
+        if isinstance(self.model, PretrainedModel):
             return Prose(self.model.tokenizer, self.spec.shots)
         return Symbols(self.spec.commas)
 
     def prepare(self, data: Data[GraphSpec, Examples], names: Sequence[SplitName]) -> None:
-        if isinstance(self.model, Pretrained):
+        if isinstance(self.model, PretrainedModel):
             (example,) = data.items("val")[torch.tensor([0])]
-            needed = len(self.notation.prompt(example.puzzle)) + self._most_tokens
-            if self.model.window and needed > self.model.window:
-                raise UserError(
-                    f"A puzzle and its chain take {needed:,} tokens, and model.name={self.model.name} has a window of "
-                    f"{self.model.window:,}. Lower task.shots or task.budget, or choose a smaller graph."
-                )
+            needed = len(self.notation.prompt(example.puzzle)) + self._max_new_tokens
+            remedy = "Lower task.shots or task.budget, or choose a smaller graph."
+            require_fits(self.model, needed, "A puzzle with its chain", remedy)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         """A batch holds no tensor, and Lightning would look for one in every edge."""
@@ -86,7 +86,8 @@ class GraphReasoning(Task[nn.Module, Examples]):
         for size in sorted({len(each.puzzle.edges) for each in batch}):  # so that easy puzzles are not padded
             alike = [each for each in batch if len(each.puzzle.edges) == size]
             losses, is_scored = self._losses(alike, own := ctx.fresh())
-            total, tokens = total + losses.sum(), tokens + is_scored.sum()
+            total = total + losses.sum()
+            tokens = tokens + is_scored.sum()
             for name, auxiliary in own.losses.items():
                 ctx.add_loss(name, auxiliary * len(alike) / len(batch))
         return total / tokens
@@ -103,7 +104,8 @@ class GraphReasoning(Task[nn.Module, Examples]):
         return ChainScorer(name, self.spec, self.budget)
 
     def write_predictions(self, inputs: Examples, output: Path, batch_size: int) -> None:
-        self.spec, rows = inputs.source.spec, []  # its graphs may be larger than those of training
+        self.spec = inputs.source.spec  # its graphs may be larger than those of training
+        rows = []
         for batch in Loader.in_order(inputs, batch_size):
             for (puzzle, *_), (reply,) in zip(batch, self._replies(batch, 0), strict=True):
                 evidence = len(reply.chain) <= self.budget and puzzle.is_proved_by(reply.chain)
@@ -111,8 +113,8 @@ class GraphReasoning(Task[nn.Module, Examples]):
         write_rows(rows, output)
 
     @property
-    def _most_tokens(self) -> int:
-        """With room for one node too many, by which a chain shows that it has outrun the budget."""
+    def _max_new_tokens(self) -> int:
+        """A reply's limit. It has room for one node too many, by which a chain shows that it has outrun the budget."""
         return len(self.notation.solution([self.spec.names - 1] * (self.budget + 1), self.spec.names - 1))
 
     def _replies(self, batch: Sequence[Example], sampled: int) -> list[list[Reply]]:
@@ -124,12 +126,13 @@ class GraphReasoning(Task[nn.Module, Examples]):
             for prompt in [self.notation.prompt(example.puzzle)]
             for chain in range(1 + sampled)
         ]
-        written = iter(write(self.model, requests, self._most_tokens, self.notation.is_over, self.pack))
+        written = iter(generate_batched(self.model, requests, self._max_new_tokens, self.notation.is_done, self.pack))
         return [[self.notation.parse(next(written)) for _ in range(1 + sampled)] for _ in batch]
 
     def _losses(self, batch: Sequence[Example], ctx: Context) -> tuple[Tensor, Tensor]:
-        """At the last places of each row, with which of them belong to its solution. Padding follows, unseen."""
-        prompt_of, solution_of = self.notation.prompt, self.notation.solution
+        """The losses at each row's last places, and a mask of those that belong to its solution. Padding follows."""
+        prompt_of = self.notation.prompt
+        solution_of = self.notation.solution
         pairs = [(prompt_of(puzzle), solution_of(chain, puzzle.answer)) for puzzle, chain, _ in batch]
         tokens = pad_sequence([torch.tensor(prompt + solution) for prompt, solution in pairs], batch_first=True)
         first = min(len(prompt) for prompt, _ in pairs)

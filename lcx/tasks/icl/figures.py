@@ -9,7 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from lcx.core.colours import BLUE, ORANGE
 
-CHOSEN, RANDOM = BLUE, ORANGE
+CHOSEN = BLUE
+RANDOM = ORANGE
 TITLES = {
     "icd_ovi": "ICD-OVI (HIDO)",
     "global_entropy": "global entropy",
@@ -20,7 +21,8 @@ TITLES = {
 
 def spread(accuracies: np.ndarray, metrics: Mapping[str, float], method: str) -> Figure:
     figure = Figure(figsize=(8, 3.2), layout="constrained")
-    axes, in_order = figure.subplots(), np.sort(accuracies)
+    axes = figure.subplots()
+    in_order = np.sort(accuracies)
     stacked = np.arange(len(in_order)) - np.searchsorted(in_order, in_order)
     axes.axvspan(metrics["test/accuracy_low"], metrics["test/accuracy_high"], color=CHOSEN, alpha=0.1, lw=0)
     axes.axvline(metrics["test/accuracy"], color=CHOSEN, label=f"chosen by {method}, with its 95% interval")

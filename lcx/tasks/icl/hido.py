@@ -12,7 +12,7 @@ Order = tuple[Block, ...]
 Ranking = Callable[[Sequence[Order], Sequence[Order]], list[float]]
 """From the orders to write probes from, and the candidates, to the candidates' scores on those probes."""
 
-MOST_MISSES = 200
+MAX_MISSES = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,7 @@ class Hido:
 
     rounds: int
     candidates: int
-    """Beside the incumbent. The other orders that were kept count among them."""
+    """The orders tried beside the incumbent. The other orders that were kept count among them."""
     keep: int
     shuffled_share: float
     within: bool
@@ -37,7 +37,8 @@ class Hido:
         return self.rounds * (self.within * clusters * (1 + self.candidates) + between)
 
     def search(self, start: Order, rank: Ranking, random: np.random.Generator) -> Order:
-        best, kept = start, {frozenset(block): [block] for block in start}
+        best = start
+        kept = {frozenset(block): [block] for block in start}
         for _ in range(self.rounds):
             if self.within:
                 for place, block in enumerate(best):
@@ -57,7 +58,7 @@ class Hido:
         if len(kept[0]) == 1:
             return kept
         blocks = dict.fromkeys(kept)
-        for parent in itertools.islice(itertools.cycle(kept), self.candidates + MOST_MISSES):
+        for parent in itertools.islice(itertools.cycle(kept), self.candidates + MAX_MISSES):
             if len(blocks) > self.candidates:
                 break
             blocks.setdefault(perturbed(parent, self.shuffled_share, random))
@@ -67,7 +68,8 @@ class Hido:
 
 
 def perturbed(block: Block, share: float, random: np.random.Generator) -> Block:
-    """With that share of its entries, and at least two, shuffled among their places."""
-    places, moved = random.choice(len(block), max(2, round(share * len(block))), replace=False), np.array(block)
+    """The block with that share of its entries, and at least two, shuffled among their places."""
+    places = random.choice(len(block), max(2, round(share * len(block))), replace=False)
+    moved = np.array(block)
     moved[np.sort(places)] = moved[places]
     return tuple(moved.tolist())

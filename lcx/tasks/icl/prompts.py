@@ -1,15 +1,14 @@
 """From demonstrations and queries to tokens: always those that the whole text would give, joined and tokenised."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import accumulate, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from lcx.core.errors import UserError
-from lcx.generation.chat import ControlTokens
+from lcx.generation.chat import ControlTokens, start_tokens
+from lcx.generation.model import Tokens
 from lcx.tasks.icl.template import Template
 
-Tokens = list[int]
 Demonstration = tuple[str, int]
 Blocks = Sequence[Sequence[Demonstration]]
 """A prompt's demonstrations, in runs. Prompts that start with the same runs share their cache."""
@@ -23,19 +22,14 @@ class Prompt(NamedTuple):
 
 
 class Prompter:
-    """`tokenizer` is one of transformers'."""
+    """Writes demonstrations and queries into prompts, with one of transformers' tokenizers."""
 
     def __init__(self, tokenizer: Any, template: str, words: Sequence[str], in_chat: bool) -> None:
-        self.tokenizer, self.in_chat, self.template = tokenizer, in_chat, Template.parse(template)
-        if in_chat:
-            chat = partial(tokenizer.apply_chat_template, tokenize=False, add_generation_prompt=True)
-            self.template = self.template.in_chat(chat)
-        control = ControlTokens(tokenizer)
-        self.special, self.escape = control.pattern, control.escape
-        marked, bare = tokenizer.encode("a"), self.encode("a")
-        self.start: Tokens = [] if in_chat else marked[: marked.index(bare[0])]
-        """Such as a token that begins every text. A chat template writes its own."""
-        self.words = [self.escape(word) for word in words]
+        self.tokenizer = tokenizer
+        self.template = Template.parse(template).in_chat(tokenizer) if in_chat else Template.parse(template)
+        self.control = ControlTokens(tokenizer)
+        self.start = [] if in_chat else start_tokens(tokenizer)  # a chat template writes its own
+        self.words = [self.control.escape(word) for word in words]
         self.ending, self.labels = self._label_tokens()
 
     def encode(self, text: str) -> Tokens:
@@ -52,10 +46,12 @@ class Prompter:
 
     def prompt(self, blocks: Blocks, queries: Sequence[str]) -> Prompt:
         """Tokens merge across the joints of a text, so each query is tokenised behind the last demonstration."""
-        template, demonstrations = self.template, [each for block in blocks for each in block]
+        template = self.template
+        demonstrations = [each for block in blocks for each in block]
         anchor = self._written(demonstrations[-1]) + template.before
-        answer, label = template.ask + self.words[0] + self.ending, self.labels[0]
-        alone, *joined = self.encode_all([anchor, *(anchor + self.escape(query) + answer for query in queries)])
+        answer = template.ask + self.words[0] + self.ending
+        label = self.labels[0]
+        alone, *joined = self.encode_all([anchor, *(anchor + self.control.escape(query) + answer for query in queries)])
         shared = min(_shared([alone, *joined]), min(map(len, joined)) - len(label) - 1)  # no tail may be empty
         for query, tokens in zip(queries, joined, strict=True):
             if tokens[-len(label) :] != label:
@@ -69,7 +65,7 @@ class Prompter:
             [tokens[shared : -len(label)] for tokens in joined],
         )
 
-    def invitation(self, blocks: Blocks) -> list[Tokens]:
+    def probe_prompt(self, blocks: Blocks) -> list[Tokens]:
         """The pieces after which a model writes a text of its own. It writes the space before that itself."""
         text = self.text([each for block in blocks for each in block]) + self.template.before
         return self._in_pieces(self.start + self.encode(text.rstrip(" ")), blocks)
@@ -78,13 +74,13 @@ class Prompter:
         return self.template.end_of_text in self.decode(written)
 
     def text_of(self, written: Tokens) -> str:
-        """Empty if the model did not end its text, or went on to another demonstration or a control token."""
+        """A probe's text. It is empty if the model did not end it, or went on to a demonstration or a control token."""
         text, end, _ = self.decode(written).partition(self.template.end_of_text)
-        went_on = self.template.after + self.template.before.rstrip() in text or self.special.search(text)
+        went_on = self.template.after + self.template.before.rstrip() in text or self.control.pattern.search(text)
         return text.strip() if end and not went_on else ""
 
     def _written(self, demonstration: Demonstration) -> str:
-        return self.template.demonstration(self.escape(demonstration[0]), self.words[demonstration[1]])
+        return self.template.demonstration(self.control.escape(demonstration[0]), self.words[demonstration[1]])
 
     def _in_pieces(self, tokens: Tokens, blocks: Blocks) -> list[Tokens]:
         texts = [self.text(front) for front in accumulate(map(list, blocks[:-1]))]

@@ -18,7 +18,8 @@ def icd_ovi(log_p: np.ndarray, log_prior: np.ndarray, labels: np.ndarray, tau: f
     Below `tau` the probe's own label is doubted, and the expectation over labels takes its place. The paper does not
     make that expectation's weights clear to us: `entropy` is H(prior) - H(p), and `kl` is KL(p || prior).
     """
-    p, information = np.exp(log_p), (log_p - log_prior) / math.log(2)
+    p = np.exp(log_p)
+    information = (log_p - log_prior) / math.log(2)
     own = information[np.arange(len(labels)), labels]
     by_entropy = entropy(np.exp(log_prior), base=2) - entropy(p, base=2, axis=1)
     return float(np.where(own >= tau, own, by_entropy if form == "entropy" else (p * information).sum(1)).mean())

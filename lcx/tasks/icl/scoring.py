@@ -12,17 +12,17 @@ from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.data.labelled.spec import LabelledSpec
 from lcx.tasks.icl import figures
-from lcx.tasks.icl.trials import Trials
+from lcx.tasks.icl.items import OrderSplit
 
 
-class Trial(NamedTuple):
+class OrderResult(NamedTuple):
     log_p: np.ndarray
-    """[texts, labels]"""
+    """The labels' log-probabilities, [texts, labels]."""
     scores: dict[str, float]
-    """Of a random order, by the method that they serve."""
+    """A random order's scores, by the method that they serve."""
 
 
-class OrderScorer(Scorer[Any, list[Trial]]):
+class OrderScorer(Scorer[Any, list[OrderResult]]):
     directions: ClassVar[Directions] = {
         "texts": None,
         "accuracy_std": None,
@@ -31,12 +31,18 @@ class OrderScorer(Scorer[Any, list[Trial]]):
         "majority": "higher",
     }
 
-    def __init__(self, name: SplitName, trials: Trials, spec: LabelledSpec, method: str, costs: dict[str, int]) -> None:
-        self.name, self.trials, self.spec, self.method, self.costs = name, trials, spec, method, costs
-        self.labels = np.array(trials.examples.labels)
+    def __init__(
+        self, name: SplitName, split: OrderSplit, spec: LabelledSpec, method: str, costs: dict[str, int]
+    ) -> None:
+        self.name = name
+        self.split = split
+        self.spec = spec
+        self.method = method
+        self.costs = costs
+        self.labels = np.array(split.examples.labels)
         self.rows: list[dict[str, Any]] = []
 
-    def add(self, batch: Any, output: list[Trial]) -> None:
+    def add(self, batch: Any, output: list[OrderResult]) -> None:
         for log_p, scores in output:
             if not self.rows:
                 self.chosen = log_p
@@ -50,7 +56,8 @@ class OrderScorer(Scorer[Any, list[Trial]]):
             )
 
     def finish(self) -> dict[str, float]:
-        right, count = int((self.chosen.argmax(1) == self.labels).sum()), len(self.labels)
+        right = int((self.chosen.argmax(1) == self.labels).sum())
+        count = len(self.labels)
         low, high = binomtest(right, count).proportion_ci(method="wilson")
         own = {
             "accuracy": right / count,
@@ -58,7 +65,7 @@ class OrderScorer(Scorer[Any, list[Trial]]):
             "accuracy_high": high,
             "log_loss": self.rows[0]["log_loss"],
         }
-        own |= {"texts": count, "left_out": self.trials.left_out}
+        own |= {"texts": count, "left_out": self.split.left_out}
         baseline = {}
         if len(self.rows) > 1:
             random = pd.DataFrame(self.rows[1:])
@@ -72,7 +79,7 @@ class OrderScorer(Scorer[Any, list[Trial]]):
     def tables(self) -> dict[str, pd.DataFrame]:
         classes = np.array(self.spec.classes)
         answers = {
-            "text": self.trials.examples.texts,
+            "text": self.split.examples.texts,
             "label": classes[self.labels],
             "prediction": classes[self.chosen.argmax(1)],
             "probability": np.exp(self.chosen.max(1)),
@@ -87,6 +94,6 @@ class OrderScorer(Scorer[Any, list[Trial]]):
         }
 
     def _correlations(self) -> pd.Series:
-        """Spearman's, over the random orders. There is none where a score or the accuracy never changes."""
+        """Each score's rank correlation with the accuracy of the random orders. It is NaN if either is constant."""
         random = pd.DataFrame(self.rows[1:]).drop(columns=["order", "log_loss"])
         return random.corr("spearman").accuracy.drop("accuracy")

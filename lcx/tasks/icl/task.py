@@ -30,11 +30,11 @@ from lcx.models.pretrained.embedder import Embedder, load_embedder
 from lcx.models.pretrained.hub import Source
 from lcx.tasks.icl import scores
 from lcx.tasks.icl.clusters import cluster
-from lcx.tasks.icl.examiner import Examiner, NoProbeError
+from lcx.tasks.icl.evaluation import NoProbeError, OrderEvaluator
 from lcx.tasks.icl.hido import Hido, Order
+from lcx.tasks.icl.items import OrderSplit
 from lcx.tasks.icl.prompts import Prompter
-from lcx.tasks.icl.scoring import OrderScorer, Trial
-from lcx.tasks.icl.trials import Trials
+from lcx.tasks.icl.scoring import OrderResult, OrderScorer
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ AT_ONCE = 1024
 """The texts that `predict` tokenises together."""
 
 
-class Ordering(Task[Pretrained, Texts, Trials, Unlabelled]):
+class Ordering(Task[Pretrained, Texts, OrderSplit, Unlabelled]):
     """Choose one order of the demonstrations for all queries, with no training and no held-out text.
 
     The baselines score as many random orders as HIDO would score with the same settings, all on one set of probes.
@@ -88,13 +88,23 @@ class Ordering(Task[Pretrained, Texts, Trials, Unlabelled]):
         pack: ForPredict[Count],
     ) -> None:
         super().__init__(model.requires_grad_(False).eval())
-        self.spec, self.seed, self.method, self.pack, self.search_device = spec, seed, method, pack, device
+        self.spec = spec
+        self.seed = seed
+        self.method = method
+        self.pack = pack
+        self.search_device = device
         self.policy = memory
         self.cache = cache
         self.progress = progress
-        self.clusters, self.clustering, self.embedder = clusters, clustering, embedder
-        self.probes, self.probe_source, self.temperature = probes, spec.probe_source, temperature
-        self.tau, self.epvi, self.random_orders = tau, epvi, random_orders
+        self.clusters = clusters
+        self.clustering = clustering
+        self.embedder = embedder
+        self.probes = probes
+        self.probe_source = spec.probe_source
+        self.temperature = temperature
+        self.tau = tau
+        self.epvi = epvi
+        self.random_orders = random_orders
         if keep > candidates:
             raise UserError(f"task.keep={keep} leaves no new order among task.candidates={candidates}. Lower it.")
         self.hido = Hido(
@@ -126,26 +136,29 @@ class Ordering(Task[Pretrained, Texts, Trials, Unlabelled]):
             if not (pool := data.items("train").examples.texts):
                 raise UserError("task.probe_source=training needs texts beside the demonstrations. Lower task.shots.")
             texts += pool
-        self._examiner().require_room(texts + self.spec.texts)  # a written probe is as long as a demonstration
+        self._evaluator().require_room(texts + self.spec.texts)  # a written probe is as long as a demonstration
         self.prompter.prompt([[("", 0)]], ["", *texts[:AT_ONCE]])  # which refuses a template that does not suit them
         if "train" in names and self.method == "hido" and self.clusters > 1:
             self.embed  # noqa: B018  (it may have to be downloaded)
 
-    def items(self, data: Data[LabelledSpec, Texts], name: SplitName) -> Texts | Trials:
+    def items(self, data: Data[LabelledSpec, Texts], name: SplitName) -> Texts | OrderSplit:
         texts, pool = data.items(name), data.items("train")
-        return pool if name == "train" else Trials(texts, self.random_orders * (name == "test"), pool)
+        return pool if name == "train" else OrderSplit(texts, self.random_orders * (name == "test"), pool)
 
     def fit(self, train: Texts) -> int:
         self.to(self.search_device)
-        examiner, pool, steps, scored = self._examiner(), train, itertools.count(), 0
+        evaluator = self._evaluator()
+        steps = itertools.count()
+        scored = 0
         budget = max(1, self.hido.budget(self.clusters))
 
         def rank(writers: Sequence[Order], orders: Sequence[Order]) -> list[float]:
             nonlocal scored
-            probes, found = self._probes(examiner, writers, pool, next(steps)), []
+            probes = self._probes(evaluator, writers, train, next(steps))
+            found = []
             for order in orders:
                 self.progress("searching", scored, budget)
-                found.append(self._score(examiner, self.method, order, probes))
+                found.append(self._score(evaluator, self.method, order, probes))
                 scored += 1
             log.info(
                 "%d orders on %d probes: %.4f, and at best %.4f", len(found), len(probes.texts), found[0], max(found)
@@ -158,23 +171,27 @@ class Ordering(Task[Pretrained, Texts, Trials, Unlabelled]):
             orders = [self._random_order("search", number) for number in range(budget)]
             order = orders[0 if self.method == "random" else int(np.argmax(rank(orders[: self.hido.keep], orders)))]
         self.chosen.copy_(torch.tensor([(at, place) for place, block in enumerate(order) for at in block]).T)
-        self.counts.copy_(torch.tensor([scored, examiner.probes_begun, examiner.probes_dropped]))
+        self.counts.copy_(torch.tensor([scored, evaluator.probes_begun, evaluator.probes_dropped]))
         return len(self.spec.texts)
 
-    def forward(self, batch: tuple[list[int], Trials], ctx: Context) -> list[Trial]:
-        (numbers, trials), examiner, results = batch, self._examiner(), []
+    def forward(self, batch: tuple[list[int], OrderSplit], ctx: Context) -> list[OrderResult]:
+        numbers, split = batch
+        evaluator = self._evaluator()
+        results = []
         for number in numbers:
             order = self._random_order("test", number) if number else self.order
-            found = self._all_scores(examiner, order, trials.pool) if number else {}
-            results.append(Trial(self._answers(examiner, order, trials.examples.texts, ctx), found))
+            found = self._all_scores(evaluator, order, split.pool) if number else {}
+            results.append(OrderResult(self._answers(evaluator, order, split.examples.texts, ctx), found))
         return results
 
-    def scorer(self, name: SplitName, split: Trials) -> Scorer:
+    def scorer(self, name: SplitName, split: OrderSplit) -> Scorer:
         costs = dict(zip(COUNTS, self.counts.tolist(), strict=True)) | {"prompt_tokens": len(self._prompt()[1])}
         return OrderScorer(name, split, self.spec, self.method, costs)
 
     def artifacts(self) -> dict[str, str]:
-        (text, tokens), spec, template = self._prompt(), self.spec, self.prompter.template
+        text, tokens = self._prompt()
+        spec = self.spec
+        template = self.prompter.template
         described = {
             "model": self.model.name,
             "chat_template": self.model.chat_template,
@@ -192,25 +209,25 @@ class Ordering(Task[Pretrained, Texts, Trials, Unlabelled]):
         return {"order.json": json.dumps(described, indent=2, ensure_ascii=False) + "\n", "prompt.txt": text}
 
     def write_predictions(self, inputs: Unlabelled, output: Path, batch_size: int) -> None:
-        unlabelled, examiner = inputs, self._examiner()
-        if not (texts := list(dict.fromkeys(filter(None, unlabelled.texts)))):
+        evaluator = self._evaluator()
+        if not (texts := list(dict.fromkeys(filter(None, inputs.texts)))):
             raise UserError("--input holds no text to label.")
-        examiner.require_room(texts)
+        evaluator.require_room(texts)
         answers = (
             row
             for at in range(0, len(texts), AT_ONCE)
-            for row in self._answers(examiner, self.order, texts[at : at + AT_ONCE], Context())
+            for row in self._answers(evaluator, self.order, texts[at : at + AT_ONCE], Context())
         )
-        write_labels(unlabelled, zip(texts, answers, strict=True), self.spec.classes, output)
+        write_labels(inputs, zip(texts, answers, strict=True), self.spec.classes, output)
 
-    def _examiner(self) -> Examiner:
-        return Examiner(self.model, self.spec, self.prompter, self.cache, self.pack)
+    def _evaluator(self) -> OrderEvaluator:
+        return OrderEvaluator(self.model, self.spec, self.prompter, self.cache, self.pack)
 
-    def _answers(self, examiner: Examiner, order: Order, texts: Sequence[str], ctx: Context) -> np.ndarray:
-        """A memory policy acts here alone. The search has the full cache."""
+    def _answers(self, evaluator: OrderEvaluator, order: Order, texts: Sequence[str], ctx: Context) -> np.ndarray:
+        """The log-probabilities, [texts, labels]. A memory policy acts here alone: the search has the full cache."""
         if self.policy is None:
-            return examiner.answers(order, texts)
-        log_p, costs = examiner.answers_from_memory(order, texts, self.policy)
+            return evaluator.answers(order, texts)
+        log_p, costs = evaluator.answers_from_memory(order, texts, self.policy)
         if ctx.measures is not None:
             ctx.measures.merge(costs)
         return log_p
@@ -224,8 +241,9 @@ class Ordering(Task[Pretrained, Texts, Trials, Unlabelled]):
         return (tuple(random.permutation(len(self.spec.texts)).tolist()),)
 
     def _clustered(self) -> Order:
-        """Each cluster in a random order."""
-        (order,), random = self._random_order("start", 0), np.random.default_rng(derive_seed(self.seed, "clusters"))
+        """The order to start from: the clusters, each shuffled."""
+        (order,) = self._random_order("start", 0)
+        random = np.random.default_rng(derive_seed(self.seed, "clusters"))
         if self.clusters == 1:
             return (order,)
         found = self.cache.get_or_compute(
@@ -234,23 +252,23 @@ class Ordering(Task[Pretrained, Texts, Trials, Unlabelled]):
         found = random.permutation(found).tolist() if self.clustering == "random" else found
         return tuple(tuple(at for at in order if found[at] == each) for each in sorted(set(found)))
 
-    def _probes(self, examiner: Examiner, writers: Sequence[Order], pool: Texts, step: int | str) -> Examples:
+    def _probes(self, evaluator: OrderEvaluator, writers: Sequence[Order], pool: Texts, step: int | str) -> Examples:
         seed = derive_seed(self.seed, "probes", step)
         if self.probe_source == "written":
-            return examiner.write_probes(writers, self.probes, self.temperature, seed)
+            return evaluator.write_probes(writers, self.probes, self.temperature, seed)
         return pool[torch.randperm(len(pool), generator=torch.Generator().manual_seed(seed))[: self.probes]]
 
-    def _all_scores(self, examiner: Examiner, order: Order, pool: Texts) -> dict[str, float]:
-        """On probes that are the same whatever the method, since it is the scores that are on trial."""
+    def _all_scores(self, evaluator: OrderEvaluator, order: Order, pool: Texts) -> dict[str, float]:
+        """Each method's score of an order, on probes that do not depend on the run's own method."""
         writers = [self._random_order("test", each + 1) for each in range(self.hido.keep)]
         try:
-            probes = self._probes(examiner, writers, pool, "test")
+            probes = self._probes(evaluator, writers, pool, "test")
         except NoProbeError:  # the accuracy does not need them
             return dict.fromkeys(SCORED, math.nan)
-        return {method: self._score(examiner, method, order, probes) for method in SCORED}
+        return {method: self._score(evaluator, method, order, probes) for method in SCORED}
 
-    def _score(self, examiner: Examiner, method: str, order: Order, probes: Examples) -> float:
-        log_p = examiner.answers(order, probes.texts)
+    def _score(self, evaluator: OrderEvaluator, method: str, order: Order, probes: Examples) -> float:
+        log_p = evaluator.answers(order, probes.texts)
         if method != "hido":
             return scores.BASELINES[method](log_p)
-        return scores.icd_ovi(log_p, examiner.prior(order), np.array(probes.labels), self.tau, self.epvi)
+        return scores.icd_ovi(log_p, evaluator.prior(order), np.array(probes.labels), self.tau, self.epvi)

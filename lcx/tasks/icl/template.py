@@ -1,14 +1,11 @@
 """How examples are written into a prompt. A text is only ever joined to others, and never formatted."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from lcx.core.errors import UserError
-
-Chat = Callable[[list[dict[str, str]]], str]
-"""Renders a conversation, up to the start of the assistant's next reply."""
+from lcx.generation.chat import render_chat
 
 _TEXT, _LABEL = "\ue000", "\ue001"  # of private use, so in no chat template
 
@@ -39,11 +36,13 @@ class Template:
             before=before, middle=middle, after=after or "\n\n", ask=middle, end_of_text=middle.rstrip() or middle
         )
 
-    def in_chat(self, chat: Chat) -> Self:
+    def in_chat(self, tokenizer: Any) -> Self:
         """Each demonstration becomes a turn of the user's, and its label the assistant's reply."""
-        before, cue = self.before.lstrip(), self.middle.rstrip()
-        asked, answered = {"role": "user", "content": before + _TEXT + cue}, {"role": "assistant", "content": _LABEL}
-        start, middle, joint, *_, ask = re.split(f"[{_TEXT}{_LABEL}]", chat([asked, answered, asked, answered, asked]))
+        before = self.before.lstrip()
+        cue = self.middle.rstrip()
+        asked = before + _TEXT + cue
+        chat = render_chat(tokenizer, asked, _LABEL, asked, _LABEL, asked)
+        start, middle, joint, *_, ask = re.split(f"[{_TEXT}{_LABEL}]", chat)
         return type(self)(
             opening=start.removesuffix(before),
             before=before,

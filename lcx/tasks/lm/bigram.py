@@ -12,7 +12,8 @@ class Bigram:
     """
 
     def __init__(self, tokens: np.ndarray, vocabulary: int) -> None:
-        tokens, self.vocabulary = tokens[:MOST_TOKENS].astype(np.int64), vocabulary
+        tokens = tokens[:MOST_TOKENS].astype(np.int64)
+        self.vocabulary = vocabulary
         self.unigram = (np.bincount(tokens, minlength=vocabulary) + 1) / (len(tokens) + vocabulary)
         self.pairs, self.counts = np.unique(tokens[:-1] * vocabulary + tokens[1:], return_counts=True)
         self.seen = np.bincount(tokens[:-1], minlength=vocabulary)
@@ -21,5 +22,6 @@ class Bigram:
     def loss(self, before: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         pairs = before * self.vocabulary + tokens
         at = np.searchsorted(self.pairs, pairs).clip(max=len(self.pairs) - 1)
-        counts, followers = np.where(self.pairs[at] == pairs, self.counts[at], 0), self.followers[before]
+        counts = np.where(self.pairs[at] == pairs, self.counts[at], 0)
+        followers = self.followers[before]
         return -np.log((counts + followers * self.unigram[tokens]) / (self.seen[before] + followers))

@@ -16,14 +16,14 @@ class Examples(NamedTuple):
     targets: Tensor
     """IGNORED where nothing is scored."""
     sizes: Tensor
-    """In bytes."""
+    """Each target's size in bytes."""
     baseline: Tensor
     """The baseline's loss."""
 
 
 class Batch(NamedTuple):
     examples: Examples
-    """At the training length."""
+    """The examples at the training length."""
     probes: dict[int, Examples]
     """By length: the same targets, behind more and more context. Only a split's first items have them."""
 
@@ -35,7 +35,8 @@ class Sequences(ABC):
     """The tokens that are not scored, since the model was trained or selected on them."""
 
     def __init__(self, lengths: Sequence[int] = (), probes: int = 0) -> None:
-        self.lengths, self.probes = lengths, probes
+        self.lengths = lengths
+        self.probes = probes
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -7,7 +7,9 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
 from lcx.core.colours import BLUE, GREY, ORANGE
 
-MODEL, BASELINE, GUIDE = BLUE, ORANGE, GREY
+MODEL = BLUE
+BASELINE = ORANGE
+GUIDE = GREY
 AXIS = {"bits_per_byte": "bits per byte (lower is better)", "recall": "share of answers recalled"}
 BASELINE_NAME = {"bits_per_byte": "bigram", "recall": "chance"}
 

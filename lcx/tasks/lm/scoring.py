@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Guesses(NamedTuple):
-    """For each target."""
+    """The loss of each target, and whether it was the likeliest token, [batch, targets]."""
 
     loss: Tensor
     is_right: Tensor
@@ -44,7 +44,8 @@ class Tally:
             self.sums["recalled"] += guesses.is_right[scored].view(-1, self.answer_length).all(1).sum().item()
 
     def metrics(self, of_baseline: bool = False) -> dict[str, float]:
-        total, tokens = self.sums["baseline" if of_baseline else "loss"], self.sums["tokens"]
+        total = self.sums["baseline" if of_baseline else "loss"]
+        tokens = self.sums["tokens"]
         metrics = {"loss": total / tokens, "bits_per_byte": total / math.log(2) / max(1, self.sums["bytes"])}
         if self.answer_length:
             by_chance = math.exp(-metrics["loss"] * self.answer_length)
@@ -56,7 +57,9 @@ class TextScorer(Scorer[Batch, Output]):
     directions: ClassVar[Directions] = {"recall*": "higher"}
 
     def __init__(self, name: SplitName, length: int, answer_length: int | None, left_out: int = 0) -> None:
-        self.name, self.length, self.answer_length = name, length, answer_length
+        self.name = name
+        self.length = length
+        self.answer_length = answer_length
         self.left_out = left_out
         self.whole = Tally(answer_length)
         self.by_length: defaultdict[int, Tally] = defaultdict(lambda: Tally(answer_length))
@@ -88,7 +91,8 @@ class TextScorer(Scorer[Batch, Output]):
         return {"by_length": pd.DataFrame(rows)}
 
     def figures(self) -> dict[str, "Figure"]:
-        table, metric = self.tables()["by_length"], "recall" if self.answer_length else "bits_per_byte"
+        table = self.tables()["by_length"]
+        metric = "recall" if self.answer_length else "bits_per_byte"
         return {
             "quality_by_length": figures.by_length(table, metric, self.length),
             "quality_by_state": figures.by_state(table, metric),

@@ -22,7 +22,6 @@ from lcx.memory.costs import Costs
 from lcx.memory.memory import Memory, MixerMemory
 from lcx.memory.policy import Policy
 from lcx.models.pretrained import Pretrained
-from lcx.tasks.lm.compressed import through_memory
 from lcx.tasks.lm.examples import IGNORED, Batch, Examples, Sequences
 from lcx.tasks.lm.generation import Prompts, write_continuations
 from lcx.tasks.lm.scoring import Guesses, Output, TextScorer
@@ -50,9 +49,11 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         if memory and spec.length < 2:
             raise UserError("A memory policy needs task.length=2 or more.")
         self.policy = memory
-        self.spec, self.new_tokens, self.temperature = spec, new_tokens or spec.answer_length or 200, temperature
+        self.spec = spec
+        self.new_tokens = new_tokens or spec.answer_length or 200
+        self.temperature = temperature
         self.headline = ("recall", "loss") if spec.answer_length else ("loss", "bits_per_byte")
-        self.opening = self._prompt_format.opening if start_token and isinstance(model, Pretrained) else []
+        self.opening = self._prompt_format.opening if start_token else []
         """The tokens with which the model's tokenizer begins every text. Llama 3 and Gemma rely on theirs."""
         self._state_bytes: dict[int, int] = {}
 
@@ -70,7 +71,8 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
             return Output(self._guess(batch.examples, ctx), {}, {})
         guess = self._guess if self.policy is None else partial(self._guess_from_memory, self.policy)
         guesses = guess(batch.examples, ctx)
-        tokens, probes = batch.examples.inputs.numel(), {}
+        tokens = batch.examples.inputs.numel()
+        probes = {}
         for length, examples in batch.probes.items():  # in parts that take no more memory than the batch does
             parts = zip(*(field.split(max(1, tokens // length)) for field in examples), strict=True)
             each = [guess(Examples(*part), ctx.fresh()) for part in parts]
@@ -91,7 +93,7 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         write_continuations(((text, self._continue(text, tokenizer)) for text in inputs.texts), output)
 
     def _opened(self, examples: Examples) -> Examples:
-        """With the opening in place of the first inputs, so that the lengths and the targets stay as they are."""
+        """The examples with the opening in place of their first inputs, so that lengths and targets stay the same."""
         if not self.opening:
             return examples
         inputs = examples.inputs.clone()
@@ -105,9 +107,19 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
 
     def _guess_from_memory(self, policy: Policy, examples: Examples, ctx: Context) -> Guesses:
         """Targets in the first half of a sequence are what is compressed, and so are scored with full attention."""
-        (inputs, targets, *_), costs = examples, Costs()
-        logits = through_memory(self.model, policy, self._prompt_format, inputs, targets.shape[1], costs)
-        if earlier := targets.shape[1] - logits.shape[1]:
+        inputs, targets, *_ = examples
+        costs = Costs()
+        count = min(targets.shape[1], inputs.shape[1] // 2)
+
+        def logits_of(tokens: Tensor) -> Tensor:
+            memory = policy.read(self.model, tokens[:-count], costs, room=count, prompt_format=self._prompt_format)
+            with costs.decoding(memory, steps=count):
+                logits = memory.feed(tokens[-count:], count)
+            costs.add_held(memory)
+            return logits
+
+        logits = torch.stack([logits_of(tokens) for tokens in inputs])
+        if earlier := targets.shape[1] - count:
             logits = torch.cat([self.model(inputs, Context(), targets.shape[1])[:, :earlier], logits], 1)
         if ctx.measures is not None:
             ctx.measures.merge(costs)
@@ -128,7 +140,7 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         return memory.held().kv + memory.held().index
 
     def _remember(self, tokens: Tensor, room: int) -> tuple[Memory, Tensor]:
-        """With the logits after the last token, which a policy is fed and does not compress."""
+        """The memory of `tokens`, and the logits after the last, which a policy is fed and does not compress."""
         if self.policy is None or len(tokens) == 1:
             memory: Memory = MixerMemory(self.model, Cache(len(tokens) + room))
             return memory, memory.feed(tokens)

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from lcx.core.colours import BLUE, ORANGE
-from lcx.tasks.longqa.interview import OF_FULL_CACHE
+from lcx.tasks.longqa.evaluation import OF_FULL_CACHE
 
-METHOD, FULL = BLUE, ORANGE
+METHOD = BLUE
+FULL = ORANGE
 DEPTHS = ["0 to 20%", "20 to 40%", "40 to 60%", "60 to 80%", "80 to 100%", "all questions"]
 
 
@@ -25,7 +26,8 @@ def by_length_and_depth(answers: pd.DataFrame, names: Mapping[str, str]) -> Figu
         figure.subplots(1, len(names), sharey=True, squeeze=False)[0], names.items(), strict=True
     ):
         cells = banded.groupby(["band", "length_up_to"])[column]
-        means, counts = cells.mean().unstack(), cells.size().unstack().to_numpy()
+        means = cells.mean().unstack()
+        counts = cells.size().unstack().to_numpy()
         axes.imshow(means, cmap="Blues", vmin=0, vmax=100, aspect="auto")
         for (row, place), mean in np.ndenumerate(means):
             label = "" if np.isnan(mean) else f"{mean:.0f} ({counts[row, place]:.0f})"

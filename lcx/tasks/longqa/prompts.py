@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lcx.core.errors import UserError
+from lcx.generation.model import Tokens
 from lcx.generation.prompt_format import PromptFormat
 from lcx.tasks.longqa.questions import Document, Question
 
-Tokens = list[int]
 
-
-class Ask(NamedTuple):
+class EncodedQuestion(NamedTuple):
     question: Question
     tail: Tokens
     ideal: Tokens
@@ -21,10 +20,10 @@ class Ask(NamedTuple):
 class Prompt(NamedTuple):
     shared: Tokens
     protected: int
-    asks: list[Ask]
+    asks: list[EncodedQuestion]
     prompt_format: PromptFormat
     whole_length: int
-    """Of the context, before any was cut."""
+    """The context's tokens, before any were cut."""
     is_truncated: bool
 
     @property
@@ -35,44 +34,43 @@ class Prompt(NamedTuple):
 @dataclass(frozen=True)
 class Prompter:
     format_for: Callable[[bool], PromptFormat]
-    """By whether a document goes into a chat."""
+    """The prompt format, by whether a document goes into a chat."""
     max_length: int | None
     new_tokens: int | None
     sees_question: bool
 
     def prompts(self, document: Document) -> Iterator[Prompt]:
-        """One for all of its questions or, if compression is to see them, one for each."""
+        """One prompt for all of a document's questions or, if compression is to see them, one for each."""
         prompt_format = self.format_for(document.in_chat)
-        head, context = (
-            prompt_format.opening + prompt_format.encode(document.lead),
-            prompt_format.encode(document.context),
-        )
-        asks = [self._ask(question, prompt_format, document.in_chat) for question in document.questions]
+        head = prompt_format.opening + prompt_format.encode(document.lead)
+        context = prompt_format.encode(document.context)
+        asks = [self._encode(question, prompt_format, document.in_chat) for question in document.questions]
         kept = self._fitted(context, len(head), asks)
         facts = prompt_format, len(context), len(kept) < len(context)
         if not all(ask.tail for ask in asks):  # or the first token would come from full attention
-            kept, asks = kept[:-1], [ask._replace(tail=kept[-1:] + ask.tail) for ask in asks]
+            asks = [ask._replace(tail=kept[-1:] + ask.tail) for ask in asks]
+            kept = kept[:-1]
         if not self.sees_question:
             yield Prompt(head + kept, len(head), asks, *facts)
             return
         for ask in asks:
             yield Prompt(head + kept + ask.tail[:-1], len(head), [ask._replace(tail=ask.tail[-1:])], *facts)
 
-    def _ask(self, question: Question, prompt_format: PromptFormat, in_chat: bool) -> Ask:
+    def _encode(self, question: Question, prompt_format: PromptFormat, in_chat: bool) -> EncodedQuestion:
         """Tokens merge across a joint, so the ideal reply is tokenised behind its opening words."""
         generation_prompt = prompt_format.generation_prompt if in_chat else []
         opening = prompt_format.encode(question.opening)
         whole = prompt_format.encode(f"{question.opening} {question.ideal}".strip() if opening else question.ideal)
         given = max(count for count in range(len(opening) + 1) if whole[:count] == opening[:count])
         limit = self.new_tokens or question.new_tokens
-        return Ask(
+        return EncodedQuestion(
             question,
             prompt_format.encode(question.text) + generation_prompt + whole[:given],
             whole[given:][:limit],
             limit,
         )
 
-    def _fitted(self, context: Tokens, head: int, asks: list[Ask]) -> Tokens:
+    def _fitted(self, context: Tokens, head: int, asks: list[EncodedQuestion]) -> Tokens:
         if self.max_length is None:
             return context
         tail, reply = max(len(ask.tail) for ask in asks), max(ask.new_tokens for ask in asks)
@@ -85,9 +83,9 @@ class Prompter:
         return without_middle(context, self.max_length - reply, head, tail)
 
 
-def without_middle(context: Tokens, most: int, head: int, tail: int) -> Tokens:
-    """So that a prompt of `head`, the context and `tail` keeps the two halves of `most` tokens at its ends."""
-    if len(context) <= (room := most - head - tail):
+def without_middle(context: Tokens, max_tokens: int, head: int, tail: int) -> Tokens:
+    """The context less its middle. With `head` and `tail`, it has half of `max_tokens` on each side of the cut."""
+    if len(context) <= (room := max_tokens - head - tail):
         return context
-    front = min(max(most // 2 - head, 0), room)
+    front = min(max(max_tokens // 2 - head, 0), room)
     return context[:front] + context[len(context) - room + front :]

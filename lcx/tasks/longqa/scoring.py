@@ -14,23 +14,23 @@ from lcx.memory.costs import Costs
 from lcx.metrics import horizon
 from lcx.metrics.intervals import mean_interval, share_interval
 from lcx.tasks.longqa import figures
-from lcx.tasks.longqa.interview import OF_FULL_CACHE, OF_POLICY
+from lcx.tasks.longqa.evaluation import OF_FULL_CACHE, OF_POLICY
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SLOPE_PENALTY = 1e-5
-MOST_GROUPS = 100  # beyond this, only the tables go by domain
+MAX_GROUPS = 100  # beyond this, only the tables go by domain
 
 
-class Marked(NamedTuple):
-    """One document's results. Both are by the name of the sitting."""
+class DocumentResult(NamedTuple):
+    """One document's results. Both are by the name of the budget."""
 
     rows: dict[str, list[dict[str, Any]]]
     costs: dict[str, Costs]
 
 
-class AnswerScorer(Scorer[Any, list[Marked]]):
+class AnswerScorer(Scorer[Any, list[DocumentResult]]):
     directions: ClassVar[Directions] = {
         "truncated": None,
         "saw_question": None,
@@ -40,16 +40,19 @@ class AnswerScorer(Scorer[Any, list[Marked]]):
     }
 
     def __init__(self, name: SplitName, method: str, saw_question: bool) -> None:
-        self.name, self.method, self.saw_question, self.contexts = name, method, saw_question, 0
+        self.name = name
+        self.method = method
+        self.saw_question = saw_question
+        self.contexts = 0
         self.rows: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         self.costs: defaultdict[str, Costs] = defaultdict(Costs)
 
-    def add(self, batch: Any, output: list[Marked]) -> None:
-        for marked in output:
+    def add(self, batch: Any, output: list[DocumentResult]) -> None:
+        for result in output:
             self.contexts += 1
-            for sitting, rows in marked.rows.items():
-                self.rows[sitting] += [{"context": self.contexts} | row for row in rows]
-                self.costs[sitting].merge(marked.costs[sitting])
+            for budget, rows in result.rows.items():
+                self.rows[budget] += [{"context": self.contexts} | row for row in rows]
+                self.costs[budget].merge(result.costs[budget])
 
     def finish(self) -> dict[str, float]:
         if not self.rows:  # validation has used every question
@@ -60,7 +63,7 @@ class AnswerScorer(Scorer[Any, list[Marked]]):
             "saw_question": int(self.saw_question),
         }
         for column, prefix in (("domain", "score_in_"), ("length_up_to", "score_at_")):
-            if answers[column].nunique() <= MOST_GROUPS:
+            if answers[column].nunique() <= MAX_GROUPS:
                 own |= {f"{prefix}{key}": summary(part)["score"] for key, part in _groups(answers, column)}
         own |= {f"score_keeping_{each}": summary(self._answers(each))["score"] for each in self._curve}
         if (half := half_length(answers)) is not None:
@@ -85,7 +88,8 @@ class AnswerScorer(Scorer[Any, list[Marked]]):
     def figures(self) -> dict[str, "Figure"]:
         if not self.rows:
             return {}
-        answers, names = self._answers(self._chosen), {"full_score": "full cache"}
+        answers = self._answers(self._chosen)
+        names = {"full_score": "full cache"}
         names |= {"score": self.method} if OF_POLICY in self.rows else {}
         return {
             "score_by_length": figures.by_length_and_depth(answers, names),
@@ -100,8 +104,8 @@ class AnswerScorer(Scorer[Any, list[Marked]]):
     def _curve(self) -> list[str]:
         return [name for name in self.rows if name not in (OF_FULL_CACHE, OF_POLICY)]
 
-    def _answers(self, sitting: str) -> pd.DataFrame:
-        own, full = pd.DataFrame(self.rows[sitting]), pd.DataFrame(self.rows[OF_FULL_CACHE])
+    def _answers(self, budget: str) -> pd.DataFrame:
+        own, full = pd.DataFrame(self.rows[budget]), pd.DataFrame(self.rows[OF_FULL_CACHE])
         return own.assign(full_reply=full["reply"], full_score=full["score"], difference=own["score"] - full["score"])
 
     def _budgets(self) -> pd.DataFrame:
@@ -151,7 +155,8 @@ def half_length(answers: pd.DataFrame) -> float | None:
     """The context's length at which a logistic fit gives a score of 50, if that lies among those that were tried."""
     if answers["length_up_to"].nunique() < 2:
         return None
-    lengths, wins = answers["length"].to_numpy(float), answers["score"].to_numpy() / 100 / len(answers)
+    lengths = answers["length"].to_numpy(float)
+    wins = answers["score"].to_numpy() / 100 / len(answers)
     attempts = lengths, wins, 1 / len(answers) - wins
     line = horizon.fit(*attempts, SLOPE_PENALTY)
     return float(horizon.horizon(line, 0.5)) if horizon.case_of(*attempts, line) in ("fitted", "separable") else None

@@ -25,18 +25,19 @@ from lcx.data.text.tokenizer import restore
 from lcx.generation.prompt_format import PromptFormat
 from lcx.memory.costs import Costs
 from lcx.memory.policy import Policy
+from lcx.models.decoder import Decoder
 from lcx.models.pretrained import Pretrained
-from lcx.tasks.longqa.interview import Interviewer, Sitting
+from lcx.tasks.longqa.evaluation import BudgetResult, PolicyEvaluator
 from lcx.tasks.longqa.prompts import Prompt, Prompter
 from lcx.tasks.longqa.questions import Document, DocumentSplit, Question
-from lcx.tasks.longqa.scoring import AnswerScorer, Marked
+from lcx.tasks.longqa.scoring import AnswerScorer, DocumentResult
 from lcx.tasks.longqa.source import Written
 
 log = logging.getLogger(__name__)
 
 
 class LongQuestions(Task[nn.Module, DocumentSplit]):
-    """Nothing is trained. The baseline is the full cache, which answers the same questions from the same prefill."""
+    """Questions on long contexts, with no training. The baseline is the full cache, from the same prefill."""
 
     monitor = "val/score"
     directions = AnswerScorer.directions
@@ -61,7 +62,10 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
         super().__init__(model.requires_grad_(False).eval())
         if curve and memory is None:
             log.info("task.curve does nothing with memory=full.")
-        self.seed, self.policy, self.curve, self.temperature = seed, memory, curve, temperature
+        self.seed = seed
+        self.policy = memory
+        self.curve = curve
+        self.temperature = temperature
         self.cache = cache
         window = model.longest if isinstance(model, Pretrained) else None
         if isinstance(model, Pretrained) and max_length and window and max_length > window:
@@ -82,8 +86,8 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
             for document in documents if isinstance(data, Written) else islice(documents, 1):
                 next(self.prompter.prompts(replace(document, context=".")))
 
-    def forward(self, batch: Iterable[Document], ctx: Context) -> list[Marked]:
-        return [self._mark(document) for document in batch]
+    def forward(self, batch: Iterable[Document], ctx: Context) -> list[DocumentResult]:
+        return [self._evaluate(document) for document in batch]
 
     def scorer(self, name: SplitName, split: DocumentSplit) -> Scorer:
         return AnswerScorer(name, type(self.policy).__name__, self.prompter.sees_question)
@@ -98,13 +102,13 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
             }
             for document in inputs
             for prompt in self.prompter.prompts(document)
-            for ask, reply in zip(prompt.asks, self._interviewer().replies(prompt), strict=True)
+            for ask, reply in zip(prompt.asks, self._evaluator().replies(prompt), strict=True)
         ]
         write_rows(rows, output)
 
-    def _interviewer(self) -> Interviewer:
-        mixers = getattr(self.model, "mixers", [None])
-        return Interviewer(
+    def _evaluator(self) -> PolicyEvaluator:
+        mixers = self.model.mixers if isinstance(self.model, Decoder | Pretrained) else [None]
+        return PolicyEvaluator(
             model=self.model,
             device=next(self.model.parameters()).device,
             policy=self.policy,
@@ -114,18 +118,18 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
             seed=self.seed,
         )
 
-    def _mark(self, document: Document) -> Marked:
-        marked = Marked({}, {})
+    def _evaluate(self, document: Document) -> DocumentResult:
+        result = DocumentResult({}, {})
         for prompt in self.prompter.prompts(document):
             asked = [prompt.shared, [(ask.tail, ask.ideal, ask.new_tokens) for ask in prompt.asks]]
-            sittings = self.cache.get_or_compute(asked, partial(self._interviewer().sittings, prompt))
-            for name, answers, costs in map(Sitting._make, sittings):
-                marked.costs.setdefault(name, Costs()).merge(costs)
-                marked.rows.setdefault(name, []).extend(
+            by_budget = self.cache.get_or_compute(asked, partial(self._evaluator().evaluate, prompt))
+            for name, answers, costs in map(BudgetResult._make, by_budget):
+                result.costs.setdefault(name, Costs()).merge(costs)
+                result.rows.setdefault(name, []).extend(
                     _row(ask.question, answer, prompt, document.nominal_length)
                     for ask, answer in zip(prompt.asks, answers, strict=True)
                 )
-        return marked
+        return result
 
 
 def _row(question: Question, answer: dict[str, Any], prompt: Prompt, nominal_length: int | None) -> dict[str, Any]:

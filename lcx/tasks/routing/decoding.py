@@ -1,6 +1,6 @@
 """Writing with two models and two caches. Nothing is checked later, and nothing is taken back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple, Self
@@ -8,10 +8,12 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from lcx.generation.loop import Replies, generate
+from lcx.generation.model import Tokens
 from lcx.models.pair import Pair
 from lcx.models.pretrained import Pretrained
 from lcx.models.router import TOP_LOGITS
-from lcx.tasks.routing.pack import Pack, Reading, Tokens, write_greedily
+from lcx.tasks.routing.packed_cache import ModelOutput, PackedCache
 
 
 class Proposals(NamedTuple):
@@ -21,11 +23,11 @@ class Proposals(NamedTuple):
     hidden: Tensor
     top_logits: Tensor
     entropy: Tensor
-    """In nats."""
+    """The entropy of its distribution, in nats."""
 
     @classmethod
-    def of(cls, reading: Reading) -> Self:
-        logits, hidden = reading
+    def of(cls, output: ModelOutput) -> Self:
+        logits, hidden = output
         entropy = torch.special.entr(logits.softmax(-1)).sum(-1)
         return cls(logits.argmax(-1), hidden, logits.topk(TOP_LOGITS).values, entropy)
 
@@ -45,39 +47,44 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Decoder:
+class PairDecoder:
+    """Greedy generation with either model of a pair, or with both."""
+
     pair: Pair
     new_tokens: int
 
-    def is_over(self, written: Tokens) -> bool:
-        return len(written) >= self.new_tokens or written[-1] in self.pair.ends
+    def is_done(self, _number: int, reply: Tokens) -> bool:
+        return reply[-1] in self.pair.ends
 
-    def continue_all(self, pack: Pack, prompts: Sequence[Tokens]) -> list[Tokens]:
-        return list(write_greedily(pack, dict(enumerate(prompts)), lambda _, written: self.is_over(written)).values())
+    def continue_all(self, pack: PackedCache, prompts: Sequence[Tokens]) -> list[Tokens]:
+        return list(pack.generate(dict(enumerate(prompts)), self.new_tokens, self.is_done).values())
 
     def alone(self, model: Pretrained, prompts: Sequence[Tokens]) -> list[Answer]:
-        pack, is_large = Pack(model, len(prompts)), model is self.pair.large
+        pack = PackedCache(model, len(prompts))
+        is_large = model is self.pair.large
         written = zip(self.continue_all(pack, prompts), pack.lengths, strict=True)
         return [Answer(tokens, [is_large] * len(tokens), read * is_large) for tokens, read in written]
 
     @torch.no_grad()
     def routed(self, route: Route, prompts: Sequence[Tokens]) -> list[Answer]:
-        """The large model reads only when it is called, and then catches up in one pass."""
-        texts, by_large = [list(prompt) for prompt in prompts], [list[bool]() for _ in prompts]
-        small, large = Pack(self.pair.small, len(texts)), Pack(self.pair.large, len(texts))
+        """The answers of both models together. The large one reads only when it is called, and then catches up."""
+        small, large = PackedCache(self.pair.small, len(prompts)), PackedCache(self.pair.large, len(prompts))
+        by_large = [list[bool]() for _ in prompts]
 
-        def catch_up(pack: Pack, numbers: list[int]) -> Reading:
-            return pack.read({number: texts[number][pack.lengths[number] :] for number in numbers})
+        def next_tokens(unfinished: Replies) -> Tensor:
+            texts = {number: prompts[number] + reply for number, reply in unfinished.items()}
 
-        going = list(range(len(texts)))
-        while going:
-            proposals = Proposals.of(catch_up(small, going))
-            tokens = dict(zip(going, proposals.token.tolist(), strict=True))
-            if routed := list(compress(going, route(proposals, [texts[number] for number in going]).tolist())):
-                tokens.update(zip(routed, catch_up(large, routed).logits.argmax(-1).tolist(), strict=True))
-            for number, token in tokens.items():
-                texts[number].append(token)
+            def catch_up(pack: PackedCache, numbers: Iterable[int]) -> ModelOutput:
+                return pack.read({number: texts[number][pack.lengths[number] :] for number in numbers})
+
+            proposals = Proposals.of(catch_up(small, texts))
+            is_routed = route(proposals, list(texts.values())).tolist()
+            tokens = proposals.token.clone()
+            if routed := list(compress(texts, is_routed)):
+                tokens[is_routed] = catch_up(large, routed).logits.argmax(-1)
+            for number in texts:
                 by_large[number].append(number in routed)
-            going = [number for number in going if not self.is_over(texts[number][len(prompts[number]) :])]
-        written = [text[len(prompt) :] for text, prompt in zip(texts, prompts, strict=True)]
-        return list(map(Answer, written, by_large, large.lengths))
+            return tokens
+
+        replies = generate(next_tokens, range(len(prompts)), self.new_tokens, self.is_done)
+        return list(map(Answer, replies.values(), by_large, large.lengths))

@@ -19,7 +19,8 @@ COSTS = {
 
 
 def quality(routes: pd.DataFrame, verifier: str) -> Figure:
-    names, alone = [name for name in QUALITIES if name in routes], routes[routes.rule.isin(["small", "large"])]
+    names = [name for name in QUALITIES if name in routes]
+    alone = routes[routes.rule.isin(["small", "large"])]
     figure = Figure(figsize=(11, 0.8 + 2.9 * len(names)), layout="constrained")
     figure.suptitle(f"What each rule gets for its cost. The router's labels are by {verifier}", fontsize=11)
     panels = figure.subplots(len(names), len(COSTS), sharex="col", sharey="row", squeeze=False)
@@ -30,8 +31,8 @@ def quality(routes: pd.DataFrame, verifier: str) -> Figure:
                 axes.plot(curve[cost], curve[name], "o-", color=colour, ms=4, label=rule)
                 chosen = curve[curve.aim == "chosen"]
                 axes.plot(chosen[cost], chosen[name], "o", color=colour, ms=10, mfc="none")
-            for model, marker in zip(alone.itertuples(), "v^", strict=True):
-                axes.plot(getattr(model, cost), getattr(model, name), f"k{marker}", label=f"{model.rule} model alone")
+            for model, marker in zip(alone.to_dict("records"), "v^", strict=True):
+                axes.plot(model[cost], model[name], f"k{marker}", label=f"{model['rule']} model alone")
             if name == "accuracy":
                 colours = [COLOURS.get(rule, "black") for rule in routes.rule]
                 axes.vlines(routes[cost], routes.accuracy_low, routes.accuracy_high, colours, alpha=0.25)
@@ -47,7 +48,8 @@ def quality(routes: pd.DataFrame, verifier: str) -> Figure:
 
 def recall(tokens: pd.DataFrame, is_divergent: pd.Series, verifier: str) -> Figure:
     figure = Figure(figsize=(6, 4.2), layout="constrained")
-    axes, shares = figure.subplots(), np.linspace(0, 1, len(tokens) + 1)
+    axes = figure.subplots()
+    shares = np.linspace(0, 1, len(tokens) + 1)
     for rule in ("router", "entropy"):
         caught = np.append(0, is_divergent.to_numpy()[np.argsort(-tokens[rule].to_numpy())].cumsum())
         axes.plot(shares, caught / max(1, caught[-1]), color=COLOURS[rule], label=rule)

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from lcx.core.seeds import digest
 from lcx.data.cache import cached_file, load_cached_tensors
-from lcx.tasks.routing.decoding import Decoder, Proposals
-from lcx.tasks.routing.pack import Pack, Tokens, write_greedily
+from lcx.generation.model import Tokens
+from lcx.tasks.routing.decoding import PairDecoder, Proposals
+from lcx.tasks.routing.packed_cache import PackedCache
 from lcx.tasks.routing.verifiers import Fork, Verifier
 
 SENTENCE_END = re.compile(r"\n|(?<!\d)[.!?]$|[.!?]\s")
@@ -25,7 +26,7 @@ BRANCHES = 128
 LOGITS = 512
 """The places whose logits are held at once."""
 VERSION = 2
-"""Of what the cache holds."""
+"""The version of what the cache holds."""
 
 
 class Kind(IntEnum):
@@ -33,7 +34,7 @@ class Kind(IntEnum):
 
 
 class Labels(NamedTuple):
-    """For each token of the large model's answer."""
+    """The large model's answer to a prompt, with a label and the small model's proposal for each of its tokens."""
 
     answer: Tensor
     kind: Tensor
@@ -44,15 +45,18 @@ class Labels(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Labeller:
-    decoder: Decoder
+    decoder: PairDecoder
     verify: Verifier
     sentence_tokens: int
 
     def label(self, prompts: Sequence[Tokens]) -> list[Labels]:
-        began, pair = time.perf_counter(), self.decoder.pair
-        large = Pack(pair.large, len(prompts))
+        began = time.perf_counter()
+        pair = self.decoder.pair
+        large = PackedCache(pair.large, len(prompts))
         answers = self.decoder.continue_all(large, prompts)
-        proposals, kinds, forks = [], [torch.full([len(answer)], Kind.IDENTICAL) for answer in answers], []
+        proposals = []
+        kinds = [torch.full([len(answer)], Kind.IDENTICAL) for answer in answers]
+        forks = []
         for number, (prompt, answer) in enumerate(zip(prompts, answers, strict=True)):
             proposals.append(found := self._propose(prompt, answer))
             forks += [(number, at, token) for at, token in enumerate(found.token.tolist()) if token != answer[at]]
@@ -69,17 +73,19 @@ class Labeller:
 
     def _propose(self, prompt: Tokens, answer: Tokens) -> Proposals:
         """What the small model would write in the place of each token of the answer."""
-        small, text, parts = Pack(self.decoder.pair.small, 1), prompt + answer[:-1], []
+        small = PackedCache(self.decoder.pair.small, 1)
+        text = prompt + answer[:-1]
+        parts = []
         for at in range(0, len(answer), LOGITS):
             unread = text[small.lengths[0] : len(prompt) + at + LOGITS - 1]
             parts.append(Proposals.of(small.read({0: unread}, [min(LOGITS, len(answer) - at)])))
         return Proposals(*(torch.cat(field).cpu() for field in zip(*parts, strict=True)))
 
-    def _follow(self, large: Pack, forks: Sequence[tuple[int, int, int]]) -> list[Tokens]:
+    def _follow(self, large: PackedCache, forks: Sequence[tuple[int, int, int]]) -> list[Tokens]:
         """Each (text, place, token) continued by the large model, to the end of the sentence."""
         starts = {large.branch(number, place): [token] for number, place, token in forks}
         going = {branch: start for branch, start in starts.items() if not self._ends_sentence(start)}
-        rests = write_greedily(large, going, lambda branch, rest: self._ends_sentence(starts[branch] + rest))
+        rests = large.generate(going, self.sentence_tokens, lambda at, rest: self._ends_sentence(starts[at] + rest))
         return [start + rests.get(branch, []) for branch, start in starts.items()]
 
     def _ends_sentence(self, tokens: Tokens) -> bool:
@@ -103,7 +109,7 @@ class Labeller:
 
 
 def cached(identity: dict[str, Any], prompts: Sequence[Tokens], label: Callable[..., list[Labels]]) -> list[Labels]:
-    """From the user's cache, where each batch lands as soon as it is done. They are mapped, and take no memory."""
+    """The prompts' labels, through the user's cache. They are mapped from its file, and take no memory."""
 
     def save(path: Path) -> None:
         torch.save([(answer, kind, tuple(found), seconds) for answer, kind, found, seconds in label(prompts)], path)

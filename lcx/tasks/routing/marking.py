@@ -13,7 +13,7 @@ class Piece(NamedTuple):
 
 
 def pieces(tokenizer: Any, answer: Answer) -> list[Piece]:
-    """One for each token. A character that takes several tokens goes to the last of them."""
+    """An answer's pieces, one for each token. A character that takes several tokens goes to the last of them."""
     stream = library("tokenizers.decoders").DecodeStream(skip_special_tokens=True)
     texts = [stream.step(tokenizer.backend_tokenizer, token) or "" for token in answer.tokens]
     texts[-1] += tokenizer.backend_tokenizer.decode(answer.tokens)[sum(map(len, texts)) :]  # half of a character
@@ -23,6 +23,6 @@ def pieces(tokenizer: Any, answer: Answer) -> list[Piece]:
 
 
 def marked(written: list[Piece]) -> str:
-    """With ⟦ ⟧ around what the large model wrote."""
+    """The text, with ⟦ ⟧ around what the large model wrote."""
     runs = ((model, "".join(piece.text for piece in run)) for model, run in groupby(written, lambda it: it.model))
     return "".join(f"⟦{text}⟧" if model == "large" else text for model, text in runs)

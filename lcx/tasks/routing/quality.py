@@ -4,8 +4,8 @@ import re
 from decimal import Decimal
 from difflib import SequenceMatcher
 
+from lcx.generation.model import Tokens
 from lcx.metrics.answers import occurs
-from lcx.tasks.routing.pack import Tokens
 
 NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 CAPITAL = re.compile(r"\b[A-Z]\b(?![+#'])")

@@ -19,20 +19,20 @@ from lcx.tasks.routing.decoding import Answer
 from lcx.tasks.routing.items import Batch
 from lcx.tasks.routing.labels import Kind
 from lcx.tasks.routing.marking import marked, pieces
-from lcx.tasks.routing.policy import Policy, Setting
 from lcx.tasks.routing.quality import is_right, overlap
+from lcx.tasks.routing.rules import RoutingRules, Setting
 
 BASELINES = {"entropy": "baseline/", **{rule: f"baseline/{rule}_" for rule in ("random", "small", "large")}}
 """How each one's metrics begin."""
 
 
 class Outcome(NamedTuple):
-    """Of one prompt."""
+    """The results for one prompt."""
 
     chances: np.ndarray
-    """The router's, along the large model's answer."""
+    """The router's probabilities, along the large model's answer."""
     answers: dict[Setting, tuple[Answer, float]]
-    """Each with its share of the seconds that its batch took."""
+    """Each setting's answer, with its share of the seconds that its batch took."""
 
 
 @dataclass(kw_only=True)
@@ -52,7 +52,7 @@ class RouteScorer(Scorer[Batch, list[Outcome]]):
 
     name: SplitName
     pair: Pair
-    policy: Policy
+    rules: RoutingRules
     verifier: str
     calibrates: bool
     label_seconds: float
@@ -79,11 +79,13 @@ class RouteScorer(Scorer[Batch, list[Outcome]]):
         is_divergent = (tokens.kind == Kind.DIVERGENT).to_numpy()
         if self.calibrates:
             self.pair.thresholds.calibrate(tokens.router.to_numpy(), tokens.entropy.to_numpy(), is_divergent)
-        own, prefixes = self.policy.chosen("router"), {"router": f"{self.name}/", **BASELINES}
+        own = self.rules.chosen("router")
+        prefixes = {"router": f"{self.name}/", **BASELINES}
         metrics = {f"{self.name}/{kind.name.lower()}": (tokens.kind == kind).mean() for kind in Kind}
         metrics |= {f"{self.name}/threshold": own.threshold, "cost/label_seconds": self.label_seconds}
-        for setting in (own, self.policy.chosen("entropy"))[: 1 + (self.name == "test")]:
-            is_routed, prefix = (tokens[setting.rule] >= setting.threshold).to_numpy(), prefixes[setting.rule]
+        for setting in (own, self.rules.chosen("entropy"))[: 1 + (self.name == "test")]:
+            is_routed = (tokens[setting.rule] >= setting.threshold).to_numpy()
+            prefix = prefixes[setting.rule]
             metrics[f"{prefix}routed"] = is_routed.mean()
             if 0 < is_divergent.mean() < 1:
                 metrics[f"{prefix}recall"] = is_routed[is_divergent].mean()
@@ -114,11 +116,9 @@ class RouteScorer(Scorer[Batch, list[Outcome]]):
 
 
 def _summary(answers: pd.DataFrame, sizes: Mapping[str, int]) -> dict[str, Any]:
-    """Of one setting. The paper's activated parameters leave out the router, and the proposals that are dropped."""
-    row, share = (
-        {name: answers[name].iloc[0] for name in Setting._fields},
-        answers.by_large.sum() / answers.tokens.sum(),
-    )
+    """One setting's row. The paper's activated parameters leave out the router, and the proposals that are dropped."""
+    row = {name: answers[name].iloc[0] for name in Setting._fields}
+    share = answers.by_large.sum() / answers.tokens.sum()
     if "accuracy" in answers:
         low, high = binomtest(int(answers.accuracy.sum()), len(answers)).proportion_ci(method="wilson")
         row |= {"accuracy": answers.accuracy.mean(), "accuracy_low": low, "accuracy_high": high}

@@ -21,15 +21,15 @@ from lcx.core.scorer import Scorer
 from lcx.core.task import Task
 from lcx.data.export import joined, write_rows
 from lcx.generation.chat import encode_prompt
+from lcx.generation.model import Tokens, require_fits
 from lcx.models.pair import Pair
 from lcx.tasks.routing import verifiers
-from lcx.tasks.routing.decoding import Answer, Decoder
-from lcx.tasks.routing.items import Batch, Case, Cases, LabelledTokens, Lesson
+from lcx.tasks.routing.decoding import Answer, PairDecoder
+from lcx.tasks.routing.items import Batch, Case, Cases, LabelledTokens, RouterBatch
 from lcx.tasks.routing.labels import Kind, Labeller, Labels, cached
 from lcx.tasks.routing.marking import marked, pieces
-from lcx.tasks.routing.pack import Tokens
-from lcx.tasks.routing.policy import LARGE, SMALL, Policy, Setting
 from lcx.tasks.routing.prompts import Prompts, PromptSpec
+from lcx.tasks.routing.rules import LARGE, SMALL, RoutingRules, Setting
 from lcx.tasks.routing.scoring import Outcome, RouteScorer
 
 log = logging.getLogger(__name__)
@@ -68,9 +68,11 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
         super().__init__(model)
         self.cache = cache
         self.progress = progress
-        self.decoder = Decoder(model, new_tokens)
-        self.policy = Policy(pair=model, recall=recall, threshold=threshold, shares=shares, seed=seed)
-        self.sentence_tokens, self.label_batch, self.verifier = sentence_tokens, label_batch, verifier
+        self.decoder = PairDecoder(model, new_tokens)
+        self.rules = RoutingRules(pair=model, recall=recall, threshold=threshold, shares=shares, seed=seed)
+        self.sentence_tokens = sentence_tokens
+        self.label_batch = label_batch
+        self.verifier = verifier
         self.options = verifiers.Options(model=verifier_model, similarity=similarity, device=device)
         self.headline = (*["accuracy"] * spec.has_answers, "overlap", "large_share", "recall", "auc")
         self.label_seconds: dict[SplitName, float] = {}
@@ -102,20 +104,20 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
         return Cases([Case(it.text, it.answer, tokens, found) for it, tokens, found in rows], is_test=name == "test")
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        """Of a scored batch, the scorer reads most on the CPU."""
+        """A scored batch stays on the CPU, where the scorer reads most of it."""
         return batch if isinstance(batch, Batch) else super().transfer_batch_to_device(batch, device, dataloader_idx)
 
-    def loss(self, batch: Lesson, ctx: Context) -> Tensor:
+    def loss(self, batch: RouterBatch, ctx: Context) -> Tensor:
         logits = self.model(batch.proposals.token, batch.proposals.hidden, batch.proposals.top_logits)
         weight = logits.new_tensor(batch.divergent_weight)
         return F.binary_cross_entropy_with_logits(logits, batch.is_divergent.to(logits), pos_weight=weight)
 
     def forward(self, batch: Batch, ctx: Context) -> list[Outcome]:
-        settings = self.policy.to_compare() if batch.is_test else [self.policy.chosen("router")] * (not self.is_fitting)
+        settings = self.rules.to_compare() if batch.is_test else [self.rules.chosen("router")] * (not self.is_fitting)
         written = {setting: self._timed(setting, [case.prompt for case in batch.cases]) for setting in settings}
         return [
             Outcome(
-                self.policy.chances(case.labels.proposals.to(self.device)).cpu().numpy(),
+                self.rules.chances(case.labels.proposals.to(self.device)).cpu().numpy(),
                 {setting: (answers[at], seconds / len(answers)) for setting, (answers, seconds) in written.items()},
             )
             for at, case in enumerate(batch.cases)
@@ -123,25 +125,26 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
 
     def scorer(self, name: SplitName, split: Cases) -> Scorer:
         return RouteScorer(
-            name=name, pair=self.model, policy=self.policy, calibrates=self.is_fitting,
+            name=name, pair=self.model, rules=self.rules, calibrates=self.is_fitting,
             verifier=verifiers.describe(self.verifier, self.options), label_seconds=sum(self.label_seconds.values()),
         )  # fmt: skip
 
     def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:
-        prompts, setting, results = inputs, self.policy.chosen("router"), []
-        encoded = self._encode(prompts)
+        setting = self.rules.chosen("router")
+        results = []
+        encoded = self._encode(inputs)
         for at in range(0, len(encoded), batch_size):
             for answer in self._write(setting, encoded[at : at + batch_size]):
                 written = pieces(self.model.tokenizer, answer)
                 result = {"completion": "".join(piece.text for piece in written), "marked": marked(written)}
                 tokens = {"tokens": [piece._asdict() for piece in written]} if output.suffix.lower() != ".csv" else {}
                 results.append(result | {"large_share": sum(answer.by_large) / len(written)} | tokens)
-        write_rows(joined([prompt.cells for prompt in prompts.each], results), output)
+        write_rows(joined([prompt.cells for prompt in inputs.each], results), output)
 
     def _write(self, setting: Setting, prompts: Sequence[Tokens]) -> list[Answer]:
         if setting in (SMALL, LARGE):
             return self.decoder.alone(self.model.small if setting == SMALL else self.model.large, prompts)
-        return self.decoder.routed(partial(self.policy.route, setting), prompts)
+        return self.decoder.routed(partial(self.rules.route, setting), prompts)
 
     def _timed(self, setting: Setting, prompts: Sequence[Tokens]) -> tuple[list[Answer], float]:
         def write() -> tuple[list[Answer], float]:
@@ -157,17 +160,15 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
             encode_prompt(self.model.tokenizer, prompt.text, self.model.chat_template) for prompt in prompts.each
         ]
         length, text = max((len(tokens), prompt.text) for tokens, prompt in zip(encoded, prompts.each, strict=True))
+        subject = f"With task.new_tokens={self.decoder.new_tokens}, the prompt that begins {text[:40]!r}"
         for model in (self.model.small, self.model.large):
-            if model.window and length + self.decoder.new_tokens > model.window:
-                raise UserError(
-                    f"The prompt that begins {text[:40]!r} has {length:,} tokens, which with task.new_tokens="
-                    f"{self.decoder.new_tokens} exceed the window of {model.name}, {model.window:,}. Shorten either."
-                )
+            require_fits(model, length + self.decoder.new_tokens, subject, "Shorten the prompt or the reply.")
         return encoded
 
     def _label(self, prompts: Sequence[Tokens], name: SplitName) -> list[Labels]:
         self.to(self.options.device)
-        models, labels = (self.model.small, self.model.large), list[Labels]()
+        models = (self.model.small, self.model.large)
+        labels = list[Labels]()
         identity = {
             "models": [(each.source_hashes or each.name, str(each.base.network.dtype)) for each in models],
             "lengths": (self.decoder.new_tokens, self.sentence_tokens),

@@ -16,7 +16,7 @@ from lcx.models.pretrained.embedder import load_embedder
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import load_tokenizer
-from lcx.tasks.routing.pack import Pack
+from lcx.tasks.routing.packed_cache import PackedCache
 
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 JUDGED_CONTEXT = 2000  # characters
@@ -87,7 +87,7 @@ def judge(options: Options) -> Verifier:
 
     def diverges(fork: Fork) -> bool:
         question = QUESTION.format(context=fork.context[-JUDGED_CONTEXT:], reference=fork.reference, other=fork.other)
-        (logits,) = Pack(model, 1).read({0: encode_prompt(tokenizer, question, in_chat=True)}).logits
+        (logits,) = PackedCache(model, 1).read({0: encode_prompt(tokenizer, question, in_chat=True)}).logits
         return bool(logits[yes] > logits[no])
 
     return lambda forks: [fork.reference != fork.other and diverges(fork) for fork in forks]
@@ -105,7 +105,7 @@ def find(name: str) -> Callable[[Options], Verifier]:
 
 
 def describe(name: str, options: Options) -> str:
-    """With the options that it reads. Results name it so."""
+    """A verifier's name in results, with the options that it reads."""
     read = {"mismatch": "", "judge": f" ({options.model})"}
     return f"the {name} verifier" + read.get(name, f" ({options.model}, {options.similarity:g})")
 

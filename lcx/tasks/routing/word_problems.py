@@ -11,7 +11,8 @@ THINGS = ("apples", "books", "coins", "eggs", "marbles", "pencils", "shells", "s
 def draw(number: int) -> tuple[str, str]:
     """A question and its answer."""
     random = Random(number)
-    (name, friend), things = random.sample(NAMES, 2), random.choice(THINGS)
+    name, friend = random.sample(NAMES, 2)
+    things = random.choice(THINGS)
     many, few, boxes, each = random.randint(11, 40), random.randint(2, 10), random.randint(2, 9), random.randint(2, 9)
     has = f"{name} has {many} {things}"
     problems = [

@@ -20,7 +20,8 @@ class RecoveryScorer(Scorer[Samples, Tensor]):
     directions: ClassVar[Directions] = {"*recovery*": "higher"}
 
     def __init__(self, name: SplitName, keep: float) -> None:
-        self.name, self.keep = name, keep
+        self.name = name
+        self.keep = keep
         self.columns: defaultdict[str, list[float]] = defaultdict(list)
 
     def add(self, batch: Samples, output: Tensor) -> None:
@@ -40,7 +41,8 @@ class RecoveryScorer(Scorer[Samples, Tensor]):
         return {"by_layer": pd.DataFrame(self.columns).groupby("layer", as_index=False).mean()}
 
     def figures(self) -> dict[str, Figure]:
-        table, figure = self.tables()["by_layer"], Figure(figsize=(7.5, 4.5), layout="constrained")
+        table = self.tables()["by_layer"]
+        figure = Figure(figsize=(7.5, 4.5), layout="constrained")
         axes = figure.add_subplot(title=f"Choosing {self.keep:.0%} of the blocks", xlabel="layer", ylabel="recovery")
         for (name, label), colour in zip(LABELS.items(), (BLUE, ORANGE, GREY), strict=True):
             axes.plot(table["layer"], table[name], color=colour, marker=".", label=label)
@@ -50,7 +52,8 @@ class RecoveryScorer(Scorer[Samples, Tensor]):
 
 
 def recovery(forecast: Tensor, following: Tensor, keep: float) -> Tensor:
-    """Where no block has any weight, as outside a window, any choice is the best."""
-    count, following = max(1, round(keep * following.shape[1])), following.double()
+    """The recovery of each forecast, [samples]. It is 1 where no block has any weight, as outside a window."""
+    count = max(1, round(keep * following.shape[1]))
+    following = following.double()
     chosen = forecast.argsort(dim=1, descending=True, stable=True)[:, :count]
     return (following.gather(1, chosen).sum(1) / following.topk(count).values.sum(1)).nan_to_num(1)

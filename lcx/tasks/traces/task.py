@@ -29,10 +29,12 @@ class RowForecasting(Task[RowPredictor, Split[Samples]]):
         self, *, model: RowPredictor, objective: ForFit[Literal["mse", "cross_entropy"]], keep: OpenFraction
     ) -> None:
         super().__init__(model)
-        self.objective, self.keep = objective, keep
+        self.objective = objective
+        self.keep = keep
 
     def loss(self, batch: Samples, ctx: Context) -> Tensor:
-        forecast, following = self.model(batch.history) * self.model.gain, batch.following
+        forecast = self.model(batch.history) * self.model.gain
+        following = batch.following
         if self.objective == "mse":
             return F.mse_loss(forecast, following.to(forecast) * self.model.gain)
         return F.cross_entropy(forecast, F.normalize(following, p=1, dim=1).to(forecast))

@@ -57,7 +57,8 @@ class Aggregation:
             new = sorted(frame for frame in near - selected.keys() if 0 <= frame < frames)
             if not (added := spread(new, self.window - len(selected))):
                 break
-            before, selected = selected, select(sorted([*selected, *added]))
+            before = selected
+            selected = select(sorted([*selected, *added]))
             if selected.keys() == before.keys():
                 break
         return selected

@@ -1,28 +1,30 @@
 """The figures of a run on videos."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from lcx.core.colours import BLUE, ORANGE
+from lcx.tasks.video_qa.prompter import Attempt
 from lcx.tasks.video_qa.questions import Question
 
-if TYPE_CHECKING:
-    from lcx.tasks.video_qa.scoring import Attempt
+OWN = BLUE
+UNIFORM = ORANGE
+SHOWN = "#b8c0c8"
+EVIDENCE = "#b7e4c0"
+MAX_QUESTIONS = 12
 
-OWN, UNIFORM, SHOWN, EVIDENCE = BLUE, ORANGE, "#b8c0c8", "#b7e4c0"
-MOST_QUESTIONS = 12
 
-
-def timeline(attempts: Sequence[tuple[Question, Mapping[str, "Attempt"]]], method: str) -> Figure:
-    first = attempts[:MOST_QUESTIONS]
+def timeline(attempts: Sequence[tuple[Question, Mapping[str, Attempt]]], method: str) -> Figure:
+    first = attempts[:MAX_QUESTIONS]
     figure = Figure(figsize=(10, 1.5 + 0.42 * len(first)), layout="constrained")
-    axes, verdicts = figure.subplots(), []
+    axes = figure.subplots()
+    verdicts = []
     for row, (question, ways) in enumerate(first):
-        own, uniform = ways[method], ways["equal window"]
+        own = ways[method]
+        uniform = ways["equal window"]
         spans = [(start, end - start) for start, end in question.evidence]
         axes.broken_barh(spans, (row - 0.42, 0.84), color=EVIDENCE, label="the evidence" if spans else None)
         axes.hlines(row, 0, question.seconds, SHOWN, lw=0.6)
@@ -47,7 +49,8 @@ def timeline(attempts: Sequence[tuple[Question, Mapping[str, "Attempt"]]], metho
 
 def accuracy(summaries: Mapping[str, Mapping[str, float]]) -> Figure:
     figure = Figure(figsize=(8, 2.4), layout="constrained")
-    axes, labels = figure.subplots(), []
+    axes = figure.subplots()
+    labels = []
     for row, (way, each) in enumerate(summaries.items()):
         axes.hlines(row, each["accuracy_low"], each["accuracy_high"], UNIFORM if row else OWN)
         axes.plot(each["accuracy"], row, "o", color=UNIFORM if row else OWN, clip_on=False)

@@ -15,16 +15,19 @@ from lcx.tasks.video_qa.video import read_frames
 
 
 def frame_times(question: Question, rate: float) -> list[float]:
-    """Of its video's frames, which stand in the middle of their intervals."""
+    """The times of the video's frames, which stand in the middle of their intervals."""
     count = math.floor(question.seconds * rate + 0.5)
     return [(number + 0.5) / rate for number in range(count)] or [question.seconds / 2]
 
 
 class Features:
-    """They stay in memory for one question and, with `keep`, in the user's cache for any other question or run."""
+    """A video's encoded frames. They stay in memory for one question and, with `keep`, in the user's cache too."""
 
     def __init__(self, model: VisionLanguage, video: Path, times: Sequence[float], keep: bool) -> None:
-        self.model, self.video, self.times, self.keep = model, video, times, keep
+        self.model = model
+        self.video = video
+        self.times = times
+        self.keep = keep
         self.held: dict[int, Tensor] = {}
         self.encoded = 0
 

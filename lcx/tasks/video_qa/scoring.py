@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,26 +14,11 @@ from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.metrics.intervals import share_interval
 from lcx.tasks.video_qa import figures
+from lcx.tasks.video_qa.prompter import Attempt, frame_numbers
 from lcx.tasks.video_qa.questions import Question
-from lcx.tasks.video_qa.viewer import frame_numbers
 
 BASELINES = {"equal window": "baseline/", "equal tokens": "baseline/equal_tokens_"}
 """How each one's metrics begin."""
-
-
-class Attempt(NamedTuple):
-    """One way of answering one question. Frames are given by their times."""
-
-    log_p: list[float]
-    context: list[float]
-    shown: list[float]
-    selected: list[float]
-    calls: int
-    tokens: int
-    replies: list[str]
-    unparsed: int
-    encoded: int
-    seconds: float
 
 
 def require_parsed(attempts: Sequence[Attempt], max_failures: float) -> None:
@@ -58,7 +43,8 @@ class AnswerScorer(Scorer[tuple[Sequence[Question], bool], list[dict[str, Attemp
     }
 
     def __init__(self, name: SplitName, method: str, max_parse_failures: float) -> None:
-        self.name, self.method = name, method
+        self.name = name
+        self.method = method
         self.max_parse_failures = max_parse_failures
         self.attempts: list[tuple[Question, dict[str, Attempt]]] = []
 
@@ -66,7 +52,8 @@ class AnswerScorer(Scorer[tuple[Sequence[Question], bool], list[dict[str, Attemp
         self.attempts += zip(batch[0], output, strict=True)
 
     def finish(self) -> dict[str, float]:
-        prefixes, metrics = {self.method: f"{self.name}/", **BASELINES}, dict[str, float]()
+        prefixes = {self.method: f"{self.name}/", **BASELINES}
+        metrics = dict[str, float]()
         for way, answers in self._answers().groupby("way", sort=False):
             metrics |= {prefixes[str(way)] + name: value for name, value in _summary(answers).items()}
         own = [attempts[self.method] for _, attempts in self.attempts]
@@ -98,7 +85,8 @@ class AnswerScorer(Scorer[tuple[Sequence[Question], bool], list[dict[str, Attemp
 
 
 def _row(question: Question, way: str, attempt: Attempt) -> dict[str, Any]:
-    choice, answer = int(np.argmax(attempt.log_p)), question.answer or 0
+    choice = int(np.argmax(attempt.log_p))
+    answer = question.answer or 0
     is_seen = any(start <= time < end for time in attempt.context for start, end in question.evidence)
     return {
         "way": way,

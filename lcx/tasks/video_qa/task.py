@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from random import Random
 from typing import Annotated, Any, Literal
@@ -21,17 +21,18 @@ from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
 from lcx.data.export import joined, write_rows
+from lcx.generation.model import require_fits
 from lcx.models.pretrained.vision import VisionLanguage
 from lcx.tasks.video_qa.aggregation import Aggregation, Method
 from lcx.tasks.video_qa.frames import Features, frame_times
+from lcx.tasks.video_qa.prompter import Attempt, FramePrompter, blanks
 from lcx.tasks.video_qa.questions import Question, Questions
-from lcx.tasks.video_qa.scoring import AnswerScorer, Attempt, require_parsed
-from lcx.tasks.video_qa.viewer import Viewer, blanks
+from lcx.tasks.video_qa.scoring import AnswerScorer, require_parsed
 
 
 @dataclass(frozen=True)
-class Exam:
-    """Its batches say whether the baselines answer too."""
+class QuestionSplit:
+    """A split's questions. Its batches say whether the baselines answer too."""
 
     questions: Split
     has_baselines: bool
@@ -43,7 +44,7 @@ class Exam:
         return self.questions[ids], self.has_baselines
 
 
-class VideoQA(Task[VisionLanguage, Exam, Exam, Questions]):
+class VideoQA(Task[VisionLanguage, QuestionSplit, QuestionSplit, Questions]):
     """Dynamic context aggregation, after Arnab et al., "Temporal Chain of Thought" (arXiv 2507.02001).
 
     Departures: the prompts are ours, and the answer is the likeliest letter, with no reasoning before it.
@@ -81,8 +82,13 @@ class VideoQA(Task[VisionLanguage, Exam, Exam, Questions]):
             method=method, window=window, uniform=uniform, segments=segments, segment_frames=segment_frames,
             neighbours=neighbours, rounds=rounds,
         )  # fmt: skip
-        self.seed, self.selector, self.frame_rate, self.reply_tokens = seed, selector, frame_rate, reply_tokens
-        self.threshold, self.shuffle_options, self.keep_features = threshold, shuffle_options, keep_features
+        self.seed = seed
+        self.selector = selector
+        self.frame_rate = frame_rate
+        self.reply_tokens = reply_tokens
+        self.threshold = threshold
+        self.shuffle_options = shuffle_options
+        self.keep_features = keep_features
         self.cache = cache
         self.max_parse_failures = max_parse_failures
         self.writes_json = selector == "json" and method != "uniform"
@@ -93,8 +99,8 @@ class VideoQA(Task[VisionLanguage, Exam, Exam, Questions]):
         for name in names:
             self._require_room(data.items(name).each)
 
-    def items(self, data: Data[object, Questions], name: SplitName) -> Exam:
-        return Exam(data.items(name), has_baselines=name == "test")
+    def items(self, data: Data[object, Questions], name: SplitName) -> QuestionSplit:
+        return QuestionSplit(data.items(name), has_baselines=name == "test")
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         """A batch holds no tensor."""
@@ -103,11 +109,12 @@ class VideoQA(Task[VisionLanguage, Exam, Exam, Questions]):
     def forward(self, batch: tuple[list[Question], bool], ctx: Context) -> list[dict[str, Attempt]]:
         return [self._attempts(question, has_baselines=batch[1]) for question in batch[0]]
 
-    def scorer(self, name: SplitName, split: Exam) -> Scorer:
+    def scorer(self, name: SplitName, split: QuestionSplit) -> Scorer:
         return AnswerScorer(name, self.label, self.max_parse_failures)
 
     def write_predictions(self, inputs: Questions, output: Path, batch_size: int) -> None:
-        questions, results = inputs.each, []
+        questions = inputs.each
+        results = []
         self._require_room(questions)
         attempts = [self._attempts(question, has_baselines=False)[self.label] for question in questions]
         require_parsed(attempts, self.max_parse_failures)
@@ -119,35 +126,42 @@ class VideoQA(Task[VisionLanguage, Exam, Exam, Questions]):
 
     def _attempts(self, question: Question, *, has_baselines: bool) -> dict[str, Attempt]:
         features = self._features(question)
-        attempts = {self.label: self._recalled(question, self.aggregation, features)}
+        attempts = {self.label: self._cached_attempt(question, self.aggregation, features)}
         if has_baselines:
-            most = self._viewer(question, features).frames_within(attempts[self.label].tokens, len(features.times))
-            for way, window in (("equal window", self.aggregation.window), ("equal tokens", max(1, most))):
+            max_frames = self._prompter(question, features).frames_within(
+                attempts[self.label].tokens, len(features.times)
+            )
+            for way, window in (("equal window", self.aggregation.window), ("equal tokens", max(1, max_frames))):
                 uniform = replace(self.aggregation, method="uniform", window=window)
-                attempts[way] = self._recalled(question, uniform, features)
+                attempts[way] = self._cached_attempt(question, uniform, features)
         return attempts
 
-    def _recalled(self, question: Question, aggregation: Aggregation, features: Features) -> Attempt:
+    def _cached_attempt(self, question: Question, aggregation: Aggregation, features: Features) -> Attempt:
         asked = [str(question.video), question.text, question.options, aggregation.method, aggregation.window]
         return Attempt(*self.cache.get_or_compute(asked, lambda: self._attempt(question, aggregation, features)))
 
     def _attempt(self, question: Question, aggregation: Aggregation, features: Features) -> Attempt:
-        began, encoded, viewer = time.perf_counter(), features.encoded, self._viewer(question, features)
-        selected = aggregation.select(len(features.times), viewer.by_json if self.writes_json else viewer.by_yes_no)
+        began = time.perf_counter()
+        encoded = features.encoded
+        prompter = self._prompter(question, features)
+        selected = aggregation.select(
+            len(features.times), prompter.select_by_json if self.writes_json else prompter.select_by_yes_no
+        )
         context = aggregation.context(len(features.times), selected)
-        log_p = dict(zip(self._order(question), viewer.answer(context), strict=True))
+        log_p = dict(zip(self._order(question), prompter.answer(context), strict=True))
         return Attempt(
             log_p=[log_p[at] for at in range(len(log_p))],
-            context=features.times_of(context), shown=features.times_of(viewer.shown),
-            selected=features.times_of(selected), calls=viewer.calls, tokens=viewer.tokens, replies=viewer.replies,
-            unparsed=viewer.unparsed, encoded=features.encoded - encoded, seconds=time.perf_counter() - began,
+            context=features.times_of(context), shown=features.times_of(prompter.shown),
+            selected=features.times_of(selected), calls=prompter.calls, tokens=prompter.tokens,
+            replies=prompter.replies, unparsed=prompter.unparsed, encoded=features.encoded - encoded,
+            seconds=time.perf_counter() - began,
         )  # fmt: skip
 
     def _features(self, question: Question) -> Features:
         return Features(self.model, question.video, frame_times(question, self.frame_rate), self.keep_features)
 
-    def _viewer(self, question: Question, features: Features) -> Viewer:
-        return Viewer(
+    def _prompter(self, question: Question, features: Features) -> FramePrompter:
+        return FramePrompter(
             model=self.model, features=features, question=question.text, reply_tokens=self.reply_tokens,
             options=[question.options[at] for at in self._order(question)], threshold=self.threshold,
         )  # fmt: skip
@@ -160,15 +174,17 @@ class VideoQA(Task[VisionLanguage, Exam, Exam, Questions]):
         return numbers
 
     def _require_room(self, questions: Sequence[Question]) -> None:
-        aggregation, model = self.aggregation, self.model
+        aggregation = self.aggregation
+        model = self.model
         key = "segment_frames" if aggregation.method == "dynamic_segment" else "window"
         for question in questions:
-            viewer = self._viewer(question, self._features(question))
-            calls = [("window", viewer.answering, 0), *[(key, viewer.selecting, self.reply_tokens)] * self.writes_json]
+            prompter = self._prompter(question, self._features(question))
+            calls = [
+                ("window", prompter.answer_turn, 0),
+                *[(key, prompter.selection_turn, self.reply_tokens)] * self.writes_json,
+            ]
             for option, turn, written in calls:
-                frames = min(getattr(aggregation, option), len(viewer.features.times))
-                if (needed := len(model.tokens(turn(blanks(frames)))) + written) > model.window:
-                    raise UserError(
-                        f"A call with {frames:,} frames of {question.video.name} takes {needed:,} tokens, and "
-                        f"{model.name} has a window of {model.window:,}. Lower task.{option} or model.image_size."
-                    )
+                frames = min(asdict(aggregation)[option], len(prompter.features.times))
+                needed = len(model.tokens(turn(blanks(frames)))) + written
+                subject = f"A call with {frames:,} frames of {question.video.name}"
+                require_fits(model, needed, subject, f"Lower task.{option} or model.image_size.")

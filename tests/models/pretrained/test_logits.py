@@ -16,7 +16,7 @@ from lcx.kernels.attention import attention
 from lcx.memory import KVzip, Streaming, attached, prefill
 from lcx.memory.memory import MixerMemory
 from lcx.memory.policy import FULL
-from lcx.tasks.routing.pack import Pack
+from lcx.tasks.routing.packed_cache import PackedCache
 from tests.helpers import job_of
 from tests.models.pretrained.conftest import auto_class
 
@@ -67,7 +67,7 @@ def test_logits_are_stock_whole_padded_and_in_pieces(saved, architecture):
     memory = FULL.compress(FULL.prefill(model, TOKENS[0, :9], room=12))
     assert_close(memory.feed(TOKENS[0, 9:], 2), expected[0, -2:])
 
-    (pack := Pack(model, 2)).read({0: TOKENS[0, :9].tolist(), 1: TOKENS[1, :4].tolist()})
+    (pack := PackedCache(model, 2)).read({0: TOKENS[0, :9].tolist(), 1: TOKENS[1, :4].tolist()})
     assert_close(pack.read({0: TOKENS[0, 9:].tolist(), 1: TOKENS[1, 4:].tolist()}).logits, expected[:2, -1])
 
 

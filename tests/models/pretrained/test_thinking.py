@@ -11,7 +11,7 @@ from lcx.memory.memory import Memory
 from lcx.models.pretrained import toy
 from lcx.models.pretrained.vision import VisionLanguage
 from lcx.tasks.routing import verifiers
-from lcx.tasks.routing.pack import Pack
+from lcx.tasks.routing.packed_cache import PackedCache
 from tests.helpers import job_of
 
 NO_THOUGHT = "<think>\n\n</think>\n\n"
@@ -72,8 +72,8 @@ def test_each_tasks_prompt_follows_the_models_option(reasoner, options, is_off):
 
 
 def test_the_judge_never_thinks(reasoner, monkeypatch):
-    asked, read = [], Pack.read
-    monkeypatch.setattr(Pack, "read", lambda pack, unread: asked.append(unread[0]) or read(pack, unread))
+    asked, read = [], PackedCache.read
+    monkeypatch.setattr(PackedCache, "read", lambda pack, unread: asked.append(unread[0]) or read(pack, unread))
     verifiers.judge(verifiers.Options(model=reasoner, similarity=0, device="cpu"))([verifiers.Fork("", "a", "b")])
     assert toy.tokenizer().decode(asked[0]).endswith(NO_THOUGHT)
 

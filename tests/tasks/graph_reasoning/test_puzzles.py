@@ -50,7 +50,7 @@ def test_a_solution_parses_back_and_a_broken_one_decides_nothing(make):
     notation, chain = make(), [12, 0, 7]
     written = notation.solution(chain, 7)
     assert notation.parse(written) == Reply(chain, 7)
-    assert [notation.is_over(written[:end]) for end in range(1, len(written) + 1)].index(True) == len(written) - 1
+    assert [notation.is_done(written[:end]) for end in range(1, len(written) + 1)].index(True) == len(written) - 1
     assert {notation.parse(written[:end]).decision for end in range(1, len(written))} == {None}
     assert notation.parse(written[::-1]).decision is None
 

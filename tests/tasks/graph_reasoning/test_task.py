@@ -10,11 +10,11 @@ from scipy.stats import binom, chisquare
 
 import lcx
 from lcx.core.mixer import Context
+from lcx.generation.batched import Request, generate_batched
 from lcx.records.folder import RunFolder
 from lcx.run.job import Job
 from lcx.run.status import unwatched
 from lcx.tasks.graph_reasoning.graphs import Puzzle
-from lcx.tasks.graph_reasoning.writing import Request, write
 from tests.helpers import config_of, job_of
 
 TINY = "+experiment=graph_reasoning/tiny"
@@ -36,11 +36,13 @@ def test_a_run_of_the_random_search_matches_the_closed_forms():
 @torch.no_grad()
 def test_writing_is_greedy_at_0_and_else_follows_the_softmax():
     model, prompts = job_of(TINY).task.model.double().eval(), [[0, 5, 14], [0, 15], [0, 13, 14]]
-    written = write(model, [Request(prompt, 0, 0) for prompt in prompts], 5, lambda _: False, pack=16)
+    written = generate_batched(model, [Request(prompt, 0, 0) for prompt in prompts], 5, lambda _: False, pack=16)
     for prompt, tokens in zip(prompts, written, strict=True):
         assert model(torch.tensor([prompt + tokens[:-1]]), Context(), 5)[0].argmax(-1).tolist() == tokens
     chances = (model(torch.tensor(prompts[:1]), Context())[0, -1] / 0.5).softmax(-1).numpy()
-    drawn = write(model, [Request(prompts[0], 0.5, seed) for seed in range(2000)], 1, lambda _: False, pack=10**4)
+    drawn = generate_batched(
+        model, [Request(prompts[0], 0.5, seed) for seed in range(2000)], 1, lambda _: False, pack=10**4
+    )
     assert chisquare(np.bincount(np.ravel(drawn), minlength=len(chances)), 2000 * chances).pvalue > 0.001
 
 

@@ -12,8 +12,8 @@ import lcx
 from lcx.core.errors import RunError, UserError
 from lcx.core.mixer import Context
 from lcx.models.pretrained import toy
+from lcx.tasks.icl.prefix_cache import PrefixCache
 from lcx.tasks.icl.prompts import Prompter
-from lcx.tasks.icl.reader import Reader
 from tests.helpers import job_of
 
 TINY = "+experiment=icl/tiny"
@@ -22,8 +22,8 @@ TAILS = [[1], [2, 3, 4, 5, 6, 7, 8], [9, 10], [2, 3]]
 SEVERAL_TOKENS = [[20], [21, 22], [21, 23, 24], [21, 23, 25], [26, 27, 28, 29]]
 
 
-def reader_of(*overrides, pack=1000):
-    return Reader(job_of(TINY, *overrides).task.model, torch.device("cpu"), 100, pack)
+def prefixes_of(*overrides, pack=1000):
+    return PrefixCache(job_of(TINY, *overrides).task.model, torch.device("cpu"), 100, pack)
 
 
 @torch.no_grad()
@@ -42,38 +42,38 @@ def plainly(model, tokens, label):
     ],
 )
 def test_packed_scores_are_those_of_plain_passes_and_leave_the_cache_as_it_was(labels, pack, mixer):
-    reader = reader_of(*mixer.split(), pack=pack)
-    prefix = reader.read(PIECES)
+    prefixes = prefixes_of(*mixer.split(), pack=pack)
+    prefix = prefixes.read(PIECES)
     before = [[part.clone() for part in state] for state in prefix.cache.states.values()]
-    expected = [[plainly(reader.model, PIECES[0] + PIECES[1] + tail, label) for label in labels] for tail in TAILS]
-    found = reader.log_probabilities(prefix, TAILS, labels)
+    expected = [[plainly(prefixes.model, PIECES[0] + PIECES[1] + tail, label) for label in labels] for tail in TAILS]
+    found = prefixes.log_probabilities(prefix, TAILS, labels)
     torch.testing.assert_close(found, torch.tensor(expected).double(), rtol=1e-5, atol=1e-5)
     torch.testing.assert_close([list(state) for state in prefix.cache.states.values()], before, rtol=0, atol=0)
 
 
 def test_prompts_share_their_cache_up_to_the_first_piece_that_differs_and_no_further():
-    reader, read = reader_of(), []
-    reader.model.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].shape[1]))
+    prefixes, read = prefixes_of(), []
+    prefixes.model.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].shape[1]))
     a, b, c = [1] * 10, [2] * 20, [3] * 30
     for pieces in ([a, b, c], [a, c, b], [a, c], [b, c]):
-        logits = reader.read(pieces).logits
-        assert torch.equal(logits, reader_of().read(pieces).logits)
+        logits = prefixes.read(pieces).logits
+        assert torch.equal(logits, prefixes_of().read(pieces).logits)
     assert read == [10, 20, 30, 30, 20, 20, 30]
 
 
 @pytest.mark.parametrize("mixer", ["attention=dense", "attention=window attention.window=6"])
 def test_continuations_side_by_side_are_those_written_alone(mixer):
-    reader, firsts = reader_of(*mixer.split()), [torch.tensor([7, 8, 9])]
-    written = reader.write(
-        reader.read(PIECES),
+    prefixes, firsts = prefixes_of(*mixer.split()), [torch.tensor([7, 8, 9])]
+    written = prefixes.generate(
+        prefixes.read(PIECES),
         count=3,
-        most=9,
-        choose=lambda logits: firsts.pop() if firsts else logits.argmax(-1),
+        max_new_tokens=9,
+        sample=lambda logits: firsts.pop() if firsts else logits.argmax(-1),
         is_done=lambda tokens: tokens[0] == 8 and len(tokens) == 3,
     )
     assert list(map(len, written)) == [9, 3, 9]
     for tokens in written:
-        logits = reader.model(torch.tensor([PIECES[0] + PIECES[1] + tokens[:-1]]), Context(), len(tokens) - 1)
+        logits = prefixes.model(torch.tensor([PIECES[0] + PIECES[1] + tokens[:-1]]), Context(), len(tokens) - 1)
         assert logits[0].argmax(-1).tolist() == tokens[1:]
 
 
@@ -145,16 +145,16 @@ def test_a_template_needs_a_text_and_then_a_label(template):
 
 def test_broken_and_copied_probes_are_dropped_and_counted(monkeypatch):
     task = job_of(TINY).task
-    examiner, order = task._examiner(), ((0, 1, 2, 3, 4, 5),)
+    evaluator, order = task._evaluator(), ((0, 1, 2, 3, 4, 5),)
     said = [" Fine one\nTopic:", " never ends", f" {task.spec.texts[0].upper()}\nTopic:", " \nTopic:"]
     said += [" a\n\nMessage: b\nTopic:", " x<|endoftext|>\nTopic:", " fine ONE\nTopic:", " two\nlines\nTopic:"]
-    monkeypatch.setattr(Reader, "write", lambda *_: task.prompter.encode_all(said))
-    probes = examiner.write_probes([order], 2, 1e-6, seed=0)
-    assert (probes.texts, examiner.probes_begun, examiner.probes_dropped) == (["Fine one", "two\nlines"], 8, 6)
-    assert probes.labels == examiner.answers(order, probes.texts).argmax(1).tolist()
+    monkeypatch.setattr(PrefixCache, "generate", lambda *_: task.prompter.encode_all(said))
+    probes = evaluator.write_probes([order], 2, 1e-6, seed=0)
+    assert (probes.texts, evaluator.probes_begun, evaluator.probes_dropped) == (["Fine one", "two\nlines"], 8, 6)
+    assert probes.labels == evaluator.answers(order, probes.texts).argmax(1).tolist()
     said[:] = [" never ends"] * 3
     with pytest.raises(RunError, match="no usable probe"):
-        examiner.write_probes([order], 2, 1, seed=0)
+        evaluator.write_probes([order], 2, 1, seed=0)
 
 
 @pytest.mark.slow

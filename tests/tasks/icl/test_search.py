@@ -48,7 +48,7 @@ def test_the_prior_depends_on_the_order_of_the_labels_alone():
     assert task.spec.labels[0] == task.spec.labels[6] != task.spec.labels[1]
 
     def prior(*front):
-        return task._examiner().prior(((*front, *range(7, 12)),)).tolist()
+        return task._evaluator().prior(((*front, *range(7, 12)),)).tolist()
 
     assert prior(0, 1, 2, 3, 4, 5, 6) == prior(6, 1, 2, 3, 4, 5, 0) != prior(1, 0, 2, 3, 4, 5, 6)
 

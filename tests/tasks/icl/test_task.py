@@ -15,8 +15,8 @@ from lcx.core.errors import UserError
 from lcx.models.pretrained import toy
 from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.tasks.icl.reader import Reader
-from lcx.tasks.icl.scoring import Trial
+from lcx.tasks.icl.prefix_cache import PrefixCache
+from lcx.tasks.icl.scoring import OrderResult
 from tests.helpers import config_of, job_of, scores
 
 TINY = "+experiment=icl/tiny"
@@ -72,7 +72,9 @@ def test_the_baseline_the_interval_and_the_correlations_follow_from_the_orders()
     scorer, rights, worth = job.task.scorer("test", job.items("test")), [15, 4, 12, 8, 8], [0, 1, 9, 2, 3]
     for right, score in zip(rights, worth, strict=True):
         guesses = (scorer.labels + (np.arange(20) >= right)) % 6
-        scorer.add(None, [Trial(np.log(0.1 + 0.4 * np.eye(6)[guesses]), {"hido": score, "pdo": 1} if score else {})])
+        scorer.add(
+            None, [OrderResult(np.log(0.1 + 0.4 * np.eye(6)[guesses]), {"hido": score, "pdo": 1} if score else {})]
+        )
     metrics = scorer.finish()
     assert [metrics[f"baseline/accuracy{part}"] for part in ("", "_min", "_max")] == pytest.approx([0.4, 0.2, 0.6])
     assert metrics["test/log_loss"] == pytest.approx(-0.75 * np.log(0.5) - 0.25 * np.log(0.1))
@@ -106,16 +108,17 @@ def test_random_clusters_have_the_sizes_of_the_real_ones():
 
 def test_a_search_that_is_killed_at_every_order_reads_nothing_twice(monkeypatch):
     options, asked, crashed_at = [NO_TEST, "task.probe_source=written", "data.template='{text}:{label}'"], [], set()
-    score, write = Reader.log_probabilities, Reader.write
-    monkeypatch.setattr(Reader, "log_probabilities", lambda *given: asked.append("score") or score(*given))
+    score, write = PrefixCache.log_probabilities, PrefixCache.generate
+    monkeypatch.setattr(PrefixCache, "log_probabilities", lambda *given: asked.append("score") or score(*given))
 
-    def write_and_end(reader, prefix, count, most, choose, is_done):
+    def write_and_end(prefixes, prefix, count, most, choose, is_done):
         asked.append("write")
         return [
-            [*(65 + token % 26 for token in tokens), 25] for tokens in write(reader, prefix, count, 3, choose, is_done)
+            [*(65 + token % 26 for token in tokens), 25]
+            for tokens in write(prefixes, prefix, count, 3, choose, is_done)
         ]
 
-    monkeypatch.setattr(Reader, "write", write_and_end)
+    monkeypatch.setattr(PrefixCache, "generate", write_and_end)
     unbroken, once = lcx.launch("icl/tiny", options), asked.copy()
     asked.clear()
 
@@ -193,7 +196,7 @@ def test_evaluate_cannot_pass_an_order_off_as_another_methods(cli, finished):
 
 
 def test_a_model_that_writes_no_probe_still_has_an_accuracy(monkeypatch):
-    monkeypatch.setattr(Reader, "write", lambda reader, prefix, count, *_: [[65]] * count)
+    monkeypatch.setattr(PrefixCache, "generate", lambda prefixes, prefix, count, *_: [[65]] * count)
     metrics = lcx.launch("icl/tiny", ["task.method=random", "task.probe_source=written"]).metrics
     assert "test/accuracy" in metrics
     assert not any("correlation" in name for name in metrics)

@@ -15,7 +15,7 @@ import lcx
 from lcx.metrics.intervals import mean_interval
 from lcx.run.build import Builder
 from lcx.tasks.longqa import longbench_grading
-from lcx.tasks.longqa.interview import Interviewer
+from lcx.tasks.longqa.evaluation import PolicyEvaluator
 from lcx.tasks.longqa.longbench import KINDS, LongBench
 from lcx.tasks.longqa.loogle import GRADERS
 from lcx.tasks.longqa.scoring import summary
@@ -126,7 +126,7 @@ def test_prompts_ask_for_what_the_graders_expect():
 
 def test_longbenchs_score_is_the_mean_of_its_domains_and_each_of_those_of_its_tasks(monkeypatch):
     monkeypatch.setattr("lcx.tasks.longqa.scoring.AnswerScorer.figures", lambda scorer: {})
-    monkeypatch.setattr(Interviewer, "_reply", lambda *given: "x")
+    monkeypatch.setattr(PolicyEvaluator, "_reply", lambda *given: "x")
     save_longbench("lcc", ["x"], rows=5)
     save_longbench("repobench-p", ["y"], rows=2)
     save_longbench("hotpotqa", ["x"], rows=2)

@@ -12,7 +12,7 @@ from lcx.metrics.intervals import mean_interval, share_interval
 from lcx.models.pretrained import toy
 from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.tasks.longqa.interview import Interviewer
+from lcx.tasks.longqa.evaluation import PolicyEvaluator
 from lcx.tasks.longqa.own import LEAD
 from lcx.tasks.longqa.scoring import half_length
 from tests.helpers import config_of, scores
@@ -95,13 +95,13 @@ def test_it_says_whether_compression_saw_the_question_and_what_was_truncated():
 
 
 def test_a_killed_evaluation_repeats_no_context(cli, monkeypatch):
-    sittings, asked = Interviewer.sittings, []
+    evaluate, asked = PolicyEvaluator.evaluate, []
 
-    def crash_at_the_third(interviewer, prompt):
+    def crash_at_the_third(evaluator, prompt):
         asked.append(prompt.shared)
-        return 1 / 0 if len(asked) == 3 else sittings(interviewer, prompt)
+        return 1 / 0 if len(asked) == 3 else evaluate(evaluator, prompt)
 
-    monkeypatch.setattr(Interviewer, "sittings", crash_at_the_third)
+    monkeypatch.setattr(PolicyEvaluator, "evaluate", crash_at_the_third)
     with pytest.raises(ZeroDivisionError):
         start.launch(config_of("+experiment=longqa/tiny", "memory=quest", "output_dir=run"))
     assert (cli("resume", "run").status, asked[3:]) == (0, asked[2:3])

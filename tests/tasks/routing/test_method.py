@@ -11,8 +11,8 @@ from lcx.models.router import Router
 from lcx.models.thresholds import Thresholds
 from lcx.tasks.routing import labels
 from lcx.tasks.routing.labels import Kind, Labeller
-from lcx.tasks.routing.policy import Setting
 from lcx.tasks.routing.quality import is_right
+from lcx.tasks.routing.rules import Setting
 from tests.helpers import job_of
 
 PROMPTS = [[5, 80, 33, 7], [70], [9, 9, 120, 64, 31, 2, 200]]
@@ -47,7 +47,7 @@ def plainly(prompt, who, count=NEW):
 
 @pytest.mark.parametrize(("threshold", "model"), [(0, "large"), (1.01, "small")])
 def test_the_ends_of_the_threshold_give_each_models_own_text(task, threshold, model):
-    answers = task.decoder.routed(partial(task.policy.route, Setting("router", "", threshold)), PROMPTS)
+    answers = task.decoder.routed(partial(task.rules.route, Setting("router", "", threshold)), PROMPTS)
     assert [each.tokens for each in answers] == [plainly(prompt, lambda _: model) for prompt in PROMPTS]
     assert answers == task.decoder.alone(getattr(task.model, model), PROMPTS)
     assert [each.large_read for each in answers] == [(len(it) + NEW - 1) * (model == "large") for it in PROMPTS]
@@ -149,7 +149,7 @@ def test_a_threshold_is_the_one_that_routes_least_at_its_recall():
 
 def test_random_routing_keeps_its_rate(task):
     setting = Setting("random", "", task.model.thresholds.for_share("random", 0.3))
-    routed = task.policy.route(setting, None, [[number] for number in range(4000)])
+    routed = task.rules.route(setting, None, [[number] for number in range(4000)])
     assert routed.double().mean().item() == pytest.approx(0.3, abs=0.025)
 
 

@@ -81,7 +81,7 @@ def test_a_batch_pairs_each_tokens_features_with_its_label_and_the_classes_weigh
     assert torch.equal(lesson.proposals.hidden, torch.cat([each.proposals.hidden for each in tokens.labels])[ids])
     assert torch.equal(lesson.is_divergent, torch.cat([each.kind for each in tokens.labels])[ids] == Kind.DIVERGENT)
     whole = tokens[torch.arange(len(tokens))]
-    chances, is_so = task.policy.chances(whole.proposals), whole.is_divergent
+    chances, is_so = task.rules.chances(whole.proposals), whole.is_divergent
     balanced = -(chances[is_so].log().mean() + (1 - chances[~is_so]).log().mean()) * (~is_so).double().mean()
     assert task.training_step(whole, Context()).item() == pytest.approx(balanced.item(), rel=1e-5)
 
@@ -125,7 +125,7 @@ def test_smollm_at_either_end_writes_what_generate_does(threshold, size):
     job, name = job_of("+experiment=routing/quick", f"task.threshold={threshold}", "task.new_tokens=16"), size
     prompts = job.task._encode(job.data.items("val"))[:2]
     stock = AutoModelForCausalLM.from_pretrained(f"HuggingFaceTB/SmolLM2-{name}-Instruct", dtype=torch.float32)
-    for prompt, answer in zip(prompts, job.task.eval()._write(job.task.policy.chosen("router"), prompts), strict=True):
+    for prompt, answer in zip(prompts, job.task.eval()._write(job.task.rules.chosen("router"), prompts), strict=True):
         assert (
             prompt + answer.tokens
             == stock.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=16)[0].tolist()
@@ -155,7 +155,7 @@ def test_models_with_different_tokenizers_are_refused(cli):
         ("prompt\na\nb\n", [], "too few different prompts"),
         ("question\na\n", [], "data.prompt_column"),
         ("prompt,answer\na,1\nb,\n", ["data.answer_column=answer"], "line 3 has no answer"),
-        ("prompt\n" + "".join(f"{'x' * 2100}{n}\n" for n in range(9)), [], "exceed the window"),
+        ("prompt\n" + "".join(f"{'x' * 2100}{n}\n" for n in range(9)), [], "has a window of"),
         ("prompt\n" + "\n".join("abcdefghi"), ["task.verifier=judg"], "Did you mean judge?"),
     ],
     ids=range(5),

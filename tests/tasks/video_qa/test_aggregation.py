@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lcx.tasks.video_qa.aggregation import Aggregation, segments, spread
-from lcx.tasks.video_qa.viewer import frame_numbers
+from lcx.tasks.video_qa.prompter import frame_numbers
 
 USUAL = Aggregation(method="dynamic_segment", window=8, uniform=2, segments=4, segment_frames=8, neighbours=1, rounds=9)
 SMALL = st.integers(1, 12)

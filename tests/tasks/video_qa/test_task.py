@@ -51,7 +51,7 @@ def test_cached_features_give_what_stock_transformers_does_from_the_pictures(nam
     inputs = processor(text=chat, images=pictures, return_tensors="pt", **model.image_options)
     options = {"do_sample": False, "max_new_tokens": 4, "return_dict_in_generate": True, "output_logits": True}
     stock = model.base.network.generate(**inputs, **options)
-    assert model.tokens(turn) + model.write(turn, 4) == stock.sequences[0].tolist()
+    assert model.tokens(turn) + model.generate(turn, 4) == stock.sequences[0].tolist()
     expected = stock.logits[0][0, model.tokenizer.convert_tokens_to_ids(["A", "B"])].double().log_softmax(0)
     torch.testing.assert_close(model.choose(turn, "", ["A", "B"]), expected, atol=1e-4, rtol=0)
     assert model.tokens(["<image>"]).count(model.base.network.config.image_token_id) == 0
@@ -59,7 +59,7 @@ def test_cached_features_give_what_stock_transformers_does_from_the_pictures(nam
 
 def test_replies_are_mapped_to_frames_and_a_broken_one_keeps_its_segment(monkeypatch):
     replies = iter(['{"frame_ids": [2, 0, 9]}', "I cannot", '{"frame_ids": []}'] * 2)
-    monkeypatch.setattr(VisionLanguage, "write", lambda model, *_: model.tokenizer.encode(next(replies)))
+    monkeypatch.setattr(VisionLanguage, "generate", lambda model, *_: model.tokenizer.encode(next(replies)))
     options = ["task.selector=json", "task.segments=3", "task.uniform=0", "data.val_items=1", "data.test_items=1"]
     result = lcx.launch("video_qa/tiny", options)
     own, window, tokens = pd.read_csv(result.run_dir / "tables" / "answers.csv").itertuples()
@@ -70,14 +70,14 @@ def test_replies_are_mapped_to_frames_and_a_broken_one_keeps_its_segment(monkeyp
 
 def test_a_run_whose_replies_mostly_do_not_parse_gives_no_score_and_no_predictions(cli, monkeypatch):
     replies = cycle(['{"frame_ids": [1]}', "I cannot", "A."])
-    monkeypatch.setattr(VisionLanguage, "write", lambda model, *_: model.tokenizer.encode(next(replies)))
-    by_json = ["task.selector=json", "task.segments=3"]
-    outcome = cli(TINY, *by_json, "output_dir=failed")
+    monkeypatch.setattr(VisionLanguage, "generate", lambda model, *_: model.tokenizer.encode(next(replies)))
+    select_by_json = ["task.selector=json", "task.segments=3"]
+    outcome = cli(TINY, *select_by_json, "output_dir=failed")
     assert (outcome.status, "4 of 6 selection replies" in outcome.err) == (1, True)
     assert not any("accuracy" in name for name in RunFolder("failed").read_result().metrics)
 
     assert cli(TINY, *as_data({}, {"question": "And now?"}), "stages=[fit,validate]", "output_dir=run").status == 0
-    outcome = cli("predict", "run", "--input=own/questions.jsonl", "--output=out.csv", *by_json)
+    outcome = cli("predict", "run", "--input=own/questions.jsonl", "--output=out.csv", *select_by_json)
     assert (outcome.status, Path("out.csv").exists()) == (1, False)
 
 

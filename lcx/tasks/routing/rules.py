@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from lcx.core.seeds import derive_seed
+from lcx.generation.model import Tokens
 from lcx.models.pair import Pair
 from lcx.models.thresholds import Rule
 from lcx.tasks.routing.decoding import Proposals
-from lcx.tasks.routing.pack import Tokens
 
 
 class Setting(NamedTuple):
@@ -26,7 +26,9 @@ SMALL, LARGE = Setting("small", "chosen", math.inf), Setting("large", "chosen", 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
+class RoutingRules:
+    """The router and its two baselines, entropy and chance, each with its thresholds."""
+
     pair: Pair
     recall: float
     threshold: float | None
@@ -34,7 +36,7 @@ class Policy:
     seed: int
 
     def chosen(self, rule: Rule) -> Setting:
-        """The router's follows from the recall. The others route as many of validation's tokens as it does."""
+        """A rule's threshold. The router's follows from the recall, and the others route as many tokens as it does."""
         tables = self.pair.thresholds
         own = tables.for_recall(self.recall) if self.threshold is None else self.threshold
         return Setting(rule, "chosen", own if rule == "router" else tables.for_share(rule, tables.share_at(own)))
@@ -48,7 +50,7 @@ class Policy:
         return [SMALL, LARGE, *map(self.chosen, get_args(Rule)), *curves]
 
     def chances(self, proposals: Proposals) -> Tensor:
-        """Of being divergent, by the router."""
+        """The router's probability that each proposal is divergent."""
         return self.pair(proposals.token, proposals.hidden, proposals.top_logits).double().sigmoid()
 
     def route(self, setting: Setting, proposals: Proposals, texts: list[Tokens]) -> Tensor:

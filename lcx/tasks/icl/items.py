@@ -7,17 +7,15 @@ from torch import Tensor
 from lcx.data.labelled.spec import Texts
 
 
-class Trials:
+class OrderSplit:
     """An item is an order, which answers all of the split's texts. Item 0 is the chosen one, the rest are random."""
 
     def __init__(self, texts: Texts, random_orders: int, pool: Texts) -> None:
         """`pool` holds the training examples that are no demonstrations."""
-        self.examples, self.left_out, self.random_orders, self.pool = (
-            texts.examples,
-            texts.left_out,
-            random_orders,
-            pool,
-        )
+        self.examples = texts.examples
+        self.left_out = texts.left_out
+        self.random_orders = random_orders
+        self.pool = pool
 
     def __len__(self) -> int:
         return 1 + self.random_orders

@@ -11,28 +11,31 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lcx.core.mixer import Cache, Context
+from lcx.generation.loop import Replies, generate
+from lcx.generation.model import Tokens
 from lcx.kernels.attention import attention, merge
-from lcx.tasks.icl.prompts import Tokens
 
 
 class Prefix(NamedTuple):
     piece: Tokens
-    """Its last."""
+    """The last of the pieces that it consists of."""
     length: int
     cache: Cache
     logits: Tensor
-    """Of the next token."""
+    """The logits of the next token, [vocabulary]."""
 
 
-class Reader:
-    """It keeps the cache after each piece of the latest prompt, and reads the next from the first piece that differs.
+class PrefixCache:
+    """The cache after each piece of the latest prompt. The next prompt is read from the first piece that differs.
 
     A piece is always read whole and by itself, so that no result depends on the prompts that came before.
     """
 
     def __init__(self, model: nn.Module, device: torch.device, length: int, pack: int) -> None:
         """`pack` is about the most tokens of queries and labels in one pass."""
-        self.model, self.length, self.pack = model, length, pack
+        self.model = model
+        self.length = length
+        self.pack = pack
         self.tensor = partial(torch.tensor, dtype=torch.int64, device=device)
         self.chain: list[Prefix] = []
 
@@ -49,8 +52,10 @@ class Reader:
 
     @torch.inference_mode()
     def log_probabilities(self, prefix: Prefix, tails: Sequence[Tokens], labels: Sequence[Tokens]) -> Tensor:
-        """[tails, labels]: of each whole label, after the prefix and each tail."""
-        tree, packs, size = LabelTree(labels), [list[Tokens]()], 0
+        """The log-probability of each whole label after the prefix and each tail, [tails, labels]."""
+        tree = LabelTree(labels)
+        packs = [list[Tokens]()]
+        size = 0
         for tail in tails:
             if (size := size + len(tail) + len(tree.tokens)) > self.pack and packs[-1]:
                 packs.append([])
@@ -59,28 +64,27 @@ class Reader:
         return torch.cat([self._score_pack(prefix, pack, tree) for pack in packs])
 
     @torch.inference_mode()
-    def write(
+    def generate(
         self,
         prefix: Prefix,
         count: int,
-        most: int,
-        choose: Callable[[Tensor], Tensor],
+        max_new_tokens: int,
+        sample: Callable[[Tensor], Tensor],
         is_done: Callable[[Tokens], bool],
     ) -> list[Tokens]:
-        """`count` continuations of up to `most` tokens, side by side behind one copy of the prefix."""
-        written: list[Tokens] = [[] for _ in range(count)]
-        cache, owners = replace(prefix.cache.fork(), keeps_all=True), []
-        going, logits = list(range(count)), prefix.logits.expand(count, -1)
-        for step in range(most):
-            for writer, token in zip(going, choose(logits).tolist(), strict=True):
-                written[writer].append(token)
-            if step + 1 == most or not (going := [writer for writer in going if not is_done(written[writer])]):
-                break
-            owners += going
-            positions = self.tensor([[prefix.length + step] * len(going)])
+        """`count` continuations, side by side behind one copy of the prefix."""
+        cache = replace(prefix.cache.fork(), keeps_all=True)
+        owners: list[int] = []
+
+        def next_tokens(unfinished: Replies) -> Tensor:
+            if not any(unfinished.values()):
+                return sample(prefix.logits.expand(count, -1))
+            owners.extend(unfinished)
+            positions = self.tensor([[prefix.length + len(reply) - 1 for reply in unfinished.values()]])
             ctx = Context(positions=positions, cache=cache, attend=partial(_attend_apart, self.tensor(owners), None))
-            logits = self.model(self.tensor([[written[writer][-1] for writer in going]]), ctx)[0]
-        return written
+            return sample(self.model(self.tensor([[reply[-1] for reply in unfinished.values()]]), ctx)[0])
+
+        return list(generate(next_tokens, range(count), max_new_tokens, lambda _, reply: is_done(reply)).values())
 
     def _score_pack(self, prefix: Prefix, tails: Sequence[Tokens], tree: "LabelTree") -> Tensor:
         tokens, positions, owners, branches, kept = (list[int]() for _ in range(5))
@@ -122,7 +126,8 @@ def _attend_apart(
 
     Of those it sees only the trunk, whose branch is 0, and its own branch.
     """
-    past, owners = k.shape[2] - len(owners), owners.to(q.device)
+    past = k.shape[2] - len(owners)
+    owners = owners.to(q.device)
     rules |= {"q_segments": owners[-q.shape[2] :], "k_segments": F.pad(owners, (past, 0), value=-1)}
     if branches is None:
         return attention(q, k, v, **rules)

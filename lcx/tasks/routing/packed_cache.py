@@ -11,31 +11,33 @@ from torch import Tensor
 
 from lcx.core.errors import RunError
 from lcx.core.mixer import Cache, Context
+from lcx.generation.loop import Replies, generate
+from lcx.generation.model import Tokens
 from lcx.kernels.attention import attention
 from lcx.models.pretrained import Pretrained
 
-Tokens = list[int]
 
-
-class Reading(NamedTuple):
-    """At each place that was asked for."""
+class ModelOutput(NamedTuple):
+    """The logits and the last hidden state, each with a row for every place that was asked for."""
 
     logits: Tensor
     hidden: Tensor
 
 
-class Pack:
-    """The texts' tokens stand in one row, in the order in which they were read, and each sees only its own text's.
+class PackedCache:
+    """A cache in which the texts' tokens stand in one row, as they were read. Each sees only its own text's.
 
     A branch is a text that begins with part of another, whose keys it shares.
     """
 
     def __init__(self, model: Pretrained, texts: int) -> None:
-        self.model, self.cache = model, Cache(model.window or 0, keeps_all=True)
+        self.model = model
+        self.cache = Cache(model.window or 0, keeps_all=True)
         self.tensor = partial(torch.tensor, dtype=torch.int64, device=model.base.network.device)
         self.lengths = [0] * texts
         """How much of each text the cache holds."""
-        self.trunks, self.forks = list(range(texts)), [0] * texts
+        self.trunks = list(range(texts))
+        self.forks = [0] * texts
         self.owners, self.positions = self.tensor([]), self.tensor([])
 
     def copy(self) -> Self:
@@ -52,7 +54,7 @@ class Pack:
         return len(self.lengths) - 1
 
     @torch.no_grad()
-    def read(self, unread: Mapping[int, Tokens], last: Sequence[int] | None = None) -> Reading:
+    def read(self, unread: Mapping[int, Tokens], last: Sequence[int] | None = None) -> ModelOutput:
         """Continue these texts in one pass. The result is for the last token of each, or for so many `last` ones."""
         owners = self.tensor([text for text, tokens in unread.items() for _ in tokens])
         positions = self.tensor([self.lengths[text] + at for text, new in unread.items() for at in range(len(new))])
@@ -62,13 +64,25 @@ class Pack:
         ends = zip(accumulate(map(len, unread.values())), last or [1] * len(unread), strict=True)
         places = self.tensor([place for end, count in ends for place in range(end - count, end)])
         ctx = Context(positions=positions[None], cache=self.cache, attend=partial(_attend, self._rules(owners)))
-        states, head = [], self.model.base.network.get_output_embeddings()
+        states = []
+        head = self.model.base.network.get_output_embeddings()
         with head.register_forward_pre_hook(lambda _, inputs: states.append(inputs[0][0])):
             logits = self.model(self.tensor([[token for new in unread.values() for token in new]]), ctx, places)[0]
         logits = logits[:, : len(self.model.tokenizer)]  # a family's models may pad their vocabularies differently
         if logits.isnan().any():
             raise RunError(f"The logits of {self.model.name} are not finite. Try model.dtype=float32 or bfloat16.")
-        return Reading(logits, states[0] if len(states[0]) == len(places) else states[0][places])
+        return ModelOutput(logits, states[0] if len(states[0]) == len(places) else states[0][places])
+
+    def generate(
+        self, prompts: Mapping[int, Tokens], max_new_tokens: int, is_done: Callable[[int, Tokens], bool]
+    ) -> Replies:
+        """The greedy replies of these texts, once each has gone on with its prompt."""
+
+        def next_tokens(unfinished: Replies) -> Tensor:
+            unread = {text: reply[-1:] or prompts[text] for text, reply in unfinished.items()}
+            return self.read(unread).logits.argmax(-1)
+
+        return generate(next_tokens, prompts, max_new_tokens, is_done)
 
     def _rules(self, owners: Tensor) -> dict[str, Any]:
         trunks = self.tensor(self.trunks)
@@ -81,15 +95,3 @@ class Pack:
 
 def _attend(own: dict[str, Any], q: Tensor, k: Tensor, v: Tensor, **rules: Any) -> tuple[Tensor, Tensor]:
     return attention(q, k, v, **rules | own)
-
-
-def write_greedily(
-    pack: Pack, unread: Mapping[int, Tokens], is_over: Callable[[int, Tokens], bool]
-) -> dict[int, Tokens]:
-    """What the model writes after each of these texts."""
-    written: dict[int, Tokens] = {text: [] for text in unread}
-    while unread:
-        for text, token in zip(unread, pack.read(unread).logits.argmax(-1).tolist(), strict=True):
-            written[text].append(token)
-        unread = {text: written[text][-1:] for text in unread if not is_over(text, written[text])}
-    return written

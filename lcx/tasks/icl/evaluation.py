@@ -9,18 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lcx.core.errors import RunError, UserError
+from lcx.core.errors import RunError
 from lcx.core.result_cache import ResultCache
 from lcx.core.seeds import derive_seed
 from lcx.data.labelled.rows import gist
 from lcx.data.labelled.spec import Examples, LabelledSpec
+from lcx.generation.loop import sample
+from lcx.generation.model import require_fits
 from lcx.memory.costs import Costs
 from lcx.memory.policy import Policy
 from lcx.models.pretrained import Pretrained
 from lcx.tasks.icl import compressed
 from lcx.tasks.icl.hido import Order
+from lcx.tasks.icl.prefix_cache import PrefixCache
 from lcx.tasks.icl.prompts import Blocks, Prompter
-from lcx.tasks.icl.reader import Reader
 
 MARGIN = 8  # tokens, since another order, or a probe, may take a few more
 ATTEMPTS = 3
@@ -32,36 +34,42 @@ class NoProbeError(RunError):
     pass
 
 
-class Examiner:
+class OrderEvaluator:
+    """Has the model label texts, and write probes, behind a given order of the demonstrations."""
+
     def __init__(
         self, model: Pretrained, spec: LabelledSpec, prompter: Prompter, cache: ResultCache, pack: int
     ) -> None:
-        self.model, self.spec, self.prompter, self.cache = model, spec, prompter, cache
+        self.model = model
+        self.spec = spec
+        self.prompter = prompter
+        self.cache = cache
         device = model.base.network.device
-        self.reader, self.blank_reader = (Reader(model, device, spec.length, pack) for _ in range(2))
+        self.prefixes, self.blank_prefixes = (PrefixCache(model, device, spec.length, pack) for _ in range(2))
         self.probes_begun = self.probes_dropped = 0
 
     def blocks(self, order: Order) -> Blocks:
         return [[(self.spec.texts[at], self.spec.labels[at]) for at in block] for block in order]
 
     def answers(self, order: Order, texts: Sequence[str]) -> np.ndarray:
-        """[texts, labels]: log-probabilities, scaled to add up to 1 over the labels."""
-        work = partial(self._ask, self.reader, self.blocks(order), texts)
+        """The log-probabilities, [texts, labels], scaled to add up to 1 over the labels."""
+        work = partial(self._ask, self.prefixes, self.blocks(order), texts)
         return np.array(self.cache.get_or_compute(["answers", order, texts], work))
 
     def answers_from_memory(self, order: Order, texts: Sequence[str], policy: Policy) -> tuple[np.ndarray, Costs]:
         def ask() -> tuple[list[list[float]], Costs]:
-            prompt, costs = self.prompter.prompt(self.blocks(order), texts), Costs()
+            prompt = self.prompter.prompt(self.blocks(order), texts)
+            costs = Costs()
             return _scaled(compressed.log_probabilities(self.model, policy, prompt, self.prompter.labels, costs)), costs
 
         log_p, costs = self.cache.get_or_compute(["answers from memory", order, texts], ask)
         return np.array(log_p), Costs(costs)
 
     def prior(self, order: Order) -> np.ndarray:
-        """The same for an empty query, behind the same labels with no texts."""
+        """The log-probabilities for an empty query, behind the same labels with no texts."""
         blanks = [[("", label) for _, label in block] for block in self.blocks(order)]
         return np.array(
-            self.cache.get_or_compute(["prior", blanks], partial(self._ask, self.blank_reader, blanks, [""]))
+            self.cache.get_or_compute(["prior", blanks], partial(self._ask, self.blank_prefixes, blanks, [""]))
         )[0]
 
     def write_probes(self, orders: Sequence[Order], count: int, temperature: float, seed: int) -> Examples:
@@ -69,7 +77,8 @@ class Examiner:
 
         Its label is drawn from the model's chances among the labels, where the paper lets the model write it freely.
         """
-        known, probes = {gist(text) for text in self.spec.texts}, Examples([], [])
+        known = {gist(text) for text in self.spec.texts}
+        probes = Examples([], [])
         for attempt in range(ATTEMPTS):
             share = math.ceil(SPARE * (count - len(probes.texts)) / len(orders))
             written = []
@@ -95,14 +104,14 @@ class Examiner:
 
     @cached_property
     def longest_probe(self) -> int:
-        """In tokens: as long as the longest demonstration's text, with the mark of its end."""
+        """A probe's most tokens: those of the longest demonstration's text, with the mark of its end."""
         return 2 + max(
             map(len, self.prompter.encode_all([text + self.prompter.template.end_of_text for text in self.spec.texts]))
         )
 
     def require_room(self, texts: Sequence[str]) -> None:
         """Refuse a prompt that would not fit the model's window with the longest of `texts` behind it."""
-        prompter, window = self.prompter, self.model.window or math.inf
+        prompter = self.prompter
         demonstrations = list(zip(self.spec.texts, self.spec.labels, strict=True))
         sizes = list(map(len, prompter.encode_all(texts)))
         longest = texts[sizes.index(max(sizes))]
@@ -111,30 +120,31 @@ class Examiner:
             pieces, (tail,) = prompter.prompt([demonstrations[:shots]], [longest])
             return sum(map(len, pieces)) + len(tail) + max(map(len, prompter.labels)) + MARGIN
 
-        if (total := needed(len(demonstrations))) > window:
-            fitting = bisect_right(range(1, len(demonstrations)), window, key=needed)
-            raise UserError(
-                f"task.shots={len(demonstrations)} needs {total:,} tokens with the longest query ({longest[:40]!r}, "
-                f"{max(sizes):,} tokens), and model.name={self.model.name} has a window of {window:,}. "
-                + (f"At most {fitting} shots fit." if fitting > 1 else "Shorten that text, or choose another model.")
-            )
+        if self.model.window and (total := needed(len(demonstrations))) > self.model.window:
+            fitting = bisect_right(range(1, len(demonstrations)), self.model.window, key=needed)
+            query = f"the longest query ({longest[:40]!r}, {max(sizes):,} tokens)"
+            remedy = f"At most {fitting} shots fit." if fitting > 1 else "Shorten that text, or choose another model."
+            require_fits(self.model, total, f"task.shots={len(demonstrations)} with {query}", remedy)
 
-    def _ask(self, reader: Reader, blocks: Blocks, texts: Sequence[str]) -> list[list[float]]:
+    def _ask(self, prefixes: PrefixCache, blocks: Blocks, texts: Sequence[str]) -> list[list[float]]:
         pieces, tails = self.prompter.prompt(blocks, texts)
-        return _scaled(reader.log_probabilities(reader.read(pieces), tails, self.prompter.labels))
+        return _scaled(prefixes.log_probabilities(prefixes.read(pieces), tails, self.prompter.labels))
 
     def _write(self, order: Order, count: int, temperature: float, seed: int) -> list[tuple[str, int]]:
-        """A broken probe has no text."""
-        prompter, blocks, random = self.prompter, self.blocks(order), torch.Generator().manual_seed(seed)
+        """`count` probes, each a text and its label. A broken probe has no text."""
+        prompter = self.prompter
+        blocks = self.blocks(order)
+        random = torch.Generator().manual_seed(seed)
 
         def choose(logits: Tensor) -> Tensor:
-            return (logits.cpu() / temperature).softmax(-1).multinomial(1, generator=random)[:, 0]
+            return sample(logits.cpu(), temperature, random)
 
-        prefix = self.reader.read(prompter.invitation(blocks))
-        texts = list(map(prompter.text_of, self.reader.write(prefix, count, self.longest_probe, choose, prompter.ends)))
+        prefix = self.prefixes.read(prompter.probe_prompt(blocks))
+        replies = self.prefixes.generate(prefix, count, self.longest_probe, choose, prompter.ends)
+        texts = list(map(prompter.text_of, replies))
         if not (sound := list(filter(None, texts))):
             return [("", 0)] * count
-        labels = dict(zip(sound, choose(torch.tensor(self._ask(self.reader, blocks, sound))).tolist(), strict=True))
+        labels = dict(zip(sound, choose(torch.tensor(self._ask(self.prefixes, blocks, sound))).tolist(), strict=True))
         return [(text, labels.get(text, 0)) for text in texts]
 
 
