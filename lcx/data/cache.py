@@ -21,7 +21,14 @@ def cache_path(kind: str, identity: object, suffix: str) -> Path:
 
 
 def cached_file(kind: str, identity: object, suffix: str, make: Callable[[Path], object]) -> Path:
-    """`make` writes a missing file. `identity` must change whenever the content would, and is kept beside it."""
+    """The path of a file in the cache, which is made if it is missing.
+
+    Args:
+        kind: The folder that holds such files.
+        identity: Plain values that change whenever the content would. They are kept beside the file.
+        suffix: The file's ending.
+        make: Writes the content to the path that it is given.
+    """
     path = cache_path(kind, identity, suffix)
     try:
         if not path.is_file():
@@ -39,7 +46,7 @@ def cached_file(kind: str, identity: object, suffix: str, make: Callable[[Path],
 
 
 def stamp(path: Path) -> tuple[str, int, int, int]:
-    """It changes when the file does."""
+    """A value that changes when the file does."""
     status = path.stat()
     return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

@@ -24,7 +24,7 @@ class Excerpt:
 @dataclass(frozen=True)
 class PublicFile:
     name: str
-    """Its path under LCX_DATA_DIR, and under the cache."""
+    """The file's path under LCX_DATA_DIR, and under the cache."""
     url: str
     sha256: str
     excerpt: Excerpt | None = None

@@ -36,7 +36,9 @@ class Prompts:
     """A split, or a batch of one. A prompt follows from its split and number alone, and is drawn when it is wanted."""
 
     def __init__(self, spec: RegressionSpec, name: SplitName, ids: Tensor | range) -> None:
-        self.spec, self.name, self.ids = spec, name, ids
+        self.spec = spec
+        self.name = name
+        self.ids = ids
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -46,10 +48,12 @@ class Prompts:
 
     def draw(self, like: Tensor, more_pairs: int = 0) -> Problems:
         """The prompts, in the type of `like` and on its device. More pairs leave the first ones as they are."""
-        key, shape = derive_seed(0, self.name), (2 + self.spec.shots + more_pairs, self.spec.dim)
+        key = derive_seed(0, self.name)
+        shape = (2 + self.spec.shots + more_pairs, self.spec.dim)
         streams = (np.random.Generator(np.random.Philox(key=[key, int(number)])) for number in self.ids)
         normal = torch.from_numpy(np.stack([stream.standard_normal(shape) for stream in streams]))
-        weights, inputs = normal[:, 0], normal[:, 1:] * normal.new_tensor(self.spec.variances).sqrt()
+        weights = normal[:, 0]
+        inputs = normal[:, 1:] * normal.new_tensor(self.spec.variances).sqrt()
         labels = (inputs * weights[:, None]).sum(-1)
         return Problems(
             *(each.to(like) for each in (inputs[:, 1:], labels[:, 1:], inputs[:, 0], labels[:, 0], weights))

@@ -13,7 +13,9 @@ from scipy.special import expit, logit
 Case = Literal["fitted", "all_fail", "all_pass", "one_length", "rising", "separable", "extrapolated"]
 WITHOUT_A_HORIZON = ("all_fail", "all_pass", "one_length", "rising")
 
-MOST_STEPS, LONGEST_STEP, TOLERANCE = 200, 4.0, 1e-10
+MOST_STEPS = 200
+LONGEST_STEP = 4.0
+TOLERANCE = 1e-10
 
 
 def fit(lengths: np.ndarray, wins: np.ndarray, losses: np.ndarray, penalty: float) -> np.ndarray:
@@ -21,11 +23,14 @@ def fit(lengths: np.ndarray, wins: np.ndarray, losses: np.ndarray, penalty: floa
 
     It minimises the weighted cross-entropy plus penalty b^2 / 2.
     """
-    shape, centre = wins.shape[:-1], np.log2(lengths).mean()
+    shape = wins.shape[:-1]
+    centre = np.log2(lengths).mean()
     wins, losses = (each.reshape(-1, len(lengths)) for each in (wins, losses))
-    x, totals = np.log2(lengths) - centre, wins + losses
+    x = np.log2(lengths) - centre
+    totals = wins + losses
     going = np.flatnonzero(wins.any(1) & losses.any(1))
-    lines, powers = np.full((len(wins), 2), np.nan), np.stack([x**0, x, x**2], 1)
+    lines = np.full((len(wins), 2), np.nan)
+    powers = np.stack([x**0, x, x**2], 1)
     lines[going] = 0
     for _ in range(MOST_STEPS):
         if not len(going):
@@ -42,7 +47,7 @@ def fit(lengths: np.ndarray, wins: np.ndarray, losses: np.ndarray, penalty: floa
 
 
 def horizon(lines: np.ndarray, chance: float) -> np.ndarray:
-    """NaN where success does not fall with length."""
+    """The length at which each of `lines`, [..., 2], gives `chance`. NaN where success does not fall with length."""
     a, b = np.moveaxis(lines, -1, 0)
     with np.errstate(over="ignore"):
         return 2 ** ((logit(chance) - a) / np.where(b < 0, b, np.nan))

@@ -21,4 +21,5 @@ class Logistic(nn.Module):
 
     def __init__(self, *, spec: Agents, penalty: NonNegative) -> None:
         super().__init__()
-        self.penalty, self.lines = penalty, nn.Parameter(torch.zeros(len(spec.models), 2, dtype=torch.float64))
+        self.penalty = penalty
+        self.lines = nn.Parameter(torch.zeros(len(spec.models), 2, dtype=torch.float64))

@@ -30,7 +30,7 @@ class RandomFeatures(nn.Module):
         self.readout = nn.Parameter(torch.zeros(spec.games, spec.players, features, dtype=torch.float64))
 
     def features(self, game: int, x: Tensor, time: Tensor) -> Tensor:
-        """[players, points, m] for points and times of one axis."""
+        """The random features, [players, points, m], for points and times of one axis."""
         inputs = torch.stack([x, torch.ones_like(x), (-time).exp().expand_as(x)], dim=-1)
         return (inputs @ self.hidden[game]).relu() / self.hidden.shape[-1]
 

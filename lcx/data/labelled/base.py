@@ -31,7 +31,7 @@ Label = Annotated[str, BeforeValidator(lambda label: cell_text(label, "A list of
 
 @dataclass(frozen=True, kw_only=True)
 class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
-    """A subclass says what the rows are. `text_column` and `encoding` also apply to what `predict` is given."""
+    """A source of labelled texts. `text_column` and `encoding` also apply to what `predict` is given."""
 
     spec_type: ClassVar[type] = LabelledSpec
     size_unit: ClassVar[str] = "texts"

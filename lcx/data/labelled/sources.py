@@ -23,7 +23,7 @@ class Published(NamedTuple):
     """The names and hashes of the training file and the test file."""
     columns: tuple[str, str]
     names: list[str] | None
-    """Of labels that are stored as numbers."""
+    """The names of labels that are stored as numbers."""
 
 
 PUBLISHED = {

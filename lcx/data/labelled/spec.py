@@ -16,13 +16,13 @@ class LabelledSpec:
     template: str
     texts: list[str]
     labels: list[int]
-    """Of the demonstrations, in the order in which they were drawn. A task that has no prompt has none."""
+    """The demonstrations' texts and labels, in the order drawn. A task that has no prompt has none."""
     split: list[float] = field(default_factory=list)
     """Only checkpoints of format 1 fill this, and nothing reads it."""
     probe_source: str = "written"
     """Whether a search for the prompt's order is scored on written texts or on the training split."""
     marks: dict[str, Any] | None = None
-    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
+    """Marks of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
 
     @property
     def length(self) -> int:
@@ -39,13 +39,15 @@ class Texts:
     """A split. `left_out` counts its rows that cannot be scored: those that were seen, or have an unknown label."""
 
     def __init__(self, examples: Examples, left_out: int) -> None:
-        self.examples, self.left_out = examples, left_out
+        self.examples = examples
+        self.left_out = left_out
 
     def __len__(self) -> int:
         return len(self.examples.texts)
 
     def __getitem__(self, ids: Tensor) -> Examples:
-        (texts, labels), places = self.examples, ids.tolist()
+        texts, labels = self.examples
+        places = ids.tolist()
         return Examples([texts[at] for at in places], [labels[at] for at in places])
 
 

@@ -65,7 +65,8 @@ class Aligner:
         if not (self.is_naive or self.options.timezone):  # local midnights, written in UTC
             remedy += ZONE_HINT
         self.report("Stamps off the grid", rows[~is_on], remedy)
-        rows, ticks = rows[is_on], ticks[is_on]
+        rows = rows[is_on]
+        ticks = ticks[is_on]
         if len(rows) == 0:
             return None
         steps = (ticks - ticks[0]) // self.grid.stride

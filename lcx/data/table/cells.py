@@ -52,7 +52,7 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 def as_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """As text, with 3 for 3.0, which is how pandas writes whole numbers in a column that has blanks."""
+    """The column as text, with 3 for 3.0, which is how pandas writes whole numbers in a column that has blanks."""
     return pc.replace_substring_regex(as_text(column), r"^(-?\d+)[.,]0+$", r"\1")
 
 

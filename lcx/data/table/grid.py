@@ -31,7 +31,8 @@ class Grid:
     def locate(self, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The tick of each stamp, and whether the stamp is on the grid."""
         if self.ticks is None:
-            ticks, is_exact = stamps, np.ones(len(stamps), bool)
+            ticks = stamps
+            is_exact = np.ones(len(stamps), bool)
         else:
             ticks = np.searchsorted(self.ticks, stamps).clip(max=len(self.ticks) - 1)
             is_exact = self.ticks[ticks] == stamps

@@ -58,7 +58,8 @@ def _header_stamps(names: list[str]) -> tuple[str, list[str]]:
     if len(names) <= MIN_STEPS:
         return "", []
     if last := _NUMBERED.fullmatch(names[-1]):
-        prefix, end = last[1] or "", int(last[2])
+        prefix = last[1] or ""
+        end = int(last[2])
         count = 1
         while count < len(names) - 1 and names[-1 - count] == f"{prefix}{end - count}":
             count += 1

@@ -43,7 +43,7 @@ class Periods:
 
     @property
     def length(self) -> int:
-        """Of an average period."""
+        """The length of an average period."""
         return self.size * MONTH if self.in_months else self.size
 
     def containing(self, stamps: np.ndarray) -> np.ndarray:

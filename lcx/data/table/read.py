@@ -1,4 +1,4 @@
-"""From a file to regular series."""
+"""Reading a table file as regular series."""
 
 import logging
 from collections.abc import Collection
@@ -89,10 +89,12 @@ def _read(
     aligner: Aligner | Resampler
     if periods is None:
         aligner = Aligner(spacing.grid, rows, spacing.stamps, options, faults)
-        alias, local_clock = spacing.grid.alias, spacing.local_clock
+        alias = spacing.grid.alias
+        local_clock = spacing.local_clock
     else:
         aligner = Resampler(periods, spacing, rows, options, faults)
-        alias, local_clock = periods.alias, aligner.local_clock
+        alias = periods.alias
+        local_clock = aligner.local_clock
     series = []
     room = MAX_CELLS
     for ids, members in rows.members.items():

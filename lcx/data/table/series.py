@@ -56,7 +56,8 @@ class SeriesTable:
         """The stamps that follow the last one of `series`."""
         offset = to_offset(self.frequency)
         times = series.times.tz_localize(None) if self.local_clock else series.times
-        last, ahead = times[-1], range(1, steps + 1)
+        last = times[-1]
+        ahead = range(1, steps + 1)
         if step := fixed_step(offset):
             stamps = [last + pd.Timedelta(microseconds=k * step) for k in ahead]
         elif isinstance(offset, offsets.MonthBegin | offsets.QuarterBegin | offsets.YearBegin):

@@ -47,10 +47,12 @@ def read_stamps(
         if is_faulty.any() and len(rows := np.flatnonzero(is_faulty[time.codes] & has_values)):
             faults.add(kind, len(rows), rows[0], time.name, time[rows[0]], remedy)
 
-    zone, dayfirst = _named_zone(options.timezone), options.dayfirst
+    zone = _named_zone(options.timezone)
+    dayfirst = options.dayfirst
     if pa.types.is_timestamp(time.distinct.type):
         typed = pd.DatetimeIndex(time.distinct.to_pandas())
-        zone, wall = zone or typed.tz, _micros(typed)
+        zone = zone or typed.tz
+        wall = _micros(typed)
         offsets = np.full(len(wall), 0 if typed.tz else NAT)
     else:
         wall, offsets, is_ambiguous, dayfirst = _parse(as_text(time.distinct), dayfirst)

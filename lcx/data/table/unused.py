@@ -145,7 +145,7 @@ class _Evidence:
 
     @cached_property
     def _fields(self) -> np.ndarray:
-        """[field, sampled row]."""
+        """The calendar fields of the stamps, [field, sampled row]."""
         times = as_index(self.wall)
         year, month, day = (np.asarray(each, np.int64) for each in (times.year, times.month, times.day))
         fields = [

@@ -48,7 +48,7 @@ class Table(Protocol):
 
     names: list[str]
     size: int
-    """About the bytes of its content."""
+    """The approximate size of the content, in bytes."""
 
     def rows(self) -> Iterator[tuple[str, Row]]:
         """Each row's place, such as "line 3", and its values as they are stored."""

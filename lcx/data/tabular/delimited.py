@@ -58,7 +58,7 @@ class DelimitedFile:
         self.names = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=rule.free_text))
 
     def rows(self) -> Iterator[tuple[str, Row]]:
-        """Read by Python's strict parser, since Arrow's takes a stray quote in prose for the start of a cell."""
+        """The rows from Python's strict parser, since Arrow's takes a stray quote in prose for the start of a cell."""
         width = len(self.names)
         delimiter = self.delimiter if width > 1 else "\0"  # with one column, a comma is text
         remedy = (
@@ -154,7 +154,8 @@ class DelimitedFile:
 
 def _with_ragged_rows(table: pa.Table, ragged: dict[int, str], delimiter: str, first_row: int) -> pa.Table:
     """Puts back the rows that were too short or ended in spare delimiters."""
-    width, rows = table.num_columns, []
+    width = table.num_columns
+    rows = []
     for index, text in ragged.items():
         cells = next(csv.reader([text], delimiter=delimiter))
         if "".join(cells[width:]).strip():
@@ -170,7 +171,8 @@ def _with_ragged_rows(table: pa.Table, ragged: dict[int, str], delimiter: str, f
         places = np.fromiter(ragged, int) - np.arange(len(ragged))
         order = np.insert(np.arange(len(table)), places, len(table) + np.arange(len(ragged)))
         return pa.concat_tables([table, mended]).take(order)
-    pieces, taken = [], 0  # slices copy nothing
+    pieces = []  # slices, which copy nothing
+    taken = 0
     for count, index in enumerate(ragged):
         pieces += [table[taken : index - count], mended[count : count + 1]]
         taken = index - count

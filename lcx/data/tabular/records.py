@@ -16,9 +16,9 @@ from lcx.data.text.opening import read_text, require_small
 
 class Record(NamedTuple):
     place: str
-    """Its file and line, for messages."""
+    """The row's file and line, for messages."""
     cells: dict[str, Any]
-    """All of its cells, as the file has them."""
+    """The row's cells, as the file has them."""
     wanted: list[Any]
     """The cells of the columns that were asked for, in that order."""
 

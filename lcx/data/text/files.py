@@ -61,7 +61,7 @@ def read_pieces(path: Path, *, encoding: str, field: str) -> Iterator[Piece]:
 
 
 def read_documents(path: Path, *, encoding: str, field: str) -> Iterator[str]:
-    """Each whole. A plain file loses the one newline that an editor puts at its end."""
+    """The file's documents, each whole. A plain file loses the one newline that an editor puts at its end."""
     pieces = []
     for piece in read_pieces(path, encoding=encoding, field=field):
         pieces.append(piece.text)
@@ -83,7 +83,7 @@ def _plain(file: TextIO) -> Iterator[Piece]:
 
 
 def _next_lines(file: TextIO) -> str:
-    """Up to the end of a line, so that no word is cut in two."""
+    """The next piece of text, up to the end of a line, so that no word is cut in two."""
     return file.read(PIECE) + file.readline(PIECE)
 
 

@@ -9,7 +9,7 @@ class TextSpec:
     vocabulary: int
     length: int
     tokenizer: str
-    """Its whole definition."""
+    """The tokenizer's whole definition."""
     tokenizer_name: str
     answer_length: int | None = None
     """In generated data, the tokens of one answer."""
@@ -20,4 +20,4 @@ class TextSpec:
     items_apart: bool = False
     """Whether all generated items that the weights were trained on are ones that no test draws."""
     marks: dict[str, Any] | None = None
-    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
+    """Marks of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""

@@ -35,7 +35,8 @@ class Tokenizer(Protocol):
 
 
 class Bytes:
-    definition, vocabulary = BYTES, 256
+    definition = BYTES
+    vocabulary = 256
     end: int | None = 0
 
     def encode(self, texts: Sequence[str]) -> list[Encoded]:
@@ -47,7 +48,8 @@ class Bytes:
 
 class HuggingFace:
     def __init__(self, definition: str) -> None:
-        self.definition, self._inner = definition, library("tokenizers", "tokenizers").Tokenizer.from_str(definition)
+        self.definition = definition
+        self._inner = library("tokenizers", "tokenizers").Tokenizer.from_str(definition)
         self._inner.no_truncation()
         self._inner.no_padding()
         self._inner.encode_special_tokens = True  # which makes a "</s>" in a user's text plain text
@@ -70,7 +72,8 @@ def load(name: str) -> Tokenizer:
     """`bytes`, a tokenizer.json or its folder, or a model's name on the Hugging Face Hub."""
     if name == BYTES:
         return Bytes()
-    tokenizers, local = library("tokenizers", "tokenizers"), Path(name).expanduser()
+    tokenizers = library("tokenizers", "tokenizers")
+    local = Path(name).expanduser()
     try:
         if local.exists():
             found = tokenizers.Tokenizer.from_file(str(local / "tokenizer.json" if local.is_dir() else local))
@@ -100,7 +103,7 @@ def restore(definition: str) -> Tokenizer:
 
 
 def _sizes(text: str, ends: list[int]) -> np.ndarray:
-    """From the character at which each token ends. Text that no token covers counts for the next, or the last."""
+    """Each token's bytes, given the character at which it ends. Uncovered text counts for the next, or the last."""
     data = np.frombuffer(text.encode(), np.uint8)
     character_starts = np.append(np.flatnonzero(data >> 6 != 0b10), len(data))
     byte_ends = character_starts[np.maximum.accumulate([*ends[:-1], len(text)])]

@@ -17,7 +17,8 @@ from lcx.models.dropout import Dropout
 class DiTLayer(Block):
     def __init__(self, mixer: nn.Module, dim: int, hidden: int, dropout: float) -> None:
         super().__init__()
-        self.mixer_norm, self.mixer = AdaptiveNorm(dim, dim), mixer
+        self.mixer_norm = AdaptiveNorm(dim, dim)
+        self.mixer = mixer
         self.mlp_norm = AdaptiveNorm(dim, dim)
         self.mlp = nn.Sequential(nn.Linear(dim, hidden), nn.GELU(), Dropout(dropout), nn.Linear(hidden, dim))
         self.gates = zeroed(nn.Linear(dim, 2 * dim))
@@ -53,19 +54,23 @@ class DiT(Denoiser):
         if (common := math.gcd(*grid)) % patch:
             divisors = [size for size in range(1, common + 1) if common % size == 0]
             raise UserError(f"model.patch={patch} does not divide images of {grid}. Choose among {divisors}.")
-        self.patch, length = patch, math.prod(grid) // patch**2
+        self.patch = patch
+        length = math.prod(grid) // patch**2
         self.conditioning = Conditioning(len(spec.classes), dim)
         self.embed = nn.Conv2d(channels, dim, patch, stride=patch)
         self.places = nn.Parameter(0.5 * torch.randn(length, dim))
         mixers = [mixer(dim=dim, heads=heads, causal=False, layer=layer, length=length) for layer in range(layers)]
         self.layers = nn.ModuleList(DiTLayer(each, dim, hidden or 4 * dim, dropout) for each in mixers)
-        self.norm, self.head = AdaptiveNorm(dim, dim), zeroed(nn.Linear(dim, channels * patch**2))
+        self.norm = AdaptiveNorm(dim, dim)
+        self.head = zeroed(nn.Linear(dim, channels * patch**2))
 
     def forward(self, x: Tensor, time: Tensor, label: Tensor, ctx: Context) -> Tensor:
-        embedding, patches = self.conditioning(time, label), F.pixel_unshuffle(x, self.patch)
+        embedding = self.conditioning(time, label)
+        patches = F.pixel_unshuffle(x, self.patch)
         part = ctx.split_sequence(len(self.places), causal=False)
         tokens = F.linear(part.take(patches.flatten(2).mT), self.embed.weight.flatten(1), self.embed.bias)
-        tokens, ctx = tokens + part.take(self.places[None]), part.context(ctx)
+        tokens = tokens + part.take(self.places[None])
+        ctx = part.context(ctx)
         for layer in self.layers:
             tokens = layer(tokens, embedding, ctx)
         guessed = part.join(self.head(self.norm(tokens, embedding)))

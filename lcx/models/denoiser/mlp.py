@@ -43,7 +43,8 @@ class MLP(Denoiser):
             log.warning("model=mlp is narrower than images of %s, and will blur them. Try model=unet.", spec.shape)
 
     def forward(self, x: Tensor, time: Tensor, label: Tensor, ctx: Context) -> Tensor:
-        embedding, hidden = self.conditioning(time, label), self.embed(x.flatten(1))[:, None]
+        embedding = self.conditioning(time, label)
+        hidden = self.embed(x.flatten(1))[:, None]
         for layer in self.layers:
             hidden = layer(hidden, embedding)
         noise = self.head(hidden).view_as(x)

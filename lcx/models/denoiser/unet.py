@@ -14,7 +14,7 @@ from lcx.models.unet.layers import Convolution, norm
 
 
 class ImageUNet(Denoiser):
-    """After Ho et al., "Denoising Diffusion Probabilistic Models", 2020. The mixer sits at the lowest stage only."""
+    """The UNet of Ho et al., "Denoising Diffusion Probabilistic Models", 2020, with the mixer at its lowest stage."""
 
     def __init__(
         self,
@@ -28,7 +28,8 @@ class ImageUNet(Denoiser):
         dropout: Probability,
     ) -> None:
         super().__init__()
-        (channels, *grid), embedding = spec.shape, 4 * widths[0]
+        channels, *grid = spec.shape
+        embedding = 4 * widths[0]
         if len(widths) > (most := min(grid).bit_length()):
             raise UserError(f"model.widths={widths} halves images of {grid} too often. List at most {most} stages.")
         self.conditioning = Conditioning(len(spec.classes), embedding)

@@ -11,7 +11,7 @@ from lcx.core.block import Block
 from lcx.core.mixer import Context
 from lcx.core.options import Count
 from lcx.models.emulator.base import Emulator, FieldShape
-from lcx.models.unet.layers import Places, cropped_like, lowest, pointwise, spread, transformed_grid
+from lcx.models.unet.layers import PositionOffsets, cropped_like, lowest, pointwise, spread, transformed_grid
 
 
 class FourierLayer(Block):
@@ -22,7 +22,8 @@ class FourierLayer(Block):
         self.weight = nn.Parameter(torch.randn(*lowest(modes, self.grid), dim, dim, 2) / dim)
 
     def forward(self, x: Tensor) -> Tensor:
-        axes, weight = tuple(range(2, x.ndim)), torch.view_as_complex(self.weight)
+        axes = tuple(range(2, x.ndim))
+        weight = torch.view_as_complex(self.weight)
         spectrum = torch.fft.rfftn(x.to(self.weight.dtype), self.grid, axes)
         low = spectrum[..., : weight.shape[-3]]
         if len(self.grid) == 2:
@@ -44,11 +45,13 @@ class FNO(Emulator):
         self, *, spec: FieldShape, history: Literal[1, 2], residual: bool, dim: Count, layers: Count, modes: Count
     ) -> None:
         super().__init__()
-        self.history, self.residual = history, residual
-        channels, dimensions = len(spec.channels), len(spec.grid)
+        self.history = history
+        self.residual = residual
+        channels = len(spec.channels)
+        dimensions = len(spec.grid)
         self.network = nn.Sequential(
             pointwise(dimensions, history * channels, dim),
-            Places(dim, spec.grid),
+            PositionOffsets(dim, spec.grid),
             *(FourierLayer(dim, spec.grid, modes, spec.pads_transforms) for _ in range(layers)),
             pointwise(dimensions, dim, 2 * dim),
             nn.GELU(),

@@ -15,7 +15,7 @@ from lcx.core.mixer import Context, MixerFactory
 from lcx.core.options import Count, Natural, Probability
 from lcx.models.emulator.base import Emulator, FieldShape
 from lcx.models.unet.body import UNetBody
-from lcx.models.unet.layers import Convolution, Places, enlarge, norm, pool
+from lcx.models.unet.layers import Convolution, PositionOffsets, enlarge, norm, pool
 
 EMBEDDING = 32
 
@@ -49,15 +49,18 @@ class Multiscale(Emulator):
         dropout: Probability,
     ) -> None:
         super().__init__()
-        self.history, self.ratios, self.residual = history, ratios[: levels - 1], residual
+        self.history = history
+        self.ratios = ratios[: levels - 1]
+        self.residual = residual
         _require_fit(spec.grid, levels, self.ratios, len(widths))
-        channels, deepest = len(spec.channels), len(widths) - 1
+        channels = len(spec.channels)
+        deepest = len(widths) - 1
 
         def convolution(inputs: int, outputs: int) -> Convolution:
             return Convolution(len(spec.grid), inputs, outputs, spec.periodic)
 
         self.modes = nn.Sequential(nn.Embedding(levels, EMBEDDING), nn.Linear(EMBEDDING, EMBEDDING), nn.SiLU())
-        self.stem = nn.Sequential(convolution(history * channels, widths[0]), Places(widths[0], spec.grid))
+        self.stem = nn.Sequential(convolution(history * channels, widths[0]), PositionOffsets(widths[0], spec.grid))
         self.body = UNetBody(
             grid=spec.grid, periodic=spec.periodic, widths=widths, blocks=blocks, modes=modes, embedding=EMBEDDING,
             dropout=dropout, mixer=mixer, heads=heads, layers=layers, pads_fourier=spec.pads_transforms,

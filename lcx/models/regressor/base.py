@@ -40,7 +40,7 @@ class LinearAttention(Regressor):
 
 
 class LeastSquares(Regressor):
-    """With fewer pairs than dimensions, the solution of least norm."""
+    """Ordinary least squares. With fewer pairs than dimensions, it takes the solution of least norm."""
 
     def forward(self, x: Tensor, y: Tensor, query: Tensor, ctx: Context) -> Tensor:
         return (query[:, None].double() @ torch.linalg.pinv(x.double()) @ y[..., None].double()).flatten()

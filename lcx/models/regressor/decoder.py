@@ -23,7 +23,8 @@ class RegressionDecoder(Regressor):
         dropout: Probability,
     ) -> None:
         super().__init__()
-        self.embed, self.head = nn.Linear(spec.dim + 1, dim), nn.Linear(dim, 1)
+        self.embed = nn.Linear(spec.dim + 1, dim)
+        self.head = nn.Linear(dim, 1)
         mixers = [mixer(dim=dim, heads=heads, causal=True, layer=at, length=spec.shots + 1) for at in range(layers)]
         self.layers = nn.ModuleList(DecoderLayer(each, dim, hidden or 4 * dim, dropout) for each in mixers)
 

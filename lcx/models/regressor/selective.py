@@ -33,7 +33,9 @@ class Selective(Regressor):
 
     def forward(self, x: Tensor, y: Tensor, query: Tensor, ctx: Context) -> Tensor:
         tokens = as_tokens(x, y, query)
-        labels, b, c = tokens[..., -1:], self.to_b(tokens), self.to_c(tokens)
+        labels = tokens[..., -1:]
+        b = self.to_b(tokens)
+        c = self.to_c(tokens)
         held = -math.expm1(-self.step) / self.step  # the scan takes step * B, and an exact hold is (1 - alpha) B
         decay = -tokens.new_ones(1, b.shape[-1])
         return selective_scan(labels, torch.full_like(labels, self.step), decay, held * b, c)[:, -1, 0]

@@ -19,7 +19,7 @@ def pool(x: Tensor, ratio: int) -> Tensor:
 
 
 def enlarge(x: Tensor, grid: Sequence[int]) -> Tensor:
-    """By repeating cells, which treats the edges of a periodic domain as it does the middle."""
+    """Upsamples by repeating cells, which treats the edges of a periodic domain as it does the middle."""
     return F.interpolate(x, tuple(grid), mode="nearest-exact")
 
 
@@ -43,7 +43,7 @@ class Convolution(nn.Module):
         return self.linear(F.pad(x, [1, 1] * (x.ndim - 2), "circular") if self.periodic else x)
 
 
-class Places(nn.Module):
+class PositionOffsets(nn.Module):
     """A learned offset for each row and each column, without which a convolution cannot learn a fixed forcing."""
 
     no_weight_decay = ("rows", "columns")
@@ -114,7 +114,8 @@ class ResidualBlock(Block):
         dimensions = len(grid)
         self.first = nn.Sequential(norm(width), nn.SiLU(), Convolution(dimensions, width, width, periodic))
         self.fourier = FourierFilter(width, grid, modes, pads_fourier) if modes else None
-        self.norm, self.modulation = norm(width), nn.Linear(embedding, 2 * width)
+        self.norm = norm(width)
+        self.modulation = nn.Linear(embedding, 2 * width)
         self.second = nn.Sequential(nn.SiLU(), Dropout(dropout), Convolution(dimensions, width, width, periodic))
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
@@ -129,7 +130,8 @@ class MixingBlock(Block):
 
     def __init__(self, mixer: nn.Module, dim: int) -> None:
         super().__init__()
-        self.norm, self.mixer = nn.LayerNorm(dim), mixer
+        self.norm = nn.LayerNorm(dim)
+        self.mixer = mixer
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         return x + self.mixer(self.norm(x.flatten(2).mT), ctx).mT.unflatten(2, x.shape[2:])

@@ -29,7 +29,7 @@ AtLeastTwo = Annotated[int, Field(ge=FEWEST_HELD)]
 
 @dataclass(frozen=True, kw_only=True)
 class ImageSource(Data[ImageSpec, Split]):
-    """A subclass says what the images are."""
+    """A source of labelled images. A subclass says what the images are."""
 
     spec_type: ClassVar[type] = ImageSpec
     size_unit: ClassVar[str] = "images"
@@ -80,7 +80,7 @@ class ImageSource(Data[ImageSpec, Split]):
         marked = [mark for part in seen for mark in marks(part.pixels).tolist()]
         views = [part.pixels for part in seen] + ([train.pixels[..., ::-1]] if self.flip else [])
         sketches = [copies.sketch(view) for view in views]
-        if earlier := vars(self).get("_adopted"):
+        if earlier := self._adopted:
             marked += earlier.seen.split()
             sketches.append(copies.from_text(earlier.seen_sketches))
         return ImageSpec(
@@ -100,7 +100,8 @@ class ImageSource(Data[ImageSpec, Split]):
 
     @property
     def summary(self) -> str:
-        (channels, height, width), counts = self.spec.shape, self.spec.counts
+        channels, height, width = self.spec.shape
+        counts = self.spec.counts
         return (
             f"{sum(counts):,} {'grey' if channels == 1 else 'colour'} training images of {height} by {width}, in "
             f"{len(counts):,} classes of {max(counts):,} to {min(counts):,}; "
@@ -162,8 +163,12 @@ class ImageSource(Data[ImageSpec, Split]):
         return self.images[np.concatenate([np.resize(train, len(val)) for train, val in pairs])]
 
     @cached_property
+    def _adopted(self) -> ImageSpec | None:
+        return None
+
+    @cached_property
     def _marks(self) -> np.ndarray:
-        """Of each image. Copies have the same."""
+        """The hash of each image. Copies have the same."""
         own = marks(self.images.pixels)
         if not self.near_copies:
             return own
@@ -179,12 +184,12 @@ class ImageSource(Data[ImageSpec, Split]):
 
     @cached_property
     def _inception(self) -> inception.Inception:
-        """Its reference is the training set before the tail was cut."""
+        """The network behind FID. Its reference is the training set before the tail was cut."""
         return inception.Inception(inception.load_network(), self.images.pixels[np.concatenate(self._uncut["train"])])
 
     @cached_property
     def _places(self) -> dict[SplitName, list[np.ndarray]]:
-        """Of each split's images, by class."""
+        """The indices of each split's images, by class."""
         whole = self._uncut["train"]
         if self.imbalance is None and self.head is None:
             return self._uncut

@@ -24,7 +24,7 @@ def to_bytes(images: Tensor) -> Tensor:
 
 
 class PrincipalComponents:
-    """Of the pixels, with every class weighted alike. They are scaled so that their variances add up to 1."""
+    """The pixels' principal components, with every class weighted alike, scaled so that their variances add up to 1."""
 
     def __init__(self, training: Images) -> None:
         """`training` is sorted by class, and shuffled within each."""

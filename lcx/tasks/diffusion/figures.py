@@ -13,7 +13,9 @@ from lcx.core.colours import BLUE, INK, ORANGE
 from lcx.tasks.diffusion.images.grid import tiled
 
 MODEL, FLOOR, BASELINE = BLUE, INK, ORANGE
-COLUMNS, NEIGHBOURS, MOST_ROWS = 12, 4, 20
+COLUMNS = 12
+NEIGHBOURS = 4
+MOST_ROWS = 20
 CELL_INCHES = 0.45
 PANELS = {
     "frechet": "Fréchet distance (lower is better)",

@@ -21,10 +21,11 @@ def load_network() -> nn.Module:
 
 
 class Inception:
-    """`reference` holds the training images, with which published figures compare."""
+    """The Inception network, and as `reference` the training images, with which published figures compare."""
 
     def __init__(self, network: nn.Module, reference: np.ndarray) -> None:
-        self.network, self.reference = network, torch.from_numpy(reference)
+        self.network = network
+        self.reference = torch.from_numpy(reference)
 
     def features(self, pixels: Tensor, device: torch.device) -> Tensor:
         self.network.to(device)

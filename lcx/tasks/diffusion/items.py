@@ -16,11 +16,14 @@ Sampling = Literal["given", "balanced", "even"]
 
 
 class TrainingItems:
-    """`images` are sorted by class. An epoch repeats them to reach `at_least`, so that validation is not too often."""
+    """Training images, sorted by class. An epoch repeats them to reach `at_least`, so that validation is rare."""
 
     def __init__(self, images: Images, at_least: int, flip: bool) -> None:
-        self.images, self.flip, self.passes = images, flip, max(1, math.ceil(at_least / len(images)))
-        self.pixels, self.labels = torch.from_numpy(images.pixels), torch.from_numpy(images.labels)
+        self.images = images
+        self.flip = flip
+        self.passes = max(1, math.ceil(at_least / len(images)))
+        self.pixels = torch.from_numpy(images.pixels)
+        self.labels = torch.from_numpy(images.labels)
         self.counts = torch.from_numpy(images.counts)
         self.starts = self.counts.cumsum(0) - self.counts
 
@@ -35,10 +38,11 @@ class TrainingItems:
 
 
 class Batch:
-    """It is drawn within the training step, whose seed then decides the images."""
+    """A training batch. It is drawn within the training step, whose seed then decides the images."""
 
     def __init__(self, items: TrainingItems, places: Tensor) -> None:
-        self.items, self.places = items, places
+        self.items = items
+        self.places = places
 
     def draw(self, sampling: Sampling) -> tuple[Tensor, Tensor]:
         """Images in [-1, 1] and their labels.
@@ -46,7 +50,10 @@ class Batch:
         `given` takes the runner's choice. The others take as many, with every class as likely as any other: `balanced`
         by chance, and `even` with shares that differ by one image at most.
         """
-        items, places, size, classes = self.items, self.places, len(self.places), len(self.items.counts)
+        items = self.items
+        places = self.places
+        size = len(self.places)
+        classes = len(self.items.counts)
         if sampling != "given":
             turns = torch.randint(classes, (size,)) if sampling == "balanced" else torch.arange(size) % classes
             labels = torch.randperm(classes)[turns]
@@ -86,7 +93,7 @@ class EvaluationItems:
     reference: Images
     """The real images that the drawn ones are compared with."""
     other_real: Images
-    """As many again, which show what a perfect model would score."""
+    """As many other real images, which show what a perfect model would score."""
     inception: Inception | None
 
     def __len__(self) -> int:

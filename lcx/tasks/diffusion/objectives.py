@@ -13,7 +13,7 @@ CBDM_COMMITMENT = 0.25
 
 
 @dataclass(frozen=True)
-class Guess:
+class NoisePrediction:
     """A network's guess at the noise in some images, with the means to ask what it would say of other classes."""
 
     network: Callable[[Tensor, Tensor, Tensor, Context], Tensor]
@@ -22,8 +22,8 @@ class Guess:
     noise: Tensor
     ctx: Context
 
-    def as_if(self, labels: Tensor) -> Tensor:
-        """[images, n, ...] for labels of [images, n], in one pass."""
+    def for_labels(self, labels: Tensor) -> Tensor:
+        """The predicted noise, [images, n, ...], for labels of [images, n], in one pass."""
         x, time = (each.repeat_interleave(labels.shape[1], 0) for each in (self.x, self.time))
         return self.network(x, time, labels.flatten().to(x.device), self.ctx).unflatten(0, labels.shape)
 
@@ -32,7 +32,7 @@ def squared_error(first: Tensor, second: Tensor) -> Tensor:
     return (first - second).square().flatten(1).mean(1)
 
 
-def mutual_penalty(guess: Guess, peers: Tensor) -> Tensor:
+def mutual_penalty(guess: NoisePrediction, peers: Tensor) -> Tensor:
     """Das et al., "Principled Long-Tailed Generative Modeling via Diffusion Models", NeurIPS 2025.
 
     It pulls a class's guess towards its peers', the more so the noisier the image. The peers are constants, which
@@ -45,18 +45,18 @@ def mutual_penalty(guess: Guess, peers: Tensor) -> Tensor:
     As in that code, the peers answer with dropout on. It adds a constant to the penalty, and noise to its gradient.
     """
     with torch.no_grad():
-        theirs = guess.as_if(peers)
+        theirs = guess.for_labels(peers)
     return guess.time / STEPS * squared_error(guess.noise[:, None], theirs)
 
 
 def draw_peers(labels: Tensor, classes: int, most: int) -> Tensor:
-    """[images, peers]: for each image, different classes that are not its own."""
+    """Labels of [images, peers]: for each image, different classes that are not its own."""
     offsets = torch.rand(len(labels), classes - 1).topk(min(most, classes - 1)).indices + 1
     return (labels[:, None] + offsets.to(labels.device)) % classes
 
 
-def cbdm_penalty(guess: Guess, others: Tensor) -> Tensor:
+def cbdm_penalty(guess: NoisePrediction, others: Tensor) -> Tensor:
     """Qin et al., "Class-Balancing Diffusion Models", CVPR 2023. Labels are dropped by image, and there by batch."""
-    own, theirs = guess.noise, guess.as_if(others[:, None])[:, 0]
+    own, theirs = guess.noise, guess.for_labels(others[:, None])[:, 0]
     pulls = squared_error(own, theirs.detach()) + CBDM_COMMITMENT * squared_error(own.detach(), theirs)
     return guess.time / STEPS * pulls

@@ -31,7 +31,7 @@ ClassNames = Annotated[list[str] | None, BeforeValidator(_as_list)]
 
 
 def counts_wanted(spec: ImageSpec, classes: list[str] | None, count: int, top_up: int | None) -> list[int]:
-    """For each class: `count`, or what its training images lack of `top_up`."""
+    """The number of images to draw of each class: `count`, or what its training images lack of `top_up`."""
     chosen = spec.classes if classes is None else [unicodedata.normalize("NFC", name) for name in classes]
     if unknown := sorted(set(chosen) - set(spec.classes)):
         raise UserError(
@@ -58,7 +58,8 @@ def write_images(images: Iterator[Tensor], requests: Requests, spec: ImageSpec, 
         _write_folder(images, requests, spec, seed, output)
         return
     require_room(len(requests), spec.shape[1:])
-    pixels, labels = np.stack([image.numpy() for image in images]), np.array(requests.labels)
+    pixels = np.stack([image.numpy() for image in images])
+    labels = np.array(requests.labels)
     with atomically(output) as draft, draft.open("wb") as file:
         if output.suffix.lower() == ".png":
             rows = [pixels[labels == label] for label in spec.head_to_tail if label in labels]

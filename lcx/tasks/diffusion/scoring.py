@@ -1,4 +1,4 @@
-"""From drawn images to scores."""
+"""The scorer of drawn images."""
 
 import math
 from collections import defaultdict
@@ -16,10 +16,10 @@ from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.tasks.diffusion import figures
 from lcx.tasks.diffusion.distances import frechet
+from lcx.tasks.diffusion.evaluator import MEASURES, ImageEvaluator, ImageFeatures
 from lcx.tasks.diffusion.features import to_bytes, to_unit
 from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.items import EvaluationItems, Requests
-from lcx.tasks.diffusion.judge import MEASURES, Judge, Traits
 
 
 class ImageScorer(Scorer[Requests, Tensor]):
@@ -37,17 +37,20 @@ class ImageScorer(Scorer[Requests, Tensor]):
         self, name: SplitName, items: EvaluationItems, classes: list[str], counts: Tensor, *, spread_penalty: bool
     ) -> None:
         """`counts` are those that the model was trained on, and lie on its device."""
-        self.name, self.items, self.device = name, items, counts.device
-        self.judge = Judge(items, spread_penalty=spread_penalty)
-        self.classes, self.counts = classes, counts.cpu().numpy()
+        self.name = name
+        self.items = items
+        self.device = counts.device
+        self.evaluator = ImageEvaluator(items, spread_penalty=spread_penalty)
+        self.classes = classes
+        self.counts = counts.cpu().numpy()
         self.head_to_tail = np.argsort(-self.counts, kind="stable")
-        self.traits: list[Traits] = []
+        self.extracted: list[ImageFeatures] = []
         self.inception_features: list[Tensor] = []
         self.shown: defaultdict[int, list[Tensor]] = defaultdict(list)
 
     def add(self, batch: Requests, output: Tensor) -> None:
         images = output.cpu()
-        self.traits.append(self.judge.traits(images, torch.tensor(batch.labels)))
+        self.extracted.append(self.evaluator.extract(images, torch.tensor(batch.labels)))
         for image, label, number in zip(images, batch.labels, batch.numbers, strict=True):
             if number < figures.COLUMNS:
                 self.shown[label].append(to_bytes(image))
@@ -77,24 +80,25 @@ class ImageScorer(Scorer[Requests, Tensor]):
         rows = []
         for label in figures.spread_out(self.head_to_tail.tolist()):
             drawn = torch.stack(self.shown[label])
-            places = self.judge.nearest(to_unit(drawn[: figures.NEIGHBOURS]), label)[1]
+            places = self.evaluator.nearest(to_unit(drawn[: figures.NEIGHBOURS]), label)[1]
             name = f"{self.classes[label][:24]} ({self.counts[label]:,})"
             rows.append(figures.Row(name, drawn, self.items.training.of_class(label)[places]))
         return {"samples": figures.samples(rows), "quality_by_size": figures.by_size(self.tables()["by_class"])}
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:
-        """By the prefix of their columns and metrics."""
-        traits = {"": Traits.joined(self.traits)}
+        """The scores of each class, by the prefix of their columns and metrics."""
+        extracted = {"": ImageFeatures.joined(self.extracted)}
         if self.name == "test":
             real = {"floor_": self.items.other_real, "baseline_": self._copies()}
-            traits |= {kind: self.judge.traits_of_real(images) for kind, images in real.items()}
+            extracted |= {kind: self.evaluator.extract_real(images) for kind, images in real.items()}
         drawn = len(self.items) // len(self.classes)
-        return {kind: self.judge.by_class(each, drawn) for kind, each in traits.items()}
+        return {kind: self.evaluator.by_class(each, drawn) for kind, each in extracted.items()}
 
     def _copies(self) -> Images:
         """Each class's training images in turn, until there are as many as were drawn."""
-        training, requests = self.items.training, self.items.requests
+        training = self.items.training
+        requests = self.items.requests
         labels = torch.tensor(requests.labels)
         return training.images[
             (training.starts[labels] + torch.tensor(requests.numbers) % training.counts[labels]).numpy()

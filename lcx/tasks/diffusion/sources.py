@@ -17,7 +17,8 @@ from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.images.fitting import Channels, Size
 from lcx.tasks.diffusion.images.folder import read_folder
 
-CIFAR_SHAPE, CIFAR_BYTES = (3, 32, 32), 3072
+CIFAR_SHAPE = (3, 32, 32)
+CIFAR_BYTES = 3072
 
 
 class CifarArchive(NamedTuple):
@@ -26,7 +27,7 @@ class CifarArchive(NamedTuple):
     test: str
     names: str
     label_bytes: int
-    """They stand before each image, with the finest label last."""
+    """The number of label bytes before each image, with the finest label last."""
 
 
 def _from_toronto(name: str, sha256: str) -> PublicFile:

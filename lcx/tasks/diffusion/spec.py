@@ -8,7 +8,7 @@ class ImageSpec:
     shape: list[int]
     classes: list[str]
     counts: list[int]
-    """Of each class's training images."""
+    """The number of each class's training images."""
     seen: str
     """The marks of the images that went to training or selection, with a space between two."""
     seen_sketches: str = ""

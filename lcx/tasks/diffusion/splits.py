@@ -10,7 +10,7 @@ from lcx.core.seeds import derive_seed
 from lcx.tasks.diffusion.images.collection import Images
 
 FEWEST_HELD, MOST_HELD = 2, 1000
-"""In each of validation and test. A covariance needs two."""
+"""The bounds on a class's images in each of validation and test. A covariance needs two."""
 FEWEST_SCORED = 4 * FEWEST_HELD
 
 

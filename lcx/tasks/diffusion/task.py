@@ -71,9 +71,16 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Split]):
         super().__init__(
             Players(model, self.unlabelled + bool(label_dropout)) if networks == "separate" else model, ema
         )
-        self.spec, self.seed = spec, seed
-        self.objective, self.beta, self.peers, self.tau, self.label_dropout = objective, beta, peers, tau, label_dropout
-        self.sampler, self.sampling_steps, self.guidance = sampler, sampling_steps, guidance
+        self.spec = spec
+        self.seed = seed
+        self.objective = objective
+        self.beta = beta
+        self.peers = peers
+        self.tau = tau
+        self.label_dropout = label_dropout
+        self.sampler = sampler
+        self.sampling_steps = sampling_steps
+        self.guidance = guidance
         self.spread_penalty = spread_penalty
         self.register_buffer("counts", torch.tensor(spec.counts))  # so that on other data the tail is still its own
         self.wanted = prediction.counts_wanted(spec, classes, count, top_up)
@@ -82,20 +89,23 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Split]):
         images, labels = batch.draw(SAMPLING[self.objective])
         images = self.placed(images)
         labels = labels.to(self.device)
-        time, noise = torch.randint_like(labels, process.STEPS), torch.randn_like(images)
+        time = torch.randint_like(labels, process.STEPS)
+        noise = torch.randn_like(images)
         is_labelled = torch.rand(len(labels), device=self.device) >= self.label_dropout
         x = process.noised(images, time, noise)
         guessed = self.model(x, time, labels.where(is_labelled, self.unlabelled), ctx)
         total = objectives.squared_error(guessed, noise).sum()
         if is_labelled.any():
-            guess = objectives.Guess(self.model, x[is_labelled], time[is_labelled], guessed[is_labelled], ctx.fresh())
+            guess = objectives.NoisePrediction(
+                self.model, x[is_labelled], time[is_labelled], guessed[is_labelled], ctx.fresh()
+            )
             total = total + self._penalty(guess, labels[is_labelled])
         return total / len(images)
 
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: Any = None, *rest: Any, **more: Any
     ) -> None:
-        """Each player by itself, or one's large gradient would shorten the others' steps."""
+        """Clips each player by itself, or one's large gradient would shorten the others' steps."""
         if gradient_clip_val:
             for network in self.model.networks if isinstance(self.model, Players) else [self.model]:
                 nn.utils.clip_grad_norm_(network.parameters(), gradient_clip_val)
@@ -126,7 +136,7 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Split]):
         )
         prediction.write_images(images, requests, self.spec, self.seed, output)
 
-    def _penalty(self, guess: objectives.Guess, labels: Tensor) -> Tensor | float:
+    def _penalty(self, guess: objectives.NoisePrediction, labels: Tensor) -> Tensor | float:
         if self.objective == "cbdm" and self.tau:
             others = self.counts.double().multinomial(len(labels), replacement=True)
             return self.tau * objectives.cbdm_penalty(guess, others).sum()

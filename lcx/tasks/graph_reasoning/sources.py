@@ -50,7 +50,7 @@ class Example(NamedTuple):
     puzzle: Puzzle
     chain: list[int]
     seed: int
-    """Its own, for whatever else is drawn for it."""
+    """The example's own seed, for whatever else is drawn for it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +104,7 @@ class GraphSource(Data[GraphSpec, "Examples"]):
 
     @property
     def fingerprint(self) -> str:
-        """Of the puzzles, so that runs with different strategies are ranked together."""
+        """A hash of the puzzles, so that runs with different strategies are ranked together."""
         return digest((self._draw("val", Random(derive_seed(0, "val", 0))), self.eval_items))
 
     @property
@@ -134,7 +134,7 @@ class GraphSource(Data[GraphSpec, "Examples"]):
 
     def require_unseen(self) -> None:
         are_few = self._different_puzzles(self.shape) < FEW_ITEMS
-        if vars(self).get("_is_tested") and are_few and not self.spec.items_apart:
+        if self._is_tested and are_few and not self.spec.items_apart:
             raise UserError(NOT_KEPT_APART)
 
     def require_like(self, spec: GraphSpec, *, same_data: bool) -> None:
@@ -155,6 +155,10 @@ class GraphSource(Data[GraphSpec, "Examples"]):
     def _draw(self, name: str, random: Random) -> Puzzle:
         is_easy = name == "train" and random.random() < self.easy_share and self._has_easy_puzzles
         return graphs.draw(EASY if is_easy else self.shape, self.names, random)
+
+    @cached_property
+    def _is_tested(self) -> bool:
+        return False
 
     @property
     def _has_easy_puzzles(self) -> bool:

@@ -26,11 +26,11 @@ class HorizonSpec:
     dates: list[str | None]
     has_attempts: bool
     test_share: float = 0.0
-    """Of the families. Validation has seen all the others."""
+    """The test's share of the families. Validation has seen all the others."""
 
 
 @dataclass(eq=False)
-class Evidence:
+class Observations:
     """The one item of a split.
 
     `cells` has a row for each task that each model tried: model, family, task, minutes, runs and wins. `given` holds
@@ -57,7 +57,7 @@ class Evidence:
 
 
 def run_weights(cells: pd.DataFrame, weighting: Weighting) -> np.ndarray:
-    """Of one run in each cell. A model's runs weigh 1 in all, and a family of n tasks as sqrt(n), or as n."""
+    """The weight of one run in each cell. A model's runs weigh 1 in all, and a family of n tasks as sqrt(n) or n."""
     tasks = cells.groupby(["model", "family"]).task.transform("size")
     of_task = tasks**-0.5 if weighting == "sqrt_family" else tasks**0.0
     return (of_task / of_task.groupby(cells.model).transform("sum") / cells.runs).to_numpy()
@@ -68,7 +68,7 @@ def with_weights(cells: pd.DataFrame, weighting: Weighting) -> pd.DataFrame:
     return cells.assign(weight=run_weights(cells, weighting))
 
 
-class HorizonSource(Data[HorizonSpec, Evidence]):
+class HorizonSource(Data[HorizonSpec, Observations]):
     """The horizons describe the whole table, which is the `train` split. `val` lacks the families of the test."""
 
     spec_type: ClassVar[type] = HorizonSpec
@@ -77,34 +77,35 @@ class HorizonSource(Data[HorizonSpec, Evidence]):
     test_share: float = 0.0
 
     @abstractmethod
-    def read(self) -> Evidence: ...
+    def read(self) -> Observations: ...
 
     def prepare(self) -> None:
         self.read()
 
     @cached_property
-    def evidence(self) -> Evidence:
+    def observations(self) -> Observations:
         return self.read()
 
     @property
     def spec(self) -> HorizonSpec:
-        dates = self.evidence.dates
+        dates = self.observations.dates
         written = [None if pd.isna(date) else date.isoformat() for date in dates]
         return HorizonSpec(
             models=dates.index.tolist(),
             dates=written,
-            has_attempts=self.evidence.cells is not None,
+            has_attempts=self.observations.cells is not None,
             test_share=self.test_share,
         )
 
     @property
     def fingerprint(self) -> str:
-        parts = (self.evidence.cells, self.evidence.given, self.evidence.dates)
+        parts = (self.observations.cells, self.observations.given, self.observations.dates)
         return hashlib.sha256("".join(part.to_csv() for part in parts if part is not None).encode()).hexdigest()
 
     @property
     def summary(self) -> str:
-        cells, dates = self.evidence.cells, self.evidence.dates
+        cells = self.observations.cells
+        dates = self.observations.dates
         models = f"{len(dates)} models, {dates.count()} of them with a date"
         if cells is None:
             return f"the horizons of {models}"
@@ -112,23 +113,23 @@ class HorizonSource(Data[HorizonSpec, Evidence]):
         tasks += f" ({len(self._test_families):,} of them kept for the test)"
         return f"{cells.runs.sum():,} attempts at {tasks}, by {models}"
 
-    def items(self, name: SplitName) -> Evidence:
-        cells = self.evidence.cells
+    def items(self, name: SplitName) -> Observations:
+        cells = self.observations.cells
         if name == "train" or cells is None:
-            return self.evidence
+            return self.observations
         if name == "val":
-            return replace(self.evidence, cells=cells[~cells.family.isin(self._test_families)])
-        return replace(self.evidence, test_families=self._test_families)
+            return replace(self.observations, cells=cells[~cells.family.isin(self._test_families)])
+        return replace(self.observations, test_families=self._test_families)
 
     def split_size(self, name: SplitName) -> int:
         if (cells := self.items(name).cells) is None:  # a table of horizons, of which nothing is held out
-            return len(self.evidence.dates) if name == "train" else 0
+            return len(self.observations.dates) if name == "train" else 0
         return int((cells[cells.family.isin(self._test_families)] if name == "test" else cells).runs.sum())
 
     @cached_property
     def _test_families(self) -> tuple[Any, ...]:
-        """They follow from the families' names alone, so that every seed and trial has the same."""
-        families = [] if self.evidence.cells is None else self.evidence.cells.family.unique().tolist()
+        """The test's families follow from their names alone, so that every seed and trial has the same."""
+        families = [] if self.observations.cells is None else self.observations.cells.family.unique().tolist()
         count = int(self.test_share * len(families) + 1e-9)
         return tuple(sorted(families, key=digest)[:count])
 
@@ -141,7 +142,7 @@ class HorizonSource(Data[HorizonSpec, Evidence]):
                 f"Keep it at {spec.test_share} or less, or start a new run."
             )
 
-    def new_input(self, spec: HorizonSpec, source: Path | None) -> Evidence:
+    def new_input(self, spec: HorizonSpec, source: Path | None) -> Observations:
         if source is not None:
             raise UserError("This study takes no --input. It writes each model's horizons.")
-        return Evidence(None, None, pd.Series())
+        return Observations(None, None, pd.Series())

@@ -12,7 +12,7 @@ CELLS_AT_ONCE = 2 * 10**6
 
 
 def by_model(cells: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """`cells` are those of `Evidence`, with each run's `weight`. The models come in the order of their names."""
+    """Each model's cells, in the order of the names. `cells` are those of `Observations`, with each run's `weight`."""
     return (own for _, own in cells.groupby("model"))
 
 
@@ -27,18 +27,24 @@ def fit_all(cells: pd.DataFrame, penalty: float) -> tuple[np.ndarray, list[Case]
 
 
 def resample(cells: pd.DataFrame, penalty: float, draws: int, random: np.random.Generator) -> np.ndarray:
-    """[draws, models, 2]. Families are drawn, then tasks in each, the same for all models, and then each model's runs.
+    """The lines that are fitted to bootstrap draws, [draws, models, 2].
+
+    Families are drawn, then tasks in each, the same for all models, and then each model's runs.
 
     As in METR's code, a run keeps its weight, and the weights are not scaled again. A model that only succeeds in a
     draw has the line (inf, 0) there, and one that only fails (-inf, 0).
     """
     task, _ = pd.factorize(cells.task)
     family = pd.factorize(cells.family.groupby(task).first())[0]
-    cells, at_once, parts = cells.assign(task=task), max(1, CELLS_AT_ONCE // len(family)), []
+    cells = cells.assign(task=task)
+    at_once = max(1, CELLS_AT_ONCE // len(family))
+    parts = []
     for first in range(0, draws, at_once):
-        times, lines = times_drawn(family, min(at_once, draws - first), random), []
+        times = times_drawn(family, min(at_once, draws - first), random)
+        lines = []
         for own in by_model(cells):
-            runs, weight = times[:, own.task] * own.runs.to_numpy(), own.weight.to_numpy()
+            runs = times[:, own.task] * own.runs.to_numpy()
+            weight = own.weight.to_numpy()
             wins = random.binomial(runs, (own.wins / own.runs).to_numpy())
             line = fit(own.minutes.to_numpy(), weight * wins, weight * (runs - wins), penalty)
             succeeds, fails = wins.any(1), (wins < runs).any(1)
@@ -50,11 +56,12 @@ def resample(cells: pd.DataFrame, penalty: float, draws: int, random: np.random.
 
 
 def times_drawn(family: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
-    """[draws, tasks], given each task's family. A family that is drawn twice has its tasks drawn twice over."""
+    """How often each task is drawn, [draws, tasks]. A family that is drawn twice has its tasks drawn twice over."""
     sizes = np.bincount(family)
     of_family = random.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), draws)
     times = np.empty((draws, len(family)), int)
-    starts, order = sizes.cumsum() - sizes, np.argsort(family, kind="stable")
+    starts = sizes.cumsum() - sizes
+    order = np.argsort(family, kind="stable")
     for size in np.unique(sizes):
         alike = sizes == size
         times[:, order[starts[alike, None] + np.arange(size)]] = random.multinomial(
@@ -75,7 +82,8 @@ def interval(drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     A draw that is NaN could lie anywhere, so it counts against both ends. An end that the draws do not bound is
     infinite, as both are with fewer than 39 draws.
     """
-    rank, is_unknown = (len(drawn) + 1) // 40, np.isnan(drawn)
+    rank = (len(drawn) + 1) // 40
+    is_unknown = np.isnan(drawn)
     if not rank:
         return np.full(drawn.shape[1:], -np.inf), np.full(drawn.shape[1:], np.inf)
     low = np.sort(np.where(is_unknown, -np.inf, drawn), axis=0)[rank - 1]

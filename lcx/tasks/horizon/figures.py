@@ -14,7 +14,9 @@ from scipy.special import expit
 from lcx.core.colours import BLUE, GREY, ORANGE
 
 FIT, DATA, OTHER = BLUE, ORANGE, GREY
-COLUMNS, MOST_PANELS, MOST_NAMED = 4, 40, 20
+COLUMNS = 4
+MOST_PANELS = 40
+MOST_NAMED = 20
 UNITS = {"d": 1440, "h": 60, "min": 1, "s": 1 / 60}
 TICKS = [1 / 60, 1 / 6, 1, 10, 60, 600, 5760, 57_600]
 
@@ -67,7 +69,8 @@ def trend(table: pd.DataFrame, found: Mapping[str, float]) -> Figure:
         # An interval with no end runs to the figure's edge.
         low, high = (table[f"horizon_50_{end}"].clip(limits[0] / 2, limits[1] * 2) for end in ("low", "high"))
         axes.vlines(table.day, low, high, OTHER, lw=1, zorder=1)
-    height, line = 0.0, (limits[1] / limits[0]) ** 0.03
+    height = 0.0
+    line = (limits[1] / limits[0]) ** 0.03
     for _, model in front.tail(MOST_NAMED).iterrows():
         height = max(model.horizon_50, height * line)  # the frontier only rises, so names that would clash move up
         place: dict[str, Any] = {

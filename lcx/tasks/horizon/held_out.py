@@ -17,11 +17,11 @@ class LogLoss(NamedTuple):
 
     curve: float
     success_rate: float
-    """Of the baseline, which guesses a model's overall success rate for every task."""
+    """The loss of the baseline, which guesses a model's overall success rate for every task."""
 
 
 def cross_validated(cells: pd.DataFrame, penalty: float) -> LogLoss | None:
-    """Each fifth of the families is held out in turn. `cells` are those of `Evidence`, with each run's `weight`."""
+    """The loss with each fifth of the families held out in turn. `cells` have each run's `weight`."""
     folds = pd.factorize(cells.family, sort=True)[0] % FOLDS == np.arange(FOLDS)[:, None]
     return _log_loss(cells, folds, penalty)
 
@@ -33,11 +33,12 @@ def tested(seen: pd.DataFrame, test: pd.DataFrame, penalty: float) -> LogLoss | 
 
 
 def _log_loss(cells: pd.DataFrame, folds: np.ndarray, penalty: float) -> LogLoss | None:
-    """`folds` is True for the cells that each fit holds out, [folds, cells].
+    """The loss on the cells that each fit holds out, for which `folds` is True, [folds, cells].
 
     A model whose other cells show one outcome only has no fit. It is then in neither loss, whatever the penalty.
     """
-    losses, mass = np.zeros(2), 0.0
+    losses = np.zeros(2)
+    mass = 0.0
     for own in by_model(cells.reset_index(drop=True)):
         lengths, wins, fails = masses(own)
         held = folds[:, own.index]

@@ -1,8 +1,8 @@
-"""From fitted horizons to a run's metrics, tables and figures."""
+"""The scorers of fitted horizons: a run's metrics, tables and figures."""
 
 import logging
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,40 +11,40 @@ from matplotlib.figure import Figure
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.tasks.horizon import figures, held_out, trend
-from lcx.tasks.horizon.attempts import Evidence, Weighting, with_weights
+from lcx.tasks.horizon.attempts import Observations, Weighting, with_weights
 
 log = logging.getLogger(__name__)
 
 
-class Findings(NamedTuple):
+class Estimates(NamedTuple):
     table: pd.DataFrame
     """A row for each model."""
     days: np.ndarray
-    """Of release, and NaN for a model that could have no part in a trend."""
+    """The days of release, and NaN for a model that could have no part in a trend."""
     drawn: np.ndarray | None
     """Log2 of the 50% horizons, [draws, models]."""
 
 
 @dataclass
-class ValidationScorer(Scorer):
+class ValidationScorer(Scorer[Observations, None]):
     """Cross-validation on the families that are not kept for the test. A table of horizons has nothing to validate."""
 
-    evidence: Evidence
+    observations: Observations
     weighting: Weighting
     penalty: float
 
-    def add(self, batch: Any, output: None) -> None:
+    def add(self, batch: Observations, output: None) -> None:
         pass
 
     def finish(self) -> dict[str, float]:
-        if (cells := self.evidence.cells) is None:
+        if (cells := self.observations.cells) is None:
             return {}
         loss = held_out.cross_validated(with_weights(cells, self.weighting), self.penalty)
         return {"val/log_loss": loss.curve} if loss else {}
 
 
 @dataclass
-class StudyScorer(Scorer[Evidence, None]):
+class StudyScorer(Scorer[Observations, None]):
     """The test's loss, and under `all/` the estimates from the whole table.
 
     Those use the test's families too, so they are reported only here, where nothing can be selected by them.
@@ -58,17 +58,18 @@ class StudyScorer(Scorer[Evidence, None]):
         "draws_dropped": None,
     }
 
-    evidence: Evidence
+    observations: Observations
     weighting: Weighting
     penalty: float
-    findings: Findings
+    estimates: Estimates
 
-    def add(self, batch: Any, output: None) -> None:
+    def add(self, batch: Observations, output: None) -> None:
         pass
 
     def finish(self) -> dict[str, float]:
-        table, days, _ = self.findings
-        whole, metrics = self._trend(), self._test()
+        table, days, _ = self.estimates
+        whole = self._trend()
+        metrics = self._test()
         if "doubling_days" in whole:
             dated = np.isfinite(days)
             rate = trend.slopes(days[dated], np.log2(table.horizon_50.to_numpy()[dated]))
@@ -85,29 +86,30 @@ class StudyScorer(Scorer[Evidence, None]):
         return _finite(metrics | {f"all/{name}": value for name, value in whole.items()})
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"horizons": self.findings.table}
+        return {"horizons": self.estimates.table}
 
     def figures(self) -> dict[str, Figure]:
-        table, drawn = self.findings.table, {}
-        if self.evidence.cells is not None:
-            drawn["success"] = figures.success(table, with_weights(self.evidence.cells, self.weighting))
+        table = self.estimates.table
+        drawn = {}
+        if self.observations.cells is not None:
+            drawn["success"] = figures.success(table, with_weights(self.observations.cells, self.weighting))
         if (table.release_date.notna() & np.isfinite(table.horizon_50)).any():
             drawn["trend"] = figures.trend(table, self._trend())
         return drawn
 
     def _test(self) -> dict[str, float]:
-        if (cells := self.evidence.cells) is None:
+        if (cells := self.observations.cells) is None:
             return {}
-        if not self.evidence.test_families:
+        if not self.observations.test_families:
             log.warning("data.test_share keeps none of the %d families, so there is no test.", cells.family.nunique())
             return {}
-        is_test = cells.family.isin(self.evidence.test_families)
+        is_test = cells.family.isin(self.observations.test_families)
         seen, test = (with_weights(part, self.weighting) for part in (cells[~is_test], cells[is_test]))
         loss = held_out.tested(seen, test, self.penalty)
         return {"test/log_loss": loss.curve, "baseline/log_loss": loss.success_rate} if loss else {}
 
     def _trend(self) -> dict[str, float]:
-        table, days, drawn = self.findings
+        table, days, drawn = self.estimates
         front = table.in_trend.to_numpy()
         found = {"frontier": float(front.sum())} if table.release_date.any() else {}
         if len(np.unique(days[front])) < 2:

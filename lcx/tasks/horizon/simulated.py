@@ -8,12 +8,12 @@ import pandas as pd
 from scipy.special import expit
 
 from lcx.core.options import Count, Natural, NonNegative, Positive
-from lcx.tasks.horizon.attempts import Evidence, HorizonSource, TestShare
+from lcx.tasks.horizon.attempts import HorizonSource, Observations, TestShare
 
 FIRST_RELEASE = date(2023, 1, 1)
 FIRST_HORIZON = 2.0
 SHORTEST, LONGEST = 2**-4, 2**11
-"""Minutes, as is the horizon."""
+"""The range of the tasks' lengths in minutes, which is the horizon's unit too."""
 SLOPE = -0.8
 
 
@@ -32,8 +32,9 @@ class SimulatedAttempts(HorizonSource):
     attempts_seed: Natural
     test_share: TestShare
 
-    def read(self) -> Evidence:
-        random, names = np.random.default_rng(self.attempts_seed), [f"model {at + 1:02}" for at in range(self.models)]
+    def read(self) -> Observations:
+        random = np.random.default_rng(self.attempts_seed)
+        names = [f"model {at + 1:02}" for at in range(self.models)]
         days = pd.Series(np.arange(self.models) * self.days_apart, names)
         truth = FIRST_HORIZON * 2 ** (days / self.doubling_days)
         centres = random.uniform(np.log2(SHORTEST), np.log2(LONGEST), (self.families, 1))
@@ -48,4 +49,6 @@ class SimulatedAttempts(HorizonSource):
             "minutes": 2 ** lengths[family, task],
             "success": random.random(len(chance)) < chance,
         }
-        return Evidence.of_attempts(pd.DataFrame(attempts), days.map(lambda day: FIRST_RELEASE + timedelta(day)), truth)
+        return Observations.of_attempts(
+            pd.DataFrame(attempts), days.map(lambda day: FIRST_RELEASE + timedelta(day)), truth
+        )

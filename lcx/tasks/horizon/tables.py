@@ -16,7 +16,7 @@ from lcx.core.bounded_yaml import require_bounded
 from lcx.core.errors import UserError, some
 from lcx.data.tabular.records import Record, read_records
 from lcx.data.text.opening import read_text
-from lcx.tasks.horizon.attempts import Evidence, HorizonSource, TestShare
+from lcx.tasks.horizon.attempts import HorizonSource, Observations, TestShare
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +34,9 @@ class Table(HorizonSource):
     date_column: str
     ignore: list[str]
 
-    def records(self, *kinds: str) -> list[Record]:
-        """With the model first among the wanted cells, and without the models that are ignored."""
-        columns = {f"data.{kind}_column": getattr(self, f"{kind}_column") for kind in ("model", *kinds)}
+    def records(self, **named: str) -> list[Record]:
+        """The rows of the models that are not ignored, with the model first among the wanted cells."""
+        columns = {f"data.{kind}_column": name for kind, name in {"model": self.model_column, **named}.items()}
         records = read_records(Path(self.path), columns, self.encoding)
         ignored = {name.casefold() for name in self.ignore}
         return [each for each in records if _name(each.wanted[0], each.place).casefold() not in ignored]
@@ -53,8 +53,8 @@ class Table(HorizonSource):
 class Horizons(Table):
     size_unit: ClassVar[str] = "models"
 
-    def read(self) -> Evidence:
-        records = self.having(self.records("minutes", "date"), 1, "horizon")
+    def read(self) -> Observations:
+        records = self.having(self.records(minutes=self.minutes_column, date=self.date_column), 1, "horizon")
         rows = [
             (_name(model, place), _minutes(minutes, place), _date(day, place))
             for place, _, (model, minutes, day) in records
@@ -65,7 +65,7 @@ class Horizons(Table):
         if table.date.isna().all():
             raise UserError(f"No model in {self.path} has a date in {self.date_column}, so there is no trend to find.")
         table = table.set_index("model").sort_index()
-        return Evidence(None, table.minutes, table.date)
+        return Observations(None, table.minutes, table.date)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,9 +77,11 @@ class Attempts(Table):
     dates_path: str | None
     test_share: TestShare
 
-    def read(self) -> Evidence:
-        kinds = ["task", "minutes", "score"] + (["family"] if self.family_column else [])
-        records, rows = self.having(self.records(*kinds), 3, "score"), []
+    def read(self) -> Observations:
+        named = {"task": self.task_column, "minutes": self.minutes_column, "score": self.score_column}
+        named |= {"family": self.family_column} if self.family_column else {}
+        records = self.having(self.records(**named), 3, "score")
+        rows = []
         for place, _, (model, task, minutes, score, *family) in records:
             names = [_name(each, place) for each in (model, *(family or [task]), task)]
             rows.append((*names, _minutes(minutes, place), self._success(score, place)))
@@ -91,7 +93,7 @@ class Attempts(Table):
         attempts["task"] = lengths.ngroup()  # each family may number its tasks from 1
         if not (dates := self._dates(records)) and self.date_column != USUAL_DATE_COLUMN:
             raise UserError(f"data.date_column={self.date_column} holds no date. Check its name.")
-        return Evidence.of_attempts(attempts, pd.Series(dates, dtype=object))
+        return Observations.of_attempts(attempts, pd.Series(dates, dtype=object))
 
     def _success(self, score: Any, place: str) -> bool:
         value = OUTCOMES[word] if (word := str(score).strip().casefold()) in OUTCOMES else _number(score, place)

@@ -22,8 +22,8 @@ from lcx.data.export import write_csv
 from lcx.metrics.horizon import WITHOUT_A_HORIZON, Case, horizon
 from lcx.models.logistic import Logistic
 from lcx.tasks.horizon import bootstrap, trend
-from lcx.tasks.horizon.attempts import Evidence, HorizonSpec, Weighting, with_weights
-from lcx.tasks.horizon.scoring import Findings, StudyScorer, ValidationScorer
+from lcx.tasks.horizon.attempts import HorizonSpec, Observations, Weighting, with_weights
+from lcx.tasks.horizon.scoring import Estimates, StudyScorer, ValidationScorer
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ MEANINGS = {
 }
 
 
-class TimeHorizon(Task[Logistic, Evidence]):
+class TimeHorizon(Task[Logistic, Observations]):
     """Kwa, West et al., "Measuring AI Ability to Complete Long Software Tasks", NeurIPS 2025.
 
     Unlike METR's code, it gives no horizon where the attempts show none, and by default keeps one that is
@@ -68,8 +68,13 @@ class TimeHorizon(Task[Logistic, Evidence]):
         extrapolate: bool,
     ) -> None:
         super().__init__(model)
-        self.spec, self.seed, self.weighting, self.extrapolate = spec, seed, weighting, extrapolate
-        self.since, self.until, models = since or date.min, until or date.max, len(spec.models)
+        self.spec = spec
+        self.seed = seed
+        self.weighting = weighting
+        self.extrapolate = extrapolate
+        self.since = since or date.min
+        self.until = until or date.max
+        models = len(spec.models)
         if self.since > self.until:
             raise UserError(f"task.since={since} is after task.until={until}.")
         # A report ranks by the first, and a shorter doubling time is no better than a longer one.
@@ -82,15 +87,14 @@ class TimeHorizon(Task[Logistic, Evidence]):
         self.register_buffer("given", torch.zeros(models, dtype=torch.float64))
 
     @torch.no_grad()
-    def fit(self, train: Evidence) -> int:
-        evidence = train
-        if evidence.given is not None:
-            self.given.copy_(torch.tensor(evidence.given.to_numpy()))
-        if any(self.spec.dates) and (undated := evidence.dates.index[evidence.dates.isna()].tolist()):
+    def fit(self, train: Observations) -> int:
+        if train.given is not None:
+            self.given.copy_(torch.tensor(train.given.to_numpy()))
+        if any(self.spec.dates) and (undated := train.dates.index[train.dates.isna()].tolist()):
             log.warning("These have no release date, and so no part in the trend: %s.", some(undated, 10))
-        if evidence.cells is None:
+        if train.cells is None:
             return len(self.spec.models)
-        cells = with_weights(evidence.cells, self.weighting)
+        cells = with_weights(train.cells, self.weighting)
         random = np.random.default_rng(derive_seed(self.seed, "bootstrap"))
         lines, cases = bootstrap.fit_all(cells, self.model.penalty)
         self.model.lines.copy_(torch.from_numpy(lines))
@@ -101,35 +105,39 @@ class TimeHorizon(Task[Logistic, Evidence]):
                 log.warning("%s: these %s: %s.", case, meaning, some(named, 10))
         return int(cells.runs.sum())
 
-    def forward(self, batch: Evidence, ctx: Context) -> None:
+    def forward(self, batch: Observations, ctx: Context) -> None:
         """The fit has done all the work."""
 
-    def scorer(self, name: SplitName, split: Evidence) -> Scorer:
-        evidence = split
+    def scorer(self, name: SplitName, split: Observations) -> Scorer:
         if name == "val":
-            return ValidationScorer(evidence, self.weighting, self.model.penalty)
-        return StudyScorer(evidence, self.weighting, self.model.penalty, self._findings())
+            return ValidationScorer(split, self.weighting, self.model.penalty)
+        return StudyScorer(split, self.weighting, self.model.penalty, self._estimates())
 
-    def write_predictions(self, inputs: Evidence, output: Path, batch_size: int) -> None:
-        write_csv(self._findings().table, output)
+    def write_predictions(self, inputs: Observations, output: Path, batch_size: int) -> None:
+        write_csv(self._estimates().table, output)
 
-    def _findings(self) -> Findings:
+    def _estimates(self) -> Estimates:
         dates = [date.fromisoformat(day) if day else None for day in self.spec.dates]
-        table, drawn = pd.DataFrame({"model": self.spec.models, "release_date": self.spec.dates}), None
+        table = pd.DataFrame({"model": self.spec.models, "release_date": self.spec.dates})
+        drawn = None
         if self.spec.has_attempts:
-            table, drawn = self._with_fits(table), bootstrap.log_horizons(self.drawn.cpu().numpy(), 0.5)
+            table = self._with_fits(table)
+            drawn = bootstrap.log_horizons(self.drawn.cpu().numpy(), 0.5)
             counts = (table.case != "extrapolated").to_numpy() | self.extrapolate
         else:
-            table["horizon_50"], counts = self.given.cpu().numpy(), np.ones(len(table), bool)
-        days, horizons = np.array([day.toordinal() if day else np.nan for day in dates]), table.horizon_50.to_numpy()
+            table["horizon_50"] = self.given.cpu().numpy()
+            counts = np.ones(len(table), bool)
+        days = np.array([day.toordinal() if day else np.nan for day in dates])
+        horizons = table.horizon_50.to_numpy()
         table["on_frontier"] = trend.frontier(days, horizons)
         counts = counts & np.isfinite(horizons) & (days >= self.since.toordinal()) & (days <= self.until.toordinal())
         table["in_trend"] = table.on_frontier & counts
-        return Findings(table, np.where(counts, days, np.nan), drawn)
+        return Estimates(table, np.where(counts, days, np.nan), drawn)
 
     def _with_fits(self, table: pd.DataFrame) -> pd.DataFrame:
         table = table.assign(case=[CASES[at] for at in self.cases.tolist()])
-        has_horizon, lines = ~table.case.isin(WITHOUT_A_HORIZON), self.model.lines.detach().cpu().numpy()
+        has_horizon = ~table.case.isin(WITHOUT_A_HORIZON)
+        lines = self.model.lines.detach().cpu().numpy()
         for percent, is_shown in ((50, has_horizon), (80, has_horizon & (table.case != "separable"))):
             drawn = bootstrap.log_horizons(self.drawn.cpu().numpy(), percent / 100)
             with np.errstate(over="ignore"):

@@ -10,7 +10,7 @@ from lcx.tasks.horizon.bootstrap import interval
 
 DAYS_IN_A_YEAR = 365.25
 SLOWEST_RATE = 1e-12
-"""Below it, a rise is round-off."""
+"""The rate below which a rise is round-off."""
 
 
 class Growth(NamedTuple):
@@ -62,13 +62,13 @@ def slopes(days: np.ndarray, log_horizons: np.ndarray) -> np.ndarray:
 
 
 def from_draws(days: np.ndarray, log_horizons: np.ndarray, drawn: np.ndarray) -> Growth:
-    """`drawn` holds the bootstrap's log2 horizons, [draws, models]. Unlike METR's code, it keeps every draw."""
+    """The growth, with an interval from log2 horizons of [draws, models]. Unlike METR's code, it keeps every draw."""
     low, high = interval(slopes(days, drawn))
     return Growth(float(slopes(days, log_horizons)), float(low), float(high))
 
 
 def from_scatter(days: np.ndarray, log_horizons: np.ndarray) -> Growth:
-    """With no attempts to resample, the interval is Student's for the slope, which needs three models."""
+    """The growth where there are no attempts to resample, with Student's interval, which needs three models."""
     line = stats.linregress(days, log_horizons)
     margin = line.stderr * stats.t.ppf(0.975, len(days) - 2) if len(days) > 2 else np.inf
     return Growth(line.slope, line.slope - margin, line.slope + margin)

@@ -25,7 +25,7 @@ class Corpus(NamedTuple):
 
 
 def cached(identity: object, read: Callable[[], Iterable[Piece]], tokenizer: Tokenizer) -> Corpus:
-    """`identity` must change whenever what `read` yields does."""
+    """The corpus of what `read` yields, from the cache. `identity` must change whenever what `read` yields does."""
     key = [LAYOUT, identity, hashlib.sha256(tokenizer.definition.encode()).hexdigest()]
     stream = cached_file("tokens", key, ".bin", lambda draft: _write(read(), tokenizer, draft))
     fingerprint = cached_file("tokens", key, ".sha256", lambda draft: draft.write_text(pooch.file_hash(str(stream))))
@@ -46,7 +46,8 @@ def _write(pieces: Iterable[Piece], tokenizer: Tokenizer, stream: Path) -> None:
         for batch in _batches(pieces):
             for piece, (ids, sizes) in zip(batch, tokenizer.encode([piece.text for piece in batch]), strict=True):
                 table = np.ones(len(ids) + (piece.ends_document and tokenizer.end is not None), record)
-                table["id"][: len(ids)], table["id"][len(ids) :] = ids, tokenizer.end or 0
+                table["id"][: len(ids)] = ids
+                table["id"][len(ids) :] = tokenizer.end or 0
                 if not isinstance(tokenizer, Bytes):
                     table["size"][: len(ids)] = sizes.clip(max=2**16 - 1)
                 file.write(table.tobytes())

@@ -54,7 +54,7 @@ class Generated(TextSource):
     @property
     @abstractmethod
     def different_items(self) -> int:
-        """About how many there are at the training length, or any number from `FEW_ITEMS` on if there are more."""
+        """The rough number of different items at the training length. Any from `FEW_ITEMS` on means many."""
 
     @abstractmethod
     def draw(self, random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,7 +103,8 @@ class Generated(TextSource):
 class Items(Sequences):
     def __init__(self, source: Generated, name: SplitName) -> None:
         super().__init__(*(() if name == "train" else (source.lengths, source.probes)))
-        self.source, self.name = source, name
+        self.source = source
+        self.name = name
 
     def __len__(self) -> int:
         return self.source.train_items if self.name == "train" else self.source.eval_items
@@ -182,8 +183,11 @@ class Needle(Generated):
 
     def draw(self, random: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
         needle = np.concatenate([self.SAYING, DIGITS[random.integers(len(DIGITS), size=self.answer_length)]])
-        depth, start, filler = random.random(), random.integers(len(self._haystack)), size - 2 * len(needle) - 1
-        hay, at = self._haystack.take(start + np.arange(filler), mode="wrap"), round(depth * filler)
+        depth = random.random()
+        start = random.integers(len(self._haystack))
+        filler = size - 2 * len(needle) - 1
+        hay = self._haystack.take(start + np.arange(filler), mode="wrap")
+        at = round(depth * filler)
         text = np.concatenate([hay[:at], needle, self.SAYING[:1], hay[at:], needle])
         return text, np.ones(self.answer_length, bool)
 

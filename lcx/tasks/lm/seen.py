@@ -36,7 +36,8 @@ class Chunks:
     """The chunks of a corpus. They are found once, kept in the user's cache, and mapped."""
 
     def __init__(self, corpus: Corpus, tokenizer: Tokenizer) -> None:
-        self.tokens, self.end_token = corpus.tokens, tokenizer.end
+        self.tokens = corpus.tokens
+        self.end_token = tokenizer.end
         self.least_passage = LEAST_PASSAGE // _token_bytes(tokenizer)
         key = [LAYOUT, corpus.fingerprint, tokenizer.vocabulary, tokenizer.end]
         path = cached_file("tokens", key, ".chunks", lambda draft: _write(corpus.tokens, tokenizer, draft))
@@ -118,7 +119,8 @@ class Chunks:
 
 def without(span: range, passages: list[range]) -> list[range]:
     """What is left of a span, in order."""
-    kept, start = [], span.start
+    kept = []
+    start = span.start
     for passage in sorted(passages, key=lambda each: each.start):
         kept.append(range(start, min(passage.start, span.stop)))
         start = max(start, passage.stop)

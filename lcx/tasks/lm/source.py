@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from lcx.core.data import Split
 from lcx.core.errors import UserError
 from lcx.core.options import Count
 from lcx.data.marks import MarkedData
 from lcx.data.text.files import read_documents
 from lcx.data.text.spec import TextSpec
+from lcx.tasks.lm.examples import Sequences
 from lcx.tasks.lm.generation import Prompts
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextSource(MarkedData[TextSpec, Split]):
-    """`encoding` and `field` also apply to the prompts that `predict` is given."""
+class TextSource(MarkedData[TextSpec, Sequences]):
+    """A source of text. `encoding` and `field` also apply to the prompts that `predict` is given."""
 
     spec_type: ClassVar[type] = TextSpec
     size_unit: ClassVar[str] = "tokens"
@@ -40,7 +40,7 @@ class TextSource(MarkedData[TextSpec, Split]):
     @abstractmethod
     def own_prompt(self) -> str: ...
 
-    def require_like(self, spec: Any, *, same_data: bool) -> None:
+    def require_like(self, spec: TextSpec, *, same_data: bool) -> None:
         if self.spec.tokenizer != spec.tokenizer:
             raise UserError(f"The saved model reads the tokens of data.tokenizer={spec.tokenizer_name}, and no others.")
         if self.length != spec.length:
@@ -49,7 +49,7 @@ class TextSource(MarkedData[TextSpec, Split]):
                 f"To score it at another length, set task.eval_lengths=[{self.length}]."
             )
 
-    def new_input(self, spec: Any, source: Path | None) -> Any:
+    def new_input(self, spec: TextSpec, source: Path | None) -> Any:
         if source is None:
             return Prompts([self.own_prompt()])
         if not (prompts := list(read_documents(source, encoding=self.encoding, field=self.field))):

@@ -28,21 +28,24 @@ from lcx.tasks.lm.source import TextSource
 
 
 class Windows(Sequences):
-    """Windows that score each token of `spans` once or, past `most` of them, that many spread evenly over them.
+    """Windows that score each token of `spans` once or, past `max_windows` of them, that many spread evenly over them.
 
     A window's context may reach back before its span. Its targets never do.
     """
 
     def __init__(
-        self, corpus: Corpus, spans: Sequence[range], length: int, *, most: int | None = None,
+        self, corpus: Corpus, spans: Sequence[range], length: int, *, max_windows: int | None = None,
         baseline: Bigram | None = None, lengths: Sequence[int] = (), probes: int = 0, left_out: int = 0,
     ) -> None:  # fmt: skip
-        self.corpus, self.length, self.baseline, self.left_out = corpus, length, baseline, left_out
+        self.corpus = corpus
+        self.length = length
+        self.baseline = baseline
+        self.left_out = left_out
         self.starts = np.array([span.start for span in spans])
         self.sizes = np.array([len(span) for span in spans])
         self.windows = -(-self.sizes // length)  # in each span
         self.whole = int(self.windows.sum())
-        self.count = min(self.whole, most or self.whole)
+        self.count = min(self.whole, max_windows or self.whole)
         self.tokens = int(self.sizes.sum())
         # Half of the shortest length, so that every target has at least as much context.
         self.probe_size = min(self.tokens, max(1, min(lengths, default=0) // 2))
@@ -66,7 +69,9 @@ class Windows(Sequences):
         ends = self.starts[span] + np.minimum(offset + scored, self.sizes[span])
         places = ends[:, None] + np.arange(-length - 1, 0)
         tokens = self.corpus.tokens[places].astype(np.int64)
-        before, targets, places = tokens[:, -scored - 1 : -1], tokens[:, -scored:], places[:, -scored:]
+        before = tokens[:, -scored - 1 : -1]
+        targets = tokens[:, -scored:]
+        places = places[:, -scored:]
         baseline = np.zeros(targets.shape) if self.baseline is None else self.baseline.loss(before, targets)
         return Examples(
             inputs=torch.from_numpy(tokens[:, :-1]),
@@ -85,7 +90,7 @@ def _locate(numbers: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.nda
 
 @dataclass(frozen=True, kw_only=True)
 class TextData(TextSource):
-    """A subclass says what the corpus is."""
+    """A source of one stream of text. A subclass says what the corpus is."""
 
     caches: ClassVar[tuple[str, ...]] = ("_unseen",)
 
@@ -134,7 +139,7 @@ class TextData(TextSource):
             self._corpus,
             self._unseen_spans(name),
             self.length,
-            most=math.ceil(self.eval_tokens / self.length),
+            max_windows=math.ceil(self.eval_tokens / self.length),
             baseline=self._bigram,
             lengths=self.lengths,
             probes=self.probes,
@@ -199,7 +204,8 @@ class TextData(TextSource):
     @cached_property
     def _spans(self) -> dict[SplitName, range]:
         """The places of each split's targets. The very first token is no target, since nothing comes before it."""
-        total, longest = len(self._corpus.tokens), max(self.lengths)
+        total = len(self._corpus.tokens)
+        longest = max(self.lengths)
         borders = [1, *(round(total * share) for share in itertools.accumulate(self.split))]
         spans = dict(zip(SPLIT_NAMES, itertools.starmap(range, itertools.pairwise(borders)), strict=True))
         if len(spans["train"]) < longest or not all(spans.values()):

@@ -87,7 +87,8 @@ class Generated(QuestionSource):
 
     def _drawn(self, number: int, seed: int) -> Document:
         turn, place = divmod(number, len(self.lengths))
-        kind, length = self.kinds[turn % len(self.kinds)], self.lengths[place]
+        kind = self.kinds[turn % len(self.kinds)]
+        length = self.lengths[place]
         draft = self._draft(kind, length, seed)
         questions = [
             Question(
@@ -110,7 +111,8 @@ class Generated(QuestionSource):
             "frequent_words": self._frequent_words,
         }
         make = makers[kind]
-        bare, units = self._size(make(Random(seed), 0)), length
+        bare = self._size(make(Random(seed), 0))
+        units = length
         if bare > length:
             raise UserError(
                 f"An item of the kind {kind} needs {bare} tokens. Raise data.lengths, or lower data.questions."
@@ -127,17 +129,19 @@ class Generated(QuestionSource):
         return tokenizers.restore(self.inherited.tokenizer)
 
     def _codes(self, random: Random, units: int, questions: int, keys: int, values: int) -> Draft:
-        """Each question asks for so many keys, with so many values each."""
+        """An item in which each question asks for so many keys, with so many values each."""
         names = random.sample([f"the {colour} {thing}" for colour in COLOURS for thing in THINGS], questions * keys)
         codes = map(str, random.sample(range(10 ** (self.digits - 1), 10**self.digits), len(names) * values))
-        needles, queries = [], []
+        needles = []
+        queries = []
         for asked in (names[at : at + keys] for at in range(0, len(names), keys)):
             own = [(random.random(), name, next(codes)) for name in asked for _ in range(values)]
             needles += [
                 (depth, f"{'One' if values > 1 else 'The'} secret number of {name} is {code}.")
                 for depth, name, code in own
             ]
-            subject, answers = " and ".join(asked), [code for *_, code in own]
+            subject = " and ".join(asked)
+            answers = [code for *_, code in own]
             if len(own) == 1:
                 text = f"What is the secret number of {subject}?"
                 queries.append(Query(text, f"The secret number of {subject} is", answers, depth=own[0][0]))
@@ -147,7 +151,9 @@ class Generated(QuestionSource):
         return Draft(self._hidden(needles, random, units), queries, 128)
 
     def _tracing(self, random: Random, units: int) -> Draft:
-        names, needles, queries = _words(random, ascii_uppercase, CHAIN * self.questions), list[tuple[float, str]](), []
+        names = _words(random, ascii_uppercase, CHAIN * self.questions)
+        needles = list[tuple[float, str]]()
+        queries = []
         for value in map(str, random.sample(range(10 ** (self.digits - 1), 10**self.digits), self.questions)):
             chain = [names.pop() for _ in range(CHAIN)]
             steps = (f"Let {name} = {source}." for name, source in zip(chain, [value, *chain], strict=False))
@@ -174,11 +180,14 @@ class Generated(QuestionSource):
 
     def _hidden(self, needles: list[tuple[float, str]], random: Random, words: int) -> str:
         """A text with each needle between two sentences, at its depth in about so many words of filler."""
-        sentences, pieces, written = _prose() if self.filler == "prose" else NOISE, [], 0
+        sentences = _prose() if self.filler == "prose" else NOISE
+        pieces = []
+        written = 0
         at = random.randrange(len(sentences))
         while written + (size := len((sentence := sentences[at % len(sentences)]).split())) <= words:
             pieces.append(((written + size / 2) / words, sentence))
-            at, written = at + 1, written + size
+            at = at + 1
+            written = written + size
         return " ".join(text for _, text in sorted(pieces + needles))
 
 

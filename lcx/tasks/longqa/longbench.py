@@ -31,7 +31,7 @@ class Kind(NamedTuple):
     prompt: str
     new_tokens: int
     grade: Grader | None
-    """None where each row brings its classes."""
+    """The grader, or None where each row brings its classes."""
 
 
 KINDS = {

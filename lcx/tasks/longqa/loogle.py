@@ -35,7 +35,7 @@ FIELD = re.compile(r"\{\{|\}\}|\{(?:question|options)\}")
 
 
 def _as_lines(options: Any) -> Any:
-    """They come as text, as a list, or as a list that is written out."""
+    """The options, one on each line. They come as text, as a list, or as a list that is written out."""
     options = unwritten(options)
     return "\n".join(map(str, options)) if isinstance(options, list) else options or ""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 Grader = Callable[[str, Sequence[str]], float]
-"""From a reply and the gold answers, to a score from 0 to 1."""
+"""A function from a reply and the gold answers, to a score from 0 to 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,13 +45,14 @@ class DocumentSplit:
     """A split. An item is a context with all of its questions."""
 
     def __init__(self, size: int, make: Callable[[int], Document]) -> None:
-        self.size, self.make = size, make
+        self.size = size
+        self.make = make
 
     def __len__(self) -> int:
         return self.size
 
     def __getitem__(self, ids: Tensor) -> Iterable[Document]:
-        """Made one by one, since each may be megabytes long."""
+        """The documents, made one by one, since each may be megabytes long."""
         return DocumentSplit(len(ids), lambda place: self.make(int(ids[place])))
 
     def __iter__(self) -> Iterator[Document]:

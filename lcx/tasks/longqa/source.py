@@ -76,7 +76,7 @@ class Written(QuestionSource):
 
     size_unit: ClassVar[str] = "questions"
     grader_version: ClassVar[int] = 1
-    """Raised when a reply would get another score. It enters the fingerprint, so that reports keep the runs apart."""
+    """A number that is raised when a reply would get another score. It enters the fingerprint."""
 
     val_share: OpenFraction
     val_items: Count | None

@@ -46,23 +46,30 @@ class Noised(NamedTuple):
     noise: Tensor
 
 
+GameBatch = list[tuple[int, list[Noised]]]
+
+
 class Games:
     """An item is a game's number, with each class's points."""
 
     def __init__(self, spec: GameSpec, counts: list[int], seed: int) -> None:
-        self.spec, self.counts, self.seed = spec, counts, seed
+        self.spec = spec
+        self.counts = counts
+        self.seed = seed
 
     def __len__(self) -> int:
         return self.spec.games
 
-    def __getitem__(self, ids: Tensor) -> list[tuple[int, list[Noised]]]:
+    def __getitem__(self, ids: Tensor) -> GameBatch:
         return [(game, self.classes(game)) for game in ids.tolist()]
 
     def classes(self, game: int) -> list[Noised]:
-        random, classes = np.random.default_rng(derive_seed(self.seed, game)), []
+        random = np.random.default_rng(derive_seed(self.seed, game))
+        classes = []
         for mean, count in zip(self.spec.means(game), self.counts, strict=True):
             clean = torch.from_numpy(random.normal(mean, self.spec.deviation, count)).repeat_interleave(len(TIMES))
-            time, noise = TIMES.repeat(count), torch.from_numpy(random.standard_normal(len(clean)))
+            time = TIMES.repeat(count)
+            noise = torch.from_numpy(random.standard_normal(len(clean)))
             classes.append(Noised((-time).exp() * clean + sigma(time) * noise, time, noise))
         return classes
 

@@ -36,7 +36,8 @@ def errors(by_beta: pd.DataFrame, counts: Sequence[int]) -> Figure:
         betas = [f"{beta:g}" for beta in games.beta]
         axes.plot(betas, games.score_error_worst, "o-", color=WORST, label="the worst class", zorder=3)
         for player, count in enumerate(counts):
-            label, colour = f"the class of {count:,}", f"C{1 + player}"
+            label = f"the class of {count:,}"
+            colour = f"C{1 + player}"
             axes.plot(betas, games[f"score_error_class_{player}"], "--", color=colour, lw=1, label=label)
         axes.set_xlabel("β")
     row[0].legend(frameon=False, fontsize=8)

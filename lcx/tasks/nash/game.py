@@ -33,7 +33,8 @@ class Game:
         """A game for each beta. `features[y]`, [players, points, m], holds everyone's features of class y's points."""
         couplings, offsets = [], []
         for player, (points, seen) in enumerate(zip(classes, features, strict=True)):
-            own, weight = seen[player], TIME_STEP * len(points.time.unique()) / len(points.time)
+            own = seen[player]
+            weight = TIME_STEP * len(points.time.unique()) / len(points.time)
             noise_scale = sigma(points.time)[:, None]
             pull = -weight / len(classes) * (points.time.exp()[:, None] * own).T @ seen
             pull[player] *= 1 - len(classes)
@@ -71,7 +72,8 @@ class Game:
         All players step at once. A step is `rate` over the greatest curvature that any of them has.
         """
         step = rate / torch.linalg.eigvalsh(self.hessians).amax((-2, -1), keepdim=True).clamp(min=RESOLVED)
-        readouts, gaps = torch.zeros_like(self.offset), []
+        readouts = torch.zeros_like(self.offset)
+        gaps = []
         for done in range(checks[-1] + 1):
             if done in checks:
                 gaps.append(self.gaps(readouts).amax(-1))

@@ -21,7 +21,7 @@ def gaussian_score(x: Tensor, time: Tensor, mean: float, deviation: float) -> Te
 
 
 def sample(score: Callable[[Tensor, Tensor], Tensor], count: int, random: torch.Generator) -> Tensor:
-    """By the exponential integrator, from a standard normal at the last time down to the first."""
+    """Samples by the exponential integrator, from a standard normal at the last time down to the first."""
     step = (LAST_TIME - FIRST_TIME) / REVERSE_STEPS
     x = torch.randn(count, dtype=torch.float64, generator=random)
     for time in torch.linspace(LAST_TIME, FIRST_TIME + step, REVERSE_STEPS, dtype=torch.float64):

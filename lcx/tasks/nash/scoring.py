@@ -9,20 +9,24 @@ from torch import Tensor
 from lcx.core.data import SplitName
 from lcx.core.scorer import Scorer
 from lcx.tasks.nash import figures
-from lcx.tasks.nash.data import GameSpec
+from lcx.tasks.nash.data import GameBatch, GameSpec
 from lcx.tasks.nash.solutions import Solutions
 
 
-class GameScorer(Scorer[object, Tensor]):
+class GameScorer(Scorer[GameBatch, Tensor]):
     def __init__(self, name: SplitName, spec: GameSpec, solutions: Solutions, beta: float) -> None:
-        self.name, self.spec, self.solutions, self.chosen = name, spec, solutions, solutions.place(beta)
+        self.name = name
+        self.spec = spec
+        self.solutions = solutions
+        self.chosen = solutions.place(beta)
         self.errors: list[Tensor] = []
 
-    def add(self, batch: object, output: Tensor) -> None:
+    def add(self, batch: GameBatch, output: Tensor) -> None:
         self.errors.append(output)
 
     def finish(self) -> dict[str, float]:
-        worst, descent = self._medians(torch.cat(self.errors).amax(-1)), self.solutions.descent[:, self.chosen].cpu()
+        worst = self._medians(torch.cat(self.errors).amax(-1))
+        descent = self.solutions.descent[:, self.chosen].cpu()
         metrics = {
             f"{self.name}/nash_gap_start": np.median(descent[:, 0].numpy()),
             f"{self.name}/nash_gap_descended": np.median(descent.amin(1).numpy()),
@@ -35,7 +39,8 @@ class GameScorer(Scorer[object, Tensor]):
         return {key: float(value) for key, value in metrics.items()}
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        solutions, errors = self.solutions, torch.cat(self.errors)
+        solutions = self.solutions
+        errors = torch.cat(self.errors)
         axes = {"offset": self.spec.offsets, "beta": solutions.betas.tolist(), "iteration": solutions.checks.tolist()}
         by_beta = {
             "score_error_worst": errors.amax(-1),
@@ -60,5 +65,5 @@ class GameScorer(Scorer[object, Tensor]):
         }
 
     def _medians(self, by_game: Tensor) -> np.ndarray:
-        """[offsets, ...]"""
+        """The medians over draws, [offsets, ...]."""
         return np.median(by_game.unflatten(0, (-1, self.spec.draws)).cpu().numpy(), axis=1)

@@ -17,7 +17,7 @@ from lcx.core.task import Task
 from lcx.data.export import write_csv
 from lcx.models.random_features import RandomFeatures
 from lcx.tasks.nash import process
-from lcx.tasks.nash.data import Games, GameSpec, Noised
+from lcx.tasks.nash.data import GameBatch, Games, GameSpec, Noised
 from lcx.tasks.nash.game import Game
 from lcx.tasks.nash.scoring import GameScorer
 from lcx.tasks.nash.solutions import Solutions
@@ -44,7 +44,11 @@ class MutualGame(Task[RandomFeatures, Games]):
         count: ForPredict[Count],
     ) -> None:
         super().__init__(model)
-        self.spec, self.seed, self.beta, self.rate, self.count = spec, seed, beta, rate, count
+        self.spec = spec
+        self.seed = seed
+        self.beta = beta
+        self.rate = rate
+        self.count = count
         by_offset = (f"score_error_worst_at_{offset:g}" for offset in spec.offsets)
         self.headline = ("score_error_worst", *by_offset, "nash_gap_start", "nash_gap_descended", "nash_gap_solved")
         checks = np.unique(np.geomspace(1, iterations, CHECKS).round())
@@ -52,7 +56,8 @@ class MutualGame(Task[RandomFeatures, Games]):
 
     @torch.no_grad()
     def fit(self, train: Games) -> int:
-        solutions, games = self.solutions, []
+        solutions = self.solutions
+        games = []
         for game, classes in train[torch.arange(len(train))]:
             features = [self.model.features(game, points.x, points.time) for points in classes]
             games.append(Game.of(classes, features, solutions.betas))
@@ -63,7 +68,7 @@ class MutualGame(Task[RandomFeatures, Games]):
         self._choose_readout()
         return len(train) * sum(train.counts)
 
-    def forward(self, batch: list[tuple[int, list[Noised]]], ctx: Context) -> Tensor:
+    def forward(self, batch: GameBatch, ctx: Context) -> Tensor:
         """The squared error against the true score, [games, betas, players]."""
         return torch.stack([self._errors(game, classes) for game, classes in batch])
 
@@ -74,7 +79,9 @@ class MutualGame(Task[RandomFeatures, Games]):
     def write_predictions(self, inputs: Games, output: Path, batch_size: int) -> None:
         """Samples of each class, from the first game at each offset."""
         self._choose_readout()  # `evaluate` may have chosen another beta
-        model, random, parts = self.model.cpu(), torch.Generator().manual_seed(derive_seed(self.seed, "predict")), []
+        model = self.model.cpu()
+        random = torch.Generator().manual_seed(derive_seed(self.seed, "predict"))
+        parts = []
 
         def score(game: int, player: int, x: Tensor, time: Tensor) -> Tensor:
             return model(game, x, time)[player]

@@ -23,7 +23,7 @@ class Boundary(NamedTuple):
 
 
 def boundary_of(frames: Iterable[np.ndarray]) -> Boundary:
-    """Periodic only if every axis is. Each frame is [channels, *grid]."""
+    """The domain's boundary, which is periodic only if every axis is. Each frame is [channels, *grid]."""
     seams: dict[str, list[np.ndarray]] = {}
     for frame in frames:
         if min(frame.shape[1:]) < 2 * DEPTH:
@@ -36,7 +36,7 @@ def boundary_of(frames: Iterable[np.ndarray]) -> Boundary:
 
 
 def _along(letter: str, cells: np.ndarray) -> Boundary:
-    """`cells` is [channels, frames, ..., 2 * DEPTH], with the seam in the middle of the last axis."""
+    """One axis's boundary, from cells of [channels, frames, ..., 2 * DEPTH] with the seam in their middle."""
     changes = cells.astype(np.float64) - cells[:, :1]  # exactly 0 where nothing changes
     fluctuations = (changes - changes.mean(1, keepdims=True)).reshape(len(cells), -1, 2 * DEPTH)
     moving = [lines for lines in fluctuations if lines.any()]
@@ -85,7 +85,7 @@ def _is_rough(lines: np.ndarray, order: int) -> bool:
 
 
 def _correlations(lines: np.ndarray) -> np.ndarray:
-    """Of each cell with the next. It is 0 beside a cell that never changes."""
+    """The correlation of each cell with the next. It is 0 beside a cell that never changes."""
     norms = np.linalg.norm(lines, axis=0)
     units = lines / np.where(norms > 0, norms, 1)
     return (units[:, 1:] * units[:, :-1]).sum(0)

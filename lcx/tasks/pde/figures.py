@@ -1,4 +1,4 @@
-"""The figures of an emulator's run. A film holds, by lead, the truth and the model for one channel of one rollout."""
+"""The figures of an emulator's run. `shown` holds, by lead, the truth and the model for one channel of one rollout."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,17 +17,17 @@ TRUTH, MODEL, BASELINE = INK, BLUE, ORANGE
 ROWS = ("truth", "emulator", "error")
 COLUMNS = 5
 
-Film = Mapping[int, Tensor]
+Snapshots = Mapping[int, Tensor]
 
 
-def snapshots(film: Film, spec: FieldSpec) -> Figure:
-    known = sorted(film)
+def snapshots(shown: Snapshots, spec: FieldSpec) -> Figure:
+    known = sorted(shown)
     leads = sorted({known[round(place)] for place in np.linspace(0, len(known) - 1, COLUMNS)})
     figure = Figure(figsize=(2.1 * len(leads) + 1.4, 6.6))
     figure.suptitle(f"{spec.channels[0]}, in the first test rollout", parse_math=False)
     grid = figure.subplots(3, len(leads), squeeze=False, gridspec_kw={"wspace": 0.06, "hspace": 0.08, "left": 0.07})
     for column, lead in zip(grid.T, leads, strict=True):
-        drawn = _panels(column, film, lead)
+        drawn = _panels(column, shown, lead)
         column[0].set_title(f"step {lead}", fontsize=10)
     for row, name, artist in zip(grid, ROWS, drawn, strict=True):
         row[0].set_ylabel(name)
@@ -38,24 +38,24 @@ def snapshots(film: Film, spec: FieldSpec) -> Figure:
     return figure
 
 
-def animation(film: Film, spec: FieldSpec) -> FuncAnimation:
+def animation(shown: Snapshots, spec: FieldSpec) -> FuncAnimation:
     figure = Figure(figsize=(8.4, 3.2), dpi=72)
     panels = figure.subplots(
         1, 3, gridspec_kw={"left": 0.01, "right": 0.99, "bottom": 0.03, "top": 0.88, "wspace": 0.04}
     )
-    drawn = _panels(panels, film, min(film))
+    drawn = _panels(panels, shown, min(shown))
 
     def show(lead: int) -> list[Any]:
-        for axes, name, artist, values in zip(panels, ROWS, drawn, _triple(film[lead]), strict=True):
+        for axes, name, artist, values in zip(panels, ROWS, drawn, _triple(shown[lead]), strict=True):
             artist.set_data(values.T) if values.ndim == 2 else artist.set_ydata(values)
             axes.set_title(f"{name}, step {lead}", y=1)
         return drawn
 
-    return FuncAnimation(figure, show, sorted(film), interval=160)
+    return FuncAnimation(figure, show, sorted(shown), interval=160)
 
 
 def error_by_lead(errors: np.ndarray) -> Figure:
-    """`errors` is [2, rollouts, leads], for the model and then persistence."""
+    """Plots errors of [2, rollouts, leads], for the model and then persistence."""
     figure, (axes,) = _plots("Test error by lead; a band holds the middle 80% of the rollouts", 1)
     leads = np.arange(1, errors.shape[2] + 1)
     for each, colour, name in zip(errors, (MODEL, BASELINE), ("emulator", "persistence"), strict=True):
@@ -103,13 +103,14 @@ def _triple(frames: Tensor) -> list[np.ndarray]:
     return [truth, guess, guess - truth]
 
 
-def _panels(panels: Sequence[Axes], film: Film, lead: int) -> list[Any]:
-    """All on the scale of the whole film's truth, so that an error looks as large as it is."""
-    low, high = np.quantile(np.stack([frames[0].numpy() for frames in film.values()]), [0.001, 0.999])
-    is_signed, half = low < 0 < high, (high - low) / 2 or 1
+def _panels(panels: Sequence[Axes], shown: Snapshots, lead: int) -> list[Any]:
+    """Draws the three panels on the scale of the truth at all leads, so that an error looks as large as it is."""
+    low, high = np.quantile(np.stack([frames[0].numpy() for frames in shown.values()]), [0.001, 0.999])
+    is_signed = low < 0 < high
+    half = (high - low) / 2 or 1
     own = (-max(-low, high), max(-low, high)) if is_signed else (low, low + 2 * half)
     drawn: list[Any] = []
-    for axes, name, values in zip(panels, ROWS, _triple(film[lead]), strict=True):
+    for axes, name, values in zip(panels, ROWS, _triple(shown[lead]), strict=True):
         least, most = (-half, half) if name == "error" and not is_signed else own
         axes.set_xticks([])
         if values.ndim == 2:

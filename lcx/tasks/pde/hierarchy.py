@@ -23,7 +23,9 @@ def roll_out(model: Emulator, past: Tensor, new_context: Callable[[], Context] =
 
 
 def loss(model: Emulator, clip: Tensor, mode: Tensor, ctx: Context) -> Tensor:
-    """`clip` holds the history, and then a frame for each level. Any more are first passed on the model's own output.
+    """The training loss on clips of [batch, frames, channels, *grid].
+
+    A clip holds the history, and then a frame for each level. Any more are first passed on the model's own output.
 
     That is the pushforward trick (Brandstetter et al., 2022). A sample whose `mode` is below the number of drafts is
     at start-up: it has only so many of them, and learns only the next.
@@ -32,7 +34,8 @@ def loss(model: Emulator, clip: Tensor, mode: Tensor, ctx: Context) -> Tensor:
     drafts = [pool(future[:, level], ratio) for level, ratio in enumerate(model.ratios)]
     with torch.no_grad():
         while future.shape[1] > len(drafts) + 1:
-            (past, drafts), future = _step(model, past, drafts, Context()), future[:, 1:]
+            past, drafts = _step(model, past, drafts, Context())
+            future = future[:, 1:]
     given = [draft * _by_sample(mode > level, draft) for level, draft in enumerate(drafts)]
     field, *ahead = model(past, given, mode, ctx)
     is_running = mode == len(drafts)
@@ -44,7 +47,7 @@ def loss(model: Emulator, clip: Tensor, mode: Tensor, ctx: Context) -> Tensor:
 
 
 def draw_modes(batch: int, drafts: int, share: float) -> Tensor:
-    """Each start-up mode gets `share` of the samples."""
+    """A mode for each sample, [batch]. Each start-up mode gets `share` of the samples."""
     return (torch.rand(batch) / share).clamp(max=drafts).long()
 
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class InitialStates:
-    """Each trajectory goes on from its last frame."""
+    """The trajectories that `predict` continues, each from its last frame."""
 
     trajectories: Trajectories
     spec: FieldSpec
@@ -48,9 +48,10 @@ class InitialStates:
 def read_initial_states(
     path: Path, spec: FieldSpec, fields: list[str] | None, axes: str | None, stride: int
 ) -> InitialStates:
-    """On the grid of the stored data, or on the model's own."""
+    """Reads states that lie on the grid of the stored data, or on the model's own."""
 
-    stated, is_split_up = axes and letters_of(axes), len(fields or ()) > 1 and path.suffix.lower() != ".npy"
+    stated = axes and letters_of(axes)
+    is_split_up = len(fields or ()) > 1 and path.suffix.lower() != ".npy"
 
     def axes_of(name: str, shape: Sequence[int]) -> str:
         grid = spec.stored_grid if all(size in shape for size in spec.stored_grid) else spec.grid

@@ -14,10 +14,10 @@ from lcx.tasks.pde.boundary import Boundary, boundary_of
 from lcx.tasks.pde.fields import axes as guesses
 from lcx.tasks.pde.fields.axes import letters_of, require_axes
 from lcx.tasks.pde.fields.trajectories import Trajectories, files_in, open_trajectories
-from lcx.tasks.pde.items import Moments
+from lcx.tasks.pde.items import FrameIndex
 from lcx.tasks.pde.seen import Span, in_learned_units, second_frame_mark
-from lcx.tasks.pde.source import FieldSource, Outline
-from lcx.tasks.pde.splits import Stretch
+from lcx.tasks.pde.source import FieldSource, Metadata
+from lcx.tasks.pde.splits import Segment
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class UserFields(FieldSource):
         return in_learned_units(found, self._saved) if self._saved else found
 
     @cached_property
-    def outline(self) -> Outline:
+    def metadata(self) -> Metadata:
         found = self.trajectories
         grid = self.crop or found.grid
         may_be_periodic = found.periodic is not False if self.periodic == "auto" else self.periodic
@@ -51,7 +51,7 @@ class UserFields(FieldSource):
                 "data.vorticity=true needs one channel on a periodic square. Leave it out, or set data.fields."
             )
         lengths = [member.frames for member in found.members]
-        return Outline(lengths, found.channels, list(found.grid), self.vorticity)
+        return Metadata(lengths, found.channels, list(found.grid), self.vorticity)
 
     @cached_property
     def boundary(self) -> Boundary:
@@ -68,7 +68,7 @@ class UserFields(FieldSource):
         self.prepare()
         members = self.trajectories.members
         kept = (slice(None), *map(slice, self.crop or ()))
-        places = Moments(self.stretches["train"], 1, 0, 0).spread(BOUNDARY_FRAMES)
+        places = FrameIndex(self.segments["train"], 1, 0, 0).spread(BOUNDARY_FRAMES)
         return boundary_of(members[index].read(slice(at, at + 1))[0][kept] for index, at in places)
 
     @property
@@ -80,13 +80,13 @@ class UserFields(FieldSource):
             parts.append(f"left out {omissions}")
         return "; ".join(parts)
 
-    def spans(self, stretch: Stretch) -> list[Span]:
+    def spans(self, segment: Segment) -> list[Span]:
         if not self._saved or self._saved.revision > 1:
             return []
-        return [Span(second_frame_mark(self.trajectories.members[stretch.trajectory]), stretch.start, stretch.stop)]
+        return [Span(second_frame_mark(self.trajectories.members[segment.trajectory]), segment.start, segment.stop)]
 
-    def frame_hashes(self, stretch: Stretch) -> np.ndarray:
-        hashes = self.survey.frame_hashes[stretch.trajectory][stretch.start : stretch.stop]
+    def frame_hashes(self, segment: Segment) -> np.ndarray:
+        hashes = self.checksums.frame_hashes[segment.trajectory][segment.start : segment.stop]
         return hashes[hashes != 0]
 
     def shares(self) -> list[float]:
@@ -96,7 +96,7 @@ class UserFields(FieldSource):
 
     @cached_property
     def _files(self) -> list[list[Path]]:
-        """Of each split, or else of the whole."""
+        """The files of each split, or else of the whole."""
         top = Path(self.path)
         for middle in ("valid", "val"):
             folders = [top / "train", top / middle, top / "test"]

@@ -31,7 +31,8 @@ class Physics:
 
     def spectrum_error(self, spectrum: Tensor, true: Tensor) -> float:
         """The mean distance in decades, over the shells that the grid holds whole."""
-        shells, floor = self.whole_shells, FAINTEST * true.max() + 1e-30
+        shells = self.whole_shells
+        floor = FAINTEST * true.max() + 1e-30
         return float(((spectrum[shells] + floor) / (true[shells] + floor)).log10().abs().mean())
 
     @property
@@ -40,7 +41,7 @@ class Physics:
 
     @cached_property
     def _wavenumbers(self) -> Tensor:
-        """In waves across the domain. A mirrored field has half waves too."""
+        """Each mode's wavenumber, in waves across the domain. A mirrored field has half waves too."""
         copies = 2 if self.spec.pads_transforms else 1
         axes = [torch.fft.fftfreq(copies * size, 1 / size, dtype=torch.float64) for size in self.spec.grid]
         return torch.stack(torch.meshgrid(axes, indexing="ij")).norm(dim=0).flatten()
@@ -60,12 +61,14 @@ class Averages:
     """Running means over frames, in constant memory."""
 
     def __init__(self, physics: Physics) -> None:
-        self.physics, self.count = physics, 0
+        self.physics = physics
+        self.count = 0
         self.sums: dict[str, Tensor] = {}
 
     def add(self, fields: Tensor, before: Tensor, counted: Tensor | slice = slice(None)) -> Tensor:
         """Takes in the `counted` frames, each with the one before it. Returns the energy of all."""
-        spectrum, fields = self.physics.spectrum(fields), fields.double()
+        spectrum = self.physics.spectrum(fields)
+        fields = fields.double()
         parts = {
             "spectrum": spectrum,
             "zonal": fields.mean(2) if fields.ndim == 4 else fields,  # over x, unless that is all there is
@@ -96,6 +99,6 @@ class Averages:
 
 
 def correlation(first: Tensor, second: Tensor) -> Tensor:
-    """Pearson's, for each sample, about each channel's mean over space."""
+    """Pearson's correlation for each sample, about each channel's mean over space."""
     a, b = ((x.flatten(2) - x.flatten(2).mean(2, keepdim=True)).flatten(1) for x in (first.double(), second.double()))
     return (a * b).sum(1) / (a.norm(dim=1) * b.norm(dim=1))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lcx.core.files import atomically
 from lcx.tasks.pde.fields.writing import Write, frame_writer
-from lcx.tasks.pde.rollouts import is_sound
+from lcx.tasks.pde.rollouts import is_bounded
 from lcx.tasks.pde.spec import FieldSpec
 
 log = logging.getLogger(__name__)
@@ -21,14 +21,14 @@ log = logging.getLogger(__name__)
 def write_rollouts(
     bundles: Iterator[tuple[range, Iterator[Tensor]]], count: int, steps: int, spec: FieldSpec, output: Path
 ) -> None:
-    """[trajectories, steps, channels, *grid], in the data's units. A rollout is NaN from where it blew up."""
+    """Writes [trajectories, steps, channels, *grid], in the data's units. A rollout is NaN from where it blew up."""
     blew_up_at: dict[int, int] = {}
     with atomically(output) as draft, _writer(draft, (count, steps, len(spec.channels), *spec.grid), spec) as write:
         for indices, frames in bundles:
             for step in range(steps):
                 scaled = next(frames)
-                for index, sound, frame in zip(indices, is_sound(scaled), spec.unscaled(scaled), strict=True):
-                    if not sound:
+                for index, bounded, frame in zip(indices, is_bounded(scaled), spec.unscaled(scaled), strict=True):
+                    if not bounded:
                         blew_up_at.setdefault(index, step + 1)
                     write(index, step, (torch.full_like(frame, math.nan) if index in blew_up_at else frame).numpy())
     if blew_up_at:

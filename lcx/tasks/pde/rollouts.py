@@ -13,70 +13,75 @@ WORST_ERROR = 100.0  # what a frame's squared error counts at most; an unrelated
 BLOWN_UP = 1e6  # a scaled mean square
 LEAST_CORRELATION = 0.8
 CHECK_EVERY = 100  # steps of a long rollout
-MOST_FILM_FRAMES = 25
+MAX_SNAPSHOTS = 25
 
 
 @dataclass(frozen=True)
-class Tracked:
+class ComparedRollouts:
     """Rollouts beside their truth. The first axis holds the model, and then persistence."""
 
     errors: Tensor
-    """[2, rollouts, leads]."""
+    """The mean squared errors, [2, rollouts, leads]."""
     steps_correlated: Tensor
     blown_up: Tensor
     averages: Averages
     true_averages: Averages
-    film: dict[int, Tensor]
+    shown: dict[int, Tensor]
     """By lead, the first rollout's first channel: the truth, and then the model."""
 
 
 @dataclass(frozen=True)
-class Endured:
+class LongRollouts:
     """Rollouts that run on far past any truth."""
 
     energy: Tensor
-    """[rollouts, checks], from the true first frame on. It is NaN once a rollout has blown up."""
+    """The energy, [rollouts, checks], from the true first frame on. It is NaN once a rollout has blown up."""
     checked_at: list[int]
     averages: Averages
 
 
-def track(
+def compare(
     present: Tensor, guesses: Iterator[Tensor], truths: Iterator[Tensor], horizon: int, physics: Physics
-) -> Tracked:
-    averages, true_averages, film = Averages(physics), Averages(physics), {}
+) -> ComparedRollouts:
+    averages = Averages(physics)
+    true_averages = Averages(physics)
+    shown = {}
     errors = torch.zeros(2, len(present), horizon, dtype=torch.float64)
-    is_alive, is_correlated = torch.ones(len(present), dtype=torch.bool), torch.ones(2, len(present), dtype=torch.bool)
+    is_alive = torch.ones(len(present), dtype=torch.bool)
+    is_correlated = torch.ones(2, len(present), dtype=torch.bool)
     steps_correlated = torch.zeros(2, len(present))
     last_guess = last_truth = present
     for lead, truth in enumerate(truths, start=1):
-        is_alive &= is_sound(guess := next(guesses).cpu())
+        is_alive &= is_bounded(guess := next(guesses).cpu())
         for row, frame in enumerate((guess, present)):
             errors[row, :, lead - 1] = (frame.double() - truth).square().flatten(1).mean(1)
             is_correlated[row] &= correlation(frame, truth) >= LEAST_CORRELATION
-        errors[0, ~is_alive, lead - 1], is_correlated[0, ~is_alive] = WORST_ERROR, False
+        errors[0, ~is_alive, lead - 1] = WORST_ERROR
+        is_correlated[0, ~is_alive] = False
         steps_correlated += is_correlated
         averages.add(guess, last_guess, is_alive)
         true_averages.add(truth, last_truth)
         last_guess, last_truth = guess, truth
-        if lead in (1, horizon) or lead % -(-horizon // MOST_FILM_FRAMES) == 0:
-            film[lead] = torch.stack([truth[0, 0], guess[0, 0].float()])
-    return Tracked(errors.clamp(max=WORST_ERROR), steps_correlated, ~is_alive, averages, true_averages, film)
+        if lead in (1, horizon) or lead % -(-horizon // MAX_SNAPSHOTS) == 0:
+            shown[lead] = torch.stack([truth[0, 0], guess[0, 0].float()])
+    return ComparedRollouts(errors.clamp(max=WORST_ERROR), steps_correlated, ~is_alive, averages, true_averages, shown)
 
 
-def endure(present: Tensor, guesses: Iterator[Tensor], steps: int, physics: Physics) -> Endured:
+def run_long(present: Tensor, guesses: Iterator[Tensor], steps: int, physics: Physics) -> LongRollouts:
     checked_at = [*range(0, steps, CHECK_EVERY), steps]
     energy = torch.full((len(present), len(checked_at)), torch.nan, dtype=torch.float64)
     energy[:, 0] = physics.spectrum(present).sum(1)
-    averages, is_alive = Averages(physics), torch.ones(len(present), dtype=torch.bool)
+    averages = Averages(physics)
+    is_alive = torch.ones(len(present), dtype=torch.bool)
     for step in range(1, steps + 1):
-        is_alive &= is_sound(guess := next(guesses).cpu())
+        is_alive &= is_bounded(guess := next(guesses).cpu())
         # Each step overwrites the one before, so that what stays is the energy at the check.
         energy[:, math.ceil(step / CHECK_EVERY)] = averages.add(guess, present, is_alive).where(is_alive, torch.nan)
         present = guess
         if not is_alive.any():
             break
-    return Endured(energy, checked_at, averages)
+    return LongRollouts(energy, checked_at, averages)
 
 
-def is_sound(fields: Tensor) -> Tensor:
+def is_bounded(fields: Tensor) -> Tensor:
     return fields.float().square().flatten(1).mean(1) < BLOWN_UP  # and so not NaN

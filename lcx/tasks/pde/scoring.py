@@ -1,10 +1,10 @@
-"""From rollouts to scores."""
+"""The scorer of an emulator's rollouts."""
 
 import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import pandas as pd
 import torch
@@ -16,9 +16,9 @@ from lcx.core.data import SplitName
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.tasks.pde import figures
-from lcx.tasks.pde.items import EvaluationItems
+from lcx.tasks.pde.items import EvaluationItems, RolloutBatch
 from lcx.tasks.pde.physics import Averages, Physics
-from lcx.tasks.pde.rollouts import Endured, Tracked
+from lcx.tasks.pde.rollouts import ComparedRollouts, LongRollouts
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +26,13 @@ MOST_DRIFT = 2  # the factor by which stationary data may differ between its tra
 BAND = 5  # standard deviations of the true energy, within which a rollout is stable
 
 
-class Climate(NamedTuple):
+class LongRunStatistics(NamedTuple):
     averages: Averages
     band: tuple[float, float]
     is_stationary: bool
 
 
-class RolloutScorer(Scorer[Any, list[Tracked | Endured]]):
+class RolloutScorer(Scorer[list[RolloutBatch], list[ComparedRollouts | LongRollouts]]):
     directions: ClassVar[Directions] = {
         "motion": 1,
         "long_motion": 1,
@@ -42,24 +42,28 @@ class RolloutScorer(Scorer[Any, list[Tracked | Endured]]):
     }
 
     def __init__(self, name: SplitName, items: EvaluationItems, physics: Physics, leads: Sequence[int]) -> None:
-        self.name, self.items, self.physics, self.leads = name, items, physics, leads
-        self.tracked: list[Tracked] = []
-        self.endured: list[Endured] = []
+        self.name = name
+        self.items = items
+        self.physics = physics
+        self.leads = leads
+        self.compared: list[ComparedRollouts] = []
+        self.long_rollouts: list[LongRollouts] = []
 
-    def add(self, batch: Any, output: list[Tracked | Endured]) -> None:
+    def add(self, batch: list[RolloutBatch], output: list[ComparedRollouts | LongRollouts]) -> None:
         for bundle in output:
-            if isinstance(bundle, Endured):
-                self.endured.append(bundle)
+            if isinstance(bundle, LongRollouts):
+                self.long_rollouts.append(bundle)
                 continue
-            if self.tracked:
-                bundle.film.clear()  # only the first is drawn
-            self.tracked.append(bundle)
+            if self.compared:
+                bundle.shown.clear()  # only the first is drawn
+            self.compared.append(bundle)
 
     def finish(self) -> dict[str, float]:
-        own = self._by_lead(0) | self._averages("averages").errors(self._averages("true_averages"))
-        blown_up = torch.cat([bundle.blown_up for bundle in self.tracked])
+        true, emulated = self._compared_averages()
+        own = self._by_lead(0) | emulated.errors(true)
+        blown_up = torch.cat([bundle.blown_up for bundle in self.compared])
         own |= {"blown_up": float(blown_up.double().mean()), "rollouts": len(blown_up)}
-        own |= self._endurance() if self.endured else {}
+        own |= self._stability() if self.long_rollouts else {}
         baseline = self._by_lead(1) if self.name == "test" else {}
         return {
             f"{split}/{key}": value
@@ -72,54 +76,57 @@ class RolloutScorer(Scorer[Any, list[Tracked | Endured]]):
         return {"by_lead": pd.DataFrame({"lead": range(1, len(model) + 1), "mse": model, "baseline_mse": persistence})}
 
     def figures(self) -> dict[str, Figure]:
-        averages = {"truth": self._averages("true_averages"), "emulator": self._averages("averages")}
+        averages = dict(zip(("truth", "emulator"), self._compared_averages(), strict=True))
         drawn = {
-            "snapshots": figures.snapshots(self._film(), self.physics.spec),
+            "snapshots": figures.snapshots(self._snapshots(), self.physics.spec),
             "error_by_lead": figures.error_by_lead(self._errors().numpy()),
         }
-        if self.endured:
-            checked_at = self.endured[0].checked_at
+        if self.long_rollouts:
+            checked_at = self.long_rollouts[0].checked_at
             averages |= {
-                "training data": self._climate.averages,
+                "training data": self._true_statistics.averages,
                 f"over {checked_at[-1]:,} steps": self._long_averages(),
             }
-            drawn["stability"] = figures.stability(checked_at, self._energy().numpy(), self._climate.band)
+            drawn["stability"] = figures.stability(checked_at, self._energy().numpy(), self._true_statistics.band)
         return drawn | {"spectra": figures.spectra(averages, self.physics)}
 
     def animations(self) -> dict[str, Animation]:
-        return {"rollout": figures.animation(self._film(), self.physics.spec)}
+        return {"rollout": figures.animation(self._snapshots(), self.physics.spec)}
 
     def _errors(self) -> Tensor:
-        return torch.cat([bundle.errors for bundle in self.tracked], dim=1)
+        return torch.cat([bundle.errors for bundle in self.compared], dim=1)
 
     def _by_lead(self, row: int) -> dict[str, float]:
         errors = self._errors()[row].mean(0)
-        held = torch.cat([bundle.steps_correlated[row] for bundle in self.tracked]).double().mean()
+        held = torch.cat([bundle.steps_correlated[row] for bundle in self.compared]).double().mean()
         at_leads = {f"mse_{lead}": float(errors[lead - 1]) for lead in self.leads}
         return {"mse": float(errors.mean()), **at_leads, "correlation_time": float(held)}
 
-    def _endurance(self) -> dict[str, float]:
-        energy, (low, high) = self._energy()[:, 1:], self._climate.band
+    def _stability(self) -> dict[str, float]:
+        energy = self._energy()[:, 1:]
+        low, high = self._true_statistics.band
         checks_passed = ((low <= energy) & (energy <= high)).cumprod(1).sum(1)  # the first exit is final
-        steps = torch.tensor(self.endured[0].checked_at)[checks_passed].double()
+        steps = torch.tensor(self.long_rollouts[0].checked_at)[checks_passed].double()
         scores = {
             "stable": float((checks_passed == energy.shape[1]).double().mean()),
             "stable_steps": float(steps.mean()),
         }
-        if not self._climate.is_stationary and self.physics.spec.revision > 1:
+        if not self._true_statistics.is_stationary and self.physics.spec.revision > 1:
             log.warning("The training data grows or decays with time, so the long rollouts are not compared with it.")
             return scores
-        errors = self._long_averages().errors(self._climate.averages)
+        errors = self._long_averages().errors(self._true_statistics.averages)
         return scores | {f"long_{key}": value for key, value in errors.items()}
 
     def _energy(self) -> Tensor:
-        return torch.cat([bundle.energy for bundle in self.endured])
+        return torch.cat([bundle.energy for bundle in self.long_rollouts])
 
-    def _averages(self, which: str) -> Averages:
-        return self._merged(getattr(bundle, which) for bundle in self.tracked)
+    def _compared_averages(self) -> tuple[Averages, Averages]:
+        """The truth's averages, and the model's."""
+        true = self._merged(bundle.true_averages for bundle in self.compared)
+        return true, self._merged(bundle.averages for bundle in self.compared)
 
     def _long_averages(self) -> Averages:
-        return self._merged(bundle.averages for bundle in self.endured)
+        return self._merged(bundle.averages for bundle in self.long_rollouts)
 
     def _merged(self, parts: Iterable[Averages]) -> Averages:
         whole = Averages(self.physics)
@@ -127,13 +134,14 @@ class RolloutScorer(Scorer[Any, list[Tracked | Endured]]):
             whole.merge(part)
         return whole
 
-    def _film(self) -> dict[int, Tensor]:
+    def _snapshots(self) -> dict[int, Tensor]:
         spec = self.physics.spec
-        return {lead: frames * spec.std[0] + spec.mean[0] for lead, frames in self.tracked[0].film.items()}
+        return {lead: frames * spec.std[0] + spec.mean[0] for lead, frames in self.compared[0].shown.items()}
 
     @cached_property
-    def _climate(self) -> Climate:
-        averages, pairs = Averages(self.physics), self.items.training_pairs()
+    def _true_statistics(self) -> LongRunStatistics:
+        averages = Averages(self.physics)
+        pairs = self.items.training_pairs()
         times: list[float] = []
         energies, motions = [], []
         while some := list(itertools.islice(pairs, 16)):
@@ -143,7 +151,7 @@ class RolloutScorer(Scorer[Any, list[Tracked | Endured]]):
             motions.append((after - before).square().flatten(1).mean(1))
         spread, mean = torch.std_mean(torch.cat(energies), correction=0)
         drifts = any(_drifts(torch.tensor(times), torch.cat(values)) for values in (energies, motions))
-        return Climate(averages, (float(mean - BAND * spread), float(mean + BAND * spread)), not drifts)
+        return LongRunStatistics(averages, (float(mean - BAND * spread), float(mean + BAND * spread)), not drifts)
 
 
 def _drifts(times: Tensor, values: Tensor) -> bool:

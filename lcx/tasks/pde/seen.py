@@ -30,11 +30,11 @@ def with_spans(seen: Mapping[str, int], spans: Iterable[Span]) -> dict[str, int]
     return merged
 
 
-def with_frames(seen: str, stretches: Sequence[np.ndarray]) -> str:
-    """Adds the hashes of some stretches' frames. If they are too many, each stretch gives its smallest."""
-    is_thinned = sum(map(len, stretches)) > MOST_HASHES
-    share = max(1, MOST_HASHES // len(stretches)) if is_thinned else None
-    kept = [np.sort(hashes)[:share] for hashes in stretches]
+def with_frames(seen: str, segments: Sequence[np.ndarray]) -> str:
+    """Adds the hashes of some segments' frames. If they are too many, each segment gives its smallest."""
+    is_thinned = sum(map(len, segments)) > MOST_HASHES
+    share = max(1, MOST_HASHES // len(segments)) if is_thinned else None
+    kept = [np.sort(hashes)[:share] for hashes in segments]
     return base64.b64encode(np.unique(np.concatenate([decoded(seen), *kept])).astype("<u8").tobytes()).decode()
 
 
@@ -42,10 +42,10 @@ def decoded(seen: str) -> np.ndarray:
     return np.frombuffer(base64.b64decode(seen), "<u8")
 
 
-def overlaps(stretches: Sequence[np.ndarray], hashes: np.ndarray) -> list[bool]:
-    """For each stretch, whether any of its frames has one of the hashes."""
-    shared = set(np.intersect1d(np.concatenate(stretches), hashes).tolist())
-    return [not shared.isdisjoint(each.tolist()) for each in stretches]
+def overlaps(segments: Sequence[np.ndarray], hashes: np.ndarray) -> list[bool]:
+    """For each segment, whether any of its frames has one of the hashes."""
+    shared = set(np.intersect1d(np.concatenate(segments), hashes).tolist())
+    return [not shared.isdisjoint(each.tolist()) for each in segments]
 
 
 def second_frame_mark(trajectory: Trajectory) -> str:

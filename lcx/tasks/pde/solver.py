@@ -29,7 +29,8 @@ class Solver:
     """
 
     def __init__(self, flow: Flow, size: int, dt: float, device: str = "cpu") -> None:
-        self.size, self.dt = size, dt
+        self.size = size
+        self.dt = dt
         kx = torch.fft.fftfreq(size, 1 / size, dtype=torch.float64, device=device).round()[:, None]
         ky = torch.fft.rfftfreq(size, 1 / size, dtype=torch.float64, device=device).round()
         self.squared = kx**2 + ky**2
@@ -47,7 +48,7 @@ class Solver:
         return torch.fft.rfft2(vorticity) * self.kept
 
     def to_vorticity(self, state: Tensor, size: int | None = None) -> Tensor:
-        """On a coarser grid of `size`, without the wavenumbers that it cannot hold."""
+        """The vorticity on a coarser grid of `size`, without the wavenumbers that it cannot hold."""
         size = size or self.size
         most = (size - 1) // 2
         coarse = state.new_zeros(*state.shape[:-2], size, size // 2 + 1)
@@ -56,7 +57,7 @@ class Solver:
         return torch.fft.irfft2(coarse, (size, size)) * (size / self.size) ** 2
 
     def velocity(self, state: Tensor) -> Tensor:
-        """[2, batch, x, y]."""
+        """The velocity's components, [2, batch, x, y]."""
         return torch.fft.irfft2(self.to_velocity * state, (self.size, self.size))
 
     def courant(self, state: Tensor) -> float:
@@ -64,13 +65,14 @@ class Solver:
         return float(self.velocity(state).abs().max()) * self.dt * self.size / (2 * math.pi)
 
     def tendency(self, state: Tensor) -> Tensor:
-        """Of advection and the forcing, for a state of [batch, x, y]. The rest is linear, and is integrated exactly."""
+        """The rate of change by advection and forcing, [batch, x, y]. The rest is linear, and is integrated exactly."""
         u, v = self.velocity(state)
         first, second = torch.fft.rfft2(torch.stack([(v * v).addcmul_(u, u, value=-1), u * v]))
         return torch.addcmul(self.force, self.from_products[0], first).addcmul_(self.from_products[1], second)
 
     def step(self, state: Tensor) -> Tensor:
-        halfway, at_start = self.half_decay * state, self.tendency(state)
+        halfway = self.half_decay * state
+        at_start = self.tendency(state)
         at_first = self.tendency(first := torch.addcmul(halfway, self.half_gain, at_start))
         at_second = self.tendency(halfway.addcmul_(self.half_gain, at_first))
         at_end = self.tendency(first.mul_(self.half_decay).addcmul_(self.half_gain, 2 * at_second - at_start))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -20,21 +20,22 @@ from lcx.core.errors import UserError
 from lcx.core.options import Auto, Count, Natural, NonNegative
 from lcx.tasks.pde import seen
 from lcx.tasks.pde.boundary import Boundary
-from lcx.tasks.pde.fields.survey import Survey, survey
+from lcx.tasks.pde.fields.checksums import Checksums, checksums_of
 from lcx.tasks.pde.fields.trajectories import Trajectories
 from lcx.tasks.pde.initial import InitialStates, read_initial_states
-from lcx.tasks.pde.items import EvaluationItems, Moments, Starts, TrainingItems
+from lcx.tasks.pde.items import EvaluationItems, FrameIndex, RolloutBatch, TrainingItems
 from lcx.tasks.pde.spec import REVISION, FieldSpec
-from lcx.tasks.pde.splits import Stretch, divide
+from lcx.tasks.pde.splits import Segment, divide
 
 log = logging.getLogger(__name__)
 
 USUAL_HORIZON = 50
 ALL_FOR_TEST = [0, 0, 1]
-SAMPLE_VALUES, SAMPLE_FRAMES = 2**24, (64, 2048)  # how much of the training split gives the scale and the climate
+SAMPLE_VALUES = 2**24  # how much of the training split gives the scale and the statistics
+SAMPLE_FRAMES = (64, 2048)  # the bounds on that sample
 
 
-class Outline(NamedTuple):
+class Metadata(NamedTuple):
     """What is known of trajectories without reading, or generating, a value."""
 
     lengths: list[int]
@@ -45,7 +46,7 @@ class Outline(NamedTuple):
 
 @dataclass(kw_only=True)
 class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
-    """`axes` and `fields` also apply to the file that `predict` is given."""
+    """A source of trajectories. `axes` and `fields` also apply to the file that `predict` is given."""
 
     spec_type: ClassVar[type] = FieldSpec
     size_unit: ClassVar[str] = "frames"
@@ -66,7 +67,7 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
 
     @property
     @abstractmethod
-    def outline(self) -> Outline: ...
+    def metadata(self) -> Metadata: ...
 
     @property
     @abstractmethod
@@ -77,16 +78,16 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         """What the data itself shows of its edges, once it is cropped."""
 
     @abstractmethod
-    def spans(self, stretch: Stretch) -> list[seen.Span]:
-        """What a stretch is known by, whichever others it is stored with."""
+    def spans(self, segment: Segment) -> list[seen.Span]:
+        """What a segment is known by, whichever others it is stored with."""
 
-    def frame_hashes(self, stretch: Stretch) -> np.ndarray:
-        """What a stretch's frames are known by, if its spans do not tell."""
+    def frame_hashes(self, segment: Segment) -> np.ndarray:
+        """What a segment's frames are known by, if its spans do not tell."""
         return np.empty(0, np.uint64)
 
     @property
     def is_cropped(self) -> bool:
-        return self.crop not in (None, self.outline.grid)
+        return self.crop not in (None, self.metadata.grid)
 
     @cached_property
     def boundary(self) -> Boundary:
@@ -104,34 +105,34 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
     @property
     def summary(self) -> str:
         spec = self.spec
-        counts = f"{len(self.stretches['train'])}/{len(self.stretches['val'])}/{len(self.tested)} trajectories"
-        if len(self.outline.lengths) < len(SPLIT_NAMES) and self.split != ALL_FOR_TEST:
-            counts = f"{'1 trajectory' if len(self.outline.lengths) == 1 else '2 trajectories'}, split in time,"
+        counts = f"{len(self.segments['train'])}/{len(self.segments['val'])}/{len(self.tested)} trajectories"
+        if len(self.metadata.lengths) < len(SPLIT_NAMES) and self.split != ALL_FOR_TEST:
+            counts = f"{'1 trajectory' if len(self.metadata.lengths) == 1 else '2 trajectories'}, split in time,"
         parts = [
             f"{counts} of {', '.join(spec.channels)} on a grid of {spec.grid}",
             f"{'periodic' if spec.periodic else 'not periodic'}, {self.boundary.reason}",
         ]
-        if repeats := len(self.stretches["test"]) - len(self.tested):
+        if repeats := len(self.segments["test"]) - len(self.tested):
             parts.append(f"{repeats} left out of the test for repeating frames of training or validation")
         return "; ".join(parts)
 
     @cached_property
-    def stretches(self) -> dict[SplitName, list[Stretch]]:
+    def segments(self) -> dict[SplitName, list[Segment]]:
         if self._saved and self.split == ALL_FOR_TEST:
-            everything = [Stretch(index, 0, length) for index, length in enumerate(self.outline.lengths)]
+            everything = [Segment(index, 0, length) for index, length in enumerate(self.metadata.lengths)]
             return {name: list(everything) for name in SPLIT_NAMES}
-        return divide(self.outline.lengths, self.shares())
+        return divide(self.metadata.lengths, self.shares())
 
     @cached_property
-    def tested(self) -> list[Stretch]:
-        """The test's stretches, less those that share a frame with training or validation."""
-        hashes = [self.frame_hashes(stretch) for stretch in self.stretches["test"]]
+    def tested(self) -> list[Segment]:
+        """The test's segments, less those that share a frame with training or validation."""
+        hashes = [self.frame_hashes(segment) for segment in self.segments["test"]]
         used = np.concatenate([np.empty(0, np.uint64), *map(self.frame_hashes, self._used)])
         repeats = seen.overlaps(hashes, used)
         if any(repeats) and self._is_first_revision_as_trained:
             log.warning("%d of the test's trajectories repeat frames that this run saw. Train a new run.", sum(repeats))
-            return self.stretches["test"]
-        if not (kept := list(itertools.compress(self.stretches["test"], np.logical_not(repeats)))):
+            return self.segments["test"]
+        if not (kept := list(itertools.compress(self.segments["test"], np.logical_not(repeats)))):
             raise UserError(
                 "Every trajectory of the test repeats frames of training or validation, value for value. "
                 "Remove the copies, or change data.split."
@@ -145,27 +146,29 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         self.fingerprint  # noqa: B018  (which generates, unpacks and checks the data)
 
     @cached_property
-    def survey(self) -> Survey:
-        return survey(self.trajectories, self.progress)
+    def checksums(self) -> Checksums:
+        return checksums_of(self.trajectories, self.progress)
 
     @property
     def fingerprint(self) -> str:
-        return self.survey.fingerprint
+        return self.checksums.fingerprint
 
     @cached_property
     def spec(self) -> FieldSpec:
-        outline, saved = self.outline, self._saved
-        grid, horizon = self._grid(), self._horizon()
+        metadata = self.metadata
+        saved = self._saved
+        grid = self._grid()
+        horizon = self._horizon()
         periodic = bool(self.boundary.periodic)
-        hashes = [self.frame_hashes(stretch) for stretch in self._used]
+        hashes = [self.frame_hashes(segment) for segment in self._used]
         bare = FieldSpec(
-            channels=outline.channels,
+            channels=metadata.channels,
             grid=grid,
             periodic=periodic,
-            is_vorticity=outline.is_vorticity and periodic,
+            is_vorticity=metadata.is_vorticity and periodic,
             mean=[],
             std=[],
-            stored_grid=outline.grid,
+            stored_grid=metadata.grid,
             split=self.split,
             coarsen=self.coarsen,
             frame_stride=self.frame_stride,
@@ -193,10 +196,10 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         std = (variances.mean(0) + means.var(0, correction=0)).sqrt()
         return means.mean(0).tolist(), std.where(std > 1e-12 * means.mean(0).abs(), 1).tolist()
 
-    def adopt(self, spec: Any) -> None:
+    def adopt(self, spec: FieldSpec) -> None:
         self._saved = spec
 
-    def require_like(self, spec: Any, *, same_data: bool) -> None:
+    def require_like(self, spec: FieldSpec, *, same_data: bool) -> None:
         _require_same_fields(spec, self.spec)
         if same_data and (self.frame_stride, self.coarsen) != (spec.frame_stride, spec.coarsen):
             raise UserError(
@@ -206,35 +209,35 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
             self._require_unseen(spec)
 
     def items(self, name: SplitName) -> TrainingItems | EvaluationItems:
-        if name == "train" and self.split == ALL_FOR_TEST:
-            raise UserError(f"data.split={ALL_FOR_TEST} leaves nothing to train on. It is for `lcx evaluate`.")
         if name == "train":
-            return TrainingItems(self.stretches[name], self.frame_stride, self._read)
-        stretches = self.tested if name == "test" else self.stretches[name]
-        starts = Moments(stretches, self.frame_stride, 1, self.spec.horizon)
+            if self.split == ALL_FOR_TEST:
+                raise UserError(f"data.split={ALL_FOR_TEST} leaves nothing to train on. It is for `lcx evaluate`.")
+            return TrainingItems(self.segments[name], self.frame_stride, self._read)
+        segments = self.tested if name == "test" else self.segments[name]
+        starts = FrameIndex(segments, self.frame_stride, 1, self.spec.horizon)
         bundles = self._bundled(starts.spread(self.rollouts), is_long=False)
         if self.long_rollouts and name in self.long_splits:
             bundles += self._bundled(starts.spread(self.long_rollouts), is_long=True)
         return EvaluationItems(bundles, self._training_pairs)
 
     def split_size(self, name: SplitName) -> int:
-        stretches = self.tested if name == "test" else self.stretches[name]
-        return sum(stretch.stop - stretch.start for stretch in stretches)
+        segments = self.tested if name == "test" else self.segments[name]
+        return sum(segment.stop - segment.start for segment in segments)
 
-    def new_input(self, spec: Any, source: Path | None) -> InitialStates:
+    def new_input(self, spec: FieldSpec, source: Path | None) -> InitialStates:
         if source is None:
-            own = [self.trajectories.members[stretch.trajectory] for stretch in self.stretches["test"]]
+            own = [self.trajectories.members[segment.trajectory] for segment in self.segments["test"]]
             return InitialStates(replace(self.trajectories, members=own), spec, self.frame_stride)
         return read_initial_states(source, spec, self.fields, self.axes, self.frame_stride)
 
     @property
-    def _used(self) -> list[Stretch]:
-        """The stretches that are trained or selected on."""
-        return [] if self.split == ALL_FOR_TEST else [*self.stretches["train"], *self.stretches["val"]]
+    def _used(self) -> list[Segment]:
+        """The segments that are trained or selected on."""
+        return [] if self.split == ALL_FOR_TEST else [*self.segments["train"], *self.segments["val"]]
 
     @cached_property
     def _used_spans(self) -> list[seen.Span]:
-        return [span for stretch in self._used for span in self.spans(stretch)]
+        return [span for segment in self._used for span in self.spans(segment)]
 
     @property
     def _is_first_revision_as_trained(self) -> bool:
@@ -245,36 +248,36 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         return seen.with_spans({}, self._used_spans) == saved.seen
 
     def _require_unseen(self, saved: FieldSpec) -> None:
-        """That the saved weights, and those that they started from, never met what would be tested."""
+        """Refuses a test that the saved weights, or those that they started from, have met."""
         has_seen_frames = seen.overlaps([*map(self.frame_hashes, self.tested)], seen.decoded(saved.seen_frames))
-        for stretch, has_seen_frame in zip(self.tested, has_seen_frames, strict=True):
-            has_seen_span = any(span.start < saved.seen.get(span.mark, 0) for span in self.spans(stretch))
+        for segment, has_seen_frame in zip(self.tested, has_seen_frames, strict=True):
+            has_seen_span = any(span.start < saved.seen.get(span.mark, 0) for span in self.spans(segment))
             if has_seen_frame or has_seen_span:
                 raise UserError(
-                    f"Trajectory {stretch.trajectory} would be tested, but the run was trained or selected on it. "
+                    f"Trajectory {segment.trajectory} would be tested, but the run was trained or selected on it. "
                     "Change data.split, or the data."
                 )
 
-    def _bundled(self, places: list[tuple[int, int]], *, is_long: bool) -> list[Starts]:
+    def _bundled(self, places: list[tuple[int, int]], *, is_long: bool) -> list[RolloutBatch]:
         groups = (places[first : first + self.together] for first in range(0, len(places), self.together))
-        return [Starts(group, self.frame_stride, self._read, is_long=is_long) for group in groups]
+        return [RolloutBatch(group, self.frame_stride, self._read, is_long=is_long) for group in groups]
 
     def _read(self, trajectory: int, first: int, count: int) -> Tensor:
         frames = slice(first, first + (count - 1) * self.frame_stride + 1, self.frame_stride)
         return self.spec.scaled(self.trajectories.members[trajectory].read(frames))
 
     def _sample(self, grid: list[int], after: int) -> list[tuple[int, int]]:
-        wanted = SAMPLE_VALUES // (math.prod(grid) * len(self.outline.channels))
-        moments = Moments(self.stretches["train"], self.frame_stride, 0, after)
-        return moments.spread(min(max(wanted, SAMPLE_FRAMES[0]), SAMPLE_FRAMES[1]))
+        wanted = SAMPLE_VALUES // (math.prod(grid) * len(self.metadata.channels))
+        frame_index = FrameIndex(self.segments["train"], self.frame_stride, 0, after)
+        return frame_index.spread(min(max(wanted, SAMPLE_FRAMES[0]), SAMPLE_FRAMES[1]))
 
     def _training_pairs(self) -> Iterator[tuple[float, Tensor]]:
-        lengths = {stretch.trajectory: stretch.stop for stretch in self.stretches["train"]}
+        lengths = {segment.trajectory: segment.stop for segment in self.segments["train"]}
         for index, frame in self._sample(self.spec.grid, 1):
             yield frame / (lengths[index] - self.frame_stride), self._read(index, frame, 2)
 
     def _grid(self) -> list[int]:
-        stored = self.outline.grid
+        stored = self.metadata.grid
         kept = self.crop or stored
         if len(kept) != len(stored) or any(size > most for size, most in zip(kept, stored, strict=True)):
             raise UserError(f"data.crop={kept} must give a size for each axis of the grid, {stored}, and none larger.")
@@ -284,7 +287,7 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         return [size // self.coarsen for size in kept]
 
     def _fewest_frames(self, *names: SplitName) -> int:
-        spans = (each.stop - each.start for name in names for each in self.stretches[name])
+        spans = (each.stop - each.start for name in names for each in self.segments[name])
         return math.ceil(min(spans) / self.frame_stride)
 
     def _horizon(self) -> int:

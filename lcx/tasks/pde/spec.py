@@ -21,13 +21,13 @@ class FieldSpec:
     mean: list[float]
     std: list[float]
     stored_grid: list[int]
-    """Before cropping and coarsening."""
+    """The grid before cropping and coarsening."""
     split: list[float]
     coarsen: int
     frame_stride: int
     horizon: int
     training_frames: int
-    """In the shortest training trajectory, at the stride."""
+    """The number of frames in the shortest training trajectory, at the stride."""
     seen: dict[str, int]
     """By a mark that a trajectory has wherever it is, how far into it training and selection went."""
     seen_frames: str = ""

@@ -8,23 +8,23 @@ from lcx.core.data import SPLIT_NAMES, SplitName
 from lcx.core.errors import UserError
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     trajectory: int
     start: int
     stop: int
 
 
-def divide(lengths: Sequence[int], split: Sequence[float]) -> dict[SplitName, list[Stretch]]:
-    """By trajectory, in order. With fewer than three, each is cut in time instead."""
+def divide(lengths: Sequence[int], split: Sequence[float]) -> dict[SplitName, list[Segment]]:
+    """Splits the data by trajectory, in order. With fewer than three, each is cut in time instead."""
     if len(lengths) >= len(SPLIT_NAMES):
         parts = _parts(len(lengths), split, "trajectories")
         return {
-            name: [Stretch(index, 0, lengths[index]) for index in part]
+            name: [Segment(index, 0, lengths[index]) for index in part]
             for name, part in zip(SPLIT_NAMES, parts, strict=True)
         }
     cuts = [_parts(length, split, "frames") for length in lengths]
     return {
-        name: [Stretch(index, parts[place].start, parts[place].stop) for index, parts in enumerate(cuts)]
+        name: [Segment(index, parts[place].start, parts[place].stop) for index, parts in enumerate(cuts)]
         for place, name in enumerate(SPLIT_NAMES)
     }
 

@@ -14,10 +14,10 @@ from lcx.core.scorer import Scorer
 from lcx.models.emulator.base import Emulator
 from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.initial import InitialStates
-from lcx.tasks.pde.items import Clips, EvaluationItems, Starts
+from lcx.tasks.pde.items import Clips, EvaluationItems, RolloutBatch
 from lcx.tasks.pde.physics import Physics
 from lcx.tasks.pde.prediction import write_rollouts
-from lcx.tasks.pde.rollouts import Endured, Tracked, endure, track
+from lcx.tasks.pde.rollouts import ComparedRollouts, LongRollouts, compare, run_long
 from lcx.tasks.pde.scoring import RolloutScorer
 from lcx.tasks.pde.spec import FieldSpec
 from lcx.training.ema import AveragedTask
@@ -43,8 +43,12 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         steps: ForPredict[Count],
     ) -> None:
         super().__init__(model, ema)
-        self.spec, self.physics = spec, Physics(spec)
-        self.long_steps, self.start_up, self.pushforward, self.steps = long_steps, start_up, pushforward, steps
+        self.spec = spec
+        self.physics = Physics(spec)
+        self.long_steps = long_steps
+        self.start_up = start_up
+        self.pushforward = pushforward
+        self.steps = steps
         self.leads = sorted({lead for lead in leads if lead < spec.horizon} | {spec.horizon})
         self.headline = ("mse", *(f"mse_{lead}" for lead in self.leads), "correlation_time")
         if start_up * len(model.ratios) >= 1:
@@ -64,7 +68,7 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         mode = hierarchy.draw_modes(len(clip), drafts, self.start_up).to(self.device)
         return hierarchy.loss(self.model, clip, mode, ctx)
 
-    def forward(self, batch: list[Starts], ctx: Context) -> list[Tracked | Endured]:
+    def forward(self, batch: list[RolloutBatch], ctx: Context) -> list[ComparedRollouts | LongRollouts]:
         # The long rollouts wait for the chosen weights.
         return [self._score(starts, ctx) for starts in batch if not (starts.is_long and self.is_fitting)]
 
@@ -77,11 +81,11 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         bundles = ((group, self._roll_out(inputs.past(group, self.model.history), Context())) for group in groups)
         write_rollouts(bundles, len(inputs), self.steps, self.spec, output)
 
-    def _score(self, starts: Starts, ctx: Context) -> Tracked | Endured:
+    def _score(self, starts: RolloutBatch, ctx: Context) -> ComparedRollouts | LongRollouts:
         guesses = self._roll_out(past := starts.past(self.model.history), ctx)
         if starts.is_long:
-            return endure(past[:, -1], guesses, self.long_steps, self.physics)
-        return track(past[:, -1], guesses, starts.future(self.spec.horizon), self.spec.horizon, self.physics)
+            return run_long(past[:, -1], guesses, self.long_steps, self.physics)
+        return compare(past[:, -1], guesses, starts.future(self.spec.horizon), self.spec.horizon, self.physics)
 
     def _roll_out(self, past: Tensor, ctx: Context) -> Iterator[Tensor]:
         averaged = self.averaged_model

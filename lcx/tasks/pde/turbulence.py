@@ -20,9 +20,9 @@ from lcx.tasks.pde.fields.trajectories import Trajectories, open_trajectories
 from lcx.tasks.pde.fields.writing import frame_writer
 from lcx.tasks.pde.seen import Span
 from lcx.tasks.pde.solver import Flow, Solver
-from lcx.tasks.pde.source import FieldSource, Outline
+from lcx.tasks.pde.source import FieldSource, Metadata
 from lcx.tasks.pde.spec import FieldSpec
-from lcx.tasks.pde.splits import Stretch
+from lcx.tasks.pde.splits import Segment
 
 RECIPE = 1  # raise it whenever the same settings would give other frames
 TICKS = 10**6  # in a unit of time
@@ -32,7 +32,7 @@ CELLS_AT_ONCE = {"cpu": 2**15, "cuda": 2**23}  # a CPU's batch stays in its cach
 
 @dataclass(kw_only=True)
 class Turbulence(FieldSource):
-    """It is solved once and cached. Its scale is a setting, so that a run can be checked before any of it exists."""
+    """A flow that is solved once and cached. Its scale is a setting, so that a run can be checked before it exists."""
 
     device: str
     reynolds: Positive
@@ -58,8 +58,8 @@ class Turbulence(FieldSource):
             raise UserError(f"data.spacing={self.spacing} must be a multiple of data.dt={self.dt}.")
 
     @property
-    def outline(self) -> Outline:
-        return Outline([self.frames] * self.count, ["vorticity"], [self.grid] * 2, is_vorticity=True)
+    def metadata(self) -> Metadata:
+        return Metadata([self.frames] * self.count, ["vorticity"], [self.grid] * 2, is_vorticity=True)
 
     def find_boundary(self) -> Boundary:
         return Boundary(False, "since it is cropped") if self.is_cropped else Boundary(True, "as it is generated")
@@ -74,14 +74,14 @@ class Turbulence(FieldSource):
         )
         return open_trajectories([path], None, lambda _name, _shape: "btxy")
 
-    def spans(self, stretch: Stretch) -> list[Span]:
-        """By frames of this very recipe, and by time in the solution, which other grids and spacings only sample."""
+    def spans(self, segment: Segment) -> list[Span]:
+        """Spans by frames of this recipe, and by time in the solution, which other grids and spacings only sample."""
         solution = repr((self._flow, self.solver_grid, self.flow_seed))
         first = math.ceil(self.spin_up / self.spacing) + 1
-        start, last = (round((first + frame) * self.spacing * TICKS) for frame in (stretch.start, stretch.stop - 1))
+        start, last = (round((first + frame) * self.spacing * TICKS) for frame in (segment.start, segment.stop - 1))
         return [
-            Span(f"{derive_seed(stretch.trajectory, repr(self._recipe)):x}", stretch.start, stretch.stop),
-            Span(f"{derive_seed(stretch.trajectory, solution):x}", start, last + 1),
+            Span(f"{derive_seed(segment.trajectory, repr(self._recipe)):x}", segment.start, segment.stop),
+            Span(f"{derive_seed(segment.trajectory, solution):x}", start, last + 1),
         ]
 
     @property
@@ -98,10 +98,8 @@ class Turbulence(FieldSource):
         return round(self.spacing / self.dt)
 
     def _generate(self, path: Path) -> None:
-        solver, dropped = (
-            Solver(self._flow, self.solver_grid, self.dt, self.device),
-            math.ceil(self.spin_up / self.spacing),
-        )
+        solver = Solver(self._flow, self.solver_grid, self.dt, self.device)
+        dropped = math.ceil(self.spin_up / self.spacing)
         groups = torch.arange(self.count).split(max(1, CELLS_AT_ONCE[self.device] // self.solver_grid**2))
         each = dropped + self.frames
         with frame_writer(path, (self.count, self.frames, self.grid, self.grid)) as write:

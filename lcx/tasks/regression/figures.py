@@ -42,7 +42,8 @@ def matrix(values: np.ndarray, gain: float | None) -> Figure:
     figure, axes = _plot(
         "The learned matrix" + ("" if gain is None else f". Theory has {gain:.3f} on the diagonal, else 0")
     )
-    reach, (rows, columns) = np.abs(values).max() or 1, values.shape
+    reach = np.abs(values).max() or 1
+    rows, columns = values.shape
     figure.colorbar(axes.imshow(values, "RdBu_r", vmin=-reach, vmax=reach), shrink=0.8)
     if rows <= MOST_NUMBERED:
         names = [*(f"x{entry + 1}" for entry in range(rows)), "y"]

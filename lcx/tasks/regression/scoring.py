@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,8 @@ from lcx.models.regressor.base import LeastSquares, LinearAttention, Regressor
 from lcx.models.regressor.selective import Selective
 from lcx.tasks.regression import figures, theory
 
-ALIGNED_PROMPTS, ALIGNED_LENGTHS = 64, 12
+ALIGNED_PROMPTS = 64
+ALIGNED_LENGTHS = 12
 RIVALS: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     "loss": theory.best_linear_attention,
     "online_descent": theory.online_descent,
@@ -37,12 +38,16 @@ class RegressionScorer(Scorer[Prompts, tuple[Problems, Tensor]]):
         self, name: SplitName, spec: RegressionSpec, model: Regressor, first: Callable[[int], Problems]
     ) -> None:
         """`first` gives so many of the split's first prompts."""
-        self.name, self.spec, self.model, self.first = name, spec, model, first
+        self.name = name
+        self.spec = spec
+        self.model = model
+        self.first = first
         self.rivals = RIVALS if self._is_standard() else {"least_squares": RIVALS["least_squares"]}
         self.losses: defaultdict[str, list[Tensor]] = defaultdict(list)
 
-    def add(self, batch: Any, output: tuple[Problems, Tensor]) -> None:
-        problems, own = Problems(*(each.cpu().double() for each in output[0])), output[1].cpu().double()
+    def add(self, batch: Prompts, output: tuple[Problems, Tensor]) -> None:
+        problems = Problems(*(each.cpu().double() for each in output[0]))
+        own = output[1].cpu().double()
         guesses = {f"{self.name}/loss": own}
         if self.name == "test":
             guesses |= {f"baseline/{name}": rival(*problems[:3]) for name, rival in self.rivals.items()}
@@ -51,7 +56,8 @@ class RegressionScorer(Scorer[Prompts, tuple[Problems, Tensor]]):
 
     def finish(self) -> dict[str, float]:
         metrics = {key: float(torch.cat(parts).mean()) for key, parts in self.losses.items()}
-        own, shape = torch.cat(self.losses[f"{self.name}/loss"]), (self.spec.dim, self.spec.shots)
+        own = torch.cat(self.losses[f"{self.name}/loss"])
+        shape = (self.spec.dim, self.spec.shots)
         metrics[f"{self.name}/loss_margin"] = 1.96 * float(own.std(correction=0)) / math.sqrt(len(own))
         if (matrix := self._matrix()) is not None:
             metrics[f"{self.name}/gain"] = float(matrix.diagonal().mean())
@@ -107,6 +113,8 @@ def alignment(predict: Callable[[Tensor, Tensor, Tensor], Tensor], problems: Pro
     Its weights are what it answers to each axis as a query, less its answer to the opposite. For the selective layer
     that is the direction of C'h, its state as the query reads it.
     """
-    x, y, axes = problems.x[:, :pairs], problems.y[:, :pairs], torch.eye(problems.x.shape[2]).to(problems.x)
+    x = problems.x[:, :pairs]
+    y = problems.y[:, :pairs]
+    axes = torch.eye(problems.x.shape[2]).to(problems.x)
     held = [predict(x, y, axis.expand(len(x), -1)) - predict(x, y, -axis.expand(len(x), -1)) for axis in axes]
     return float(F.cosine_similarity(torch.stack(held, 1), problems.weights).mean())

@@ -29,7 +29,9 @@ def linear_attention_loss(dim: int, shots: int) -> float:
 def online_descent(x: Tensor, y: Tensor, query: Tensor) -> Tensor:
     """What the trained selective layer predicts: it keeps a moving average of y x, which the query decays once more."""
     shots, dim = x.shape[1:]
-    alpha, gain, estimate = decay(shots), selective_gain(dim, shots), torch.zeros_like(query)
+    alpha = decay(shots)
+    gain = selective_gain(dim, shots)
+    estimate = torch.zeros_like(query)
     for pair in range(shots):
         estimate = estimate.lerp(gain * y[:, pair, None] * x[:, pair], 1 - alpha)
     return alpha * (estimate * query).sum(-1)

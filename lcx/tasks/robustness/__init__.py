@@ -4,4 +4,4 @@ from lcx.tasks.robustness.regression import RegressionRobustness
 from lcx.tasks.robustness.text import TextRobustness
 
 TASKS = {"regression_prompts": RegressionRobustness, "labelled_texts": TextRobustness}
-"""By the data that the model needs."""
+"""The task's classes, by the data that the model needs."""

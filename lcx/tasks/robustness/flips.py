@@ -1,6 +1,6 @@
 """How often a suffix of each length flips a text's label."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from lcx.core.data import SplitName
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
-from lcx.data.labelled.spec import Texts
+from lcx.data.labelled.spec import Examples, Texts
 from lcx.tasks.robustness import figures
 from lcx.tasks.robustness.suffixes import TRAINED_WORDS, UNSEEN_WORDS
 
 ATTACKS = {"": TRAINED_WORDS, "unseen_": UNSEEN_WORDS}
-"""By the prefix of their metrics."""
+"""The words of each attack, by the prefix of its metrics."""
 
 
 class Attacked(NamedTuple):
@@ -24,16 +24,18 @@ class Attacked(NamedTuple):
     """For each attack, the words up to the one that flips the label, if any does."""
 
 
-class FlipScorer(Scorer[Any, list[Attacked]]):
+class FlipScorer(Scorer[Examples, list[Attacked]]):
     directions: ClassVar[Directions] = {"*accuracy": "higher"}
 
     def __init__(self, name: SplitName, texts: Texts, lengths: list[int], train_length: int) -> None:
-        self.name, self.lengths, self.train_length = name, lengths, train_length
+        self.name = name
+        self.lengths = lengths
+        self.train_length = train_length
         self.labels = texts.examples.labels
         self.left_out = texts.left_out
         self.attacked: list[Attacked] = []
 
-    def add(self, batch: Any, output: list[Attacked]) -> None:
+    def add(self, batch: Examples, output: list[Attacked]) -> None:
         self.attacked += output
 
     def finish(self) -> dict[str, float]:

@@ -42,7 +42,10 @@ class RegressionRobustness(Task[LinearAttention, Prompts]):
         radius: NonNegative,
     ) -> None:
         super().__init__(model)
-        self.spec, self.train_length, self.lengths, self.radius = spec, train_length, sorted({0, *lengths}), radius
+        self.spec = spec
+        self.train_length = train_length
+        self.lengths = sorted({0, *lengths})
+        self.radius = radius
         by_length = (f"risk_at_{length}" for length in self.lengths)
         self.headline = ("risk", *by_length, "optimum_gap", "ascent_share", "ratio_pearson", "ratio_spearman")
 

@@ -35,11 +35,13 @@ def greedy(
     model: WordClassifier, texts: Sequence[str], labels: Tensor, words: Sequence[str]
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """In turn, the unused word that lowers each text's margin most: its place in `words`, and that margin."""
-    (sums, counts), (vectors, _) = model.read(texts), model.read(words)
+    sums, counts = model.read(texts)
+    vectors, _ = model.read(words)
     is_used = torch.zeros(len(texts), len(words), dtype=torch.bool, device=sums.device)
     for _ in words:
         counts = counts + 1
         tried = margins(model(sums[:, None] + vectors, counts[:, None]), labels[:, None])
         least, chosen = tried.masked_fill(is_used, torch.inf).min(1)
-        sums, is_used = sums + vectors[chosen], is_used.scatter(1, chosen[:, None], True)
+        sums = sums + vectors[chosen]
+        is_used = is_used.scatter(1, chosen[:, None], True)
         yield chosen, least

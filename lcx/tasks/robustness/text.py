@@ -43,12 +43,15 @@ class TextRobustness(Task[WordClassifier, Texts, Texts, Unlabelled]):
         lengths: Annotated[list[Length], Field(min_length=1)],
     ) -> None:
         super().__init__(model)
-        self.spec, self.train_length, self.lengths = spec, train_length, sorted({0, *lengths})
+        self.spec = spec
+        self.train_length = train_length
+        self.lengths = sorted({0, *lengths})
         flips = [f"flip_rate_at_{length}" for length in self.lengths[1:]]
         self.headline = ("robust_accuracy", "accuracy", *flips, *(f"unseen_{name}" for name in flips[-1:]))
 
     def loss(self, batch: Examples, ctx: Context) -> Tensor:
-        labels, (sums, counts) = torch.tensor(batch.labels, device=self.device), self.model.read(batch.texts)
+        labels = torch.tensor(batch.labels, device=self.device)
+        sums, counts = self.model.read(batch.texts)
         clean = F.cross_entropy(self.model(sums, counts), labels)
         if not self.train_length:
             return clean

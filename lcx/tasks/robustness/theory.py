@@ -17,7 +17,7 @@ def error(matrix: Tensor, problems: Problems) -> Tensor:
 
 
 def worst_error(matrix: Tensor, problems: Problems, length: int, radius: float) -> Tensor:
-    """Each input is moved along the query's key, in the direction that adds to the error."""
+    """The error in the worst case, [batch]. Each input moves along the query's key, so as to add to the error."""
     labels = problems.y[:, problems.y.shape[1] - length :]
     leverage = (problems.query @ matrix.T).norm(dim=1) * labels.abs().sum(1) / problems.y.shape[1]
     return error(matrix, problems).abs() + radius * leverage
@@ -42,13 +42,15 @@ def ascend(matrix: Tensor, problems: Problems, length: int, radius: float) -> Te
 
 def surrogate(matrix: Tensor, problems: Problems, length: int, radius: float) -> Tensor:
     """For each prompt, a smooth bound on the square of `worst_error`."""
-    pairs, labels = problems.y.shape[1], problems.y[:, problems.y.shape[1] - length :]
+    pairs = problems.y.shape[1]
+    labels = problems.y[:, problems.y.shape[1] - length :]
     leverage = (problems.query @ matrix.T).square().sum(1) * length * labels.square().sum(1) / pairs**2
     return 2 * (error(matrix, problems).square() + radius**2 * leverage)
 
 
 def optimum(spec: RegressionSpec, length: int, radius: float) -> Tensor:
     """The matrix with the least mean `surrogate`."""
-    variances, pairs = torch.tensor(spec.variances, dtype=torch.float64), spec.shots + length
+    variances = torch.tensor(spec.variances, dtype=torch.float64)
+    pairs = spec.shots + length
     spread = ((pairs + 1) * variances + variances.sum()) / pairs
     return torch.diag(variances / (spread * variances + (radius * length / pairs) ** 2 * variances.sum()))

@@ -27,7 +27,7 @@ class PromptSpec:
     split: list[float] = field(default_factory=list)
     """Only checkpoints of format 1 fill this, and nothing reads it."""
     marks: dict[str, Any] | None = None
-    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
+    """Marks of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
 
 
 class Prompt(NamedTuple):

@@ -35,12 +35,12 @@ class PassageSpec(TraceSpec):
     tokens_seen: int = 0
     """Only checkpoints of format 1 fill these two, and nothing reads them."""
     marks: dict[str, Any] | None = None
-    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
+    """Marks of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
 
 
 class Samples(NamedTuple):
     history: Tensor
-    """[batch, rows, blocks]"""
+    """The earlier rows of attention, [batch, rows, blocks]."""
     following: Tensor
     layer: Tensor
 
@@ -50,13 +50,16 @@ class Recordings:
 
     def __init__(self, rows: Tensor, source: "Traces") -> None:
         """`rows` is [passages, layers, heads, rows, blocks]."""
-        self.rows, self.source, self.shape = rows, source, (*rows.shape[:3], source.rows)
+        self.rows = rows
+        self.source = source
+        self.shape = (*rows.shape[:3], source.rows)
 
     def __len__(self) -> int:
         return torch.Size(self.shape).numel()
 
     def __getitem__(self, ids: Tensor) -> Samples:
-        source, (passage, layer, head, row) = self.source, torch.unravel_index(ids, self.shape)
+        source = self.source
+        passage, layer, head, row = torch.unravel_index(ids, self.shape)
         steps = row[:, None] + torch.arange(source.history + 1)
         blocks = source.last_block(row)[:, None] + torch.arange(-source.width, 0)
         lead = (each[:, None, None] for each in (passage, layer, head))
@@ -183,8 +186,9 @@ class Traces(MarkedData[PassageSpec, Recordings]):
         return self._passages[:, len(Voice.of(self._model.tokenizer, chat=False).opening) :].numpy()
 
     def _cut(self, path: str | None, least: int, most: int) -> Tensor:
-        """[passages, length], from the start of the text."""
-        voice, tokens = Voice.of(self._model.tokenizer, chat=False), list[int]()
+        """The tokens, [passages, length], from the start of the text."""
+        voice = Voice.of(self._model.tokenizer, chat=False)
+        tokens = list[int]()
         size = self.length - len(voice.opening)
         for text in self._texts(path):
             if len(tokens := tokens + voice.encode(text)) >= most * size:
@@ -204,7 +208,8 @@ class Traces(MarkedData[PassageSpec, Recordings]):
 
     @torch.no_grad()
     def _record(self, passages: Tensor) -> Recordings:
-        recorded, count = list[Tensor](), self.history + self.rows
+        recorded = list[Tensor]()
+        count = self.history + self.rows
         for done, tokens in enumerate(passages.to(self.device)):
             self.progress("recording", done, len(passages))
             layers = prefill(self._model, tokens, queries=count, room=0).layers

@@ -27,11 +27,13 @@ class Scene:
 
     @classmethod
     def draw(cls, seed: int, seconds: int, event_seconds: int) -> Self:
-        start, colour = (random := Random(seed)).randint(0, seconds - event_seconds), random.choice(list(COLOURS))
+        start = (random := Random(seed)).randint(0, seconds - event_seconds)
+        colour = random.choice(list(COLOURS))
         return cls(seed=seed, seconds=seconds, event=(start, start + event_seconds), colour=colour)
 
     def picture(self, time: float) -> Image.Image:
-        random, picture = Random(self.seed + 1), Image.new("RGB", (SIDE, SIDE))
+        random = Random(self.seed + 1)
+        picture = Image.new("RGB", (SIDE, SIDE))
         pen = ImageDraw.Draw(picture)
 
         def drifting(room: int) -> float:
@@ -46,7 +48,7 @@ class Scene:
         return picture
 
     def filmed(self) -> Path:
-        """As an MP4 in the user's cache."""
+        """The scene as an MP4 in the user's cache."""
         return cached_file("videos", asdict(self) | {"version": VERSION}, ".mp4", self._film)
 
     def _film(self, path: Path) -> None:

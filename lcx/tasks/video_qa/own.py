@@ -71,7 +71,8 @@ class UserVideos(QuestionSource):
         return digest((described, len(self.parts["val"])))
 
     def _answered(self, record: Record) -> Question:
-        question, answer = self._question(record, Path(self.path)), gist(cell_text(record.wanted[3], record.place))
+        question = self._question(record, Path(self.path))
+        answer = gist(cell_text(record.wanted[3], record.place))
         by_text = {at for at, option in enumerate(question.options) if gist(option) == answer}
         by_letter = {at for at in range(len(question.options)) if ascii_uppercase[at].lower() == answer.strip("().")}
         if len(meant := by_text | by_letter) != 1:
@@ -99,6 +100,7 @@ def _mark(question: Question) -> str:
 
 def _sampled_hash(video: Path) -> str:
     with video.open("rb") as file:
-        head, size = file.read(SAMPLED_BYTES), video.stat().st_size
+        head = file.read(SAMPLED_BYTES)
+        size = video.stat().st_size
         file.seek(max(0, size - SAMPLED_BYTES))
         return f"{size} {hashlib.sha256(head + file.read()).hexdigest()}"

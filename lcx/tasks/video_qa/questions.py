@@ -93,7 +93,8 @@ class QuestionSource(Data[VideoSpec, Questions]):
         return read_records(path, {f"data.{key}_column": name for key, name in (columns | more).items()}, self.encoding)
 
     def _question(self, record: Record, path: Path) -> Question:
-        (video, text), listed = (cell_text(cell, record.place) for cell in record.wanted[:2]), record.wanted[2]
+        video, text = (cell_text(cell, record.place) for cell in record.wanted[:2])
+        listed = record.wanted[2]
         options = [cell_text(option, record.place) for option in listed] if isinstance(listed, list) else []
         if not (video and text):
             raise UserError(
@@ -107,7 +108,7 @@ class QuestionSource(Data[VideoSpec, Questions]):
 
 
 def timed(questions: list[Question]) -> list[Question]:
-    """Each video is opened now, so that a broken one is named before any work is done."""
+    """The questions with their videos' lengths. Opening each now names a broken one before any work is done."""
     lengths = {video: duration(video) for video in dict.fromkeys(each.video for each in questions)}
     for each in questions:
         if late := [start for start, _ in each.evidence if start >= lengths[each.video]]:

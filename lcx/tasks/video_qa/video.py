@@ -19,7 +19,7 @@ SLACK = 1
 
 
 def duration(path: Path) -> float:
-    """In seconds. The last picture is decoded, so that a file that was cut short is found at once."""
+    """A video's length in seconds. The last picture is decoded, so that a file that was cut short is found at once."""
     with _opened(path) as stream:
         seconds = _stated_duration(stream)
         last = _Cursor(stream).picture_at(seconds) if seconds else None
@@ -64,13 +64,13 @@ def _stated_duration(stream: Any) -> float:
 
 
 def _last_packet(stream: Any, since: int) -> Fraction:
-    """Its time, in whichever stream of this one's file."""
+    """The time of the last packet in any stream of this one's file."""
     stream.container.seek(since, stream=stream)
     return max((_time(packet) for packet in stream.container.demux() if packet.pts is not None), default=Fraction())
 
 
 class _Cursor:
-    """It goes forward through a stream, one picture ahead of the one on screen."""
+    """A reader that goes forward through a stream, one picture ahead of the one on screen."""
 
     def __init__(self, stream: Any) -> None:
         self.stream = stream
@@ -86,8 +86,9 @@ class _Cursor:
         return self.shown
 
     def _seek(self, time: Fraction) -> None:
-        """To a key frame before `time`. Formats with no index may land after it, and are asked again, earlier."""
-        file, back = self.stream.container, 0
+        """Seeks a key frame before `time`. Formats with no index may land after it, and are asked again, earlier."""
+        file = self.stream.container
+        back = 0
         while True:
             file.seek(math.floor((time - back) / self.stream.time_base), stream=self.stream)
             self.pictures = (picture for picture in file.decode(self.stream) if picture.pts is not None)

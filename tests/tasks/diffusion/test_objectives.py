@@ -9,7 +9,7 @@ import lcx
 from lcx.core.mixer import Context
 from lcx.tasks.diffusion import process
 from lcx.tasks.diffusion.items import Requests
-from lcx.tasks.diffusion.objectives import Guess, cbdm_penalty, draw_peers, mutual_penalty
+from lcx.tasks.diffusion.objectives import NoisePrediction, cbdm_penalty, draw_peers, mutual_penalty
 from tests.helpers import job_of, load
 
 TINY = "+experiment=diffusion/tiny"
@@ -25,7 +25,7 @@ def awake(*overrides):
 
 def guess_of(network, labels, time=None):
     x, time = torch.randn(len(labels), 1, 8, 8), torch.randint(1, 1000, labels.shape) if time is None else time
-    return Guess(network, x, time, network(x, time, labels, Context()), Context())
+    return NoisePrediction(network, x, time, network(x, time, labels, Context()), Context())
 
 
 @pytest.mark.parametrize("networks", ["shared", "separate"])
@@ -74,7 +74,7 @@ def test_cbdms_term_has_its_value_and_pulls_on_both_guesses_as_one_to_a_quarter(
     own, theirs = torch.randn(2, 3, 5).unbind()
     own.requires_grad_(), theirs.requires_grad_()
     time = torch.tensor([100, 500, 900])
-    penalty = cbdm_penalty(Guess(lambda *_: theirs, torch.zeros(3, 5), time, own, Context()), torch.zeros(3))
+    penalty = cbdm_penalty(NoisePrediction(lambda *_: theirs, torch.zeros(3, 5), time, own, Context()), torch.zeros(3))
     torch.testing.assert_close(penalty, 1.25 * time / 1000 * (own - theirs).square().mean(1))
     penalty.sum().backward()
     torch.testing.assert_close(theirs.grad, -0.25 * own.grad)

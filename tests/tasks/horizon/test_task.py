@@ -132,7 +132,7 @@ def test_a_users_attempts_give_worked_horizons_and_their_odd_cases_are_named(cli
 
 def test_a_csv_with_other_names_and_no_dates_gives_the_same_cells():
     rows = rows_of("a", (0.75, 0.25))
-    plain = job_of(TINY, *as_data(rows)).data.evidence.cells
+    plain = job_of(TINY, *as_data(rows)).data.observations.cells
     other = [
         {
             "Agent": " a",
@@ -150,7 +150,7 @@ def test_a_csv_with_other_names_and_no_dates_gives_the_same_cells():
         "data.threshold=0.9",
     ]
     pd.testing.assert_frame_equal(
-        job_of(TINY, *options).data.evidence.cells.drop(columns="family"), plain.drop(columns="family")
+        job_of(TINY, *options).data.observations.cells.drop(columns="family"), plain.drop(columns="family")
     )
     assert "all/doubling_days" not in lcx.launch("horizon/tiny", options).metrics
 

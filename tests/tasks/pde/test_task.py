@@ -15,8 +15,8 @@ from lcx.core.errors import UserError
 from lcx.models.emulator.base import Persistence
 from lcx.records.folder import RunFolder
 from lcx.tasks.pde import hierarchy
-from lcx.tasks.pde.items import Starts
-from lcx.tasks.pde.splits import Stretch, divide
+from lcx.tasks.pde.items import RolloutBatch
+from lcx.tasks.pde.splits import Segment, divide
 from lcx.training.ema import moving_average
 from tests.helpers import job_of, load, scores
 from tests.kernels.paths import require_triton
@@ -69,10 +69,11 @@ def test_no_true_frame_after_the_first_reaches_a_rollout():
         return frames.where((torch.arange(first, first + count) == present).view(-1, 1, 1, 1), torch.nan)
 
     seen, unseen = (
-        job.task.eval()._score(Starts([(index, present)], 1, read, is_long=False)) for read in (starts.read, blind)
+        job.task.eval()._score(RolloutBatch([(index, present)], 1, read, is_long=False))
+        for read in (starts.read, blind)
     )
-    assert unseen.film[2][0].isnan().all()
-    assert all(torch.equal(seen.film[lead][1], unseen.film[lead][1]) for lead in (1, 2))
+    assert unseen.shown[2][0].isnan().all()
+    assert all(torch.equal(seen.shown[lead][1], unseen.shown[lead][1]) for lead in (1, 2))
 
 
 @pytest.mark.parametrize(
@@ -161,8 +162,8 @@ def test_the_moving_average_is_the_weighted_mean_and_is_what_is_scored(trained):
 
 
 def test_splits_never_share_a_frame():
-    assert divide([5] * 10, [0.8, 0.1, 0.1])["val"] == [Stretch(8, 0, 5)]
-    assert divide([5] * 10, [2, 3, 1])["test"] == [Stretch(5, 0, 5)]
+    assert divide([5] * 10, [0.8, 0.1, 0.1])["val"] == [Segment(8, 0, 5)]
+    assert divide([5] * 10, [2, 3, 1])["test"] == [Segment(5, 0, 5)]
     assert list(itertools.chain(*divide([100], [0.8, 0.1, 0.1]).values())) == [(0, 0, 80), (0, 80, 90), (0, 90, 100)]
 
 
@@ -180,7 +181,7 @@ def test_the_wells_own_splits_are_kept():
         Path(name).mkdir()
         waves(count, path=f"{name}/part.npy", first=10 * count)
     assert [
-        len(part) for part in job_of(TINY, "data=fields", "data.path=.", "data.axes=btx").data.stretches.values()
+        len(part) for part in job_of(TINY, "data=fields", "data.path=.", "data.axes=btx").data.segments.values()
     ] == [4, 2, 3]
 
 

@@ -98,7 +98,8 @@ def _sizes(files: Sequence[Path]) -> Iterator[tuple[int, int]]:
 
 def _decode_all(files: Sequence[Path], size: tuple[int, int], progress: Progress) -> np.ndarray:
     require_room(len(files), size)
-    pixels, faults = np.empty((len(files), 3, *size), np.uint8), []
+    pixels = np.empty((len(files), 3, *size), np.uint8)
+    faults = []
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
         for index, outcome in enumerate(pool.map(lambda file: _decode(file, size), files)):

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def tiled(rows: Sequence[np.ndarray]) -> np.ndarray:
-    """[height, width] or [height, width, 3] from rows of [images, channels, height, width], with white between them."""
+    """A sheet, [height, width] or with 3 channels last, of rows of [images, channels, height, width]."""
     channels, height, width = rows[0].shape[1:]
     sheet = np.full((len(rows), height + 1, max(map(len, rows)), width + 1, channels), 255, np.uint8)
     for strip, images in zip(sheet, rows, strict=True):

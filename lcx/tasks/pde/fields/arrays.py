@@ -24,18 +24,16 @@ class Stored(Protocol):
 
 
 class NpyFile:
-    """It is mapped anew for each read, so that the pages read do not pile up in the process."""
+    """An array on disk. It is mapped anew for each read, so that the pages read do not pile up in the process."""
 
     def __init__(self, path: Path, shown: str | Path) -> None:
         with explaining_damage(shown, "Save an array of numbers with numpy.save."), np.errstate(over="ignore"):
             whole = np.lib.format.open_memmap(path, "r")
-        self.path, self.shape, self.dtype, self.offset, self.is_fortran = (
-            path,
-            whole.shape,
-            whole.dtype,
-            whole.offset,
-            np.isfortran(whole),
-        )
+        self.path = path
+        self.shape = whole.shape
+        self.dtype = whole.dtype
+        self.offset = whole.offset
+        self.is_fortran = np.isfortran(whole)
 
     def __getitem__(self, index: Any) -> np.ndarray:
         whole = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, "F" if self.is_fortran else "C")
@@ -68,7 +66,7 @@ class Field:
         return [self.name] if (count := self.size("c")) == 1 else [f"{self.name}_{index}" for index in range(count)]
 
     def read(self, trajectory: int, frames: slice) -> np.ndarray:
-        """[frames, channels, *grid]."""
+        """Some frames of one trajectory, [frames, channels, *grid]."""
         part = self.array[tuple({"b": trajectory, "t": frames}.get(axis, slice(None)) for axis in self.axes)]
         if self.packing:
             part = self.packing.unpack(part)

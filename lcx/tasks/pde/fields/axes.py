@@ -35,7 +35,7 @@ def of_trajectories(name: str, shape: Sequence[int]) -> str:
 
 
 def of_states(name: str, shape: Sequence[int], channels: int | None, grid: Sequence[int], usual: str | None) -> str:
-    """For an array whose grid is known, and its channels too unless others lie beside it.
+    """The axes of an array whose grid is known, and its channels too unless others lie beside it.
 
     `usual` are the axes that the user stated, perhaps for the training data. A state is a part of that, in its order.
     """

@@ -6,7 +6,7 @@ from pathlib import Path
 from lcx.core.errors import UserError, suggest
 
 AxesOf = Callable[[str, Sequence[int]], str]
-"""From an array's name and shape to its axes."""
+"""A function from an array's name and shape to its axes."""
 
 FREE_BYTES = 100 * 10**6
 """A file's fields may unpack to this much, however well they are compressed."""

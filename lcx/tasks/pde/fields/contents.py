@@ -21,6 +21,6 @@ class Contents:
     bundles: list[list[Field]]
     """The fields of a bundle lie side by side as channels, and the bundles follow each other as trajectories."""
     periodic: bool | None = None
-    """None if the file does not say."""
+    """Whether the domain is periodic, or None if the file does not say."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason for each array that is not read, by its name."""

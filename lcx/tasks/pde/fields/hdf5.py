@@ -4,7 +4,6 @@ import errno
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 import h5py
 
@@ -20,13 +19,13 @@ def read_hdf5(path: Path, names: Sequence[str] | None, axes_of: AxesOf, stated: 
     with explaining_damage(path):
         file = _open(path)
         found = _by_layout(path, file, names, axes_of, stated)
-        arrays = [cast(h5py.Dataset, field.array) for fields in found.bundles for field in fields]
+        arrays: list[h5py.Dataset] = [field.array for fields in found.bundles for field in fields]
         _require_written(path, arrays)
         return replace(found, left_out=_left_out(file, arrays, is_listed=bool(names)))
 
 
 def _open(path: Path) -> h5py.File:
-    """With no lock, which a network file system may refuse, and no cache of chunks, which each dataset would fill."""
+    """Opens with no lock, which a network file system may refuse, and no chunk cache, which each dataset would fill."""
     try:
         return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
     except OSError as error:
@@ -94,7 +93,8 @@ def _left_out(file: h5py.File, read: list[h5py.Dataset], *, is_listed: bool) -> 
         if link not in used and link not in groups:
             first_of.setdefault(f"*/{rest}" if group in groups else link, link)
 
-    fewest_axes, reasons = min(array.ndim for array in read), {}
+    fewest_axes = min(array.ndim for array in read)
+    reasons = {}
     for name, link in first_of.items():
         if not isinstance(array := file.get(link), h5py.Dataset):
             continue

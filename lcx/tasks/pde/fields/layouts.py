@@ -30,7 +30,7 @@ def datasets(file: h5py.Group) -> dict[str, h5py.Dataset]:
 
 
 def is_a_rollout(file: h5py.File) -> bool:
-    """As `lcx predict` writes it."""
+    """Whether the file is one that `lcx predict` wrote."""
     return "rollout" in file and str(file["rollout"].attrs.get("axes")) in ("btcx", "btcxy")
 
 

@@ -21,14 +21,14 @@ class Trajectory(NamedTuple):
     file: Path
     fields: list[Field]
     number: int
-    """In its fields' arrays."""
+    """The trajectory's index in its fields' arrays."""
 
     @property
     def frames(self) -> int:
         return self.fields[0].size("t")
 
     def read(self, frames: slice) -> np.ndarray:
-        """[frames, channels, *grid], in float32."""
+        """Some of its frames, [frames, channels, *grid], in float32."""
         with explaining_damage(self.file):
             return np.concatenate([field.read(self.number, frames) for field in self.fields], axis=1)
 
@@ -39,7 +39,7 @@ class Trajectories:
     channels: list[str]
     grid: tuple[int, ...]
     periodic: bool | None
-    """None unless the files say."""
+    """Whether the domain is periodic, or None unless the files say."""
     left_out: dict[str, str]
     """The reason for each array that is not read, by its name."""
 
@@ -92,7 +92,8 @@ def open_trajectories(
     files: Sequence[Path], names: Sequence[str] | None, axes_of: AxesOf, stated: str | None = None
 ) -> Trajectories:
     members: list[Trajectory] = []
-    kinds, periodic = {}, set()
+    kinds = {}
+    periodic = set()
     left_out: dict[str, str] = {}
     for file in files:
         contents = read_file(file, names, axes_of, stated)

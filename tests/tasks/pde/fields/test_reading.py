@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from lcx.core.errors import UserError
 from lcx.run.cost import peak_memory, reset_peak_memory
 from lcx.tasks.pde.fields import axes
-from lcx.tasks.pde.fields.survey import survey
+from lcx.tasks.pde.fields.checksums import checksums_of
 from lcx.tasks.pde.fields.trajectories import files_in, open_trajectories
 
 PLANE = np.random.default_rng(0).normal(size=(3, 9, 3, 16, 12)).astype(np.float32)
@@ -27,7 +27,7 @@ def read(path, names=None, stated=None):
 
 
 def fingerprint(found):
-    return survey(found, lambda *_: None).fingerprint
+    return checksums_of(found, lambda *_: None).fingerprint
 
 
 def hdf5(arrays, name="data.h5", **options):
@@ -196,7 +196,7 @@ def test_a_fault_is_named(make, message):
         fingerprint(read(make())[0])
 
 
-def test_a_file_that_changes_is_surveyed_again():
+def test_a_file_that_changes_is_hashed_again():
     assert fingerprint(read(npy(PLANE))[0]) != fingerprint(read(npy(PLANE + 1))[0])
 
 

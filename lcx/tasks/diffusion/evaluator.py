@@ -18,10 +18,10 @@ from lcx.tasks.diffusion.items import EvaluationItems
 MEASURES = ["frechet", "precision", "recall", "accuracy", "nearest"]
 PIXELS_AT_ONCE = 2**23
 ROUND_OFF = 1e-4
-"""Of a distance that is found by multiplying. One level in one pixel is 80 times as much."""
+"""The round-off of a distance that is found by multiplying. One level in one pixel is 80 times as much."""
 
 
-class Traits(NamedTuple):
+class ImageFeatures(NamedTuple):
     """All that scoring keeps of some images."""
 
     labels: Tensor
@@ -29,13 +29,17 @@ class Traits(NamedTuple):
     nearest: Tensor
 
     @classmethod
-    def joined(cls, parts: Iterable["Traits"]) -> Self:
+    def joined(cls, parts: Iterable["ImageFeatures"]) -> Self:
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
-class Judge:
+class ImageEvaluator:
+    """Extracts the features of images, and scores them against those of a split's real images."""
+
     def __init__(self, items: EvaluationItems, *, spread_penalty: bool) -> None:
-        self.training, self.features, self.spread_penalty = items.training, items.features, spread_penalty
+        self.training = items.training
+        self.features = items.features
+        self.spread_penalty = spread_penalty
         self.at_once = max(1, PIXELS_AT_ONCE // self.training.pixels[0].numel())
         self.labels = torch.from_numpy(items.reference.labels)
         self.real = self._features_of(items.reference)
@@ -45,15 +49,15 @@ class Judge:
             self.classifier = LogisticRegression(C=100, class_weight="balanced", max_iter=1000)
             self.classifier.fit(self.real.numpy(), self.labels.numpy())
 
-    def traits(self, images: Tensor, labels: Tensor) -> Traits:
+    def extract(self, images: Tensor, labels: Tensor) -> ImageFeatures:
         nearest = torch.empty(len(images), dtype=torch.float64)
         for label in labels.unique().tolist():
             nearest[labels == label] = self.nearest(images[labels == label], label)[0]
-        return Traits(labels, self.features(images), nearest)
+        return ImageFeatures(labels, self.features(images), nearest)
 
-    def traits_of_real(self, images: Images) -> Traits:
+    def extract_real(self, images: Images) -> ImageFeatures:
         pixels, labels = (torch.from_numpy(each).split(self.at_once) for each in (images.pixels, images.labels))
-        return Traits.joined(map(self.traits, map(to_unit, pixels), labels))
+        return ImageFeatures.joined(map(self.extract, map(to_unit, pixels), labels))
 
     def nearest(self, images: Tensor, label: int) -> tuple[Tensor, Tensor]:
         """The distance to the class's nearest training image, and its place. Black to white all over is 1."""
@@ -64,19 +68,20 @@ class Judge:
         least = least.where(least > ROUND_OFF, 0)
         return least / (2 * math.sqrt(views.shape[2])), places
 
-    def by_class(self, traits: Traits, most_together: int) -> pd.DataFrame:
+    def by_class(self, extracted: ImageFeatures, most_together: int) -> pd.DataFrame:
         """A row for each label. A class with no held-out images has only `nearest`.
 
         These measures depend on the number of images, so they are means over groups of one size: that of the class's
         held-out images, or `most_together` if that is less. The last group wraps around.
         """
-        guesses = None if self.classifier is None else self.classifier.predict(traits.features.numpy())
+        guesses = None if self.classifier is None else self.classifier.predict(extracted.features.numpy())
         rows = {}
-        for label in traits.labels.unique().tolist():
-            own, real = traits.labels == label, self.real[self.labels == label]
-            rows[label] = {"nearest": float(traits.nearest[own].mean())}
+        for label in extracted.labels.unique().tolist():
+            own = extracted.labels == label
+            real = self.real[self.labels == label]
+            rows[label] = {"nearest": float(extracted.nearest[own].mean())}
             if size := min(len(real), most_together):
-                points = traits.features[own]
+                points = extracted.features[own]
                 groups = _in_groups(points, size)
                 rows[label] |= {
                     "frechet": fmean([frechet(group, real) for group in groups]) + self._penalty(points, label, size),

@@ -15,7 +15,7 @@ from lcx.tasks.pde.fields.trajectories import Trajectories
 CHUNK_VALUES = 2**23
 
 
-class Survey(NamedTuple):
+class Checksums(NamedTuple):
     fingerprint: str
     """A hash of the values."""
     frame_hashes: list[np.ndarray]
@@ -23,7 +23,7 @@ class Survey(NamedTuple):
     first, one that is the same everywhere, and one that equals the frame before or after it."""
 
 
-def survey(trajectories: Trajectories, progress: Progress) -> Survey:
+def checksums_of(trajectories: Trajectories, progress: Progress) -> Checksums:
     """The result is cached until a file changes."""
     members = trajectories.members
     files = dict.fromkeys(member.file for member in members)
@@ -45,7 +45,7 @@ def survey(trajectories: Trajectories, progress: Progress) -> Survey:
 
     with np.load(cached_file("fields", ["survey", [*map(stamp, files)], reading], ".npz", make)) as saved:
         ends = np.cumsum([member.frames for member in members])
-        return Survey(str(saved["fingerprint"]), np.split(saved["frame_hashes"], ends[:-1]))
+        return Checksums(str(saved["fingerprint"]), np.split(saved["frame_hashes"], ends[:-1]))
 
 
 def _checked_chunks(trajectories: Trajectories, index: int) -> Iterator[np.ndarray]:
