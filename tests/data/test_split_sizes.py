@@ -31,7 +31,7 @@ SIZES = [
 @pytest.mark.parametrize(("words", "sizes", "unit"), SIZES, ids=[words for words, _, _ in SIZES])
 def test_a_split_is_counted_in_the_users_units(words, sizes, unit):
     Path("text.txt").write_text("".join(np.random.default_rng(0).choice(list("abcdefgh "), 1999)))
-    Path("horizons.csv").write_text("alias,minutes,release_date\nold,2,2023-01-01\nnew,8,2024-01-01\n")
+    Path("horizons.csv").write_text("model,p50_minutes,release_date\nold,2,2023-01-01\nnew,8,2024-01-01\n")
     rows = [{"context": f"Text {at % 4}", "question": f"Which {at}?", "answer": "a"} for at in range(12)]
     Path("questions.jsonl").write_text("\n".join(map(json.dumps, rows)))
     task, *overrides = words.split()
