@@ -13,7 +13,7 @@ from lcx.cli.stores import URI_PREFIX, existing_store, split_off, split_off_uri
 from lcx.config.capabilities import matrix
 from lcx.config.catalog import CHOOSABLE, Catalog, read_node
 from lcx.core.errors import UserError, suggest
-from lcx.launcher.processes import fork_server
+from lcx.launcher.processes import local_agent
 
 if TYPE_CHECKING:
     from lcx.config.schema import Config
@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> int:
         slurm.run(configs[0])
         return 0
     if any(config.settings.trainer.ranks > 1 for config in configs):
-        fork_server()  # which then imports while this process does
+        local_agent()  # which then imports while this process does
     if arguments.multirun:
         from lcx.cli.grid import run_grid
 

@@ -41,9 +41,9 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and {"RANK", "MASTER_ADDR"} <= os.environ.keys():  # as torchrun sets
-        from lcx.run.crew.host import run_on_hosts
+        from lcx.launcher.rank_zero import run_under_torchrun
 
-        return run_on_hosts(lambda: _carry_out(arguments))
+        return run_under_torchrun(lambda: _carry_out(arguments))
     return _carry_out(arguments)
 
 

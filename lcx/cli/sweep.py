@@ -12,8 +12,8 @@ from lcx.config import overrides
 from lcx.config.catalog import Catalog
 from lcx.config.compose import compose, submits
 from lcx.core.errors import Interrupted, RunError, UserError
+from lcx.launcher.processes import count_launched
 from lcx.report.tables import printable
-from lcx.run.crew.board import count_hosts
 from lcx.run.logs import libraries_log_to
 from lcx.run.signals import interruptible
 from lcx.sweep import opening
@@ -29,7 +29,7 @@ WORDS = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
 def sweep(arguments: Namespace) -> int:
     if not 1 <= arguments.workers <= MOST_WORKERS:
         raise UserError(f"--workers {arguments.workers} must be from 1 to {MOST_WORKERS}.")
-    if arguments.workers > 1 and count_hosts() > 1:
+    if arguments.workers > 1 and count_launched() > 1:
         raise UserError("Processes that torchrun has started serve one trial at a time. Leave out --workers.")
     typed = overrides.parse(arguments.overrides, several="List them in the sweep's file, under space or seeds")
     places = [arguments.dir, *(str(override.value) for override in typed if override.key == "output_dir")]

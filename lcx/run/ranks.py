@@ -1,123 +1,99 @@
-"""Rank 0: it calls up the other ranks for one run, and ends the run if one of them fails."""
+"""A run on several ranks. Each worker builds the same job as rank 0, and goes through the same stages."""
 
-import _thread
 import logging
 import os
-import signal
-import tempfile
-import threading
 import time
+import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
 
 import torch
 from torch import distributed as dist
 
+from lcx.config.schema import Config
 from lcx.config.settings import Settings
-from lcx.core.errors import Interrupted, Pruned, RunError, UserError
+from lcx.core.errors import RunError, UserError
+from lcx.kernels.backend import use_backend
+from lcx.launcher.processes import count_launched
+from lcx.launcher.rank_zero import ECHO_SECONDS, start_workers
+from lcx.launcher.store import put
 from lcx.parallel.ranks import Ranks
 from lcx.records.folder import RunFolder
-from lcx.run.crew.board import POLL_SECONDS, Board, Order, count_hosts
-from lcx.run.crew.follower import ECHO_SECONDS
-from lcx.run.crew.group import alone, joined
-from lcx.run.crew.host import Crew
+from lcx.run.devices import alone, process_group, take_device
 from lcx.run.job import Job
-from lcx.run.status import Status
-from lcx.tracking.sync import mark_failed
-
-log = logging.getLogger(__name__)
-
-INTERRUPT_AFTER_SECONDS, EXIT_AFTER_SECONDS = 5, 30
-"""From another rank's failure: for a leader that is at work by itself, and for one stuck in a GPU's collective."""
+from lcx.run.logs import libraries_log_to
+from lcx.run.signals import handle_stop_signals
+from lcx.run.stages import run_stages
+from lcx.run.status import Status, unwatched
 
 
 def require_hosts(settings: Settings) -> None:
-    trainer, hosts = settings.trainer, count_hosts()
-    if hosts == 1 and trainer.num_nodes > 1:
+    """Raise `UserError` unless torchrun or Slurm has started one process for each node, or one for each device."""
+    trainer = settings.trainer
+    launched = count_launched()
+    if launched == 1 and trainer.num_nodes > 1:
         raise UserError(
             f"trainer.num_nodes={trainer.num_nodes} needs lcx to be started on each node. Add launcher=slurm, or use "
             f"torchrun --nnodes {trainer.num_nodes} ... -m lcx."
         )
-    if hosts not in (trainer.num_nodes, trainer.ranks):
+    if launched not in (trainer.num_nodes, trainer.ranks):
         raise UserError(
-            f"{hosts} processes were started, but trainer.devices={trainer.devices} and "
+            f"{launched} processes were started, but trainer.devices={trainer.devices} and "
             f"trainer.num_nodes={trainer.num_nodes}. Start one for each device, or one for each node."
         )
 
 
 @contextmanager
 def leading(job: Job, folder: RunFolder) -> Iterator[Ranks]:
-    if (count := job.config.settings.trainer.ranks) == 1:
-        yield alone(job.config.settings)
+    """Be rank 0 of the job's run for the block, which must call `run_stages`, as the workers do."""
+    settings = job.config.settings
+    if settings.trainer.ranks == 1:
+        yield alone(settings)
         return
     job.watch(Status("starting ranks"))
-    with (
-        _crew(Order(job.config, job.adopted_spec, job.data.fingerprint)) as crew,
-        _watched(crew, folder, job.config.settings.tracking.uri),
-    ):
-        while crew.board.count("ready") < count - 1:
-            if fault := crew.board.read("fault"):
-                raise fault
-            time.sleep(POLL_SECONDS)
-        with joined(crew.board, job.builder, 0) as ranks:
-            try:
-                yield ranks
-            except (Pruned, Interrupted, UserError, RunError):
-                crew.board.post("over")  # before the group closes, which the others would take for a failure
-                raise
+    all_threads = torch.get_num_threads()
+    threads = max(1, all_threads * count_launched() // settings.trainer.ranks)
+    work = partial(_work, job.config, folder, job.adopted_spec, job.data.fingerprint, threads)
+    # After an error the group closes last, or the workers' broken collectives would be taken for its cause.
+    with ExitStack() as stack, start_workers(job.config, work) as store:
+        stack.callback(torch.set_num_threads, all_threads)
+        torch.set_num_threads(threads)
+        yield stack.enter_context(process_group(store, job.builder, 0))
+        stack.close()
 
 
-@contextmanager
-def _crew(order: Order) -> Iterator[Crew]:
-    with tempfile.TemporaryDirectory(prefix="lcx-") as scratch:
-        whole = Board(Path(scratch, "board") if count_hosts() == 1 else None)
-        board, threads = whole.section(whole.count("runs") + 1), torch.get_num_threads()
-        board.post("order", order)
-        whole.count("runs", 1)
-        crew = Crew(board, order, 0, count_hosts())
-        torch.set_num_threads(crew.threads)
+def _work(
+    config: Config,
+    folder: RunFolder,
+    spec: dict[str, Any] | None,
+    data_hash: str,
+    threads: int,
+    rank: int,
+    store: dist.Store,
+) -> None:
+    handle_stop_signals(lambda *_: None)  # outside a fit, it is rank 0 that stops
+    logging.getLogger("lcx").addHandler(logging.NullHandler())  # rank 0 gives the same warnings
+    torch.set_num_threads(threads)
+    with libraries_log_to(None), ExitStack() as stack:
         try:
-            yield crew
-        finally:
+            stack.enter_context(use_backend(config.settings.backend))
+            take_device(config.settings, rank)
+            job = Job.build(config, unwatched, spec, rank=rank)
+            if job.data.fingerprint != data_hash:
+                raise UserError("Its data differs from the first node's. Give every node the same files.")
+            put(store, f"ready/{rank}")
+            run_stages(job, folder, stack.enter_context(process_group(store, job.builder, rank)))
+        except BaseException as error:  # while the group is still open, or other ranks would fail first
+            time.sleep(ECHO_SECONDS)
             with suppress(dist.DistError):
-                board.post("over")
-            crew.dismiss()
-            torch.set_num_threads(threads)
+                put(store, "failure", _as_failure_of(rank, error))
+            os._exit(1)
 
 
-@contextmanager
-def _watched(crew: Crew, folder: RunFolder, tracking_uri: str | None) -> Iterator[None]:
-    """Whatever another rank's failure does to this one, it is raised as that failure."""
-    done, failed, faults = threading.Event(), threading.Event(), []
-    board = crew.board.section(crew.board.run)  # a connection for this thread
-
-    def watch() -> None:
-        while not done.wait(POLL_SECONDS):
-            try:
-                crew.report_deaths(board)
-                fault = None if board.read("over") else board.read("fault")
-            except dist.DistError as error:
-                fault = RunError(f"The other nodes are out of reach: {error}")
-            if fault:
-                faults.append(fault)
-                failed.set()
-                if not done.wait(INTERRUPT_AFTER_SECONDS):
-                    _thread.interrupt_main(signal.SIGTERM)
-                if not done.wait(EXIT_AFTER_SECONDS - INTERRUPT_AFTER_SECONDS):
-                    log.error("%s\nTo carry on: %s", fault, folder.command("resume"))
-                    mark_failed(folder, str(fault), tracking_uri)
-                    os._exit(1)
-
-    thread = threading.Thread(target=watch, daemon=True)
-    thread.start()
-    try:
-        yield
-    except BaseException as error:
-        if failed.wait(2 * ECHO_SECONDS if isinstance(error, RuntimeError) else 0):
-            faults[0].add_note(f"To carry on: {folder.command('resume')}")
-            raise faults[0] from None
-        raise
-    finally:
-        done.set()
-        thread.join()
+def _as_failure_of(rank: int, error: BaseException) -> Exception:
+    if isinstance(error, UserError):
+        return UserError(f"Rank {rank}: {error}")
+    reason = str(error) if isinstance(error, RunError) else "".join(traceback.format_exception(error))
+    return RunError(f"Rank {rank} has failed. {reason}")

@@ -9,7 +9,7 @@ from lcx.core.data import Split
 from lcx.core.task import Task
 from lcx.records.checkpoint import FitState
 from lcx.run.build import Builder
-from lcx.run.crew.group import alone
+from lcx.run.devices import alone
 from lcx.run.fit import Fit
 from lcx.run.status import Watcher
 

@@ -18,7 +18,7 @@ from lcx.report.settings import protocol_keys, require_sound_objectives
 from lcx.run import start
 from lcx.run.build import Builder, DataCache, device_type
 from lcx.run.cost import peak_memory
-from lcx.run.crew.group import alone
+from lcx.run.devices import alone
 from lcx.run.job import Job
 from lcx.run.logs import quietly
 from lcx.run.score import Scoring

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
+import psutil
 import torch
 from torch import distributed as dist
 
@@ -74,3 +75,13 @@ def _as_rank(folder, rank, parallelism, work, arguments):
     ranks = Ranks(parallelism, torch.device("cpu"))
     torch.save(work(ranks.split_sequence, ranks.traffic, *arguments), folder / f"{rank}.pt")
     dist.barrier()
+
+
+def grandchildren(pid):
+    """In the order of their starts. Those of rank 0, or of torchrun on another node, are the node's workers."""
+    found = [each for child in psutil.Process(pid).children() for each in child.children()]
+    return sorted(found, key=lambda each: (each.create_time(), each.pid))
+
+
+def has_ended(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE

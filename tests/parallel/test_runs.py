@@ -1,5 +1,6 @@
 """Whole runs on several ranks, against the same runs on one."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -15,9 +16,11 @@ import lcx
 from lcx.config.catalog import Catalog
 from lcx.records.folder import RunFolder
 from tests.helpers import assert_same_weights, load, scores, wait_until
+from tests.parallel.ranks import grandchildren, has_ended
 
 TINY = [f"{task}/tiny" for task in Catalog().files("task")]
-EXACT = ("trainer.precision=64-true", "trainer.max_steps=4", "optimizer.algorithm=sgd", "optimizer.lr=0.01")
+EXACT = ("trainer.precision=64-true", "trainer.max_steps=4", "optimizer.algorithm=sgd", "optimizer.lr=0.01",
+         "tracking.uri=none")  # fmt: skip
 LM = ("lm/tiny", "model.dropout=0", "model.heads=4", "task.length=29", "trainer.gradient_clip_val=0.5", *EXACT)
 DIT = ("diffusion/tiny", "model=dit", "model.dim=16", "model.heads=4", "model.layers=1", *EXACT)
 TOY = ("lm/pretrained", "model.name=toy", "model.frozen=false", "task.length=29", "task.eval_lengths=[40]",
@@ -102,17 +105,6 @@ def test_there_may_be_fewer_items_than_ranks(alone):
 LONG = ("+experiment=lm/tiny", "trainer.max_epochs=null", "trainer.max_steps=150")
 
 
-def ranks_in(folder, leader):
-    """The others are forked by a server, which is the leader's child."""
-    others = [each for each in psutil.Process(leader).children(recursive=True) if each.ppid() != leader]
-    assert RunFolder(folder).holds_a_run()
-    return [psutil.Process(leader), *sorted(others, key=lambda each: each.pid)]
-
-
-def has_ended(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("strategy", "victim", "number", "status"),
@@ -126,10 +118,11 @@ def has_ended(process):
 def test_when_a_rank_is_killed_all_end_and_the_run_resumes(cli, strategy, victim, number, status, mlflow_client):
     command = subprocess.Popen([sys.executable, "-m", "lcx", *LONG, *on(strategy), "output_dir=stopped"])
     wait_until(lambda: RunFolder("stopped").last.exists() or command.poll() is not None)
-    ranks = ranks_in("stopped", command.pid)
+    ranks = [psutil.Process(command.pid), *grandchildren(command.pid)]
+    everything = psutil.Process(command.pid).children(recursive=True)
     ranks[victim].send_signal(number)
     assert command.wait(60) != 0
-    wait_until(lambda: all(map(has_ended, ranks)), seconds=60)
+    wait_until(lambda: all(map(has_ended, everything)), seconds=60)
     stopped = RunFolder("stopped").read_result()
     assert (stopped.status, mlflow_client.get_run(stopped.run_id).info.status) == (status.lower(), status)
 
@@ -167,8 +160,12 @@ space: {optimizer.lr: [1.0e-2, 1.1e-2, 1.2e-2, 1.3e-2, 1.4e-2, 1.0e-6, 2.0e-2]}
 
 @pytest.mark.slow
 def test_a_script_without_a_main_guard_can_launch_several_ranks():
-    Path("script.py").write_text(f"import lcx\nprint(lcx.launch('lm/tiny', {on('ddp 2')}).status)")
-    assert subprocess.check_output([sys.executable, "script.py"], text=True, timeout=180) == "finished\n"
+    Path("script.py").write_text(f"import lcx\nprint('once')\nprint(lcx.launch('lm/tiny', {on('ddp 2')}).status)")
+    Path("scratch").mkdir()
+    environment = os.environ | {"TMPDIR": str(Path("scratch").absolute())}
+    ran = subprocess.run([sys.executable, "script.py"], env=environment, capture_output=True, text=True, timeout=300)
+    assert (ran.stdout, ran.stderr) == ("once\nfinished\n", "")
+    assert not [*Path("scratch").glob("lcx-*")]
 
 
 @pytest.mark.parametrize(

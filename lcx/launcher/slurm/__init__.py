@@ -26,9 +26,6 @@ from lcx.core.files import write_text
 from lcx.core.options import Count, Duration
 from lcx.launcher.slurm.job import UNFIT_FOR_SCRIPT, Command
 from lcx.records.folder import Result, RunFolder
-from lcx.tracking.store import NO_STORE as NO_STORE
-from lcx.tracking.store import database_of as database_of
-from lcx.tracking.store import resolve_uri as resolve_uri
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Opening and closing a run's process group."""
+"""A rank's device, and the process group that joins it to the others."""
 
 import os
 import socket
@@ -9,16 +9,16 @@ import torch
 from torch import distributed as dist
 
 from lcx.config.settings import Settings
+from lcx.launcher.store import TIMEOUT
 from lcx.parallel.base import Parallelism
 from lcx.parallel.ranks import Ranks
 from lcx.run.build import Builder, device_type
-from lcx.run.crew.board import PATIENCE, Board
 
 INTERFACE = "GLOO_SOCKET_IFNAME"
 
 
 def take_device(settings: Settings, rank: int) -> torch.device:
-    """From here on, "cuda" means this rank's GPU."""
+    """Choose this rank's device. From here on, "cuda" means its GPU."""
     if device_type(settings) == "cpu":
         return torch.device("cpu")
     if settings.trainer.ranks > 1:
@@ -27,21 +27,21 @@ def take_device(settings: Settings, rank: int) -> torch.device:
 
 
 def alone(settings: Settings) -> Ranks:
+    """The `Ranks` of a process that works by itself."""
     return Ranks(Parallelism(ranks=1), take_device(settings, 0))
 
 
 @contextmanager
-def joined(board: Board, builder: Builder, rank: int) -> Iterator[Ranks]:
+def process_group(store: dist.Store, builder: Builder, rank: int) -> Iterator[Ranks]:
+    """Keep torch's default process group open for the block."""
     settings = builder.config.settings
-    device, backend = take_device(settings, rank), "gloo"
-    if device.type == "cuda":
-        backend = "cpu:gloo,cuda:nccl"
+    device = take_device(settings, rank)
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     stays_here = settings.trainer.num_nodes == 1 and INTERFACE not in os.environ
     if stays_here:  # so that gloo does not listen on the network
         os.environ[INTERFACE] = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     try:
-        store = dist.PrefixStore("group", board.store)
-        dist.init_process_group(backend, timeout=PATIENCE, world_size=settings.trainer.ranks, rank=rank, store=store)
+        dist.init_process_group(backend, timeout=TIMEOUT, world_size=settings.trainer.ranks, rank=rank, store=store)
         yield Ranks(builder.parallelism, device)
     except BaseException:
         if device.type == "cuda" and dist.is_initialized():  # to close, NCCL would wait for the others' collectives
