@@ -25,7 +25,7 @@ def worker():
 
 
 def test_rank_0s_own_error_is_not_blamed_on_the_worker_that_it_leaves_waiting(job):
-    with pytest.raises(RuntimeError, match="out of memory"), leading(job, RunFolder("out")):
+    with pytest.raises(RuntimeError, match="out of memory"), leading(job, RunFolder("out")):  # noqa: PT012
         waiting = worker()
         raise RuntimeError("out of memory")
     wait_until(lambda: has_ended(waiting), 30)
@@ -33,7 +33,7 @@ def test_rank_0s_own_error_is_not_blamed_on_the_worker_that_it_leaves_waiting(jo
 
 
 def test_a_broken_collective_is_reported_as_the_death_that_broke_it(job):
-    with pytest.raises(RunError, match=r"Rank 1 has died.*signal 9"), leading(job, RunFolder("out")) as ranks:
+    with pytest.raises(RunError, match=r"Rank 1 has died.*signal 9"), leading(job, RunFolder("out")) as ranks:  # noqa: PT012
         worker().kill()
         ranks.all_gather_floats(0)
 
@@ -46,6 +46,6 @@ def test_a_worker_with_other_data_is_refused(job, monkeypatch):
 
 @pytest.mark.slow
 def test_a_rank_0_that_works_by_itself_is_interrupted_when_a_worker_dies(job):
-    with pytest.raises(RunError, match="Rank 1 has died"), interruptible(), leading(job, RunFolder("out")):
+    with pytest.raises(RunError, match="Rank 1 has died"), interruptible(), leading(job, RunFolder("out")):  # noqa: PT012
         worker().kill()
         time.sleep(60)
