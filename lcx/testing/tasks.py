@@ -11,7 +11,7 @@ from lcx.config.schema import Config
 from lcx.core.data import SplitName
 from lcx.records.checkpoint import Checkpoint, FitState
 from lcx.run import start
-from lcx.run.crew.group import alone
+from lcx.run.devices import alone
 from lcx.run.fit import Fit
 from lcx.run.job import Job
 from lcx.run.score import Scoring
