@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from lcx.core.data import Progress
 from lcx.core.mixer import Context
 from lcx.core.options import Count, NameOrFolder
-from lcx.core.protocols import FitsItself
+from lcx.core.protocols import FitsItself, LoadsFiles
 from lcx.core.result_cache import ResultCache
 from lcx.core.seeds import derive_seed
-from lcx.models.forecast.base import MEDIAN, Examples, History, QuantileForecaster, WindowShape
+from lcx.models.forecast.base import LEVELS, MEDIAN, Examples, History, QuantileForecaster, WindowShape
+from lcx.models.forecast.calls import fit_forecaster
 from lcx.models.forecast.candidates import Candidate, Family, candidates
-from lcx.models.forecast.chronos import Chronos
 from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
 
 log = logging.getLogger(__name__)
@@ -60,38 +60,42 @@ class Auto(QuantileForecaster):
 
     def quantiles(self, history: History, ctx: Context) -> Tensor:
         weighted = zip(self.weights.tolist(), self.members, strict=True)
-        return sum((weight * member(history) for weight, member in weighted if weight), torch.tensor(0.0))
+        nothing = history.values.new_zeros(len(history.values), self.horizon, self.channels, len(LEVELS))
+        return sum((weight * member(history) for weight, member in weighted if weight), nothing)
+
+    def prepare(self) -> None:
+        for member in self.members:
+            member.model.prepare()
 
     def fit(
-        self, train: Examples, val: Examples | None, cache: ResultCache | None = None, progress: Progress | None = None
+        self, train: Examples, val: Examples | None, deadline: float, cache: ResultCache, progress: Progress
     ) -> None:
         """With no `val`, the members that have a weight are fitted again, and keep their weights and calibration."""
         if val is None:
-            self._refit(train)
+            self._refit(train, deadline)
             return
         ids = val.evenly(max(VALIDATION_VALUES // self.horizon, LEAST_WINDOWS * self.channels))
         seed = int(torch.randint(2**62, ()))
         forecasts = {}
         for index, member in enumerate(self.members):
-            if progress:
-                progress(f"fitting {member.name}", index, len(self.members))
-            affordable = min(COSTLY_FORECASTS, (self.deadline - time.monotonic()) / COSTLY_SECONDS)
+            progress(f"fitting {member.name}", index, len(self.members))
+            affordable = min(COSTLY_FORECASTS, (deadline - time.monotonic()) / COSTLY_SECONDS)
             is_too_slow = member.fits_each_window and len(val) * self.channels > affordable
-            if member.is_naive or not (is_too_slow or time.monotonic() > self.deadline):
-                member.model.deadline = self._deadline_for(member, self.members[index:])
+            if member.is_naive or not (is_too_slow or time.monotonic() > deadline):
                 torch.manual_seed(derive_seed(seed, member.name))
-                began, saved = time.perf_counter(), cache.seconds_saved if cache else 0
-                _fit_once(member, train, val, cache or ResultCache())
+                began = time.perf_counter() + cache.seconds_saved
+                _fit_once(member, train, val, _first_deadline(self.members[index:], deadline), cache)
                 forecasts[index] = member.calibrate(val, ids)
-                self.seconds[index] = time.perf_counter() - began + (cache.seconds_saved - saved if cache else 0)
+                self.seconds[index] = time.perf_counter() + cache.seconds_saved - began
         self._combine(forecasts, val, ids)
 
     def leaderboard(self) -> pd.DataFrame:
         """The ensemble, and then each candidate from the best on. One that was left out has no scores."""
+        longest_in_use = max((member.lookback for member in self._in_use), default=0)
         board = pd.DataFrame(
             {
                 "candidate": [*(member.name for member in self.members), "ensemble"],
-                "lookback": [*(member.lookback for member in self.members), self._longest_in_use],
+                "lookback": [*(member.lookback for member in self.members), longest_in_use],
                 "val_sql": self.scores[:, 0].tolist(),
                 "val_mase": self.scores[:, 1].tolist(),
                 "weight": [*self.weights.tolist(), 1],
@@ -102,7 +106,7 @@ class Auto(QuantileForecaster):
 
     @property
     def source_hashes(self) -> dict[str, str]:
-        hashes = [member.model.source_hashes for member in self.members if isinstance(member.model, Chronos)]
+        hashes = [member.model.source_hashes for member in self.members if isinstance(member.model, LoadsFiles)]
         return {"chronos": hashes[0]["name"]} if any(hashes) else {}
 
     def get_extra_state(self) -> Tensor:
@@ -112,26 +116,19 @@ class Auto(QuantileForecaster):
         self.seconds = state.tolist()
 
     @property
-    def _longest_in_use(self) -> int:
-        return max(
-            (each.lookback for each, weight in zip(self.members, self.weights, strict=True) if weight), default=0
-        )
+    def _in_use(self) -> list[Candidate]:
+        return [member for member, weight in zip(self.members, self.weights, strict=True) if weight]
 
-    def _refit(self, train: Examples) -> None:
-        used = [each for each, weight in zip(self.members, self.weights, strict=True) if weight]
+    def _refit(self, train: Examples, deadline: float) -> None:
+        used = self._in_use
         for index, member in enumerate(used):
             if not isinstance(member.model, FitsItself):
                 continue
-            if time.monotonic() > self.deadline:
+            if time.monotonic() > deadline:
                 log.warning("trainer.max_time left no time to fit %s again, so it keeps its earlier fit.", member.name)
                 continue
-            used[index].model.deadline = self._deadline_for(member, used[index:])
-            member.model.fit(train.with_lookback(member.lookback), None)
-
-    def _deadline_for(self, member: Candidate, left: list[Candidate]) -> float:
-        """Its share of the time that is left."""
-        now = time.monotonic()
-        return now + (self.deadline - now) * member.cost / sum(each.cost for each in left)
+            examples = train.with_lookback(member.lookback)
+            fit_forecaster(member.model, examples, None, deadline=_first_deadline(used[index:], deadline))
 
     def _combine(self, forecasts: dict[int, Tensor], val: Examples, ids: Tensor) -> None:
         """`forecasts` has, by member, the quantiles of the validation windows `ids`."""
@@ -170,16 +167,24 @@ def select(deciles: Tensor, truth: Tensor) -> Tensor:
     return counts / counts.sum()
 
 
-def _fit_once(member: Candidate, train: Examples, val: Examples, cache: ResultCache) -> None:
-    """A resumed run finds the fitted weights in its cache."""
-    model: nn.Module = member.model
+def _first_deadline(members: list[Candidate], deadline: float) -> float:
+    """The end of the first member's share of the time until `deadline`."""
+    now = time.monotonic()
+    return now + (deadline - now) * members[0].cost / sum(member.cost for member in members)
+
+
+def _fit_once(member: Candidate, train: Examples, val: Examples, deadline: float, cache: ResultCache) -> None:
+    """Fit a member, unless a resumed run finds its weights in the cache."""
+    model = member.model
+    if not isinstance(model, FitsItself):
+        return
 
     def fitted_state() -> str:
-        assert isinstance(model, FitsItself)
-        model.fit(train.with_lookback(member.lookback), val.with_lookback(member.lookback))
-        torch.save(member.model.state_dict(), buffer := io.BytesIO())
+        fit_forecaster(
+            model, train.with_lookback(member.lookback), val.with_lookback(member.lookback), deadline=deadline
+        )
+        torch.save(model.state_dict(), buffer := io.BytesIO())
         return base64.b64encode(buffer.getvalue()).decode()
 
-    if isinstance(model, FitsItself):
-        state = base64.b64decode(cache.get_or_compute(["candidate", member.name], fitted_state))
-        member.model.load_state_dict(torch.load(io.BytesIO(state), weights_only=True))
+    state = base64.b64decode(cache.get_or_compute(["candidate", member.name], fitted_state))
+    model.load_state_dict(torch.load(io.BytesIO(state), weights_only=True))

@@ -1,15 +1,17 @@
 """What a forecaster is given and what it returns."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Protocol, Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import torch
 from torch import Tensor, nn
 
 from lcx.core.mixer import Context
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 LEVELS = (0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99)
 """The quantiles that models forecast. Any that the user asks for is interpolated between them."""
@@ -84,8 +86,7 @@ class History:
         """The same forecasts with a lookback of at most `steps`."""
         if (cut := self.values.shape[1] - steps) <= 0:
             return self
-        along_time = {name: getattr(self, name) for name in ("values", "present", "known", "observed", "calendar")}
-        return replace(self, **{name: each[:, cut:] for name, each in along_time.items() if each.ndim == 3})
+        return replace(self, **{name: each[:, cut:] for name, each in vars(self).items() if each.ndim == 3})
 
     def __getitem__(self, rows: Tensor | slice) -> Self:
         """Some windows of the batch."""
@@ -93,7 +94,7 @@ class History:
 
     def to(self, device: torch.device | str, dtype: torch.dtype = torch.float32) -> Self:
         """On `device`, with the floating-point fields in `dtype`."""
-        tensors = {each.name: getattr(self, each.name) for each in fields(self)}
+        tensors = vars(self)
         moved = {name: each.to(device, dtype if each.is_floating_point() else None) for name, each in tensors.items()}
         return replace(self, **moved)
 
@@ -126,15 +127,23 @@ class Examples(Protocol):
 
 
 class Forecaster(nn.Module, ABC):
-    """Maps a window's history to its future."""
+    """Maps a window's history to its future. Only `forward` is required, and a plain module with it serves too.
+
+    A model that is fitted without gradients also has `fit(train, val)`, which takes two `Examples`, or None as `val`
+    when it is fitted again to more rows. It keeps what it learns in its `state_dict`. Its `fit` is also given those of
+    these arguments that it names:
+
+    - `deadline`: the `time.monotonic()` by which it should return, from `trainer.max_time`.
+    - `cache`: a `ResultCache`, in which a resumed run finds the work that was done.
+    - `progress`: a function of a stage, how much is done and the total, for the progress bar.
+    """
 
     uses_covariates: bool = False
+    """Whether it reads them. The task then measures how much each matters, and otherwise warns of them."""
     has_quantiles: bool = False
     """Whether it implements `quantiles`. For other models, the task makes quantiles from validation errors."""
     refits: bool = False
     """Whether the task fits it again on the rows up to the test, and on all rows for `predict`."""
-    deadline: float = math.inf
-    """The `time.monotonic()` by which `fit` should return."""
     context_length: int | None = None
     """The steps of history that it is given, if not `task.lookback`. At most the spec's `longest_lookback`."""
 
@@ -145,6 +154,17 @@ class Forecaster(nn.Module, ABC):
     def quantiles(self, history: History, ctx: Context) -> Tensor:
         """The scaled future at each of `LEVELS`, [batch, horizon, channels, levels]. The task puts them in order."""
         raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Download whatever the model needs. It is called before anything runs, and by `lcx prepare`."""
+
+    def leaderboard(self) -> "DataFrame | None":
+        """A row for each candidate that the fit compared, for the summary and for leaderboard.csv."""
+        return None
+
+    def kept_share(self, history: History) -> Tensor | None:
+        """For a model that filters its input: how much it keeps of each value, [batch, lookback, channels]."""
+        return None
 
 
 class QuantileForecaster(Forecaster):

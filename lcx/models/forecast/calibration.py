@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import torch
-from scipy.special import ndtri
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -18,7 +18,7 @@ PRIOR_WEIGHT = 3.0  # in independent errors
 ONE_SIDE_WEIGHT = 20.0  # the errors beyond a quantile from which it is calibrated apart from its opposite
 # Settings were chosen on the same errors, and later periods drift. Without this margin in the tails, 90% intervals held
 # 85% of the next period's values, on average over eight public tables.
-MARGIN = 1 + 0.07 * (NORMAL.abs() / ndtri(0.95)).clamp(max=1).float()
+MARGIN = 1 + 0.07 * (NORMAL.abs() / NormalDist().inv_cdf(0.95)).clamp(max=1).float()
 FACTOR_RANGE = (0.1, 5.0)
 
 
@@ -43,7 +43,8 @@ class Calibration(nn.Module):
     def __init__(self, season: int) -> None:
         super().__init__()
         self.season = season
-        self.slopes, self.factors = PRIOR_SLOPES.clone(), torch.ones(len(LEVELS))
+        self.slopes = PRIOR_SLOPES.clone()
+        self.factors = torch.ones(len(LEVELS))
         self.deviations = torch.ones(1, 1)  # [horizon, channels], or 1 along either
 
     def forward(self, history: History, raw: Tensor) -> Tensor:
@@ -128,7 +129,7 @@ class Calibration(nn.Module):
 
 def state_for_half_widths(half_widths: Tensor, interval: float) -> dict[str, Tensor]:
     """The state under which a point's central `interval` has these half-widths, [horizon, channels]."""
-    deviations = half_widths / ndtri((1 + interval) / 2) if half_widths.numel() else torch.ones(1, 1)
+    deviations = half_widths / NormalDist().inv_cdf((1 + interval) / 2) if half_widths.numel() else torch.ones(1, 1)
     return {"slopes": torch.zeros_like(PRIOR_SLOPES), "factors": torch.ones(len(LEVELS)), "deviations": deviations}
 
 

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from lcx.core.mixer import Context
-from lcx.models.forecast.base import Examples, Forecaster, History, WindowShape, raw_forecast
+from lcx.models.forecast.base import Examples, Forecaster, History, WindowShape
 from lcx.models.forecast.calibration import Calibration
+from lcx.models.forecast.calls import raw_forecast
 from lcx.models.forecast.chronos import Chronos
 from lcx.models.forecast.naive import Naive, Seasonal, SeasonalMean
 from lcx.models.forecast.quantile_mlp import QuantileMLP
@@ -67,12 +68,12 @@ class Candidate(nn.Module):
 
     def _raw(self, history: History) -> Tensor:
         if self._remembered is None:
-            return raw_forecast(self.model, history, Context())
+            return raw_forecast(self.model, history, Context(), self.horizon)
         if len(self._remembered) * history.values.shape[2] * self.horizon > MOST_REMEMBERED_VALUES:
             self._remembered.clear()
         keys = [_hash(history[row : row + 1]) for row in range(len(history.values))]
         if new := [row for row, key in enumerate(keys) if key not in self._remembered]:
-            forecasts = raw_forecast(self.model, history[torch.tensor(new)], Context()).cpu()
+            forecasts = raw_forecast(self.model, history[torch.tensor(new)], Context(), self.horizon).cpu()
             self._remembered.update(zip((keys[row] for row in new), forecasts, strict=True))
         return torch.stack([self._remembered[key] for key in keys]).to(history.values.device)
 

@@ -73,6 +73,9 @@ class Chronos(QuantileForecaster):
     def source_hashes(self) -> dict[str, str]:
         return self.source.hashes("name")
 
+    def prepare(self) -> None:
+        self.load()
+
     def load(self) -> Any:
         """The package's pipeline. The first call, or forecast, reads the weights, and downloads them if it must."""
         return self._weights.pipeline

@@ -103,13 +103,15 @@ class QuantileMLP(QuantileForecaster):
         scaled = frame.anchor[..., None] + frame.scale[..., None] * output.clamp(-LARGEST_OUTPUT, LARGEST_OUTPUT).sinh()
         return scaled.unflatten(0, (len(history.values), -1)).transpose(1, 2)
 
-    def fit(self, train: Examples, val: Examples | None) -> None:
+    def fit(self, train: Examples, val: Examples | None, deadline: float = math.inf) -> None:
         learner = copy.deepcopy(self).train()
         optimizer = torch.optim.AdamW(learner.parameters(), self.lr, weight_decay=0.05, fused=True)
         generator = torch.Generator().manual_seed(int(torch.randint(2**62, ())))
         self.eval()
         last = self.steps if val else math.ceil(REFIT_SHARE * int(self.best_step))
-        best, best_state, next_check = self._validation_loss(val) if val else 0, copy.deepcopy(self.state_dict()), 10
+        best = self._validation_loss(val) if val else 0
+        best_state = copy.deepcopy(self.state_dict())
+        next_check = 10
         for step in range(1, last + 1):
             loss = learner._training_loss(train, generator)
             optimizer.zero_grad()
@@ -120,12 +122,13 @@ class QuantileMLP(QuantileForecaster):
                 for average, weights in zip(self.parameters(), learner.parameters(), strict=True):
                     average.lerp_(weights, 8 / (step + 7 + (0 if val else last)))
 
-            is_late = time.monotonic() > self.deadline
+            is_late = time.monotonic() > deadline
             if val and (step >= next_check or step == last or is_late):
                 next_check = step + max(10, step // 5)
                 if (score := self._validation_loss(val)) < best:
                     self.best_step.fill_(step)
-                    best, best_state = score, copy.deepcopy(self.state_dict())
+                    best = score
+                    best_state = copy.deepcopy(self.state_dict())
                 elif step > 2 * self.best_step + 100:
                     break
             if is_late:

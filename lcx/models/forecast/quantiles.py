@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 import torch
-from scipy.special import ndtri
 from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.models.forecast.base import LEVELS, MEDIAN
 
 DECILES = tuple(round(0.1 * tenth, 1) for tenth in range(1, 10))
-NORMAL = torch.from_numpy(ndtri(LEVELS)).float()
+NORMAL = torch.tensor([NormalDist().inv_cdf(level) for level in LEVELS])
 """The quantiles of the standard normal distribution."""
 
 
@@ -42,6 +42,8 @@ def mean_of(quantiles: Tensor) -> Tensor:
 
 @cache
 def _places(levels: tuple[float, ...]) -> tuple[np.ndarray, Tensor]:
-    own, wanted = ndtri(LEVELS), ndtri(levels)
+    """For each level, the place in `LEVELS` below it, and how far it lies from there to the next."""
+    own = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
+    wanted = np.array([NormalDist().inv_cdf(level) for level in levels])
     below = (own.searchsorted(wanted, side="right") - 1).clip(0, len(own) - 2)
     return below, torch.from_numpy((wanted - own[below]) / (own[below + 1] - own[below]))

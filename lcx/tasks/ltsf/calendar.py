@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-import holidays
 import numpy as np
 import pandas as pd
 
@@ -84,6 +83,8 @@ def holiday_share(times: pd.DatetimeIndex, region: str) -> np.ndarray:
 
 @cache
 def _holidays(region: str, first_year: int, last_year: int) -> pd.DatetimeIndex:
+    import holidays  # which most runs need not wait for
+
     country, _, subdivision = region.upper().partition("-")
     known = holidays.list_supported_countries()
     if country not in known:

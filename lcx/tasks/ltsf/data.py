@@ -40,6 +40,7 @@ class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
     """A subclass says where its table is. The reader's options also apply to the files that `predict` is given."""
 
     spec_type: ClassVar[type] = SeriesSpec
+    size_unit: ClassVar[str] = "rows"
     item_name: ClassVar[str] = "values"
     caches: ClassVar[tuple[str, ...]] = ("_splits",)
 
@@ -90,6 +91,11 @@ class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
         if name != "train":
             self.require_remainder(name)
         return self._splits[name]
+
+    def split_size(self, name: SplitName) -> int:
+        first, end = self._rows[name]
+        rows = np.maximum(end - first, 0)
+        return int(rows.max() if self.columns_as_series else rows.sum())  # series that are columns share their rows
 
     def mark(self, name: MarkedSplit) -> Record:
         return mark_rows(self._table, *self._rows[name])
@@ -286,6 +292,7 @@ class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
             fill=self.missing == "fill",
             non_negative=self.non_negative,
             short_series=self.short_series,
+            columns_as_series=self.columns_as_series,
             mase_from_training=self.mase_history == "training",
             test_windows=self.test_windows,
             eval_windows=self.eval_windows,

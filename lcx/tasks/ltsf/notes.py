@@ -22,9 +22,7 @@ def baseline_in_words(table: SeriesTable, season: int) -> str:
 
 
 def verdict(metrics: Mapping[str, float], baseline: str, interval: float) -> Iterator[str]:
-    """Sentences on the test, if there was one."""
-    if "test/mae" not in metrics:
-        return
+    """Sentences on the test. `baseline` is what the baseline repeats, and `interval` the coverage that is aimed at."""
     yield f"The baseline repeats {baseline}."
     name = "mase" if "test/mase" in metrics else "mae"
     own, naive = metrics[f"test/{name}"], metrics[f"baseline/{name}"]

@@ -24,6 +24,8 @@ class Rules:
     """Whether filled values are trained on."""
     non_negative: bool
     """Whether forecasts stay at or above 0 until a series has been below it."""
+    columns_as_series: bool
+    """Whether the series are the columns of a wide table."""
     short_series: bool
     """Whether a window may have less than a whole lookback or horizon, and a constant series stays so."""
     mase_from_training: bool

@@ -1,8 +1,8 @@
 """Scoring the validation and test splits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,20 +12,16 @@ from torch import Tensor
 
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
-from lcx.models.forecast.base import LEVELS, declared
+from lcx.models.forecast.base import LEVELS, History
 from lcx.models.forecast.calibration import Sample
 from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
 from lcx.tasks.ltsf import figures
 from lcx.tasks.ltsf.errors import Errors
-from lcx.tasks.ltsf.forecast import Finisher
+from lcx.tasks.ltsf.forecast import Finisher, Forecast
 from lcx.tasks.ltsf.importance import importance
 from lcx.tasks.ltsf.labels import label
-from lcx.tasks.ltsf.notes import baseline_in_words
 from lcx.tasks.ltsf.prediction import backtest_table
 from lcx.tasks.ltsf.windows import Batch, Windows, stride_within
-
-if TYPE_CHECKING:
-    from lcx.tasks.ltsf.task import Forecasting
 
 CALIBRATION_VALUES, LEAST_CALIBRATION_WINDOWS = 300_000, 8
 BASELINE_WINDOWS = 20_000
@@ -64,15 +60,37 @@ class ValidationScorer(Scorer):
 
 
 class FinalScorer(Scorer[Batch, Tensor]):
-    """Scores the model, its quantiles and the seasonal naive baseline on the test split."""
+    """Scores the model, its quantiles and the seasonal naive baseline on the test split.
+
+    Args:
+        windows: The test split.
+        finisher: What makes a `Forecast` of the task's output.
+        seasons: Those that the baseline repeats.
+        forecast: The model's forecast for any batch of `windows`, for the figures.
+        kept_share: As `Forecaster.kept_share`, on the CPU.
+        ranks_covariates: Whether to measure how much each covariate matters.
+    """
 
     directions: ClassVar[Directions] = {"coverage": "task.interval", "windows": None, "filled": None}
 
-    def __init__(self, windows: Windows, validation: Windows, task: "Forecasting") -> None:
-        self.windows, self.task = windows, task
-        self.errors, self.baseline = Errors(windows), Errors(windows)
-        self.seasons = baseline_seasons(validation)
-        task.baseline = baseline_in_words(windows.panel.table, self.seasons[-1])
+    def __init__(
+        self,
+        windows: Windows,
+        finisher: Finisher,
+        *,
+        seasons: list[int],
+        forecast: Callable[[Batch], Forecast],
+        kept_share: Callable[[History], Tensor | None],
+        ranks_covariates: bool,
+    ) -> None:
+        self.windows = windows
+        self.finisher = finisher
+        self.seasons = seasons
+        self.forecast = forecast
+        self.kept_share = kept_share
+        self.ranks_covariates = ranks_covariates
+        self.errors = Errors(windows)
+        self.baseline = Errors(windows)
         self.covered = 0
         self.below, self.not_above = torch.zeros(2, len(LEVELS), dtype=torch.int64)
         rules, horizon = windows.panel.rules, windows.panel.spec.horizon
@@ -81,7 +99,7 @@ class FinalScorer(Scorer[Batch, Tensor]):
 
     def add(self, batch: Batch, output: Tensor) -> None:
         batch = batch.on_cpu()
-        forecast, truth = self.task.finisher.finish(batch, output), batch.truth
+        forecast, truth = self.finisher.finish(batch, output), batch.truth
         naive = self.windows.seasonal_naive(batch.ids, self.seasons)
         self.errors.add(batch, forecast.point, pinball(forecast.quantiles(DECILES), batch.future, DECILES))
         self.baseline.add(batch, naive)
@@ -90,7 +108,7 @@ class FinalScorer(Scorer[Batch, Tensor]):
         self.below += (truth[..., None] < quantiles).sum((0, 1, 2))
         self.not_above += (truth[..., None] <= quantiles).sum((0, 1, 2))
         if self.windows.panel.rules.saved_forecasts and (saved := batch.ids % self.save_every == 0).any():
-            self.saved.append(backtest_table(self.windows, batch, saved, forecast, naive, self.task.finisher.quantiles))
+            self.saved.append(backtest_table(self.windows, batch, saved, forecast, naive, self.finisher.quantiles))
 
     def finish(self) -> dict[str, float]:
         metrics = self.errors.metrics("test") | self.baseline.metrics("baseline")
@@ -113,16 +131,16 @@ class FinalScorer(Scorer[Batch, Tensor]):
         return dict(self._figures())
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
-        windows, task = self.windows, self.task
+        windows = self.windows
         examples = windows[figures.example_ids(windows)]
         naive = windows.seasonal_naive(examples.ids, self.seasons)
-        forecast = task.test_forecast(examples)
-        yield "forecasts", figures.forecasts(windows, examples, forecast, naive, task.finisher.interval)
+        forecast = self.forecast(examples)
+        yield "forecasts", figures.forecasts(windows, examples, forecast, naive, self.finisher.interval)
         yield "error_by_step", figures.error_by_step(self.errors.mse_by_step(), self.baseline.mse_by_step())
         yield "calibration", figures.calibration(self.below.numpy() / self._count, self.not_above.numpy() / self._count)
         if self._importance is not None:
             yield "covariates", figures.importance(self._importance)
-        if (kept := task.kept_share(examples.history)) is not None:
+        if (kept := self.kept_share(examples.history)) is not None:
             yield "ibf_patches", figures.kept_patches(windows, examples, kept)
 
     @property
@@ -138,12 +156,7 @@ class FinalScorer(Scorer[Batch, Tensor]):
 
     @cached_property
     def _importance(self) -> pd.DataFrame | None:
-        has_any = (
-            self.windows.panel.spec.covariates
-            and declared(self.task.model, "uses_covariates")
-            and len(self.windows) > 1
-        )
-        return importance(self.windows, self.task.test_forecast) if has_any else None
+        return importance(self.windows, self.forecast) if self.ranks_covariates and len(self.windows) > 1 else None
 
 
 def baseline_seasons(validation: Windows) -> list[int]:

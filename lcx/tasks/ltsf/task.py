@@ -5,10 +5,12 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Literal
 
 import torch
+from pandas import DataFrame
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -21,17 +23,15 @@ from lcx.core.result_cache import ResultCache
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
 from lcx.data.export import write_csv
-from lcx.models.forecast.auto import Auto
-from lcx.models.forecast.base import Forecaster, History, declared, raw_forecast
+from lcx.models.forecast.base import Forecaster, History
 from lcx.models.forecast.calibration import Calibration
-from lcx.models.forecast.chronos import Chronos
-from lcx.models.forecast.patchtst import PatchTST
+from lcx.models.forecast.calls import fit_forecaster, raw_forecast, require_signatures
 from lcx.models.forecast.quantiles import pinball
 from lcx.tasks.ltsf.examples import WindowExamples
 from lcx.tasks.ltsf.forecast import Finisher, Forecast, Point
-from lcx.tasks.ltsf.notes import leaderboard, verdict
+from lcx.tasks.ltsf.notes import baseline_in_words, leaderboard, verdict
 from lcx.tasks.ltsf.prediction import future_table
-from lcx.tasks.ltsf.scoring import FinalScorer, ValidationScorer
+from lcx.tasks.ltsf.scoring import FinalScorer, ValidationScorer, baseline_seasons
 from lcx.tasks.ltsf.spec import SeriesSpec
 from lcx.tasks.ltsf.windows import Batch, Windows
 
@@ -41,10 +41,11 @@ LOSSES: dict[str, Callable[..., Tensor]] = {"mse": F.mse_loss, "mae": F.l1_loss,
 FIRST_FIT_SHARE, REFITS_SHARE = 0.6, 0.9  # of trainer.max_time, by which they are to have ended
 
 
-class Forecasting(Task[Forecaster, Windows]):
+class Forecasting(Task[nn.Module, Windows]):
     """Forecast `horizon` steps from the `lookback` steps before them, as a point and as quantiles.
 
-    `forward` returns a raw forecast, [batch, horizon, channels, n], as `Calibration` takes it.
+    The model is a `Forecaster`, or a plain module with the same `forward`. The task's own `forward` returns a raw
+    forecast, [batch, horizon, channels, n], as `Calibration` takes it.
     """
 
     monitor = "val/mse"
@@ -57,7 +58,7 @@ class Forecasting(Task[Forecaster, Windows]):
     def __init__(
         self,
         *,
-        model: Forecaster,
+        model: nn.Module,
         spec: SeriesSpec,
         cache: ResultCache,
         progress: Progress,
@@ -69,50 +70,54 @@ class Forecasting(Task[Forecaster, Windows]):
         refit_every: Count | None,
     ) -> None:
         super().__init__(model)
-        self.spec, self.criterion, self.refit_every = spec, LOSSES[loss], refit_every
+        require_signatures(model)
+        self.spec = spec
+        self.criterion = LOSSES[loss]
+        self.refit_every = refit_every
         self.cache = cache
         self.progress = progress
         self.max_time = max_time
         self.refits_before_test = bool(refit_every)
         self.calibration = Calibration(spec.season)
         self.finisher = Finisher(self.calibration, point, interval, sorted(set(quantiles)))
-        # An error in the table's units means something only where all values share them.
-        has_one_unit = len(spec.columns) == 1 and spec.id_column != "series"
-        self.headline = ("mse", "mae", *["mae_original"] * has_one_unit, "mase", "sql", "coverage")
+        declared = model if isinstance(model, Forecaster) else Forecaster  # a plain module has the defaults
+        self.uses_covariates = declared.uses_covariates
+        self.has_quantiles = declared.has_quantiles
+        self.lookback = declared.context_length or spec.lookback
         # The model itself is kept as it was validated. These are fitted on all rows before the test, and on all rows.
-        self.refitted = nn.ModuleDict(
-            {name: copy.deepcopy(model) for name in ("test", "all") if declared(model, "refits")}
-        )
-        self.backtests: list[Forecaster] = []
+        self.refitted = nn.ModuleDict({name: copy.deepcopy(model) for name in ("test", "all") if declared.refits})
+        self.backtests: list[nn.Module] = []
         self.split: Callable[[SplitName], Windows] | None = None
         """The run's windows. There are none when a saved run predicts."""
-        self.baseline = ""
-        """What the baseline repeats, once the test has been scored."""
 
     def items(self, data: Data[SeriesSpec, Windows], name: SplitName) -> Windows:
-        return self._for_the_model(data.items(name))
+        return data.items(name).with_lookback(self.lookback)
 
     def prepare(self, data: Data[SeriesSpec, Windows], names: Sequence[SplitName]) -> None:
         self.split = lambda name: self.items(data, name)
-        if self.spec.covariates and not declared(self.model, "uses_covariates"):
+        rules = self.split("train").panel.rules
+        # An error in the table's units means something only where all values come from one column.
+        has_one_unit = len(self.spec.columns) == 1 and not rules.columns_as_series
+        self.headline = ("mse", "mae", *["mae_original"] * has_one_unit, "mase", "sql", "coverage")
+        if self.spec.covariates and not self.uses_covariates:
             log.warning("This model ignores covariates. model=auto, ridge and patchtst are among those that use them.")
-        for module in self.model.modules():
-            if isinstance(module, Chronos):
-                module.load()
-        if self.refit_every and not self.split("train").panel.rules.test_windows:
+        if self.refit_every and not rules.test_windows:
             raise UserError("task.refit_every counts the windows of a backtest. Add data.test_windows=N.")
+        if isinstance(self.model, Forecaster):
+            self.model.prepare()
 
     def forward(self, batch: Batch, ctx: Context) -> Tensor:
-        return raw_forecast(self.model, batch.history, ctx)
+        return raw_forecast(self.model, batch.history, ctx, self.spec.horizon)
 
     def test_step(self, batch: Batch, ctx: Context) -> Tensor:
         return self.backtest(batch, ctx)
 
     def loss(self, batch: Batch, ctx: Context) -> Tensor:
-        if declared(self.model, "has_quantiles"):
-            errors = pinball(self.model.quantiles(batch.history, ctx), batch.future)
+        raw = raw_forecast(self.model, batch.history, ctx, self.spec.horizon)
+        if self.has_quantiles:
+            errors = pinball(raw, batch.future)
         else:
-            errors = self.criterion(self.model(batch.history, ctx), batch.future, reduction="none")
+            errors = self.criterion(raw[..., 0], batch.future, reduction="none")
         return (errors * batch.counted).sum() / batch.counted.sum().clamp(min=1)
 
     @property
@@ -122,101 +127,126 @@ class Forecasting(Task[Forecaster, Windows]):
 
     def fit(self, train: Windows) -> int:
         """Call the model's `fit(train, val)`, with `Examples`. In a refit, `val` is None."""
-        model: nn.Module = self.model
-        if not isinstance(model, FitsItself):
+        if not isinstance(self.model, FitsItself):
             return 0
-        windows, val = self._for_the_model(train), self.split("val") if self.split else None
-        began, allowed = time.monotonic(), self.max_time or math.inf
-        self.model.deadline = began + allowed * (FIRST_FIT_SHARE if self.refitted else 1)
-        if isinstance(model, Auto):
-            model.fit(WindowExamples(windows), val and WindowExamples(val), self.cache, self.progress)
-        else:
-            model.fit(WindowExamples(windows), val and WindowExamples(val))
+        val = self.split("val") if self.split else None
+        began = time.monotonic()
+        allowed = self.max_time or math.inf
+        self._fit(self.model, train, val, began + allowed * (FIRST_FIT_SHARE if self.refitted else 1))
         if not self.model.state_dict():
             raise UserError(
-                f"{type(model).__name__}.fit left nothing in its state_dict, so the saved run would forecast unfitted. "
-                "Keep what it learns in parameters or buffers."
+                f"{type(self.model).__name__}.fit left nothing in its state_dict, so the saved run would forecast "
+                "unfitted. Keep what it learns in parameters or buffers."
             )
         if val and self.refitted:
             self._fit_on_later_rows(val, began + allowed * REFITS_SHARE)
-        return len(windows)
+        return len(train)
 
-    def use_refitted(self, model: Forecaster) -> None:
+    def use_refitted(self, model: nn.Module) -> None:
         super().use_refitted(model)
         self.refitted.clear()
 
-    def before_test(self, refit: Callable[[Windows], Forecaster]) -> None:
+    def before_test(self, refit: Callable[[Windows], nn.Module]) -> None:
         if self.refit_every and self.split:
             panel = self.split("test").panel
             count = panel.rules.test_windows or 0
             ends = (panel.lengths - left * self.spec.horizon for left in range(count, 0, -self.refit_every))
             self.backtests = [refit(Windows.to_train_on(panel, end.clip(0))).eval() for end in ends]
-            self.backtest_of_window = (torch.arange(count) // self.refit_every).flip(0)  # from the last window back
 
     def backtest(self, batch: Batch, ctx: Context) -> Tensor:
         """The raw forecast of test windows, each by the newest model that has seen none of its future."""
         if not self.backtests:
-            return raw_forecast(self._model_for("test"), batch.history, ctx)
+            return raw_forecast(self._model_for("test"), batch.history, ctx, self.spec.horizon)
         assert self.split
-        windows_after = torch.from_numpy(self.split("test").windows_after(batch.ids))
-        fits = self.backtest_of_window[windows_after]
+        assert self.refit_every
+        test = self.split("test")
+        place = (test.panel.rules.test_windows or 0) - 1 - test.windows_after(batch.ids)
+        fits = torch.from_numpy(place // self.refit_every)
         parts: list[Tensor] = []
         for fit, count in zip(*fits.unique_consecutive(return_counts=True), strict=True):
             done = sum(map(len, parts))
             model = self.backtests[fit].to(batch.past.device)
-            parts.append(raw_forecast(model, batch.history[done : done + count], ctx))
+            parts.append(raw_forecast(model, batch.history[done : done + count], ctx, self.spec.horizon))
         return torch.cat(parts)
 
     def scorer(self, name: SplitName, split: Windows) -> Scorer:
         if name != "test":
             return ValidationScorer(split, self.finisher)
-        assert self.split
-        return FinalScorer(split, self.split("val"), self)
+        return FinalScorer(
+            split,
+            self.finisher,
+            seasons=self._baseline_seasons,
+            forecast=self.test_forecast,
+            kept_share=self.kept_share,
+            ranks_covariates=self.uses_covariates and bool(self.spec.covariates),
+        )
 
     def artifacts(self) -> dict[str, str]:
-        return {"leaderboard.csv": self.model.leaderboard().to_csv(index=False)} if isinstance(self.model, Auto) else {}
+        board = self._leaderboard()
+        return {} if board is None else {"leaderboard.csv": board.to_csv(index=False)}
 
     def notes(self, metrics: Mapping[str, float]) -> list[str]:
-        board = leaderboard(self.model.leaderboard()) if isinstance(self.model, Auto) else []
-        return [*verdict(metrics, self.baseline, self.finisher.interval), *board]
+        lines: list[str] = []
+        if self.split and "test/mae" in metrics:
+            baseline = baseline_in_words(self.split("val").panel.table, self._baseline_seasons[-1])
+            lines += verdict(metrics, baseline, self.finisher.interval)
+        if (board := self._leaderboard()) is not None:
+            lines += leaderboard(board)
+        return lines
 
     def write_predictions(self, inputs: Windows, output: Path, batch_size: int) -> None:
         model = self._model_for("all")
 
         @torch.no_grad()
         def forecast(batch: Batch) -> Forecast:
-            return self.finisher.finish(batch, raw_forecast(model, self._on_device(batch).history, Context()))
+            raw = raw_forecast(model, self._on_device(batch).history, Context(), self.spec.horizon)
+            return self.finisher.finish(batch, raw)
 
-        write_csv(future_table(self._for_the_model(inputs), forecast, self.finisher.quantiles, batch_size), output)
+        windows = inputs.with_lookback(self.lookback)
+        write_csv(future_table(windows, forecast, self.finisher.quantiles, batch_size), output)
 
     @torch.no_grad()
     def test_forecast(self, batch: Batch) -> Forecast:
-        """That of test windows on the CPU, outside Lightning's loops."""
+        """The finished forecast of test windows, outside Lightning's loops. Both are on the CPU."""
         return self.finisher.finish(batch, self.backtest(self._on_device(batch), Context()))
 
     @torch.no_grad()
     def kept_share(self, history: History) -> Tensor | None:
-        """How much of each step IBF keeps, if the model has it."""
-        if not isinstance(self.model, PatchTST):
+        """The model's `kept_share` of a history. Both are on the CPU."""
+        if not isinstance(self.model, Forecaster):
             return None
         kept = self.model.kept_share(history.to(self.device, self.float_dtype))
         return None if kept is None else kept.cpu()
 
+    @cached_property
+    def _baseline_seasons(self) -> list[int]:
+        assert self.split
+        return baseline_seasons(self.split("val"))
+
+    def _leaderboard(self) -> DataFrame | None:
+        return self.model.leaderboard() if isinstance(self.model, Forecaster) else None
+
+    def _fit(self, model: nn.Module, train: Windows, val: Windows | None, deadline: float) -> None:
+        assert isinstance(model, FitsItself)
+        # Only the first fit has the cache, or a refit would find that one's results under its own keys.
+        cache = self.cache if val else None
+        examples = WindowExamples(train.with_lookback(self.lookback))
+        held_out = WindowExamples(val) if val else None
+        fit_forecaster(model, examples, held_out, deadline=deadline, cache=cache, progress=self.progress)
+
     def _fit_on_later_rows(self, val: Windows, deadline: float) -> None:
-        """Each fit starts from the one before it, and has an equal share of the time that is left."""
-        latest: Any = self.model
+        """Fit the copies in `refitted`. Each starts from the fit before it, and has an equal share of the time left."""
+        previous = self.model
         for done, (name, end) in enumerate({"test": val.end, "all": val.panel.lengths}.items()):
             self.progress("refitting", done, 2)
-            state, latest = latest.state_dict(), self.refitted[name]
-            latest.load_state_dict(state)
-            latest.deadline = time.monotonic() + (deadline - time.monotonic()) / (2 - done)
-            latest.fit(WindowExamples(self._for_the_model(Windows.to_train_on(val.panel, end))), None)
+            model = self.refitted[name]
+            model.load_state_dict(previous.state_dict())
+            now = time.monotonic()
+            self._fit(model, Windows.to_train_on(val.panel, end), None, now + (deadline - now) / (2 - done))
+            previous = model
 
-    def _model_for(self, name: str) -> Forecaster:
-        return cast(Forecaster, self.refitted[name]) if self.refitted else self.model
-
-    def _for_the_model(self, split: Windows) -> Windows:
-        return split.with_lookback(declared(self.model, "context_length") or self.spec.lookback)
+    def _model_for(self, name: str) -> nn.Module:
+        return self.refitted[name] if self.refitted else self.model
 
     def _on_device(self, batch: Batch) -> Batch:
         dtype = self.float_dtype

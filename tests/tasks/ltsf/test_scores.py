@@ -211,3 +211,23 @@ def test_a_table_as_a_german_spreadsheet_saves_it_gives_the_clean_result(tmp_pat
 def test_data_that_cannot_serve_is_explained(table, overrides, message):
     with pytest.raises(lcx.UserError, match=message):
         run(table, *overrides)
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+def test_the_error_in_the_tables_units_is_a_headline_only_if_one_column_holds_all_values(is_wide):
+    long = sites().rename(columns={"site": "series", "load": "value"})
+    options = [*as_data(hourly()), "data.columns_as_series=true"] if is_wide else as_data(long)
+    assert ("mae_original" in job_of("+experiment=ltsf/tiny", *options).headline) != is_wide
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "rows"),
+    [
+        (hourly(), [], [420, 60, 120]),
+        (hourly(), ["data.columns_as_series=true"], [420, 60, 120]),
+        (sites((0, 100), (600, 600)), [], [420 + 320, 120, 240]),
+    ],
+)
+def test_the_splits_are_counted_in_the_tables_rows(table, options, rows):
+    data = job_of("+experiment=ltsf/tiny", *as_data(table), "data.split=[2024-01-18T12:00,2024-01-21]", *options).data
+    assert [data.split_size(name) for name in ("train", "val", "test")] == rows
