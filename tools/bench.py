@@ -18,6 +18,7 @@ import torch
 
 from benchmarks import cpu, gpu
 from benchmarks.measure import Row
+from benchmarks.startup import startup
 
 
 def training() -> Iterator[Row]:
@@ -93,7 +94,19 @@ def describe_machine() -> dict[str, object]:
 def main() -> int:
     on_cpu: dict[str, Callable[[], Iterator[Row]]] = {
         case.__name__: case
-        for case in (*cpu.CASES, training, forecasting, mixers, emulator, horizon, peers, prompts, memory, search)
+        for case in (
+            *cpu.CASES,
+            startup,
+            training,
+            forecasting,
+            mixers,
+            emulator,
+            horizon,
+            peers,
+            prompts,
+            memory,
+            search,
+        )
     }
     cases = on_cpu | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -14,19 +14,22 @@ from lcx.run.job import Job
 from lcx.run.logs import libraries_log_to
 from lcx.run.ranks import leading
 from lcx.run.stages import run_stages
-from lcx.tracking.sync import Mirror
+from lcx.tracking.live import LiveCopy, following
 
 log = logging.getLogger(__name__)
 
 
 def execute(
-    job: Job, folder: RunFolder, mirror: Mirror | None, result: Result, start: Checkpoint | None = None
+    job: Job, folder: RunFolder, mirror: LiveCopy | None, result: Result, start: Checkpoint | None = None
 ) -> Result:
-    """Run from `start`, or from the beginning. The caller holds the folder's lock."""
+    """Run `job` from `start`, or from the beginning, and return its `result` as it ended.
+
+    The caller holds the folder's lock. `mirror` is the run's copy in MLflow, if it has one.
+    """
     folder.write_result(result)
     folder.write_config(job.config.to_yaml())
     folder.forget_metrics_after(start.progress.step if start else -1)
-    mirrored = mirror.following(result) if mirror else nullcontext()
+    mirrored = following(mirror, folder, result, job.config.settings.tracking.uri) if mirror else nullcontext()
     backend = job.config.settings.backend
     with libraries_log_to(folder.log_file), use_backend(backend), mirrored, undone_if_diverged(folder):
         try:

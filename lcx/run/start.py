@@ -28,6 +28,7 @@ from lcx.run.ranks import require_hosts
 from lcx.run.reopen import evaluation_config, require_stages, resumed_config
 from lcx.run.status import Watcher, unwatched
 from lcx.run.unfitted import require_a_fit
+from lcx.tracking.live import Tracker
 from lcx.tracking.store import NO_STORE, database_of, is_open_to_us, open_store, resolve_uri
 from lcx.tracking.sync import Mirror, Tags
 
@@ -63,15 +64,18 @@ def check(config: Config, watch: Watcher = unwatched, data_cache: DataCache | No
         return job
 
 
-def launch(config: Config, watch: Watcher = unwatched, series: Series = ALONE) -> Result:
-    """Do a new run."""
+def launch(
+    config: Config, watch: Watcher = unwatched, series: Series = ALONE, tracker: Tracker | None = None
+) -> Result:
+    """Do a new run. `tracker` enters it into MLflow, by default from this process."""
     require_stages(config, fit=True)
-    return _start_new(config, watch, series=series)
+    return _start_new(config, watch, tracker or Tracker(), series=series)
 
 
 def resume(
     path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool, watch: Watcher = unwatched
 ) -> Result:
+    """Carry on the run at `path`. `trust` lets its saved config build outside classes and choose a server."""
     folder = RunFolder.existing(path)
     with quietly(), folder.locked():
         if (before := folder.read_result()).status == "finished" and not overrides:
@@ -85,7 +89,8 @@ def carry_on(config: Config, watch: Watcher = unwatched, series: Series = ALONE)
     if not folder.holds_a_run():
         return launch(config, watch, series)
     with quietly(), folder.locked():
-        before, saved = folder.read_result(), folder.read_config()
+        before = folder.read_result()
+        saved = folder.read_config()
         if changed := changed_keys(saved, config, ["stages", *series.may_differ]):
             raise UserError(f"{folder.path} already holds a run with another {changed[0]}. Choose another folder.")
         if before.status == "finished" and set(saved["stages"]) >= set(config.settings.stages):
@@ -96,10 +101,12 @@ def carry_on(config: Config, watch: Watcher = unwatched, series: Series = ALONE)
 def evaluate(
     path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool, watch: Watcher = unwatched
 ) -> Result:
-    return _start_new(evaluation_config(path, overrides, catalog, trust=trust), watch, RunFolder(path))
+    """Score the run at `path` again, as a new run. The arguments are those of `resume`."""
+    return _start_new(evaluation_config(path, overrides, catalog, trust=trust), watch, Tracker(), RunFolder(path))
 
 
 def in_vacant_folder(config: Config) -> Config:
+    """The config with its `output_dir` spelled out. A folder that is taken is refused."""
     folder = RunFolder(config.settings.output_dir or default_folder(config.name))
     folder.forget_false_start()
     folder.require_vacant()
@@ -122,7 +129,9 @@ def with_tracking(config: Config) -> Config:
     return config.with_settings(tracking=tracking)
 
 
-def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None, series: Series = ALONE) -> Result:
+def _start_new(
+    config: Config, watch: Watcher, tracker: Tracker, parent: RunFolder | None = None, series: Series = ALONE
+) -> Result:
     require_hosts(config.settings)
     config = with_tracking(in_vacant_folder(config))
     folder = RunFolder.of(config)
@@ -140,23 +149,26 @@ def _start_new(config: Config, watch: Watcher, parent: RunFolder | None = None, 
             require_a_fit(job)
             initialise(job.task, job.data, config, weights)
         series.guard(job)
-        store = open_store(config.settings.tracking.uri)
+        if is_tracked := is_open_to_us(config.settings.tracking.uri):
+            tracker.open(config.settings.tracking.uri)
         with folder.locked():
             folder.require_vacant()  # again, now that no one else can take it
             started = time.time()
-            mirror = Mirror.create(store, folder, config.to_tree(), started, series.tags) if store else None
-            run_id = mirror.mlflow_id if mirror else uuid.uuid4().hex
+            run_id = (
+                tracker.create_run(folder, config.to_tree(), started, series.tags) if is_tracked else uuid.uuid4().hex
+            )
             result = replace(_running(job, folder, run_id, started), **lineage)
             if parent and weights:
                 folder.write_result(result)  # first, so that a kill leaves what `forget_false_start` knows
                 weights.save(folder.best)
             del weights  # or they would count towards the run's memory
-            return execute(job, folder, mirror, result)
+            return execute(job, folder, tracker if is_tracked else None, result)
 
 
 def _go_on(folder: RunFolder, config: Config, watch: Watcher, series: Series = ALONE) -> Result:
-    """The caller holds the folder's lock."""
-    before, config = folder.read_result(), with_tracking(config)
+    """Do what is left of the run in `folder`. The caller holds the folder's lock."""
+    before = folder.read_result()
+    config = with_tracking(config)
     settings = config.settings
     require_stages(config, fit=before.parent_run_id is None)
     require_hosts(settings)

@@ -1,4 +1,7 @@
-"""The MLflow store: a SQLite file with its artifacts beside it, or a server."""
+"""The MLflow store: a SQLite file with its artifacts beside it, or a server.
+
+MLflow takes as long to import as torch does, so this package imports it only once a store is opened.
+"""
 
 import os
 import re
@@ -7,16 +10,17 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.entities import Run
-from mlflow.exceptions import MlflowException
-from mlflow.utils.file_utils import local_file_uri_to_path
 
 from lcx.config.schema import IN_JOB
 from lcx.core.errors import UserError, first_line
+from lcx.core.files import atomically
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
 SQLITE = "sqlite:///"
 ARTIFACTS = "lcx-artifacts"
@@ -35,7 +39,7 @@ def resolve_uri(uri: str | None) -> str:
     if (path := database_of(uri)) is not None:
         options = "".join(uri.partition("?")[1:])
     elif urlsplit(uri).scheme in ("", "file") and uri not in ("databricks", NO_STORE):
-        path = Path(local_file_uri_to_path(uri) if uri.startswith("file:") else uri)
+        path = _local_path(uri)
         path = path if path.suffix == ".db" else path / "mlflow.db"
     else:
         return uri
@@ -47,6 +51,10 @@ def resolve_uri(uri: str | None) -> str:
 def database_of(uri: str) -> Path | None:
     """The file that a SQLite URI names."""
     return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0])) if uri.startswith(SQLITE) else None
+
+
+def _local_path(uri: str) -> Path:
+    return Path(unquote(urlsplit(uri).path) if uri.startswith("file:") else uri)
 
 
 def without_password(uri: str) -> str:
@@ -64,12 +72,24 @@ def open_store(uri: str | None) -> "TrackingStore | None":
 
 
 class TrackingStore:
-    def __init__(self, uri: str | None) -> None:
+    """An MLflow store that is known to answer.
+
+    Args:
+        uri: As `tracking.uri` gives it. A local store is created if need be.
+        blank_database: The content of a new store's database, if the caller has made one ahead of time.
+    """
+
+    def __init__(self, uri: str | None, blank_database: bytes | None = None) -> None:
+        from mlflow import MlflowClient
+
         self.uri = resolve_uri(uri)
         if self.uri == NO_STORE:
             raise UserError(f"This command needs a store. Name one in place of tracking.uri={NO_STORE}.")
         self.database = database_of(self.uri)
         with self.reached(), self._exclusively():
+            if blank_database and self.database and not self.database.exists():
+                with atomically(self.database) as draft:
+                    draft.write_bytes(blank_database)
             self.client = MlflowClient(self.uri)
             self.client.search_experiments(max_results=1)  # creates a database's tables; finds out if a server is there
             if self.database is not None:
@@ -95,6 +115,8 @@ class TrackingStore:
 
     def _create_experiment(self, name: str) -> str | None:
         """The new experiment's id, or None if the name is taken."""
+        from mlflow.exceptions import MlflowException
+
         artifacts = (self.database.parent / ARTIFACTS / uuid.uuid4().hex).as_uri() if self.database else None
         # Without the tag, MLflow's UI opens on its pages for tracing language-model apps.
         kind = {"mlflow.experimentKind": "custom_model_development"}
@@ -105,7 +127,7 @@ class TrackingStore:
                 raise
         return None
 
-    def find(self, experiment: str, run_id: str, *, anywhere: bool) -> Run | None:
+    def find(self, experiment: str, run_id: str, *, anywhere: bool) -> "Run | None":
         """The run in that experiment which began under this id, or else its copy, for which MLflow picked another.
 
         With `anywhere`, the original also counts in an experiment of another name, as after a renaming.
@@ -120,7 +142,9 @@ class TrackingStore:
                 return copies[0]
         return original if anywhere else None
 
-    def _active_run(self, run_id: str) -> Run | None:
+    def _active_run(self, run_id: str) -> "Run | None":
+        from mlflow.exceptions import MlflowException
+
         try:
             run = self.client.get_run(run_id)
         except MlflowException as error:
@@ -150,15 +174,13 @@ class TrackingStore:
             return
         place = self.client.get_run(run_id).info.artifact_uri
         is_local = urlsplit(place).scheme in ("", "file")
-        if not (
-            is_local and Path(local_file_uri_to_path(place)).resolve().is_relative_to(self.database.parent.resolve())
-        ):
+        if not (is_local and _local_path(place).resolve().is_relative_to(self.database.parent.resolve())):
             raise StoreError(
                 f"The store at {self} keeps this run's files at {without_password(place)}. If you want lcx to go "
                 "there with your credentials, name the store in MLFLOW_TRACKING_URI."
             )
 
-    def search(self, experiment_id: str, condition: str = "") -> Iterator[Run]:
+    def search(self, experiment_id: str, condition: str = "") -> Iterator["Run"]:
         token = None
         while True:
             yield from (page := self.client.search_runs([experiment_id], condition, page_token=token))

@@ -2,27 +2,24 @@
 
 import hashlib
 import json
-import logging
 import re
 import socket
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
-
-from mlflow.entities import Metric, Param, Run, RunTag
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from lcx.config.overrides import Tree, flat_config
 from lcx.core.errors import UserError
 from lcx.records.folder import Result, RunFolder
 from lcx.tracking.store import StoreError, TrackingStore, open_store
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from mlflow.entities import Run
 
-PUSH_EVERY_SECONDS = 5
-LONGEST_NAME, LONGEST_VALUE = 240, 6000  # MLflow's limits, with room for a suffix on a name
+LONGEST_NAME = 240  # MLflow's limit, with room for a suffix
+LONGEST_VALUE = 6000
 STATUSES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "killed": "KILLED", "pruned": "KILLED"}
 
 CHANGED = "lcx.changed."
@@ -32,15 +29,28 @@ RUNNING = "attributes.status = 'RUNNING'"
 Tags = Mapping[str, str]
 
 
+class Point(NamedTuple):
+    """One value of a metric."""
+
+    name: str
+    step: int
+    value: float
+
+
 class Mirror:
+    """The copy of one run folder in one store, where its id is `mlflow_id`."""
+
     def __init__(self, store: TrackingStore, folder: RunFolder, mlflow_id: str) -> None:
-        self.store, self.client, self.folder, self.mlflow_id = store, store.client, folder, mlflow_id
+        self.store = store
+        self.client = store.client
+        self.folder = folder
+        self.mlflow_id = mlflow_id
         self.read_up_to = 0
         run = self.client.get_run(mlflow_id)
         self.params = dict(run.data.params)
         self.changed_tags = {tag for tag in run.data.tags if tag.startswith(CHANGED)}
         self.logged = {
-            (point.key, point.step, point.value)
+            Point(point.key, point.step, point.value)
             for key in run.data.metrics
             for point in self.client.get_metric_history(mlflow_id, key)
         }
@@ -63,7 +73,8 @@ class Mirror:
         cls, store: TrackingStore, folder: RunFolder, tags: Tags | None = None, experiment: str | None = None
     ) -> Self:
         """The store's copy of an existing run, made with `tags` if need be. `experiment` replaces the run's own."""
-        result, config = folder.read_result(), folder.read_config()
+        result = folder.read_result()
+        config = folder.read_config()
         own = config["tracking"]["experiment"]
         config["tracking"]["experiment"] = experiment = experiment or own
         with store.reached():
@@ -71,43 +82,11 @@ class Mirror:
                 return cls(store, folder, run.info.run_id)
         return cls.create(store, folder, config, result.started, {**(tags or {}), "lcx.run_id": result.run_id})
 
-    @contextmanager
-    def following(self, result: Result) -> Iterator[None]:
-        """Keep up with a live run from a thread, so that a slow or lost server never holds up training."""
-        stop = threading.Event()
-
-        def follow() -> None:
-            self._attempt(lambda: self.push(result))
-            while not stop.wait(PUSH_EVERY_SECONDS):
-                self._attempt(self._push_metrics)
-
-        thread = threading.Thread(target=follow, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
-            if not self._attempt(lambda: self.push(self.folder.read_result())):
-                log.warning(
-                    "MLflow at %s is behind. The run folder is whole; later, run: %s",
-                    self.store,
-                    self.folder.command("sync"),
-                )
-
-    @staticmethod
-    def _attempt(push: Callable[[], None]) -> bool:
-        try:
-            push()
-        except Exception as error:  # whatever it was, the next push makes up for this one
-            log.info("Could not update the MLflow store: %s", error)
-            return False
-        return True
-
     def push(self, result: Result) -> None:
+        """Bring everything up to date: params, tags, metrics, files and status."""
         self._push_description(result)
         self.read_up_to = 0  # the file may have been rewritten
-        self._push_metrics()
+        self.push_metrics()
         if result.status == "finished":
             self._show_final_metrics(result)
         folder = self.folder
@@ -125,6 +104,8 @@ class Mirror:
             self.client.set_terminated(self.mlflow_id, STATUSES[result.status], int(ended * 1000))
 
     def _push_description(self, result: Result) -> None:
+        from mlflow.entities import Param, RunTag
+
         params = as_params(flat_config(self.folder.read_config()))
         # MLflow's params cannot change, and a resumed run's settings can.
         changed = {f"{CHANGED}{key}": value for key, value in params.items() if self.params.get(key, value) != value}
@@ -162,29 +143,33 @@ class Mirror:
             self.client.delete_tag(self.mlflow_id, changed_back)
         self.changed_tags = set(changed)
 
-    def _push_metrics(self) -> None:
+    def push_metrics(self) -> None:
+        """Log the metrics that the folder has gained since the last push."""
         rows, end = self.folder.read_metrics(self.read_up_to)
         points = [
-            Metric(mlflow_name(key), value, int(row["time"] * 1000), row["step"])
+            (Point(mlflow_name(key), row["step"], value), row["time"])
             for row in rows
             for key, value in row.items()
-            if key not in ("step", "time") and (mlflow_name(key), row["step"], value) not in self.logged
+            if key not in ("step", "time")
         ]
-        self._log(points)
+        self._log([(point, moment) for point, moment in points if point not in self.logged])
         self.read_up_to = end
 
     def _show_final_metrics(self, result: Result) -> None:
         """MLflow shows a metric's value at its highest step, which may be a step that the run has since abandoned."""
         shown = self.client.get_run(self.mlflow_id).data.metrics
-        step = 1 + max((step for _, step, _ in self.logged), default=0)
-        now = int(time.time() * 1000)
-        final = {mlflow_name(name): value for name, value in result.metrics.items()}
-        self._log([Metric(name, value, now, step) for name, value in final.items() if shown.get(name) != value])
+        step = 1 + max((point.step for point in self.logged), default=0)
+        final = [Point(mlflow_name(name), step, value) for name, value in result.metrics.items()]
+        self._log([(point, time.time()) for point in final if shown.get(point.name) != point.value])
 
-    def _log(self, points: list[Metric]) -> None:
+    def _log(self, points: list[tuple[Point, float]]) -> None:
+        """Log each point with its time, in seconds since 1970."""
+        from mlflow.entities import Metric
+
         if points:
-            self.client.log_batch(self.mlflow_id, metrics=points)
-            self.logged |= {(point.key, point.step, point.value) for point in points}
+            metrics = [Metric(point.name, point.value, int(moment * 1000), point.step) for point, moment in points]
+            self.client.log_batch(self.mlflow_id, metrics=metrics)
+            self.logged |= {point for point, _ in points}
 
 
 def sync(store: TrackingStore, folder: RunFolder, tags: Tags | None = None, experiment: str | None = None) -> Result:
@@ -220,7 +205,8 @@ def close_dead_runs(store: TrackingStore) -> None:
 
 def _result_as_it_stands(folder: RunFolder) -> Result:
     """A run whose process has died is shown as killed."""
-    is_live, result = folder.is_live(), folder.read_result()
+    is_live = folder.is_live()  # first, or a run that ends just now would seem killed
+    result = folder.read_result()
     if result.status == "running" and not is_live:
         return replace(result, status="killed", error="Its process ended without warning.")
     return result
@@ -232,7 +218,7 @@ def _run_id_in(folder: RunFolder) -> str | None:
     return None
 
 
-def _close_orphan(store: TrackingStore, run: Run) -> None:
+def _close_orphan(store: TrackingStore, run: "Run") -> None:
     """End a run whose process is gone and whose folder no longer holds it. One that was never filled in is deleted."""
     store.client.set_terminated(run.info.run_id, "KILLED")
     if run.data.params:
