@@ -129,7 +129,8 @@ def new(arguments: Namespace) -> None:
 
 
 def list_choices(arguments: Namespace) -> None:
-    catalog, group = Catalog(arguments.config_dir), arguments.group
+    catalog = Catalog(arguments.config_dir)
+    group = arguments.group
     if group not in (None, *(known := [*CHOOSABLE, "sweep", "sweeps", "matrix"])):
         raise UserError(f"There is no group {group}. {suggest(group, known)}")
     if group == "matrix":
@@ -205,7 +206,8 @@ def _reopen(
     from lcx.config import overrides
     from lcx.config.compose import submits
 
-    typed, catalog = overrides.parse(arguments.overrides), Catalog(arguments.config_dir)
+    typed = overrides.parse(arguments.overrides)
+    catalog = Catalog(arguments.config_dir)
     if submits(typed, catalog):
         submit(configure(arguments.run_dir, typed, catalog, trust=arguments.trust), arguments)
         return

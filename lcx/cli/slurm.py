@@ -23,7 +23,8 @@ from lcx.tracking.store import open_store
 
 
 def run(config: Config) -> None:
-    launcher, config = Slurm.of(config), in_vacant_folder(config)
+    launcher = Slurm.of(config)
+    config = in_vacant_folder(config)
     Builder(config)
     _run_one(launcher, slurm.command_for(config), config)
 
@@ -42,7 +43,9 @@ def evaluate(config: Config, arguments: Namespace) -> None:
 
 
 def grid(labels: Sequence[str], configs: Sequence[Config]) -> int:
-    launchers, placed, jobs = [*map(Slurm.of, configs)], place(configs), {}
+    launchers = [*map(Slurm.of, configs)]
+    placed = place(configs)
+    jobs = {}
     for config in placed:  # so that a refusal leaves no job in the queue
         require_fit_for_logs(RunFolder.of(config).path)
     for number, (launcher, config) in enumerate(zip(launchers, placed, strict=True)):
@@ -87,7 +90,8 @@ def _repeated(command: str, config: Config, arguments: Namespace) -> list[str]:
 def _run_one(launcher: Slurm, command: Command, config: Config) -> None:
     if _await([job := _submit(launcher, command)], launcher):
         _enter(RunFolder(command.folder), config)
-        display.show_result(slurm.result_of(job))
+        job.require_success()
+        display.show_result(RunFolder(command.folder).read_result())
 
 
 def _submit(launcher: Slurm, command: Command, worker: int = 0) -> Submitted:
@@ -103,7 +107,7 @@ def _await(jobs: Sequence[Submitted], launcher: Slurm) -> bool:
 
 
 def _enter(folder: RunFolder, config: Config) -> None:
-    """From this one machine, SQLite is safe."""
+    """Enter a run in the tracking store. From this one machine, SQLite is safe."""
     with libraries_log_to(None):
         if folder.holds_a_run() and (store := open_store(config.settings.tracking.uri)):
             mirror.sync(store, folder)

@@ -14,12 +14,12 @@ from lcx.parallel.layout import Layout, Shard, SpreadAttention
 from lcx.parallel.links import Link
 
 Links = Callable[[int], Link]
-"""From a size, to the link among that many adjacent ranks that this one belongs to."""
+"""A function from a size to the link among that many adjacent ranks that this one belongs to."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parallelism:
-    """As it stands, data parallelism: every rank has the whole model, and its own items of each batch."""
+    """Data parallelism, and the base of all strategies: each rank has the whole model, and its share of a batch."""
 
     ranks: int
 
@@ -50,7 +50,7 @@ class SequenceParallelism(Parallelism):
     fsdp: bool = False
 
     zigzags: ClassVar[bool] = True
-    """Whether causal sequences are laid out so."""
+    """Whether causal sequences get the zigzag of `Layout.of`."""
 
     def __post_init__(self) -> None:
         if self.ranks % self.replicas:
@@ -73,7 +73,8 @@ class SequenceParallelism(Parallelism):
     def splitter(self, links: Links, device: torch.device) -> Splitter:
         if self.sequence_ranks == 1:
             return unsplit
-        link, attend = links(self.sequence_ranks), self.attention(links)
+        link = links(self.sequence_ranks)
+        attend = self.attention(links)
 
         @torch.compiler.disable
         def split(length: int, *, causal: bool) -> Shard:

@@ -28,7 +28,7 @@ class FullySharded(Parallelism):
 
 
 class Sharded(Replicated):
-    """It trains a sharded copy. The task itself waits on the CPU, and is filled in to be scored and saved.
+    """The strategy that trains a sharded copy. The task waits on the CPU, and is filled in to be scored and saved.
 
     So scoring needs no collective, and ranks can take unequal numbers of passes through it, as rollouts do.
     """
@@ -44,7 +44,8 @@ class Sharded(Replicated):
         self.trainee._device = self.root_device
 
     def spread(self, step: Step) -> nn.Module:
-        mesh, task = self.ranks.mesh(self.ranks.count), step.task
+        mesh = self.ranks.mesh(self.ranks.count)
+        task = step.task
         for resting in task.children():  # such as a moving average, which no training step calls
             if resting is not task.model and next(resting.parameters(), None) is not None:
                 fully_shard(resting, mesh=mesh)
@@ -71,11 +72,11 @@ class Sharded(Replicated):
         self.task.cpu()
 
     def whole_optimizer_state(self) -> dict[str, Any]:
-        def for_leader(shard: DTensor) -> Tensor | None:
+        def on_rank_0(shard: DTensor) -> Tensor | None:
             whole = _whole(shard)
             return whole if self.ranks.is_leader else None
 
-        return tree_map_only(DTensor, for_leader, super().whole_optimizer_state())
+        return tree_map_only(DTensor, on_rank_0, super().whole_optimizer_state())
 
     def load_whole_optimizer_state(self, state: dict[str, Any]) -> None:
         weights = [weight for group in self.optimizers[0].param_groups for weight in group["params"]]
@@ -100,7 +101,7 @@ class Sharded(Replicated):
 
 
 def _is_layer(module: nn.Module) -> bool:
-    """One of lcx's own, or of transformers'."""
+    """Whether a module is a layer of lcx's own, or of transformers'."""
     return isinstance(module, Block) or any(cls.__name__ == "GradientCheckpointingLayer" for cls in type(module).mro())
 
 

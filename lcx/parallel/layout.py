@@ -16,6 +16,8 @@ from lcx.parallel.links import Link
 
 @dataclass(frozen=True)
 class Layout:
+    """The positions that each rank holds of a sequence of `length` tokens."""
+
     length: int
     positions: Tensor
     """[ranks, tokens]. Those from `length` on are padding, which makes the shares equal."""
@@ -38,12 +40,17 @@ class Layout:
 
 
 SpreadAttention = Callable[[Tensor, Tensor, Tensor, Layout, dict[str, Any]], tuple[Tensor, Tensor]]
-"""From one rank's q, k and v, the layout and the mixer's rules, to its queries' output and log-sum-exp."""
+"""A function from one rank's q, k and v, the layout and the mixer's rules, to its queries' output and log-sum-exp."""
 
 
 class Shard(Part):
+    """One rank's tokens of a split sequence."""
+
     def __init__(self, layout: Layout, link: Link, attend: SpreadAttention) -> None:
-        self.layout, self.link, self.attend, self.own = layout, link, attend, layout.positions[link.rank]
+        self.layout = layout
+        self.link = link
+        self.attend = attend
+        self.own = layout.positions[link.rank]
 
     def take(self, x: Tensor, fill: float = 0) -> Tensor:
         places = self.own - (self.layout.length - x.shape[1])

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch import distributed as dist
 
 Arrival = Callable[[], list[Tensor]]
-"""Waits for what is on its way, and returns it."""
+"""A call that waits for tensors that are on their way, and returns them."""
 
 
 @dataclass
@@ -27,7 +27,10 @@ class Link:
     """A process group. Every member must make the same calls, in the same order, with tensors of the same shape."""
 
     def __init__(self, group: dist.ProcessGroup, traffic: Traffic) -> None:
-        self.group, self.traffic, self.rank, self.size = group, traffic, group.rank(), group.size()
+        self.group = group
+        self.traffic = traffic
+        self.rank = group.rank()
+        self.size = group.size()
 
     def gather(self, x: Tensor, dim: int) -> Tensor:
         """Every member's `x`, joined along `dim`."""

@@ -24,7 +24,7 @@ class Workload:
         return 4 * self.batch * self.heads * self.head_size * self.length**2 / (1 + self.causal)
 
     def head_bytes(self, ranks: int, *, zigzag: bool) -> int:
-        """Of one head, on one rank's tokens with their padding."""
+        """The bytes of one head, on one rank's tokens with their padding."""
         pieces = 1 + (zigzag and self.causal)
         return self.batch * math.ceil(self.length / (ranks * pieces)) * pieces * self.head_size * self.item_bytes
 
@@ -45,7 +45,7 @@ class Cluster:
     """Bytes a second that a rank can send, inside a node and between nodes."""
     latency: float
     operations: float
-    """A second, on a device."""
+    """Floating-point operations a second, on one device."""
 
     def seconds(self, transfer: Transfer) -> float:
         """The slowest link sets the pace."""
@@ -55,13 +55,13 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Bytes and hops are exact for the busiest rank. Memory and time are modelled."""
+    """A strategy's cost. Bytes and hops are exact for the busiest rank. Memory and time are modelled."""
 
     parallelism: SequenceParallelism
     waited_for: list[Transfer]
     overlapped: Transfer
     memory: int
-    """Of the queries, keys, values and outputs that a rank holds at once."""
+    """The bytes of the queries, keys, values and outputs that a rank holds at once."""
 
     @property
     def bytes(self) -> int:
@@ -80,7 +80,7 @@ class Estimate:
 
 
 def estimates(ranks: int, work: Workload) -> dict[str, Estimate]:
-    """By name, for each strategy that can run."""
+    """The estimate for each strategy that can run on so many ranks, by its name."""
     found = {
         f"startrail, teams of {team}" if team > 1 else "ring": _startrail(ranks, team, work)
         for team in team_sizes(ranks)
@@ -89,8 +89,10 @@ def estimates(ranks: int, work: Workload) -> dict[str, Estimate]:
 
 
 def _startrail(ranks: int, team: int, work: Workload) -> Estimate:
-    head, routes = work.head_bytes(ranks, zigzag=True), [Route(rank, ranks, team) for rank in range(ranks)]
-    q, kv, ring_hops = work.heads * head, 2 * work.key_heads * head, ranks // team**2 - 1
+    routes = [Route(rank, ranks, team) for rank in range(ranks)]
+    ring_hops = ranks // team**2 - 1
+    head = work.head_bytes(ranks, zigzag=True)
+    q, kv = work.heads * head, 2 * work.key_heads * head
     log_sum_exp = team * q // work.head_size // work.item_bytes * max(4, work.item_bytes)
     teams = [(first, first + team - 1) for first in range(0, ranks, team)]
     waited_for = [Transfer(size, team - 1, teams) for size in (kv, q, log_sum_exp, q)]

@@ -16,16 +16,21 @@ T = TypeVar("T")
 
 
 class Ranks:
-    """With more than one, the default process group must be open, and every rank must make the same calls.
+    """One rank's place among the others, and its collectives with them.
 
-    Rank 0 leads: it alone scores, and writes the run folder. A replica is the ranks that work on the same items.
+    With more than one rank, the default process group must be open, and every rank must make the same calls. Rank 0
+    (`is_leader`) alone scores, and writes the run folder. A replica is the ranks that work on the same items.
     """
 
     def __init__(self, parallelism: Parallelism, device: torch.device) -> None:
-        self.parallelism, self.device, self.count = parallelism, device, parallelism.ranks
+        self.parallelism = parallelism
+        self.device = device
+        self.count = parallelism.ranks
         self.rank = dist.get_rank() if self.count > 1 else 0
-        self.is_leader, self.traffic = self.rank == 0, Traffic()
-        self.replica, self.replicas = (each // parallelism.sequence_ranks for each in (self.rank, self.count))
+        self.is_leader = self.rank == 0
+        self.traffic = Traffic()
+        self.replica = self.rank // parallelism.sequence_ranks
+        self.replicas = self.count // parallelism.sequence_ranks
         self.speaks_for_replica = self.rank % parallelism.sequence_ranks == 0
         self.shards_weights = parallelism.shards_weights and self.count > 1
         self.split_sequence = parallelism.splitter(cache(self._link), device)
@@ -42,7 +47,7 @@ class Ranks:
         return own if len(own) else ids[:1], len(own) * self.replicas / len(ids)
 
     def all_gather_floats(self, *numbers: float) -> list[tuple[float, ...]]:
-        """For each of these, what every rank has."""
+        """Return, for each of `numbers`, its value on every rank."""
         if self.count == 1:
             return [(number,) for number in numbers]
         own = torch.tensor(numbers, dtype=torch.float64)
@@ -50,14 +55,14 @@ class Ranks:
         return list(zip(*torch.stack(rows).tolist(), strict=True))
 
     def broadcast(self, value: T) -> T:
-        """Tensors arrive on the CPU."""
+        """Return rank 0's `value` on every rank. Tensors arrive on the CPU."""
         if self.count == 1:
             return value
         dist.broadcast_object_list(box := [_packed(value) if self.is_leader else b""])
         return value if self.is_leader else _unpacked(box[0], torch.device("cpu"))
 
     def gather(self, value: T) -> list[T]:
-        """Each replica's value, on the leader's device. The other ranks get an empty list."""
+        """Return each replica's `value` to rank 0, on its device. The other ranks get an empty list."""
         if self.count == 1:
             return [value]
         packed = _packed(value) if self.speaks_for_replica and not self.is_leader else b""
@@ -65,7 +70,7 @@ class Ranks:
         return [value, *(_unpacked(each, self.device) for each in box if each)] if box else []
 
     def broadcast_state(self, module: nn.Module, *, weights: bool) -> None:
-        """Give every rank the leader's state: all of it, or only what gradient descent does not keep equal."""
+        """Give every rank the state of rank 0: all of it, or only what gradient descent does not keep equal."""
         if self.count > 1:
             skipped = set() if weights else {name for name, _ in module.named_parameters(remove_duplicate=False)}
             state = self.broadcast({name: each for name, each in module.state_dict().items() if name not in skipped})
@@ -80,13 +85,13 @@ class Ranks:
 
 
 def _packed(value: Any) -> bytes:
-    """Through torch, since a plain pickle would put a tensor back on the sender's GPU."""
+    """Serialise a value through torch, since a plain pickle would put a tensor back on the sender's GPU."""
     torch.save(value, buffer := io.BytesIO())
     return buffer.getvalue()
 
 
 def _unpacked(packed: bytes, device: torch.device) -> Any:
-    """What the sender had on its CPU stays on the CPU. It is one of this run's own processes, and so trusted."""
+    """Load a value from one of this run's own ranks, and so trusted. What it had on its CPU stays on the CPU."""
 
     def place(storage: Any, location: str) -> Any:
         return storage if location == "cpu" or device.type == "cpu" else storage.to(device=device)

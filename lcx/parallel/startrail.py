@@ -52,7 +52,8 @@ class Route:
     """A rank's place. Teams are adjacent ranks, and the same member of `ring_size` adjacent teams makes a ring."""
 
     def __init__(self, rank: int, ranks: int, team_size: int) -> None:
-        self.team_size, self.ring_size = team_size, ranks // team_size**2
+        self.team_size = team_size
+        self.ring_size = ranks // team_size**2
         team, self.member = divmod(rank, team_size)
         self.group, self.slot = divmod(team, self.ring_size)
         self.next, self.previous = (self._team_in_ring(step) * team_size + self.member for step in (-1, 1))
@@ -78,14 +79,17 @@ class Trail:
     """One rank's passes. Each hop is posted before the block that it overlaps with."""
 
     def __init__(self, everyone: Link, team: Link) -> None:
-        self.everyone, self.team = everyone, team
+        self.everyone = everyone
+        self.team = team
         self.route = Route(everyone.rank, everyone.size, team.size)
         self.hop = partial(everyone.shift, to=self.route.next, source=self.route.previous)
 
     def forward(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout, rules: dict[str, Any]) -> tuple[Tensor, Tensor]:
         """Keys and values go around the ring. Returns this rank's output, and its whole team's log-sum-exp."""
-        route, merged = self.route, list[tuple[Tensor, Tensor]]()
-        arrive, q = self._place(k, v), self.team.gather(q, TOKENS)
+        route = self.route
+        merged: list[tuple[Tensor, Tensor]] = []
+        arrive = self._place(k, v)
+        q = self.team.gather(q, TOKENS)
         for hops in range(route.ring_size):
             (kv,) = arrive()
             if hops + 1 < route.ring_size:
@@ -102,10 +106,12 @@ class Trail:
         rules: dict[str, Any],
     ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
         """Keys stay where they were first placed. Queries go around, and their gradient follows a hop behind."""
-        route, placed = self.route, self._place(k, v)
+        route = self.route
+        placed = self._place(k, v)
         delta = (dout.to(lse.dtype) * out).sum(-1)
         visitors = [self.team.gather(torch.stack([q, dout]), TOKENS), torch.stack([lse, self.team.gather(delta, -1)])]
-        (kv,), dq_so_far = placed(), None
+        (kv,) = placed()
+        dq_so_far = None
         dkv = torch.zeros_like(kv, dtype=lse.dtype)
         for hops in range(route.ring_size):
             arrive = self.hop(visitors) if hops + 1 < route.ring_size else list
@@ -116,7 +122,8 @@ class Trail:
             visitors = arrive()
             dq_so_far = self.hop([dq.to(lse.dtype) + (dq_so_far()[0] if dq_so_far else 0)])
         assert dq_so_far is not None
-        (dq,), (dkv,) = dq_so_far(), self.everyone.shift([dkv.to(kv.dtype)], route.source, route.target)()
+        (dq,) = dq_so_far()
+        (dkv,) = self.everyone.shift([dkv.to(kv.dtype)], route.source, route.target)()
         dk, dv = self.team.scatter_sum(dkv, TOKENS)
         return self.team.scatter_sum(dq.to(q.dtype), TOKENS), dk, dv
 
@@ -132,7 +139,9 @@ class _Attention(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         out, lse = trail.forward(q, k, v, layout, rules)
         ctx.save_for_backward(q, k, v, out, lse)
-        ctx.trail, ctx.layout, ctx.rules = trail, layout, rules
+        ctx.trail = trail
+        ctx.layout = layout
+        ctx.rules = rules
         ctx.mark_non_differentiable(own := lse.chunk(trail.team.size, -1)[trail.team.rank].clone())
         return out, own
 

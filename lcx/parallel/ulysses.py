@@ -1,4 +1,4 @@
-"""Ulysses."""
+"""Ulysses: sequence parallelism by two all-to-all exchanges around attention."""
 
 import math
 from dataclasses import dataclass

@@ -28,7 +28,7 @@ LIBRARIES = (
 
 
 class _LogFile(logging.FileHandler):
-    """On a full disk it loses lines in silence. The next checkpoint will tell of that."""
+    """A run's log. On a full disk it loses lines in silence. The next checkpoint will tell of that."""
 
     def flush(self) -> None:
         with suppress(OSError):
@@ -51,7 +51,8 @@ def libraries_log_to(path: Path | None) -> Iterator[None]:
     own = logging.getLogger("lcx")
     before = [(logger, logger.handlers, logger.propagate) for logger in map(logging.getLogger, LIBRARIES)]
     for logger, _, _ in before:
-        logger.handlers, logger.propagate = [handler], False
+        logger.handlers = [handler]
+        logger.propagate = False
     own_handlers: list[logging.Handler] = [handler] if path else []
     if path and not own.hasHandlers() and logging.lastResort:  # which Python stops using once there is a handler
         own_handlers.append(logging.lastResort)
@@ -68,10 +69,12 @@ def libraries_log_to(path: Path | None) -> Iterator[None]:
             own.removeHandler(added)
         handler.close()
         for logger, handlers, propagate in before:
-            logger.handlers, logger.propagate = handlers, propagate
+            logger.handlers = handlers
+            logger.propagate = propagate
 
 
 @contextmanager
 def quietly() -> Iterator[None]:
+    """Silence the libraries, and have a stop signal raise `Interrupted`."""
     with interruptible(), libraries_log_to(None):
         yield

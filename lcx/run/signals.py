@@ -16,7 +16,7 @@ def interrupt(number: int, _frame: object = None) -> NoReturn:
 
 
 def handle_stop_signals(handler: Callable[[int, Any], None]) -> dict[int, Any]:
-    """Returns the handlers that were there. Python delivers signals to the main thread only."""
+    """Install `handler` for both signals, and return the earlier ones. Only the main thread gets signals."""
     if threading.current_thread() is not threading.main_thread():
         return {}
     return {number: signal.signal(number, handler) for number in STOP_SIGNALS}

@@ -1,4 +1,5 @@
 import copy
+from functools import cache
 
 import pytest
 import torch
@@ -24,14 +25,17 @@ def kept_for_backward(split_sequence, _traffic, task, batch):
     return sum(size for address, size in storages.items() if address not in weights)
 
 
+@pytest.fixture(scope="module")
+def most_kept():
+    job = job_of("+experiment=lm/quick", "task.length=512", "task.eval_lengths=[]")
+    batch = job.items("train")[torch.arange(2)]
+    return cache(lambda parallelism: max(on_threads(parallelism, kept_for_backward, job.task, batch)))
+
+
 @pytest.mark.parametrize(
     "parallelism",
     [StarTrail(ranks=2), StarTrail(ranks=4, team_size=2), StarTrail(ranks=8, team_size=2), Ulysses(ranks=2)],
     ids=repr,
 )
-def test_the_whole_models_activations_fall_with_the_ranks(parallelism):
-    job = job_of("+experiment=lm/quick", "task.length=512", "task.eval_lengths=[]")
-    batch = job.items("train")[torch.arange(2)]
-    (whole,) = on_threads(StarTrail(ranks=1), kept_for_backward, job.task, batch)
-    busiest = max(on_threads(parallelism, kept_for_backward, job.task, batch))
-    assert busiest * parallelism.ranks / whole == pytest.approx(1, abs=0.15)
+def test_the_whole_models_activations_fall_with_the_ranks(most_kept, parallelism):
+    assert most_kept(parallelism) * parallelism.ranks / most_kept(StarTrail(ranks=1)) == pytest.approx(1, abs=0.15)

@@ -25,12 +25,12 @@ from lcx.core.errors import Interrupted, RunError, UserError
 from lcx.core.files import write_text
 from lcx.core.options import Count, Duration
 from lcx.launcher.slurm.job import UNFIT_FOR_SCRIPT, Command
-from lcx.records.folder import Result, RunFolder
+from lcx.records.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 2.0, 30.0
-"""At first, and at most."""
+FIRST_PAUSE_SECONDS = 2.0
+LONGEST_PAUSE_SECONDS = 30.0
 
 
 def _fit_for_script(text: str) -> str:
@@ -92,7 +92,8 @@ class Slurm:
 
     def submit(self, command: Command, worker: int = 0) -> Submitted:
         """Jobs for the same folder and worker run one at a time, so to submit twice does no harm."""
-        devices, executor = self.trainer.devices, submitit.SlurmExecutor(command.logs, self.attempts - 1)
+        executor = submitit.SlurmExecutor(command.logs, self.attempts - 1)
+        devices = self.trainer.devices
         gpus = f"{self.gpu_type}:{devices}" if self.gpu_type else devices
         options = {"requeue": True, **self.sbatch}
         executor.update_parameters(
@@ -122,8 +123,10 @@ class Slurm:
 
 
 def command_for(config: Config) -> Command:
-    """To carry out the run in `output_dir`, or what is left of it. The config is fixed now, and not when it starts."""
-    settings, folder, text = config.settings, RunFolder.of(config), config.here().to_yaml()
+    """The command for the run in `output_dir`, or what is left of it. The config is fixed now, not when it starts."""
+    settings = config.settings
+    folder = RunFolder.of(config)
+    text = config.here().to_yaml()
     file = folder.path / "slurm" / "config.yaml"
     common = ["--trust", *config_dir_options(config.catalog.user_folders)]
     own = [f"+experiment={quoted(str(file))}", f"output_dir={quoted(str(folder.path))}"]
@@ -140,8 +143,10 @@ def config_dir_options(folders: Iterable[Path]) -> list[str]:
 
 
 def wait_for(jobs: Sequence[Submitted]) -> None:
-    """By squeue, since submitit's own waiting needs the accounting database, which a cluster may lack."""
-    ids, (pause, longest), complaints = {job.job_id for job in jobs}, POLL_SECONDS, set()
+    """Wait by squeue, since submitit's own waiting needs the accounting database, which a cluster may lack."""
+    ids = {job.job_id for job in jobs}
+    pause = FIRST_PAUSE_SECONDS
+    complaints = set()
     try:
         while True:
             queue = subprocess.run(
@@ -152,11 +157,6 @@ def wait_for(jobs: Sequence[Submitted]) -> None:
             if queue.returncode and queue.stderr not in complaints:
                 complaints.add(queue.stderr)
                 log.warning("Still waiting, but squeue says: %s", queue.stderr.strip())
-            time.sleep(pause := min(longest, pause * 1.1))
+            time.sleep(pause := min(LONGEST_PAUSE_SECONDS, pause * 1.1))
     except (Interrupted, KeyboardInterrupt):
         raise Interrupted(f"The jobs go on. To end them: {shlex.join(['scancel', *sorted(ids)])}") from None
-
-
-def result_of(job: Submitted) -> Result:
-    job.require_success()
-    return RunFolder(job.command.folder).read_result()

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import submitit
@@ -31,12 +31,13 @@ def require_fit_for_logs(folder: Path) -> None:
 
 @dataclass
 class Command:
-    """It runs in a child process, which can then finish its step and save when submitit is told that time is up."""
+    """An lcx command for a job. It runs in a child, which can finish its step and save when the job's time is up."""
 
     arguments: list[str]
     folder: Path
     resume_with: list[str] | None = None
     """For a command that cannot be repeated: the options to `lcx resume`, once the folder holds a run."""
+    child: subprocess.Popen[bytes] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         require_fit_for_logs(self.folder)
@@ -46,7 +47,8 @@ class Command:
         return self.folder / "slurm"
 
     def __call__(self, notice: int) -> None:
-        job, arguments = submitit.JobEnvironment(), self.arguments
+        job = submitit.JobEnvironment()
+        arguments = self.arguments
         if self.resume_with is not None and job.global_rank == 0:
             (run := RunFolder(self.folder)).forget_false_start()
             arguments = ["resume", str(self.folder), *self.resume_with] if run.holds_a_run() else arguments
@@ -58,29 +60,30 @@ class Command:
             env=os.environ | {IN_JOB: "1"},
             preexec_fn=lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN),  # Slurm may send it to every process
         )
-        status = self._wait(float("inf"))
+        status = _wait(self.child, float("inf"))
         if job.global_rank == 0:
             write_text(self._status_file(job.job_id), str(status))
-        # Another node repeats the leader's status, and by failing would have the leader killed before it requeues.
+        # Another node repeats rank 0's status, and by failing would have rank 0 killed before it requeues.
         sys.exit(status if job.global_rank == 0 or (status or 0) < 0 else 0)
 
     def checkpoint(self, notice: int) -> submitit.helpers.DelayedSubmission:
         """submitit calls it from its signal handler, and then requeues the job."""
-        if hasattr(self, "child"):
+        if self.child:
             self.child.terminate()
-            self._wait(0.8 * notice)
+            _wait(self.child, 0.8 * notice)
         return submitit.helpers.DelayedSubmission(replace(self), notice)
 
     def status_of(self, job_id: str) -> int | None:
-        """None unless the job's last attempt came to its end."""
+        """The job's exit status, or None unless its last attempt came to its end."""
         return int(file.read_text()) if (file := self._status_file(job_id)).is_file() else None
 
     def _status_file(self, job_id: str) -> Path:
         return self.logs / f"{job_id}_status"
 
-    def _wait(self, seconds: float) -> int | None:
-        """`Popen.wait` holds a lock, on which the signal handler's wait would hang."""
-        deadline = time.monotonic() + seconds
-        while self.child.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.2)
-        return self.child.returncode
+
+def _wait(child: subprocess.Popen[bytes], seconds: float) -> int | None:
+    """Poll, since `Popen.wait` holds a lock on which the signal handler's wait would hang."""
+    deadline = time.monotonic() + seconds
+    while child.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return child.returncode
