@@ -41,7 +41,8 @@ class _Notices(logging.Handler):
 
 @contextmanager
 def show_logs() -> Iterator[None]:
-    logger, handler = logging.getLogger("lcx"), _Notices()
+    logger = logging.getLogger("lcx")
+    handler = _Notices()
     logger.addHandler(handler)
     try:
         yield

@@ -13,19 +13,21 @@ from lcx.core.errors import Interrupted, RunError, UserError, exit_status
 from lcx.records.folder import RunFolder
 from lcx.report.comparison import compare
 from lcx.report.folders import read_folders
-from lcx.report.output import leave_page
+from lcx.report.output import write_default_page
 from lcx.run.grid import place
 from lcx.run.start import carry_on
 
 
 def run_grid(labels: Sequence[str], configs: Sequence[Config]) -> int:
-    """A job that fails does not stop the rest, but shows in the exit status."""
+    """Run each job, and return the exit status. A job that fails shows in that, and does not stop the rest."""
     jobs = place(configs)
     folders = [RunFolder.of(config) for config in jobs]
-    home, statuses = folders[0].path.parent, []
+    home = folders[0].path.parent
+    statuses = []
+    gc.freeze()  # so that the collections below need not walk the libraries
     for number, (label, config, folder) in enumerate(zip(labels, jobs, folders, strict=True), start=1):
         earlier = folder.read_result().status if folder.holds_a_run() else None
-        note = "" if earlier is None else "  (done already)" if earlier == "finished" else "  (resuming)"
+        note = {None: "", "finished": "  (done already)"}.get(earlier, "  (resuming)")
         display.say(f"[{number}/{len(jobs)}] {label}{note}")
         statuses.append(_run_job(config, home))
         if earlier != "finished":
@@ -37,7 +39,7 @@ def conclude_grid(labels: Sequence[str], jobs: Sequence[Config], statuses: Seque
     folders = [RunFolder.of(config) for config in jobs]
     if held := [folder.path for folder in folders if folder.holds_a_run()]:
         show_comparison(comparison := compare(read_folders(held), jobs[0].catalog))
-        if page := leave_page(comparison, folders[0].path.parent):
+        if page := write_default_page(comparison, folders[0].path.parent):
             display.say(f"\nreport   {display.short(page)}")
     for label in (label for label, status in zip(labels, statuses, strict=True) if status):
         display.say(f"failed   {label}")

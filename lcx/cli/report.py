@@ -14,7 +14,7 @@ from lcx.report.comparison import Comparison, compare
 from lcx.report.folders import read_folders
 from lcx.run.logs import libraries_log_to
 
-MOST_ROWS = 60
+MAX_ROWS = 60
 
 
 def report(arguments: Namespace) -> None:
@@ -42,17 +42,17 @@ def report(arguments: Namespace) -> None:
 def show_comparison(comparison: Comparison) -> None:
     for table in tables.all_tables(comparison):
         display.say(f"\n{tables.printable(table.title)}\n", style="bold")
-        rows = [[tables.printable(cell.text) for cell in row] for row in table.rows[:MOST_ROWS]]
+        rows = [[tables.printable(cell.text) for cell in row] for row in table.rows[:MAX_ROWS]]
         display.show_table([*map(tables.printable, table.header)], rows)
-        if len(table.rows) > MOST_ROWS:
-            display.say(f"... and {len(table.rows) - MOST_ROWS} more, which a file from `lcx report --output` has")
+        if len(table.rows) > MAX_ROWS:
+            display.say(f"... and {len(table.rows) - MAX_ROWS} more, which a file from `lcx report --output` has")
         _show_notes(table.notes)
     _show_notes(tables.closing_notes(comparison))
 
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """MLflow makes an object of every parameter and tag, and walking them again and again is a quarter of the time."""
+    """Pause garbage collection, which would spend a quarter of the time on MLflow's objects for parameters and tags."""
     gc.disable()
     try:
         yield

@@ -22,7 +22,7 @@ def split_off(prefix: str, words: Sequence[str]) -> tuple[str | None, list[str]]
 
 
 def existing_store(uri: str | None) -> "TrackingStore":
-    """For a command that only reads, and so should not leave an empty store behind."""
+    """Open a store for a command that only reads, and so should not leave an empty one behind."""
     from lcx.tracking.store import TrackingStore, database_of, resolve_uri
     from lcx.tracking.sync import close_dead_runs
 

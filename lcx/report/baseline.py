@@ -4,27 +4,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from lcx.report.grouping import Group, League
+from lcx.report.grouping import ComparableRuns, Group
 
 _SPELLINGS = {"null": "none"}
 
 
 def matches(group: Group, wanted: Sequence[str]) -> bool:
-    """Each word is KEY=VALUE, a value alone, or the folder of one of the group's runs."""
+    """Whether each word fits a group, as KEY=VALUE, as a value alone, or as the folder of one of its runs."""
     return bool(group.runs) and all(_fits(group, word) for word in wanted)
 
 
-def pair_off(league: League, wanted: Sequence[str], usual: Group | None) -> dict[Group, Group]:
-    """A baseline maps to itself. Where several groups are baselines, each serves those that are otherwise like it.
+def assign_baselines(comparable: ComparableRuns, wanted: Sequence[str], usual: Group | None) -> dict[Group, Group]:
+    """The baseline of each group, which for a baseline is itself. Of several, it is the one that is otherwise alike.
 
-    With nothing `wanted`, it is the league's group of the `usual` method, or else its first.
+    With nothing `wanted`, the baseline is the group of the `usual` method, or else the first.
     """
-    scored = [group for group in league.groups if group.runs]
+    scored = [group for group in comparable.groups if group.runs]
     if wanted:
         baselines = [group for group in scored if matches(group, wanted)]
     else:
         baselines = [group for group in scored if usual and group.method == usual.method] or scored[:1]
-    keys = [key for key in league.keys if len({baseline.method[key] for baseline in baselines} - {None}) > 1]
+    keys = [key for key in comparable.keys if len({baseline.method[key] for baseline in baselines} - {None}) > 1]
     by_values = {tuple(baseline.method[key] for key in keys): baseline for baseline in baselines}
     found = {group: by_values.get(tuple(group.method[key] for key in keys)) for group in scored}
     return {group: baseline for group, baseline in found.items() if baseline} | {each: each for each in baselines}
@@ -40,7 +40,7 @@ def _fits(group: Group, word: str) -> bool:
 
 
 def _plain(text: str) -> str | float:
-    """So that 1e-3 is 0.001, true is True and [a,b] is ['a', 'b']."""
+    """A value in a form to compare, so that 1e-3 is 0.001, true is True and [a,b] is ['a', 'b']."""
     with suppress(ValueError):
         return float(text)
     bare = text.casefold().translate(dict.fromkeys(map(ord, " '\"")))

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from lcx.core.colours import BLUE, ORANGE
-from lcx.report.comparison import Ranking, Section, Standing
+from lcx.report.comparison import RankedGroup, Ranking, Section
 from lcx.report.grouping import Group
 from lcx.report.record import Curves
 from lcx.report.settings import describe
@@ -16,13 +16,13 @@ from lcx.report.tables import memory_metric, printable
 
 COLOURS = (BLUE, ORANGE, "#2a9d5c", "#c9372c", "#8250df", "#0e9aa7", "#bf3989", "#7d6608")
 REST = "#b6bcc4"
-MOST_SEEDS_DRAWN = 5
+MAX_SEEDS_DRAWN = 5
 
 
 def highlight(ranking: Ranking) -> dict[Group, str]:
     """A colour for each of the best groups, and for the baseline of the best."""
-    scored = [standing for standing in ranking.standings if standing.score]
-    groups = [standing.group for standing in scored[: len(COLOURS)]]
+    scored = [entry for entry in ranking.ranked if entry.score]
+    groups = [entry.group for entry in scored[: len(COLOURS)]]
     if scored and (baseline := scored[0].baseline) and baseline not in groups:
         groups[-1] = baseline
     return dict(zip(groups, COLOURS, strict=False))
@@ -30,17 +30,17 @@ def highlight(ranking: Ranking) -> dict[Group, str]:
 
 def curves_and_costs(section: Section, ranking: Ranking, colours: Mapping[Group, str]) -> Figure:
     names = ["train/loss", section.measure.validation]
-    curves = [(run.curves(names), colours[group]) for group in colours for run in group.runs[:MOST_SEEDS_DRAWN]]
+    curves = [(run.curves(names), colours[group]) for group in colours for run in group.runs[:MAX_SEEDS_DRAWN]]
     names = [name for name in names if any(len(points[name]) > 1 for points, _ in curves)]
     figure, panels = _panels(len(names) + 2)
     for axes, name in zip(panels, names, strict=False):
         _draw_curves(axes, name, curves)
-    costs = {"cost/train_seconds": ("time to fit", "s"), memory_metric(ranking.league.groups): ("peak memory", "B")}
+    costs = {"cost/train_seconds": ("time to fit", "s"), memory_metric(ranking.comparable.groups): ("peak memory", "B")}
     for axes, (cost, (label, unit)) in zip(panels[len(names) :], costs.items(), strict=True):
-        _draw_costs(axes, cost, ranking.standings, colours)
+        _draw_costs(axes, cost, ranking.ranked, colours)
         axes.set_xlabel(label)
         axes.xaxis.set_major_formatter(EngFormatter(unit) if unit == "B" else "{x:,g} s")
-        _entitle(axes, section.measure.metric)
+        _set_title(axes, section.measure.metric)
     return figure
 
 
@@ -60,14 +60,14 @@ def windows(section: Section, ranking: Ranking) -> Figure:
         axes.set(xscale="log", xlabel=f"{section.window_key}; dots are seeds, and a ring is the choice of validation")
         axes.set_xticks(ticks, map(str, ticks))
         axes.set_xticks([], minor=True)
-        _entitle(axes, metric)
+        _set_title(axes, metric)
     if len(curves) > 1:
         panels[0].legend(frameon=False, fontsize=8)
     return figure
 
 
 def _panels(count: int, height: float = 3.0) -> tuple[Figure, list[Axes]]:
-    """With fixed margins, since a constrained layout would triple the time."""
+    """A row of panels. Its margins are fixed, since a constrained layout would triple the time."""
     figure = Figure(figsize=(12, height))
     spacing: dict[str, Any] = {"left": 0.05, "right": 0.98, "bottom": 0.5 / height, "top": 1 - 0.3 / height}
     panels = list(figure.subplots(1, count, squeeze=False, gridspec_kw=spacing | {"wspace": 0.07 * count})[0])
@@ -80,7 +80,7 @@ def _panels(count: int, height: float = 3.0) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _entitle(axes: Axes, metric: str) -> None:
+def _set_title(axes: Axes, metric: str) -> None:
     axes.set_title(printable(metric), loc="left", fontsize=10)
 
 
@@ -90,14 +90,14 @@ def _draw_curves(axes: Axes, name: str, curves: list[tuple[Curves, str]]) -> Non
         if shown := points[name][:-1] if name.startswith("val/") else points[name]:
             axes.plot(*zip(*shown, strict=True), color=colour, lw=1.1, alpha=0.8, marker="." * (len(shown) < 20))
     axes.set_xlabel("step, with a line for each seed")
-    _entitle(axes, name)
+    _set_title(axes, name)
 
 
-def _draw_costs(axes: Axes, cost: str, standings: list[Standing], colours: Mapping[Group, str]) -> None:
+def _draw_costs(axes: Axes, cost: str, ranked: list[RankedGroup], colours: Mapping[Group, str]) -> None:
     points = [
-        (standing.group, estimate.mean, standing.score)
-        for standing in reversed(standings)
-        if standing.score and (estimate := standing.group.estimate(cost))
+        (entry.group, estimate.mean, entry.score)
+        for entry in reversed(ranked)
+        if entry.score and (estimate := entry.group.estimate(cost))
     ]
     rest = [(spent, score.mean) for group, spent, score in points if group not in colours]
     axes.plot([x for x, _ in rest], [y for _, y in rest], "o", color=REST, ms=3)

@@ -8,14 +8,14 @@ from lcx.config.catalog import About, Catalog
 from lcx.core.errors import UserError, suggest
 from lcx.core.metrics import Direction, Directions, direction_of
 from lcx.report import baseline as baselines
-from lcx.report.grouping import Group, League, form_leagues
+from lcx.report.grouping import ComparableRuns, Group, comparable_sets
 from lcx.report.record import Record
 from lcx.report.statistics import Difference, Estimate, difference
 from lcx.report.window import WindowCurve, window_curves
 
 
 @dataclass(frozen=True)
-class Measure:
+class RankingMetric:
     """The metric that ranks, and its counterparts."""
 
     metric: str
@@ -24,9 +24,14 @@ class Measure:
     validation_direction: Direction
     simple_baseline: str | None
 
+    def __str__(self) -> str:
+        return f"{self.metric}, {self.direction}"
+
 
 @dataclass(frozen=True)
-class Standing:
+class RankedGroup:
+    """A group with its score, and how it differs from its baseline."""
+
     group: Group
     score: Estimate | None
     ranked_by: Estimate | None
@@ -41,8 +46,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ranking:
-    league: League
-    standings: list[Standing]
+    comparable: ComparableRuns
+    ranked: list[RankedGroup]
     """The best first, and those with no score last. A metric with no direction leaves them in the runs' order."""
     windows: list[WindowCurve]
 
@@ -52,7 +57,7 @@ class Section:
     """The runs of one task that share a headline metric."""
 
     task: str
-    measure: Measure
+    measure: RankingMetric
     window_key: str | None
     rankings: list[Ranking]
 
@@ -67,11 +72,13 @@ class Comparison:
 def compare(
     runs: Sequence[Record], catalog: Catalog, *, metric: str | None = None, baseline: Sequence[str] = ()
 ) -> Comparison:
+    """Rank runs by `metric`, or by their task's headline, against the group that `baseline` names."""
     finished = [run for run in runs if run.status == "finished"]
     if metric and not any(metric in run.metrics for run in finished):
         known = sorted({name for run in finished for name in run.metrics})
         raise UserError(f"No run has the metric {metric}. {suggest(metric, known) if known else 'None has finished.'}")
-    kinds, sections = defaultdict(list), []
+    kinds = defaultdict(list)
+    sections = []
     notes: list[str] = []
     for run in runs:
         if run.status != "pruned":
@@ -102,49 +109,50 @@ def _default_metric(runs: list[Record], headline: str, notes: list[str]) -> str:
     return f"{'test' if all(tested) else 'val'}/{headline}"
 
 
-def _measure(metric: str, headline: str, directions: Directions) -> Measure:
+def _measure(metric: str, headline: str, directions: Directions) -> RankingMetric:
     split, _, name = metric.partition("/")
     validation = f"val/{name if split in ('val', 'test') else headline}"
     simple_baseline = f"baseline/{name}" if split == "test" else None
-    return Measure(
-        metric, direction_of(directions, metric), validation, direction_of(directions, validation), simple_baseline
-    )
+    direction = direction_of(directions, metric)
+    return RankingMetric(metric, direction, validation, direction_of(directions, validation), simple_baseline)
 
 
 def _section(
-    task: str, about: About, measure: Measure, runs: list[Record], wanted: Sequence[str], catalog: Catalog
+    task: str, about: About, measure: RankingMetric, runs: list[Record], wanted: Sequence[str], catalog: Catalog
 ) -> Section:
-    leagues = form_leagues(runs, about, "test" if measure.simple_baseline else "val", catalog)
-    usual = next((group for league in leagues for group in league.groups if group.runs), None)
+    sets = comparable_sets(runs, about, "test" if measure.simple_baseline else "val", catalog)
+    usual = next((group for comparable in sets for group in comparable.groups if group.runs), None)
     rankings = [
         Ranking(
-            league,
-            _standings(league, measure, baselines.pair_off(league, wanted, usual)),
-            window_curves(league, about, measure.validation, measure.validation_direction),
+            comparable,
+            _rank_groups(comparable, measure, baselines.assign_baselines(comparable, wanted, usual)),
+            window_curves(comparable, about, measure.validation, measure.validation_direction),
         )
-        for league in leagues
+        for comparable in sets
     ]
     return Section(task, measure, about.window, rankings)
 
 
-def _standings(league: League, measure: Measure, baseline_of: dict[Group, Group]) -> list[Standing]:
-    samples = {group: group.ranked_sample(measure.metric, measure.direction) for group in league.groups}
+def _rank_groups(
+    comparable: ComparableRuns, measure: RankingMetric, baseline_of: dict[Group, Group]
+) -> list[RankedGroup]:
+    samples = {group: group.ranked_sample(measure.metric, measure.direction) for group in comparable.groups}
     higher_is_better = measure.direction.higher_is_better
-    standings = []
+    ranked = []
     for group, sample in samples.items():
         baseline = baseline_of.get(group)
         other = samples[baseline] if baseline and baseline is not group else None
         gap = difference(sample, other, higher_is_better=higher_is_better) if sample and other else None
         ranked_by = sample.estimate if sample else None
-        standings.append(Standing(group, group.estimate(measure.metric), ranked_by, baseline, gap))
+        ranked.append(RankedGroup(group, group.estimate(measure.metric), ranked_by, baseline, gap))
     sign = {True: -1, False: 1, None: 0}[higher_is_better]
-    return sorted(standings, key=lambda each: (0, sign * each.ranked_by.mean) if each.ranked_by else (1, 0))
+    return sorted(ranked, key=lambda each: (0, sign * each.ranked_by.mean) if each.ranked_by else (1, 0))
 
 
 def _require_a_baseline(sections: list[Section], wanted: Sequence[str]) -> None:
-    standings = [each for section in sections for ranking in section.rankings for each in ranking.standings]
-    if not any(standing.is_baseline for standing in standings):
-        methods = [standing.group.method for standing in standings if standing.score]
+    ranked = [each for section in sections for ranking in section.rankings for each in ranking.ranked]
+    if not any(entry.is_baseline for entry in ranked):
+        methods = [entry.group.method for entry in ranked if entry.score]
         known = dict.fromkeys(f"{key}={value}" for method in methods for key, value in method.items() if value)
         hint = suggest(wanted[0], known) if known else "The runs differ in nothing but their seeds."
         raise UserError(f"--baseline {' '.join(wanted)} matches no finished run. {hint}")

@@ -11,7 +11,7 @@ from lcx.config.overrides import flat_config
 from lcx.core.errors import UserError
 from lcx.core.files import naturally
 from lcx.records.folder import RunFolder, read_stored_json
-from lcx.report.record import Curves, Record, without_stray_trials
+from lcx.report.record import Curves, Record, without_untested_trials
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class FolderRecord(Record):
 
 
 def read_folders(paths: Iterable[str | Path]) -> list[Record]:
-    """Each path is a run, or a folder with runs at any depth. A damaged run is left out, with a warning."""
+    """The runs in these folders, at any depth. A damaged run is left out, with a warning."""
     found: dict[Path, Path] = {}
     for path in map(Path, paths):
         if not (runs := list(_runs_in(path.expanduser()))):
@@ -66,7 +66,7 @@ def read_folders(paths: Iterable[str | Path]) -> list[Record]:
             records.append(FolderRecord.read(run))
         except (UserError, OSError) as error:
             log.warning("Left out %s: %s", run, error)
-    return without_stray_trials(records)
+    return without_untested_trials(records)
 
 
 def _runs_in(top: Path) -> Iterator[Path]:

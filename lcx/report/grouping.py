@@ -1,4 +1,4 @@
-"""From a heap of runs to leagues, whose scores compare, of groups, which differ only by seed."""
+"""Sorting runs into sets whose scores compare, and each set into groups that differ only by seed."""
 
 import itertools
 from collections import Counter, defaultdict
@@ -15,11 +15,13 @@ from lcx.report.statistics import Estimate, Sample
 
 @dataclass(eq=False)
 class Group:
+    """The runs of one method, which differ only by seed."""
+
     method: dict[str, str | None]
-    """Its value for each key that sets methods apart, in any league."""
+    """Its value for each key that sets methods apart, in any set of comparable runs."""
     is_exact: bool
     runs: list[Record] = field(default_factory=list)
-    """Finished, and one for each seed."""
+    """The finished runs, one for each seed."""
     repeats: list[Record] = field(default_factory=list)
     unfinished: list[Record] = field(default_factory=list)
 
@@ -30,7 +32,8 @@ class Group:
     def sample(self, metric: str) -> Sample | None:
         if not self.runs or any(metric not in run.metrics for run in self.runs):
             return None
-        return Sample({run.seed: run.metrics[metric] for run in self.runs}, self.is_exact and metric[:5] != "cost/")
+        is_exact = self.is_exact and not metric.startswith("cost/")
+        return Sample({run.seed: run.metrics[metric] for run in self.runs}, is_exact)
 
     def ranked_sample(self, metric: str, direction: Direction) -> Sample | None:
         """What ranks the group: the metric or, where that has a target, each run's distance from it."""
@@ -45,14 +48,14 @@ class Group:
 
 
 @dataclass(eq=False)
-class League:
+class ComparableRuns:
     """Runs that were scored on the same data in the same way."""
 
     data: str
     conditions: dict[str, str | None]
-    """What sets it apart from the other leagues, beside its data."""
+    """What sets it apart from the other sets of comparable runs, beside its data."""
     keys: list[str]
-    """Those in which its own groups differ."""
+    """The keys in which its own groups differ."""
     groups: list[Group]
 
     @property
@@ -60,8 +63,8 @@ class League:
         return f"{self.data} {describe(self.conditions)}".strip()
 
 
-def form_leagues(runs: Sequence[Record], task: About, split: str, catalog: Catalog) -> list[League]:
-    """`runs` are of one task, and `split` is the one that they will be ranked on."""
+def comparable_sets(runs: Sequence[Record], task: About, split: str, catalog: Catalog) -> list[ComparableRuns]:
+    """Divide one task's runs by their data and protocol. `split` is the one that they will be ranked on."""
     differences = Differences(catalog)
     runs = [replace(run, settings=differences.completed(run.settings)) for run in with_provenance(runs)]
     by_protocol = _by_protocol(runs, task, counts_in(task, split))
@@ -69,8 +72,8 @@ def form_leagues(runs: Sequence[Record], task: About, split: str, catalog: Catal
     anywhere = differences.among(run.settings for run in runs)
     method_keys = in_order([*itertools.chain(*within), *(key for key in anywhere if key in GROUPS)])
     exact = {name for name, about in catalog.describe("model").items() if "seedless" in about.offers}
-    leagues = [
-        League(
+    sets = [
+        ComparableRuns(
             data=_data_name(peers[0]),
             conditions={key: _values(peers, key) for key in anywhere if key not in method_keys},
             keys=keys,
@@ -78,8 +81,8 @@ def form_leagues(runs: Sequence[Record], task: About, split: str, catalog: Catal
         )
         for peers, keys in zip(by_protocol.values(), within, strict=True)
     ]
-    _tell_apart(leagues, [dict(protocol) for protocol in by_protocol])
-    return leagues
+    _make_names_distinct(sets, [dict(protocol) for protocol in by_protocol])
+    return sets
 
 
 def _by_protocol(runs: Sequence[Record], task: About, counts: list[str]) -> dict[tuple, list[Record]]:
@@ -90,10 +93,10 @@ def _by_protocol(runs: Sequence[Record], task: About, counts: list[str]) -> dict
         return tuple((key, f"{run.metrics[key]:.0f}") for key in counts if key in run.metrics)
 
     usual = {configured(run): counted(run) for run in reversed(runs) if counted(run)}  # for runs that got no score
-    leagues = defaultdict(list)
+    sets = defaultdict(list)
     for run in runs:
-        leagues[configured(run) + (counted(run) or usual.get(configured(run), ()))].append(run)
-    return leagues
+        sets[configured(run) + (counted(run) or usual.get(configured(run), ()))].append(run)
+    return sets
 
 
 def _form_groups(runs: list[Record], keys: list[str], exact_models: set[str]) -> list[Group]:
@@ -124,12 +127,12 @@ def _values(runs: list[Record], key: str) -> str | None:
     return ", ".join(dict.fromkeys(run.settings[key] for run in runs if key in run.settings)) or None
 
 
-def _tell_apart(leagues: list[League], protocols: list[dict[str, str]]) -> None:
+def _make_names_distinct(sets: list[ComparableRuns], protocols: list[dict[str, str]]) -> None:
     """Where names coincide, as for two versions of one file, add whatever else differs."""
-    names = [league.name for league in leagues]
+    names = [comparable.name for comparable in sets]
     for name in (name for name, count in Counter(names).items() if count > 1):
         alike = [index for index, other in enumerate(names) if other == name]
         keys = [key for key in protocols[alike[0]] if len({protocols[index].get(key) for index in alike}) > 1]
         for index in alike:
             own = protocols[index] | {"hash": protocols[index]["hash"][:8]}
-            leagues[index].conditions |= {key: own.get(key) for key in keys}
+            sets[index].conditions |= {key: own.get(key) for key in keys}

@@ -38,8 +38,8 @@ def write(comparison: Comparison, path: Path) -> None:
         raise UserError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from error
 
 
-def leave_page(comparison: Comparison, folder: Path) -> Path | None:
-    """The page that a grid or a contest leaves unasked. It replaces only an earlier page of lcx's."""
+def write_default_page(comparison: Comparison, folder: Path) -> Path | None:
+    """Write the page that a grid or a contest leaves unasked. It replaces only an earlier page of lcx's."""
     path = folder / "report.html"
     if path.exists() and SIGNATURE not in path.read_bytes():
         command = shlex.join(["lcx", "report", str(folder), "--output", "FILE.html"])

@@ -17,15 +17,15 @@ from lcx.report.comparison import Comparison, Ranking, Section
 from lcx.report.grouping import Group
 from lcx.report.settings import describe
 
-MOST_CHARTED = 12  # rankings
-MOST_FIGURE_BYTES = 12_000_000
+MAX_CHARTED = 12  # rankings
+MAX_FIGURE_BYTES = 12_000_000
 
 
 @dataclass
 class Block:
     table: tables.Table
     colours: list[str | None] = field(default_factory=list)
-    """By row."""
+    """The colour of each row."""
     chart: str | None = None
     galleries: dict[str, dict[str, str]] = field(default_factory=dict)
     """Runs' own figures, by run and by name."""
@@ -33,8 +33,8 @@ class Block:
 
 def page(comparison: Comparison) -> str:
     notes = tables.closing_notes(comparison)
-    if sum(len(section.rankings) for section in comparison.sections) > MOST_CHARTED:
-        notes.append(f"Only the first {MOST_CHARTED} rankings have charts. Report on fewer runs to see the others'.")
+    if sum(len(section.rankings) for section in comparison.sections) > MAX_CHARTED:
+        notes.append(f"Only the first {MAX_CHARTED} rankings have charts. Report on fewer runs to see the others'.")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -49,10 +49,11 @@ def page(comparison: Comparison) -> str:
 
 
 class _Layout:
-    """Spends the page's allowance of charts and figures from the top down."""
+    """The blocks of a page, which get its allowance of charts and figures from the top down."""
 
     def __init__(self) -> None:
-        self.charts_left, self.bytes_left = MOST_CHARTED, MOST_FIGURE_BYTES
+        self.charts_left = MAX_CHARTED
+        self.bytes_left = MAX_FIGURE_BYTES
 
     def blocks(self, comparison: Comparison) -> Iterator[Block]:
         for section in comparison.sections:
@@ -69,7 +70,7 @@ class _Layout:
             yield Block(tables.window_table(section, ranking), chart=chart)
         yield Block(
             tables.ranking_table(section, ranking),
-            [colours.get(standing.group) for standing in ranking.standings],
+            [colours.get(entry.group) for entry in ranking.ranked],
             _svg(lambda: charts.curves_and_costs(section, ranking, colours)) if colours else None,
             {label: figures for label, figures in map(self._gallery, colours) if figures},
         )
@@ -83,7 +84,7 @@ class _Layout:
 
 
 def _svg(draw: Callable[[], Figure]) -> str:
-    """The browser sets the text, so that a name in any script shows."""
+    """A chart as an SVG data URI. The browser sets the text, so that a name in any script shows."""
     style = matplotlib.rc_context(
         {"svg.fonttype": "none", "text.parse_math": False, "text.usetex": False, "font.size": 9}
     )

@@ -20,7 +20,7 @@ class Record(ABC):
     status: str
     error: str | None
     settings: dict[str, str]
-    """By dotted key, with each group's choice under the group's name. They are text, as MLflow keeps them."""
+    """The config by dotted key, with each group's choice under its name. Values are text, as MLflow keeps them."""
     metrics: dict[str, float]
     headline: str
     directions: Directions
@@ -77,8 +77,8 @@ def _weights(run: Record, keys: set[str]) -> dict[str, str]:
     return {"weights": "reused"} | {f"at_fit.{key}": value for key, value in shown.items()}
 
 
-def without_stray_trials(runs: list[Record]) -> list[Record]:
-    """Beside other runs, a sweep's untested trials would bury them, and force the ranking onto validation."""
+def without_untested_trials(runs: list[Record]) -> list[Record]:
+    """The runs less any untested trials, which would bury the others and force the ranking onto validation."""
     if all(run.is_trial for run in runs):
         return runs
     kept = [run for run in runs if not run.is_trial or f"test/{run.headline}" in run.metrics]

@@ -13,12 +13,12 @@ from lcx.records.folder import WHERE_RESULTS_GO
 Settings = Mapping[str, str]
 
 # The data's hash stands for its name and place.
-SAY_NOTHING = {"seed", "format", "experiment", "stages", "data", "data.path", *WHERE_RESULTS_GO}
+NEVER_SHOWN = {"seed", "format", "experiment", "stages", "data", "data.path", *WHERE_RESULTS_GO}
 NEVER_PROTOCOL = ("data.path", "data.batch_size", "data.eval_batch_size")
 
 
 def protocol_keys(task: About, settings: Settings) -> list[str]:
-    """What the task declares, and every option of a task or a source that cannot have been thought of there."""
+    """The keys that must be equal for scores to compare: those declared, and all that the task cannot know."""
     unknown = [group for group in ("task", "data") if task.protocol is None]
     unknown += ["data"] if "data._target_" in settings else []
     options = [key for key in settings if "." in key and key.partition(".")[0] in unknown]
@@ -50,13 +50,15 @@ def require_sound_objectives(objective: Mapping[str, str], directions: Direction
 
 
 class Differences:
+    """Finds the settings in which runs differ."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._defaults = cache(
             lambda group, name: {key: str(value) for key, value in flatten(catalog.defaults(group, name), f"{group}.")}
         )
 
     def completed(self, settings: Settings) -> dict[str, str]:
-        """With today's default for any option that is newer than the run."""
+        """A run's settings, with today's default for any option that is newer than the run."""
         defaults = (self._defaults(group, settings[group]) for group in GROUPS if group in settings)
         return {key: value for each in defaults for key, value in each.items() if "._" not in key} | dict(settings)
 
@@ -75,16 +77,16 @@ class Differences:
         varied = {key for key, count in Counter(key for key, _ in pairs).items() if count > 1}
         for kinds in options_by_choice.values():  # an option that only some of a choice's runs have, added with +
             varied |= frozenset.union(*kinds) - frozenset.intersection(*kinds)
-        return in_order((varied & set_on_purpose) - SAY_NOTHING)
+        return in_order((varied & set_on_purpose) - NEVER_SHOWN)
 
 
 def in_order(keys: Iterable[str]) -> list[str]:
-    """Choices first, and then options."""
+    """The keys sorted with choices first, and then options."""
     return sorted(set(keys), key=lambda key: (GROUPS.index(key) if key in GROUPS else len(GROUPS), key))
 
 
 def describe(settings: Mapping[str, str | None]) -> str:
-    """As they would be typed, but with a choice under its name alone."""
+    """Settings as they would be typed, but with a choice under its name alone."""
     return " ".join(
         value if key in GROUPS else f"{key}={value}" for key, value in settings.items() if value is not None
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from lcx.report.comparison import Comparison, Ranking, Section, Standing
+from lcx.report.comparison import Comparison, RankedGroup, Ranking, Section
 from lcx.report.settings import describe
 
 COSTS = ("cost/train_seconds", "cost/peak_memory_bytes", "cost/peak_device_bytes", "cost/parameters")
@@ -12,21 +12,23 @@ COSTS = ("cost/train_seconds", "cost/peak_memory_bytes", "cost/peak_device_bytes
 
 def sheet(comparison: Comparison) -> pd.DataFrame:
     entries = [
-        (section, ranking, standing)
+        (section, ranking, entry)
         for section in comparison.sections
         for ranking in section.rankings
-        for standing in ranking.standings
+        for entry in ranking.ranked
     ]
     settings = [
-        {"task": section.task, "data": ranking.league.data, **ranking.league.conditions, **standing.group.method}
-        for section, ranking, standing in entries
+        {"task": section.task, "data": ranking.comparable.data, **ranking.comparable.conditions, **entry.group.method}
+        for section, ranking, entry in entries
     ]
-    return pd.concat([pd.DataFrame(settings), pd.DataFrame([_figures(*entry) for entry in entries])], axis="columns")
+    return pd.concat([pd.DataFrame(settings), pd.DataFrame([_numbers(*each) for each in entries])], axis="columns")
 
 
-def _figures(section: Section, ranking: Ranking, standing: Standing) -> dict[str, Any]:
-    group, score, gap = standing.group, standing.score, standing.difference
-    distance = standing.ranked_by if section.measure.direction.best == "nearest" else None
+def _numbers(section: Section, ranking: Ranking, entry: RankedGroup) -> dict[str, Any]:
+    group = entry.group
+    score = entry.score
+    gap = entry.difference
+    distance = entry.ranked_by if section.measure.direction.best == "nearest" else None
     others = {"validation": section.measure.validation, **{name: name for name in COSTS}}
     return {
         "metric": section.measure.metric,
@@ -37,12 +39,12 @@ def _figures(section: Section, ranking: Ranking, standing: Standing) -> dict[str
         "margin": score and score.margin,
         "distance": distance and distance.mean,
         "distance_margin": distance and distance.margin,
-        "baseline": standing.baseline and describe(standing.baseline.method),
+        "baseline": entry.baseline and describe(entry.baseline.method),
         "difference": gap and gap.estimate.mean,
         "difference_margin": gap and gap.estimate.margin,
         "paired": gap and gap.is_paired,
         "shared_seeds_only": gap and gap.shared_only,
-        "verdict": "baseline" if standing.is_baseline else gap and gap.verdict,
+        "verdict": "baseline" if entry.is_baseline else gap and gap.verdict,
         "is_mew": any(curve.groups[curve.best] is group for curve in ranking.windows) if ranking.windows else None,
         **{column: (estimate := group.estimate(name)) and estimate.mean for column, name in others.items()},
         "runs": "; ".join(run.name for run in group.runs),

@@ -48,14 +48,15 @@ class Difference:
 
 
 def difference(sample: Sample, baseline: Sample, *, higher_is_better: bool | None) -> Difference:
-    """Paired by seed where two or more seeds are shared, and otherwise by Welch's method.
+    """A sample less its baseline: paired by seed where two or more seeds are shared, and otherwise by Welch's method.
 
     Where `higher_is_better` is None, the verdict says which is higher, and not which is better.
     """
     shared = sorted(sample.by_seed.keys() & baseline.by_seed.keys())
     shared_only = None
     if len(shared) > 1 and not (sample.is_exact or baseline.is_exact):
-        estimate, is_paired = Estimate.of([sample.by_seed[seed] - baseline.by_seed[seed] for seed in shared]), True
+        estimate = Estimate.of([sample.by_seed[seed] - baseline.by_seed[seed] for seed in shared])
+        is_paired = True
         shared_only = None if sample.by_seed.keys() == baseline.by_seed.keys() else len(shared)
     else:
         noisy = [side.by_seed.values() for side in (sample, baseline) if not side.is_exact]

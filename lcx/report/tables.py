@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from lcx.core.errors import some
-from lcx.report.comparison import Comparison, Measure, Ranking, Section, Standing
+from lcx.report.comparison import Comparison, RankedGroup, Ranking, RankingMetric, Section
 from lcx.report.grouping import Group
 from lcx.report.settings import describe
 from lcx.report.statistics import LEVEL, Estimate, Verdict
 
 ABSENT = "-"
 MANY_COMPARISONS = 10
-MOST_NAMED = 5  # runs, in one note
+MAX_NAMED = 5  # runs, in one note
 METHOD_NOTE = (
     f"± is half of a {LEVEL:.0%} interval over seeds, and differences are paired by seed. "
     "It covers what the seed decides, not the luck of the test data."
@@ -54,50 +54,53 @@ def closing_notes(comparison: Comparison) -> list[str]:
 
 
 def overview_table(section: Section) -> Table | None:
-    """Data sets and horizons by method. Only a row's cells are ranked against each other."""
+    """A table of data sets and horizons by method. Only a row's cells are ranked against each other."""
     if len(section.rankings) < 2:
         return None
-    leagues = [ranking.league for ranking in section.rankings]
-    keys = list(dict.fromkeys(key for league in leagues for key in league.conditions))
-    methods = list(dict.fromkeys(describe(group.method) for league in leagues for group in league.groups))
+    sets = [ranking.comparable for ranking in section.rankings]
+    keys = list(dict.fromkeys(key for comparable in sets for key in comparable.conditions))
+    methods = list(dict.fromkeys(describe(group.method) for comparable in sets for group in comparable.groups))
     rows = []
     for ranking in section.rankings:
-        cells = {describe(each.group.method): _score_cell(each, ranking, section.measure) for each in ranking.standings}
-        labels = [ranking.league.data, *(ranking.league.conditions.get(key) or ABSENT for key in keys)]
+        cells = {describe(each.group.method): _score_cell(each, ranking, section.measure) for each in ranking.ranked}
+        labels = [ranking.comparable.data, *(ranking.comparable.conditions.get(key) or ABSENT for key in keys)]
         rows.append([*map(Cell, labels), *(cells.get(method, Cell(ABSENT)) for method in methods)])
     header = ["data", *keys, *(method or section.measure.metric for method in methods)]
     note = "Each row has its own data or protocol, so rows do not compare."
-    return Table(f"{section.task}: {_direction(section.measure)}", header, 1 + len(keys), rows, [note])
+    return Table(f"{section.task}: {section.measure}", header, 1 + len(keys), rows, [note])
 
 
 def ranking_table(section: Section, ranking: Ranking) -> Table:
-    measure, keys = section.measure, ranking.league.keys or ["model"]
-    groups = ranking.league.groups
-    beside = [measure.validation] * (measure.validation != measure.metric and _any_has(groups, measure.validation))
-    distance = ["distance"] * (measure.direction.best == "nearest")
-    compared = len(groups) > 1
+    measure = section.measure
+    keys = ranking.comparable.keys or ["model"]
+    groups = ranking.comparable.groups
+    shows_validation = measure.validation != measure.metric and any(each.sample(measure.validation) for each in groups)
+    beside = [measure.validation] if shows_validation else []
+    distance = ["distance"] if measure.direction.best == "nearest" else []
+    compared = ["difference", "verdict"] if len(groups) > 1 else []
     rows = []
-    for standing in ranking.standings:
-        group = standing.group
+    for entry in ranking.ranked:
+        group = entry.group
         rows.append(
             [
                 *(Cell(group.settings.get(key, ABSENT)) for key in keys),
                 Cell(_count(group)),
                 *(Cell(with_margin(group.estimate(metric))) for metric in beside),
-                _score_cell(standing, ranking, measure),
-                *(Cell(with_margin(standing.ranked_by)) for _ in distance),
-                *(map(Cell, _against_baseline(standing)) if compared else ()),
+                _score_cell(entry, ranking, measure),
+                *(Cell(with_margin(entry.ranked_by)) for _ in distance),
+                *(map(Cell, _against_baseline(entry)) if compared else ()),
                 *map(Cell, _costs(group)),
             ]
         )
-    header = [*keys, "seeds", *beside, measure.metric, *distance, *["difference", "verdict"] * compared]
-    title = f"{section.task} on {ranking.league.name}: {_direction(measure)}"
+    header = [*keys, "seeds", *beside, measure.metric, *distance, *compared]
+    title = f"{section.task} on {ranking.comparable.name}: {measure}"
     notes = [*_findings(ranking, measure), *_caveats(ranking)]
     return Table(title, [*header, "fit", "memory", "parameters"], len(keys), rows, notes)
 
 
 def window_table(section: Section, ranking: Ranking) -> Table:
-    measure, keys = section.measure, list(ranking.windows[0].method)
+    measure = section.measure
+    keys = list(ranking.windows[0].method)
     metrics = list(dict.fromkeys([measure.validation, measure.metric]))
     rows = [
         [
@@ -113,7 +116,7 @@ def window_table(section: Section, ranking: Ranking) -> Table:
     if not all(curve.is_even for curve in ranking.windows):
         notes.append("Do not trust it: a longer window left fewer validation items, as when a series starts late.")
     return Table(
-        f"Maximum effective window on {ranking.league.name}",
+        f"Maximum effective window on {ranking.comparable.name}",
         [*keys, "MEW", *metrics, "within noise of it", "at the edge"],
         len(keys),
         [list(map(Cell, row)) for row in rows],
@@ -122,7 +125,7 @@ def window_table(section: Section, ranking: Ranking) -> Table:
 
 
 def with_margin(estimate: Estimate | None, like: float | None = None, sign: str = "") -> str:
-    """To four significant digits, or to the last place of those of `like`."""
+    """An estimate to four significant digits, or to the last place of those of `like`."""
     if estimate is None:
         return ABSENT
     size = abs(like or estimate.mean) or 1
@@ -131,7 +134,7 @@ def with_margin(estimate: Estimate | None, like: float | None = None, sign: str 
 
 
 def printable(text: str) -> str:
-    """On one line, and with nothing that a terminal or a typesetter would obey."""
+    """The text on one line, and with nothing that a terminal or a typesetter would obey."""
     return "".join(" " if unicodedata.category(mark) in ("Cc", "Cs", "Zl", "Zp") else mark for mark in text)
 
 
@@ -140,18 +143,11 @@ def memory_metric(groups: Iterable[Group]) -> str:
     return "cost/peak_device_bytes" if on_gpu else "cost/peak_memory_bytes"
 
 
-def _direction(measure: Measure) -> str:
-    return f"{measure.metric}, {measure.direction}"
-
-
-def _any_has(groups: list[Group], metric: str) -> bool:
-    return any(group.sample(metric) for group in groups)
-
-
-def _score_cell(standing: Standing, ranking: Ranking, measure: Measure) -> Cell:
-    best, own = ranking.standings[0].ranked_by, standing.ranked_by
-    is_contest = len(ranking.standings) > 1 and measure.direction.best is not None
-    return Cell(with_margin(standing.score), is_contest and bool(best and own and own.mean == best.mean))
+def _score_cell(entry: RankedGroup, ranking: Ranking, measure: RankingMetric) -> Cell:
+    best = ranking.ranked[0].ranked_by
+    own = entry.ranked_by
+    is_contest = len(ranking.ranked) > 1 and measure.direction.best is not None
+    return Cell(with_margin(entry.score), is_contest and bool(best and own and own.mean == best.mean))
 
 
 def _count(group: Group) -> str:
@@ -159,27 +155,28 @@ def _count(group: Group) -> str:
     return str(len(group.runs)) + "".join(f", {count} {status}" for status, count in lost.items())
 
 
-def _against_baseline(standing: Standing) -> tuple[str, str]:
-    if standing.difference is None or standing.score is None:
-        return ABSENT, "baseline" if standing.is_baseline else ABSENT
-    gap = standing.difference
+def _against_baseline(entry: RankedGroup) -> tuple[str, str]:
+    if entry.difference is None or entry.score is None:
+        return ABSENT, "baseline" if entry.is_baseline else ABSENT
+    gap = entry.difference
     basis = ", unpaired" if gap.estimate.margin is not None and not gap.is_paired else ""
     basis += f", on {gap.shared_only} shared seeds" if gap.shared_only else ""
-    return with_margin(gap.estimate, standing.score.mean, "+"), gap.verdict + basis
+    return with_margin(gap.estimate, entry.score.mean, "+"), gap.verdict + basis
 
 
 def _costs(group: Group) -> list[str]:
-    seconds, parameters = group.estimate("cost/train_seconds"), group.estimate("cost/parameters")
+    seconds = group.estimate("cost/train_seconds")
+    parameters = group.estimate("cost/parameters")
     memory = group.estimate(metric := memory_metric([group]))
     return [
         f"{seconds.mean:,.1f} s" if seconds else ABSENT,
-        f"{memory.mean / 1e9:.2f} GB{' of GPU' * ('device' in metric)}" if memory else ABSENT,
+        f"{memory.mean / 1e9:.2f} GB{' of GPU' if 'device' in metric else ''}" if memory else ABSENT,
         f"{parameters.mean:,.0f}" if parameters else ABSENT,
     ]
 
 
-def _findings(ranking: Ranking, measure: Measure) -> Iterator[str]:
-    verdicts = Counter(standing.difference.verdict for standing in ranking.standings if standing.difference)
+def _findings(ranking: Ranking, measure: RankingMetric) -> Iterator[str]:
+    verdicts = Counter(entry.difference.verdict for entry in ranking.ranked if entry.difference)
     judged = verdicts.total() - verdicts["too few seeds"]
     if measure.direction.best == "nearest":
         yield f"Rows are ranked and compared by the mean of their runs' distances from {measure.direction.target}."
@@ -191,20 +188,20 @@ def _findings(ranking: Ranking, measure: Measure) -> Iterator[str]:
         yield f"Against the baseline: {', '.join(counts)}."
     if judged >= MANY_COMPARISONS:
         yield f"Chance alone puts one comparison in {1 / (1 - LEVEL):.0f} outside noise, and this table has {judged}."
-    if len(ranking.standings) > 1 and any(each.score and not each.baseline for each in ranking.standings):
+    if len(ranking.ranked) > 1 and any(each.score and not each.baseline for each in ranking.ranked):
         yield "Some rows have no baseline that is otherwise like them. Add --baseline KEY=VALUE until one row matches."
     if verdicts["too few seeds"]:
         yield "One seed cannot tell a difference from noise. Add seed=0,1,2 to the grid."
-    if measure.simple_baseline and (simple := ranking.standings[0].group.estimate(measure.simple_baseline)):
+    if measure.simple_baseline and (simple := ranking.ranked[0].group.estimate(measure.simple_baseline)):
         yield f"The task's simple baseline scores {with_margin(simple)}."
 
 
 def _caveats(ranking: Ranking) -> Iterator[str]:
-    groups = ranking.league.groups
+    groups = ranking.comparable.groups
     unfinished = [run for group in groups for run in group.unfinished]
-    for run in unfinished[:MOST_NAMED]:
+    for run in unfinished[:MAX_NAMED]:
         yield f"{run.name} is left out as {run.status}" + (f": {run.error}" if run.error else ".")
-    if len(unfinished) > MOST_NAMED:
-        yield f"So are {len(unfinished) - MOST_NAMED} more that did not finish."
+    if len(unfinished) > MAX_NAMED:
+        yield f"So are {len(unfinished) - MAX_NAMED} more that did not finish."
     if repeats := [run.name for group in groups for run in group.repeats]:
-        yield f"Left out, since a later run has the same settings and seed: {some(repeats, MOST_NAMED)}."
+        yield f"Left out, since a later run has the same settings and seed: {some(repeats, MAX_NAMED)}."

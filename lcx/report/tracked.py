@@ -13,7 +13,7 @@ from lcx.config.migration import migrated_params
 from lcx.core.errors import UserError, suggest
 from lcx.core.metrics import Directions
 from lcx.records.migration import directions_of_format_1
-from lcx.report.record import Curves, Record, without_stray_trials
+from lcx.report.record import Curves, Record, without_untested_trials
 from lcx.tracking.store import TrackingStore
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class TrackedRecord(Record):
 
 
 def read_experiment(store: TrackingStore, name: str) -> list[Record]:
-    """Its runs, oldest first."""
+    """The runs of the MLflow experiment `name`, oldest first."""
     with store.reached():
         if (experiment := store.client.get_experiment_by_name(name)) is None:
             names = [known.name for known in store.client.search_experiments()]
@@ -71,7 +71,7 @@ def read_experiment(store: TrackingStore, name: str) -> list[Record]:
         )
     if not runs:
         raise UserError(f"The experiment {name} holds no run of lcx's. `lcx sync RUN_DIR...` enters them.")
-    return without_stray_trials([TrackedRecord.of(run, store) for run in runs])
+    return without_untested_trials([TrackedRecord.of(run, store) for run in runs])
 
 
 def _directions(run: Run) -> Directions:

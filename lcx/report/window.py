@@ -10,7 +10,7 @@ from typing import Literal
 
 from lcx.config.catalog import About
 from lcx.core.metrics import Direction
-from lcx.report.grouping import Group, League
+from lcx.report.grouping import ComparableRuns, Group
 from lcx.report.settings import counts_in
 from lcx.report.statistics import difference
 
@@ -19,7 +19,7 @@ from lcx.report.statistics import difference
 class WindowCurve:
     method: dict[str, str | None]
     groups: dict[int, Group]
-    """By window, from the shortest."""
+    """The group at each window, from the shortest."""
     best: int
     ties: list[int] | None
     """The other windows that validation cannot tell from the best. None with too few seeds to say."""
@@ -31,13 +31,13 @@ class WindowCurve:
         return "shortest" if self.best == min(self.groups) else "longest" if self.best == max(self.groups) else None
 
 
-def window_curves(league: League, task: About, metric: str, direction: Direction) -> list[WindowCurve]:
-    """One for each method that was tried at several windows. `metric` is a validation metric."""
-    if task.window not in league.keys or direction.best is None:
+def window_curves(comparable: ComparableRuns, task: About, metric: str, direction: Direction) -> list[WindowCurve]:
+    """A curve for each method that was tried at several windows. `metric` is a validation metric."""
+    if task.window not in comparable.keys or direction.best is None:
         return []
-    others = [key for key in league.keys if key != task.window]
+    others = [key for key in comparable.keys if key != task.window]
     by_method: defaultdict[tuple, dict[int, Group]] = defaultdict(dict)
-    for group in league.groups:
+    for group in comparable.groups:
         if str(group.settings[task.window]).isdigit() and group.ranked_sample(metric, direction):  # not "auto"
             by_method[tuple(group.method[key] for key in others)][int(group.settings[task.window])] = group
     return [

@@ -1,4 +1,4 @@
-"""Checking a whole space before any trial, by building its corners."""
+"""Checking a whole space before any trial, by building a job at a sample of its points."""
 
 import json
 import logging
@@ -26,59 +26,64 @@ from lcx.run.stages import COSTS
 from lcx.run.status import Status, Watcher
 from lcx.sweep import inputs
 from lcx.sweep import space as spaces
-from lcx.sweep.corners import corners
-from lcx.sweep.orders import CheckOrder, Survey
+from lcx.sweep.messages import CheckRequest, PreflightResult
 from lcx.sweep.plan import MAY_DIFFER, Plan
+from lcx.sweep.sample_points import sample_points
 from lcx.sweep.space import Point, Range, Space
 
 log = logging.getLogger(__name__)
 
 
-def survey(order: CheckOrder, catalog: Catalog, watch: Watcher, data_cache: DataCache) -> Survey:
-    plan, configs, paths = order.plan, [], set()
-    began_in = order.earlier_config["format"] if order.earlier_config else FORMAT
-    for arm in plan.arms:
-        for corner in corners(arm.space):
-            with _blamed_on(point := arm.fixed | corner):
-                config = as_in_format(compose([*plan.overrides, *parse(point)], catalog), began_in)
-                builder = Builder(config)
-                _require_fractions_where_meant(arm.space, point, builder)
-            paths.update(inputs.input_paths(builder))
-            configs.append((point, config))
-    first, data_hash = configs[0][1], ""
-    built, rehearsed, sizes = set(), set(), set()
+def preflight(request: CheckRequest, catalog: Catalog, watch: Watcher, data_cache: DataCache) -> PreflightResult:
+    """Build a job at each sample point of the space, and refuse the sweep at the first that fails."""
+    plan, earlier = request.plan, request.earlier_config
+    configs, paths = _compose_samples(plan, catalog, earlier["format"] if earlier else FORMAT)
+    first_point, first = configs[0]
     stamps = inputs.stamps(sorted(paths))  # before they are read, so that no change can slip in between
+    built = set()
+    rehearsed = set()
+    validation_sizes = set()
     data_hashes: dict[str, str] = {}
     source_hashes: defaultdict[str, set[str]] = defaultdict(set)
-    for done, (point, config) in enumerate(sorted(configs, key=lambda pair: _what_reads(pair[1]))):
+    for done, (point, config) in enumerate(sorted(configs, key=lambda pair: _data_options(pair[1]))):
         watch(Status("checking", done, len(configs)))
         if (parts := repr([config.components, config.settings.init_from])) in built and config is not first:
             continue
         built.add(parts)
         with _blamed_on(point):
             job = start.check(config, data_cache=data_cache)
-        sizes.add(len(job.data.items("val")))
-        data_hash = job.data.fingerprint if config is first else data_hash
+        validation_sizes.add(len(job.items("val")))
         data_hashes[json.dumps(point)] = job.data.fingerprint
         for key, source_hash in job.source_hashes.items():
             source_hashes[key].add(source_hash)
         if (choices := tuple(part.name for part in config.buildable.values())) not in rehearsed:
             rehearsed.add(choices)
             _require_objectives(plan, job)
-    _warn_of_changing_protocol(plan, first)
-    if len(sizes) > 1:
-        log.warning(
-            "Validation has %d to %d items in this space, so not all trials take one test.", min(sizes), max(sizes)
-        )
-    return Survey(
+    _warn_of_changing_protocol(plan, first, validation_sizes)
+    return PreflightResult(
         points=len(configs),
         config=start.with_tracking(first).to_tree(),
-        data_hash=data_hash,
-        changed_keys=changed_keys(order.earlier_config, first, MAY_DIFFER) if order.earlier_config else [],
+        data_hash=data_hashes[json.dumps(first_point)],
+        changed_keys=changed_keys(earlier, first, MAY_DIFFER) if earlier else [],
         data_hashes=data_hashes,
         source_hashes=dict(source_hashes),
         stamps=stamps,
     )
+
+
+def _compose_samples(plan: Plan, catalog: Catalog, began_in: int) -> tuple[list[tuple[Point, Config]], set[str]]:
+    """Each sample point with its config in the format that the sweep `began_in`, and the paths that they read."""
+    configs = []
+    paths = set()
+    for planned in plan.studies:
+        for sample in sample_points(planned.space):
+            with _blamed_on(point := planned.fixed | sample):
+                config = as_in_format(compose([*plan.overrides, *parse(point)], catalog), began_in)
+                builder = Builder(config)
+                _require_fractions_where_meant(planned.space, point, builder)
+            paths.update(inputs.input_paths(builder))
+            configs.append((point, config))
+    return configs, paths
 
 
 @contextmanager
@@ -92,8 +97,8 @@ def _blamed_on(point: Point) -> Iterator[None]:
         raise UserError(f"{error}\nThe sweep would meet this at {where}.{hint}") from error
 
 
-def _what_reads(config: Config) -> str:
-    """Points that share their data are built in a row, so that it is read once."""
+def _data_options(config: Config) -> str:
+    """A sort key that puts points with the same data in a row, so that it is read once."""
     task = config.components["task"]
     return repr([config.components["data"].options, [task.options[key] for key in task_options_for_data(config)]])
 
@@ -136,8 +141,11 @@ def _require_objectives(plan: Plan, job: Job) -> None:
         require_sound_objectives(plan.file.objective, task.directions)
 
 
-def _warn_of_changing_protocol(plan: Plan, config: Config) -> None:
-    searched = {key for arm in plan.arms for key in (*arm.fixed, *spaces.keys(arm.space))}
+def _warn_of_changing_protocol(plan: Plan, config: Config, validation_sizes: set[int]) -> None:
+    searched = {key for planned in plan.studies for key in (*planned.fixed, *spaces.keys(planned.space))}
     protocol = protocol_keys(config.components["task"].about, flat_config(config.to_tree()))
     for key in sorted(searched & {"task", "data", "data.path", *protocol}):
         log.warning("%s changes what is scored, so the best trial may only be the one with the easiest test.", key)
+    if len(validation_sizes) > 1:
+        ends = min(validation_sizes), max(validation_sizes)
+        log.warning("Validation has %d to %d items in this space, so not all trials take one test.", *ends)

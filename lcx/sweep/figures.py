@@ -39,9 +39,9 @@ def history(record: SweepRecord) -> Figure:
     has_failed = any(trial.state == "FAIL" for trial in record.trials)
     for row, (metric, goal) in enumerate(record.objective.items(), start=1):
         axes = figure.add_subplot(len(record.objective), 1, row)
-        for contestant, trials, colour in _arms(record):
+        for contestant, trials, colour in _by_contestant(record):
             _draw_history(axes, trials, metric, goal, colour, contestant)
-        axes.set(xlabel="trial" + "; dotted lines are those that failed" * has_failed, ylabel=metric)
+        axes.set(xlabel="trial; dotted lines are those that failed" if has_failed else "trial", ylabel=metric)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         _finish(axes, record)
     return figure
@@ -73,7 +73,7 @@ def pareto(record: SweepRecord) -> Figure:
     figure.suptitle("Pareto front, with its trials' numbers", fontsize=11)
     for column, (other, other_goal) in enumerate(others, start=1):
         axes = figure.add_subplot(1, len(others), column)
-        for contestant, trials, colour in _arms(record):
+        for contestant, trials, colour in _by_contestant(record):
             complete = [trial for trial in trials if trial.state == "COMPLETE"]
             values = [{FIT_TIME: trial.fit_seconds or 0.0} | trial.values for trial in complete]
             xs, ys = (np.array([each[metric] for each in values]) for metric in (other, first))
@@ -100,9 +100,9 @@ def _draw_history(axes: Axes, trials: list[TrialRecord], metric: str, goal: str,
         axes.axvline(failed.number, color=colour, ls=":", lw=0.8)
 
 
-def _arms(record: SweepRecord) -> Iterator[tuple[str | None, list[TrialRecord], str]]:
-    arms = itertools.groupby(record.trials, lambda trial: trial.contestant)
-    return ((name, list(trials), colour) for (name, trials), colour in zip(arms, itertools.cycle(COLOURS)))
+def _by_contestant(record: SweepRecord) -> Iterator[tuple[str | None, list[TrialRecord], str]]:
+    groups = itertools.groupby(record.trials, lambda trial: trial.contestant)
+    return ((name, list(trials), colour) for (name, trials), colour in zip(groups, itertools.cycle(COLOURS)))
 
 
 def _finish(axes: Axes, record: SweepRecord) -> None:

@@ -16,7 +16,7 @@ from lcx.core.files import write_text
 from lcx.records.folder import RunFolder, read_stored_json
 
 LEASE_SECONDS = 60
-"""After which another machine's silent process counts as dead. One on this machine is seen to be dead at once."""
+"""How long another machine's process may be silent before it counts as dead. One here is seen to die at once."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class SweepRecord:
     config: Tree
     data_hash: str
     data_hashes: dict[str, str] = field(default_factory=dict)
-    """By the points at which the space was checked."""
+    """The data's hash at each point at which the space was checked."""
 
 
 class SweepFolder:
@@ -86,7 +86,7 @@ class SweepFolder:
 
     @contextmanager
     def created(self) -> Iterator[None]:
-        """Locked, too."""
+        """Create the folder, and hold its lock."""
         try:
             self.leases.mkdir(parents=True, exist_ok=True)
             self.lock.acquire()

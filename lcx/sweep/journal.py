@@ -1,7 +1,7 @@
 """Optuna's journal, made safe against a writer that is killed."""
 
 import os
-from typing import Any, cast
+from typing import Any
 
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
@@ -11,7 +11,7 @@ from lcx.sweep.folder import SweepFolder
 
 
 class _MendingLock:
-    """Optuna's own lock stalls for 30 s after its holder dies, and lets the next line be appended to half of one."""
+    """A lock that cuts off half-written lines. Optuna's does not, and stalls for 30 s after its holder dies."""
 
     def __init__(self, folder: SweepFolder) -> None:
         self.folder = folder
@@ -30,7 +30,8 @@ class _MendingLock:
 
 
 def open_journal(folder: SweepFolder) -> JournalStorage:
+    lock: Any = _MendingLock(folder)  # Optuna does not export its locks' base class
     try:
-        return JournalStorage(JournalFileBackend(str(folder.journal_file), cast(Any, _MendingLock(folder))))
+        return JournalStorage(JournalFileBackend(str(folder.journal_file), lock))
     except ValueError as error:
         raise UserError(f"{folder.journal_file} is damaged: {error}. Restore it from a copy.") from error

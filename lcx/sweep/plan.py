@@ -22,10 +22,10 @@ from lcx.records.folder import WHERE_RESULTS_GO, RunFolder
 from lcx.sweep import space as spaces
 from lcx.sweep.space import Choice, Point, Range, Space
 
-MOST_TRIALS = 10_000
+MAX_TRIALS = 10_000
 NOT_SEARCHED = {"seed": "List seeds under `seeds`.", **dict.fromkeys(["stages", "experiment", *WHERE_RESULTS_GO], "")}
 MAY_DIFFER = (*WHERE_RESULTS_GO, "data.path", "data.eval_batch_size", "checkpoint.every_n_steps", "trainer.accelerator")
-"""Between the commands that work on one sweep, since they change no score. The data's hash is compared instead."""
+"""The keys that may differ between the commands of one sweep. None changes a score, given the data's hash."""
 
 Seeds = Annotated[int, Field(gt=0, le=100)] | Annotated[list[Natural], Field(min_length=1)]
 
@@ -42,7 +42,7 @@ class SweepFile:
     experiment: str
     overrides: list[str] | dict[str, Any] = field(default_factory=list)
     objective: dict[str, Literal["minimize", "maximize"]]
-    trials: Annotated[Count, Field(le=MOST_TRIALS)] | None = None
+    trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
     max_time: Duration = None
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     pruner: Literal["auto", "median", "hyperband", "none"] | None = "auto"
@@ -52,11 +52,11 @@ class SweepFile:
 
 
 @dataclass(frozen=True)
-class Arm:
-    """What one Optuna study searches. A contest has an arm for each contestant, and any other sweep has one."""
+class StudyPlan:
+    """What one Optuna study searches. A contest has one for each contestant, and any other sweep only one."""
 
     name: str
-    """Fit for a folder. It is empty outside a contest."""
+    """The contestant's name, fit for a folder. It is empty outside a contest."""
     fixed: Point
     space: Space
     budget: int
@@ -64,12 +64,14 @@ class Arm:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """A sweep as it will run: its file, the overrides that all trials share, and its studies."""
+
     name: str
     file: SweepFile
     overrides: list[Override]
     config_dirs: tuple[Path, ...]
     contest: Contest | None
-    arms: list[Arm]
+    studies: list[StudyPlan]
 
     @property
     def pruner(self) -> str:
@@ -81,7 +83,7 @@ class Plan:
     def definition(self) -> dict[str, Any]:
         """What must stay the same for later trials to compare with earlier ones. Budgets are not part of it."""
         parts = {
-            "space": [[arm.fixed, [asdict(parameter) for parameter in arm.space]] for arm in self.arms],
+            "space": [[planned.fixed, [asdict(parameter) for parameter in planned.space]] for planned in self.studies],
             "objective": list(self.file.objective.items()),
             "overrides": {each.key: each.value for each in self.overrides if not _may_differ(each.key)},
             "sampler": self.file.sampler,
@@ -90,7 +92,7 @@ class Plan:
         return dict(json.loads(json.dumps(parts)))
 
     def seeds(self, first: int) -> tuple[list[int], list[int]]:
-        """Those of each trial, and the fresh ones of a contest's finals. `first` is the config's own."""
+        """The seeds of each trial, and the fresh ones of a contest's finals. `first` is the config's own."""
         search = _listed(self.file.seeds, first)
         finals = _listed(self.contest.seeds, max(search) + 1) if self.contest else []
         if len({*search, *finals}) < len(search) + len(finals):
@@ -99,9 +101,10 @@ class Plan:
 
 
 def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, **budgets: Any) -> Plan:
-    """`name` is a file's, or that of a sweep in the catalog. `budgets` that are not None replace the file's."""
+    """Read the sweep file or catalog entry `name`. `budgets` that are not None replace the file's."""
     known = catalog.sweeps()
-    if not (path := known.get(name.removesuffix(".yaml")) if not Path(name).is_file() else Path(name)):
+    path = Path(name) if Path(name).is_file() else known.get(name.removesuffix(".yaml"))
+    if path is None:
         raise UserError(f"There is no sweep or file {name}. {suggest(name, known)}")
     file = _read(path, {key: value for key, value in budgets.items() if value is not None})
     own = [Override("experiment", file.experiment), *parse(file.overrides)]
@@ -111,7 +114,7 @@ def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, **budgets:
     space = spaces.parse(
         file.space, lambda key, value, branch: _settled(Override.of(key, value), choices | branch, catalog).value
     )
-    _require_sound(file, own, typed, space)
+    _require_consistent(file, own, typed, space)
     for override in typed:  # what the user types is never dropped, so it leaves the search
         space = spaces.pinned(space, override.key, override.value)
     if not space:
@@ -123,7 +126,7 @@ def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, **budgets:
         overrides=[*own, *typed],
         config_dirs=tuple(catalog.user_folders),
         contest=contest,
-        arms=_contestants(contest.key, space, file) if contest else [Arm("", {}, space, _budget(space, file))],
+        studies=_contestants(contest.key, space, file) if contest else [StudyPlan("", {}, space, _budget(space, file))],
     )
 
 
@@ -164,7 +167,7 @@ def _read(path: Path, budgets: dict[str, Any]) -> SweepFile:
         raise UserError(f"{path}: {error}") from error
 
 
-def _require_sound(file: SweepFile, own: list[Override], typed: Sequence[Override], space: Space) -> None:
+def _require_consistent(file: SweepFile, own: list[Override], typed: Sequence[Override], space: Space) -> None:
     if not file.objective:
         raise UserError("objective names no metric. Write, for instance, objective: {val/mse: minimize}")
     for metric in file.objective:
@@ -190,7 +193,7 @@ def _contest(node: str | dict[str, Any] | None) -> Contest | None:
     return Contest(key=node) if isinstance(node, str) else Contest(**validated(Contest, node, "contest."))
 
 
-def _contestants(key: str, space: Space, file: SweepFile) -> list[Arm]:
+def _contestants(key: str, space: Space, file: SweepFile) -> list[StudyPlan]:
     choice = next((each for each in space if each.key == key and isinstance(each, Choice)), None)
     if choice is None or len(choice.values) < 2:
         raise UserError(f"contest: {key} must be a key of the space with two or more choices, and not be overridden.")
@@ -199,7 +202,7 @@ def _contestants(key: str, space: Space, file: SweepFile) -> list[Arm]:
         names = [f"{index}_{name}" for index, name in enumerate(names)]
     rests = [spaces.pinned(space, key.lstrip("+"), value) for value in choice.values]
     return [
-        Arm(name, {key: value}, rest, _budget(rest, file))
+        StudyPlan(name, {key: value}, rest, _budget(rest, file))
         for name, value, rest in zip(names, choice.values, rests, strict=True)
     ]
 
@@ -209,12 +212,12 @@ def _budget(space: Space, file: SweepFile) -> int:
         for span in spaces.parameters(space):
             if isinstance(span, Range) and math.isinf(span.count):
                 raise UserError(f"sampler: grid cannot list the values of {span.key}. Give it a step, or a list.")
-        if (budget := int(min(spaces.size(space), file.trials or math.inf))) > MOST_TRIALS:
-            raise UserError(f"This grid has {budget:,} points, and a sweep may have {MOST_TRIALS:,} trials.")
+        if (budget := int(min(spaces.size(space), file.trials or math.inf))) > MAX_TRIALS:
+            raise UserError(f"This grid has {budget:,} points, and a sweep may have {MAX_TRIALS:,} trials.")
         return budget
     if file.trials is None and file.max_time is None:
         raise UserError("The sweep needs a budget. Set trials or max_time in its file, or pass --trials.")
-    return (file.trials or MOST_TRIALS) if space else 1  # a contestant with nothing to tune
+    return (file.trials or MAX_TRIALS) if space else 1  # a contestant with nothing to tune
 
 
 def _listed(seeds: int | list[int], first: int) -> list[int]:

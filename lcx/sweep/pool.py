@@ -8,12 +8,13 @@ import threading
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from multiprocessing.connection import Connection, wait
 from typing import Self
 
 from lcx.launcher.processes import cause_of_death, start_process
 from lcx.run.status import Status, Validated
-from lcx.sweep.orders import CheckOrder, Outcome, RunOrder
+from lcx.sweep.messages import CheckRequest, Outcome, RunRequest
 
 log = logging.getLogger(__name__)
 
@@ -23,24 +24,26 @@ POLL_SECONDS = 1.0
 @dataclass(frozen=True)
 class Assignment:
     label: str
-    order: CheckOrder | RunOrder
-    judge: Callable[[Validated], str | None] | None = None
-    """Returns a reason to prune, if there is one."""
+    request: CheckRequest | RunRequest
+    pruner: Callable[[Validated], str | None] | None = None
+    """A callback that gives the reason to prune after a validation, if there is one."""
 
 
-Job = Generator[Assignment, Outcome, None]
+Workflow = Generator[Assignment, Outcome, None]
+"""A trial or a final: it yields each run that it needs, and is sent that run's outcome."""
 PoolWatcher = Callable[[int, str, Status | None], None]
-"""It is told a worker's number, its label and its status, or None once it is idle."""
+"""A callback that is told a worker's number, its label and its status, or None once it is idle."""
 
 
-class Slot:
-    """A worker, and the job that it is on."""
+class WorkerProcess:
+    """The sweep's end of a worker process, with the workflow that it is on."""
 
-    job: Job | None = None
-    assignment: Assignment
-
-    def __init__(self, index: int, workers: int) -> None:
-        self.index, self.workers = index, workers
+    def __init__(self, index: int, workers: int, watch: PoolWatcher, warn: Callable[[str], None]) -> None:
+        self.index = index
+        self.workers = workers
+        self.watch = watch
+        self.warn = warn
+        self.workflow: Workflow | None = None
         self.start()
 
     def start(self) -> None:
@@ -48,103 +51,119 @@ class Slot:
         self.process = start_process(_serve, theirs, self.index, self.workers)
         theirs.close()
 
-    def replace(self) -> None:
-        self.kill()
-        self.pipe.close()
-        self.start()
+    def begin(self, workflow: Workflow) -> None:
+        self.workflow = workflow
+        self._assign(next(workflow, None))
+
+    def listen(self) -> None:
+        """Act on the worker's next message: an outcome, a status or a warning."""
+        assert self.workflow is not None
+        match self._receive():
+            case Outcome() as outcome:
+                if outcome.needs_new_worker:
+                    self.kill()
+                try:
+                    self._assign(self.workflow.send(outcome))
+                except StopIteration:
+                    self._assign(None)
+            case Status() as status:
+                self.watch(self.index, self.assignment.label, status)
+                if status.validated:
+                    pruner = self.assignment.pruner
+                    self._send(pruner(status.validated) if pruner else None)
+            case warning:
+                self.warn(warning)
 
     def kill(self) -> None:
         self.process.kill()
         self.process.join()
 
-    def receive(self) -> Status | Outcome | str:
+    def _assign(self, assignment: Assignment | None) -> None:
+        if assignment is None:
+            self.workflow = None
+            self.watch(self.index, "", None)
+            return
+        if not self.process.is_alive():
+            self.pipe.close()
+            self.start()
+        self.assignment = assignment
+        self.watch(self.index, assignment.label, Status("starting"))
+        self._send(assignment.request)
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # it has just died, as the next wait will show
+            self.pipe.send(message)
+
+    def _receive(self) -> Status | Outcome | str:
         with suppress(EOFError, OSError):
             if self.pipe.poll():
                 return self.pipe.recv()
         self.process.join(5)
-        return Outcome("died", error=cause_of_death(self.process.exitcode), spoils_worker=True)
+        return Outcome("died", error=cause_of_death(self.process.exitcode), needs_new_worker=True)
 
 
 class Pool:
+    """Up to `workers` processes, which start when there is work for them."""
+
     def __init__(self, workers: int, watch: PoolWatcher) -> None:
-        self.workers, self.watch = workers, watch
-        self.slots: list[Slot] = []
-        self.warned: set[str] = set()
+        self.workers = workers
+        self.watch = watch
+        self.processes: list[WorkerProcess] = []
+        self.warn_once = cache(partial(log.warning, "%s"))  # or each trial would repeat it
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """A busy worker gets to save its run, unless a second signal comes first."""
+        """Stop the workers. A busy one gets to save its run, unless a second signal comes first."""
         try:
-            for slot in self.slots:
-                slot.pipe.close()
-                slot.process.terminate()
-            for slot in self.slots:
-                slot.process.join()
+            for worker in self.processes:
+                worker.pipe.close()
+                worker.process.terminate()
+            for worker in self.processes:
+                worker.process.join()
         finally:
-            for slot in self.slots:
-                slot.kill()
-            for job in (slot.job for slot in self.slots if slot.job):
-                job.close()
+            for worker in self.processes:
+                worker.kill()
+            for workflow in (worker.workflow for worker in self.processes if worker.workflow):
+                workflow.close()
 
-    def work(self, next_job: Callable[[], Job | None], is_pending: Callable[[], bool] = lambda: False) -> None:
-        """Until there is no job to take, none under way, and none pending, as one on another machine may be."""
+    def work(self, take: Callable[[], Workflow | None], is_pending: Callable[[], bool] = lambda: False) -> None:
+        """Run workflows until there is none to `take`, under way here, or pending, as on another machine."""
         while True:
-            while len(self._busy()) < self.workers and (job := next_job()):
-                slot = self._idle_slot()
-                slot.job = job
-                self._advance(slot, None)
+            while len(self._busy()) < self.workers and (workflow := take()):
+                self._idle_worker().begin(workflow)
             if not (busy := self._busy()) and not is_pending():
                 return
-            ready = wait([end for slot in busy for end in (slot.pipe, slot.process.sentinel)], POLL_SECONDS)
-            for slot in busy:
-                if slot.pipe in ready or slot.process.sentinel in ready:
-                    self._hear(slot)
+            ready = wait([end for worker in busy for end in (worker.pipe, worker.process.sentinel)], POLL_SECONDS)
+            for worker in busy:
+                if worker.pipe in ready or worker.process.sentinel in ready:
+                    worker.listen()
 
-    def _busy(self) -> list[Slot]:
-        return [slot for slot in self.slots if slot.job]
+    def run_one(self, assignment: Assignment) -> Outcome:
+        outcomes = []
 
-    def _idle_slot(self) -> Slot:
-        if len(self._busy()) == len(self.slots):
-            self.slots.append(Slot(len(self.slots), self.workers))
-        return next(slot for slot in self.slots if not slot.job)
+        def only_workflow() -> Workflow:
+            outcomes.append((yield assignment))
 
-    def _advance(self, slot: Slot, outcome: Outcome | None) -> None:
-        try:
-            slot.assignment = slot.job.send(outcome)  # type: ignore[union-attr, arg-type]
-        except StopIteration:
-            slot.job = None
-            self.watch(slot.index, "", None)
-            return
-        if not slot.process.is_alive():
-            slot.replace()
-        self.watch(slot.index, slot.assignment.label, Status("starting"))
-        with suppress(OSError):  # it has just died, as the next wait will show
-            slot.pipe.send(slot.assignment.order)
+        workflows = iter([only_workflow()])
+        self.work(lambda: next(workflows, None))
+        return outcomes[0]
 
-    def _hear(self, slot: Slot) -> None:
-        message = slot.receive()
-        if isinstance(message, Outcome):
-            if message.spoils_worker:
-                slot.kill()
-            self._advance(slot, message)
-        elif isinstance(message, Status):
-            self.watch(slot.index, slot.assignment.label, message)
-            if message.validated:
-                reason = judge(message.validated) if (judge := slot.assignment.judge) else None
-                with suppress(OSError):
-                    slot.pipe.send(reason)
-        elif message not in self.warned:  # or each trial would repeat it
-            self.warned.add(message)
-            log.warning("%s", message)
+    def _busy(self) -> list[WorkerProcess]:
+        return [worker for worker in self.processes if worker.workflow]
+
+    def _idle_worker(self) -> WorkerProcess:
+        if len(self._busy()) == len(self.processes):
+            self.processes.append(WorkerProcess(len(self.processes), self.workers, self.watch, self.warn_once))
+        return next(worker for worker in self.processes if not worker.workflow)
 
 
 def _serve(pipe: Connection, index: int, workers: int) -> None:
     threading.Thread(target=_die_with_the_sweep, daemon=True).start()
-    from lcx.sweep.worker import Worker, take_share
+    from lcx.sweep.worker import Worker, limit_to_share
 
-    take_share(index, workers)
+    limit_to_share(index, workers)
     Worker(pipe).serve()
 
 

@@ -72,7 +72,7 @@ class Choice:
 
     @property
     def labels(self) -> list[Any]:
-        """Optuna stores only scalars."""
+        """The values as Optuna stores them, which is only as scalars."""
         return [json.dumps(value) if isinstance(value, list | dict) else value for value in self.values]
 
 
@@ -100,7 +100,7 @@ def parse(node: Any, settle: Settle = lambda _key, value, _branch: plain(value),
 
 
 def parameters(space: Space) -> Iterator[Range | Choice]:
-    """At any depth."""
+    """A space's ranges and choices, at any depth."""
     for parameter in space:
         yield parameter
         for inner in parameter.spaces if isinstance(parameter, Choice) else ():
@@ -126,7 +126,7 @@ def pinned(space: Space, key: str, value: Any) -> Space:
 
 
 def suggest(space: Space, trial: Trial, given: str = "") -> Point:
-    """A conditional parameter has its condition in its name, since each branch may give it another range."""
+    """Draw a point. A conditional parameter's name holds its condition, since each branch may have another range."""
     point = {}
     for parameter in space:
         if isinstance(parameter, Range):
@@ -198,5 +198,5 @@ def _condition(choice: Choice, index: int) -> str:
 
 
 def _tidy(number: float) -> float:
-    """0.1 + 0.2 as 0.3."""
+    """A number without its round-off, such as 0.3 for 0.1 + 0.2."""
     return number if isinstance(number, int) else float(f"{number:.12g}")

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from lcx.sweep.folder import SweepFolder, SweepRecord, TrialRecord
-from lcx.tracking import sync as mirror
+from lcx.tracking import sync as run_sync
 from lcx.tracking.store import TrackingStore
 
 log = logging.getLogger(__name__)
@@ -18,11 +18,11 @@ PARENT, NAME = "mlflow.parentRunId", "mlflow.runName"
 STATUSES = {"COMPLETE": "FINISHED", "FAIL": "FAILED", "PRUNED": "KILLED"}
 
 
-class Untracked:
-    """What a sweep tells its mirror, for one that has no store."""
+class NullTracker:
+    """The tracker of a sweep that has no store, which does nothing."""
 
     def trial_tags(self, name: str, seeds: int) -> dict[str, str]:
-        """For each of the trial's runs."""
+        """The tags for each of a trial's runs."""
         return {}
 
     def final_tags(self, relative: str) -> dict[str, str]:
@@ -35,15 +35,18 @@ class Untracked:
     def close(self, record: SweepRecord) -> None:
         """Make up for whatever the store has missed, and end the parent."""
 
-    def forgiving(self) -> AbstractContextManager[None]:
+    def tolerating_errors(self) -> AbstractContextManager[None]:
         return nullcontext()
 
 
-class SweepMirror(Untracked):
-    """Like a run's mirror it can be rebuilt from the folder, so an update that fails costs only a warning."""
+class SweepTracker(NullTracker):
+    """A sweep's runs in MLflow. They can be rebuilt from the folder, so an update that fails costs only a warning."""
 
     def __init__(self, store: TrackingStore, folder: SweepFolder, record: SweepRecord, experiment: str) -> None:
-        self.store, self.client, self.folder, self.sweep_id = store, store.client, folder, record.sweep_id
+        self.store = store
+        self.client = store.client
+        self.folder = folder
+        self.sweep_id = record.sweep_id
         self.experiment = experiment
         self.has_warned = False
         with store.reached():
@@ -55,7 +58,7 @@ class SweepMirror(Untracked):
         if seeds == 1:
             return self._child_tags(f"trial {name}") | {"lcx.trial": name}
         tags = {"lcx.sweep_id": self.sweep_id, "lcx.trial": name}
-        with self.forgiving():
+        with self.tolerating_errors():
             tags[PARENT] = self._child(name)
         return tags
 
@@ -63,15 +66,16 @@ class SweepMirror(Untracked):
         return self._child_tags(f"final {relative.removeprefix('finals/')}")
 
     def close_trial(self, trial: TrialRecord) -> str:
-        run_id, note = self._child(trial.name), {"PRUNED": " (pruned)", "FAIL": " (failed)"}.get(trial.state, "")
+        run_id = self._child(trial.name)
+        note = {"PRUNED": " (pruned)", "FAIL": " (failed)"}.get(trial.state, "")
         tags = {"lcx.trial_state": trial.state, "lcx.error": trial.error or "", NAME: f"trial {trial.name}{note}"}
         run = self.client.get_run(run_id)
         is_bare = "lcx.run_id" not in run.data.tags  # it stands for several seeds, or for a run that never began
         self.client.log_batch(
             run_id,
             metrics=_metrics(trial.values, run.info.start_time, 0) if is_bare else [],
-            params=[Param(*item) for item in mirror.as_params(trial.params).items()] if is_bare else [],
-            tags=[RunTag(key, value[: mirror.LONGEST_VALUE]) for key, value in tags.items()],
+            params=[Param(*item) for item in run_sync.as_params(trial.params).items()] if is_bare else [],
+            tags=[RunTag(key, value[: run_sync.LONGEST_VALUE]) for key, value in tags.items()],
         )
         if run.info.status != STATUSES[trial.state]:
             self.client.set_terminated(run_id, STATUSES[trial.state])
@@ -80,11 +84,11 @@ class SweepMirror(Untracked):
     def close(self, record: SweepRecord) -> None:
         runs = list(self.store.search(self.experiment_id, _condition({"lcx.sweep_id": self.sweep_id})))
         if record.status in ("finished", "failed"):
-            self._close_strays(runs)
+            self._close_empty_runs(runs)
         self._enter_missing(record, runs)
         best = record.best
         tags = {"lcx.sweep_dir": str(self.folder.path), "lcx.best_trial": best.name if best else ""}
-        tags |= {"lcx.best_params": str(best.params if best else "")[: mirror.LONGEST_VALUE]}
+        tags |= {"lcx.best_params": str(best.params if best else "")[: run_sync.LONGEST_VALUE]}
         values = {f"best/{metric}": value for metric, value in (best.values if best else {}).items()}
         now = int(self.folder.record_file.stat().st_mtime * 1000)
         self.client.log_batch(
@@ -93,10 +97,10 @@ class SweepMirror(Untracked):
         files = [self.folder.record_file, self.folder.best_file, self.folder.path / "report.html", self.folder.figures]
         self.store.upload(self.parent_id, files)
         if record.status != "running":
-            self.client.set_terminated(self.parent_id, mirror.STATUSES[record.status])
+            self.client.set_terminated(self.parent_id, run_sync.STATUSES[record.status])
 
     @contextmanager
-    def forgiving(self) -> Iterator[None]:
+    def tolerating_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception:  # MLflow passes on whatever its HTTP client or database driver raises
@@ -112,14 +116,13 @@ class SweepMirror(Untracked):
         return self._run_tagged({PARENT: self.parent_id, "lcx.trial": name}, self._child_tags(f"trial {name}"))
 
     def _run_tagged(self, identity: dict[str, str], other_tags: dict[str, str]) -> str:
-        """The latest such run, or a new one."""
+        """The id of the latest run with the tags of `identity`, or of a new one."""
         found = self.client.search_runs([self.experiment_id], _condition(identity), max_results=1)
-        return (
-            found[0] if found else self.client.create_run(self.experiment_id, tags=identity | other_tags)
-        ).info.run_id
+        run = found[0] if found else self.client.create_run(self.experiment_id, tags=identity | other_tags)
+        return run.info.run_id
 
-    def _close_strays(self, runs: list[Run]) -> None:
-        """A process killed just after MLflow made its run left that run empty, and its successor made another."""
+    def _close_empty_runs(self, runs: list[Run]) -> None:
+        """End the empty runs of processes that were killed just after MLflow had made them."""
         for run in runs:
             if run.info.status == "RUNNING" and not {"lcx.run_id", "lcx.trial_state"} & run.data.tags.keys():
                 self.client.set_terminated(run.info.run_id, "KILLED")
@@ -143,22 +146,22 @@ class SweepMirror(Untracked):
             self._sync(relative, self.final_tags(relative))
 
     def _sync(self, relative: str, tags: dict[str, str]) -> None:
-        mirror.sync(self.store, self.folder.run(relative), tags, self.experiment)
+        run_sync.sync(self.store, self.folder.run(relative), tags, self.experiment)
 
 
 def sync(store: TrackingStore, folder: SweepFolder, experiment: str | None = None) -> SweepRecord:
     """Enter a sweep with all of its runs, or bring its entry up to date. `experiment` replaces the sweep's own."""
     record = folder.read()
     with store.reached():
-        SweepMirror(store, folder, record, experiment or record.config["tracking"]["experiment"]).close(record)
+        SweepTracker(store, folder, record, experiment or record.config["tracking"]["experiment"]).close(record)
     return record
 
 
 def _condition(tags: dict[str, str]) -> str:
-    """The values are lcx's own names, unless a stranger wrote sweep.json."""
+    """A search filter for these tags. Their values are lcx's own names, unless a stranger wrote sweep.json."""
     plain = {key: re.sub(r"[^\w./-]", "_", value) for key, value in tags.items()}
     return " and ".join(f"tags.`{key}` = '{value}'" for key, value in plain.items())
 
 
 def _metrics(values: dict[str, float], time: int, step: int) -> list[Metric]:
-    return [Metric(mirror.mlflow_name(name), value, time, step) for name, value in values.items()]
+    return [Metric(run_sync.mlflow_name(name), value, time, step) for name, value in values.items()]

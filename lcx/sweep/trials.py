@@ -8,50 +8,54 @@ from statistics import fmean
 
 from optuna.exceptions import UpdateFinishedTrialError
 
+from lcx.sweep.context import SweepContext
 from lcx.sweep.folder import TrialRecord
-from lcx.sweep.orders import Outcome
-from lcx.sweep.pool import Assignment, Job
-from lcx.sweep.search import Claimed, Search
-from lcx.sweep.site import Site
+from lcx.sweep.messages import Outcome
+from lcx.sweep.pool import Assignment, Workflow
+from lcx.sweep.search import ClaimedTrial, Search
 
-MOST_FRUITLESS_STARTS = 3
-HOPELESS = Outcome("died", error=f"The sweep was killed {MOST_FRUITLESS_STARTS} times at the same point of this trial.")
+MAX_FAILED_STARTS = 3
+GIVEN_UP = Outcome("died", error=f"The sweep was killed {MAX_FAILED_STARTS} times at the same point of this trial.")
 
 
-def run_trial(site: Site, search: Search, claimed: Claimed, announce: Callable[[TrialRecord], None]) -> Job:
+def run_trial(
+    context: SweepContext, search: Search, claimed: ClaimedTrial, announce: Callable[[TrialRecord], None]
+) -> Workflow:
     try:
-        outcomes = yield from _run_seeds(site, search, claimed)
+        outcomes = yield from _run_seeds(context, search, claimed)
         with suppress(UpdateFinishedTrialError):  # another machine took this one for dead, and has finished it
             record = _scored(search.record_of(claimed), outcomes, search.metrics)
-            search.tell(claimed, replace(record, run_id=_close_in_mlflow(site, record)))
+            search.tell(claimed, replace(record, run_id=_close_in_mlflow(context, record)))
             announce(search.record_of(claimed))
     finally:
-        search.let_go(claimed)
+        search.release(claimed)
 
 
-def _run_seeds(site: Site, search: Search, claimed: Claimed) -> Generator[Assignment, Outcome, list[Outcome]]:
-    """Only the first seed can be pruned, and the others run only if it is not."""
-    if _is_hopeless(site, claimed):
+def _run_seeds(
+    context: SweepContext, search: Search, claimed: ClaimedTrial
+) -> Generator[Assignment, Outcome, list[Outcome]]:
+    """Run a trial's seeds in turn. Only the first can be pruned, and the others run only if it is not."""
+    if _keeps_crashing(context, claimed):
         for relative in claimed.runs:
-            site.record_death(relative, HOPELESS)
-        return [HOPELESS]
+            context.record_death(relative, GIVEN_UP)
+        return [GIVEN_UP]
     outcomes: list[Outcome] = []
-    tags = site.mirror.trial_tags(claimed.name, len(search.seeds))
+    tags = context.tracker.trial_tags(claimed.name, len(search.seeds))
     for relative, seed in zip(claimed.runs, search.seeds, strict=True):
-        judge = None if outcomes else partial(search.judge, claimed)
-        outcomes.append((yield from site.run(relative, claimed.point | {"seed": seed}, tags, judge=judge)))
+        pruner = None if outcomes else partial(search.reason_to_prune, claimed)
+        outcomes.append((yield from context.run(relative, claimed.point | {"seed": seed}, tags, pruner=pruner)))
         if outcomes[-1].status != "finished":
             break
     return outcomes
 
 
-def _is_hopeless(site: Site, claimed: Claimed) -> bool:
-    """A trial that takes the whole machine down each time must not be tried for ever."""
-    checkpoints = [site.folder.run(relative).last for relative in claimed.runs]
+def _keeps_crashing(context: SweepContext, claimed: ClaimedTrial) -> bool:
+    """Whether a trial has taken the whole sweep down several times without progress. This start is counted."""
+    checkpoints = [context.folder.run(relative).last for relative in claimed.runs]
     progress = max((path.stat().st_mtime for path in checkpoints if path.exists()), default=0)
     starts = claimed.trial.user_attrs.get("starts", [])
-    claimed.trial.set_user_attr("starts", [*starts, progress][-MOST_FRUITLESS_STARTS:])
-    return starts.count(progress) == MOST_FRUITLESS_STARTS
+    claimed.trial.set_user_attr("starts", [*starts, progress][-MAX_FAILED_STARTS:])
+    return starts.count(progress) == MAX_FAILED_STARTS
 
 
 def _scored(record: TrialRecord, outcomes: list[Outcome], objectives: list[str]) -> TrialRecord:
@@ -64,10 +68,10 @@ def _scored(record: TrialRecord, outcomes: list[Outcome], objectives: list[str])
     return replace(record, state="COMPLETE", values=values, fit_seconds=means["cost/train_seconds"])
 
 
-def _close_in_mlflow(site: Site, record: TrialRecord) -> str | None:
-    """Returns the id of the trial's one run, or else of the run that stands for it."""
+def _close_in_mlflow(context: SweepContext, record: TrialRecord) -> str | None:
+    """End a trial in MLflow. Returns the id of the trial's one run, or of the run that stands for it."""
     run_id = None
-    with site.mirror.forgiving():
-        run_id = site.mirror.close_trial(record)
-    first = site.folder.run(record.runs[0])
+    with context.tracker.tolerating_errors():
+        run_id = context.tracker.close_trial(record)
+    first = context.folder.run(record.runs[0])
     return first.read_result().run_id if len(record.runs) == 1 and first.holds_a_run() else run_id

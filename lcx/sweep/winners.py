@@ -1,6 +1,7 @@
 """Which trials did best."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from lcx.sweep.folder import TrialRecord
 
@@ -20,13 +21,11 @@ def undominated(points: Sequence[tuple[float, ...]]) -> list[int]:
 
 
 def pareto_front(trials: Sequence[TrialRecord], objective: Mapping[str, str]) -> list[TrialRecord]:
-    """With one objective, that is the best trial alone."""
+    """The complete trials that no other beats on every objective. With one objective, that is the best alone."""
     complete = [trial for trial in trials if trial.state == "COMPLETE"]
     return [complete[index] for index in undominated([losses(trial.values, objective) for trial in complete])]
 
 
 def best_of_each_contestant(trials: Sequence[TrialRecord], objective: Mapping[str, str]) -> list[TrialRecord]:
-    arms = [
-        [trial for trial in trials if trial.contestant == name] for name in dict.fromkeys(t.contestant for t in trials)
-    ]
-    return [best for arm in arms for best in pareto_front(arm, objective)[:1]]
+    groups = [list(own) for _, own in groupby(trials, lambda trial: trial.contestant)]  # they come study by study
+    return [best for own in groups for best in pareto_front(own, objective)[:1]]

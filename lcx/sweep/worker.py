@@ -1,4 +1,4 @@
-"""Inside a worker's process: carry out orders until the sweep has no more."""
+"""Inside a worker's process: carry out requests until the sweep has no more."""
 
 import errno
 import gc
@@ -19,9 +19,9 @@ from lcx.core.errors import Pruned, RunError, UserError
 from lcx.run import start
 from lcx.run.build import DataCache
 from lcx.run.status import Status
-from lcx.sweep.check import survey
+from lcx.sweep.check import preflight
 from lcx.sweep.inputs import InputsChanged, require_unchanged
-from lcx.sweep.orders import CheckOrder, Outcome, RunOrder
+from lcx.sweep.messages import CheckRequest, Outcome, RunRequest
 from lcx.sweep.plan import MAY_DIFFER
 from lcx.tracking.store import StoreError
 
@@ -29,7 +29,7 @@ REPORT_EVERY_SECONDS = 0.25
 
 
 class Worker(logging.Handler):
-    """It sends the sweep statuses, warnings and, for each order, one outcome."""
+    """A worker's loop, which sends the sweep statuses, warnings and one outcome for each request."""
 
     def __init__(self, pipe: Connection) -> None:
         super().__init__(logging.WARNING)
@@ -49,18 +49,17 @@ class Worker(logging.Handler):
         with suppress(OSError):
             self.pipe.send(record.getMessage())
 
-    def _attempt(self, order: CheckOrder | RunOrder) -> Outcome:
+    def _attempt(self, request: CheckRequest | RunRequest) -> Outcome:
         try:
-            if isinstance(order, CheckOrder):
-                return Outcome(
-                    "finished", survey(order, _catalog(order.plan.config_dirs), self._watch, self.data_cache)
-                )
-            stamps = order.stamps
+            if isinstance(request, CheckRequest):
+                catalog = _catalog(request.plan.config_dirs)
+                return Outcome("finished", preflight(request, catalog, self._watch, self.data_cache))
+            stamps = request.stamps
             # Now, before a file that is half written can fail the trial, and again once the files have been read.
             require_unchanged(stamps)
-            config = as_in_format(compose(order.overrides, _catalog(order.config_dirs)), order.format)
+            config = as_in_format(compose(request.overrides, _catalog(request.config_dirs)), request.format)
             series = start.Series(
-                tags=order.tags,
+                tags=request.tags,
                 may_differ=MAY_DIFFER,
                 guard=lambda _: require_unchanged(stamps),
                 data_cache=self.data_cache,
@@ -75,7 +74,7 @@ class Worker(logging.Handler):
             if full := next(filter(_is_full_disk, (error, error.__context__)), None):  # torch.save wraps it
                 return Outcome("blocked", error=str(full))
             # After a fault in a kernel, CUDA fails every later call of this process.
-            return Outcome("failed", error=_explain(error, order), spoils_worker=torch.cuda.is_initialized())
+            return Outcome("failed", error=_explain(error, request), needs_new_worker=torch.cuda.is_initialized())
 
     def _watch(self, status: Status) -> None:
         if status.validated or time.monotonic() > self.reported + REPORT_EVERY_SECONDS:
@@ -86,12 +85,13 @@ class Worker(logging.Handler):
                     raise Pruned(reason)
 
 
-def take_share(index: int, workers: int) -> None:
-    """Of the cores and the GPUs. With more workers than GPUs, they take turns through them."""
+def limit_to_share(index: int, workers: int) -> None:
+    """Limit this worker to its share of the cores and GPUs. With more workers than GPUs, they take them in turn."""
     torch.set_num_threads(max(1, torch.get_num_threads() // workers))
     if workers > 1 and (count := torch.cuda.device_count()):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        names, share = visible.split(",") if visible else [*map(str, range(count))], max(1, count // workers)
+        names = visible.split(",") if visible else [*map(str, range(count))]
+        share = max(1, count // workers)
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(names[index * share % count :][:share])
 
 
@@ -104,8 +104,8 @@ def _is_full_disk(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def _explain(error: BaseException, order: CheckOrder | RunOrder) -> str:
-    if isinstance(order, CheckOrder):  # there is no run whose log could hold the traceback
+def _explain(error: BaseException, request: CheckRequest | RunRequest) -> str:
+    if isinstance(request, CheckRequest):  # there is no run whose log could hold the traceback
         return "".join(traceback.format_exception(error))
     is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
-    return f"{'Out of memory. ' * is_memory}{type(error).__name__}: {error}".removesuffix(": ")[:500]
+    return f"{'Out of memory. ' if is_memory else ''}{type(error).__name__}: {error}".removesuffix(": ")[:500]

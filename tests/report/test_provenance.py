@@ -39,7 +39,7 @@ def test_evaluations_of_weights_from_other_data_or_code_are_another_method(make_
         make_run(f"seed={seed}", parent_run_id="parent", data_hash=NEW, source_hashes={"model": NEW})
     fitted = [{key: OLD}, {key: OLD}, {key: "3" * 64}, {}]
     runs = [replace(run, at_fit=at_fit) for run, at_fit in zip(read_folders(["runs"]), fitted, strict=True)]
-    groups = compare(runs, Catalog()).sections[0].rankings[0].league.groups
+    groups = compare(runs, Catalog()).sections[0].rankings[0].comparable.groups
     assert {group.method[f"at_fit.{key}"]: len(group.runs) for group in groups} == {OLD[:8]: 2, "3" * 8: 1, NEW[:8]: 1}
 
 

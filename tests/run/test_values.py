@@ -135,7 +135,7 @@ space:
 """,
     )
     plan = read_plan("sweep.yaml", [], Catalog())
-    rate, decay, data = plan.arms[0].space
+    rate, decay, data = plan.studies[0].space
     targets, sheet = data.spaces[1]
     assert [override.value for override in plan.overrides[1:]] == ["1.10", "1:00:00:00", 0.1]
     assert (rate.values, decay.high, decay.step) == ([0.001, 0.01], 0.1, 0.05)

@@ -7,6 +7,8 @@ import pytest
 import yaml
 from optuna.storages.journal import JournalFileBackend
 
+from lcx.tracking.store import TrackingStore
+
 # A forecaster whose error is known in closed form: the further `miss` is from 0, the worse.
 SOURCE = """
 import os, signal, sys, time
@@ -59,11 +61,16 @@ class Sweeps:
 
     command = COMMAND
 
-    def __init__(self, cli, client):
-        self.cli, self.client = cli, client
+    def __init__(self, cli):
+        self.cli = cli
         Path("mine/model").mkdir(parents=True)
         Path("mine/fragile.py").write_text(SOURCE)
         Path("mine/model/fragile.yaml").write_text(COMPONENT)
+
+    @property
+    def client(self):
+        """MLflow's client, for a test that takes `store_uri`."""
+        return TrackingStore(None).client
 
     def write(self, **keys):
         chosen = {key: value for key, value in (USUAL | keys).items() if value is not ...}
@@ -95,6 +102,8 @@ class Sweeps:
 
 
 @pytest.fixture
-def sweep(cli, mlflow_client, monkeypatch):
+def sweep(cli, wants_figures, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    return Sweeps(cli, mlflow_client)
+    if not wants_figures:
+        monkeypatch.setattr("lcx.sweep.figures.draw_all", lambda *_: None)
+    return Sweeps(cli)

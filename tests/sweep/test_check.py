@@ -89,10 +89,10 @@ def test_each_task_and_method_has_a_sweep():
         plan = read_plan(name, [], catalog)
         base = config_of(f"+experiment={plan.file.experiment}", *plan.file.overrides)
         searched |= {(group, component.name) for group, component in base.components.items()}
-        for arm in plan.arms:
-            choices = [each for each in parameters(arm.space) if isinstance(each, Choice)]
+        for study in plan.studies:
+            choices = [each for each in parameters(study.space) if isinstance(each, Choice)]
             searched |= {
-                *map(tuple, arm.fixed.items()),
+                *map(tuple, study.fixed.items()),
                 *((each.key, label) for each in choices for label in each.labels),
             }
     everything = {(group, name) for group in ("task", "model", "attention") for name in catalog.files(group)}

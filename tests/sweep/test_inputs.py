@@ -80,7 +80,7 @@ def test_each_file_of_a_space_is_held_to_what_it_was(sweep):
     assert "other data" in sweep("data=csv", trials=2, space=space).err
 
 
-def test_a_deleted_experiment_spends_no_trial_and_the_remedy_works(sweep, after_the_first_trial):
+def test_a_deleted_experiment_spends_no_trial_and_the_remedy_works(sweep, after_the_first_trial, store_uri):
     client, (first, second) = sweep.client, (f"{Path.cwd().name}-{number}" for number in (1, 2))
     after_the_first_trial(lambda: client.delete_experiment(client.get_experiment_by_name(first).experiment_id))
     outcome = sweep(f"tracking.experiment={first}")

@@ -20,7 +20,7 @@ def runs_tested():
     }
 
 
-def test_a_sweep_tests_only_its_winner_and_best_yaml_repeats_it(sweep, cli):
+def test_a_sweep_tests_only_its_winner_and_best_yaml_repeats_it(sweep, cli, store_uri):
     space = {
         "optimizer.lr": {"low": 1e-4, "high": 1e-1, "log": True},
         "attention": {"choices": {"mamba": {"attention.state": [4, 8]}}},
@@ -51,7 +51,7 @@ def test_a_sweep_tests_only_its_winner_and_best_yaml_repeats_it(sweep, cli):
 
 
 @pytest.mark.parametrize("pruner", ["median", "hyperband"])
-def test_trials_that_fall_behind_are_pruned_and_marked(sweep, pruner):
+def test_trials_that_fall_behind_are_pruned_and_marked(sweep, pruner, store_uri, figures):
     outcome = sweep(sampler="grid", pruner=pruner, trials=..., space={"model.miss": [0, 1, 2, 3, 4, 5, 6, -1]})
     states = sweep.column("state")
     assert (outcome.status, states[0], states[-1], sweep.record()["best"]["number"]) == (0, "COMPLETE", "COMPLETE", 7)
@@ -62,7 +62,7 @@ def test_trials_that_fall_behind_are_pruned_and_marked(sweep, pruner):
         assert is_pruned == (len(stored.intermediate_values) < 3)
 
 
-def test_seeds_are_scored_by_their_mean_and_a_sweep_syncs_whole(sweep, cli):
+def test_seeds_are_scored_by_their_mean_and_a_sweep_syncs_whole(sweep, cli, store_uri):
     assert sweep("seed=5", seeds=2, trials=2, sampler="random").status == 0
     for trial in sweep.record()["trials"]:
         assert [Path(run).name for run in trial["runs"]] == ["seed_5", "seed_6"]
@@ -80,7 +80,7 @@ def test_seeds_are_scored_by_their_mean_and_a_sweep_syncs_whole(sweep, cli):
     assert [run.info.status for run in runs] == ["FINISHED"] * (1 + 2 + 4)
 
 
-def test_two_objectives_give_a_front(sweep):
+def test_two_objectives_give_a_front(sweep, figures):
     objective = {"val/mse": "minimize", "cost/steps": "maximize"}
     assert (
         sweep(
@@ -95,7 +95,7 @@ def test_two_objectives_give_a_front(sweep):
     }
 
 
-def test_a_contest_is_even_and_is_judged_on_fresh_seeds(sweep, cli):
+def test_a_contest_is_even_and_is_judged_on_fresh_seeds(sweep, cli, figures):
     branches = {"fragile": {"model.miss": {"low": 0.0, "high": 5.0}}, "ridge": {"model.penalty": [1, 10, 100]}}
     contest = {
         "contest": {"key": "model", "seeds": 2},

@@ -6,8 +6,8 @@ import pytest
 
 from lcx.config.catalog import Catalog
 from lcx.sweep import space as spaces
-from lcx.sweep.corners import corners
 from lcx.sweep.plan import read_plan
+from lcx.sweep.sample_points import sample_points
 from lcx.sweep.winners import undominated
 
 NESTED = {
@@ -31,7 +31,7 @@ def draw(space, count, fixed=lambda number: {}):
 def test_a_grid_a_check_and_chance_all_find_the_same_points():
     space = spaces.parse(NESTED)
     assert spaces.size(space) == len(EVERY_POINT)
-    assert list(draw(space, 15, lambda number: spaces.grid_point(space, number))) == EVERY_POINT == corners(space)
+    assert list(draw(space, 15, lambda number: spaces.grid_point(space, number))) == EVERY_POINT == sample_points(space)
     assert set(map(repr, draw(space, 200))) == set(map(repr, EVERY_POINT))
 
 
@@ -41,7 +41,7 @@ def test_a_log_range_is_even_in_its_decades():
 
 
 def test_in_a_large_space_each_pair_of_values_is_checked():
-    points = corners(spaces.parse({key: list(range(4)) for key in "abcdef"}))
+    points = sample_points(spaces.parse({key: list(range(4)) for key in "abcdef"}))
     assert len(points) < 100
     for first, second in itertools.combinations("abcdef", 2):
         assert len({(point[first], point[second]) for point in points}) == 16
@@ -60,4 +60,4 @@ def test_a_file_as_people_type_it(encoding):
     text = "experiment: x\nobjective: {val/mse: minimize}\nmax_time: 1:00:00\nspace:\n  lr: {low: 1e-4, high: 1E-2}\n"
     Path("mine.yml").write_text(text, encoding=encoding, newline="\r\n")
     plan = read_plan("mine.yml", [], Catalog())
-    assert (plan.file.max_time, plan.arms[0].space) == (3600, [spaces.Range("lr", 1e-4, 1e-2)])
+    assert (plan.file.max_time, plan.studies[0].space) == (3600, [spaces.Range("lr", 1e-4, 1e-2)])

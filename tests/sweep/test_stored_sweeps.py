@@ -10,7 +10,7 @@ from lcx.sweep.folder import SweepFolder
 
 
 @pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("format_*/*")), ids=lambda path: path.parent.name)
-def test_a_stored_sweep_goes_on_and_its_best_trial_repeats(cli, stored):
+def test_a_stored_sweep_goes_on_and_its_best_trial_repeats(cli, stored, store_uri):
     shutil.copytree(stored, "old")
     before = SweepFolder("old").read()
     assert cli("+experiment=old/best.yaml", "stages=[fit,validate]", "output_dir=again").status == 0

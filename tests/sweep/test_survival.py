@@ -11,7 +11,7 @@ import torch
 
 from lcx.records.folder import RunFolder
 from lcx.sweep.folder import SweepFolder
-from lcx.sweep.worker import take_share
+from lcx.sweep.worker import limit_to_share
 from tests.helpers import as_data, hourly, spawn, wait_until
 
 FAULTS = {
@@ -39,7 +39,7 @@ def assert_ended_at(sweep, budget):
     assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * (1 + budget)
 
 
-def test_each_kind_of_failure_is_recorded_and_the_rest_go_on(sweep):
+def test_each_kind_of_failure_is_recorded_and_the_rest_go_on(sweep, store_uri, figures):
     assert sweep(sampler="grid", trials=..., space={"model.fault": [*FAULTS, "none"]}).status == 0
     *failed, last = sweep.record()["trials"]
     assert last["state"] == "COMPLETE"
@@ -49,13 +49,13 @@ def test_each_kind_of_failure_is_recorded_and_the_rest_go_on(sweep):
         assert RunFolder(f"out/trials/{trial['number']}").read_result().status == "failed"
 
 
-def test_if_all_fail_the_exit_status_says_so(sweep):
+def test_if_all_fail_the_exit_status_says_so(sweep, store_uri):
     outcome = sweep(trials=2, space={"model.fault": ["raises", "diverges"]})
     assert (outcome.status, "No trial is complete" in outcome.err) == (1, True)
     assert (sweep.record()["best"], sweep.tracked()[0].info.status) == (None, "FAILED")
 
 
-def test_a_full_disk_stops_the_sweep_and_spends_none_of_its_budget(sweep):
+def test_a_full_disk_stops_the_sweep_and_spends_none_of_its_budget(sweep, store_uri):
     space = {"model.miss": [0, 1], "model.fault": "fills_the_disk"}
     Path("full").touch()
     outcome = sweep(trials=2, space=space)
@@ -66,7 +66,7 @@ def test_a_full_disk_stops_the_sweep_and_spends_none_of_its_budget(sweep):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
-def test_a_killed_sweep_ends_as_an_unbroken_one_does(sweep, number):
+def test_a_killed_sweep_ends_as_an_unbroken_one_does(sweep, number, store_uri):
     sweep.write(**HANGS)
     Path("hang").touch()
     with spawn(*sweep.command) as process:
@@ -110,7 +110,7 @@ def test_a_silent_machines_trial_is_taken_over_once_its_lease_lapses(sweep, monk
     assert (first.state.name, first.datetime_start > second.datetime_start) == ("COMPLETE", True)
 
 
-def test_workers_run_side_by_side_and_a_second_command_joins(sweep):
+def test_workers_run_side_by_side_and_a_second_command_joins(sweep, store_uri):
     meeting = {
         "trials": 4,
         "pruner": "none",
@@ -133,12 +133,12 @@ def test_workers_divide_the_cores_and_take_turns_through_the_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     for index in range(3):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
-        take_share(index, 3)
+        limit_to_share(index, 3)
         given.append(os.environ["CUDA_VISIBLE_DEVICES"])
     assert given == [2, "4", 2, "6", 2, "4"]
 
 
-def test_a_sweep_extends_but_does_not_change(sweep):
+def test_a_sweep_extends_but_does_not_change(sweep, store_uri):
     data = as_data(hourly(rows=3000))
     assert sweep(*data, trials=1).status == 0
     first = sweep.column("run_id")

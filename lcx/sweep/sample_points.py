@@ -10,26 +10,26 @@ from lcx.sweep.space import Point, Range, Space, size
 
 FEW_VALUES = 12  # of a range, all of which are then tried
 ALL_UP_TO = 64  # combinations
-MOST_FOR_PAIRS = 300  # points
+MAX_POINTS_FOR_PAIRS = 300  # points
 DRAWS = 5_000
 
 
-def corners(space: Space) -> list[Point]:
+def sample_points(space: Space) -> list[Point]:
     """Every combination of choices and ends of ranges or, if those are many, enough of them for each pair to meet.
 
     The first is that of each parameter's first value.
     """
-    if size(space, lambda span: len(_landmarks(span))) <= ALL_UP_TO:
+    if size(space, lambda span: len(_sample_values(span))) <= ALL_UP_TO:
         return list(_combinations(space))
     draw = random.Random(0).choice
     drawn = [_point(space, draw) for _ in range(DRAWS)]
     points = _covering([_point(space, lambda values: values[0]), *_each_value(space), *drawn], 1)
-    for_pairs = _covering([*points, *drawn], 2)[:MOST_FOR_PAIRS]
+    for_pairs = _covering([*points, *drawn], 2)[:MAX_POINTS_FOR_PAIRS]
     return points + [point for point in for_pairs if point not in points]
 
 
-def _landmarks(span: Range) -> list[float]:
-    """The ends, and values between them that show up a key that wants whole numbers, or multiples of something."""
+def _sample_values(span: Range) -> list[float]:
+    """A range's ends, and values between them that reveal a key that wants whole numbers or multiples."""
     if math.isinf(span.count):
         return [float(span.low), float(span.high), span.low + (span.high - span.low) / math.e]
     last = int(span.count) - 1
@@ -39,7 +39,7 @@ def _landmarks(span: Range) -> list[float]:
 def _options(space: Space) -> Iterator[list[tuple[Point, Space]]]:
     for each in space:
         if isinstance(each, Range):
-            yield [({each.key: value}, []) for value in _landmarks(each)]
+            yield [({each.key: value}, []) for value in _sample_values(each)]
         else:
             yield [({each.key: value}, inner) for value, inner in zip(each.values, each.spaces, strict=True)]
 
@@ -63,7 +63,7 @@ def _each_value(space: Space) -> Iterator[Point]:
 
 
 def _covering(points: list[Point], together: int) -> list[Point]:
-    """Those that bring `together` values together for the first time."""
+    """The points that bring `together` values together for the first time."""
     seen: set[tuple[str, ...]] = set()
     kept = []
     for point in points:

@@ -9,35 +9,35 @@ from lcx.sweep.plan import Plan
 
 
 @dataclass(frozen=True)
-class CheckOrder:
+class CheckRequest:
     plan: Plan
     earlier_config: Tree | None
-    """The `Survey.config` with which the sweep began, if it has."""
+    """The `PreflightResult.config` with which the sweep began, if it has."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey:
-    """What a check found. The config and the data are those of the space's first point."""
+class PreflightResult:
+    """What the check before the first trial found. The config and the data are those of the space's first point."""
 
     points: int
     config: Tree
     data_hash: str
     changed_keys: list[str]
     data_hashes: dict[str, str]
-    """By the point at which the data was built."""
+    """The data's hash at each point that was built."""
     source_hashes: dict[str, set[str]]
     """Under each key, the hashes that the outside code and models have anywhere in the space."""
     stamps: dict[str, str]
-    """Of the files that the space reads."""
+    """The stamp of each path that the space reads."""
 
 
 @dataclass(frozen=True)
-class RunOrder:
+class RunRequest:
     overrides: list[Override]
     config_dirs: tuple[Path, ...]
     tags: dict[str, str]
     format: int
-    """That under which the sweep began."""
+    """The format of run folders under which the sweep began."""
     stamps: dict[str, str]
 
 
@@ -47,6 +47,6 @@ class Outcome:
     """`refused` is for wrong input, `died` for a process that ended, and `blocked` for what is no fault of the run:
     a full disk, a lost store, or inputs that have changed."""
     value: Any = None
-    """The survey, or the run's metrics."""
+    """The `PreflightResult`, or the run's metrics."""
     error: str | None = None
-    spoils_worker: bool = False
+    needs_new_worker: bool = False

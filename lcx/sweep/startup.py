@@ -7,44 +7,36 @@ from lcx.config.overrides import flat_config
 from lcx.core.errors import RunError, UserError
 from lcx.records.folder import differing
 from lcx.sweep.folder import SweepFolder, SweepRecord
-from lcx.sweep.orders import CheckOrder, Outcome, Survey
+from lcx.sweep.messages import CheckRequest, PreflightResult
 from lcx.sweep.plan import Plan
-from lcx.sweep.pool import Assignment, Job, Pool
+from lcx.sweep.pool import Assignment, Pool
 
 
-def check(plan: Plan, pool: Pool, earlier: SweepRecord | None = None) -> Survey:
-    """In a worker, since only workers import torch."""
-    outcomes: list[Outcome] = []
-
-    def checking() -> Job:
-        outcomes.append((yield Assignment("the space", CheckOrder(plan, earlier.config if earlier else None))))
-
-    jobs = iter([checking()])
-    pool.work(lambda: next(jobs, None))
-    (outcome,) = outcomes
+def run_preflight(plan: Plan, pool: Pool, earlier: SweepRecord | None = None) -> PreflightResult:
+    """Check the plan's space in a worker, since only workers import torch."""
+    outcome = pool.run_one(Assignment("the space", CheckRequest(plan, earlier.config if earlier else None)))
+    if outcome.status == "refused":
+        raise UserError(outcome.error)
     if outcome.status != "finished":
-        raise (
-            UserError(outcome.error) if outcome.status == "refused" else RunError(f"The check failed. {outcome.error}")
-        )
-    survey: Survey = outcome.value
-    plan.seeds(survey.config["seed"])
-    return survey
+        raise RunError(f"The check failed. {outcome.error}")
+    plan.seeds(outcome.value.config["seed"])
+    return outcome.value
 
 
-def check_against(folder: SweepFolder, plan: Plan, pool: Pool) -> Survey:
-    """Writes nothing."""
+def check_against(folder: SweepFolder, plan: Plan, pool: Pool) -> PreflightResult:
+    """Check the plan, and that it agrees with any sweep that `folder` holds. Nothing is written."""
     folder.require_vacant()
     earlier = folder.read() if folder.record_file.exists() else None
     if earlier:
         _require_same(folder, earlier, plan)  # at once, without waiting for the imports
-    survey = check(plan, pool, earlier)
-    if survey.changed_keys:
-        raise _refusal(folder, f"another value of {survey.changed_keys[0]}")
-    return survey
+    checked = run_preflight(plan, pool, earlier)
+    if checked.changed_keys:
+        raise _refusal(folder, f"another value of {checked.changed_keys[0]}")
+    return checked
 
 
-def begin(folder: SweepFolder, plan: Plan, survey: Survey) -> SweepRecord:
-    """The caller holds the folder's lock, since another machine may be beginning too."""
+def begin(folder: SweepFolder, plan: Plan, checked: PreflightResult) -> SweepRecord:
+    """The sweep's record, written if it is new. The caller holds the lock, since another machine may begin too."""
     if not folder.record_file.exists():
         folder.write(
             SweepRecord(
@@ -52,22 +44,22 @@ def begin(folder: SweepFolder, plan: Plan, survey: Survey) -> SweepRecord:
                 sweep_id=uuid.uuid4().hex,
                 objective=dict(plan.file.objective),
                 definition=plan.definition,
-                config=survey.config,
-                data_hash=survey.data_hash,
-                data_hashes=survey.data_hashes,
+                config=checked.config,
+                data_hash=checked.data_hash,
+                data_hashes=checked.data_hashes,
             )
         )
     record = folder.read()
     _require_same(folder, record, plan)
-    if record.data_hash != survey.data_hash or differing(record.data_hashes, survey.data_hashes):
+    if record.data_hash != checked.data_hash or differing(record.data_hashes, checked.data_hashes):
         raise _refusal(folder, "other data")
-    _require_same_sources(folder, record, survey)
+    _require_same_sources(folder, record, checked)
     if record.trials and not folder.journal_file.exists():
         raise UserError(
             f"{folder.journal_file} is gone, so the sweep cannot go on. Restore it, or choose another --dir."
         )
-    if record.config["tracking"] != survey.config["tracking"]:  # so that `lcx sync` takes the latest experiment
-        record = replace(record, config=record.config | {"tracking": survey.config["tracking"]})
+    if record.config["tracking"] != checked.config["tracking"]:  # so that `lcx sync` takes the latest experiment
+        record = replace(record, config=record.config | {"tracking": checked.config["tracking"]})
         folder.write(record)
     return record
 
@@ -82,15 +74,15 @@ def _require_same(folder: SweepFolder, record: SweepRecord, plan: Plan) -> None:
             raise _refusal(folder, "another space" if part == "space" else f"{part} {before}, and not {now}")
 
 
-def _require_same_sources(folder: SweepFolder, record: SweepRecord, survey: Survey) -> None:
-    """Each trial's run has its own hashes. A failed trial is not ranked, so the fault in its code may be mended."""
-    if not survey.source_hashes:
+def _require_same_sources(folder: SweepFolder, record: SweepRecord, checked: PreflightResult) -> None:
+    """Refuse outside code that differs from an earlier trial's. A failed trial is not ranked, so does not count."""
+    if not checked.source_hashes:
         return
     failed = {folder.run(relative).path for trial in record.trials if trial.state == "FAIL" for relative in trial.runs}
     for run in folder.runs():  # sweep.json may not list the latest yet
         if run.path not in failed and run.holds_work():
             for key, source_hash in run.read_result().source_hashes.items():
-                if source_hash not in survey.source_hashes.get(key, [source_hash]):
+                if source_hash not in checked.source_hashes.get(key, [source_hash]):
                     raise _refusal(folder, f"another version of the source of its {key.removesuffix('.imports')}")
 
 

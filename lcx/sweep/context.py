@@ -1,4 +1,4 @@
-"""What the trials and the finals both work with."""
+"""What the trials and the finals of a sweep share, and how either has a worker do a run."""
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
@@ -7,21 +7,22 @@ from lcx.config.overrides import parse
 from lcx.core.errors import RunError
 from lcx.run.status import Validated
 from lcx.sweep.folder import SweepFolder
-from lcx.sweep.orders import Outcome, RunOrder
+from lcx.sweep.messages import Outcome, RunRequest
 from lcx.sweep.plan import Plan
 from lcx.sweep.pool import Assignment
 from lcx.sweep.space import Point
-from lcx.sweep.tracking import Untracked
+from lcx.sweep.tracking import NullTracker
 from lcx.tracking.sync import Tags, mark_failed
 
 
 @dataclass(frozen=True)
-class Site:
+class SweepContext:
     plan: Plan
     folder: SweepFolder
-    mirror: Untracked
+    tracker: NullTracker
     tracking_uri: str | None
     format: int
+    """The format of run folders under which the sweep began."""
     stamps: dict[str, str]
 
     def run(
@@ -31,13 +32,14 @@ class Site:
         tags: Tags,
         *,
         test: bool = False,
-        judge: Callable[[Validated], str | None] | None = None,
+        pruner: Callable[[Validated], str | None] | None = None,
     ) -> Generator[Assignment, Outcome, Outcome]:
         """Have a worker do the run in that folder, or what is left of it. `point` includes the seed."""
-        own = {"stages": ["fit", "validate", *["test"] * test], "output_dir": self.folder.run(relative).path}
+        stages = ["fit", "validate", "test"] if test else ["fit", "validate"]
+        own = {"stages": stages, "output_dir": self.folder.run(relative).path}
         overrides = [*self.plan.overrides, *parse(point | own)]
-        order = RunOrder(overrides, self.plan.config_dirs, dict(tags), self.format, self.stamps)
-        outcome = yield Assignment(relative, order, judge)
+        request = RunRequest(overrides, self.plan.config_dirs, dict(tags), self.format, self.stamps)
+        outcome = yield Assignment(relative, request, pruner)
         if outcome.status == "blocked":  # every other trial would fail too, and use up the budget
             raise RunError(f"{outcome.error}\nThe sweep has stopped. Once that is mended, the same command goes on.")
         if outcome.status == "died":
@@ -45,6 +47,6 @@ class Site:
         return outcome
 
     def record_death(self, relative: str, outcome: Outcome) -> None:
-        """For a run whose own process could not."""
+        """Mark a run as failed, since its own process could not."""
         if (run := self.folder.run(relative)).holds_a_run():
             mark_failed(run, str(outcome.error), self.tracking_uri)
