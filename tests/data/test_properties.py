@@ -113,10 +113,10 @@ def test_a_damaged_file_is_read_or_refused_with_a_message(name, tries, caplog):
     (task, data, save), path, random, refused = SAVED[name], Path(name), np.random.default_rng(0), 0
     caplog.set_level(logging.ERROR, "lcx")
     save(path)
-    builder = Builder(config_of(f"+experiment={task}/tiny", f"data={data}", f"data.path={path.parts[0]}"))
+    config = config_of(f"+experiment={task}/tiny", f"data={data}", f"data.path={path.parts[0]}")
 
     def read():
-        source = builder.data()
+        source = Builder(config).data()
         return source.spec, source.fingerprint, len(source.items("test"))
 
     content, clean = path.read_bytes(), read()

@@ -139,4 +139,4 @@ def test_guidance_goes_beyond_the_labelled_guess_away_from_the_unlabelled_one(mo
     task, x = awake("task.guidance=1.5").task.eval(), torch.randn(1, 1, 8, 8)
     monkeypatch.setattr(process, "sample", lambda noise_in, *_: noise_in(x, 400))
     seven, none = (task.average(x, torch.tensor([400]), torch.tensor([label]), Context()) for label in (7, 10))
-    torch.testing.assert_close(task(Requests([7], [0], "test")), 2.5 * seven - 1.5 * none)
+    torch.testing.assert_close(task(Requests([7], [0], "test"), Context()), 2.5 * seven - 1.5 * none)

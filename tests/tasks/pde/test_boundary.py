@@ -13,9 +13,10 @@ from lcx.core.errors import UserError
 from lcx.core.mixer import Context
 from lcx.models.emulator.fno import FourierLayer
 from lcx.models.unet.layers import Convolution, FourierFilter
+from lcx.run.build import Builder
 from lcx.tasks.pde.boundary import boundary_of
 from lcx.tasks.pde.physics import Physics
-from tests.helpers import job_of
+from tests.helpers import config_of, job_of
 
 TINY = "+experiment=pde/tiny"
 
@@ -99,7 +100,7 @@ def test_a_crop_is_periodic_only_if_it_cuts_off_a_repeated_edge():
 
 def test_a_model_that_wraps_is_not_scored_between_walls():
     learned = job_of(*saved(smooth((16,)))).data.spec
-    data = job_of(*saved(smooth((16,), mode="reflect"), "walled.npy")).builder.data()
+    data = Builder(config_of(*saved(smooth((16,), mode="reflect"), "walled.npy"))).data()
     data.adopt(learned)
     with pytest.raises(UserError, match="The model wraps around, but this domain is not periodic"):
         data.require_like(learned, same_data=False)

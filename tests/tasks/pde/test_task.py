@@ -12,6 +12,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 import lcx
 from lcx.core.errors import UserError
+from lcx.core.mixer import Context
 from lcx.models.emulator.base import Persistence
 from lcx.records.folder import RunFolder
 from lcx.tasks.pde import hierarchy
@@ -69,7 +70,7 @@ def test_no_true_frame_after_the_first_reaches_a_rollout():
         return frames.where((torch.arange(first, first + count) == present).view(-1, 1, 1, 1), torch.nan)
 
     seen, unseen = (
-        job.task.eval()._score(RolloutBatch([(index, present)], 1, read, is_long=False))
+        job.task.eval()._score(RolloutBatch([(index, present)], 1, read, is_long=False), Context())
         for read in (starts.read, blind)
     )
     assert unseen.shown[2][0].isnan().all()
@@ -114,7 +115,7 @@ def test_a_long_rollout_holds_no_frames():
         most_alive = max(most_alive, sum(not state.expired() for state in states))
 
     job.task.average.module.register_forward_pre_hook(note)
-    kept = job.task.eval()._score(job.data.items("test").bundles[-1])
+    kept = job.task.eval()._score(job.data.items("test").bundles[-1], Context())
     assert (kept.averages.count, most_alive <= 4) == (40, True)
 
 
