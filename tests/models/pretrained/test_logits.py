@@ -133,7 +133,7 @@ def test_a_window_of_ours_joins_the_models_own(saved):
         ("llama", ["data=recall"], "tokenizer of its own"),
         ("llama", ["data.tokenizer=bytes"], "Leave out data.tokenizer"),
         ("llama", ["stages=[validate,test]"], "model.frozen=true"),
-        ("gpt2", ["task.eval_lengths=[200]"], "has 128 positions"),
+        ("gpt2", ["task.eval_lengths=[200]"], "has a window of 128"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -196,7 +196,12 @@ def test_a_rotation_that_changes_with_length_gives_the_logits_of_one_stock_pass(
 def test_kvzip_repeats_a_context_within_the_positions_of_its_rotation(saved, monkeypatch, length, passes):
     model, chunks = ours(saved("phi3")), []
     read = FULL.prefill(model, LONG[:length], room=1, prompt_format=PromptFormat.of(model.tokenizer, chat=False))
-    monkeypatch.setattr("lcx.memory.kvzip.score_chunk", lambda *given: chunks.append(given) or [torch.ones(2, 1)] * 2)
+
+    def score_chunk(prefill, instruction, chunk):
+        chunks.append(chunk)
+        return [torch.ones(2, chunk.stop - chunk.start)] * 2
+
+    monkeypatch.setattr("lcx.memory.kvzip.score_chunk", score_chunk)
     KVzip().analyse(read)
     assert len(chunks) == passes
 
