@@ -1,4 +1,4 @@
-"""What softmax mixers share: projections, heads, positions and the cache of keys and values."""
+"""The base class of softmax mixers: projections, heads, positions and the cache of keys and values."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,8 +13,8 @@ from lcx.core.mixer import Context, Host
 from lcx.core.options import Auto, Count, Positive, Share
 
 
-class Keys(NamedTuple):
-    """The keys, already rotated, and values that later tokens can still see."""
+class KVCache(NamedTuple):
+    """The rotated keys and the values that later tokens can see, [batch, heads, tokens, head size]."""
 
     k: Tensor
     v: Tensor
@@ -23,7 +23,11 @@ class Keys(NamedTuple):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SoftmaxMixer(nn.Module):
-    """As it stands, full attention. A subclass adds its options as fields, and overrides `rules` or `core`."""
+    """Multi-head softmax attention. A subclass overrides `rules` or `core`, and otherwise attends to every token.
+
+    A subclass with options of its own declares them as fields, under `@dataclass(eq=False, repr=False, kw_only=True)`.
+    The backbone gives the first six fields, which `MixerFactory` explains. docs/mixers.md has the others.
+    """
 
     dim: int
     heads: int
@@ -43,9 +47,9 @@ class SoftmaxMixer(nn.Module):
         self.size = head_size(self.dim, self.heads)
         if self.kv_heads and self.host is not None:
             raise UserError("A pretrained model keeps its own heads. Leave out attention.kv_heads.")
-        if self.heads % (shared := self.kv_heads or self.heads):
-            raise UserError(f"attention.kv_heads={shared} must divide the model's {self.heads} heads.")
-        self.head_counts = [self.heads, shared, shared]
+        if self.heads % (kv_heads := self.kv_heads or self.heads):
+            raise UserError(f"attention.kv_heads={kv_heads} must divide the model's {self.heads} heads.")
+        self.head_counts = [self.heads, kv_heads, kv_heads]
         if self.host is None:
             self.qkv = nn.Linear(self.dim, sum(self.head_counts) * self.size)
             self.out = nn.Linear(self.dim, self.dim)
@@ -69,13 +73,15 @@ class SoftmaxMixer(nn.Module):
         """This mixer's own options to the attention primitive."""
         return {}
 
-    def still_visible(self, keys: Keys) -> Keys:
-        return keys
+    def evict(self, cache: KVCache) -> KVCache:
+        """The cache without the tokens that no later one can see."""
+        return cache
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         return self.out(self.core(*self.project(x), ctx).transpose(1, 2).flatten(2))
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From [batch, length, dim] to q, k and v, each [batch, heads, length, head size]."""
         heads = self.qkv(x).unflatten(-1, (-1, self.size))
         q, k, v = (part.transpose(1, 2) for part in heads.split(self.head_counts, 2))
         return self.normed(q), self.normed(k), v
@@ -93,18 +99,20 @@ class SoftmaxMixer(nn.Module):
 
     def prepare(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:
         """The arguments of the attention primitive, with positions applied and the cached keys in front."""
-        past: Keys | None = ctx.recall(self)
+        past: KVCache | None = ctx.recall(self)
         positions = k_positions = token_positions(q, ctx, past)
-        whole = positions.amax(1, keepdim=True) + 1
+        total_length = positions.amax(1, keepdim=True) + 1
         if length := ctx.length if ctx.cache is None else ctx.cache.length:
-            whole = torch.full_like(whole, length)
-        q, k = (ctx.rotate(q), ctx.rotate(k)) if ctx.rotate else self.order(q, k, positions, whole, self.causal)
+            total_length = torch.full_like(total_length, length)
+        q, k = (ctx.rotate(q), ctx.rotate(k)) if ctx.rotate else self.order(q, k, positions, total_length, self.causal)
         if past is not None:
-            k, v = torch.cat([past.k, k], 2), torch.cat([past.v, v], 2)
+            k = torch.cat([past.k, k], 2)
+            v = torch.cat([past.v, v], 2)
             k_positions = torch.cat([past.positions, positions], 1)
         if ctx.cache is not None:  # copies, since views would keep the queries alive as well
-            kept = Keys(k, v, k_positions) if ctx.cache.keeps_all else self.still_visible(Keys(k, v, k_positions))
-            ctx.keep(self, Keys(*(part.clone() for part in kept)))
+            kept = KVCache(k, v, k_positions)
+            kept = kept if ctx.cache.keeps_all else self.evict(kept)
+            ctx.keep(self, KVCache(*(part.clone() for part in kept)))
         rules = {"causal": self.causal, "key_mask": ctx.mask, "alibi": self.order.slopes(q.device), **self.rules()}
         if self.host is not None:
             windows = filter(None, (self.host.window, rules.get("window")))
@@ -114,8 +122,8 @@ class SoftmaxMixer(nn.Module):
         return q, k, v, rules
 
 
-def token_positions(q: Tensor, ctx: Context, past: Keys | None = None) -> Tensor:
-    """[batch or 1, length]"""
+def token_positions(q: Tensor, ctx: Context, past: KVCache | None = None) -> Tensor:
+    """The positions of the tokens of `q`, [batch or 1, length]. They skip padding, and go on from the cache's."""
     if ctx.positions is not None:
         return ctx.positions
     if ctx.mask is not None:

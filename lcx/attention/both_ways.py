@@ -12,7 +12,8 @@ class BothWays(nn.Module):
 
     def __init__(self, onward: nn.Module, backward: nn.Module) -> None:
         super().__init__()
-        self.onward, self.backward = onward, backward
+        self.onward = onward
+        self.backward = backward
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         mirrored = replace(

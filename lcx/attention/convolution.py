@@ -14,8 +14,8 @@ class CausalConvolution(nn.Conv1d):
         super().__init__(width, width, size, groups=width)
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:  # type: ignore[override]
-        before, tail = self.kernel_size[0] - 1, ctx.recall(self)
-        padded = F.pad(x, (0, 0, before, 0)) if tail is None else torch.cat([tail, x], 1)
+        tail = ctx.recall(self)
+        padded = F.pad(x, (0, 0, self.kernel_size[0] - 1, 0)) if tail is None else torch.cat([tail, x], 1)
         if ctx.cache is not None:
             ctx.keep(self, padded[:, x.shape[1] :].clone())
         # As an image one row high, the channels stay last, with no copy.

@@ -22,7 +22,8 @@ class Mamba(nn.Module):
 
     def __init__(self, *, dim: int, state: Count = 16, conv: Count = 4, expand: Count = 2) -> None:
         super().__init__()
-        width, rank = expand * dim, math.ceil(dim / 16)
+        width = expand * dim
+        rank = math.ceil(dim / 16)
         self.splits = [rank, state, state]
         self.x_proj = nn.Linear(dim, width, bias=False)
         self.gate_proj = nn.Linear(dim, width, bias=False)

@@ -36,7 +36,8 @@ class Mamba2(nn.Module):
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         delta = F.softplus(self.delta_proj(x))
         if ctx.mask is not None:
-            x, delta = x * ctx.mask[..., None], delta * ctx.mask[..., None]  # a step of zero leaves the state as it is
+            x = x * ctx.mask[..., None]
+            delta = delta * ctx.mask[..., None]  # a step of zero leaves the state as it is
         values, B, C = F.silu(self.conv(self.x_proj(x), ctx)).split(self.splits, dim=-1)
         by_head = values.unflatten(-1, (len(self.D), -1))
         y, state = chunked_scan(

@@ -1,4 +1,4 @@
-"""For mixers that cut a sequence into blocks, whose borders padding at the start would move."""
+"""Moving padding to the end, for mixers that cut a sequence into blocks, whose borders it would shift."""
 
 from collections.abc import Callable
 from dataclasses import replace

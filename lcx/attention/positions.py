@@ -10,7 +10,7 @@ Scheme = Literal["none", "rope", "p_rope", "ntk", "alibi", "logn"]
 
 
 class Positions(nn.Module):
-    """One of these schemes, for a model that is trained on sequences of `length`:
+    """A position scheme, for a model that is trained on sequences of `length`:
 
     - `rope` turns pairs of channels by angles that grow with position (Su et al., arXiv 2104.09864).
     - `p_rope` turns half of the pairs, and none slowly, as Anson et al. do (arXiv 2505.17083). Their base is a
@@ -26,7 +26,10 @@ class Positions(nn.Module):
         self, scheme: Scheme, *, heads: int, size: int, length: int, base: float | None, fraction: float | None
     ) -> None:
         super().__init__()
-        self.scheme, self.heads, self.size, self.length = scheme, heads, size, length
+        self.scheme = scheme
+        self.heads = heads
+        self.size = size
+        self.length = length
         self.partial = scheme in ("p_rope", "logn")
         self.base = base or (max(2, length / 16) if self.partial else 10_000)
         share = 0 if scheme in ("none", "alibi") else fraction or (0.5 if self.partial else 1)
@@ -34,33 +37,39 @@ class Positions(nn.Module):
         if scheme == "logn":
             self.sharpness = nn.Parameter(torch.full((heads,), 1 / math.log(max(2, length))))
 
-    def forward(self, q: Tensor, k: Tensor, positions: Tensor, whole: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
-        """`positions` is [batch or 1, length], and `whole`, [batch or 1, 1], is the length of each whole sequence."""
+    def forward(self, q: Tensor, k: Tensor, positions: Tensor, total: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
+        """Rotate and scale q and k, [batch, heads, length, head size].
+
+        `positions` is [batch or 1, length], and `total`, [batch or 1, 1], is the length of each full sequence.
+        """
         if self.pairs:
-            angles = positions[:, None, :, None] * self._frequencies(whole)
+            angles = positions[:, None, :, None] * self._frequencies(total)
             q, k = rotate(q, angles), rotate(k, angles)
         if self.scheme == "logn":
-            seen = (positions + 1 if causal else whole).clamp(min=1).to(self.sharpness.dtype)
+            seen = (positions + 1 if causal else total).clamp(min=1).to(self.sharpness.dtype)
             q = (q * (self.sharpness[:, None, None] * seen.log()[:, None, :, None])).to(q.dtype)
         return q, k
 
     def slopes(self, device: torch.device) -> Tensor | None:
+        """ALiBi's slopes, [heads], or None under another scheme."""
         if self.scheme != "alibi":
             return None
         return 2 ** (torch.arange(1, self.heads + 1, device=device) * (-8 / self.heads))
 
-    def _frequencies(self, whole: Tensor) -> Tensor:
-        """In float64, since float32 angles drift by the hundred-thousandth token."""
-        steps = torch.arange(self.pairs, dtype=torch.float64, device=whole.device)
+    def _frequencies(self, total: Tensor) -> Tensor:
+        """The angle by which each pair turns at each step. It is in float64, since float32 drifts in long sequences."""
+        steps = torch.arange(self.pairs, dtype=torch.float64, device=total.device)
         exponents = -steps / (max(1, self.pairs - 1) if self.partial else self.pairs)
         if self.scheme != "ntk":
             return self.base**exponents
-        stretch = (whole.double() / self.length).clamp(min=1) ** (self.size / max(1, self.size - 2))
+        stretch = (total.double() / self.length).clamp(min=1) ** (self.size / max(1, self.size - 2))
         return (self.base * stretch[:, None, :, None]) ** exponents
 
 
 def rotate(x: Tensor, angles: Tensor) -> Tensor:
     """Turn channels i and i + n by the i-th of n angles. The channels from 2n on are left as they are."""
-    pairs, (cos, sin) = angles.shape[-1], (part.to(x.dtype) for part in (angles.cos(), angles.sin()))
+    pairs = angles.shape[-1]
+    cos = angles.cos().to(x.dtype)
+    sin = angles.sin().to(x.dtype)
     first, second, rest = x.split([pairs, pairs, x.shape[-1] - 2 * pairs], dim=-1)
     return torch.cat([first * cos - second * sin, first * sin + second * cos, rest], dim=-1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from lcx.attention.base import Keys, SoftmaxMixer
+from lcx.attention.base import KVCache, SoftmaxMixer
 from lcx.core.options import Auto, Count, Natural
 
 
@@ -27,12 +27,12 @@ class Window(SoftmaxMixer):
     def rules(self) -> dict[str, Any]:
         return {"window": self.reach, "sinks": self.sinks}
 
-    def still_visible(self, keys: Keys) -> Keys:
-        count = keys.k.shape[2]
+    def evict(self, cache: KVCache) -> KVCache:
+        count = cache.k.shape[2]
         if count <= self.sinks + self.reach:
-            return keys
-        kept = torch.cat([torch.arange(self.sinks), torch.arange(count - self.reach, count)]).to(keys.k.device)
-        return Keys(keys.k[:, :, kept], keys.v[:, :, kept], keys.positions[:, kept])
+            return cache
+        kept = torch.cat([torch.arange(self.sinks), torch.arange(count - self.reach, count)]).to(cache.k.device)
+        return KVCache(cache.k[:, :, kept], cache.v[:, :, kept], cache.positions[:, kept])
 
 
 def window_size(chosen: int | Auto, length: int) -> int:

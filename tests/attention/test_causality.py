@@ -1,16 +1,20 @@
 """In a language model with any mixer in conf/, no logit and no token's loss depends on the tokens that follow."""
 
+import functools
+
 import pytest
 import torch
 from torch.nn import functional as F
 
 from lcx.config.catalog import Catalog
 from lcx.core.mixer import Context, Measures
+from lcx.run.build import DataCache
 from lcx.run.job import Job
 from lcx.run.status import unwatched
 from tests.helpers import config_of
 
 LENGTH = 48
+DATA = DataCache()
 SEER_OPTIONS = [
     *(f"select={select}" for select in ("gate", "oracle", "local", "random")),
     "threshold=0.15",
@@ -25,15 +29,21 @@ MIXERS = [
 ]
 
 
-def leaks(mixer, training):
-    """The changes to the later tokens that move an earlier logit or loss."""
+@functools.cache
+def model_with(mixer):
     torch.manual_seed(0)
     options = f"task.length={LENGTH} model.layers=2 model.dropout=0 {mixer}"
-    model = Job.build(config_of("+experiment=lm/tiny", *options.split()), unwatched).task.model
-    model.double().train(training).requires_grad_(False)
+    model = Job.build(config_of("+experiment=lm/tiny", *options.split()), unwatched, data_cache=DATA).task.model
+    model.double().requires_grad_(False)
     for weight in model.parameters():  # a layer that starts at zero would hide a leak
         weight.add_(0.2 * torch.randn_like(weight))
-    tokens, others = torch.randint(20, (2, 4, LENGTH))
+    return model
+
+
+def leaks(mixer, training):
+    """The changes to the later tokens that move an earlier logit or loss."""
+    model = model_with(mixer).train(training)
+    tokens, others = torch.randint(20, (2, 4, LENGTH), generator=torch.Generator().manual_seed(0))
 
     def before(stop, sequence, mask=None):
         logits = model(sequence, Context(mask=mask, measures=Measures()), sequence.shape[1])[:, :stop]

@@ -89,10 +89,10 @@ def test_the_sparsity_holds_past_the_training_length(sparsity):
 
 
 def best(scores, allowed, sparsity):
-    return blocks.best(scores, allowed, blocks.even_counts(allowed, sparsity, causal=True))
+    return blocks.top_k(scores, allowed, blocks.even_counts(allowed, sparsity, causal=True))
 
 
-@pytest.mark.parametrize("choose", [blocks.above, best])
+@pytest.mark.parametrize("choose", [blocks.above_threshold, best])
 def test_a_stricter_setting_keeps_a_subset_and_always_the_diagonal(choose):
     scores, allowed = torch.rand(2, 3, 20, 20), torch.ones(1, 1, 20, 20, dtype=torch.bool).tril()
     loose, strict, strictest = (choose(scores, allowed, setting) for setting in (0.2, 0.6, 1 - 1e-9))

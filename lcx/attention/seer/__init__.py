@@ -20,7 +20,7 @@ from lcx.kernels.attention import block_maxima
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Seer(SoftmaxMixer):
-    """From Gao et al., "SeerAttention", NeurIPS 2025, arXiv 2410.13276. Decoding after the first call is dense.
+    """Block-sparse attention (Gao et al., "SeerAttention", NeurIPS 2025, arXiv 2410.13276), with dense decoding.
 
     The gate learns to imitate the layer's own max-pooled attention. With `distill`, as in the paper, it alone trains,
     and the layer stays dense meanwhile. Otherwise the whole model trains through the sparse mask, which the paper does
@@ -85,7 +85,7 @@ class Seer(SoftmaxMixer):
         else:
             with torch.no_grad():
                 scores = gate(looks_ahead=looks_ahead).exp()
-        kept = self._choose(scores, allowed, looks_ahead)
+        kept = self._block_mask(scores, allowed, looks_ahead)
         out, lse = ctx.attend(q, k, v, block_mask=kept, block_size=self.block_size, **rules)
         if ctx.measures is not None:
             _report(ctx.measures, kept, allowed, (lse - dense_lse).exp() if measures_mass else None, is_real)
@@ -100,9 +100,9 @@ class Seer(SoftmaxMixer):
         maxima = block_maxima(q, k, lse, block_size=self.block_size, **rules)
         return maxima / maxima.sum(-1, keepdim=True).clamp(min=1e-30)
 
-    def _choose(self, scores: Tensor, allowed: Tensor, looks_ahead: bool) -> Tensor:
+    def _block_mask(self, scores: Tensor, allowed: Tensor, looks_ahead: bool) -> Tensor:
         if self.threshold is not None:
-            return blocks.above(scores, allowed, self.threshold)
+            return blocks.above_threshold(scores, allowed, self.threshold)
         if self.select == "local":
             scores = blocks.by_distance(scores)
         elif self.select == "random":
@@ -111,7 +111,7 @@ class Seer(SoftmaxMixer):
             counts = blocks.even_counts(allowed, self.sparsity, self.causal)
         else:  # where a sequence ends is part of its future too
             counts = blocks.causal_counts(allowed, self.sparsity, math.ceil(self.length / self.block_size))
-        return blocks.best(scores, allowed, counts)
+        return blocks.top_k(scores, allowed, counts)
 
 
 def _report(measures: Measures, kept: Tensor, allowed: Tensor, mass: Tensor | None, is_real: Tensor) -> None:

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 
 def in_blocks(x: Tensor, size: int) -> Tensor:
-    """[batch, heads, length, d] to [batch, heads, n, size, d], with zeros at the end."""
+    """Cut [batch, heads, length, d] into blocks, [batch, heads, n, size, d], with zeros at the end."""
     return F.pad(x, (0, 0, 0, -x.shape[2] % size)).unflatten(2, (-1, size))
 
 
@@ -33,7 +33,7 @@ def causal_counts(allowed: Tensor, sparsity: float, training_rows: int) -> Tenso
     return _whole_blocks(later.where(widths > training_rows, training_rows * (1 - sparsity**0.5)))
 
 
-def best(scores: Tensor, allowed: Tensor, count: Tensor) -> Tensor:
+def top_k(scores: Tensor, allowed: Tensor, count: Tensor) -> Tensor:
     """The diagonal and the blocks with the highest scores, `count` in all in each row."""
     ranked = scores.masked_fill(~allowed, -torch.inf).masked_fill(_diagonal(scores), torch.inf)
     order = ranked.argsort(dim=-1, descending=True, stable=True)
@@ -41,7 +41,8 @@ def best(scores: Tensor, allowed: Tensor, count: Tensor) -> Tensor:
     return torch.zeros_like(order, dtype=torch.bool).scatter(-1, order, is_ahead) & allowed
 
 
-def above(scores: Tensor, allowed: Tensor, threshold: float) -> Tensor:
+def above_threshold(scores: Tensor, allowed: Tensor, threshold: float) -> Tensor:
+    """The diagonal, and the blocks that score above `threshold`."""
     return ((scores > threshold) | _diagonal(scores)) & allowed
 
 
@@ -52,7 +53,7 @@ def by_distance(like: Tensor) -> Tensor:
 
 
 def at_random(like: Tensor, seed: int) -> Tensor:
-    """The same for every batch row, so that a score does not depend on the batch."""
+    """Random scores. They are the same for every batch row, so that no output depends on the batch."""
     return torch.rand(like.shape[1:], generator=torch.Generator().manual_seed(seed)).to(like).expand_as(like)
 
 

@@ -16,7 +16,8 @@ class Gate(nn.Module):
 
     def __init__(self, heads: int, size: int, block_size: int, *, trains_alone: bool) -> None:
         super().__init__()
-        self.block_size, self.trains_alone = block_size, trains_alone
+        self.block_size = block_size
+        self.trains_alone = trains_alone
         self.q_map = nn.Parameter(torch.randn(heads, size, 2 * size) * size**-0.5)
         self.k_map = nn.Parameter(torch.randn(heads, 3 * size, 2 * size) * 0.02)
 

@@ -15,6 +15,8 @@ from lcx.core.options import Auto, Count, Natural, Positive
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Titans(nn.Module, ABC):
+    """A neural memory with persistent tokens. docs/mixers.md explains the options."""
+
     dim: int
     heads: int
     length: int
@@ -42,15 +44,15 @@ class Titans(nn.Module, ABC):
         self.persistent_tokens = nn.Parameter(torch.randn(self.persistent, self.dim))
 
     @abstractmethod
-    def run(self, x: Tensor, ctx: Context) -> Tensor:
+    def mix(self, x: Tensor, ctx: Context) -> Tensor:
         """Mix tokens that have neither padding nor positions of their own."""
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         # Nothing here looks ahead, so padding at the end needs no mask.
-        return with_padding_last(lambda x, ctx: self.run(x, replace(ctx, mask=None, positions=None)), x, ctx)
+        return with_padding_last(lambda x, ctx: self.mix(x, replace(ctx, mask=None, positions=None)), x, ctx)
 
-    def with_prefix(self, x: Tensor, ctx: Context) -> Tensor:
-        """`x`, behind the persistent tokens if a sequence starts here."""
+    def with_persistent(self, x: Tensor, ctx: Context) -> Tensor:
+        """Put the persistent tokens in front of `x`, if a sequence starts here."""
         if ctx.recall(self.memory) is not None:
             return x
         return torch.cat([self.persistent_tokens.expand(len(x), -1, -1), x], 1)
@@ -58,6 +60,8 @@ class Titans(nn.Module, ABC):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class WithAttention(Titans):
+    """A memory beside sliding-window attention, to which the persistent tokens are always visible."""
+
     window: Count | Auto = "auto"
 
     def __post_init__(self) -> None:
@@ -75,5 +79,5 @@ class WithAttention(Titans):
 
 
 def default_chunk(length: int) -> int:
-    """16 tokens, but at most half of a short sequence, and up to 64 in a long one, where chunks cost time."""
+    """A chunk has 16 tokens, but at most half of a short sequence, and up to 64 in a long one, to save time."""
     return min(max(16, length // 32), 64, max(1, length // 2))

@@ -9,5 +9,5 @@ from lcx.core.mixer import Context
 class MemoryAlone(Titans):
     """LMM, the long-term memory module (Behrouz et al., arXiv 2501.00663)."""
 
-    def run(self, x: Tensor, ctx: Context) -> Tensor:
-        return self.memory(self.with_prefix(x, ctx), ctx)[:, -x.shape[1] :]
+    def mix(self, x: Tensor, ctx: Context) -> Tensor:
+        return self.memory(self.with_persistent(x, ctx), ctx)[:, -x.shape[1] :]

@@ -48,16 +48,17 @@ class MemoryAsContext(Titans):
         self.attention = Dense(dim=self.dim, heads=self.heads, causal=True, length=self.length, positions="p_rope")
         self.join = MutualGate(self.dim)
 
-    def run(self, x: Tensor, ctx: Context) -> Tensor:
-        queries = F.normalize(self.memory.by_head(F.silu(self.query_conv(self.query(x), ctx))), dim=-1)
+    def mix(self, x: Tensor, ctx: Context) -> Tensor:
+        queries = F.normalize(self.memory.split_heads(F.silu(self.query_conv(self.query(x), ctx))), dim=-1)
         ctx = replace(ctx, cache=ctx.cache or Cache(x.shape[1]))  # the memory carries over between segments in it
         # In the segment under way: the memory's weights at its start, and [batch, tokens, (retrieved, own), dim].
         weights, pairs = ctx.recall(self) or (None, None)
         room = self.segment - (0 if pairs is None else pairs.shape[1])
-        borders, outputs = list(range(room, x.shape[1], self.segment)), []
-        for tokens, asked in zip(_cut(x, borders, 1), _cut(queries, borders, 2), strict=True):
+        borders = list(range(room, x.shape[1], self.segment))
+        outputs = []
+        for tokens, q in zip(_cut(x, borders, 1), _cut(queries, borders, 2), strict=True):
             weights = weights or self.memory.state(x, ctx).weights
-            retrieved = self.memory.joined(rule.recall(weights, asked))
+            retrieved = self.memory.merge_heads(rule.retrieve(weights, q))
             new = torch.stack([retrieved, tokens.to(retrieved.dtype)], 2)
             pairs = new if pairs is None else torch.cat([pairs, new], 1)
             near = tokens + self._attend(pairs, ctx)[:, -tokens.shape[1] :]
@@ -68,11 +69,11 @@ class MemoryAsContext(Titans):
         return torch.cat(outputs, 1)
 
     def _attend(self, pairs: Tensor, ctx: Context) -> Tensor:
-        """Each retrieved vector stands just before its token, so that plain causality hides the future."""
+        """Attend within a segment. Each retrieved vector stands just before its token, so causality hides the rest."""
         shown = torch.cat([self.persistent_tokens.expand(len(pairs), -1, -1), pairs.flatten(1, 2)], 1)
         return self.attention(shown, replace(ctx, cache=None))[:, self.persistent + 1 :: 2]
 
 
 def _cut(x: Tensor, borders: list[int], axis: int) -> tuple[Tensor, ...]:
-    """With `split`, whose backward pass joins the pieces once. Slices would each get a gradient of full length."""
+    """Cut `x` at `borders`. Unlike the pieces of `split`, slices would each get a gradient of full length."""
     return x.split([stop - start for start, stop in itertools.pairwise([0, *borders, x.shape[axis]])], axis)

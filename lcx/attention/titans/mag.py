@@ -14,6 +14,6 @@ class MemoryAsGate(WithAttention):
         super().__post_init__()
         self.join = MutualGate(self.dim)
 
-    def run(self, x: Tensor, ctx: Context) -> Tensor:
-        tokens = self.with_prefix(x, ctx)
+    def mix(self, x: Tensor, ctx: Context) -> Tensor:
+        tokens = self.with_persistent(x, ctx)
         return self.join(self.attention(tokens, ctx), self.memory(tokens, ctx))[:, -x.shape[1] :]

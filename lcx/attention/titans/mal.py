@@ -12,7 +12,7 @@ class MemoryAsLayer(WithAttention):
     The paper gives the two no skip connection in its equations. Here they have one each, as two layers would.
     """
 
-    def run(self, x: Tensor, ctx: Context) -> Tensor:
-        tokens = self.with_prefix(x, ctx)
+    def mix(self, x: Tensor, ctx: Context) -> Tensor:
+        tokens = self.with_persistent(x, ctx)
         remembered = self.memory(tokens, ctx)
         return (remembered + self.attention(tokens + remembered, ctx))[:, -x.shape[1] :]

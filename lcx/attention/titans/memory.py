@@ -13,10 +13,10 @@ from lcx.attention.titans import rule
 from lcx.core.mixer import Context
 from lcx.kernels.inputs import without_autocast
 
-NEVER = -1e4  # the logit of a gate that is shut
+SHUT = -1e4  # the logit of a gate that is shut
 
 
-class Progress(NamedTuple):
+class ChunkCache(NamedTuple):
     """The state at the last chunk border, and the tokens since then, which the next call goes over again."""
 
     state: rule.State
@@ -36,7 +36,11 @@ class NeuralMemory(nn.Module):
         self, dim: int, heads: int, *, chunk: int, depth: int, conv: int, step: float, momentum: bool, forgetting: bool
     ) -> None:
         super().__init__()
-        self.heads, self.chunk, self.step, self.momentum, self.forgetting = heads, chunk, step, momentum, forgetting
+        self.heads = heads
+        self.chunk = chunk
+        self.step = step
+        self.momentum = momentum
+        self.forgetting = forgetting
         size = head_size(dim, heads)
         self.qkv = nn.Linear(dim, 3 * dim, bias=False)
         self.conv = CausalConvolution(3 * dim, conv)
@@ -54,35 +58,37 @@ class NeuralMemory(nn.Module):
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         dtype = self.norm.weight.dtype  # the state stays in float32 under autocast
-        qkv, gates = F.silu(self.conv(self.qkv(x), ctx)).to(dtype), self.gates(x).to(dtype)
+        qkv = F.silu(self.conv(self.qkv(x), ctx)).to(dtype)
+        gates = self.gates(x).to(dtype)
         if (past := ctx.recall(self)) is not None:
-            qkv, gates = torch.cat([past.qkv, qkv], 1), torch.cat([past.gates, gates], 1)
-        q, k, v = (self.by_head(part) for part in qkv.chunk(3, dim=-1))
+            qkv = torch.cat([past.qkv, qkv], 1)
+            gates = torch.cat([past.gates, gates], 1)
+        q, k, v = (self.split_heads(part) for part in qkv.chunk(3, dim=-1))
         with without_autocast(x):
             read, state = rule.write_and_read(
                 F.normalize(q, dim=-1), F.normalize(k, dim=-1), v, self._gates(gates), self.state(x, ctx), self.chunk
             )
         if ctx.cache is not None:
             border = qkv.shape[1] // self.chunk * self.chunk
-            ctx.keep(self, Progress(state, qkv[:, border:].clone(), gates[:, border:].clone()))
-        return self.out(self.joined(read[:, :, -x.shape[1] :]) * F.silu(self.gate(x)))
+            ctx.keep(self, ChunkCache(state, qkv[:, border:].clone(), gates[:, border:].clone()))
+        return self.out(self.merge_heads(read[:, :, -x.shape[1] :]) * F.silu(self.gate(x)))
 
     def state(self, x: Tensor, ctx: Context) -> rule.State:
-        """As of the last chunk border."""
+        """The weights and momenta at the last chunk border, or those that a sequence starts with."""
         if (past := ctx.recall(self)) is not None:
             return past.state
         weights = [matrix.repeat(len(x), 1, 1, 1) for matrix in self.first_weights]
         return rule.State(weights, [torch.zeros_like(matrix) for matrix in weights])
 
-    def by_head(self, x: Tensor) -> Tensor:
+    def split_heads(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
-    def joined(self, read: Tensor) -> Tensor:
+    def merge_heads(self, read: Tensor) -> Tensor:
         return self.norm(read.to(self.norm.weight.dtype)).transpose(1, 2).flatten(2)
 
     def _gates(self, logits: Tensor) -> rule.Gates:
         theta, eta, alpha = logits.mT.chunk(3, dim=1)
-        eta = eta if self.momentum else torch.full_like(eta, NEVER)
-        alpha = alpha if self.forgetting else torch.full_like(alpha, NEVER)
+        eta = eta if self.momentum else torch.full_like(eta, SHUT)
+        alpha = alpha if self.forgetting else torch.full_like(alpha, SHUT)
         limit = self.step * (-eta).sigmoid() / (2 * self.chunk)
         return rule.Gates(theta.sigmoid() * limit, F.logsigmoid(eta), F.logsigmoid(-alpha))

@@ -16,21 +16,21 @@ from torch.nn import functional as F
 
 
 class State(NamedTuple):
-    """For each layer, [batch, heads, inputs, outputs]."""
+    """The memory's weights and their momenta, for each layer: [batch, heads, inputs, outputs]."""
 
     weights: list[Tensor]
     momenta: list[Tensor]
 
 
 class Gates(NamedTuple):
-    """[batch, heads, length]"""
+    """Each token's step size, momentum and forgetting, [batch, heads, length]."""
 
     theta: Tensor
     log_eta: Tensor
     log_kept: Tensor  # of 1 - alpha
 
 
-class Shares(NamedTuple):
+class Coefficients(NamedTuple):
     """How much of W, of the incoming S and of each token's surprise is in M_t and in S_t: [..., t, 1 or chunk]."""
 
     W_in_M: Tensor
@@ -40,8 +40,8 @@ class Shares(NamedTuple):
     u_in_S: Tensor
 
 
-def recall(weights: list[Tensor], q: Tensor) -> Tensor:
-    """M(q), with nothing written."""
+def retrieve(weights: list[Tensor], q: Tensor) -> Tensor:
+    """Read M(q), and write nothing."""
     for matrix in weights[:-1]:
         q = F.silu(q @ matrix)
     return q @ weights[-1]
@@ -51,27 +51,29 @@ def write_and_read(q: Tensor, k: Tensor, v: Tensor, gates: Gates, state: State, 
     """M_t(q_t) for [batch, heads, length, d], and the state after the last whole chunk."""
     length = q.shape[2]
     q, k, v = (F.pad(part, (0, 0, 0, -length % chunk)).unflatten(2, (-1, chunk)) for part in (q, k, v))
-    shares = _shares(Gates(*(F.pad(gate, (0, -length % chunk)).unflatten(2, (-1, chunk)) for gate in gates)))
+    coeffs = _coefficients(Gates(*(F.pad(gate, (0, -length % chunk)).unflatten(2, (-1, chunk)) for gate in gates)))
 
-    states, surprises = [state], []
-    by_chunk = (part.unbind(2) for part in (k, v, *(share[..., -1:, :] for share in shares)))
+    states = [state]
+    surprises = []
+    by_chunk = (part.unbind(2) for part in (k, v, *(each[..., -1:, :] for each in coeffs)))
     for keys, values, *at_the_end in zip(*by_chunk, strict=True):
         surprises.append(_surprise(states[-1].weights, keys, values))
-        states.append(_advance(states[-1], surprises[-1], Shares(*at_the_end)))
+        states.append(_advance(states[-1], surprises[-1], Coefficients(*at_the_end)))
 
     for layer in range(len(state.weights)):  # reading needs no order, so all chunks go at once
         W = torch.stack([start.weights[layer] for start in states[:-1]], 2)
         S = torch.stack([start.momenta[layer] for start in states[:-1]], 2)
         X, Delta = (torch.stack(part, 2) for part in zip(*(surprise[layer] for surprise in surprises), strict=True))
         q = F.silu(q) if layer else q
-        q = shares.W_in_M * (q @ W) + shares.S_in_M * (q @ S) - (q @ X.mT * shares.u_in_M) @ Delta
+        q = coeffs.W_in_M * (q @ W) + coeffs.S_in_M * (q @ S) - (q @ X.mT * coeffs.u_in_M) @ Delta
     return q.flatten(2, 3)[:, :, :length], states[length // chunk]
 
 
-def _shares(gates: Gates) -> Shares:
+def _coefficients(gates: Gates) -> Coefficients:
     W_in_M, S_in_S = (logs.cumsum(-1).exp()[..., None] for logs in (gates.log_kept, gates.log_eta))
-    kept, u_in_S = _products_between(gates.log_kept), _products_between(gates.log_eta) * gates.theta[..., None, :]
-    return Shares(W_in_M, kept @ S_in_S, kept @ u_in_S, S_in_S, u_in_S)
+    kept = _products_between(gates.log_kept)
+    u_in_S = _products_between(gates.log_eta) * gates.theta[..., None, :]
+    return Coefficients(W_in_M, kept @ S_in_S, kept @ u_in_S, S_in_S, u_in_S)
 
 
 def _products_between(logs: Tensor) -> Tensor:
@@ -82,7 +84,8 @@ def _products_between(logs: Tensor) -> Tensor:
 
 def _surprise(weights: list[Tensor], k: Tensor, v: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Each layer's X and Delta. They are written out, since autograd is not available in inference mode."""
-    inputs, before_silu = [k], []
+    inputs = [k]
+    before_silu = []
     for matrix in weights[:-1]:
         before_silu.append(inputs[-1] @ matrix)
         inputs.append(F.silu(before_silu[-1]))
@@ -97,9 +100,9 @@ def _surprise(weights: list[Tensor], k: Tensor, v: Tensor) -> list[tuple[Tensor,
     return [(x, error / excess) for x, error in zip(inputs, errors, strict=True)]
 
 
-def _advance(state: State, surprise: list[tuple[Tensor, Tensor]], shares: Shares) -> State:
+def _advance(state: State, surprise: list[tuple[Tensor, Tensor]], coeffs: Coefficients) -> State:
     layers = list(zip(state.weights, state.momenta, surprise, strict=True))
     return State(
-        [shares.W_in_M * W + shares.S_in_M * S - (X.mT * shares.u_in_M) @ Delta for W, S, (X, Delta) in layers],
-        [shares.S_in_S * S - (X.mT * shares.u_in_S) @ Delta for _, S, (X, Delta) in layers],
+        [coeffs.W_in_M * W + coeffs.S_in_M * S - (X.mT * coeffs.u_in_M) @ Delta for W, S, (X, Delta) in layers],
+        [coeffs.S_in_S * S - (X.mT * coeffs.u_in_S) @ Delta for _, S, (X, Delta) in layers],
     )
