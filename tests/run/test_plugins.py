@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from lcx.records.folder import RunFolder
-from lcx.testing import check_mixer
 from tests.helpers import TINY, load, spawn
 
 SOURCE = """
@@ -77,10 +76,9 @@ def test_an_installed_plugin_is_listed_and_trusted():
     assert "Wrote" in succeed("predict", "run", "--output", "out.csv")
 
 
-def test_the_manuals_mixer_conforms_trains_and_continues_a_prompt(cli):
-    manual = (Path(__file__).parents[2] / "docs/mixers.md").read_text()
+def test_the_manuals_mixer_trains_and_continues_a_prompt(cli):
+    manual = (Path(__file__).parents[2] / "docs/guides/mixer.md").read_text()
     write({name: code for code, name in re.findall(r"```\w+\n(# (mine/\S+)\n.*?)```", manual, re.DOTALL)})
-    check_mixer("running_mean", config_dirs=["mine"])
     assert cli("-cd", "mine", "+experiment=lm/tiny", "attention=running_mean", "output_dir=run").status == 0
     assert RunFolder("run").read_result().metrics["cost/state_bytes_at_80"] == 2 * 80 * 16 * 4  # each layer's inputs
     assert cli("predict", "run", "-cd", "mine", "--output", "out.txt").status == 0

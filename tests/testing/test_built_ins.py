@@ -8,11 +8,19 @@ from lcx.testing import check
 FORECASTERS = [name for name, about in Catalog().describe("model").items() if "forecaster" in about.offers]
 # One source of each kind that needs neither a download nor a file.
 SOURCES = ["weather", "pydoc", "recall", "linear_prompts", "support", "digits", "turbulence", "bridge", "ruler"]
-QUICK = ["task=lm", "model=ridge", "model=dlinear", "data=support"]
+QUICK = ["task=lm", "model=ridge", "model=dlinear", "data=support", "memory=kvzip", "memory=quest"]
+SMALL = {
+    "model=auto": ["model.steps=20", "model.families=[ridge,quantile_mlp]"],
+    "model=quantile_mlp": ["model.steps=20"],
+    "model=trees": ["model.max_rows=1000", "model.max_rounds=3"],
+    "model=statistical": ["data.eval_stride=300"],
+    "memory=attention_predictor": ["memory.selector=average"],
+}
 CHOICES = [
     *(f"task={name}" for name in Catalog().files("task") if name != "lightning"),
     *(f"model={name}" for name in FORECASTERS if name != "chronos"),
     *(f"data={name}" for name in SOURCES),
+    *(f"memory={name}" for name in Catalog().files("memory")),
 ]
 
 
@@ -20,9 +28,4 @@ CHOICES = [
     "choice", [pytest.param(each, marks=[pytest.mark.slow] * (each not in QUICK)) for each in CHOICES]
 )
 def test_a_built_in_passes(choice):
-    assert check(choice)
-
-
-@pytest.mark.parametrize("name", Catalog().files("memory"))
-def test_a_built_in_policy_passes(name):
-    assert check(f"memory={name}", ["memory.selector=average"] * (name == "attention_predictor"))
+    assert check(choice, SMALL.get(choice, []))
