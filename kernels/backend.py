@@ -34,7 +34,8 @@ def use_backend(backend: str) -> Iterator[None]:
     With activation checkpointing, keep the backward pass inside the block too, since it runs the layers again.
     """
     outer = _scope.backend, _scope.ran
-    _scope.backend, _scope.ran = backend, {}
+    _scope.backend = backend
+    _scope.ran = {}
     try:
         yield
     finally:
@@ -80,7 +81,8 @@ def obstacle(backend: str, device: torch.device, dtype: torch.dtype, size: int =
 
 def pick(operator: str, backend: str | None, like: Tensor, size: int, options: tuple[str, ...] = ()) -> str:
     """The back end of one call, which is recorded. A named one is used or refused, never swapped."""
-    backend, size = backend or _scope.backend, index(size)  # `index` makes torch.compile treat the size as fixed
+    backend = backend or _scope.backend
+    size = index(size)  # this makes torch.compile treat the size as fixed
     if reason := obstacle(backend, like.device, like.dtype, size):
         raise ValueError(reason)
     if backend == "auto":

@@ -39,7 +39,8 @@ def define_operator(name: str, package: str, checkpoints_like: Callable[..., Ten
         return [gradient.to(like.dtype) for gradient, like in zip(gradients, (*inputs, dfinal), strict=True)]
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:
-        ctx.backend, ctx.final_shape = inputs[7], output[1].shape
+        ctx.backend = inputs[7]
+        ctx.final_shape = output[1].shape
         ctx.save_for_backward(*inputs[:6], output[2])
         ctx.mark_non_differentiable(output[2])
         ctx.set_materialize_grads(False)  # or autograd would fill a tensor of zeros as large as the checkpoints

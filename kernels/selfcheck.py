@@ -102,7 +102,8 @@ def _attention(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
 
 def _summary(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
     q, k = draw(BATCH, HEADS, QUERIES, case.size), draw(BATCH, KEY_HEADS, KEYS, case.size)
-    arguments, rules = (q, k, draw(BATCH, HEADS, QUERIES)), _rules(case, draw)
+    arguments = (q, k, draw(BATCH, HEADS, QUERIES))
+    rules = _rules(case, draw)
     return (
         [*key_weights(*arguments, **rules)] if case.operator == "key_weights" else [block_maxima(*arguments, **rules)]
     )
@@ -110,7 +111,8 @@ def _summary(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
 
 def _decode(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
     q, k, v = draw(BATCH, 2 * HEADS, 2, case.size), *draw(2, KEYS, case.size)
-    rules, spans = _rules(case, draw, 2 * HEADS, 2), torch.tensor([[[0, 170]], [[170, 33]]], device=q.device)
+    rules = _rules(case, draw, 2 * HEADS, 2)
+    spans = torch.tensor([[[0, 170]], [[170, 33]]], device=q.device)
     if "slots" in case.options:
         rules["slots"] = (torch.arange(2 * 90, device=q.device) * 7 % KEYS - 1).view(BATCH, 2, 90)
     else:
@@ -119,13 +121,16 @@ def _decode(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
 
 
 def _scan(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
-    (x, delta), (B, C) = draw(2, BATCH, 21, 32), draw(2, BATCH, 21, case.size)
+    x, delta = draw(2, BATCH, 21, 32)
+    B, C = draw(2, BATCH, 21, case.size)
     inputs = [x, delta.abs() / 8, -draw(32, case.size).abs(), B, C, draw(32), draw(BATCH, 32, case.size)]
     return _with_gradients(lambda *tensors: selective_scan_with_state(*tensors[:6], state=tensors[6]), inputs, draw)
 
 
 def _ssd(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
-    x, delta, (B, C) = draw(BATCH, 81, HEADS, case.size), draw(BATCH, 81, HEADS), draw(2, BATCH, 81, 1, case.size)
+    x = draw(BATCH, 81, HEADS, case.size)
+    delta = draw(BATCH, 81, HEADS)
+    B, C = draw(2, BATCH, 81, 1, case.size)
     inputs = [x, delta.abs() / 8, -draw(HEADS).abs(), B, C, draw(HEADS), draw(BATCH, HEADS, case.size, case.size)]
     return _with_gradients(lambda *tensors: chunked_scan(*tensors[:6], state=tensors[6]), inputs, draw)
 
@@ -142,7 +147,8 @@ _RUNS = {
 
 def _rules(case: Case, draw: Callable[..., Tensor], heads: int = HEADS, queries: int = QUERIES) -> dict[str, Any]:
     noise = draw(KEYS)
-    index, block_size = torch.arange(KEYS, device=noise.device), 7 if "fine_blocks" in case.options else 64
+    index = torch.arange(KEYS, device=noise.device)
+    block_size = 7 if "fine_blocks" in case.options else 64
     choices: dict[str, dict[str, Any]] = {
         "key_mask": {"key_mask": noise > -1},
         "q_positions": {"q_positions": 2 * index[-queries:], "k_positions": 2 * index},

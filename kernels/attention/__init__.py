@@ -96,7 +96,9 @@ def attention_gradients(
     q, k, lse = _detached(q, k, lse)
     for name, tensor, shape in (("v", v, k.shape), ("dout", dout, q.shape), ("delta", delta, lse.shape)):
         require(name, tensor, "floating-point", shape, q.device)
-    v, dout, delta = v.detach().to(q.dtype), dout.detach().to(q.dtype), delta.detach().to(lse.dtype)
+    v = v.detach().to(q.dtype)
+    dout = dout.detach().to(q.dtype)
+    delta = delta.detach().to(lse.dtype)
     rules = Rules.of(causal, options).checked(q, k)
     backend = pick("attention", backend, q, q.shape[3], rules.in_use())
     with without_autocast(q):

@@ -19,7 +19,8 @@ def _operator(name: str, tensors: str, returns: int, allocate: Any) -> Any:
     schema = f"({inputs}, str backend, {SCHEMA}) -> ({', '.join(['Tensor'] * returns)})"
 
     def run(*arguments: Any) -> Any:
-        results, (backend, *rules) = allocate(*arguments), arguments[count:]
+        results = allocate(*arguments)
+        backend, *rules = arguments[count:]
         fill = getattr(implementation(__package__, backend), name)
         fill(*arguments[:count], Rules(*rules), *(results if returns > 1 else [results]))
         return results

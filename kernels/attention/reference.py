@@ -9,7 +9,8 @@ from lcx.kernels.inputs import accumulator
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
-    logits, visible = _logits(q, k, rules), _visible(q, k, rules)
+    logits = _logits(q, k, rules)
+    visible = _visible(q, k, rules)
     blind = ~visible.any(-1, keepdim=True)
     # A row of -inf alone would give NaN gradients, so blind queries are cleared afterwards.
     logits = logits.masked_fill(~(visible | blind), -torch.inf)

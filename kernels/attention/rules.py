@@ -33,7 +33,8 @@ class Rules(NamedTuple):
 
     def checked(self, q: Tensor, k: Tensor) -> Self:
         """These rules, if they suit q and k, with a batch axis on each tensor over tokens."""
-        (batch, heads, queries, _), keys = q.shape, k.shape[2]
+        batch, heads, queries, _ = q.shape
+        keys = k.shape[2]
         self.check_distances(q)
         if (self.q_segments is None) != (self.k_segments is None):
             raise ValueError("q_segments and k_segments go together. In self-attention, pass the same tensor twice.")

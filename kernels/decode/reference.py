@@ -16,7 +16,8 @@ def decode(q: Tensor, k: Tensor, v: Tensor, selection: Selection, rules: Rules) 
     out, lse = q.new_empty(q.shape), q.new_empty(q.shape[:3], dtype=accumulator(q))
     group = q.shape[1] // selection.key_heads
     for b, head in itertools.product(range(len(q)), range(selection.key_heads)):
-        heads, slots = slice(head * group, (head + 1) * group), selection.listed(b, head)
+        heads = slice(head * group, (head + 1) * group)
+        slots = selection.listed(b, head)
         places = ((slots >= 0) & (slots < len(k))).nonzero()[:, 0]
         if rules.q_positions is None or rules.k_positions is None:
             q_positions, k_positions = torch.arange(len(slots) - q.shape[2], len(slots), device=q.device), places

@@ -40,7 +40,8 @@ def selective_scan_with_state(
     require("x", x, "floating-point", ["batch", "length", "width"], None)
     batch, length, width = x.shape
     require("A", A, "floating-point", [width, "state"], x.device)
-    size, dtype = A.shape[1], accumulator(x)
+    size = A.shape[1]
+    dtype = accumulator(x)
     D = x.new_zeros(width) if D is None else D
     state = x.new_zeros(batch, width, size, dtype=dtype) if state is None else state
     require("delta", delta, "floating-point", x.shape, x.device)
@@ -50,7 +51,8 @@ def selective_scan_with_state(
     require("state", state, "floating-point", [batch, width, size], x.device)
 
     backend = pick("scan", backend, x, size)
-    result_dtype, (A, D, state) = x.dtype, (tensor.to(dtype) for tensor in (A, D, state))
+    result_dtype = x.dtype
+    A, D, state = (tensor.to(dtype) for tensor in (A, D, state))
     if backend != "triton":  # Triton widens the sequences as it loads them
         x, delta, B, C = (tensor.to(dtype) for tensor in (x, delta, B, C))
     with without_autocast(x):
@@ -65,7 +67,9 @@ def _run(
     x: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, state: Tensor, backend: str
 ) -> tuple[Tensor, Tensor]:
     """The kernels take whole tiles of channels, with the channels last in every tensor."""
-    width, A, state = x.shape[2], A.mT, state.mT
+    width = x.shape[2]
+    A = A.mT
+    state = state.mT
     if spare := -width % CHANNELS:
         x, delta, A, D, state = (F.pad(tensor, (0, spare)) for tensor in (x, delta, A, D, state))
     y, final, _ = _operator(*(tensor.contiguous() for tensor in (x, delta, A, B, C, D, state)), backend)

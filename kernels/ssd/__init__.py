@@ -49,7 +49,8 @@ def chunked_scan(
     require("x", x, "floating-point", ["batch", "length", "heads", "d"], None)
     batch, length, heads, d = x.shape
     require("B", B, "floating-point", [batch, length, "groups", "state"], x.device)
-    (groups, size), dtype = B.shape[2:], accumulator(x)
+    groups, size = B.shape[2:]
+    dtype = accumulator(x)
     if not groups or heads % groups:
         raise ValueError(f"The {heads} heads cannot be shared evenly among the {groups} groups of B and C.")
     D = x.new_zeros(heads) if D is None else D

@@ -19,7 +19,8 @@ class TokenBatchNorm(nn.BatchNorm1d):
 class EncoderLayer(Block):
     def __init__(self, mixer: nn.Module, dim: int, hidden: int, dropout: float, norm: type[nn.Module]) -> None:
         super().__init__()
-        self.mixer, self.mixer_norm = mixer, norm(dim)
+        self.mixer = mixer
+        self.mixer_norm = norm(dim)
         self.mlp = nn.Sequential(nn.Linear(dim, hidden), nn.GELU(), Dropout(dropout), nn.Linear(hidden, dim))
         self.mlp_norm = norm(dim)
         self.dropout = Dropout(dropout)

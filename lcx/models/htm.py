@@ -24,7 +24,9 @@ class LongRange(Block):
 
     def __init__(self, dim: int, dropout: float) -> None:
         super().__init__()
-        self.mamba, self.dropout, self.norm = Mamba(dim=dim), Dropout(dropout), TokenBatchNorm(dim)
+        self.mamba = Mamba(dim=dim)
+        self.dropout = Dropout(dropout)
+        self.norm = TokenBatchNorm(dim)
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         return self.norm(x + self.dropout(self.mamba(x, ctx)))
@@ -38,7 +40,9 @@ class InPieces(nn.Module):
 
     def __init__(self, encoder: nn.Module, pieces: int, split: Split) -> None:
         super().__init__()
-        self.encoder, self.pieces, self.by_interval = encoder, pieces, split == "interval"
+        self.encoder = encoder
+        self.pieces = pieces
+        self.by_interval = split == "interval"
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         ctx = replace(ctx, positions=None, mask=None if ctx.mask is None else self.split(ctx.mask))

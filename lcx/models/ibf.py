@@ -22,7 +22,8 @@ class IBF(nn.Module):
 
     def __init__(self, dim: int, *, beta: float, temperature: float) -> None:
         super().__init__()
-        self.beta, self.temperature = beta, temperature
+        self.beta = beta
+        self.temperature = temperature
         self.score = nn.Sequential(nn.Linear(dim, dim), TokenBatchNorm(dim), nn.ReLU(), nn.Linear(dim, 1))
 
     def forward(self, z: Tensor, ctx: Context) -> Tensor:

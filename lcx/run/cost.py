@@ -10,6 +10,7 @@ import torch
 
 
 def reset_peak_memory() -> None:
+    """Measure the peak from now on."""
     with suppress(AttributeError):  # glibc keeps what an earlier run has freed, and that would count against this one
         ctypes.CDLL(None).malloc_trim(0)
     with suppress(OSError):  # only Linux can

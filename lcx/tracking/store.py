@@ -63,7 +63,10 @@ def without_password(uri: str) -> str:
 
 
 def is_open_to_us(uri: str | None) -> bool:
-    """SQLite is not safe across nodes, so a Slurm job leaves it to the command that waits, or to `lcx sync`."""
+    """Whether this process may log to the store at `uri`.
+
+    SQLite is not safe across nodes, so a Slurm job leaves it to the command that waits, or to `lcx sync`.
+    """
     return resolve_uri(uri) != NO_STORE and not (IN_JOB in os.environ and database_of(resolve_uri(uri)))
 
 
@@ -189,7 +192,7 @@ class TrackingStore:
 
     @contextmanager
     def reached(self) -> Iterator[None]:
-        """For calls before any compute, when a store that does not answer most likely has the wrong address."""
+        """Turn any failure into a `StoreError`. Before any compute, its likeliest cause is a wrong address."""
         try:
             yield
         except UserError:

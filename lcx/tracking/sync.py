@@ -181,7 +181,7 @@ def sync(store: TrackingStore, folder: RunFolder, tags: Tags | None = None, expe
 
 
 def mark_failed(folder: RunFolder, error: str, uri: str | None, *, only_if_dead: bool = False) -> None:
-    """For a run whose own process cannot say how it ended. If the store is out of reach, `lcx sync` makes up for it."""
+    """End a run whose own process cannot say how it ended. If the store is away, `lcx sync` makes up for it."""
     if (result := folder.read_result()).status == "running" and not (only_if_dead and folder.is_live()):
         folder.write_result(replace(result, status="failed", error=error, ended=time.time()))
         with suppress(StoreError):

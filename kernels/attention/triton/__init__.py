@@ -26,7 +26,9 @@ def attention_backward(
     q: Tensor, k: Tensor, v: Tensor, out: Tensor, lse: Tensor, dout: Tensor, dlse: Tensor, rules: Rules,
     dq: Tensor, dk: Tensor, dv: Tensor,
 ) -> None:  # fmt: skip
-    call, inputs, upstream = _Call(q, k, rules), [strided(x) for x in (q, k, v)], strided(dout)
+    call = _Call(q, k, rules)
+    inputs = [strided(x) for x in (q, k, v)]
+    upstream = strided(dout)
     shifts = torch.empty_like(lse)
     call.for_each_query_tile(
         query_gradients, *inputs, strided(out), lse, upstream, dlse.contiguous(), shifts, strided(dq)
@@ -48,8 +50,11 @@ class _Call:
     """Launches kernels, each with its tile sizes and its lists of tiles, for one q, k and set of rules."""
 
     def __init__(self, q: Tensor, k: Tensor, rules: Rules, pools_blocks: bool = False) -> None:
-        self.q, self.rules, self.blocked = q, rules, pools_blocks or rules.block_mask is not None
-        (batch, heads, queries, _), keys = q.shape, k.shape[2]
+        self.q = q
+        self.rules = rules
+        self.blocked = pools_blocks or rules.block_mask is not None
+        batch, heads, queries, _ = q.shape
+        keys = k.shape[2]
         by_index = all(rule is None for rule in (rules.key_mask, rules.q_positions, rules.q_segments, rules.window))
         self.seen = None if by_index and rules.block_mask is None else tiles.sight(q, k, rules)
         marks: dict[str, Any] = dict.fromkeys(tiles.Sight._fields)
@@ -91,7 +96,8 @@ class _Call:
         )
 
     def _tiling(self, kernel: Any) -> tuple[int, int, dict[str, int]]:
-        d, width = self.q.shape[3], gpu.padded(self.q.shape[3])
+        d = self.q.shape[3]
+        width = gpu.padded(self.q.shape[3])
         chosen = tiling(kernel.__name__, width, self.q.itemsize, gpu.is_roomy(self.q.device))
         held, streamed = (tiles.fitted(size, self.rules.block_size) if self.blocked else size for size in chosen[:2])
         if self.problem.first is not None or self.problem.fine_mask is not None:

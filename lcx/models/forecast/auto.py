@@ -23,10 +23,13 @@ from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
 
 log = logging.getLogger(__name__)
 
-VALIDATION_VALUES, LEAST_WINDOWS = 100_000, 16
+VALIDATION_VALUES = 100_000
+MIN_WINDOWS = 16
 COSTLY_FORECASTS = 2_000  # of one channel, which a model that fits each window anew may be asked for in one split
 COSTLY_SECONDS = 0.05  # for one of those, and for the two or three of the test that go with it
-ROUNDS, RESAMPLES, BLOCKS = 12, 16, 12
+ROUNDS = 12
+RESAMPLES = 16
+BLOCKS = 12
 
 
 class Auto(QuantileForecaster):
@@ -48,7 +51,8 @@ class Auto(QuantileForecaster):
 
     def __init__(self, *, spec: WindowShape, families: list[Family], steps: Count, chronos: NameOrFolder) -> None:
         super().__init__()
-        self.horizon, self.channels = spec.horizon, len(spec.columns)
+        self.horizon = spec.horizon
+        self.channels = len(spec.columns)
         members = list(candidates(spec, families, steps, chronos))
         self.members: Any = nn.ModuleList(members)
         self.context_length = max(member.lookback for member in members)
@@ -74,7 +78,7 @@ class Auto(QuantileForecaster):
         if val is None:
             self._refit(train, deadline)
             return
-        ids = val.evenly(max(VALIDATION_VALUES // self.horizon, LEAST_WINDOWS * self.channels))
+        ids = val.evenly(max(VALIDATION_VALUES // self.horizon, MIN_WINDOWS * self.channels))
         seed = int(torch.randint(2**62, ()))
         forecasts = {}
         for index, member in enumerate(self.members):
@@ -140,12 +144,14 @@ class Auto(QuantileForecaster):
         truth = (truth / divisor)[is_real]
         scaled = torch.stack([each[is_real] for each in forecasts.values()]) / divisor[is_real][:, None]
         usable = scaled.isfinite().all(-1).all(-1)
-        places, scaled = torch.tensor(list(forecasts))[usable], scaled[usable]
+        places = torch.tensor(list(forecasts))[usable]
+        scaled = scaled[usable]
 
         weights = select(at_levels(scaled, DECILES), truth)
         self.weights.zero_()[places] = weights.to(self.weights)
         scaled = torch.cat([scaled, torch.einsum("m,mnl->nl", weights, scaled)[None]])
-        sql, mase = pinball(at_levels(scaled, DECILES), truth, DECILES), (scaled[..., MEDIAN] - truth).abs()
+        sql = pinball(at_levels(scaled, DECILES), truth, DECILES)
+        mase = (scaled[..., MEDIAN] - truth).abs()
         self.scores[[*places.tolist(), -1]] = torch.stack([sql.mean(1), mase.mean(1)], 1).to(self.scores)
 
 
@@ -157,7 +163,8 @@ def select(deciles: Tensor, truth: Tensor) -> Tensor:
     for _ in range(RESAMPLES):
         rows = torch.cat([blocks[index] for index in torch.randint(len(blocks), [len(blocks)], generator=generator)])
         rows = rows[torch.randperm(len(rows), generator=generator)[:10_000]]
-        members, values = deciles[:, rows], truth[rows]
+        members = deciles[:, rows]
+        values = truth[rows]
         total = torch.zeros_like(members[0])
         for size in range(1, ROUNDS + 1):
             chosen = pinball((total + members) / size, values, DECILES).mean(1).argmin()

@@ -81,7 +81,8 @@ class Calibration(nn.Module):
         """[batch, horizon, channels, features], all free of units. A model with quantiles needs none."""
         if raw.shape[-1] > 1:
             return raw.new_empty(*raw.shape[:-1], 0)
-        values, horizon = history.values.float(), raw.shape[1]
+        values = history.values.float()
+        horizon = raw.shape[1]
         lag = self.season if 2 * self.season <= values.shape[1] else 1
         changes = (values[:, lag:] - values[:, :-lag]).abs()
         is_real = (history.present[:, lag:] & history.present[:, :-lag]).float()
@@ -102,7 +103,8 @@ class Calibration(nn.Module):
     def _fit_deviations(self, sample: Sample, is_real: Tensor, independent: float) -> None:
         """A gamma regression of the absolute errors by Fisher scoring, and then a factor for each channel."""
         errors = (sample.truth - sample.raw[..., 0].maximum(sample.floor)).abs().nan_to_num() + 1e-6
-        inputs, sizes = sample.features[is_real].double(), errors[is_real].double()
+        inputs = sample.features[is_real].double()
+        sizes = errors[is_real].double()
         prior = PRIOR_SLOPES.double()
         pull = torch.full_like(prior, PRIOR_WEIGHT * len(sizes) / independent)
         pull[0] = 1e-9
@@ -124,7 +126,9 @@ class Calibration(nn.Module):
         return {"slopes": self.slopes, "factors": self.factors, "deviations": self.deviations}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.slopes, self.factors, self.deviations = state["slopes"], state["factors"], state["deviations"]
+        self.slopes = state["slopes"]
+        self.factors = state["factors"]
+        self.deviations = state["deviations"]
 
 
 def state_for_half_widths(half_widths: Tensor, interval: float) -> dict[str, Tensor]:
@@ -134,7 +138,7 @@ def state_for_half_widths(half_widths: Tensor, interval: float) -> dict[str, Ten
 
 
 def _values_per_independent_error(errors: Tensor) -> float:
-    """From how alike the errors of one forecast are, [windows, horizon, channels]: 1 for noise, more for a drift.
+    """How many of `errors` [windows, horizon, channels] count as one: 1 for noise, and more for a drift.
 
     The sizes of errors stay alike for about half as long as the errors do.
     """
@@ -148,13 +152,15 @@ def _factors(quantiles: Tensor, truth: Tensor, floor: Tensor, independent: float
     With few errors beyond a level, its stretch is drawn toward the one that it shares with the opposite level.
     """
     median = quantiles[:, MEDIAN]
-    errors, factors = truth - median, torch.ones(len(LEVELS))
+    errors = truth - median
+    factors = torch.ones(len(LEVELS))
     # A value at the floor equals the quantiles that are cut off there, and so says nothing about their stretch.
     is_telling = median > floor
     if is_telling.sum() < 0.1 * len(truth):
         return factors
     independent *= float(is_telling.float().mean())
-    errors, distances = errors[is_telling], (quantiles - median[:, None])[is_telling].abs().clamp(min=1e-9)
+    errors = errors[is_telling]
+    distances = (quantiles - median[:, None])[is_telling].abs().clamp(min=1e-9)
     at_floor = (truth <= floor)[is_telling]
     for low, tail in enumerate(LEVELS[:MEDIAN]):
         high = len(LEVELS) - 1 - low

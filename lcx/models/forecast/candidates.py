@@ -19,11 +19,11 @@ from lcx.models.forecast.statistical import Statistical
 from lcx.models.forecast.trees import BoostedTrees
 
 Family = Literal["ridge", "quantile_mlp", "trees", "statistical", "chronos"]
-MOST_REMEMBERED_VALUES = 10**7
+MAX_REMEMBERED_VALUES = 10**7
 
 
 class _Forecasts(dict[bytes, Tensor]):
-    """Those of a model that learns nothing, by a hash of the window. The copies that are refitted share them."""
+    """The forecasts of a model that learns nothing, by a hash of the window. Its refitted copies share them."""
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -41,7 +41,9 @@ class Candidate(nn.Module):
 
     def __init__(self, name: str, model: Forecaster, spec: WindowShape, cost: float) -> None:
         super().__init__()
-        self.name, self.model, self.cost = name, model, cost
+        self.name = name
+        self.model = model
+        self.cost = cost
         self.lookback = model.context_length or spec.lookback
         self.horizon = spec.horizon
         self.calibration = Calibration(spec.season)
@@ -69,7 +71,7 @@ class Candidate(nn.Module):
     def _raw(self, history: History) -> Tensor:
         if self._remembered is None:
             return raw_forecast(self.model, history, Context(), self.horizon)
-        if len(self._remembered) * history.values.shape[2] * self.horizon > MOST_REMEMBERED_VALUES:
+        if len(self._remembered) * history.values.shape[2] * self.horizon > MAX_REMEMBERED_VALUES:
             self._remembered.clear()
         keys = [_hash(history[row : row + 1]) for row in range(len(history.values))]
         if new := [row for row, key in enumerate(keys) if key not in self._remembered]:
@@ -79,8 +81,9 @@ class Candidate(nn.Module):
 
 
 def candidates(spec: WindowShape, families: Collection[Family], steps: int, chronos: str) -> Iterator[Candidate]:
-    """In the order in which they are fitted: the quick ones first, and then the most promising."""
-    usual, longest = spec.lookback, spec.longest_lookback
+    """The candidates in the order of fitting: the quick ones first, and then the most promising."""
+    usual = spec.lookback
+    longest = spec.longest_lookback
     seasons = [season for season in spec.seasons if 1 < season <= longest]
     short = min(usual, max(2 * spec.season, spec.horizon, 8))
     middle = min(usual, max(short, spec.seasons[-1], usual // 4))

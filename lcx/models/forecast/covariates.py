@@ -71,7 +71,8 @@ class CovariateLayers(nn.Module):
 
     def __init__(self, spec: WindowShape, dim: int) -> None:
         super().__init__()
-        self.encode, self.lookback = Covariates(spec), spec.lookback
+        self.encode = Covariates(spec)
+        self.lookback = spec.lookback
         encode = self.encode
         self.embed = nn.Linear(encode.step_width + encode.observed.width + encode.static.width, dim, bias=False)
         known = encode.known.width
@@ -86,7 +87,8 @@ class CovariateLayers(nn.Module):
 
     def past(self, history: History) -> Tensor:
         """[batch, lookback, dim]"""
-        encode, values = self.encode, history.values
+        encode = self.encode
+        values = history.values
         parts = [
             encode.by_step(history, slice(self.lookback)),
             encode.observed(history.observed, values),

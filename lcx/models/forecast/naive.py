@@ -25,7 +25,8 @@ class Seasonal(Forecaster):
 
     def __init__(self, *, spec: WindowShape, season: Count | None = None) -> None:
         super().__init__()
-        self.horizon, self.season = spec.horizon, season or spec.season
+        self.horizon = spec.horizon
+        self.season = season or spec.season
         if self.season > spec.longest_lookback:
             raise UserError(
                 f"model=seasonal needs a whole season of {self.season} steps, but task.lookback is {spec.lookback}. "
@@ -43,7 +44,8 @@ class SeasonalMean(Forecaster):
 
     def __init__(self, *, spec: WindowShape) -> None:
         super().__init__()
-        self.horizon, self.season = spec.horizon, spec.season if spec.season <= spec.lookback else 1
+        self.horizon = spec.horizon
+        self.season = spec.season if spec.season <= spec.lookback else 1
 
     def forward(self, history: History, ctx: Context) -> Tensor:
         values = history.values

@@ -17,7 +17,8 @@ from lcx.models.forecast.quantiles import around
 from lcx.models.htm import InPieces, LongRange, Split
 from lcx.models.ibf import IBF
 
-USUAL_DROPOUT, LARGE_TABLE = 0.3, 1_000_000
+USUAL_DROPOUT = 0.3
+LARGE_TABLE = 1_000_000
 
 
 class PatchTST(Forecaster):
@@ -122,7 +123,9 @@ class Patches(nn.Module):
 
     def __init__(self, lookback: int, size: int, stride: int, *, multiple_of: int) -> None:
         super().__init__()
-        self.lookback, self.size, self.stride = lookback, size, stride
+        self.lookback = lookback
+        self.size = size
+        self.stride = stride
         # Overlapping patches get one more at the newest end, as in the paper.
         after = stride if stride < size else 0
         needed = max(2, 1 - (size - lookback - after) // stride)

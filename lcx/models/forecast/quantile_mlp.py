@@ -18,7 +18,7 @@ from lcx.models.forecast.quantiles import around, pinball
 STEP_FEATURES = 8  # that the encoder gives the decoder for each step ahead
 DECODER_WIDTH = 64
 CYCLES = 8  # the seasons over which the decoder is given a mean
-MOST_SUMMARIES = 4  # to which the covariates of a step are projected for the encoder
+MAX_SUMMARIES = 4  # to which the covariates of a step are projected for the encoder
 VALIDATION_VALUES = 100_000
 REFIT_SHARE = 0.3
 LARGEST_OUTPUT = 12.0  # before sinh
@@ -66,22 +66,25 @@ class QuantileMLP(QuantileForecaster):
         lr: Positive,
     ) -> None:
         super().__init__()
-        self.lookback, self.horizon, self.channels = spec.lookback, spec.horizon, len(spec.columns)
+        self.lookback = spec.lookback
+        self.horizon = spec.horizon
+        self.channels = len(spec.columns)
         self.context_length = spec.lookback
         self.lags = [season for season in spec.seasons if season <= spec.lookback] or [1]
         self.differences = anchor == "season" and self.lags[0] < spec.lookback
-        self.steps, self.batch_windows, self.lr = steps, batch_windows, lr
+        self.steps = steps
+        self.batch_windows = batch_windows
+        self.lr = lr
         self.recent = min(spec.lookback, max(2 * self.lags[0], spec.horizon, 16))
 
         self.covariates = covariates = Covariates(spec)
-        known, observed = covariates.known.width, covariates.observed.width
-        self.known_summary = nn.Linear(known, MOST_SUMMARIES) if known > MOST_SUMMARIES else nn.Identity()
-        self.observed_summary = nn.Linear(observed, MOST_SUMMARIES) if observed > MOST_SUMMARIES else nn.Identity()
+        known = covariates.known.width
+        observed = covariates.observed.width
+        self.known_summary = nn.Linear(known, MAX_SUMMARIES) if known > MAX_SUMMARIES else nn.Identity()
+        self.observed_summary = nn.Linear(observed, MAX_SUMMARIES) if observed > MAX_SUMMARIES else nn.Identity()
         series = spec.lookback + self.differences * self.recent
         inputs = series + 3 + covariates.origin_width + self.channels * (self.channels > 1)
-        inputs += (
-            min(known, MOST_SUMMARIES) * (self.recent + spec.horizon) + min(observed, MOST_SUMMARIES) * self.recent
-        )
+        inputs += min(known, MAX_SUMMARIES) * (self.recent + spec.horizon) + min(observed, MAX_SUMMARIES) * self.recent
         self.linear = nn.Linear(inputs, spec.horizon)
         self.encoder = nn.Sequential(
             nn.Linear(inputs, width), nn.GELU(), nn.Dropout(dropout),
@@ -166,7 +169,8 @@ class QuantileMLP(QuantileForecaster):
 
     def _output(self, history: History, windows: Tensor, channels: Tensor) -> tuple[Tensor, Frame]:
         """For these pairs of window and channel, the ordered quantiles [rows, horizon, levels] on the asinh scale."""
-        past, zero = history.values[windows, :, channels], history.zero[windows, channels, None]
+        past = history.values[windows, :, channels]
+        zero = history.zero[windows, channels, None]
         frame, own_inputs = self._framed(past, zero)
         of_window, by_step = self._covariate_inputs(history)
         inputs = [own_inputs, of_window[windows]]
@@ -214,14 +218,18 @@ class QuantileMLP(QuantileForecaster):
         return past[:, torch.arange(self.horizon, device=past.device) % steps - steps]
 
     def _covariate_inputs(self, history: History) -> tuple[Tensor, Tensor]:
-        """Those of the encoder [batch, width], and those of the decoder [batch, horizon, width]."""
-        covariates, values, lookback = self.covariates, history.values, self.lookback
-        of_window, by_step = [covariates.at_origin(history)], [covariates.by_step(history, slice(lookback, None))]
+        """The covariate inputs of the encoder [batch, width], and those of the decoder [batch, horizon, width]."""
+        covariates = self.covariates
+        values = history.values
+        lookback = self.lookback
+        of_window = [covariates.at_origin(history)]
+        by_step = [covariates.by_step(history, slice(lookback, None))]
         if covariates.known.width:
             known = covariates.known(history.known, values)
             known = known - known[:, lookback - self.recent : lookback].mean(1, keepdim=True)
             of_window.append(self.known_summary(known[:, lookback - self.recent :]).flatten(1))
-            ahead, steps = known[:, lookback:], torch.arange(self.horizon, device=values.device)
+            ahead = known[:, lookback:]
+            steps = torch.arange(self.horizon, device=values.device)
             by_step += [ahead, *(ahead - known[:, lookback + steps % lag - lag] for lag in self.lags)]
         if covariates.observed.width:
             observed = covariates.observed(history.observed[:, -self.recent :], values)

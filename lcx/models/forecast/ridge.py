@@ -14,7 +14,8 @@ from lcx.models.forecast.covariates import Covariates
 PENALTIES = torch.logspace(0, 7, 15, dtype=torch.float64)
 TOLERANCE = 0.01  # a larger penalty must lower the validation error by this share, or it may be luck
 VALIDATION_WINDOWS = 20_000
-EFFECT_ROUNDS, EFFECT_WINDOWS = 3, 10_000
+EFFECT_ROUNDS = 3
+EFFECT_WINDOWS = 10_000
 
 Batches = Iterable[tuple[History, Tensor]]
 
@@ -35,7 +36,9 @@ class Ridge(Forecaster):
 
     def __init__(self, *, spec: WindowShape, penalty: NonNegative | Auto, center: bool, max_windows: Count) -> None:
         super().__init__()
-        self.center, self.max_windows, self.lookback = center, max_windows, spec.lookback
+        self.center = center
+        self.max_windows = max_windows
+        self.lookback = spec.lookback
         self.covariates = Covariates(spec)
         self.linear = nn.Linear(spec.lookback + self.covariates.origin_width, spec.horizon)
         known = self.covariates.known.width
@@ -81,7 +84,8 @@ class Ridge(Forecaster):
         horizon, width = self.linear.weight.shape
         gram = torch.zeros(width + 1, width + 1, dtype=torch.float64)
         moments = gram.new_zeros(width + 1, horizon)
-        incomplete_inputs, incomplete_holes = [], []
+        incomplete_inputs = []
+        incomplete_holes = []
         for inputs, targets in self._rows(batches):
             gram.addmm_(inputs.T, inputs)
             moments.addmm_(inputs.T, targets.nan_to_num())
@@ -93,7 +97,8 @@ class Ridge(Forecaster):
 
         if incomplete_inputs:
             # Each step of the horizon has its own holes, and so its own normal equations.
-            inputs, holes = torch.cat(incomplete_inputs), torch.cat(incomplete_holes)
+            inputs = torch.cat(incomplete_inputs)
+            holes = torch.cat(incomplete_holes)
             unscored = (inputs[holes[:, step]] for step in range(horizon))
             steps = [_solve(gram - x.T @ x, moments[:, [step]], self.penalty) for step, x in enumerate(unscored)]
             solution = torch.hstack(steps)

@@ -26,7 +26,8 @@ def trimmed(table: SeriesTable) -> SeriesTable:
 
     Blank rows at the end are the future, not holes to fill. Only the covariates keep them.
     """
-    kept, empty = [], []
+    kept = []
+    empty = []
     for series in table.series:
         if len(present := np.flatnonzero(~np.isnan(series.values).all(1))):
             rows = slice(present[0], present[-1] + 1)

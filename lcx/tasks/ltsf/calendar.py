@@ -19,7 +19,7 @@ class Feature(NamedTuple):
     shortest_step: pd.Timedelta
     longest_step: pd.Timedelta
     least_span: pd.Timedelta
-    """Of the training rows. With less, a code would name a stretch of them instead of a phase that returns."""
+    """The time that the training rows must span. With less, a code would name a stretch of them, not a phase."""
 
 
 FEATURES = {

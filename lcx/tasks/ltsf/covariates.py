@@ -13,8 +13,8 @@ from lcx.tasks.ltsf.calendar import holiday_share
 from lcx.tasks.ltsf.labels import warn_of
 from lcx.tasks.ltsf.spec import BySeries, SeriesSpec
 
-MOST_CATEGORIES = 100  # the rarer ones count as unseen
-MOST_DEVIATIONS = 20
+MAX_CATEGORIES = 100  # the rarer ones count as unseen
+MAX_DEVIATIONS = 20
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Input:
     name: str
     role: str
     categories: list[str] | None = None
-    """Those of the training rows."""
+    """The categories of the training rows."""
     scale: tuple[float, float] | None = None
     """The mean and deviation that all series share. None if each has its own."""
     holidays: str | None = None
@@ -30,7 +30,7 @@ class Input:
 
 
 def describe_covariates(table: SeriesTable, training_rows: np.ndarray, holidays: str | None) -> list[dict[str, Any]]:
-    """For the spec, from the training rows alone."""
+    """The covariates as the spec stores them, from the training rows alone."""
     inputs = []
     for index, covariate in enumerate(table.covariates):
         rows = np.ones_like(training_rows) if covariate.role == "static" else training_rows
@@ -41,7 +41,7 @@ def describe_covariates(table: SeriesTable, training_rows: np.ndarray, holidays:
         if not len(values):
             raise UserError(f"data.{covariate.role}: {covariate.name!r} has no value in the training rows.")
         if covariate.categories:
-            commonest = pd.Series(values).value_counts(sort=False).sort_index().nlargest(MOST_CATEGORIES).index
+            commonest = pd.Series(values).value_counts(sort=False).sort_index().nlargest(MAX_CATEGORIES).index
             names = [covariate.categories[int(code)] for code in sorted(commonest)]
             inputs.append(Input(covariate.name, covariate.role, names, scale=(0, 1)))
         elif np.isin(values, (0, 1)).all():  # a rare event would otherwise lie many deviations out
@@ -96,14 +96,15 @@ def scaled_covariates(table: SeriesTable, spec: SeriesSpec, series: Series, time
             scaled[:, index] = raw.map(dict(enumerate(numbers))).fillna(-1)
         else:
             standard = (raw.ffill() - spec.covariate_mean[series.name][index]) / spec.covariate_std[series.name][index]
-            scaled[:, index] = standard.fillna(0).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+            scaled[:, index] = standard.fillna(0).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
     return scaled
 
 
 def has_known_future(table: SeriesTable, horizon: int) -> np.ndarray:
     """Whether each series has its known covariates over the horizon. Only one that has ended early may lack them."""
     known = [(index, each.name) for index, each in enumerate(table.covariates) if each.role == "known"]
-    has_them, latest = np.ones(len(table.series), bool), max(series.times[-1] for series in table.series)
+    has_them = np.ones(len(table.series), bool)
+    latest = max(series.times[-1] for series in table.series)
     for (place, series), (index, name) in itertools.product(enumerate(table.series), known):
         ahead = np.append(_raw(series, index)[len(series.times) :], np.nan)
         if (first_blank := int(np.isnan(ahead).argmax())) >= horizon:

@@ -32,7 +32,7 @@ from lcx.tasks.ltsf.windows import Windows, stride_within
 log = logging.getLogger(__name__)
 
 MANY_CHANNELS = 64
-LEAST_ALIGNED_WINDOWS = 50  # with fewer, validation takes overlapping ones
+MIN_ALIGNED_WINDOWS = 50  # with fewer, validation takes overlapping ones
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,7 +166,8 @@ class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
 
     @cached_property
     def _splits(self) -> dict[SplitName, Windows]:
-        table, train_end = self._table, self._rows["train"][1]
+        table = self._table
+        train_end = self._rows["train"][1]
         panel = self._panel(table, train_end)
         splits: dict[SplitName, Windows] = {
             "train": Windows.to_train_on(panel, train_end),
@@ -199,7 +200,7 @@ class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
             aligned = Windows(panel, first, end, self.horizon, from_end=True, left_out=left_out)
             if name == "test":
                 return aligned
-            if len(aligned) >= LEAST_ALIGNED_WINDOWS:
+            if len(aligned) >= MIN_ALIGNED_WINDOWS:
                 stride = self.horizon * stride_within(self.eval_windows, aligned)
                 return Windows(panel, first, end, stride, from_end=True, left_out=left_out)
         if self.eval_stride != "auto":

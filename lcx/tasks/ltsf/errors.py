@@ -14,7 +14,8 @@ class Errors:
     """The errors of one forecaster on one split."""
 
     def __init__(self, windows: Windows) -> None:
-        self.windows, self.panel = windows, windows.panel
+        self.windows = windows
+        self.panel = windows.panel
         series, channels = self.panel.mean.shape
         self.by_series = torch.zeros(len(SUMS), series, channels, dtype=torch.float64)
         # The last three sums again, for the last window of every series, the one before it, and so on.
@@ -23,8 +24,10 @@ class Errors:
         self.has_quantiles = False
 
     def add(self, batch: Batch, point: Tensor, quantile_loss: Tensor | None = None) -> None:
-        """`batch` is on the CPU. The other two are [batch, horizon, channels], on the standard scale."""
-        counted, truth, zero = batch.counted, batch.future.double(), batch.zero[:, None].double()
+        """Add a batch on the CPU. `point` and `quantile_loss` are [batch, horizon, channels], on the standard scale."""
+        counted = batch.counted
+        truth = batch.future.double()
+        zero = batch.zero[:, None].double()
         errors = (point.double() - truth).abs().where(counted, 0)
         size = (truth - zero).abs() * counted
         both_sizes = size + (point.double() - zero).abs() * counted
@@ -42,7 +45,8 @@ class Errors:
         self.by_step += torch.stack([counted.sum((0, 2)), squared.sum((0, 2))])
 
     def metrics(self, prefix: str) -> dict[str, float]:
-        sums, std = self._sums, self.panel.std
+        sums = self._sums
+        std = self.panel.std
         count = sums["values"].sum()
         metrics = {
             "mse": sums["squared"].sum() / count,
@@ -62,7 +66,8 @@ class Errors:
 
     def of_each_series(self) -> pd.DataFrame:
         """A row for each channel of each series. NaN where nothing was scored, or a divisor is 0."""
-        sums, std = self._sums, self.panel.std
+        sums = self._sums
+        std = self.panel.std
         count = sums["values"]
         columns = {
             "values": count.astype(int),
@@ -97,10 +102,10 @@ class Errors:
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """NaN where the denominator is 0."""
+    """The quotient, with NaN where the denominator is 0."""
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
 def _mean(values: np.ndarray) -> float:
-    """Of those that are not NaN."""
+    """The mean of the values that are not NaN."""
     return float(pd.Series(values.ravel()).mean())

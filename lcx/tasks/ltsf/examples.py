@@ -45,7 +45,8 @@ class WindowExamples:
         return self.windows.count_values()
 
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
-        windows, spec = self.windows, self.windows.panel.spec
+        windows = self.windows
+        spec = self.windows.panel.spec
         place, age, is_recent, is_in_phase = torch.rand(4, count, generator=generator, dtype=torch.float64).numpy()
         series = windows.id_ends.searchsorted(place * len(windows), side="right")
         counts = windows.counts[series]

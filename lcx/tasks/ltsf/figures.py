@@ -20,8 +20,8 @@ from lcx.tasks.ltsf.windows import Batch, Windows
 
 TRUTH, MODEL, BASELINE = INK, BLUE, ORANGE
 PANELS = 6
-LEAST_SHOWN = 24  # steps before a forecast
-MOST_COVARIATES = 20
+MIN_SHOWN = 24  # steps before a forecast
+MAX_COVARIATES = 20
 
 
 def example_ids(windows: Windows) -> Tensor:
@@ -34,8 +34,9 @@ def forecasts(windows: Windows, examples: Batch, forecast: Forecast, baseline: T
     horizon = windows.panel.spec.horizon
     figure = _figure("Forecasts against truth, on the test split")
     bands = {interval: (forecast.lower, forecast.upper), 0.5: forecast.quantiles((0.25, 0.75)).unbind(-1)}
-    for example in _examples(figure, windows, examples, max(2 * horizon, LEAST_SHOWN)):
-        axes, ahead = example.axes, example.times[-horizon:]
+    for example in _examples(figure, windows, examples, max(2 * horizon, MIN_SHOWN)):
+        axes = example.axes
+        ahead = example.times[-horizon:]
         axes.plot(example.times, example.truth, TRUTH, lw=1, label="truth")
         axes.plot(ahead, example.of(baseline), BASELINE, lw=0.9, ls=(0, (3, 2)), label="seasonal naive")
         axes.plot(ahead, example.of(forecast.point), MODEL, lw=1.6, marker="o" * (horizon < 8), label="forecast")
@@ -61,7 +62,7 @@ def calibration(below: np.ndarray, not_above: np.ndarray) -> Figure:
 
 
 def importance(covariates: pd.DataFrame) -> Figure:
-    shown = covariates[:MOST_COVARIATES][::-1]
+    shown = covariates[:MAX_COVARIATES][::-1]
     figure = _figure("How much each covariate matters, on the test split", size=(6.5, 1.4 + 0.3 * len(shown)))
     axes = figure.subplots()
     axes.barh(range(len(shown)), shown["rise_in_loss"], color=MODEL, height=0.6)
@@ -98,7 +99,8 @@ def kept_patches(windows: Windows, examples: Batch, kept: Tensor) -> Figure:
 def error_by_step(model: np.ndarray, baseline: np.ndarray) -> Figure:
     figure = _figure("Test error by step ahead", size=(6.5, 4))
     axes = figure.subplots()
-    steps, marker = np.arange(1, len(model) + 1), "o" if len(model) < 16 else ""
+    steps = np.arange(1, len(model) + 1)
+    marker = "o" if len(model) < 16 else ""
     axes.plot(steps, baseline, BASELINE, ls=(0, (3, 2)), marker=marker, label="seasonal naive")
     axes.plot(steps, model, MODEL, lw=2, marker=marker, label="forecast")
     axes.set(xlabel="steps ahead", ylabel="mean squared error, scaled", ylim=(0, None))
@@ -126,10 +128,12 @@ class _Example:
 
 
 def _examples(figure: Figure, windows: Windows, examples: Batch, history: int) -> Iterator[_Example]:
-    """Each with up to `history` steps, and then a horizon."""
-    panel, spec = windows.panel, windows.panel.spec
+    """The panels of `figure`, each with up to `history` steps, and then a horizon."""
+    panel = windows.panel
+    spec = windows.panel.spec
     for row, (index, origin) in enumerate(zip(*windows.locate(examples.ids), strict=True)):
-        series, channel = panel.table.series[index], row % len(spec.columns)
+        series = panel.table.series[index]
+        channel = row % len(spec.columns)
         rows = slice(max(0, origin - history), origin + spec.horizon)
         axes = figure.add_subplot(PANELS // 2, 2, row + 1)
         axes.set_title(label(panel.table, index, channel), loc="left", fontsize=10, parse_math=False)

@@ -18,14 +18,14 @@ INTERMITTENT_ZEROS = 0.4  # the share of a history from which the median is too 
 
 @dataclass(frozen=True)
 class Forecast:
-    """On the standard scale and on the CPU. Each tensor is [batch, horizon, channels]."""
+    """A batch's forecast, on the standard scale and on the CPU. Each tensor is [batch, horizon, channels]."""
 
     point: Tensor
     lower: Tensor
     upper: Tensor
     floor: Tensor
     calibrated: Tensor
-    """With a last axis for `LEVELS`, and not yet cut off at the floor."""
+    """The quantiles, with a last axis for `LEVELS`, and not yet cut off at the floor."""
 
     def quantiles(self, levels: Sequence[float]) -> Tensor:
         """[batch, horizon, channels, levels]"""
@@ -34,7 +34,7 @@ class Forecast:
 
 @dataclass(frozen=True)
 class Finisher:
-    """The options are the task's keys of the same names."""
+    """Makes a `Forecast` of a raw one. The options are the task's keys of the same names."""
 
     calibration: Calibration
     point: Point
@@ -42,8 +42,10 @@ class Finisher:
     quantiles: list[float]
 
     def finish(self, batch: Batch, raw: Tensor) -> Forecast:
-        batch, raw = batch.on_cpu(), _as_floats(raw)
-        point, floor = self.point_of(batch, raw), batch.floor[:, None].to(raw.dtype)
+        batch = batch.on_cpu()
+        raw = _as_floats(raw)
+        point = self.point_of(batch, raw)
+        floor = batch.floor[:, None].to(raw.dtype)
         calibrated = self.calibration(batch.history, raw)
         tail = (1 - self.interval) / 2
         lower, upper = at_levels(calibrated, (tail, 1 - tail)).maximum(floor[..., None]).unbind(-1)

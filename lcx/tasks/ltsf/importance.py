@@ -9,7 +9,7 @@ from lcx.models.forecast.quantiles import DECILES, pinball
 from lcx.tasks.ltsf.forecast import Forecast
 from lcx.tasks.ltsf.windows import Batch, Windows
 
-MOST_WINDOWS = 256
+MAX_WINDOWS = 256
 BATCH_SIZE = 32
 
 
@@ -21,7 +21,7 @@ def importance(windows: Windows, forecast: Callable[[Batch], Forecast]) -> pd.Da
     spec = windows.panel.spec
     # All passes together forecast no more windows than the test may have.
     affordable = windows.panel.rules.eval_windows // (1 + len(spec.covariates)) // len(spec.columns)
-    ids = windows.evenly(max(8, min(MOST_WINDOWS, affordable)) * len(spec.columns))
+    ids = windows.evenly(max(8, min(MAX_WINDOWS, affordable)) * len(spec.columns))
     order = torch.randperm(len(ids), generator=torch.Generator().manual_seed(0))
     others = torch.empty_like(ids).index_copy(0, order, ids[order.roll(1)])
 
@@ -34,7 +34,8 @@ def importance(windows: Windows, forecast: Callable[[Batch], Forecast]) -> pd.Da
         covariates[..., index] = getattr(other, role)[..., index]
         return own._replace(**{role: covariates})
 
-    unchanged, rows = loss(windows.batches(ids, BATCH_SIZE)) or 1, []
+    unchanged = loss(windows.batches(ids, BATCH_SIZE)) or 1
+    rows = []
     for role in ("known", "observed", "static"):
         for index, name in enumerate(spec.names(role)):
             pairs = zip(windows.batches(ids, BATCH_SIZE), windows.batches(others, BATCH_SIZE), strict=True)

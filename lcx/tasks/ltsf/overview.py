@@ -13,7 +13,7 @@ from lcx.data.table.grid import fixed_step, months_per_step
 from lcx.tasks.ltsf.spec import SeriesSpec
 from lcx.tasks.ltsf.windows import Windows
 
-MOST_NAMED = 12
+MAX_NAMED = 12
 IN_UTC = ", in UTC; data.timezone makes it local"
 UNITS = {"week": 604_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 
@@ -23,7 +23,8 @@ def overview(
 ) -> Iterator[str]:
     """Lines with each column's role, the spacing, and each split's dates. `rows` has each series' part of a split."""
     panel = splits["train"].panel
-    table, spec = panel.table, panel.spec
+    table = panel.table
+    spec = panel.spec
     lines: dict[str, object] = {
         "time": f"{table.time_column!r}, {_spacing(table)}; season {spec.season}, lookback {spec.lookback}",
         "series": table.id_columns and f"{len(table.series):,}, told apart by {_listed(table.id_columns)}",
@@ -31,19 +32,19 @@ def overview(
         **{role: _covariates(spec, role) for role in ("known", "observed", "static")},
         "calendar": ", ".join(spec.calendar_features)
         + IN_UTC * (spec.timezone == "UTC" and bool(spec.calendar_features)),
-        "unused": some([f"{name!r} ({why})" for name, why in table.unused.items()], MOST_NAMED),
+        "unused": some([f"{name!r} ({why})" for name, why in table.unused.items()], MAX_NAMED),
         **{str(name): _period(table, *rows[name], splits[name]) for name in splits},
     }
     return (f"{title:9}{text}" for title, text in lines.items() if text)
 
 
 def _listed(names: Sequence[str]) -> str:
-    return some([*map(repr, names)], MOST_NAMED)
+    return some([*map(repr, names)], MAX_NAMED)
 
 
 def _covariates(spec: SeriesSpec, role: str) -> str:
     kinds = zip(spec.names(role), spec.categories(role), strict=True)
-    return some([f"{name!r}{f' ({count} categories)' * bool(count)}" for name, count in kinds], MOST_NAMED)
+    return some([f"{name!r}{f' ({count} categories)' * bool(count)}" for name, count in kinds], MAX_NAMED)
 
 
 def _spacing(table: SeriesTable) -> str:

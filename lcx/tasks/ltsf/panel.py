@@ -50,7 +50,10 @@ class Panel:
     """
 
     def __init__(self, table: SeriesTable, spec: SeriesSpec, known_rows: np.ndarray, rules: Rules) -> None:
-        self.table, self.spec, self.known_rows, self.rules = table, spec, known_rows, rules
+        self.table = table
+        self.spec = spec
+        self.known_rows = known_rows
+        self.rules = rules
         self.lengths = np.array([len(series.times) for series in table.series])
         self.least_history = rules.least_history(self.lengths, spec.lookback, spec.horizon, spec.season)
         sizes = self.lengths + spec.horizon
@@ -68,7 +71,8 @@ class Panel:
         self.first_negative, self.first_change = np.full((2, *self.mean.shape), -1)
 
         for index, series in enumerate(table.series):
-            start, filled = self.starts[index], filled_from_the_past(series.values)
+            start = self.starts[index]
+            filled = filled_from_the_past(series.values)
             rows = slice(start, start + len(filled))
             self.values[rows] = torch.from_numpy(np.nan_to_num((filled - self.mean[index]) / self.std[index]))
             self.present[rows] = torch.from_numpy(~np.isnan(series.values))
@@ -89,7 +93,9 @@ class Panel:
 
         Returns each series' first row that still has a value to score, and the number of values that were left out.
         """
-        scored, count, changed = self.scored.numpy(), 0, set()
+        scored = self.scored.numpy()
+        count = 0
+        changed = set()
         for series, channel, rows in stretches:
             of_series = scored[self.starts[series] :]
             cells = of_series[max(rows.start, first[series]) : min(rows.stop, end[series]), channel]
@@ -108,7 +114,8 @@ class Panel:
         return pd.DatetimeIndex(series.times.append(self.table.future(series, self.spec.horizon)))
 
     def _lay_out_covariates(self) -> None:
-        spec, rows = self.spec, len(self.values)
+        spec = self.spec
+        rows = len(self.values)
         covariates = np.empty((rows, len(spec.covariates)), np.float32)
         calendar = np.empty((rows, len(spec.calendar_features)), np.int8)
         by_extent: dict[tuple[pd.Timestamp, int], tuple[pd.DatetimeIndex, np.ndarray]] = {}

@@ -24,7 +24,9 @@ def future_table(
     inputs: Windows, forecast: Callable[[Batch], Forecast], levels: Sequence[float], batch_size: int
 ) -> pd.DataFrame:
     """A row for each series and step ahead: the ids, the stamp, each column with its interval, and the quantiles."""
-    panel, table, spec = inputs.panel, inputs.panel.table, inputs.panel.spec
+    panel = inputs.panel
+    table = inputs.panel.table
+    spec = inputs.panel.spec
     is_chosen = has_known_future(table, spec.horizon) & _long_enough(panel)
     chosen = np.flatnonzero(is_chosen)
     _warn_of_doubtful_input(panel, chosen)
@@ -48,11 +50,14 @@ def backtest_table(
     windows: Windows, batch: Batch, kept: Tensor, forecast: Forecast, naive: Tensor, levels: Sequence[float]
 ) -> pd.DataFrame:
     """A row for each scored value of the `kept` windows of a batch. `cutoff` is the last stamp that was known."""
-    panel, table = windows.panel, windows.panel.table
+    panel = windows.panel
+    table = windows.panel.table
     series, origins = windows.locate(batch.ids[kept])
     values = _unscaled(panel, series, torch.cat([_side_by_side(forecast, levels), naive[..., None]], -1)[kept])
     window, step, channel = np.nonzero(batch.counted[kept].numpy())
-    cutoffs, stamps, actual = [], [], []
+    cutoffs = []
+    stamps = []
+    actual = []
     for index, (each, origin) in enumerate(zip((table.series[at] for at in series), origins, strict=True)):
         cells = slice(*window.searchsorted([index, index + 1]))
         rows = origin + step[cells]
@@ -115,8 +120,10 @@ def _long_enough(panel: Panel) -> np.ndarray:
 
 
 def _warn_of_doubtful_input(panel: Panel, chosen: np.ndarray) -> None:
-    table, lookback = panel.table, panel.spec.lookback
-    invented, unfamiliar = [], []
+    table = panel.table
+    lookback = panel.spec.lookback
+    invented = []
+    unfamiliar = []
     for index in chosen:
         missing = np.isnan(table.series[index].values[-lookback:]).mean(0)
         latest = panel.values[panel.starts[index] :][: panel.lengths[index]][-lookback:]

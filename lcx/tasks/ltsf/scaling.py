@@ -9,7 +9,7 @@ from lcx.tasks.ltsf.labels import label, warn_of
 from lcx.tasks.ltsf.panel import Rules, filled_from_the_past
 from lcx.tasks.ltsf.spec import SeriesSpec
 
-MOST_RELATIVE_DEVIATION = 2  # beyond it, as where values lie around 0, a mean says nothing of the scale
+MAX_RELATIVE_DEVIATION = 2  # beyond it, as where values lie around 0, a mean says nothing of the scale
 
 Scales = dict[str, list[float]]
 
@@ -17,7 +17,7 @@ Scales = dict[str, list[float]]
 def measure_scales(
     table: SeriesTable, known_rows: np.ndarray, trained: list[str], rules: Rules, saved: SeriesSpec | None = None
 ) -> tuple[Scales, Scales]:
-    """From each series' known rows alone, unless `saved` has its scale.
+    """The means and deviations, from each series' known rows alone, unless `saved` has its scale.
 
     Where those rows are empty or constant, the median of the `trained` series stands in, whose known rows are all
     training rows. Errors left in their own units would swamp every score and interval that pools the series.
@@ -29,7 +29,8 @@ def measure_scales(
             known = series.values[: known_rows[index]]
             frame = pd.DataFrame(filled_from_the_past(known) if rules.fill else known)
             varies = frame.max() > frame.min()
-            means[series.name], stds[series.name] = frame.mean().tolist(), frame.std(ddof=0).where(varies).tolist()
+            means[series.name] = frame.mean().tolist()
+            stds[series.name] = frame.std(ddof=0).where(varies).tolist()
             varies_late[index] = ~varies & (np.fmax.reduce(series.values) > np.fmin.reduce(series.values))
 
     mean, std = (pd.DataFrame(list(scales.values()), index=list(scales)) for scales in (means, stds))
@@ -46,8 +47,9 @@ def measure_scales(
     )
     if rules.short_series:  # a small item among large ones is taken to vary by as large a share as they do
         shares = (std / mean.abs()).loc[trained].median()
-        std = std.fillna((mean.abs() * shares.where(shares < MOST_RELATIVE_DEVIATION)).replace(0, np.nan))
-    mean, std = mean.fillna(mean.loc[trained].median()).fillna(0), std.fillna(std.loc[trained].median()).fillna(1)
+        std = std.fillna((mean.abs() * shares.where(shares < MAX_RELATIVE_DEVIATION)).replace(0, np.nan))
+    mean = mean.fillna(mean.loc[trained].median()).fillna(0)
+    std = std.fillna(std.loc[trained].median()).fillna(1)
     return dict(zip(means, mean.to_numpy().tolist(), strict=True)), dict(
         zip(stds, std.to_numpy().tolist(), strict=True)
     )

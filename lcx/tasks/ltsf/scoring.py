@@ -23,24 +23,28 @@ from lcx.tasks.ltsf.labels import label
 from lcx.tasks.ltsf.prediction import backtest_table
 from lcx.tasks.ltsf.windows import Batch, Windows, stride_within
 
-CALIBRATION_VALUES, LEAST_CALIBRATION_WINDOWS = 300_000, 8
+CALIBRATION_VALUES = 300_000
+MIN_CALIBRATION_WINDOWS = 8
 BASELINE_WINDOWS = 20_000
-MOST_SERIES_METRICS = 1_000  # beyond this, only tables/series.csv lists every series
+MAX_SERIES_METRICS = 1_000  # beyond this, only tables/series.csv lists every series
 
 
 class ValidationScorer(Scorer):
     """Scores the model, and calibrates its quantiles on the same errors."""
 
     def __init__(self, windows: Windows, finisher: Finisher) -> None:
-        self.windows, self.finisher, self.errors = windows, finisher, Errors(windows)
+        self.windows = windows
+        self.finisher = finisher
+        self.errors = Errors(windows)
         spec = windows.panel.spec
-        budget = max(CALIBRATION_VALUES // spec.horizon, LEAST_CALIBRATION_WINDOWS * len(spec.columns))
+        budget = max(CALIBRATION_VALUES // spec.horizon, MIN_CALIBRATION_WINDOWS * len(spec.columns))
         self.keep_every = stride_within(budget, windows)
         self.samples: list[Sample] = []
         self.sampled_ids: list[Tensor] = []
 
     def add(self, batch: Batch, output: Tensor) -> None:
-        batch, raw = batch.on_cpu(), output.cpu()
+        batch = batch.on_cpu()
+        raw = output.cpu()
         self.errors.add(batch, self.finisher.point_of(batch, raw))
         if (kept := batch.ids % self.keep_every == 0).any():
             sample = self.finisher.calibration.sample(
@@ -93,13 +97,15 @@ class FinalScorer(Scorer[Batch, Tensor]):
         self.baseline = Errors(windows)
         self.covered = 0
         self.below, self.not_above = torch.zeros(2, len(LEVELS), dtype=torch.int64)
-        rules, horizon = windows.panel.rules, windows.panel.spec.horizon
+        rules = windows.panel.rules
+        horizon = windows.panel.spec.horizon
         self.save_every = 1 if rules.test_windows else stride_within(rules.saved_forecasts // horizon, windows)
         self.saved: list[pd.DataFrame] = []
 
     def add(self, batch: Batch, output: Tensor) -> None:
         batch = batch.on_cpu()
-        forecast, truth = self.finisher.finish(batch, output), batch.truth
+        forecast = self.finisher.finish(batch, output)
+        truth = batch.truth
         naive = self.windows.seasonal_naive(batch.ids, self.seasons)
         self.errors.add(batch, forecast.point, pinball(forecast.quantiles(DECILES), batch.future, DECILES))
         self.baseline.add(batch, naive)
@@ -115,7 +121,7 @@ class FinalScorer(Scorer[Batch, Tensor]):
         metrics["test/coverage"] = self.covered / self._count
         metrics |= self.windows.counts_for("test")
         series = self._series.dropna(subset="mase")
-        if len(series) <= MOST_SERIES_METRICS:
+        if len(series) <= MAX_SERIES_METRICS:
             metrics |= {
                 f"test/mase/{name}": float(mase) for name, mase in zip(series["series"], series["mase"], strict=True)
             }
@@ -149,7 +155,8 @@ class FinalScorer(Scorer[Batch, Tensor]):
 
     @cached_property
     def _series(self) -> pd.DataFrame:
-        panel, table = self.windows.panel, self.errors.of_each_series()
+        panel = self.windows.panel
+        table = self.errors.of_each_series()
         table.insert(0, "series", [label(panel.table, *index) for index in np.ndindex(panel.mean.shape)])
         table.insert(6, "baseline_mase", self.baseline.of_each_series()["mase"])
         return table

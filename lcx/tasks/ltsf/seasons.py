@@ -6,25 +6,28 @@ from pandas.tseries.frequencies import to_offset
 from lcx.data.table import SeriesTable
 from lcx.data.table.grid import DAY, fixed_step
 
-USUAL_LOOKBACK, LONGEST_LOOKBACK = 336, 2048
+USUAL_LOOKBACK = 336
+LONGEST_LOOKBACK = 2048
 USUAL_CYCLES = (4, 5, 7, 12, 24, 48, 52, 96, 144, 168, 288, 365)
-LEAST_CORRELATION = 0.2
-LEAST_GAIN = 0.1  # by which a longer cycle must correlate better than a shorter one, of which it may be a multiple
-MOST_SERIES = 200
+MIN_CORRELATION = 0.2
+MIN_GAIN = 0.1  # by which a longer cycle must correlate better than a shorter one, of which it may be a multiple
+MAX_SERIES = 200
 
 
 def find_season(table: SeriesTable, training_rows: np.ndarray) -> int:
-    """From the spacing. Step numbers have none, so there it is the usual cycle at which the changes repeat best."""
+    """The season that the spacing implies or, for step numbers, the usual cycle at which changes repeat best."""
     if not table.is_numbered:
         return table.season
-    chosen = np.linspace(0, len(table.series) - 1, min(MOST_SERIES, len(table.series))).astype(int)
+    chosen = np.linspace(0, len(table.series) - 1, min(MAX_SERIES, len(table.series))).astype(int)
     changes = [np.nan_to_num(np.diff(table.series[at].values[: training_rows[at]], axis=0)) for at in chosen]
-    season, needed = 1, LEAST_CORRELATION
+    season = 1
+    needed = MIN_CORRELATION
     for cycle in USUAL_CYCLES:
         # A cycle is a peak: slow waves correlate at every short lag, but more at half of it than at the whole.
         at_cycle, at_half = (_correlation(changes, lag, least_rows=3 * cycle) for lag in (cycle, cycle // 2))
         if at_cycle > max(needed, at_half):
-            season, needed = cycle, at_cycle + LEAST_GAIN
+            season = cycle
+            needed = at_cycle + MIN_GAIN
     return season
 
 

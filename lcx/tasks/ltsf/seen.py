@@ -21,14 +21,16 @@ from lcx.tasks.ltsf.splits import clock
 
 CHANGES = 16  # from one row to the next, in a landmark
 LEVELS = 31.37  # to which they are rounded; not whole, so that counts do not fall on a border
-LEAST_STRIDE = 8  # rows between landmarks
-MOST_LANDMARKS = 2**16  # in a record, beyond which they are spread more thinly
-MOST_ALIKE = 8  # landmarks with one shape at one moment; sparse counts have thousands
+MIN_STRIDE = 8  # rows between landmarks
+MAX_LANDMARKS = 2**16  # in a record, beyond which they are spread more thinly
+MAX_ALIKE = 8  # landmarks with one shape at one moment; sparse counts have thousands
 ROWS_BEFORE = 64  # a split's first row, from which landmarks are taken, so that a short split has some
 # Two channels are one if enough of their comparable landmarks agree. Sparse counts agree by chance, so where their
 # names differ, the agreeing landmarks must also hold many changes other than 0.
-LEAST_SHARE, MANY_CHANGES = 0.25, 64
-LARGE_SHARE, LEAST_CHANGES = 0.75, 12
+MIN_SHARE = 0.25
+MANY_CHANGES = 64
+LARGE_SHARE = 0.75
+MIN_CHANGES = 12
 ZONE_SHIFTS = np.arange(-28, 29) * 1_800_000_000  # half hours, in microseconds
 WEIGHTS = np.array([derive_seed(0, "landmark", place) for place in range(CHANGES)], np.uint64)
 
@@ -51,7 +53,8 @@ class Stretch(NamedTuple):
 def mark_rows(table: SeriesTable, first: np.ndarray, end: np.ndarray) -> Record:
     """The record of rows [first, end) of each series."""
     stamps = [clock(series.times) for series in table.series]
-    width, steps = len(table.columns), _steps(stamps)
+    width = len(table.columns)
+    steps = _steps(stamps)
     used = np.flatnonzero(end > first)
     reach = np.maximum(0, first - ROWS_BEFORE)
     # Moments lie halfway between stamps, so that a month's first and last day can stand for each other.
@@ -59,14 +62,14 @@ def mark_rows(table: SeriesTable, first: np.ndarray, end: np.ndarray) -> Record:
     starts = np.array([stamps[index][first[index]] - margin for index in used], np.int64)
     stops = np.array([stamps[index][end[index] - 1] + margin for index in used], np.int64)
 
-    stride = max(LEAST_STRIDE, math.ceil((end - reach)[used].sum() * width / MOST_LANDMARKS))
+    stride = max(MIN_STRIDE, math.ceil((end - reach)[used].sum() * width / MAX_LANDMARKS))
     grid = Grid(min(int(each[0]) for each in stamps) - margin, stride * int(steps.mean()))
     places = {}
     for index in used.tolist():
         ticks, rows = _ticks_within(grid, stamps[index])
         fits = (rows >= reach[index]) & (rows + CHANGES < end[index])
         places[index] = ticks[fits], rows[fits]
-    landmarks = _landmarks(table, places).groupby(["tick", "shape"]).head(MOST_ALIKE).sort_values(["channel", "tick"])
+    landmarks = _landmarks(table, places).groupby(["tick", "shape"]).head(MAX_ALIKE).sort_values(["channel", "tick"])
 
     channels = (used[:, None] * width + np.arange(width)).ravel()
     return {
@@ -87,7 +90,8 @@ def mark_all_before(moment: int) -> Record:
 
 def find_rows(table: SeriesTable, record: Record) -> Iterator[Stretch]:
     """The stretches of `table` that a record covers."""
-    stamps, width = [clock(series.times) for series in table.series], len(table.columns)
+    stamps = [clock(series.times) for series in table.series]
+    width = len(table.columns)
     if "before" in record:
         for index, channel in np.ndindex(len(stamps), width):
             yield Stretch(index, channel, slice(0, int(stamps[index].searchsorted(record["before"][0]))))
@@ -104,7 +108,9 @@ class _Matcher:
     """Pairs the channels of a table with those of a record. A table's channel is numbered series * width + column."""
 
     def __init__(self, table: SeriesTable, stamps: list[np.ndarray], record: Record) -> None:
-        self.table, self.record, self.width = table, record, len(table.columns)
+        self.table = table
+        self.record = record
+        self.width = len(table.columns)
         self.step = int(_steps(stamps).min())
         saved = pd.DataFrame({"saved": record["channel"], "tick": record["tick"], "shape": record["shape"]})
         known_ticks = np.unique(record["tick"])
@@ -116,7 +122,7 @@ class _Matcher:
 
         # A table with far more series than the record is compared at fewer ticks.
         count = sum(len(ticks) for ticks, _ in self.places.values()) * self.width
-        if (thinning := count // (2 * MOST_LANDMARKS)) > 1:
+        if (thinning := count // (2 * MAX_LANDMARKS)) > 1:
             saved = saved[saved["tick"] % thinning == 0]
             for index, (ticks, rows) in self.places.items():
                 self.places[index] = ticks[ticks % thinning == 0], rows[ticks % thinning == 0]
@@ -159,8 +165,8 @@ class _Matcher:
         bounds = sorted_keys.searchsorted((saved[:, None] << 32) + tick_range[own // self.width])
         comparable = bounds[:, 1] - bounds[:, 0]
         agreeing, changes = pairs["agreeing"].to_numpy(), pairs["changes"].to_numpy()
-        is_same = (agreeing >= LEAST_SHARE * comparable) & (pairs["same_name"].to_numpy() | (changes >= MANY_CHANGES))
-        is_same |= (agreeing >= LARGE_SHARE * comparable) & (changes >= LEAST_CHANGES)
+        is_same = (agreeing >= MIN_SHARE * comparable) & (pairs["same_name"].to_numpy() | (changes >= MANY_CHANGES))
+        is_same |= (agreeing >= LARGE_SHARE * comparable) & (changes >= MIN_CHANGES)
         return list(zip(own[is_same].tolist(), saved[is_same].tolist(), strict=True))
 
     def _namesakes(self) -> pd.DataFrame:
@@ -173,7 +179,9 @@ class _Matcher:
 def _landmarks(table: SeriesTable, places: dict[int, tuple[np.ndarray, np.ndarray]]) -> pd.DataFrame:
     """A row for each landmark that is no straight line. `places` has each series' ticks, and the rows at them."""
     width = len(table.columns)
-    windows, ticks, series = [np.empty((0, CHANGES + 1, width))], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    windows = [np.empty((0, CHANGES + 1, width))]
+    ticks = [np.empty(0, np.int64)]
+    series = [np.empty(0, np.int64)]
     for index, (own_ticks, rows) in places.items():
         windows.append(table.series[index].values[rows[:, None] + np.arange(CHANGES + 1)])
         ticks.append(own_ticks)
@@ -181,7 +189,8 @@ def _landmarks(table: SeriesTable, places: dict[int, tuple[np.ndarray, np.ndarra
     values = np.concatenate(windows).transpose(1, 0, 2).reshape(CHANGES + 1, -1)  # [rows, landmarks]
 
     changes = np.nan_to_num(np.diff(values, axis=0))
-    low, spread = changes.min(0), np.ptp(changes, axis=0)
+    low = changes.min(0)
+    spread = np.ptp(changes, axis=0)
     has_shape = spread > 1e-9 * np.fmax.reduce(np.abs(values), axis=0)
     levels = ((changes - low) / np.where(has_shape, spread, 1) * LEVELS + 0.29).astype(np.uint64)
     landmarks = {

@@ -6,11 +6,13 @@ from typing import Any, Self
 from lcx.tasks.ltsf.calendar import FEATURES
 
 BySeries = dict[str, list[float]]
-"""By a series' name, then by column. The one series of a wide table is named ""."""
+"""Values by a series' name, then by column. The one series of a wide table is named ""."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SeriesSpec:
+    """The shape and scales of a table. `lcx.models.forecast.base.WindowShape` is the part that models read."""
+
     lookback: int
     longest_lookback: int
     horizon: int
@@ -19,7 +21,7 @@ class SeriesSpec:
     frequency: str
     dayfirst: bool | None
     id_column: str | list[str] | None
-    """These two are as the reader inferred them, since a short new file may not show them."""
+    """`dayfirst` and `id_column` are as the reader inferred them, since a short new file may not show them."""
     is_numbered: bool = False
     """Whether the time axis holds step numbers."""
     timezone: str | None = None
@@ -38,7 +40,7 @@ class SeriesSpec:
     covariate_mean: BySeries = field(default_factory=dict)
     covariate_std: BySeries = field(default_factory=dict)
     marks: dict[str, Any] | None = None
-    """Of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
+    """The record of all that the weights were trained or selected on, as `lcx.data.marks.Marks`."""
 
     @property
     def calendar(self) -> list[int]:

@@ -61,7 +61,7 @@ class SplitRule:
         return self.moments_among([clock(series.times) for series in table.series])
 
     def moments_among(self, by_series: list[np.ndarray]) -> list[int]:
-        """The same for fractions and row counts, which count the rows of all these series together."""
+        """The ends under fractions or row counts, which count the rows of all these series together."""
         stamps = np.concatenate([*by_series, [NEVER]])
         ranks = self._ranks(len(stamps) - 1)
         stamps.partition(ranks)

@@ -38,7 +38,9 @@ from lcx.tasks.ltsf.windows import Batch, Windows
 log = logging.getLogger(__name__)
 
 LOSSES: dict[str, Callable[..., Tensor]] = {"mse": F.mse_loss, "mae": F.l1_loss, "huber": F.huber_loss}
-FIRST_FIT_SHARE, REFITS_SHARE = 0.6, 0.9  # of trainer.max_time, by which they are to have ended
+# The shares of trainer.max_time by which these are to have ended.
+FIRST_FIT_SHARE = 0.6
+REFITS_SHARE = 0.9
 
 
 class Forecasting(Task[nn.Module, Windows]):

@@ -70,7 +70,10 @@ class Windows:
         training: bool = False,
         left_out: int = 0,
     ) -> None:
-        self.panel, self.end, self.stride, self.left_out = panel, end, stride, left_out
+        self.panel = panel
+        self.end = end
+        self.stride = stride
+        self.left_out = left_out
         self.lookback = panel.spec.lookback
         self.counted = panel.trainable if training else panel.scored
         spare = end - panel.spec.horizon - first
@@ -80,7 +83,7 @@ class Windows:
 
     @classmethod
     def to_train_on(cls, panel: Panel, end: np.ndarray) -> Self:
-        """Those before row `end` of each series. Only a series with no whole window gives ones with less history."""
+        """The windows before row `end` of each series. They have less history only if it has no whole window."""
         spec = panel.spec
         first = np.where(end >= spec.lookback + spec.horizon, spec.lookback, panel.least_history)
         return cls(panel, first, end, training=True)
@@ -100,7 +103,8 @@ class Windows:
         return int(self.id_ends[-1])
 
     def __getitem__(self, ids: Tensor) -> Batch:
-        panel, lookback = self.panel, self.lookback
+        panel = self.panel
+        lookback = self.lookback
         series, origin = self.locate(ids)
         steps = origin[:, None] + np.arange(-lookback, panel.spec.horizon)
         has_begun = steps >= 0
@@ -126,7 +130,7 @@ class Windows:
         )
 
     def batches(self, ids: Tensor, size: int | None = None) -> Iterator[Batch]:
-        """By default, as many windows at once as hold about a million values."""
+        """The windows with these ids, `size` at a time, or by default as many as hold about a million values."""
         spec = self.panel.spec
         width = len(spec.columns) + len(spec.covariates)
         size = size or max(1, 2**20 // (width * (self.lookback + spec.horizon)))
@@ -193,7 +197,7 @@ def stride_within(budget: int, windows: Windows) -> int:
 
 
 def _longest_season_within(rows: np.ndarray, seasons: list[int]) -> np.ndarray:
-    """It is 1 where none fits."""
+    """For each number of `rows`, the longest of `seasons` that fits into it, or else 1."""
     lengths = np.array([1, *seasons])
     return lengths[lengths.searchsorted(rows, side="right") - 1]
 

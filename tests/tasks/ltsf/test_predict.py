@@ -14,6 +14,13 @@ def trained(table, *overrides):
     return lcx.launch("ltsf/tiny", [*as_data(table), *overrides]).run_dir
 
 
+@pytest.fixture(scope="module")
+def naive_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("naive")
+    options = "model=naive", "stages=[fit,validate]", "tracking.uri=none", f"output_dir={folder / 'run'}"
+    return lcx.launch("ltsf/tiny", [*as_data(hourly(), folder / "table.csv"), *options]).run_dir
+
+
 @pytest.fixture
 def predict(cli):
     def run(run_dir, table=None, *options):
@@ -118,9 +125,10 @@ def test_refitting_learns_what_only_the_new_rows_show(predict, overrides):
         (hourly(), ["task.horizon=24"], "predict cannot change task.horizon"),
     ],
 )
-def test_an_input_that_cannot_serve_is_explained(cli, table, arguments, message):
+def test_an_input_that_cannot_serve_is_explained(cli, naive_run, table, arguments, message):
+    arguments = [naive_run.parent / "table.csv" if each == "table.csv" else each for each in arguments]
     table.to_csv("new.csv", index=False)
-    outcome = cli("predict", trained(hourly(), "model=naive"), "--input", "new.csv", "--output", "out.csv", *arguments)
+    outcome = cli("predict", naive_run, "--input", "new.csv", "--output", "out.csv", *arguments)
     assert outcome.status == 2
     assert message in outcome.err
     assert not Path("out.csv").exists()
