@@ -1,5 +1,7 @@
 """Test windows, refits, the baseline, and the scores beside those of the `fev` package."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,6 +34,7 @@ def test_mase_and_sql_equal_fevs(holes, tmp_path, monkeypatch):
     # fev downloads with a class of its own that datasets 5 refuses. Its windows and metrics are untouched.
     monkeypatch.setattr(fev.utils, "PatchedDownloadConfig", datasets.DownloadConfig)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(os, "environ", os.environ)  # datasets swaps it for a copy, which would outlast the test
     table = shops().reset_index(drop=True).assign(visits=lambda rows: rows["sales"] ** 0.5 + rows.index % 5)
     if holes:
         table.loc[[20, 190, 191, 340], "sales"] = np.nan
@@ -85,7 +88,7 @@ def test_a_model_that_trains_by_gradient_is_refitted_too():
 @pytest.mark.parametrize(("weekend", "cycle"), [(0, "day"), (3000, "week")])
 def test_the_baseline_is_the_better_of_the_day_and_the_week_on_validation(weekend, cycle):
     table = hourly(2000)[["time", "load"]]
-    table["load"] += 4 * np.arange(2000) - weekend * (table["time"].dt.weekday > 4)
+    table["load"] += 4 * np.arange(2000) - weekend * (table["time"].dt.day_of_week > 4)
     result = run(table, model="naive", horizon=24)
     assert result.notes[0] == f"The baseline repeats the last {cycle}."
     assert result.notes[1].startswith("The model loses to it")
