@@ -104,7 +104,7 @@ def test_a_job_on_two_nodes_is_entered_in_the_store_from_outside(slurm, cli, sto
     assert outcome.status == 0, outcome.err
     result = RunFolder("out").read_result()
     assert scores(result) == pytest.approx(scores(lcx.launch("lm/tiny", RUN)), rel=1e-4)
-    assert TrackingStore(store_uri).find("lm/tiny", result.run_id).data.metrics["cost/hops"] > 0
+    assert TrackingStore(store_uri).find("lm/tiny", result.run_id, anywhere=False).data.metrics["cost/hops"] > 0
 
 
 def test_what_a_job_has_run_is_resumed_and_evaluated_into_the_same_store(slurm, cli, store_uri):
@@ -112,9 +112,8 @@ def test_what_a_job_has_run_is_resumed_and_evaluated_into_the_same_store(slurm, 
     assert cli("resume", "out", "stages=[fit,validate,test]", *SLURM).status == 0
     assert cli("evaluate", "out", "output_dir=again").status == 0
     for folder in ("out", "again"):
-        assert (
-            "test/loss" in TrackingStore(store_uri).find("lm/tiny", RunFolder(folder).read_result().run_id).data.metrics
-        )
+        stored = TrackingStore(store_uri).find("lm/tiny", RunFolder(folder).read_result().run_id, anywhere=False)
+        assert "test/loss" in stored.data.metrics
 
 
 def test_a_queued_jobs_config_is_not_replaced(slurm, cli):
