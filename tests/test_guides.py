@@ -77,4 +77,4 @@ def test_it_runs_sweeps_and_appears_in_a_report(guide, cli):
     metric = f"test/{results[0].headline[0]}"
     tested = [each.metrics[metric] for each in results if metric in each.metrics]
     assert len(tested) == 2  # the run, and the sweep's winner
-    assert sorted(pd.read_csv("report.csv")[metric]) == pytest.approx(sorted(tested))
+    assert sorted(pd.read_csv("report.csv")["mean"]) == pytest.approx(sorted(tested))

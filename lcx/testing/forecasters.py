@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from lcx.core.mixer import Context
-from lcx.models.forecast.base import LEVELS, History, declared, raw_forecast
+from lcx.models.forecast.base import History
+from lcx.models.forecast.calls import raw_forecast
 from lcx.run.job import Job
 from lcx.testing.asserts import require, require_close
 
@@ -17,20 +17,8 @@ WINDOWS = 5
 
 
 def shapes(job: Job) -> None:
-    """The forecast is finite, and has a value for each step and channel, and for each level of its quantiles."""
-    history = _history(job)
-    batch, _, channels = history.values.shape
-    expected = {"batch": batch, "horizon": job.data.spec.horizon, "channels": channels}
-    forecast = _forecast(job, history)
-    if declared(job.task.model, "has_quantiles"):
-        expected["levels"] = len(LEVELS)
-    else:
-        forecast = forecast[..., 0]
-    require(
-        [*forecast.shape] == [*expected.values()],
-        f"the forecast is {[*forecast.shape]}, where [{', '.join(expected)}] is {[*expected.values()]}",
-    )
-    require(forecast.isfinite().all(), "the forecast is not finite")
+    """The forecast is finite. `raw_forecast` itself refuses a wrong shape."""
+    require(_forecast(job, _history(job)).isfinite().all(), "the forecast is not finite")
 
 
 def independent_windows(job: Job) -> None:
@@ -60,6 +48,5 @@ def _history(job: Job) -> History:
 
 @torch.no_grad()
 def _forecast(job: Job, history: History) -> Tensor:
-    """[batch, horizon, channels, levels or 1]"""
-    model: Any = job.task.model.eval()
-    return raw_forecast(model, history, Context())
+    """The model's forecast, [batch, horizon, channels, levels or 1]."""
+    return raw_forecast(job.task.model.eval(), history, Context(), job.data.spec.horizon)

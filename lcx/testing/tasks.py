@@ -55,8 +55,7 @@ class TaskChecks:
         return self._score(self.fitted, self.settings.data.eval_batch_size)
 
     def on_model(self, check: forecasters.Check) -> None:
-        """A model that trains by gradient is checked as it stands, since training would trip over a wrong shape."""
-        check(self.job if self.job.trains_by_gradient else self.fitted)
+        check(self.fitted)
 
     def batch_size(self) -> None:
         """The scores are the same with a smaller evaluation batch."""

@@ -33,6 +33,8 @@ class Forecaster(lcx.Forecaster):
         level = past[:, -1:] + self.drift + self.unsaved
         if self.fault == "pools":
             level = level + 0.1 * past.mean(0)[-1]
+        if self.fault == "divides by zero":
+            level = level / 0
         return level if self.fault == "broadcasts" else level.expand(-1, self.horizon, -1)
 """
 DATA = """
@@ -161,7 +163,8 @@ def test_without_a_fault_it_passes_and_leaves_no_file(mine, capsys, choice):
         ("model=drift", "pools", "independent_windows: .* other windows of its batch"),
         ("model=drift", "forgets", "restoring: before and after saving, val/"),
         ("model=drift", "grows", "restoring: .* size mismatch for model.drift"),
-        ("model=drift", "broadcasts", r"shapes: .* \[5, 1, (\d+)\], where .* is \[5, 12, \1\]"),
+        ("model=drift", "broadcasts", r"shapes: .* \[5, 1, 7\].* here \[5, 12, 7\]"),
+        ("model=drift", "divides by zero", "shapes: the forecast is not finite"),
         ("model=drift", "overwrites", "leaves_its_input: .* in place"),
         ("model=drift", "raises", r"shapes: IndexError.* at \S+drift.py:23"),
         ("model=line", "centres", "batch_size: .* at 64 and then 16, val/loss is"),
