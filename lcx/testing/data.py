@@ -8,6 +8,7 @@ import torch
 from lcx.config.schema import Config
 from lcx.core.content_hash import content_hash
 from lcx.core.data import SPLIT_NAMES, Split, SplitName, spec_as_dict
+from lcx.core.errors import UserError
 from lcx.run import start
 from lcx.run.build import Builder
 from lcx.testing.asserts import Checks, require
@@ -18,33 +19,44 @@ SEEDING = "Draw from a generator of its own, seeded by a constant or by the cons
 
 
 def checks(config: Config) -> Checks:
+    """Items are compared only if batches are plain values. An object that reads its items later shows none."""
     subject = DataChecks(config)
-    return {"repeatable": subject.repeatable, "disjoint_splits": subject.disjoint_splits}
+    by_item = {"repeatable": subject.repeatable, "disjoint_splits": subject.disjoint_splits}
+    return {"fingerprint": subject.fingerprint} | (by_item if subject.has_plain_batches() else {})
 
 
 class DataChecks:
-    """Checks the items that the chosen task makes of the chosen data."""
+    """Checks the chosen source, against itself and against a second instance, as a resumed run builds one."""
 
     def __init__(self, config: Config) -> None:
-        self.job = start.check(config)
+        self.data = start.check(config).data
+        self.second = Builder(config).data()
+        self.second.expect(SPLIT_NAMES)
+
+    def has_plain_batches(self) -> bool:
+        splits = map(self.data.items, SPLIT_NAMES)
+        first_batches = [split[torch.tensor([0])] for split in splits if len(split)]
+        try:
+            content_hash(first_batches)
+        except UserError:
+            return False
+        return True
 
     @cached_property
     def hashes(self) -> dict[SplitName, dict[int, str]]:
-        return {name: _hashes(self.job.items(name)) for name in SPLIT_NAMES}
+        return {name: _hashes(self.data.items(name)) for name in SPLIT_NAMES}
+
+    def fingerprint(self) -> None:
+        """The second instance has the same fingerprint and spec."""
+        require(self.second.fingerprint == self.data.fingerprint, "it differs when the source is built again")
+        specs = {content_hash([spec_as_dict(each.spec)]) for each in (self.data, self.second)}
+        require(len(specs) == 1, "the spec differs when the source is built again")
 
     def repeatable(self) -> None:
-        """The items are the same at a second call, and from a second instance, as a resumed run builds one."""
-        for name, first in self.hashes.items():
-            require(_hashes(self.job.items(name)) == first, f"the {name} split differs between two calls. {SEEDING}")
-        other = Builder(self.job.config).data()
-        other.expect(SPLIT_NAMES)
-        for name, first in self.hashes.items():
-            again = _hashes(self.job.task.items(other, name))
-            require(again == first, f"the {name} split differs when the source is built again. {SEEDING}")
-        data = self.job.data
-        require(other.fingerprint == data.fingerprint, "the fingerprint differs when the source is built again")
-        is_same_spec = content_hash([spec_as_dict(other.spec)]) == content_hash([spec_as_dict(data.spec)])
-        require(is_same_spec, "the spec differs when the source is built again")
+        """The items are the same at a second call, and from the second instance."""
+        for data, occasion in ((self.data, "between two calls"), (self.second, "when the source is built again")):
+            for name, first in self.hashes.items():
+                require(_hashes(data.items(name)) == first, f"the {name} split differs {occasion}. {SEEDING}")
 
     def disjoint_splits(self) -> None:
         """No item is in two splits."""

@@ -7,7 +7,8 @@ from lcx.testing import check
 
 FORECASTERS = [name for name, about in Catalog().describe("model").items() if "forecaster" in about.offers]
 # One source of each kind that needs neither a download nor a file.
-SOURCES = ["weather", "pydoc", "recall", "linear_prompts", "support", "digits", "turbulence", "bridge", "ruler"]
+WITH_PLAIN_BATCHES = ["data=weather", "data=pydoc", "data=recall", "data=support", "data=bridge"]
+WITH_LAZY_BATCHES = ["data=linear_prompts", "data=digits", "data=turbulence", "data=ruler"]
 QUICK = ["task=lm", "model=ridge", "model=dlinear", "data=support", "memory=kvzip", "memory=quest"]
 SMALL = {
     "model=auto": ["model.steps=20", "model.families=[ridge,quantile_mlp]"],
@@ -19,7 +20,8 @@ SMALL = {
 CHOICES = [
     *(f"task={name}" for name in Catalog().files("task") if name != "lightning"),
     *(f"model={name}" for name in FORECASTERS if name != "chronos"),
-    *(f"data={name}" for name in SOURCES),
+    *WITH_PLAIN_BATCHES,
+    *WITH_LAZY_BATCHES,
     *(f"memory={name}" for name in Catalog().files("memory")),
 ]
 
@@ -28,4 +30,5 @@ CHOICES = [
     "choice", [pytest.param(each, marks=[pytest.mark.slow] * (each not in QUICK)) for each in CHOICES]
 )
 def test_a_built_in_passes(choice):
-    assert check(choice, SMALL.get(choice, []))
+    passed = check(choice, SMALL.get(choice, []))
+    assert ("disjoint_splits" in passed) == (choice in WITH_PLAIN_BATCHES)

@@ -170,6 +170,7 @@ def test_without_a_fault_it_passes_and_leaves_no_file(mine, capsys, choice):
         ("model=line", "centres", "batch_size: .* at 64 and then 16, val/loss is"),
         ("data=points", "shuffles", "repeatable: the train split differs between two calls"),
         ("data=points", "unseeded", "repeatable: .* when the source is built again"),
+        ("data=points", "unseeded", "fingerprint: it differs"),
         ("data=points", "overlaps", "disjoint_splits: item 0 of test is item 47 of val.* 3 are"),
         ("task=regress", "averages", "batch_size: .* val/loss is"),
         ("task=regress", "forgets", "restoring: before and after saving, val/loss is"),
