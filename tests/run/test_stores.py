@@ -149,7 +149,7 @@ def test_a_run_that_was_killed_before_its_folder_held_it_does_not_stay_running(c
     config = RunFolder(PROJECT / "killed").read_config()
     config["tracking"]["experiment"] = Path.cwd().name
     Mirror.create(TrackingStore(store_uri), RunFolder("never"), config, 0)
-    assert cli("sync", PROJECT / "grid/0").status == 0
+    assert cli("sync", shutil.copytree(PROJECT / "grid/0", "other")).status == 0
     assert (runs_in(mlflow_client, Path.cwd().name), Path("never").exists()) == ([], False)
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -174,16 +174,6 @@ class QuantileForecaster(Forecaster):
 
     def forward(self, history: History, ctx: Context) -> Tensor:
         return self.quantiles(history, ctx).sort(-1).values[..., MEDIAN]
-
-
-def declared(model: nn.Module, name: str) -> Any:
-    """One of `Forecaster`'s attributes. A model that is a plain module has their defaults."""
-    return getattr(model, name, getattr(Forecaster, name))
-
-
-def raw_forecast(model: Forecaster, history: History, ctx: Context) -> Tensor:
-    """[batch, horizon, channels, n]: a model's quantiles, or with n = 1 its point forecast."""
-    return model.quantiles(history, ctx) if declared(model, "has_quantiles") else model(history, ctx)[..., None]
 
 
 class WindowScale:
