@@ -13,6 +13,7 @@ import functools
 import gc
 import inspect
 import os
+from multiprocessing import forkserver
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -69,6 +70,16 @@ def _entry_points_are_read_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(registry, "entry_points", functools.cache(registry.entry_points))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _workers_inherit_forecasting():
+    """Most sweeps here are of a forecaster, whose imports would take each new worker two seconds."""
+    set_preload = forkserver.set_forkserver_preload
+    more = ["lcx.sweep.worker", "hydra", "lcx.tasks.ltsf.data", "lcx.tasks.ltsf.task"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(forkserver, "set_forkserver_preload", lambda modules: set_preload([*modules, *more]))
         yield
 
 

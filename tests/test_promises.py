@@ -1,4 +1,8 @@
-"""What lcx promises of every task. A task joins these tests by being in conf/, with a `tiny` experiment."""
+"""What lcx promises of every task. A task joins these tests by being in conf/, with a `tiny` experiment.
+
+What a task's own code could break is tested for every task. What only the runner could break is tested for one, and
+repeated for the others as `slow`.
+"""
 
 import json
 import os
@@ -21,6 +25,8 @@ from tests.helpers import Forked, assert_same_weights, config_of, job_of, load, 
 
 TINY = [f"{task}/tiny" for task in Catalog().files("task")]
 BY_GRADIENT = [tiny for tiny in TINY if config_of(f"+experiment={tiny}").trains_by_gradient]
+USUAL = "ltsf/tiny"
+SLOW = pytest.mark.slow
 
 
 @pytest.fixture(scope="module", params=TINY)
@@ -29,14 +35,23 @@ def tiny(request):
 
 
 @pytest.fixture(scope="module")
-def finished(tiny, tmp_path_factory):
-    return lcx.launch(tiny, {"output_dir": tmp_path_factory.mktemp("finished")})
+def watched(tiny, tmp_path_factory):
+    """A whole run, with its figures and MLflow, and its attempts to reach a network."""
+    attempts = []
+
+    def refuse(*arguments, **_):
+        attempts.append(arguments)
+        raise OSError
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket.socket, "connect", refuse)
+        patch.setattr(socket, "getaddrinfo", refuse)
+        return lcx.launch(tiny, {"output_dir": tmp_path_factory.mktemp("finished")}), attempts
 
 
-@pytest.fixture(autouse=True)
-def _draw_only_the_finished_run(monkeypatch):
-    """Figures take most of a tiny run's time. `finished` is set up before this."""
-    monkeypatch.setattr("lcx.run.stages._save_exhibits", lambda scorer, folder: None)
+@pytest.fixture(scope="module")
+def finished(watched):
+    return watched[0]
 
 
 def curves(run_dir):
@@ -44,8 +59,31 @@ def curves(run_dir):
     return [{key: value for key, value in row.items() if key != "time" and not key.startswith("cost/")} for row in rows]
 
 
-def resume(run_dir):
-    return start.resume(run_dir, [], Catalog(), trust=False)
+def crash_and_resume(tiny, overrides, steps):
+    """The result of a run that crashes once at each of these steps, and once before it draws."""
+    crashes = {("training", step) for step in steps} | {("drawing", 0)}
+
+    def crash_once(status):
+        if status[:2] in crashes:
+            crashes.remove(status[:2])
+            raise ConnectionAbortedError
+
+    with pytest.raises(ConnectionAbortedError):
+        start.launch(config_of(f"+experiment={tiny}", *overrides, "output_dir=broken"), crash_once)
+    run_id = RunFolder("broken").read_result().run_id
+    for _ in steps:
+        with pytest.raises(ConnectionAbortedError):
+            start.resume("broken", [], Catalog(), trust=False, watch=crash_once)
+    resumed = start.resume("broken", [], Catalog(), trust=False)
+    assert resumed.run_id == run_id
+    return resumed
+
+
+def assert_same_fit(resumed, unbroken):
+    for name in ("last", "best"):
+        assert_same_weights(resumed.run_dir, unbroken.run_dir, name)
+    assert curves(resumed.run_dir) == curves(unbroken.run_dir)
+    assert resumed.metrics["cost/samples_seen"] == unbroken.metrics["cost/samples_seen"]
 
 
 @pytest.mark.parametrize("batch_size", [1, 7, 10_000])
@@ -95,44 +133,41 @@ def test_a_direct_fit_that_crashes_at_every_stage_in_turn_ends_where_an_unbroken
     assert scores(resumed) == scores(unbroken)
 
 
+@pytest.mark.parametrize("tiny", BY_GRADIENT)
+def test_a_run_that_crashes_early_and_late_ends_where_an_unbroken_one_does(tiny):
+    overrides = ["trainer.accumulate_grad_batches=3", "checkpoint.every_n_steps=1"]
+    unbroken = lcx.launch(tiny, overrides)
+    assert_same_fit(crash_and_resume(tiny, overrides, {2, unbroken.metrics["cost/steps"]}), unbroken)
+
+
 @pytest.mark.parametrize(
-    ("tiny", "accumulate", "every"), [*((tiny, 3, 1) for tiny in BY_GRADIENT), ("ltsf/tiny", 1, 3)]
+    ("tiny", "accumulate", "every"),
+    [(USUAL, 1, 3), *(pytest.param(tiny, 3, 1, marks=() if tiny == USUAL else SLOW) for tiny in BY_GRADIENT)],
 )
 def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_does(
     tiny, accumulate, every, mlflow_client
 ):
     overrides = [f"trainer.accumulate_grad_batches={accumulate}", f"checkpoint.every_n_steps={every}"]
+    if every > 1:  # two epochs have a crash at each distance from a checkpoint, and on both sides of a validation
+        overrides.append("trainer.max_epochs=2")
     unbroken = lcx.launch(tiny, overrides)
-    crashed_at = set()
+    resumed = crash_and_resume(tiny, overrides, range(1, unbroken.metrics["cost/steps"] + 1))
 
-    def crash_once_a_step(status):
-        if status.stage in ("training", "drawing") and status[:2] not in crashed_at:
-            crashed_at.add(status[:2])
-            raise ConnectionAbortedError
-
-    with pytest.raises(ConnectionAbortedError):
-        start.launch(config_of(f"+experiment={tiny}", *overrides, "output_dir=broken"), crash_once_a_step)
-    run_id = RunFolder("broken").read_result().run_id
-    for _ in range(unbroken.metrics["cost/steps"]):
-        with pytest.raises(ConnectionAbortedError):
-            start.resume("broken", [], Catalog(), trust=False, watch=crash_once_a_step)
-    resumed = resume("broken")
-
-    for name in ("last", "best"):
-        assert_same_weights(resumed.run_dir, unbroken.run_dir, name)
-    assert curves(resumed.run_dir) == curves(unbroken.run_dir)
-    assert resumed.metrics["cost/samples_seen"] == unbroken.metrics["cost/samples_seen"]
-    assert (resumed.run_id, mlflow_client.get_run(run_id).info.status) == (run_id, "FINISHED")
+    assert_same_fit(resumed, unbroken)
+    assert mlflow_client.get_run(resumed.run_id).info.status == "FINISHED"
     steps = [
-        [point.step for point in mlflow_client.get_metric_history(run, "train/loss")]
-        for run in (run_id, unbroken.run_id)
+        [point.step for point in mlflow_client.get_metric_history(run.run_id, "train/loss")]
+        for run in (resumed, unbroken)
     ]
     assert sorted(steps[0]) == sorted(steps[1])
 
 
 @pytest.mark.parametrize(
     ("tiny", "number"),
-    [*((tiny, signal.SIGKILL) for tiny in BY_GRADIENT), ("ltsf/tiny", signal.SIGINT), ("ltsf/tiny", signal.SIGTERM)],
+    [
+        *((USUAL, number) for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)),
+        *(pytest.param(tiny, signal.SIGKILL, marks=SLOW) for tiny in BY_GRADIENT if tiny != USUAL),
+    ],
 )
 def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflow_client):
     overrides = ["trainer.max_epochs=null", "trainer.max_steps=60", "trainer.accumulate_grad_batches=2"]
@@ -194,13 +229,6 @@ def test_a_strangers_config_builds_no_class_of_its_own(cli, finished, command, t
     assert "--trust" in outcome.err
 
 
-def test_nothing_phones_home(tiny, monkeypatch):
-    calls = []
-
-    def refuse(*arguments, **_):
-        calls.append(arguments)
-        raise OSError
-
-    monkeypatch.setattr(socket.socket, "connect", refuse)
-    monkeypatch.setattr(socket, "getaddrinfo", refuse)
-    assert (lcx.launch(tiny).status, calls) == ("finished", [])
+def test_nothing_phones_home(watched):
+    result, attempts = watched
+    assert (result.status, attempts) == ("finished", [])

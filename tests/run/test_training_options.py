@@ -1,5 +1,6 @@
 """Each training option has its effect, or, where it should only save time or memory, has none on the result."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ def run(*overrides):
 
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
-    return run(f"output_dir={tmp_path_factory.mktemp('plain')}")
+    return run(f"output_dir={tmp_path_factory.mktemp('plain')}", "tracking.uri=none")
 
 
 @pytest.mark.parametrize(
@@ -131,8 +132,8 @@ def test_a_run_resumed_past_its_new_limit_is_scored_as_it_stands(cli):
     assert torch.equal(best["state_dict"]["model.head.weight"], last["state_dict"]["model.head.weight"])
 
 
-def test_resume_never_retrains_over_a_finished_run(cli):
-    folder = RunFolder(run().run_dir)
+def test_resume_never_retrains_over_a_finished_run(cli, plain):
+    folder = RunFolder(shutil.copytree(plain.run_dir, "run"))
     folder.last.unlink()
     best = folder.best.read_bytes()
     assert "nothing to go on from" in cli("resume", folder.path, "trainer.max_epochs=1").err
@@ -148,8 +149,8 @@ def test_resume_refuses_other_data_or_another_model(cli):
 
 
 @pytest.mark.parametrize("damage", [lambda whole: whole[:2000], lambda _: b"", lambda _: b"title\n"])
-def test_a_damaged_checkpoint_is_named(cli, damage):
-    best = RunFolder(run().run_dir).best
+def test_a_damaged_checkpoint_is_named(cli, plain, damage):
+    best = RunFolder(shutil.copytree(plain.run_dir, "run")).best
     best.write_bytes(damage(best.read_bytes()))
     outcome = cli("evaluate", best.parents[1])
     assert (outcome.status, "best.ckpt is damaged" in outcome.err) == (2, True)
