@@ -13,7 +13,9 @@ import functools
 import gc
 import inspect
 import os
+from copy import deepcopy
 from multiprocessing import forkserver
+from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -80,6 +82,25 @@ def _workers_inherit_forecasting():
     more = ["lcx.sweep.worker", "hydra", "lcx.tasks.ltsf.data", "lcx.tasks.ltsf.task"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(forkserver, "set_forkserver_preload", lambda modules: set_preload([*modules, *more]))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _the_bundled_table_is_read_once():
+    """Hundreds of runs forecast the weather that comes with lcx. Any other table is read each time."""
+    from lcx.tasks.ltsf import data
+
+    def read_once(path, options, **more):
+        if not path.is_relative_to(Path(data.__file__).parent):
+            return read_table(path, options, **more)
+        if (key := repr([path, options, more])) not in tables:
+            tables[key] = read_table(path, options, **more)
+        return deepcopy(tables[key])
+
+    read_table = data.read_table
+    tables = {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(data, "read_table", read_once)
         yield
 
 

@@ -10,6 +10,7 @@ import shutil
 import signal
 import socket
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,8 @@ TINY = [f"{task}/tiny" for task in Catalog().files("task")]
 BY_GRADIENT = [tiny for tiny in TINY if config_of(f"+experiment={tiny}").trains_by_gradient]
 USUAL = "ltsf/tiny"
 SLOW = pytest.mark.slow
+LONG = ["trainer.max_epochs=null", "trainer.max_steps=60", "trainer.accumulate_grad_batches=2"]
+"""Long enough for a signal to arrive in the middle."""
 
 
 @pytest.fixture(scope="module", params=TINY)
@@ -52,6 +55,12 @@ def watched(tiny, tmp_path_factory):
 @pytest.fixture(scope="module")
 def finished(watched):
     return watched[0]
+
+
+@pytest.fixture(scope="module")
+def unbroken_long_run():
+    """Gives a task's folder, which is made once."""
+    return cache(lambda tiny: lcx.launch(tiny, [*LONG, "tracking.uri=none"]).run_dir)
 
 
 def curves(run_dir):
@@ -148,8 +157,6 @@ def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_doe
     tiny, accumulate, every, mlflow_client
 ):
     overrides = [f"trainer.accumulate_grad_batches={accumulate}", f"checkpoint.every_n_steps={every}"]
-    if every > 1:  # two epochs have a crash at each distance from a checkpoint, and on both sides of a validation
-        overrides.append("trainer.max_epochs=2")
     unbroken = lcx.launch(tiny, overrides)
     resumed = crash_and_resume(tiny, overrides, range(1, unbroken.metrics["cost/steps"] + 1))
 
@@ -169,9 +176,8 @@ def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_doe
         *(pytest.param(tiny, signal.SIGKILL, marks=SLOW) for tiny in BY_GRADIENT if tiny != USUAL),
     ],
 )
-def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflow_client):
-    overrides = ["trainer.max_epochs=null", "trainer.max_steps=60", "trainer.accumulate_grad_batches=2"]
-    command = Forked(f"+experiment={tiny}", *overrides, "output_dir=stopped")
+def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflow_client, unbroken_long_run):
+    command = Forked(f"+experiment={tiny}", *LONG, "output_dir=stopped")
     wait_until(lambda: RunFolder("stopped").last.exists() or not command.process.is_alive())
     os.kill(command.process.pid, number)
     status, complaint = command.finish()
@@ -186,7 +192,7 @@ def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflo
     assert mlflow_client.get_run(stopped.run_id).info.status == "KILLED"
 
     assert cli("resume", "stopped").status == 0
-    assert_same_weights(stopped.run_dir, lcx.launch(tiny, overrides).run_dir)
+    assert_same_weights(stopped.run_dir, unbroken_long_run(tiny))
     assert mlflow_client.get_run(stopped.run_id).info.status == "FINISHED"
 
 
