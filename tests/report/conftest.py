@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from lcx.config.components import class_of
 from lcx.records.folder import Result, RunFolder
 from tests.helpers import TINY, config_of
 
@@ -18,7 +19,8 @@ def make_run():
     def make(typed="", test=1.0, val=None, *, name=None, metrics=None, settings=None, **fields):
         number = next(counter)
         folder = RunFolder(Path("runs", name or str(number)))
-        tree = config_of(TINY, *typed.split()).to_tree()
+        config = config_of(TINY, *typed.split())
+        tree = config.to_tree()
         for key, value in (settings or {}).items():
             group, option = key.split(".")
             tree[group][option] = value
@@ -27,6 +29,7 @@ def make_run():
         scores = {"val/mse": test if val is None else val, **({} if test is None else {"test/mse": test})}
         scores |= {"cost/train_seconds": 2.0, "cost/peak_memory_bytes": 1e9, "cost/parameters": 100} | (metrics or {})
         fields = {"status": "finished", "headline": ["mse"], "data_hash": "a" * 64, "started": number + 1} | fields
+        fields.setdefault("directions", dict(class_of(config, "task").directions))
         scores = scores if fields["status"] == "finished" else {}
         result = Result(
             run_dir=folder.path, run_id=f"{abs(hash(folder.path)):x}", metrics=scores, versions={}, commit=None,

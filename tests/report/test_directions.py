@@ -113,5 +113,6 @@ def test_sound_objectives_pass():
     assert require_sound_objectives({"val/auc": "maximize", "val/routed": "minimize"}, directions("routing")) is None
     assert require_sound_objectives({"val/f1": "maximize"}, {"f1": "higher"}) is None
     for name in Catalog().sweeps():
-        objective = read_plan(name, [], Catalog()).file.objective
-        assert require_sound_objectives(objective, directions(name.partition("/")[0])) is None
+        file = read_plan(name, [], Catalog()).file
+        task = class_of(config_of(f"+experiment={file.experiment}", *file.overrides), "task")
+        assert require_sound_objectives(file.objective, task.directions) is None
