@@ -66,7 +66,7 @@ def test_a_users_own_files_are_not_overwritten(cli):
 
 
 def test_check_prepare_and_cfg_write_nothing(cli, store_uri):
-    assert "6,073 train" in cli("check", TINY).out
+    assert "6,132 train" in cli("check", TINY).out  # 70% of a year's hours
     assert cli("prepare", TINY).out == "ready: data=weather\n"
     assert yaml.safe_load(cli(TINY, "seed=3", "--cfg", "job").out)["seed"] == 3
     assert not list(Path().iterdir())
