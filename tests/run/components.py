@@ -35,6 +35,9 @@ class Drift(torch.nn.Module):
 class Forgetful(torch.nn.Module):
     def fit(self, train, val):
         self.level = 1.0
+
+    def forward(self, history, ctx):
+        return history.values[:, -12:] + self.level
 """
 
 
