@@ -37,8 +37,8 @@ def check(choice: str, overrides: Sequence[str] = (), *, config_dirs: Sequence[s
 
     Args:
         choice: The component, as GROUP=NAME. A bare NAME is a mixer.
-        overrides: As on the command line, such as "attention.window=5". A model or data source is tried in the first
-            task that it serves, unless these name a `task` or an `+experiment`.
+        overrides: As on the command line, such as "attention.window=5". The component is tried in a task that it
+            serves, unless these name a `task` or an `+experiment`.
         config_dirs: The folders that hold the component's files.
 
     Returns:

@@ -1,8 +1,9 @@
 """The small run in which a component is checked."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from lcx.config.catalog import Catalog
+from lcx.config.catalog import BUILT_IN, Catalog
 from lcx.config.compose import compose
 from lcx.config.overrides import Override, parse
 from lcx.config.scalars import plain
@@ -11,25 +12,38 @@ from lcx.config.yaml_files import read_user_yaml
 
 
 def config_for(group: str, name: str, overrides: Sequence[str], catalog: Catalog) -> Config:
-    """`group=name` with the overrides, in a task that it serves, and in that task's `tiny` experiment if it has one."""
+    """`group=name` with the overrides, in the experiment that they name, or else in one that suits it."""
     catalog.require(group, name)
-    chosen = [Override(group, name), *parse(overrides)]
-    choices = {each.key: str(each.value) for each in chosen if each.is_choice}
-    if "experiment" not in choices:
-        task = choices.get("task") or _task_for(group, name, catalog)
-        is_tiny = f"{task}/tiny" in catalog.files("experiment")
-        chosen.insert(0, Override("experiment", f"{task}/tiny") if is_tiny else Override("task", task))
-    return compose(chosen, catalog)
+    typed = parse(overrides)
+    choices = {each.key: str(each.value) for each in typed if each.is_choice}
+    start = [] if "experiment" in choices else [_start_for(group, name, choices.get("task"), catalog)]
+    return compose([*start, Override(group, name), *typed], catalog)
+
+
+def _start_for(group: str, name: str, task: str | None, catalog: Catalog) -> Override:
+    """An experiment that chooses the component for a user's own task. Failing that, a task's `tiny` experiment."""
+    experiments = catalog.files("experiment")
+    own_tasks = catalog.files("task").keys() - catalog.files("task", [BUILT_IN]).keys()
+    for experiment, path in experiments.items() if own_tasks and not task else ():
+        chosen = _choices_in(path)
+        if chosen.get(group) == name and chosen.get("task") in own_tasks:
+            return Override("experiment", experiment)
+    task = task or _task_for(group, name, catalog)
+    return Override("experiment", f"{task}/tiny") if f"{task}/tiny" in experiments else Override("task", task)
+
+
+def _choices_in(path: Path) -> dict[str, str]:
+    """What a file's defaults list chooses, by group."""
+    entries = [each for each in plain(read_user_yaml(path)).get("defaults", []) if isinstance(each, dict)]
+    return {key.removeprefix("override /"): name for entry in entries for key, name in entry.items()}
 
 
 def _task_for(group: str, name: str, catalog: Catalog) -> str:
     """The task whose default it is, or else one that needs what it offers. If it says nothing, that is forecasting."""
-    if group == "attention":
-        return "ltsf"
-    if group == "memory":
-        return "lm"
+    if task := {"task": name, "attention": "ltsf", "memory": "lm"}.get(group):
+        return task
     for task, path in catalog.files("task").items():
-        if {f"override /{group}": name} in plain(read_user_yaml(path)).get("defaults", []):
+        if _choices_in(path).get(group) == name:
             return task
     offers = set(catalog.describe(group)[name].offers) - {"gradient"}
     served = [task for task, about in catalog.describe("task").items() if offers & about.needs.keys()]
