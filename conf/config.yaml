@@ -52,3 +52,6 @@ early_stopping:
 
 checkpoint:
   every_n_steps: 500
+
+callbacks: {}  # Lightning callbacks by name, each with a _target_ and its arguments
+scorers: {}  # the same for metrics of your own

@@ -11,20 +11,22 @@ if TYPE_CHECKING:
     from lcx import memory
     from lcx.attention.base import SoftmaxMixer
     from lcx.core.data import Data, Spec, Split
-    from lcx.core.mixer import Context
+    from lcx.core.mixer import Context, MixerFactory
     from lcx.core.options import ForFit, ForPredict
     from lcx.core.scorer import Scorer
     from lcx.core.task import Task
-    from lcx.models.forecast.base import Forecaster, History
+    from lcx.models.forecast.base import Examples, Forecaster, History, WindowShape
     from lcx.records.folder import Result
 
 __all__ = [
     "Context",
     "Data",
+    "Examples",
     "ForFit",
     "ForPredict",
     "Forecaster",
     "History",
+    "MixerFactory",
     "RunError",
     "Scorer",
     "SoftmaxMixer",
@@ -32,6 +34,7 @@ __all__ = [
     "Split",
     "Task",
     "UserError",
+    "WindowShape",
     "launch",
     "memory",
 ]
@@ -41,15 +44,18 @@ __version__ = "0.1.0"
 _MODULE_OF = {
     "Context": "lcx.core.mixer",
     "Data": "lcx.core.data",
+    "Examples": "lcx.models.forecast.base",
     "ForFit": "lcx.core.options",
     "ForPredict": "lcx.core.options",
     "Forecaster": "lcx.models.forecast.base",
     "History": "lcx.models.forecast.base",
+    "MixerFactory": "lcx.core.mixer",
     "Scorer": "lcx.core.scorer",
     "SoftmaxMixer": "lcx.attention.base",
     "Spec": "lcx.core.data",
     "Split": "lcx.core.data",
     "Task": "lcx.core.task",
+    "WindowShape": "lcx.models.forecast.base",
 }
 
 

@@ -67,9 +67,9 @@ def report(arguments: Namespace) -> None:
 def check(arguments: Namespace) -> None:
     for label, config in zip(*_jobs(arguments), strict=True):
         with display.progress() as watch:
-            from lcx.run import start
+            from lcx.run import rehearsal
 
-            job = start.check(config, watch)
+            job = rehearsal.check(config, watch)
         choices = " ".join(f"{group}={component.name}" for group, component in config.components.items())
         sizes = ", ".join(f"{job.data.split_size(name):,} {name}" for name in ("train", "val", "test"))
         display.say(f"ok: {label or choices}\n    {sizes} {job.data.size_unit}; {job.parameter_count:,} parameters")

@@ -44,6 +44,19 @@ def refusal(choices: Mapping[str, str], catalog: Catalog, chosen: Mapping[str, A
     return None
 
 
+def serving(task: str, group: str, catalog: Catalog) -> list[str]:
+    """The models, or the sources, that may run in a task. One that does not say what it offers may run in any."""
+    needs = set(catalog.describe("task").get(task, About()).needs)
+    described = catalog.describe(group)
+    if group == "data":  # a task may leave it to its model to ask for data
+        models = catalog.describe("model").values()
+        needs |= {need for model in models if needs & set(model.offers) for need in model.needs}
+    own = catalog.files(group).keys() - catalog.files(group, [BUILT_IN]).keys()
+    return [
+        name for name, about in described.items() if needs & set(about.offers) or (name in own and not about.offers)
+    ]
+
+
 def misspelling(about: About, chosen: Collection[About], catalog: Catalog) -> str | None:
     """A complaint about a capability that `about` offers and nothing knows, or needs and nothing offers."""
     everything = [*chosen, *(each for group in GROUPS for each in catalog.describe(group).values())]

@@ -1,6 +1,5 @@
 """The classes that a config's components name, and what those declare of their options. This imports them."""
 
-import inspect
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
@@ -8,6 +7,8 @@ from typing import Annotated, Any, get_args, get_origin
 from lcx.config import outside_code
 from lcx.config.capabilities import needed
 from lcx.config.catalog import Catalog
+from lcx.config.nested import import_nested, targets_in
+from lcx.config.options import parameters_of
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
 from lcx.core.options import Role
@@ -26,13 +27,7 @@ def import_class(choice: str, target: str | None, capabilities: Collection[str],
     """
     if target is None:
         raise UserError(f"{choice} has no _target_. Name its class there, as package.module.Class.")
-    try:
-        found = outside_code.import_target(target, catalog.user_folders)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"{choice}: cannot import {target} ({error}). "
-            "Its module must be installed, or lie in the current folder or in a --config-dir."
-        ) from error
+    found = import_nested(choice, target, catalog.user_folders)
     if not isinstance(found, Mapping):
         return found
     for capability, constructor in found.items():
@@ -49,9 +44,18 @@ def class_of(config: Config, key: str) -> Constructor:
     return import_class(f"{component.group}={component.name}", component.target, capabilities, config.catalog)
 
 
-def parameters_of(constructor: Constructor) -> Mapping[str, inspect.Parameter]:
-    """A constructor's parameters, with their annotations evaluated."""
-    return inspect.signature(constructor, eval_str=True).parameters
+def outside_files(config: Config) -> dict[str, list[Path]]:
+    """The source files from outside lcx, by the key of the component, or of the callback, that runs them."""
+    folders = config.catalog.user_folders
+    own = [key for key, component in config.buildable.items() if not component.built_in]
+    files = {key: outside_code.source_files(class_of(config, key), folders) for key in own}
+    for key, value in config.nested.items():
+        owner = next((each for each in config.buildable if key.startswith(f"{each}.")), key)
+        for target in targets_in(value):
+            found = outside_code.source_files(import_nested(key, target, folders), folders)
+            known = files.setdefault(owner, [])
+            known += [file for file in found if not (outside_code.is_installed(file) or file in known)]
+    return files
 
 
 def task_options_for_data(config: Config) -> list[str]:

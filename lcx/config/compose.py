@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from lcx.config import hybrid, inherit, migration
-from lcx.config.catalog import GROUPS, About, Catalog
+from lcx.config.capabilities import serving
+from lcx.config.catalog import CHOOSABLE, GROUPS, About, Catalog
 from lcx.config.hydra_files import compose_files, resolved
 from lcx.config.overrides import Override, Tree, flat_config
+from lcx.config.plain_lightning import with_own_batch_sizes
 from lcx.config.resolve import batching, require_known_capabilities, resolve
 from lcx.config.saved import read_run_config, read_saved_config, to_repeat
 from lcx.config.schema import IN_JOB, Config
-from lcx.core.errors import UserError
+from lcx.config.trust import require_known_component, require_known_objects
+from lcx.core.errors import UserError, suggest
 
 
 def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = False) -> Config:
@@ -30,6 +33,10 @@ def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = Fa
         if swapped := [group for group in GROUPS if choices[group] != own_choices[group]]:
             plain, _ = compose_files(choices, catalog)
             tree |= {group: plain[group] | batching(tree[group]) for group in swapped}
+    for group in ("model", "data"):
+        if choices[group] is None:  # a user's task need not have a default
+            options = ", ".join(serving(choices["task"], group, catalog)) or f"one that you put in DIR/{group}/"
+            raise UserError(f"task={choices['task']} needs {group}=NAME. Choose {options}.")
     sources = [tree["init_from"], *(override.value for override in overrides if override.key == "init_from")]
     if sources[-1]:
         own = resolved(tree) | {"experiment": experiment}
@@ -37,7 +44,8 @@ def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = Fa
     _apply(overrides, tree, choices, catalog, trust=True)
     tree = resolved(tree)
     require_known_capabilities(tree, choices, catalog)
-    return resolve(tree, choices, experiment, overrides, catalog)
+    config = resolve(tree, choices, experiment, overrides, catalog)
+    return with_own_batch_sizes(config) if config.is_plain_lightning else config
 
 
 def _saved_experiment(path: Path) -> Tree:
@@ -70,7 +78,7 @@ def _on_top_of(
 
 def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
     """A saved run's values over today's defaults. Its text is never interpolated, since it may be a stranger's."""
-    typed = _typed_choices(overrides, catalog)
+    typed = _typed_choices(overrides, catalog, saved["choices"]["task"])
     choices = saved["choices"] | typed
     tree, defaults = compose_files(
         {group: name for group, name in choices.items() if name in catalog.files(group)}, catalog
@@ -81,7 +89,7 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
             tree[key] |= batching(value)
         elif key in GROUPS:
             if not (key == "attention" and hybrid.members(value)):  # a hybrid is only its members, checked below
-                _check_origin(key, choices[key], value.get("_target_"), catalog, trust)
+                require_known_component(key, choices[key], value.get("_target_"), catalog, trust=trust)
             if value.get("trust_remote_code") and not trust:
                 raise UserError(
                     f"This run sets {key}.trust_remote_code, so opening it would execute code that comes with its "
@@ -89,10 +97,13 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
                 )
             tree[key] = (tree[key] if choices[key] == defaults[key] else {}) | value
         elif key not in ("format", "experiment", "choices"):
-            tree[key] = tree.get(key, {}) | value if isinstance(value, dict) else value
+            tree[key] = tree.get(key, {}) | deepcopy(value) if isinstance(value, dict) else value
     choices = defaults | choices
     _apply(overrides, tree, choices, catalog, trust=trust)
-    return resolve(tree, choices, saved["experiment"], overrides, catalog, is_saved=not overrides)
+    config = resolve(tree, choices, saved["experiment"], overrides, catalog, is_saved=not overrides)
+    if not trust:
+        require_known_objects(saved, config)
+    return config
 
 
 def as_in_format(config: Config, earlier_format: int) -> Config:
@@ -121,10 +132,16 @@ def changed_keys(saved: Tree, config: Config, ignored: Collection[str]) -> list[
     return list(changed_values(saved, config, ignored))
 
 
-def _typed_choices(overrides: Sequence[Override], catalog: Catalog) -> dict[str, str]:
+def _typed_choices(overrides: Sequence[Override], catalog: Catalog, saved_task: str | None = None) -> dict[str, str]:
     typed = {override.key: str(override.value) for override in overrides if override.is_choice}
-    for group, name in typed.items():
-        catalog.require(group, name)
+    for group in sorted(typed, key=CHOOSABLE.index):  # the experiment and the task first
+        if group in ("model", "data") and typed[group] not in catalog.files(group):
+            chosen = {key: name for key, name in typed.items() if key in ("experiment", "task")}
+            task = chosen.get("task") or saved_task or compose_files(chosen, catalog)[1]["task"]
+            raise UserError(
+                f"There is no {group}={typed[group]}. {suggest(typed[group], serving(task, group, catalog))}"
+            )
+        catalog.require(group, typed[group])
     return typed
 
 
@@ -132,7 +149,7 @@ def _apply(
     overrides: Sequence[Override], tree: Tree, choices: Mapping[str, str], catalog: Catalog, *, trust: bool
 ) -> None:
     def defaults_of(member: str, own: Tree) -> Tree:
-        _check_origin("attention", member, own.get("_target_"), catalog, trust)
+        require_known_component("attention", member, own.get("_target_"), catalog, trust=trust)
         return _defaults_of_mixer(member, catalog) if member in catalog.files("attention") else {}
 
     values = [leaf for override in overrides if not override.is_choice for leaf in override.leaves()]
@@ -148,13 +165,3 @@ def _apply(
 
 def _defaults_of_mixer(name: str, catalog: Catalog) -> Tree:
     return resolved(compose_files({"attention": name}, catalog)[0])["attention"]
-
-
-def _check_origin(group: str, name: str, target: str | None, catalog: Catalog, trust: bool) -> None:
-    if target is None:
-        catalog.require(group, name)
-    elif not trust and target not in catalog.targets(group):
-        raise UserError(
-            f"This run's {group}={name} is {target}, which belongs neither to lcx nor to an installed plugin. Opening "
-            "the run would execute that code.\nPass the --config-dir that defines it, or --trust if you trust the run."
-        )

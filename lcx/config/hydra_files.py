@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 from urllib.parse import quote, unquote
 
 import hydra
@@ -29,7 +29,7 @@ def compose_files(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, d
     """What Hydra makes of the YAML files alone, and the choice that it made in each group."""
     if (key := frozenset(choices.items())) not in catalog.composed:  # Hydra takes a quarter of a second
         catalog.composed[key] = _ask_hydra(choices, catalog)
-    return cast(tuple[Tree, dict[str, str]], deepcopy(catalog.composed[key]))
+    return deepcopy(catalog.composed[key])
 
 
 def _ask_hydra(choices: Mapping[str, str], catalog: Catalog) -> tuple[Tree, dict[str, str]]:

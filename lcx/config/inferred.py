@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lcx.config.catalog import About, Catalog
-from lcx.config.components import import_class, parameters_of
+from lcx.config.components import import_class
+from lcx.config.options import parameters_of
 
 
 def inferred_offers(group: str, choices: Mapping[str, str], tree: Mapping[str, Any], catalog: Catalog) -> list[str]:

@@ -1,6 +1,5 @@
 """Deciding by a key's type annotation whether an ambiguous value, such as 1.10 or true, is text."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from pathlib import PurePath
@@ -8,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from lcx.config.catalog import GROUPS, Catalog
+from lcx.config.options import parameters_of
 from lcx.config.outside_code import import_target
 from lcx.config.scalars import Ambiguous, as_key, is_ambiguous
 
@@ -29,6 +29,15 @@ def _settle(path: list[str], value: Any, tree: Mapping[str, Any], catalog: Catal
     owners, names = _owners(path, tree, catalog)
     types = [each for owner in owners for each in _parameter_types(owner, names[0])] if names else []
     return as_declared(value, _types_inside(types, names[1:]))
+
+
+def is_parameter(key: str, tree: Mapping[str, Any], catalog: Catalog) -> bool:
+    """Whether a key such as `model.width` names a parameter of a user's own class, which its file need not list."""
+    group, _, option = key.partition(".")
+    target = tree[group].get("_target_") if group in GROUPS else None
+    if not isinstance(target, str) or target.startswith("lcx."):
+        return False
+    return any(option in parameters_of(owner) for owner in _imported(target, catalog))
 
 
 def settle_setting(key: str, value: Any) -> Any:
@@ -76,14 +85,14 @@ def _imported(target: Any, catalog: Catalog) -> list[Any]:
         return []
     try:
         found = import_target(target, catalog.user_folders)
-    except (ImportError, AttributeError, ValueError):
+    except (ImportError, AttributeError, ValueError, SyntaxError):
         return []
     return list(found.values()) if isinstance(found, Mapping) else [found]
 
 
 def _parameter_types(owner: Any, name: str) -> list[Any]:
     """The parameter's annotation, and the type of its default, which is all that an unannotated one tells."""
-    parameter = inspect.signature(owner, eval_str=True).parameters.get(name)
+    parameter = parameters_of(owner).get(name)
     return [] if parameter is None else [parameter.annotation, type(parameter.default)]
 
 

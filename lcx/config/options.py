@@ -12,11 +12,36 @@ from lcx.core.errors import UserError, suggest
 _LENIENT = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True, protected_namespaces=())
 
 
+def parameters_of(constructor: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """A constructor's parameters, with their annotations evaluated, or left out if some name in them is unknown."""
+    try:
+        return inspect.signature(constructor, eval_str=True).parameters
+    except NameError:  # as for one that is imported under TYPE_CHECKING
+        return _unannotated(inspect.signature(constructor).parameters)
+
+
+def _unannotated(parameters: Mapping[str, inspect.Parameter]) -> dict[str, inspect.Parameter]:
+    return {name: parameter.replace(annotation=parameter.empty) for name, parameter in parameters.items()}
+
+
 def validated(
-    target: Callable[..., Any], values: Mapping[str, Any], prefix: str, supplied: Collection[str] = ()
+    target: Callable[..., Any],
+    values: Mapping[str, Any],
+    prefix: str,
+    supplied: Collection[str] = (),
+    *,
+    by_type: bool = True,
 ) -> dict[str, Any]:
-    """`values` as `target`'s parameters declare them. The parameters in `supplied` are not the user's to set."""
-    parameters = inspect.signature(target, eval_str=True).parameters.values()
+    """`values` as `target`'s parameters declare them.
+
+    Args:
+        target: A class or a function.
+        values: The config's values for its parameters.
+        prefix: What stands before their names in the config, such as "model.".
+        supplied: The parameters that are not the user's to set.
+        by_type: Whether to check the values against the annotations, and not only the names.
+    """
+    parameters = (parameters_of(target) if by_type else _unannotated(parameters_of(target))).values()
     fields: dict[str, Any] = {
         parameter.name: (
             Any if parameter.annotation is parameter.empty else parameter.annotation,

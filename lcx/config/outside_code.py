@@ -38,7 +38,7 @@ def _note_files(found: Any, user_folders: Sequence[Path]) -> list[Path]:
     targets = found.values() if isinstance(found, Mapping) else [found]
     new = [file for each in targets for file in source_files(each, user_folders) if file not in _hash_at_import]
     _hash_at_import.update({file: _hash_of(file) for file in new})
-    return [file for file in new if not _is_installed(file)]
+    return [file for file in new if not is_installed(file)]
 
 
 def _is_edited_since_import(file: Path) -> bool:
@@ -70,7 +70,7 @@ def _forget_own_modules() -> None:
 
 
 def _own_files() -> list[Path]:
-    return [file for file in _hash_at_import if not _is_installed(file)]
+    return [file for file in _hash_at_import if not is_installed(file)]
 
 
 def source_files(target: Callable[..., Any], user_folders: Sequence[Path]) -> list[Path]:
@@ -90,7 +90,7 @@ def source_files(target: Callable[..., Any], user_folders: Sequence[Path]) -> li
     files = [first]
     for file in files:  # which grows
         for imported in _imported_by(file, roots):
-            is_library = _is_installed(imported) and not (depth and imported.is_relative_to(first.parent))
+            is_library = is_installed(imported) and not (depth and imported.is_relative_to(first.parent))
             if not (imported in files or is_library or imported.is_relative_to(_LCX)):
                 files.append(imported)
     return files
@@ -132,7 +132,7 @@ def _files_along(parts: Sequence[str], roots: Sequence[Path]) -> Iterator[Path]:
             yield from (file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file())
 
 
-def _is_installed(file: Path) -> bool:
+def is_installed(file: Path) -> bool:
     return any(map(file.is_relative_to, [*site.getsitepackages(), site.getusersitepackages()]))
 
 

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from lcx.config.capabilities import needed
 from lcx.config.catalog import CHOOSABLE, GROUPS, About, Catalog, read_node
-from lcx.config.option_types import settle, settle_setting
+from lcx.config.option_types import is_parameter, settle, settle_setting
 from lcx.config.override_grammar import parse_override
 from lcx.config.override_grammar import quoted as quoted
 from lcx.config.scalars import Ambiguous, is_ambiguous, map_scalars, plain
@@ -69,12 +69,17 @@ class Override:
         """This override with its value as the components that `tree` names will take it."""
         return replace(self, value=settle(self.key, self._as_typed, tree, catalog), spelling=None)
 
+    def _is_unlisted_option(self, tree: Tree, catalog: Catalog) -> bool:
+        return not self.deletes and is_parameter(self.key, tree, catalog)
+
     def apply(self, tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> None:
         *parents, leaf = self.key.split(".")
         node: Any = tree
         for parent in parents:
+            if self.adds and isinstance(node, dict) and node is not tree:
+                node.setdefault(parent, {})
             node = node.get(parent) if isinstance(node, dict) else None
-        if not isinstance(node, dict) or not (leaf in node or self.adds):
+        if not isinstance(node, dict) or not (leaf in node or self.adds or self._is_unlisted_option(tree, catalog)):
             raise UserError(_unknown_key(self.key, tree, choices, catalog))
         if self.deletes:
             del node[leaf]
@@ -170,6 +175,8 @@ def _unknown_key(key: str, tree: Tree, choices: Mapping[str, str], catalog: Cata
         else:
             hint = suggest(option, options) if options else ""
         return f"{key}: {group}={choices[group]} has no option {option}. {hint}"
+    if group in ("callbacks", "scorers") or key == "optimizer._target_":
+        return f"There is no key {key} yet. To add it, write +{key}=..."
     keys = [*CHOOSABLE, *(name for name, _ in flatten(tree))]
     if same_ending := [known for known in keys if known.endswith(f".{key.rpartition('.')[2]}")]:
         return f"There is no key {key}. Did you mean {same_ending[0]}?"

@@ -12,6 +12,7 @@ from lcx.config.catalog import BUILT_IN, GROUPS, About, Catalog
 from lcx.config.components import has_role, is_named_as_a_path
 from lcx.config.inferred import inferred_offers
 from lcx.config.overrides import Override, Tree
+from lcx.config.plain_lightning import require_keys_that_apply
 from lcx.config.schema import IN_JOB, Component, Config
 from lcx.config.settings import Batching, Settings
 from lcx.core.errors import UserError
@@ -65,6 +66,8 @@ def resolve(
         catalog=catalog,
         typed_keys=frozenset(leaf.key for override in overrides for leaf in override.leaves()),
     )
+    if config.is_plain_lightning and not is_saved:
+        require_keys_that_apply(config)
     if "optimizer" in typed and not config.trains_by_gradient:
         raise UserError(
             f"model={choices['model']} is not trained by gradient here, so optimizer.* would do nothing. Leave it out."
@@ -142,7 +145,7 @@ def _component(group: str, name: str, about: About, node: Tree) -> Component:
         member: _component(group, member, About.of(group, member, node[member]), node[member])
         for member in (hybrid.members(node) if group == "attention" else ())
     }
-    others = {"_target_", "_about_", *BATCHING_KEYS, *members}
+    others = {"_target_", "_convert_", "_about_", *BATCHING_KEYS, *members}
     options: dict[str, Any] = {key: value for key, value in node.items() if key not in others}
     if members and (unused := options.keys() - {"pattern"}):
         raise UserError(f"attention.{min(unused)} is set, but attention.pattern={node['pattern']} has no such mixer.")

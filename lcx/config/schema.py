@@ -8,8 +8,11 @@ import yaml
 from lcx.config.capabilities import offered
 from lcx.config.catalog import About, Catalog
 from lcx.config.migration import FORMAT
+from lcx.config.nested import targets_in
 from lcx.config.settings import Settings
 
+PLAIN_LIGHTNING = "plain_lightning"
+"""The capability that task=lightning needs."""
 IN_JOB = "LCX_IN_JOB"
 """The variable that tells a command that it has been submitted already."""
 
@@ -54,6 +57,28 @@ class Config:
         return "gradient" in self.offers
 
     @property
+    def is_plain_lightning(self) -> bool:
+        """Whether the model and the data are a user's LightningModule and LightningDataModule."""
+        return PLAIN_LIGHTNING in self.components["task"].about.needs
+
+    @property
+    def takes_optimizer(self) -> bool:
+        """Whether the keys under `optimizer` apply."""
+        return self.trains_by_gradient and not self.is_plain_lightning
+
+    @property
+    def nested(self) -> dict[str, Any]:
+        """By dotted key, the values that hold a `_target_`, other than the components' own."""
+        settings = self.settings
+        values = {
+            f"{key}.{name}": value for key, part in self.buildable.items() for name, value in part.options.items()
+        }
+        values |= {f"callbacks.{name}": value for name, value in settings.callbacks.items()}
+        values |= {f"scorers.{name}": value for name, value in settings.scorers.items()}
+        values["optimizer"] = settings.optimizer_class
+        return {key: value for key, value in values.items() if any(targets_in(value))}
+
+    @property
     def buildable(self) -> dict[str, Component]:
         """By the key that their options stand under: `model`, say, or a hybrid's `attention.mamba`."""
         return {
@@ -83,7 +108,7 @@ class Config:
         return replace(self, settings=replace(self.settings, **changes))
 
     def to_tree(self) -> dict[str, Any]:
-        settings = asdict(self.settings)
+        settings = self.settings.to_tree()
         tree: dict[str, Any] = {
             "format": FORMAT,
             "experiment": self.experiment,
@@ -91,7 +116,7 @@ class Config:
         }
         for group, component in self.components.items():
             tree[group] = component.to_tree() | settings.pop(group, {})
-        if not self.trains_by_gradient:
+        if not self.takes_optimizer:
             del settings["optimizer"]
         return tree | settings
 

@@ -1,10 +1,10 @@
 """The keys that belong to the runner and not to a component. Their defaults are in conf/config.yaml."""
 
-from dataclasses import dataclass, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from typing import Annotated, Any, Literal, Self, get_type_hints
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from lcx.config.options import validated
 from lcx.core.errors import UserError
@@ -18,6 +18,15 @@ Precision = Annotated[
     Literal["32-true", "64-true", "bf16-mixed", "16-mixed"],
     BeforeValidator(lambda precision: _SHORT_PRECISIONS.get(str(precision), precision)),
 ]
+
+
+def _has_target(node: dict[str, Any]) -> dict[str, Any]:
+    if "_target_" not in node:
+        raise ValueError("should give each entry a _target_")
+    return node
+
+
+Object = Annotated[dict[str, Any], AfterValidator(_has_target)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,12 +96,29 @@ class Settings:
     optimizer: OptimizerSettings
     early_stopping: EarlyStopping
     checkpoint: Checkpointing
+    callbacks: dict[str, Object | None]
+    scorers: dict[str, Object | None]
+    """By name. None switches off one that an experiment has."""
+    optimizer_class: dict[str, Any] | None = None
+    """`optimizer._target_`, with those of the optimiser's keys that are not lcx's own."""
 
     @classmethod
     def parse(cls, tree: dict[str, Any]) -> Self:
+        if isinstance(optimizer := tree.get("optimizer"), dict) and "_target_" in optimizer:
+            own = [each.name for each in fields(OptimizerSettings)]
+            tree = tree | {
+                "optimizer": {key: value for key, value in optimizer.items() if key in own},
+                "optimizer_class": {key: value for key, value in optimizer.items() if key not in own},
+            }
         sections = {
             key: kind(**validated(kind, tree[key], f"{key}."))
             for key, kind in get_type_hints(cls).items()
             if isinstance(kind, type) and is_dataclass(kind) and isinstance(tree.get(key), dict)
         }
         return cls(**validated(cls, tree | sections, ""))
+
+    def to_tree(self) -> dict[str, Any]:
+        """The keys as `parse` takes them, less the callbacks and scorers if there are none."""
+        tree = asdict(self)
+        tree["optimizer"] |= tree.pop("optimizer_class") or {}
+        return {key: value for key, value in tree.items() if value != {}}

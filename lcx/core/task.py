@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from typing_extensions import TypeVar
 
 from lcx.core.data import Data, Split, SplitName
+from lcx.core.errors import UserError
 from lcx.core.metrics import Directions
 from lcx.core.mixer import Context
 from lcx.core.protocols import MayTrainAlone
@@ -74,8 +75,14 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
         """
 
     def loss(self, batch: Any, ctx: Context) -> Tensor:
-        """The mean loss of a batch, for gradient descent. The runner adds the auxiliary losses in `ctx`."""
-        raise NotImplementedError
+        """The mean loss of a batch, for gradient descent. The runner adds the auxiliary losses in `ctx`.
+
+        By default it is the mean of the "loss" that `forward` returns.
+        """
+        output = self(batch, ctx)
+        if not isinstance(output, Mapping) or "loss" not in output:
+            raise UserError(f"{type(self).__name__} needs a method loss(batch, ctx), or a 'loss' from its forward.")
+        return output["loss"].mean()
 
     def fit(self, train: TrainT) -> int:
         """Fit a model without gradients, in closed form or by search. Returns the number of items read."""

@@ -47,6 +47,11 @@ class Replicated(SingleDeviceStrategy):
         self.weight, self.ends_step = 1.0, True
         """Of the coming batch."""
 
+    @property
+    def is_global_zero(self) -> bool:
+        """Callbacks ask this before they write a file."""
+        return self.ranks.is_leader
+
     def setup(self, trainer: Trainer) -> None:
         if trainer.training:
             self.model_to_device()

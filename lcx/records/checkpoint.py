@@ -31,6 +31,9 @@ class FitState:
     bytes_sent: int = 0
     hops: int = 0
     """Both by the busiest rank."""
+    stopped_by_callback: bool = False
+    epochs: int = 0
+    """Of a plain LightningModule, whose epochs do not follow from its steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +45,10 @@ class Checkpoint:
     progress: FitState
     optimizer: dict[str, Any] | None = None
     precision: dict[str, Any] | None = None
+    callbacks: dict[str, Any] | None = None
+    """The states of the user's callbacks."""
+    lightning: dict[str, Any] | None = None
+    """Of a plain LightningModule: Lightning's own checkpoint, less the weights."""
 
     @classmethod
     def best(cls, task: Task, spec: Any, progress: FitState) -> Self:
@@ -50,7 +57,7 @@ class Checkpoint:
         )
 
     @classmethod
-    def last(cls, strategy: Replicated, spec: Any, progress: FitState) -> Self:
+    def last(cls, strategy: Replicated, spec: Any, progress: FitState, callbacks: dict[str, Any]) -> Self:
         """Every rank must call it. It is the same under any strategy."""
         strategy.gather()
         return cls(
@@ -60,6 +67,7 @@ class Checkpoint:
             progress=progress,
             optimizer=strategy.whole_optimizer_state(),
             precision=strategy.precision_plugin.state_dict(),
+            callbacks=callbacks,
         )
 
     def save(self, path: Path) -> None:

@@ -154,7 +154,7 @@ class RunFolder:
             lock.release()
 
     def is_live(self) -> bool:
-        if not self.path.is_dir():  # or the lock would create it
+        if not (self.path / ".lock").exists():  # or looking would create it
             return False
         try:
             with FileLock(self.path / ".lock", blocking=False):

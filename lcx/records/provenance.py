@@ -31,6 +31,7 @@ def versions() -> dict[str, str]:
     return own | installed
 
 
+@cache
 def commit() -> str | None:
     """lcx's own commit, where it runs from a checkout or pip installed it from one."""
     checkout = Path(lcx.__file__).parents[1]

@@ -1,17 +1,19 @@
 """From a config to objects: the data, then the model from the data's spec, then the task."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import torch
+from pytorch_lightning import Callback
 from torch import nn
 
 from lcx.attention.both_ways import BothWays
 from lcx.config import outside_code
-from lcx.config.components import class_of, task_options_for_data
-from lcx.config.options import validated
+from lcx.config.components import class_of, outside_files, task_options_for_data
+from lcx.config.nested import instantiate
+from lcx.config.options import parameters_of, validated
 from lcx.config.schema import Config
 from lcx.config.settings import Settings
 from lcx.core.data import Data
@@ -19,11 +21,14 @@ from lcx.core.errors import UserError
 from lcx.core.mixer import Host
 from lcx.core.protocols import BringsTokenizer, Recomputes
 from lcx.core.result_cache import ResultCache
+from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed, digest
 from lcx.core.task import Task
 from lcx.kernels.backend import obstacle
 from lcx.parallel.base import Parallelism
+from lcx.run.contracts import require_sound_classes
 from lcx.run.status import Status, Watcher, unwatched
+from lcx.tasks.lightning.data import SPLIT_SEED, PlainData, seed_all
 
 # What the runner passes to a group's constructors, each of which takes as much of it as it wants.
 SUPPLIED = {
@@ -34,6 +39,7 @@ SUPPLIED = {
     "task": ("model", "spec", "seed", "device", "memory", "progress", "cache", "max_time"),
     "parallel": ("ranks",),
 }
+SUPPLIED_TO_PLAIN = {"data": ("batch_size", "eval_batch_size"), "model": ("mixer",)}
 DTYPES = {"64-true": torch.float64, "32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
@@ -57,29 +63,18 @@ class Builder:
         self.data_cache = data_cache or DataCache()
         if not config.is_for_slurm:  # whose nodes are not this one
             _check_hardware(config.settings)
+        self.user_folders = config.catalog.user_folders
         parts = {key: component for key, component in config.buildable.items() if component.group in SUPPLIED}
         if "memory" in parts and parts["memory"].name == "full":  # the mixers' own caches
             del parts["memory"]
-        user_folders = config.catalog.user_folders
         self.classes = {key: class_of(config, key) for key in parts}
-        for_data = {key: config.components["task"].options[key] for key in task_options_for_data(config)}
-        self.source_files = {
-            key: outside_code.source_files(self.classes[key], user_folders)
-            for key, component in parts.items()
-            if not component.built_in
-        }
+        require_sound_classes(config, self.classes)
+        self.source_files = outside_files(config)
         self.source_hashes: dict[str, str] = {}
         """Of the code from outside lcx, as it was imported."""
         for key, files in self.source_files.items():
             self.source_hashes |= outside_code.source_hashes(key, files)
-        self.options = {}
-        for key, component in parts.items():
-            options, supplied = component.options, SUPPLIED[component.group]
-            if key == "task":
-                options = {name: value for name, value in options.items() if name not in for_data}
-            self.options[key] = validated(self.classes[key], options, f"{key}.", (*supplied, *for_data))
-        others = inspect.signature(self.classes["data"]).parameters.keys() - for_data.keys()
-        self.options["data"] |= validated(self.classes["data"], for_data, "task.", others)
+        self.options = self._checked_options()
         self.memory = self._construct("memory") if "memory" in parts else None
         self.parallelism: Parallelism = self._construct("parallel", ranks=config.settings.trainer.ranks)
         if self.parallelism.ranks > 1 and self.options["model"].get("device_map"):
@@ -101,9 +96,10 @@ class Builder:
             "device": device_type(self.config.settings),
             "progress": lambda *at: watch(Status(*at)),
             "own_tokenizer": self._own_tokenizer,
+            **vars(self.config.settings.data),
         }
         key = self.data_key, digest(saved_spec)
-        return self.data_cache.get_or_build(key, partial(self._construct, "data", **supplied))
+        return self.data_cache.get_or_build(key, partial(self._data, supplied))
 
     @property
     def data_key(self) -> Hashable:
@@ -115,12 +111,13 @@ class Builder:
             options,
             settings.init_from,
             settings.seed if self._takes("data", ["seed"]) else None,
+            settings.data if self.config.is_plain_lightning else None,
         )
 
     def task(self, spec: Any, watch: Watcher = unwatched, cache: ResultCache | None = None) -> Task:
         """The task with a new model in it, built for data that has this `spec`."""
         settings = self.config.settings
-        torch.manual_seed(derive_seed(settings.seed, "weights"))
+        seed_all(derive_seed(settings.seed, "weights"))
         model = self._model(spec)
         self.parallelism.require_suits(model)
         for module in model.modules():
@@ -138,6 +135,25 @@ class Builder:
         }
         task: Task = self._construct("task", model=model, spec=spec, **supplied)
         return task.double() if settings.trainer.precision == "64-true" else task
+
+    def optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
+        """A new optimiser of the parameters of `model`."""
+        settings = self.config.settings
+        if settings.optimizer_class is None:
+            return settings.optimizer.build(model)
+        make = instantiate("optimizer", settings.optimizer_class | {"_partial_": True}, self.user_folders)
+        try:
+            return settings.optimizer.build(model, make)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"optimizer: {settings.optimizer_class['_target_']} cannot be built: {error}") from error
+
+    def callbacks(self) -> list[Callback]:
+        """New instances of the user's Lightning callbacks."""
+        return self._objects("callbacks", self.config.settings.callbacks, Callback, "pytorch_lightning.Callback")
+
+    def scorers(self) -> list[Scorer]:
+        """New instances of the scorers that the user has added to the task's."""
+        return self._objects("scorers", self.config.settings.scorers, Scorer, "lcx.Scorer")
 
     def mixer(
         self, *, dim: int, heads: int, causal: bool, layer: int, length: int, needs_positions: bool = False,
@@ -158,6 +174,45 @@ class Builder:
             return partial(model.tokenizer_definition, **self.options["model"])
         return None
 
+    def _objects(self, key: str, nodes: Mapping[str, Any], base: type, base_name: str) -> list[Any]:
+        objects = {name: instantiate(f"{key}.{name}", node, self.user_folders) for name, node in nodes.items() if node}
+        for name, built in objects.items():
+            if not isinstance(built, base):
+                raise UserError(f"{key}.{name}: {type(built).__name__} must extend {base_name}.")
+        return list(objects.values())
+
+    def _checked_options(self) -> dict[str, dict[str, Any]]:
+        config = self.config
+        for_data = {name: config.components["task"].options[name] for name in task_options_for_data(config)}
+        checked = {}
+        for key, constructor in self.classes.items():
+            options = config.buildable[key].options
+            nested = {name: value for name, value in options.items() if f"{key}.{name}" in config.nested}
+            handed_on = for_data if key == "task" else {}
+            plain = {name: value for name, value in options.items() if name not in nested and name not in handed_on}
+            others = [*self._supplied(key), *for_data, *nested]
+            # A plain Lightning class was not written to be held to its annotations.
+            by_type = not self._is_plain_lightning(key)
+            checked[key] = validated(constructor, plain, f"{key}.", others, by_type=by_type) | nested
+        others = [name for name in parameters_of(self.classes["data"]) if name not in for_data]
+        checked["data"] |= validated(self.classes["data"], for_data, "task.", others)
+        return checked
+
+    def _supplied(self, key: str) -> list[str]:
+        """The arguments that the runner may give a component. An option of the same name takes their place."""
+        component = self.config.buildable[key]
+        names = (SUPPLIED_TO_PLAIN if self._is_plain_lightning(key) else SUPPLIED)[component.group]
+        return [name for name in names if component.built_in or name not in component.options]
+
+    def _is_plain_lightning(self, key: str) -> bool:
+        return self.config.is_plain_lightning and key in SUPPLIED_TO_PLAIN
+
+    def _data(self, supplied: Mapping[str, Any]) -> Data:
+        if self.config.is_plain_lightning:
+            seed_all(SPLIT_SEED)  # its constructor may make or split the data
+            return PlainData(self._construct("data", **supplied))
+        return self._construct("data", **supplied)
+
     def _model(self, spec: Any) -> nn.Module:
         slots = []
 
@@ -174,14 +229,19 @@ class Builder:
         return model
 
     def _construct(self, key: str, **supplied: Any) -> Any:
-        return self.classes[key](**{name: supplied[name] for name in self._takes(key, supplied)}, **self.options[key])
+        options = dict(self.options[key])
+        for name in options:
+            if f"{key}.{name}" in self.config.nested:
+                options[name] = instantiate(f"{key}.{name}", options[name], self.user_folders)
+        return self.classes[key](**{name: supplied[name] for name in self._takes(key, supplied)}, **options)
 
     def _takes(self, key: str, names: Iterable[str]) -> list[str]:
         if inspect.getattr_static(self.classes[key], "__init__") is nn.Module.__init__:  # whose **kwargs take nothing
             return []
         wanted = inspect.signature(self.classes[key]).parameters
-        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
-        return [name for name in names if takes_all or name in wanted]
+        has_kwargs = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
+        takes_all = has_kwargs and not self._is_plain_lightning(key)
+        return [name for name in names if name in self._supplied(key) and (takes_all or name in wanted)]
 
 
 def device_type(settings: Settings) -> str:

@@ -13,6 +13,7 @@ from lcx.config.settings import Settings
 from lcx.core.errors import UserError
 from lcx.records.checkpoint import FitState
 from lcx.records.folder import WHERE_RESULTS_GO, RunFolder, differing
+from lcx.run import plain_lightning
 from lcx.run.fit import is_over, plan
 from lcx.run.job import Job
 
@@ -39,6 +40,8 @@ def describe_edit(key: str, config: Config) -> str:
     if component := config.buildable.get(key.removesuffix(".imports")):
         choice = f"{component.group}={component.name}"
         return f"The code that {choice} imports" if key.endswith(".imports") else f"The source of {choice}"
+    if key.removesuffix(".imports") in config.nested:
+        return f"The code of {key.removesuffix('.imports')}"
     return f"What {key}={flat_config(config.to_tree()).get(key)} holds"
 
 
@@ -63,7 +66,11 @@ def will_train(job: Job, settings: Settings, progress: FitState | None) -> bool:
     """Whether a fit that has come as far as `progress` takes another step under these settings."""
     if not (job.trains_by_gradient and "fit" in settings.stages):
         return False
-    return progress is None or not is_over(progress, plan(len(job.items("train")), settings)[1], settings)
+    if progress is None:
+        return True
+    if job.config.is_plain_lightning:
+        return not plain_lightning.is_over(progress, settings)
+    return not is_over(progress, plan(len(job.items("train")), settings)[1], settings)
 
 
 def require_effect(job: Job, folder: RunFolder, progress: FitState | None) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.loggers import Logger
 
 from lcx.config.settings import Settings
 from lcx.core.data import Split
@@ -20,8 +21,11 @@ from lcx.parallel.links import Traffic
 from lcx.parallel.ranks import Ranks
 from lcx.parallel.strategy import Replicated
 from lcx.records.checkpoint import Checkpoint, FitState
-from lcx.run.score import make_trainer
+from lcx.run import selection
+from lcx.run.build import Builder
+from lcx.run.score import Scoring
 from lcx.run.status import Status, Validated, Watcher
+from lcx.run.trainer import make_trainer
 from lcx.training.sampling import Epochs, Loader
 
 log = logging.getLogger(__name__)
@@ -42,12 +46,7 @@ def plan(items: int, settings: Settings) -> tuple[Epochs, int]:
 
 def is_over(progress: FitState, last_step: int, settings: Settings) -> bool:
     """Whether a fit has reached its last step, or has run out of patience or of time."""
-    patience = settings.early_stopping.patience or math.inf
-    return progress.step >= last_step or progress.stale_epochs >= patience or _is_out_of_time(progress, settings)
-
-
-def _is_out_of_time(progress: FitState, settings: Settings) -> bool:
-    return progress.seconds >= (settings.trainer.max_time or math.inf)
+    return progress.step >= last_step or selection.has_stopped_early(progress, settings)
 
 
 class Fit(Callback):
@@ -57,16 +56,17 @@ class Fit(Callback):
     """
 
     def __init__(
-        self,
-        task: Task,
-        train: Split,
-        settings: Settings,
-        ranks: Ranks,
-        watch: Watcher,
-        start: Checkpoint | None = None,
+        self, task: Task, train: Split, builder: Builder, ranks: Ranks, watch: Watcher, start: Checkpoint | None = None
     ) -> None:
-        self.ranks, self.counted = ranks, Traffic()
-        self.task, self.train, self.settings, self.watch, self.start = task, train, settings, watch, start
+        self.task = task
+        self.train = train
+        self.builder = builder
+        self.settings = settings = builder.config.settings
+        self.ranks = ranks
+        self.watch = watch
+        self.start = start
+        self.users_callbacks = builder.callbacks()
+        self.counted = Traffic()
         self.epochs, self.total_steps = plan(len(train), settings)
         self.last_step = self.total_steps
         self.progress = FitState() if start is None else start.progress
@@ -76,29 +76,36 @@ class Fit(Callback):
         self.signal = self.agreed_signal = 0
         """The stop signal that this rank has had, and the one that all ranks know of."""
 
-    def run(self, *callbacks: Callback, validation: Loader | None = None) -> FitState:
-        if not self.is_over():
-            kind = Sharded if self.ranks.shards_weights else Replicated
-            self.strategy = kind(self.task.train(), self.ranks, self.settings.optimizer.build)
-            if self.settings.trainer.compile and self.strategy.trainee is not self.task:  # a copy is not compiled
-                self.strategy.trainee.model.compile()
-            trainer = make_trainer(
-                self.settings,
-                self.strategy,
-                [self, *callbacks],
-                max_epochs=-1,
-                reload_dataloaders_every_n_epochs=1,
-                limit_val_batches=None if validation else 0,
-                accumulate_grad_batches=self.epochs.accumulate,
-                gradient_clip_val=self.settings.trainer.gradient_clip_val,
+    def run(
+        self, validation: Scoring | None = None, recorder: Callback | None = None, logger: Logger | None = None
+    ) -> FitState:
+        """Train until a limit is reached. A refit has no `validation`, and nothing that records it."""
+        if self.is_over():
+            return self.progress
+        kind = Sharded if self.ranks.shards_weights else Replicated
+        self.strategy = kind(self.task.train(), self.ranks, self.builder.optimizer)
+        if self.settings.trainer.compile and self.strategy.trainee is not self.task:  # a copy is not compiled
+            self.strategy.trainee.model.compile()
+        # The user's callbacks see the validation's metrics, and this one sees whether they ask for a stop.
+        callbacks = [validation, *self.users_callbacks, self, recorder] if validation else [self]
+        trainer = make_trainer(
+            self.settings,
+            [each for each in callbacks if each is not None],
+            strategy=self.strategy,
+            logger=logger or False,
+            max_epochs=-1,
+            reload_dataloaders_every_n_epochs=1,
+            limit_val_batches=None if validation else 0,
+            accumulate_grad_batches=self.epochs.accumulate,
+            gradient_clip_val=self.settings.trainer.gradient_clip_val,
+        )
+        trainer.fit(self.strategy.trainee, self, validation.loader if validation else None)
+        if selection.is_out_of_time(self.progress, self.settings) and self.progress.step < self.last_step:
+            log.warning(
+                "Time ran out at step %(step)d of %(planned)d, before the learning rate's schedule had ended. "
+                "A schedule that fits, with trainer.max_steps=%(step)d, may score better.",
+                {"step": self.progress.step, "planned": self.last_step},
             )
-            trainer.fit(self.strategy.trainee, self, validation)
-            if self._is_out_of_time() and self.progress.step < self.last_step:
-                log.warning(
-                    "Time ran out at step %(step)d of %(planned)d, before the learning rate's schedule had ended. "
-                    "A schedule that fits, with trainer.max_steps=%(step)d, may score better.",
-                    {"step": self.progress.step, "planned": self.last_step},
-                )
         return self.progress
 
     def is_over(self) -> bool:
@@ -106,8 +113,8 @@ class Fit(Callback):
 
     def report(self, scores: Mapping[str, float] | None = None) -> None:
         """Tell the watcher how far the fit has come, and the scores of a validation that has just ended."""
-        step, best = self.progress.step, self.progress.best_score
-        note = "" if best is None else f"best {self.task.monitor} {best:.4f}"
+        step = self.progress.step
+        note = selection.progress_note(self.progress, self.task)
         validated = None if scores is None else Validated(math.ceil(step / self.epochs.steps), scores, self.is_over())
         self.watch(Status("training", step, self.last_step, note, validated))
 
@@ -123,12 +130,18 @@ class Fit(Callback):
             self.strategy.load_whole_optimizer_state(self.start.optimizer or {})
             if self.start.precision:
                 trainer.precision_plugin.load_state_dict(self.start.precision)
+            for callback in self.users_callbacks:
+                if state := (self.start.callbacks or {}).get(callback.state_key):
+                    callback.load_state_dict(state)
         self.clock_zero = time.perf_counter() - self.progress.seconds
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
-        step, place = self.progress.step, batch_idx % self.epochs.accumulate
+        step = self.progress.step
+        place = batch_idx % self.epochs.accumulate
         replica = [self.ranks.replica] if self.ranks.replica else []  # the ranks on one sequence must draw alike
-        torch.manual_seed(derive_seed(self.settings.seed, "step", step, place, *replica))
+        # torch.manual_seed would also format the Python stack, for each kind of device that is absent.
+        set_seed = torch.default_generator.manual_seed if self.ranks.device.type == "cpu" else torch.manual_seed
+        set_seed(derive_seed(self.settings.seed, "step", step, place, *replica))
         self.strategy.weight = self.ranks.share_of(self.batches[batch_idx])[1]
         self.strategy.ends_step = place + 1 == self.epochs.accumulate or batch_idx + 1 == len(self.batches)
         self.counted = replace(self.ranks.traffic)
@@ -139,11 +152,17 @@ class Fit(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        progress, traffic = self.progress, self.ranks.traffic
+        progress = self.progress
+        traffic = self.ranks.traffic
         own_loss = float(outputs["loss"])  # Lightning has divided it among the step's batches
         sent = traffic.bytes - self.counted.bytes, traffic.hops - self.counted.hops
-        losses, clocks, signals, sizes, hops = self.ranks.all_gather_floats(own_loss, self._clock(), self.signal, *sent)
-        loss, self.agreed_signal = sum(losses) / len(losses), int(max(signals))
+        losses, clocks, signals, stops, sizes, hops = self.ranks.all_gather_floats(
+            own_loss, self._clock(), self.signal, trainer.should_stop, *sent
+        )
+        loss = sum(losses) / len(losses)
+        self.agreed_signal = int(max(signals))
+        progress.stopped_by_callback |= any(stops)
+        trainer.should_stop = False  # not before the step is whole
         if not math.isfinite(loss):
             raise Diverged(
                 f"Training diverged: the loss is {loss} at step {progress.step + 1}. "
@@ -157,16 +176,15 @@ class Fit(Callback):
         if self.stepped:
             progress.step += 1
             progress.seconds = clocks[0]
-            trainer.should_stop = self._is_out_of_time()  # Lightning still validates, and ends the epoch
+            # Lightning still validates, and ends the epoch.
+            trainer.should_stop = progress.stopped_by_callback or selection.is_out_of_time(progress, self.settings)
             self.report()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         clocks, signals = self.ranks.all_gather_floats(self._clock(), self.signal)
-        self.progress.seconds, self.agreed_signal = clocks[0], int(max(signals))
-        trainer.should_stop = self.is_over()
+        self.progress.seconds = clocks[0]
+        self.agreed_signal = int(max(signals))
+        trainer.should_stop |= self.is_over()
 
     def _clock(self) -> float:
         return time.perf_counter() - self.clock_zero
-
-    def _is_out_of_time(self) -> bool:
-        return _is_out_of_time(self.progress, self.settings)

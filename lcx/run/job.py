@@ -6,11 +6,13 @@ from typing import Any, Self
 from lcx.config.schema import Config
 from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
+from lcx.core.metrics import Directions
 from lcx.core.result_cache import ResultCache
 from lcx.core.task import Task
 from lcx.records import provenance
 from lcx.records.folder import RunFolder
 from lcx.run.build import Builder, DataCache
+from lcx.run.contracts import require_sound_data, require_sound_directions, require_sound_task
 from lcx.run.cost import reset_peak_memory
 from lcx.run.lineage import ensure_marks
 from lcx.run.status import Status, Watcher
@@ -48,6 +50,7 @@ class Job:
         data.expect(splits)
         if saved_spec is not None:
             data.adopt(data.spec_type(**saved_spec))
+        require_sound_data(config, data, splits)
         cache = ResultCache(RunFolder.of(config).result_cache if config.settings.output_dir else None, rank)
         task = builder.task(data.spec, watch, cache)
         if task.refits_before_test and (config.settings.init_from or config.settings.trainer.ranks > 1):
@@ -59,7 +62,12 @@ class Job:
             ensure_marks(RunFolder.of(config), saved_spec, data)
             data.require_unseen()
         task.prepare(data, splits)
-        return cls(builder, data, task, watch, saved_spec, cache)
+        job = cls(builder, data, task, watch, saved_spec, cache)
+        require_sound_task(config, task, trains_by_gradient=job.trains_by_gradient)
+        for scorer in builder.scorers():
+            require_sound_directions(f"scorers: {type(scorer).__name__}", scorer.directions)
+        builder.callbacks()  # so that a wrong one is refused before anything is written
+        return job
 
     @property
     def config(self) -> Config:
@@ -76,7 +84,19 @@ class Job:
     @property
     def headline(self) -> list[str]:
         """The metrics that the summary shows."""
-        return list(self.task.headline) or [self.task.monitor.partition("/")[2]]
+        own = self.task.headline or [self.task.monitor.removeprefix("val/")]
+        return list(dict.fromkeys([*own, *(name for name in self.added_directions if "*" not in name)]))
+
+    @property
+    def added_directions(self) -> Directions:
+        """The directions that the user's added scorers declare."""
+        return {name: each for scorer in self.builder.scorers() for name, each in scorer.directions.items()}
+
+    @property
+    def directions(self) -> Directions:
+        """Those of all the job's metrics."""
+        added = self.added_directions
+        return {**added, **{name: each for name, each in self.task.directions.items() if name not in added}}
 
     @property
     def source_hashes(self) -> dict[str, str]:

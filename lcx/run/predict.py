@@ -8,7 +8,7 @@ from pathlib import Path
 from lcx.config.catalog import Catalog
 from lcx.config.components import keys_with_role, local_paths
 from lcx.config.compose import recompose
-from lcx.config.overrides import Override
+from lcx.config.overrides import Override, Tree
 from lcx.core.errors import UserError
 from lcx.core.options import Role
 from lcx.core.task import Task
@@ -38,7 +38,7 @@ def predict(
     watch: Watcher = unwatched,
 ) -> None:
     folder = RunFolder.existing(path)
-    saved_config = on_one_device(folder.read_config(), [])
+    saved_config: Tree = on_one_device(folder.read_config(), []) | {"callbacks": {}, "scorers": {}}
     task_keys = keys_with_role(recompose(saved_config, [], catalog, trust=trust), Role.PREDICT)
     require_keys(overrides, [*PREDICT_MAY_SET, *task_keys], "predict")
     if any(each.key in ("trainer.devices", "trainer.num_nodes") and each.value != 1 for each in overrides):

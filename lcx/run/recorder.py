@@ -1,32 +1,29 @@
 """What a fit leaves in the run folder as it goes: curves, the best weights, and a point to resume from."""
 
-import logging
-import math
-from collections.abc import Mapping
 from typing import Any
 
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import LightningModule, Trainer, callbacks
 
-from lcx.core.errors import UserError, suggest
-from lcx.core.metrics import direction_of
-from lcx.core.task import Task
 from lcx.records.checkpoint import Checkpoint
 from lcx.records.folder import RunFolder
 from lcx.run.fit import Fit
 from lcx.run.score import Scoring
+from lcx.run.selection import note_validation
 from lcx.run.signals import handle_stop_signals, interrupt
 
-log = logging.getLogger(__name__)
 
-
-class Recorder(Callback):
+class Recorder(callbacks.Checkpoint):
     """Saves only between optimiser steps, and never between an epoch's last step and its validation.
 
     A resumed run then repeats whole steps and misses no validation. A stop signal waits for the next such moment.
+    As one of Lightning's `Checkpoint` callbacks, it is called after all others.
     """
 
     def __init__(self, fit: Fit, validation: Scoring, folder: RunFolder, spec: Any) -> None:
-        self.fit, self.validation, self.folder, self.spec = fit, validation, folder, spec
+        self.fit = fit
+        self.validation = validation
+        self.folder = folder
+        self.spec = spec
         self.writes = fit.ranks.is_leader
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -38,9 +35,10 @@ class Recorder(Callback):
     ) -> None:
         if not self.fit.stepped:
             return
-        progress, settings = self.fit.progress, self.fit.settings
+        progress = self.fit.progress
+        settings = self.fit.settings
         if progress.step % (every := settings.trainer.log_every_n_steps) == 0:
-            self._log({"train/loss": progress.unlogged_loss / every, "train/lr": self.fit.rate})
+            self.log_curves({"train/loss": progress.unlogged_loss / every, "train/lr": self.fit.rate})
             progress.unlogged_loss = 0.0
         is_due = (period := settings.checkpoint.every_n_steps) and progress.step % period == 0
         validates_next = batch_idx + 1 == len(self.fit.batches) or trainer.should_stop
@@ -48,17 +46,13 @@ class Recorder(Callback):
             self._save_last()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        progress, task = self.fit.progress, self.fit.task
-        metrics = self.validation.finish()
-        self._log(metrics)
-        score = monitored_score(task, metrics)
-        log.info("Step %d of %d: %s %.6f", progress.step, self.fit.last_step, task.monitor, score)
-        gain = math.inf if progress.best_score is None else _gain(task, progress.best_score, score)
-        progress.stale_epochs = 0 if gain > self.fit.settings.early_stopping.min_delta else progress.stale_epochs + 1
-        if gain > 0:
-            progress.best_score, progress.best_step = score, progress.step
-            if self.writes:
-                Checkpoint.best(task, self.spec, progress).save(self.folder.best)
+        fit = self.fit
+        metrics = self.validation.metrics
+        (stops,) = fit.ranks.all_gather_floats(trainer.should_stop)
+        fit.progress.stopped_by_callback |= any(stops) and not fit.is_over()
+        self.log_curves(metrics)
+        if note_validation(fit.progress, fit.task, metrics, fit.settings) and self.writes:
+            Checkpoint.best(fit.task, self.spec, fit.progress).save(self.folder.best)
         self.fit.report(metrics)  # before the save, so that a watcher misses no epoch of a run that is killed here
         self._save_last()
         trainer.should_stop = self.fit.is_over()
@@ -69,12 +63,14 @@ class Recorder(Callback):
             if self.fit.signal:
                 interrupt(self.fit.signal)
 
-    def _log(self, metrics: dict[str, float]) -> None:
+    def log_curves(self, metrics: dict[str, float]) -> None:
+        """Add a point to these curves, at the current step."""
         if self.writes:
             self.folder.log_metrics(self.fit.progress.step, metrics)
 
     def _save_last(self) -> None:
-        last = Checkpoint.last(self.fit.strategy, self.spec, self.fit.progress)
+        states = {each.state_key: each.state_dict() for each in self.fit.users_callbacks}
+        last = Checkpoint.last(self.fit.strategy, self.spec, self.fit.progress, states)
         if self.writes:
             last.save(self.folder.last)
             if self.fit.agreed_signal:  # the other ranks wait to be dismissed
@@ -84,17 +80,3 @@ class Recorder(Callback):
         if self.fit.signal and self.writes:  # the second time, do not wait
             interrupt(number)
         self.fit.signal = number
-
-
-def monitored_score(task: Task, metrics: Mapping[str, float]) -> float:
-    """The value of the task's `monitor` among a validation's metrics."""
-    if task.monitor not in metrics:
-        raise UserError(
-            f"{type(task).__name__}.monitor is {task.monitor}, which validation does not report. "
-            f"{suggest(task.monitor, metrics)}"
-        )
-    return metrics[task.monitor]
-
-
-def _gain(task: Task, old: float, new: float) -> float:
-    return new - old if direction_of(task.directions, task.monitor).higher_is_better else old - new

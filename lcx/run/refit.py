@@ -19,7 +19,7 @@ def refitted(task: Task, builder: Builder, spec: Any, progress: FitState, watch:
     settings = builder.config.settings
     fresh = builder.task(spec)
     if builder.config.trains_by_gradient and any(each.requires_grad for each in fresh.parameters()):
-        fit = Fit(fresh, items, settings, alone(settings), watch)
+        fit = Fit(fresh, items, builder, alone(settings), watch)
         fit.last_step = math.ceil(fit.total_steps * min(1, progress.best_step / progress.planned_steps))
         fit.run()
     else:

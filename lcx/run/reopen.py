@@ -24,7 +24,7 @@ RESUME_MAY_SET = (
 # What can change without the new run's config misdescribing its weights.
 EVALUATE_MAY_SET = (
     *("data", "data.*", "task.*", "attention.*", "memory", "memory.*", "parallel", "parallel.*"),
-    *("launcher", "launcher.*", "backend", "stages", "output_dir", "tracking.*"),
+    *("launcher", "launcher.*", "backend", "stages", "output_dir", "tracking.*", "scorers.*"),
     *("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "trainer.precision", "trainer.compile"),
 )
 

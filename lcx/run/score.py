@@ -1,44 +1,25 @@
 """Scoring a task on a split, through Lightning's evaluation loops."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor
 
-from lcx.config.settings import Settings
-from lcx.core.data import Split, SplitName
-from lcx.core.errors import Diverged
+from lcx.core.data import SplitName
+from lcx.core.errors import Diverged, UserError
 from lcx.core.mixer import Measures
-from lcx.core.task import Task
+from lcx.core.scorer import Scorer
 from lcx.parallel.ranks import Ranks
 from lcx.parallel.strategy import Replicated
-from lcx.run.build import device_type
+from lcx.run.job import Job
 from lcx.run.status import Status, Watcher, unwatched
+from lcx.run.trainer import make_trainer
 from lcx.training.sampling import Loader
-
-
-def make_trainer(settings: Settings, strategy: Replicated, callbacks: list[Callback], **options: Any) -> Trainer:
-    """A trainer that only runs loops: lcx does its own logging, checkpoints and display."""
-    return Trainer(
-        accelerator=device_type(settings),
-        devices=1,
-        strategy=strategy,
-        inference_mode=strategy.ranks.count == 1,  # gloo cannot write into its tensors
-        precision=settings.trainer.precision,
-        plugins=[LightningEnvironment()],  # one process, even inside a Slurm allocation
-        callbacks=callbacks,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        num_sanity_val_steps=0,
-        **options,
-    )
 
 
 class Scoring(Callback):
@@ -48,16 +29,22 @@ class Scoring(Callback):
     it cannot tell how many ranks there are.
     """
 
-    def __init__(
-        self, task: Task, name: SplitName, split: Split, settings: Settings, ranks: Ranks, watch: Watcher = unwatched
-    ) -> None:
-        self.task, self.name, self.settings, self.watch = task, name, settings, watch
-        self.ranks, size = ranks, min(settings.data.eval_batch_size, math.ceil(len(split) / ranks.replicas))
-        batches = torch.arange(len(split)).split(max(1, size))
+    def __init__(self, job: Job, name: SplitName, ranks: Ranks, watch: Watcher = unwatched) -> None:
+        self.job = job
+        self.task = job.task
+        self.name = name
+        self.split = job.items(name)
+        self.ranks = ranks
+        self.watch = watch
+        size = min(job.config.settings.data.eval_batch_size, math.ceil(len(self.split) / ranks.replicas))
+        batches = torch.arange(len(self.split)).split(max(1, size))
         self.turns: list[Sequence[Tensor]] = [
             batches[first : first + ranks.replicas] for first in range(0, len(batches), ranks.replicas)
         ]
-        self.split = split
+        self.scorers: list[Scorer] = []
+        """On the leader, those of the latest pass: the task's, and then those that the user has added."""
+        self.metrics: dict[str, float] = {}
+        """On every rank, those of the latest pass."""
 
     @cached_property
     def loader(self) -> Loader:
@@ -66,19 +53,31 @@ class Scoring(Callback):
 
     def run(self) -> dict[str, float]:
         """One pass, outside a fit."""
-        trainer = make_trainer(self.settings, Replicated(self.task, self.ranks), [self])
+        trainer = make_trainer(
+            self.job.config.settings,
+            [self, *self.job.builder.callbacks()],
+            strategy=Replicated(self.task, self.ranks),
+            inference_mode=self.ranks.count == 1,  # gloo cannot write into its tensors
+        )
         (trainer.test if self.name == "test" else trainer.validate)(self.task, self.loader, verbose=False)
-        return self.finish()
+        return self.finish(trainer)
 
-    def finish(self) -> dict[str, float]:
-        return self.ranks.broadcast(self._metrics() if self.ranks.is_leader else {})
+    def finish(self, trainer: Trainer) -> dict[str, float]:
+        """The metrics of the pass that has ended. Callbacks find them in `trainer.callback_metrics`."""
+        self.metrics = self.ranks.broadcast(self._metrics() if self.ranks.is_leader else {})
+        trainer.callback_metrics.update({name: torch.tensor(value) for name, value in self.metrics.items()})
+        return dict(self.metrics)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(trainer.strategy, Replicated)
         trainer.strategy.ready_to_score(trainer)
         if self.ranks.is_leader:
-            self.scorer = self.task.scorer(self.name, self.split)
+            self.scorers = [self.task.scorer(self.name, self.split), *self.job.builder.scorers()]
         self.measures = Measures()
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.state.fn == TrainerFn.FITTING:
+            self.finish(trainer)
 
     def on_validation_batch_end(
         self,
@@ -92,7 +91,8 @@ class Scoring(Callback):
         for place, (ids, scored) in enumerate(zip(self.turns[batch_idx], self.ranks.gather(outputs), strict=False)):
             if place:
                 batch = trainer.strategy.batch_to_device(trainer.precision_plugin.convert_input(self.split[ids]))
-            self.scorer.add(batch, scored["output"])
+            for scorer in self.scorers:
+                scorer.add(batch, scored["output"])
             self.measures.merge(scored["measures"])
         self.watch(Status(f"scoring {self.name}", batch_idx + 1, len(self.loader)))
 
@@ -100,9 +100,16 @@ class Scoring(Callback):
     on_test_batch_end = on_validation_batch_end
 
     def _metrics(self) -> dict[str, float]:
-        found = self.scorer.finish() | self.measures.ratios()
-        metrics = {key if "/" in key else f"{self.name}/{key}": value for key, value in found.items()}
+        own, *added = (self._with_split(scorer.finish()) for scorer in self.scorers)
+        metrics = own | self._with_split(self.measures.ratios())
+        for more in added:
+            if taken := more.keys() & metrics.keys():
+                raise UserError(f"One of your scorers reports {min(taken)}, which the run has already. Rename it.")
+            metrics |= {name: float(value) for name, value in more.items()}
         for name, value in metrics.items():
             if not math.isfinite(value):
                 raise Diverged(f"The model has diverged: {name} is {value}. Try a lower optimizer.lr.")
         return metrics
+
+    def _with_split(self, metrics: Mapping[str, float]) -> dict[str, float]:
+        return {name if "/" in name else f"{self.name}/{name}": value for name, value in metrics.items()}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
+from lcx.core.data import SplitName
 from lcx.core.files import atomically, write_text
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
@@ -12,6 +13,7 @@ from lcx.data.export import write_csv
 from lcx.parallel.ranks import Ranks
 from lcx.records.checkpoint import Checkpoint, FitState
 from lcx.records.folder import RunFolder
+from lcx.run import plain_lightning
 from lcx.run.cost import peak_memory
 from lcx.run.fit import Fit
 from lcx.run.job import Job
@@ -19,6 +21,7 @@ from lcx.run.recorder import Recorder
 from lcx.run.refit import refitted
 from lcx.run.score import Scoring
 from lcx.run.status import Status
+from lcx.run.trainer import CurveLogger
 
 FIT_COSTS = {
     "cost/train_seconds": "seconds",
@@ -36,8 +39,9 @@ def run_stages(
     job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None = None, peaks: Mapping[str, float] = {}
 ) -> dict[str, float]:
     """Only the leader is given `start`, and the `peaks` of the memory that an earlier part of this run took."""
-    task, settings = job.task, job.config.settings
-    if "fit" in settings.stages and job.trains_by_gradient:
+    task = job.task
+    settings = job.config.settings
+    if "fit" in settings.stages and (job.trains_by_gradient or job.config.is_plain_lightning):
         progress = _fit_by_gradient(job, folder, ranks, ranks.broadcast(start and replace(start, state_dict={})))
     elif not ranks.is_leader:
         progress = FitState()
@@ -45,20 +49,21 @@ def run_stages(
         progress = _fit_directly(job) if "fit" in settings.stages else _restore_best(task, folder).progress
 
     began = time.perf_counter() + job.cache.seconds_saved
-    metrics = Scoring(task, "val", job.items("val"), settings, ranks, job.watch).run()
+    metrics = _score(job, "val", ranks)[0]
     if ranks.is_leader:
         Checkpoint.best(task, job.data.spec, progress).save(folder.best)  # with whatever validation has calibrated
         for name, text in task.artifacts().items():
             write_text(folder.path / name, text)
     if "test" in settings.stages:
         task.before_test(partial(refitted, task, job.builder, job.data.spec, progress, job.watch))
-        test = Scoring(task, "test", job.items("test"), settings, ranks, job.watch)
-        metrics |= test.run()
+        test_metrics, scorers = _score(job, "test", ranks)
+        metrics |= test_metrics
     metrics["cost/eval_seconds"] = time.perf_counter() + job.cache.seconds_saved - began
     if "test" in settings.stages and ranks.is_leader:
         job.watch(Status("drawing"))
         task.eval()
-        _save_exhibits(test.scorer, folder)
+        for scorer in scorers:
+            _save_exhibits(scorer, folder)
 
     for name, own in peak_memory(ranks.device.type).items():
         metrics[name] = int(max(*ranks.all_gather_floats(own)[0], peaks.get(name, 0)))
@@ -71,16 +76,28 @@ def run_stages(
 
 
 def _fit_by_gradient(job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None) -> FitState:
-    settings = job.config.settings
     ranks.broadcast_state(job.task, weights=True)
-    fit = Fit(job.task, job.items("train"), settings, ranks, job.watch, start)
-    validation = Scoring(job.task, "val", job.items("val"), settings, ranks)
-    progress = fit.run(validation, Recorder(fit, validation, folder, job.data.spec), validation=validation.loader)
+    if job.config.is_plain_lightning:
+        progress = plain_lightning.fit(job, folder, ranks, start)
+    else:
+        fit = Fit(job.task, job.items("train"), job.builder, ranks, job.watch, start)
+        validation = Scoring(job, "val", ranks)
+        recorder = Recorder(fit, validation, folder, job.data.spec)
+        progress = fit.run(validation, recorder, CurveLogger(recorder.log_curves))
     if progress.best_score is None:  # resumed with a limit that it had passed before its first validation
         progress.best_step = progress.step
     elif ranks.is_leader:
         _restore_best(job.task, folder)
     return progress
+
+
+def _score(job: Job, name: SplitName, ranks: Ranks) -> tuple[dict[str, float], list[Scorer]]:
+    """The metrics of a whole split, and on the leader the scorers that found them."""
+    if job.config.is_plain_lightning:
+        ranks.broadcast_state(job.task, weights=True)
+        return plain_lightning.score(job, name), []
+    scoring = Scoring(job, name, ranks, job.watch)
+    return scoring.run(), scoring.scorers
 
 
 def _restore_best(task: Task, folder: RunFolder) -> Checkpoint:

@@ -210,7 +210,7 @@ def _running(job: Job, folder: RunFolder, run_id: str, started: float) -> Result
         status="running",
         run_id=run_id,
         headline=job.headline,
-        directions=dict(job.task.directions),
+        directions=dict(job.directions),
         versions=dict(provenance.versions()),
         commit=provenance.commit(),
         data_hash=job.data.fingerprint,

@@ -18,10 +18,8 @@ from lcx.report.settings import protocol_keys, require_sound_objectives
 from lcx.run import start
 from lcx.run.build import Builder, DataCache, device_type
 from lcx.run.cost import peak_memory
-from lcx.run.devices import alone
 from lcx.run.job import Job
-from lcx.run.logs import quietly
-from lcx.run.score import Scoring
+from lcx.run.rehearsal import validation_metrics
 from lcx.run.stages import COSTS
 from lcx.run.status import Status, Watcher
 from lcx.sweep import inputs
@@ -121,10 +119,7 @@ def _require_objectives(plan: Plan, job: Job) -> None:
     task, settings = job.task, job.config.settings
     known = {task.monitor, *COSTS}
     if not known >= plan.file.objective.keys():  # only a scorer knows all of its metrics, so try its two ends
-        rehearsal = Scoring(task, "val", job.items("val"), settings, alone(settings))
-        rehearsal.turns[1:-1] = []
-        with quietly():
-            known |= rehearsal.run().keys() | peak_memory(device_type(settings)).keys()
+        known |= validation_metrics(job).keys() | peak_memory(device_type(settings)).keys()
     for metric in plan.file.objective:
         if metric not in known:
             choices = " ".join(f"{group}={part.name}" for group, part in job.config.buildable.items())

@@ -1,7 +1,9 @@
 """The optimiser, and its learning rate as a function of the step."""
 
+import inspect
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from lcx.core.options import NonNegative, Positive, Probability
@@ -23,8 +25,13 @@ class OptimizerSettings:
 
     algorithm: Literal["adamw", "sgd"] = "adamw"
 
-    def build(self, model: "nn.Module") -> "torch.optim.Optimizer":
-        """Biases, norms, and parameters that their module lists in `no_weight_decay` are not decayed."""
+    def build(
+        self, model: "nn.Module", make: "partial[torch.optim.Optimizer] | None" = None
+    ) -> "torch.optim.Optimizer":
+        """The optimiser of `algorithm`, or the one that `make` returns, which is given `betas` if it takes them.
+
+        Biases, norms, and parameters that their module lists in `no_weight_decay` are not decayed.
+        """
         import torch  # here, so that composing a config does not wait for it
 
         exempt = {
@@ -38,6 +45,9 @@ class OptimizerSettings:
         for parameter in model.parameters():
             (decayed if parameter.ndim > 1 and id(parameter) not in exempt else others).append(parameter)
         groups = [{"params": decayed, "weight_decay": self.weight_decay}, {"params": others, "weight_decay": 0.0}]
+        if make:
+            betas = {"betas": self.betas} if "betas" in inspect.signature(make.func).parameters else {}
+            return make([group for group in groups if group["params"]], lr=self.lr, **betas)
         if self.algorithm == "sgd":
             return torch.optim.SGD(groups, lr=self.lr, foreach=True)
         return torch.optim.AdamW(groups, lr=self.lr, betas=self.betas, foreach=True)

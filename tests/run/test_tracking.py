@@ -151,5 +151,7 @@ def test_a_password_is_never_saved(cli):
 @pytest.mark.parametrize("asked", [None, "false"])
 def test_telemetry_is_off(asked):
     environment = {"PATH": os.environ["PATH"]} | ({"MLFLOW_DISABLE_TELEMETRY": asked} if asked else {})
-    code = "import os, lcx.tracking.store; print(*(os.environ[f'{by}_DISABLE_TELEMETRY'] for by in ('MLFLOW', 'HF_HUB')))"
+    code = (
+        "import os, lcx.tracking.store; print(*(os.environ[f'{by}_DISABLE_TELEMETRY'] for by in ('MLFLOW', 'HF_HUB')))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "true 1\n"

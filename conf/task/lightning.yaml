@@ -1,0 +1,10 @@
+_target_: lcx.tasks.lightning.task.PlainLightning
+_about_:
+  summary: Your own LightningModule and LightningDataModule, unchanged
+  needs:
+    plain_lightning: it runs the module's own steps on the data module's own loaders
+  protocol: []
+
+monitor: val/loss  # as the module logs it; it picks the best checkpoint
+mode: min  # or max
+maximize: [acc*, '*accuracy*', '*auc*', auroc*, '*f1*', '*precision*', '*recall*', r2*]  # the other metrics for which higher is better

@@ -1,0 +1,1 @@
+"""A user's plain LightningModule and LightningDataModule, as a task and its data."""
