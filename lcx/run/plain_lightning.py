@@ -119,9 +119,7 @@ class _Recorder(callbacks.Checkpoint):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._seed_epoch()  # already here, since Lightning begins epoch 0's loader before that epoch
-        progress = trainer.fit_loop.epoch_progress
-        for counts in (progress.total, progress.current):
-            counts.ready = counts.started = counts.processed = counts.completed = self.state.epochs
+        _set_counters(trainer, self.state)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # In place of Lightning's handler, which would wait for the other ranks.
@@ -222,6 +220,15 @@ class _LastCheckpoint(TorchCheckpointIO):
         assert self.start is not None
         assert self.start.lightning is not None
         return self.start.lightning | {"state_dict": self.job.task.model.state_dict()}
+
+
+def _set_counters(trainer: Trainer, state: FitState) -> None:
+    """Have `current_epoch` and `global_step` go on from `state`."""
+    epochs = dict.fromkeys(("ready", "started", "processed", "completed"), state.epochs)
+    trainer.fit_loop.epoch_progress.load_state_dict({"total": epochs, "current": epochs})
+    loop = trainer.fit_loop.epoch_loop
+    loop.automatic_optimization.optim_progress.optimizer.step.total.completed = state.step
+    loop.manual_optimization.optim_step_progress.total.completed = state.step
 
 
 def _planned_steps(trainer: Trainer) -> int:
