@@ -27,7 +27,8 @@ def refusal(choices: Mapping[str, str], catalog: Catalog, chosen: Mapping[str, A
     """Why the combination cannot run, with choices that would let it. None if it can."""
     for group, about in chosen.items():
         for need in unmet_needs(about, chosen):
-            lacking, remedies = [], []
+            lacking = []
+            remedies = []
             if any(need in other.offers for other in chosen.values()):  # and yet it is unmet
                 lacking.append("a model that is frozen, by the task or by model.frozen")
             for other in () if lacking else GROUPS:
@@ -83,7 +84,8 @@ def _runs(chosen: Mapping[str, About]) -> bool:
 def matrix(catalog: Catalog) -> dict[tuple[str, str], dict[str, dict[str, bool]]]:
     """For each task and each model that serves it, whether each choice in the groups of `METHODS` can run."""
     tasks, sources, models = (catalog.describe(group) for group in ("task", "data", "model"))
-    methods, table = {group: catalog.describe(group) for group in METHODS}, {}
+    methods = {group: catalog.describe(group) for group in METHODS}
+    table = {}
     for (task_name, task), (model_name, model) in product(tasks.items(), models.items()):
         bases = [{"task": task, "model": model, "data": data} for data in sources.values()]
         bases = [base for base in bases if not unmet_needs(task, base)]

@@ -42,9 +42,9 @@ class About:
     needs: dict[str, str] = field(default_factory=dict)
     """Capabilities that another component must offer, each with the reason."""
     frozen: bool = False
-    """It rules out training by gradient, as a task does that only prompts its model."""
+    """Whether the component rules out training by gradient, as a task does that only prompts its model."""
     only_for: dict[str, list[str]] = field(default_factory=dict)
-    """Of a component that serves several tasks: by capability, the options that exist only where it is needed."""
+    """The options that exist only where a capability is needed, by that capability."""
     protocol: list[str] | None = None
     """What must be equal, beside the data, for a task's scores to compare. By default, all of task.* and data.*."""
     starts_from: list[str] = field(default_factory=list)
@@ -94,7 +94,7 @@ class Catalog:
         return {name: About.of(group, name, read_node(group, path)) for name, path in self.files(group).items()}
 
     def sweeps(self) -> dict[str, Path]:
-        """They lie in sweeps/, beside lcx's own config groups or among a plugin's or a user's."""
+        """The sweep files by name. They lie in sweeps/, beside lcx's own config groups or among a plugin's or a user's."""
         return self.files("sweeps", [BUILT_IN.parent, *self.folders[1:]])
 
     def defaults(self, group: str, name: str) -> dict[str, Any]:

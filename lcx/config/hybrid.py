@@ -19,7 +19,7 @@ def members(node: Tree) -> list[str]:
 
 
 def layers(name: str, node: Tree) -> list[tuple[str, Tree]]:
-    """Of a saved mixer: the names and options of those that the layers take in turn."""
+    """The names and options of the saved mixers that the layers take in turn."""
     return [(member, node[member]) for member in node["pattern"]] if members(node) else [(name, node)]
 
 

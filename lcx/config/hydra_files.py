@@ -97,7 +97,8 @@ def _for_hydra(scalar: Any) -> Any:
 def _own_hydra() -> Iterator[None]:
     """Hydra is a singleton, and `lcx.launch` may be called from a program that has its own."""
     SourcesRegistry.instance().register(_UserFiles)
-    callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
+    callers = GlobalHydra.instance().hydra
+    GlobalHydra.instance().hydra = None
     try:
         with hydra.initialize_config_dir(str(BUILT_IN), version_base="1.3"):
             yield

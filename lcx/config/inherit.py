@@ -22,7 +22,7 @@ def groups(saved: Tree, choices: Mapping[str, str], mixer_settings: Tree, *, onl
 
 
 def position_schemes(saved: Tree, config: Config) -> list[Override]:
-    """For each mixer, the scheme of the saved mixer in its first layer."""
+    """Overrides that give each mixer the position scheme of the saved mixer in its first layer."""
     if "attention" not in config.components:
         return []
     before = hybrid.layers("", saved.get("attention", {}))

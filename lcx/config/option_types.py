@@ -41,7 +41,7 @@ def is_parameter(key: str, tree: Mapping[str, Any], catalog: Catalog) -> bool:
 
 
 def settle_setting(key: str, value: Any) -> Any:
-    """As `settle`, for a key that belongs to the runner and not to a component."""
+    """The value, with nothing ambiguous left in it, of a key that belongs to the runner and not to a component."""
     return settle(key, value, {}, Catalog())
 
 

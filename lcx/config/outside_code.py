@@ -42,8 +42,9 @@ def _note_files(found: Any, user_folders: Sequence[Path]) -> list[Path]:
 
 
 def _is_edited_since_import(file: Path) -> bool:
-    """For a module that the user imported before lcx did. Its bytecode has the source's time and size (PEP 552)."""
-    bytecode, status = Path(cache_from_source(str(file))), file.stat()
+    """Whether a module's source has another time or size than its bytecode records (PEP 552)."""
+    bytecode = Path(cache_from_source(str(file)))
+    status = file.stat()
     header = bytecode.read_bytes()[4:16] if bytecode.is_file() else b""
     is_by_time = header.startswith(bytes(4))
     return is_by_time and header[4:] != struct.pack("<II", int(status.st_mtime) % 2**32, status.st_size % 2**32)
@@ -97,7 +98,7 @@ def source_files(target: Callable[..., Any], user_folders: Sequence[Path]) -> li
 
 
 def source_hashes(key: str, files: Sequence[Path]) -> dict[str, str]:
-    """Under `key`, the hash of a component's own file, and under `key`.imports, one of all the others."""
+    """The hash of a component's own file, under `key`, and one of all the others, under `key`.imports."""
     hashes = [_hash_at_import.get(file) or _hash_of(file) for file in files]
     own = {key: hashes[0]} if hashes else {}
     return own | ({f"{key}.imports": digest(hashes[1:])} if hashes[1:] else {})

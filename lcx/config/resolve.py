@@ -82,7 +82,7 @@ def resolve(
 
 
 def require_known_capabilities(tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> None:
-    """Of the components that a user has written. A saved run is not asked, since it must always open."""
+    """Refuse a misspelt capability in a user's component. A saved run is not asked, since it must always open."""
     nodes = [(group, choices[group], tree[group]) for group in GROUPS]
     nodes += [("attention", member, tree["attention"][member]) for member in hybrid.members(tree["attention"])]
     abouts = {(group, name): About.of(group, name, node) for group, name, node in nodes}

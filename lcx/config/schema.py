@@ -25,7 +25,7 @@ class Component:
     about: About
     options: dict[str, Any]
     built_in: bool
-    """Its name alone says which class it is, so that class is free to move."""
+    """Whether it is lcx's own. A saved config then holds only its name, so its class is free to move."""
     members: dict[str, "Component"] = field(default_factory=dict)
     """A hybrid's mixers, by name."""
 
@@ -38,11 +38,11 @@ class Component:
 class Config:
     experiment: str | None
     components: dict[str, Component]
-    """By group. A default that does not apply, such as a mixer for a model with no slot, is absent."""
+    """The components by group. A default that does not apply, such as a mixer for a model with no slot, is absent."""
     settings: Settings
     catalog: Catalog
     typed_keys: frozenset[str] = field(default=frozenset(), compare=False)
-    """Those that overrides have set."""
+    """The keys that overrides have set."""
 
     @property
     def name(self) -> str:
@@ -68,7 +68,7 @@ class Config:
 
     @property
     def nested(self) -> dict[str, Any]:
-        """By dotted key, the values that hold a `_target_`, other than the components' own."""
+        """The values that hold a `_target_`, other than the components' own, by dotted key."""
         settings = self.settings
         values = {
             f"{key}.{name}": value for key, part in self.buildable.items() for name, value in part.options.items()
@@ -80,7 +80,7 @@ class Config:
 
     @property
     def buildable(self) -> dict[str, Component]:
-        """By the key that their options stand under: `model`, say, or a hybrid's `attention.mamba`."""
+        """The components by the key that their options stand under: `model`, say, or a hybrid's `attention.mamba`."""
         return {
             key: part
             for group, component in self.components.items()
@@ -100,7 +100,7 @@ class Config:
         return self.components["launcher"].name == "slurm"
 
     def here(self) -> Self:
-        """As the job itself has it, and saves it. How a run was started is no part of what it is."""
+        """The config as a Slurm job has it, and saves it. How a run was started is no part of what it is."""
         local = Component(group="launcher", name="local", target=None, about=About(), options={}, built_in=True)
         return replace(self, components=self.components | {"launcher": local})
 

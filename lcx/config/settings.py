@@ -98,7 +98,7 @@ class Settings:
     checkpoint: Checkpointing
     callbacks: dict[str, Object | None]
     scorers: dict[str, Object | None]
-    """By name. None switches off one that an experiment has."""
+    """The user's callbacks and scorers, by name. None switches off one that an experiment has."""
     optimizer_class: dict[str, Any] | None = None
     """`optimizer._target_`, with those of the optimiser's keys that are not lcx's own."""
 

@@ -9,22 +9,28 @@ import yaml
 
 from lcx.core.errors import UserError
 
-MOST_BYTES, MOST_VALUES, DEEPEST = 2 * 10**6, 50_000, 32
+MOST_BYTES = 2 * 10**6
+MOST_VALUES = 50_000
+DEEPEST = 32
 
 
 def require_bounded(path: Path) -> None:
     """An alias counts for all that it stands for."""
     if path.stat().st_size > MOST_BYTES:
         raise UserError(f"{path} is larger than the limit of {MOST_BYTES / 1e6:g} MB for YAML.")
-    values, opened, anchored = 0.0, list[_Node](), dict[str | None, tuple[float, int]]()
+    values = 0.0
+    opened = list[_Node]()
+    anchored = dict[str | None, tuple[float, int]]()
     for event in _events(path):
-        size, height = 1.0, 0
+        size = 1.0
+        height = 0
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append(_Node(event.anchor, values))
             anchored[event.anchor] = float("inf"), 0  # until it ends, an alias of it would hold itself
         elif isinstance(event, yaml.CollectionEndEvent):
             node = opened.pop()
-            size, height = 0, node.height + 1
+            size = 0
+            height = node.height + 1
             anchored[node.anchor] = values - node.first, height
         elif isinstance(event, yaml.AliasEvent):
             size, height = anchored.get(event.anchor, (1, 0))
@@ -55,4 +61,6 @@ def _as_utf8(raw: bytes) -> bytes:
 
 class _Node:
     def __init__(self, anchor: str | None, first: float) -> None:
-        self.anchor, self.first, self.height = anchor, first, 0
+        self.anchor = anchor
+        self.first = first
+        self.height = 0

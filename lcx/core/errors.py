@@ -42,5 +42,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Of a library's message, which may go on for pages."""
+    """The first line of a library's message, which may go on for pages."""
     return str(error).strip().partition("\n")[0][:300] or type(error).__name__

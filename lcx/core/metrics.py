@@ -37,7 +37,7 @@ class Direction:
 
     @property
     def higher_is_better(self) -> bool | None:
-        """Of the value that ranks, which is the distance for a metric with a target."""
+        """Whether a higher `ranked_value` is better, or None if the metric is not ranked."""
         return None if self.best is None else self.best == "higher"
 
     def ranked_value(self, value: float, settings: Mapping[str, str]) -> float | None:

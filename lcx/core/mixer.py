@@ -74,7 +74,7 @@ class Context:
     """Each token's place in the whole sequence, [batch, length]. None means that the real tokens count 0, 1, 2..."""
 
     length: int | None = None
-    """Of the whole sequence, where the tokens are one rank's part of it."""
+    """The length of the whole sequence, where the tokens are one rank's part of it."""
 
     mask: Tensor | None = None
     """False at padding, which stands at either end, [batch, length]. None means that there is no padding."""

@@ -24,7 +24,7 @@ class Scorer(ABC, Generic[BatchT, OutputT]):
     """Scores one pass over one split. It keeps sums and counts, so that the batch size cannot matter."""
 
     directions: ClassVar[Directions] = {}
-    """Those of its metrics for which lower is not better."""
+    """The directions of those of its metrics for which lower is not better."""
 
     @abstractmethod
     def add(self, batch: BatchT, output: OutputT) -> None:

@@ -16,7 +16,7 @@ class Part:
         return x
 
     def context(self, ctx: "Context") -> "Context":
-        """For the mixers, which then reach the other ranks' tokens."""
+        """A context through which the mixers reach the other ranks' tokens."""
         return ctx
 
     def join(self, x: Tensor) -> Tensor:

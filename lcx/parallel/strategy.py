@@ -44,7 +44,8 @@ class Replicated(SingleDeviceStrategy):
         """The training step, wrapped for the ranks. There is one only during a fit."""
         self.trainee = task
         """What Lightning is to train. `task` is what is scored and saved, once `gather` has brought it up to date."""
-        self.weight, self.ends_step = 1.0, True
+        self.weight = 1.0
+        self.ends_step = True
         """Of the coming batch."""
 
     @property

@@ -30,10 +30,10 @@ class FitState:
     unlogged_loss: float = 0.0
     bytes_sent: int = 0
     hops: int = 0
-    """Both by the busiest rank."""
+    """The bytes that the busiest rank has sent, and in how many transfers."""
     stopped_by_callback: bool = False
     epochs: int = 0
-    """Of a plain LightningModule, whose epochs do not follow from its steps."""
+    """The epochs that a plain LightningModule has done, which do not follow from its steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ class Checkpoint:
     callbacks: dict[str, Any] | None = None
     """The states of the user's callbacks."""
     lightning: dict[str, Any] | None = None
-    """Of a plain LightningModule: Lightning's own checkpoint, less the weights."""
+    """Lightning's own checkpoint of a plain LightningModule, less the weights."""
 
     @classmethod
     def best(cls, task: Task, spec: Any, progress: FitState) -> Self:

@@ -46,7 +46,7 @@ class Result:
     source_hashes: dict[str, str] = field(default_factory=dict)
     parent_run_id: str | None = None
     at_fit: dict[str, Any] = field(default_factory=dict)
-    """Of an evaluation: the values that its weights were fitted under, where its own config or code differs."""
+    """The values that an evaluation's weights were fitted under, where its own config or code differs."""
     history: list[dict[str, Any]] = field(default_factory=list)
     """For each resumption that changed a value: the `step`, the `changes`, and the `metrics` if it had finished."""
     started: float

@@ -55,7 +55,7 @@ def declared_hashes(**components: object) -> dict[str, str]:
 
 
 def first_weights_hash(config: Config) -> dict[str, str]:
-    """Under `init_from`, which run that is and how far it has trained. A run that has gone has no hash."""
+    """A hash of which run `init_from` is, and of how far it has trained. A run that has gone has none."""
     if config.settings.init_from and "fit" in config.settings.stages:
         with suppress(UserError, OSError):
             result = RunFolder(config.settings.init_from).read_result()

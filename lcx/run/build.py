@@ -71,7 +71,7 @@ class Builder:
         require_sound_classes(config, self.classes)
         self.source_files = outside_files(config)
         self.source_hashes: dict[str, str] = {}
-        """Of the code from outside lcx, as it was imported."""
+        """The hashes of the code from outside lcx, as it was imported."""
         for key, files in self.source_files.items():
             self.source_hashes |= outside_code.source_hashes(key, files)
         self.options = self._checked_options()
@@ -79,10 +79,8 @@ class Builder:
         self.parallelism: Parallelism = self._construct("parallel", ranks=config.settings.trainer.ranks)
         if self.parallelism.ranks > 1 and self.options["model"].get("device_map"):
             raise UserError("model.device_map spreads one process over the GPUs. Leave it out, or use one device.")
-        replicas, batch_size = (
-            self.parallelism.ranks // self.parallelism.sequence_ranks,
-            config.settings.data.batch_size,
-        )
+        replicas = self.parallelism.ranks // self.parallelism.sequence_ranks
+        batch_size = config.settings.data.batch_size
         if config.trains_by_gradient and "fit" in config.settings.stages and batch_size < replicas:
             raise UserError(
                 f"data.batch_size={batch_size} is the whole batch, and too small to share among {replicas} ranks. "

@@ -30,7 +30,8 @@ def edited_sources(folder: RunFolder, config: Config, hashes: Mapping[str, str])
 
     A group in which `config` makes another choice has no edit: its choice is what differs.
     """
-    recorded, choices = folder.read_result().source_hashes, folder.read_config()["choices"]
+    recorded = folder.read_result().source_hashes
+    choices = folder.read_config()["choices"]
     replaced = [group for group, component in config.components.items() if choices.get(group) != component.name]
     return [key for key in differing(recorded, hashes) if key.partition(".")[0] not in replaced]
 
@@ -46,7 +47,7 @@ def describe_edit(key: str, config: Config) -> str:
 
 
 def require_same_inputs(job: Job, folder: RunFolder) -> None:
-    """That going on with a run joins no work on other data, or of other code, to its own."""
+    """Refuse to go on with a run whose data or code has changed."""
     if job.data.fingerprint != folder.read_result().data_hash:
         raise UserError(
             "The data has changed since this run began. Point data.path at the original, or start a new run."
@@ -74,8 +75,9 @@ def will_train(job: Job, settings: Settings, progress: FitState | None) -> bool:
 
 
 def require_effect(job: Job, folder: RunFolder, progress: FitState | None) -> None:
-    """That the run's config will not come to describe training that never took place."""
-    config, saved = job.config, folder.read_config()
+    """Refuse a change by which the run's config would describe training that never took place."""
+    config = job.config
+    saved = folder.read_config()
     changed = [key for key in changed_values(saved, config, CHANGE_NO_RESULT) if not key.endswith("path")]
     if not (changed and job.trains_by_gradient) or will_train(job, config.settings, progress):
         return
@@ -112,8 +114,9 @@ def history_after_resuming(job: Job, folder: RunFolder, step: int, commit: str |
 
 
 def values_at_fit(job: Job, parent: RunFolder) -> dict[str, Any]:
-    """For an evaluation: the values and hashes that its weights were fitted under, where its own differ."""
-    fitted, hashes = parent.read_result(), job.source_hashes
+    """The values and hashes that an evaluation's weights were fitted under, where its own differ."""
+    fitted = parent.read_result()
+    hashes = job.source_hashes
     changes = changed_values(parent.read_config(), job.config, CHANGE_NO_RESULT)
     at_fit = {key: then for key, (then, _) in changes.items()}
     for key in edited_sources(parent, job.config, hashes):
@@ -121,7 +124,8 @@ def values_at_fit(job: Job, parent: RunFolder) -> dict[str, Any]:
         edit = describe_edit(key, job.config)
         log.warning("%s has changed since these weights were fitted. The new run records both versions.", edit)
     now = flat_config(job.config.to_tree()) | {f"source_hashes.{key}": each for key, each in hashes.items()}
-    at_fit["data_hash"], now["data_hash"] = fitted.data_hash, job.data.fingerprint
+    at_fit["data_hash"] = fitted.data_hash
+    now["data_hash"] = job.data.fingerprint
     return {key: then for key, then in (at_fit | fitted.at_fit).items() if then != now.get(key)}
 
 

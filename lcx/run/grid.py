@@ -23,7 +23,7 @@ from lcx.run.start import check, default_folder
 
 
 def place(configs: Sequence[Config]) -> list[Config]:
-    """Each with its `output_dir`: the numbered folder that already holds its run, or else the first that is free."""
+    """The configs, each with its `output_dir`: the numbered folder that already holds its run, or else the first that is free."""
     fallback = default_folder(configs[0].name)
     by_home: defaultdict[Path, dict[int, Config]] = defaultdict(dict)
     for index, config in enumerate(configs):
@@ -36,7 +36,8 @@ def place(configs: Sequence[Config]) -> list[Config]:
 def _place_in(home: Path, jobs: dict[int, Config]) -> dict[int, Config]:
     numbered = sorted((path for path in home.glob("[0-9]*") if path.name.isdecimal()), key=lambda path: int(path.name))
     held = [folder for folder in map(RunFolder, numbered) if folder.holds_a_run()]
-    catalog, unmatched = next(iter(jobs.values())).catalog, defaultdict(list)
+    catalog = next(iter(jobs.values())).catalog
+    unmatched = defaultdict(list)
     for folder in held:  # recomposing builds nothing, so it needs no trust
         unmatched[_identity(recompose(folder.read_config(), [], catalog, trust=True))].append(folder)
     jobs = _as_they_began(jobs, unmatched.keys())
@@ -76,7 +77,9 @@ def _require_unchanged(jobs: dict[RunFolder, Config]) -> None:
     data_hashes: dict[Hashable, str] = {}
     remedy = "Restore it, or choose another output_dir."
     for folder, config in jobs.items():
-        builder, result, data = Builder(config), folder.read_result(), config.components["data"]
+        builder = Builder(config)
+        result = folder.read_result()
+        data = config.components["data"]
         paths = _data_sources(config)
         if paths or not data.built_in:
             if builder.data_key not in data_hashes:
@@ -100,7 +103,7 @@ def _data_sources(config: Config) -> list[str]:
 
 
 def _source_hashes(builder: Builder, wanted: Collection[str]) -> dict[str, str]:
-    """Those that a job would now record, found without loading a model if that is possible."""
+    """The source hashes that a job would now record, found without loading a model if that is possible."""
     config = builder.config
     hashes = builder.source_hashes | provenance.first_weights_hash(config)
     for group in ("task", "model"):

@@ -27,7 +27,8 @@ def require_fair(run: RunFolder, weights: Checkpoint, data: Data) -> None:
 
 def initialise(task: Task, data: Data, config: Config, first: Checkpoint | None) -> None:
     """Every saved weight must find its place. Those that a new mixer adds, such as a gate, stay as drawn."""
-    init_from, is_frozen = config.settings.init_from, bool(task.parts_that_train_alone())
+    init_from = config.settings.init_from
+    is_frozen = bool(task.parts_that_train_alone())
     if init_from is None or first is None:
         if is_frozen and "pretrained" not in config.offers:
             raise UserError("Distilling freezes the model, so it must be a trained one. Add init_from=RUN_DIR.")
@@ -36,7 +37,8 @@ def initialise(task: Task, data: Data, config: Config, first: Checkpoint | None)
     if is_frozen:
         _require_the_same_model(run, config)
     require_fair(run, first, data)
-    weights, prefix = first.state_dict, f"{task.scored_model}."
+    weights = first.state_dict
+    prefix = f"{task.scored_model}."
     saved = {
         f"model.{name.removeprefix(prefix)}": weight for name, weight in weights.items() if name.startswith(prefix)
     }
@@ -55,7 +57,8 @@ def initialise(task: Task, data: Data, config: Config, first: Checkpoint | None)
 
 def _require_the_same_model(run: RunFolder, config: Config) -> None:
     """A frozen model cannot adapt to another mixer, so only full attention may take the place of full attention."""
-    saved, known = run.read_config(), config.catalog.describe("attention")
+    saved = run.read_config()
+    known = config.catalog.describe("attention")
     before = [name for name, _ in hybrid.layers(saved["choices"].get("attention"), saved.get("attention", {}))]
     after = [config.buildable[key].name for key in config.mixers]
     for old, new in itertools.islice(zip(itertools.cycle(before), itertools.cycle(after)), len(before) * len(after)):

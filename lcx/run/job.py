@@ -94,7 +94,7 @@ class Job:
 
     @property
     def directions(self) -> Directions:
-        """Those of all the job's metrics."""
+        """The directions of all the job's metrics."""
         added = self.added_directions
         return {**added, **{name: each for name, each in self.task.directions.items() if name not in added}}
 

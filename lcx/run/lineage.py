@@ -38,7 +38,8 @@ def _recover_marks(run: RunFolder, spec: Any, current: MarkedData, descendants: 
     """
     if spec.marks is not None:
         return Marks(**spec.marks)
-    result, config = run.read_result(), run.read_config()
+    result = run.read_result()
+    config = run.read_config()
     is_evaluation = result.parent_run_id is not None
     inherited: Marks | None = Marks()
     if is_evaluation or config.get("init_from"):
@@ -98,7 +99,8 @@ def _candidates(run: RunFolder, current: MarkedData) -> Iterator[MarkedData]:
 
 def _inherited_marks(run: RunFolder, current: MarkedData, descendants: tuple[str, ...]) -> Marks | None:
     """The marks of the run that `run` took its weights from, or None if that cannot be found."""
-    parent_id, config = run.read_result().parent_run_id, run.read_config()
+    parent_id = run.read_result().parent_run_id
+    config = run.read_config()
     # An evaluation records only its parent's id. By default the two lie side by side.
     places = sorted(run.path.parent.glob("*")) if parent_id else [config["init_from"]]
     for parent in map(RunFolder, places):

@@ -110,7 +110,7 @@ class _Recorder(callbacks.Checkpoint):
         self.validation_names: set[str] = set()
         self.training_names: set[str] = set()
         self.metrics: dict[str, float] = {}
-        """Those of the validation in this epoch, once there has been one."""
+        """The metrics of the validation in this epoch, once there has been one."""
         self.is_validating = False
 
     def log_training(self, logged: dict[str, float]) -> None:

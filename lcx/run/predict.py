@@ -46,7 +46,8 @@ def predict(
     config = recompose(saved_config, overrides, catalog, trust=trust)
     _require_apart(output, source, *local_paths(config, "data"))
     with quietly(), use_backend(config.settings.backend):
-        builder, saved = Builder(config), Checkpoint.load(folder.best)
+        builder = Builder(config)
+        saved = Checkpoint.load(folder.best)
         data = builder.data(watch)
         spec = data.spec_type(**saved.spec)
         data.adopt(spec)

@@ -42,9 +42,9 @@ class Scoring(Callback):
             batches[first : first + ranks.replicas] for first in range(0, len(batches), ranks.replicas)
         ]
         self.scorers: list[Scorer] = []
-        """On the leader, those of the latest pass: the task's, and then those that the user has added."""
+        """The latest pass's scorers, on the leader: the task's, and then those that the user has added."""
         self.metrics: dict[str, float] = {}
-        """On every rank, those of the latest pass."""
+        """The latest pass's metrics, on every rank."""
 
     @cached_property
     def loader(self) -> Loader:

@@ -38,7 +38,10 @@ COSTS = [*FIT_COSTS, "cost/eval_seconds", "cost/parameters", "cost/peak_memory_b
 def run_stages(
     job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None = None, peaks: Mapping[str, float] = {}
 ) -> dict[str, float]:
-    """Only the leader is given `start`, and the `peaks` of the memory that an earlier part of this run took."""
+    """Do the run's stages on this rank, and return its metrics.
+
+    Only the leader is given `start`, and the `peaks` of the memory that an earlier part of this run took.
+    """
     task = job.task
     settings = job.config.settings
     if "fit" in settings.stages and (job.trains_by_gradient or job.config.is_plain_lightning):

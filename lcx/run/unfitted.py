@@ -7,7 +7,8 @@ from lcx.run.job import Job
 
 def require_a_fit(job: Job) -> None:
     """A model with weights is trained by gradient, is fitted directly, starts from trained weights, or is frozen."""
-    config, model = job.config, job.task.model
+    config = job.config
+    model = job.task.model
     task_choice, model_choice = config.components["task"], config.components["model"]
     starts_trained = config.settings.init_from or "pretrained" in config.offers or model_choice.about.frozen
     if job.trains_by_gradient or starts_trained or job.task.can_fit_directly:

@@ -11,7 +11,10 @@ from lcx.core.task import InputT, ModelT, ScoredT, Task, TrainT
 
 
 def moving_average(model: nn.Module, decay: float) -> AveragedModel:
-    """It spans about the last tenth of the steps until `decay` spans fewer, so a short run forgets its start too."""
+    """An exponential moving average of a model's weights.
+
+    It spans about the last tenth of the steps until `decay` spans fewer, so a short run forgets its start too.
+    """
 
     def update(averages: Sequence[Tensor], weights: Sequence[Tensor], steps: Tensor | int) -> None:
         torch._foreach_lerp_(list(averages), list(weights), 1 - min(decay, (1 + int(steps)) / (10 + int(steps))))

@@ -15,7 +15,7 @@ from lcx.core.seeds import derive_seed
 
 @dataclass(frozen=True, kw_only=True)
 class Epochs:
-    """Each epoch is a fresh shuffle, cut to `limit` batches (an int) or to that share of them (a float)."""
+    """The epochs of a fit. Each is a fresh shuffle, cut to `limit` batches (an int) or to that share (a float)."""
 
     items: int
     batch_size: int
@@ -49,7 +49,8 @@ class Loader:
 
     def __init__(self, split: Split, batches: Sequence[Tensor | None]) -> None:
         """None stands for a turn at which this rank has no batch."""
-        self.split, self.batches = split, batches
+        self.split = split
+        self.batches = batches
 
     @classmethod
     def in_order(cls, split: Split, batch_size: int) -> "Loader":
