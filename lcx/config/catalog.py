@@ -94,7 +94,7 @@ class Catalog:
         return {name: About.of(group, name, read_node(group, path)) for name, path in self.files(group).items()}
 
     def sweeps(self) -> dict[str, Path]:
-        """The sweep files by name. They lie in sweeps/, beside lcx's own config groups or among a plugin's or a user's."""
+        """The sweep files by name, from the sweeps/ folder of lcx, of each plugin and of each --config-dir."""
         return self.files("sweeps", [BUILT_IN.parent, *self.folders[1:]])
 
     def defaults(self, group: str, name: str) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from lcx.run.start import check, default_folder
 
 
 def place(configs: Sequence[Config]) -> list[Config]:
-    """The configs, each with its `output_dir`: the numbered folder that already holds its run, or else the first that is free."""
+    """The configs, each in the numbered folder that already holds its run, or else in the first that is free."""
     fallback = default_folder(configs[0].name)
     by_home: defaultdict[Path, dict[int, Config]] = defaultdict(dict)
     for index, config in enumerate(configs):
