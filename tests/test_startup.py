@@ -7,10 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 import lcx
-from tests.helpers import TINY
+from lcx.records.folder import RunFolder
+from lcx.tracking.store import TrackingStore
+from tests.helpers import TINY, wait_until
 
 RUN_AND_LIST_MODULES = """
 import json, sys
@@ -67,6 +70,34 @@ never_closed.write("kept")
     status, errors = finish(python("-c", code))
     assert (status, "leaked" in errors) == (0, False), errors
     assert Path("notes.txt").read_text() == "kept"
+
+
+def test_a_run_leaves_mlflow_to_another_process_and_is_whole_there_when_it_exits():
+    assert finish(python("-c", RUN_AND_LIST_MODULES, TINY, "model=ridge", "output_dir=run")) == (0, "")
+    assert imported() & NEEDLESS == set()
+    result = RunFolder("run").read_result()
+    client = TrackingStore("mlruns").client
+    run = client.get_run(result.run_id)
+    assert run.info.status == "FINISHED"
+    assert run.data.metrics.items() >= result.metrics.items()
+    copy = Path(client.download_artifacts(result.run_id, "figures/forecasts.png", "."))
+    assert copy.read_bytes() == Path("run/figures/forecasts.png").read_bytes()
+
+
+def test_a_run_that_is_stopped_with_its_process_group_is_marked_killed_and_resumes_into_the_same_run(cli, store_uri):
+    endless = ["trainer.max_epochs=10000", "early_stopping.patience=null", f"tracking.uri={store_uri}"]
+    process = python("-m", "lcx", TINY, "model=dlinear", *endless, "output_dir=run", start_new_session=True)
+    folder = RunFolder("run")
+    wait_until(lambda: folder.last.exists() or process.poll() is not None)
+    (tracker,) = psutil.Process(process.pid).children()
+    os.killpg(process.pid, signal.SIGINT)
+    assert finish(process)[0] == 1
+    assert not tracker.is_running()
+    client = TrackingStore(store_uri).client
+    run_id = folder.read_result().run_id
+    assert client.get_run(run_id).info.status == "KILLED"
+    assert cli("resume", "run", "trainer.max_epochs=1").status == 0
+    assert client.get_run(run_id).info.status == "FINISHED"
 
 
 def test_the_tracking_process_refuses_a_bad_store_makes_none_unasked_and_ends_with_its_parent():

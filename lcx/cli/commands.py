@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lcx.cli import display
+from lcx.cli.startup import import_runner
 from lcx.cli.stores import URI_PREFIX, existing_store, split_off, split_off_uri
 from lcx.config.capabilities import matrix
 from lcx.config.catalog import CHOOSABLE, Catalog, read_node
@@ -37,13 +38,17 @@ def run(arguments: Namespace) -> int:
     if any(config.settings.trainer.ranks > 1 for config in configs):
         local_agent()  # which then imports while this process does
     if arguments.multirun:
+        import_runner()
         from lcx.cli.grid import run_grid
 
         return run_grid(labels, configs)
-    with display.progress() as watch:
+    from lcx.tracking.process import tracker_for
+
+    with tracker_for(configs[0].settings.tracking.uri) as tracker, display.progress() as watch:
+        import_runner()
         from lcx.run.start import launch
 
-        result = launch(configs[0], watch)
+        result = launch(configs[0], watch, tracker=tracker)
     display.show_result(result)
     return 0
 
@@ -53,6 +58,7 @@ def sweep(arguments: Namespace) -> int:
 
     if Path(arguments.sweep).is_file():  # before the seconds of imports
         require_bounded(Path(arguments.sweep))
+    import_runner()
     from lcx.cli.sweep import sweep
 
     return sweep(arguments)
@@ -67,6 +73,7 @@ def report(arguments: Namespace) -> None:
 def check(arguments: Namespace) -> None:
     for label, config in zip(*_jobs(arguments), strict=True):
         with display.progress() as watch:
+            import_runner()
             from lcx.run import rehearsal
 
             job = rehearsal.check(config, watch)
@@ -78,6 +85,7 @@ def check(arguments: Namespace) -> None:
 
 
 def prepare(arguments: Namespace) -> None:
+    import_runner()
     from lcx.run import start
     from lcx.run.build import Builder
 
@@ -91,6 +99,7 @@ def prepare(arguments: Namespace) -> None:
 
 
 def resume(arguments: Namespace) -> None:
+    import_runner()
     from lcx.cli import slurm
     from lcx.run import reopen, start
 
@@ -98,6 +107,7 @@ def resume(arguments: Namespace) -> None:
 
 
 def evaluate(arguments: Namespace) -> None:
+    import_runner()
     from lcx.cli import slurm
     from lcx.run import reopen, start
 
@@ -106,6 +116,7 @@ def evaluate(arguments: Namespace) -> None:
 
 def predict(arguments: Namespace) -> None:
     with display.progress() as watch:
+        import_runner()
         from lcx.config import overrides
         from lcx.run.predict import predict
 
