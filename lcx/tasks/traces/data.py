@@ -17,9 +17,9 @@ from lcx.core.options import Count, NameOrFolder, Natural
 from lcx.data.marks import MarkedData, MarkedSplit, Record, Remainder, ScoredSplit, splitmix, unpack
 from lcx.data.text.files import find_files, read_pieces
 from lcx.data.text.reference import python_reference
+from lcx.generation.prompt_format import PromptFormat
 from lcx.memory.attention_predictor import last_rows
 from lcx.memory.prefill import prefill
-from lcx.memory.voice import Voice
 from lcx.models.pretrained import Pretrained
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.row_predictor import TraceSpec
@@ -183,21 +183,21 @@ class Traces(MarkedData[PassageSpec, Recordings]):
     @cached_property
     def _text(self) -> np.ndarray:
         """The passages without the tokens that open each."""
-        return self._passages[:, len(Voice.of(self._model.tokenizer, chat=False).opening) :].numpy()
+        return self._passages[:, len(PromptFormat.of(self._model.tokenizer, chat=False).opening) :].numpy()
 
     def _cut(self, path: str | None, least: int, most: int) -> Tensor:
         """The tokens, [passages, length], from the start of the text."""
-        voice = Voice.of(self._model.tokenizer, chat=False)
+        prompt_format = PromptFormat.of(self._model.tokenizer, chat=False)
         tokens = list[int]()
-        size = self.length - len(voice.opening)
+        size = self.length - len(prompt_format.opening)
         for text in self._texts(path):
-            if len(tokens := tokens + voice.encode(text)) >= most * size:
+            if len(tokens := tokens + prompt_format.encode(text)) >= most * size:
                 break
         if (count := min(most, len(tokens) // size)) < least:
             raise UserError(
                 f"The text has {len(tokens):,} tokens, and data.passages of data.length need {least * size:,}."
             )
-        return torch.tensor([voice.opening + tokens[at * size : (at + 1) * size] for at in range(count)])
+        return torch.tensor([prompt_format.opening + tokens[at * size : (at + 1) * size] for at in range(count)])
 
     def _texts(self, path: str | None) -> Iterator[str]:
         if path is None:

@@ -10,7 +10,7 @@ import pytest
 
 from lcx import UserError
 from lcx.data.text.tokenizer import Bytes
-from lcx.memory.voice import Voice
+from lcx.generation.prompt_format import PromptFormat
 from lcx.run.build import Builder
 from lcx.tasks.longqa import grading
 from lcx.tasks.longqa.generated import Kind
@@ -104,7 +104,7 @@ LOOGLE = {
 def test_a_loogle_row_makes_its_own_prompt_and_braces_survive():
     second = LOOGLE | {"options": ["A. one", "B. two"], "id": "b"}
     (document,) = source("data=loogle_v2", save([LOOGLE, second])).items("val")
-    (prompt,) = Prompter(lambda chat: Voice.plain(Bytes()), None, None, False).prompts(document)
+    (prompt,) = Prompter(lambda chat: PromptFormat.plain(Bytes()), None, None, False).prompts(document)
     filled = LOOGLE["instruction"].format(
         context=LOOGLE["context"], question=LOOGLE["question"], options="A. one\nB. two"
     )
