@@ -20,6 +20,8 @@ from lcx.launcher.processes import start_process
 from lcx.run import start
 
 TINY = "+experiment=ltsf/tiny"
+TASKS = [task for task in Catalog().files("task") if task != "lightning"]
+"""The tasks that have models and data of their own."""
 
 
 def config_of(*texts, config_dirs=()):

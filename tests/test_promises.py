@@ -22,9 +22,9 @@ from lcx.config.catalog import Catalog
 from lcx.records.folder import RunFolder
 from lcx.run import start
 from lcx.run.job import Job
-from tests.helpers import Forked, assert_same_weights, config_of, job_of, load, scores, wait_until
+from tests.helpers import TASKS, Forked, assert_same_weights, config_of, job_of, load, scores, wait_until
 
-TINY = [f"{task}/tiny" for task in Catalog().files("task")]
+TINY = [f"{task}/tiny" for task in TASKS]
 BY_GRADIENT = [tiny for tiny in TINY if config_of(f"+experiment={tiny}").trains_by_gradient]
 USUAL = "ltsf/tiny"
 SLOW = pytest.mark.slow

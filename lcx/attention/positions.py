@@ -44,7 +44,8 @@ class Positions(nn.Module):
         """
         if self.pairs:
             angles = positions[:, None, :, None] * self._frequencies(total)
-            q, k = rotate(q, angles), rotate(k, angles)
+            q = rotate(q, angles)
+            k = rotate(k, angles)
         if self.scheme == "logn":
             seen = (positions + 1 if causal else total).clamp(min=1).to(self.sharpness.dtype)
             q = (q * (self.sharpness[:, None, None] * seen.log()[:, None, :, None])).to(q.dtype)

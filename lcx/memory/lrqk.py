@@ -74,7 +74,8 @@ class LRQK(SinksAndRecent):
         return q_code, k_code
 
     def _factors_of(self, layer: LayerPrefill) -> Factors:
-        q, k = layer.queries, layer.keys
+        q = layer.queries
+        k = layer.keys
         q, k = q.to(accumulator(q)), k.to(accumulator(q)).repeat_interleave(len(q) // len(k), 0)
         rank = max(1, q.shape[2] // 4) if self.rank == "auto" else min(self.rank, q.shape[2])
         a_q, a_k = torch.randn(2, *q.shape[:2], rank, generator=torch.Generator().manual_seed(0)).to(q)
@@ -94,7 +95,8 @@ class LowRankLayer(OffloadedLayer):
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
         self.arrive()
-        wide_q, wide_k = q.to(self.b_q), k.to(self.b_k).repeat_interleave(len(q) // len(k), 0)
+        wide_q = q.to(self.b_q)
+        wide_k = k.to(self.b_k).repeat_interleave(len(q) // len(k), 0)
         at_hand = self.a_k.take_along_dim(self.tokens.long().clamp(min=0)[..., None], 1) * (self.tokens >= 0)[..., None]
         codes = self.policy.codes(wide_q, wide_k, self.b_q, self.b_k, self.kv[0].to(wide_k), at_hand.to(wide_k))
         self.b_q, self.b_k = refitted(self.b_q, codes[0], wide_q), refitted(self.b_k, codes[1], wide_k)

@@ -67,7 +67,8 @@ class OffloadedLayer(TokenwiseLayer):
     def fork(self) -> Self:
         self.arrive()
         forked = super().fork()
-        forked.kv, forked.tokens = self.kv.clone(), self.tokens.clone()
+        forked.kv = self.kv.clone()
+        forked.tokens = self.tokens.clone()
         return forked
 
     @torch.inference_mode()

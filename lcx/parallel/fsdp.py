@@ -74,7 +74,7 @@ class Sharded(Replicated):
     def whole_optimizer_state(self) -> dict[str, Any]:
         def on_rank_0(shard: DTensor) -> Tensor | None:
             whole = _whole(shard)
-            return whole if self.ranks.is_leader else None
+            return whole if self.ranks.is_rank_zero else None
 
         return tree_map_only(DTensor, on_rank_0, super().whole_optimizer_state())
 

@@ -92,7 +92,8 @@ def _startrail(ranks: int, team: int, work: Workload) -> Estimate:
     routes = [Route(rank, ranks, team) for rank in range(ranks)]
     ring_hops = ranks // team**2 - 1
     head = work.head_bytes(ranks, zigzag=True)
-    q, kv = work.heads * head, 2 * work.key_heads * head
+    q = work.heads * head
+    kv = 2 * work.key_heads * head
     log_sum_exp = team * q // work.head_size // work.item_bytes * max(4, work.item_bytes)
     teams = [(first, first + team - 1) for first in range(0, ranks, team)]
     waited_for = [Transfer(size, team - 1, teams) for size in (kv, q, log_sum_exp, q)]
@@ -104,6 +105,7 @@ def _startrail(ranks: int, team: int, work: Workload) -> Estimate:
 
 def _ulysses(ranks: int, work: Workload) -> Estimate:
     head = work.head_bytes(ranks, zigzag=False)
-    q, kv = work.heads * head, 2 * math.lcm(ranks, work.key_heads) * head
+    q = work.heads * head
+    kv = 2 * math.lcm(ranks, work.key_heads) * head
     trades = [Transfer(size // ranks, ranks - 1, [(0, ranks - 1)]) for size in (q, kv, q)]
     return Estimate(Ulysses(ranks=ranks), trades, Transfer(0, 0, []), 2 * (2 * q + kv))

@@ -19,7 +19,7 @@ class Ranks:
     """One rank's place among the others, and its collectives with them.
 
     With more than one rank, the default process group must be open, and every rank must make the same calls. Rank 0
-    (`is_leader`) alone scores, and writes the run folder. A replica is the ranks that work on the same items.
+    (`is_rank_zero`) alone scores, and writes the run folder. A replica is the ranks that work on the same items.
     """
 
     def __init__(self, parallelism: Parallelism, device: torch.device) -> None:
@@ -27,7 +27,7 @@ class Ranks:
         self.device = device
         self.count = parallelism.ranks
         self.rank = dist.get_rank() if self.count > 1 else 0
-        self.is_leader = self.rank == 0
+        self.is_rank_zero = self.rank == 0
         self.traffic = Traffic()
         self.replica = self.rank // parallelism.sequence_ranks
         self.replicas = self.count // parallelism.sequence_ranks
@@ -58,15 +58,15 @@ class Ranks:
         """Return rank 0's `value` on every rank. Tensors arrive on the CPU."""
         if self.count == 1:
             return value
-        dist.broadcast_object_list(box := [_packed(value) if self.is_leader else b""])
-        return value if self.is_leader else _unpacked(box[0], torch.device("cpu"))
+        dist.broadcast_object_list(box := [_packed(value) if self.is_rank_zero else b""])
+        return value if self.is_rank_zero else _unpacked(box[0], torch.device("cpu"))
 
     def gather(self, value: T) -> list[T]:
         """Return each replica's `value` to rank 0, on its device. The other ranks get an empty list."""
         if self.count == 1:
             return [value]
-        packed = _packed(value) if self.speaks_for_replica and not self.is_leader else b""
-        dist.gather_object(packed, box := [b""] * self.count if self.is_leader else None)
+        packed = _packed(value) if self.speaks_for_replica and not self.is_rank_zero else b""
+        dist.gather_object(packed, box := [b""] * self.count if self.is_rank_zero else None)
         return [value, *(_unpacked(each, self.device) for each in box if each)] if box else []
 
     def broadcast_state(self, module: nn.Module, *, weights: bool) -> None:
@@ -74,7 +74,7 @@ class Ranks:
         if self.count > 1:
             skipped = set() if weights else {name for name, _ in module.named_parameters(remove_duplicate=False)}
             state = self.broadcast({name: each for name, each in module.state_dict().items() if name not in skipped})
-            if not self.is_leader:
+            if not self.is_rank_zero:
                 module.load_state_dict(state, strict=False)
 
     def _link(self, size: int) -> Link:

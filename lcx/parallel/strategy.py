@@ -51,7 +51,7 @@ class Replicated(SingleDeviceStrategy):
     @property
     def is_global_zero(self) -> bool:
         """Callbacks ask this before they write a file."""
-        return self.ranks.is_leader
+        return self.ranks.is_rank_zero
 
     def setup(self, trainer: Trainer) -> None:
         if trainer.training:
@@ -99,7 +99,7 @@ class Replicated(SingleDeviceStrategy):
         self.ranks.broadcast_state(self.task, weights=self.step is None)
 
     def whole_optimizer_state(self) -> dict[str, Any]:
-        """As one process would have it. Every rank must call it, and only the leader's is sure to be whole."""
+        """As one process would have it. Every rank must call it, and only rank 0's is sure to be whole."""
         return self.optimizers[0].state_dict()
 
     def load_whole_optimizer_state(self, state: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ from lcx.records.extension import undone_if_diverged
 from lcx.records.folder import Result, RunFolder
 from lcx.run.job import Job
 from lcx.run.logs import libraries_log_to
-from lcx.run.ranks import leading
+from lcx.run.ranks import as_rank_zero
 from lcx.run.stages import run_stages
 from lcx.tracking.live import LiveCopy, following
 
@@ -36,7 +36,7 @@ def execute(
             log.info("Running %s from step %d", job.config.name, start.progress.step if start else 0)
             if job.data.summary:
                 log.info("The data: %s", job.data.summary)
-            with leading(job, folder) as ranks:
+            with as_rank_zero(job, folder) as ranks:
                 metrics = run_stages(job, folder, ranks, start, result.metrics)
             result = replace(result, status="finished", metrics=metrics, notes=job.task.notes(metrics))
         except Pruned as reason:

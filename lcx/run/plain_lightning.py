@@ -123,7 +123,7 @@ class _Recorder(callbacks.Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # In place of Lightning's handler, which would wait for the other ranks.
-        handle_stop_signals(interrupt if self.ranks.is_leader else lambda *_: None)
+        handle_stop_signals(interrupt if self.ranks.is_rank_zero else lambda *_: None)
         self.clock_zero = time.perf_counter() - self.state.seconds
         self.state.planned_steps = _planned_steps(trainer)
 
@@ -161,7 +161,7 @@ class _Recorder(callbacks.Checkpoint):
         self._agree_on_time_and_stop(trainer)
         if self.metrics:  # max_steps can end a fit in mid-epoch, with no validation
             self._log(self.metrics)
-            if selection.note_validation(state, self.job.task, self.metrics, self.settings) and self.ranks.is_leader:
+            if selection.note_validation(state, self.job.task, self.metrics, self.settings) and self.ranks.is_rank_zero:
                 Checkpoint.best(self.job.task, self.job.data.spec, state).save(self.folder.best)
             self._report(Validated(state.epochs, self.metrics, is_over(state, self.settings)))
         trainer.should_stop = is_over(state, self.settings)
@@ -184,7 +184,7 @@ class _Recorder(callbacks.Checkpoint):
         seed_all(derive_seed(self.settings.seed, "epoch", self.state.epochs, self.ranks.rank))
 
     def _log(self, metrics: dict[str, float]) -> None:
-        if self.ranks.is_leader:
+        if self.ranks.is_rank_zero:
             self.folder.log_metrics(self.state.step, metrics)
 
     def _report(self, validated: Validated | None) -> None:

@@ -29,7 +29,7 @@ from lcx.run.stages import run_stages
 from lcx.run.status import Status, unwatched
 
 
-def require_hosts(settings: Settings) -> None:
+def require_launched_processes(settings: Settings) -> None:
     """Raise `UserError` unless torchrun or Slurm has started one process for each node, or one for each device."""
     trainer = settings.trainer
     launched = count_launched()
@@ -46,7 +46,7 @@ def require_hosts(settings: Settings) -> None:
 
 
 @contextmanager
-def leading(job: Job, folder: RunFolder) -> Iterator[Ranks]:
+def as_rank_zero(job: Job, folder: RunFolder) -> Iterator[Ranks]:
     """Be rank 0 of the job's run for the block, which must call `run_stages`, as the workers do."""
     settings = job.config.settings
     if settings.trainer.ranks == 1:

@@ -24,7 +24,7 @@ class Recorder(callbacks.Checkpoint):
         self.validation = validation
         self.folder = folder
         self.spec = spec
-        self.writes = fit.ranks.is_leader
+        self.writes = fit.ranks.is_rank_zero
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Only now, to replace the handler that Lightning has just installed. It puts the earlier ones back.

@@ -23,26 +23,29 @@ from lcx.training.sampling import Loader
 
 
 class Scoring(Callback):
-    """Feeds each pass over a split to a fresh scorer, on the leader.
+    """Feeds each pass over a split to a fresh scorer, on rank 0.
 
     At each turn every replica takes the next batch, and the scorer is given their outputs in the split's own order. So
     it cannot tell how many ranks there are.
     """
 
-    def __init__(self, job: Job, name: SplitName, ranks: Ranks, watch: Watcher = unwatched) -> None:
+    def __init__(
+        self, job: Job, name: SplitName, ranks: Ranks, watch: Watcher = unwatched, batch_size: int | None = None
+    ) -> None:
         self.job = job
         self.task = job.task
         self.name = name
         self.split = job.items(name)
         self.ranks = ranks
         self.watch = watch
-        size = min(job.config.settings.data.eval_batch_size, math.ceil(len(self.split) / ranks.replicas))
+        batch_size = batch_size or job.config.settings.data.eval_batch_size
+        size = min(batch_size, math.ceil(len(self.split) / ranks.replicas))
         batches = torch.arange(len(self.split)).split(max(1, size))
         self.turns: list[Sequence[Tensor]] = [
             batches[first : first + ranks.replicas] for first in range(0, len(batches), ranks.replicas)
         ]
         self.scorers: list[Scorer] = []
-        """The latest pass's scorers, on the leader: the task's, and then those that the user has added."""
+        """The latest pass's scorers, on rank 0: the task's, and then those that the user has added."""
         self.metrics: dict[str, float] = {}
         """The latest pass's metrics, on every rank."""
 
@@ -64,14 +67,14 @@ class Scoring(Callback):
 
     def finish(self, trainer: Trainer) -> dict[str, float]:
         """The metrics of the pass that has ended. Callbacks find them in `trainer.callback_metrics`."""
-        self.metrics = self.ranks.broadcast(self._metrics() if self.ranks.is_leader else {})
+        self.metrics = self.ranks.broadcast(self._metrics() if self.ranks.is_rank_zero else {})
         trainer.callback_metrics.update({name: torch.tensor(value) for name, value in self.metrics.items()})
         return dict(self.metrics)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(trainer.strategy, Replicated)
         trainer.strategy.ready_to_score(trainer)
-        if self.ranks.is_leader:
+        if self.ranks.is_rank_zero:
             self.scorers = [self.task.scorer(self.name, self.split), *self.job.builder.scorers()]
         self.measures = Measures()
 

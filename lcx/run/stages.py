@@ -1,4 +1,4 @@
-"""Fit, validate, test. Every rank goes through these, and the leader records them."""
+"""Fit, validate, test. Every rank goes through these, and rank 0 records them."""
 
 import time
 from collections.abc import Mapping
@@ -40,20 +40,20 @@ def run_stages(
 ) -> dict[str, float]:
     """Do the run's stages on this rank, and return its metrics.
 
-    Only the leader is given `start`, and the `peaks` of the memory that an earlier part of this run took.
+    Only rank 0 is given `start`, and the `peaks` of the memory that an earlier part of this run took.
     """
     task = job.task
     settings = job.config.settings
     if "fit" in settings.stages and (job.trains_by_gradient or job.config.is_plain_lightning):
         progress = _fit_by_gradient(job, folder, ranks, ranks.broadcast(start and replace(start, state_dict={})))
-    elif not ranks.is_leader:
+    elif not ranks.is_rank_zero:
         progress = FitState()
     else:
         progress = _fit_directly(job) if "fit" in settings.stages else _restore_best(task, folder).progress
 
     began = time.perf_counter() + job.cache.seconds_saved
     metrics = _score(job, "val", ranks)[0]
-    if ranks.is_leader:
+    if ranks.is_rank_zero:
         Checkpoint.best(task, job.data.spec, progress).save(folder.best)  # with whatever validation has calibrated
         for name, text in task.artifacts().items():
             write_text(folder.path / name, text)
@@ -62,7 +62,7 @@ def run_stages(
         test_metrics, scorers = _score(job, "test", ranks)
         metrics |= test_metrics
     metrics["cost/eval_seconds"] = time.perf_counter() + job.cache.seconds_saved - began
-    if "test" in settings.stages and ranks.is_leader:
+    if "test" in settings.stages and ranks.is_rank_zero:
         job.watch(Status("drawing"))
         task.eval()
         for scorer in scorers:
@@ -72,7 +72,7 @@ def run_stages(
         metrics[name] = int(max(*ranks.all_gather_floats(own)[0], peaks.get(name, 0)))
     metrics |= {name: getattr(progress, field) for name, field in FIT_COSTS.items()}
     metrics["cost/parameters"] = job.parameter_count
-    if ranks.is_leader:
+    if ranks.is_rank_zero:
         # One step on, so that MLflow, which shows a metric's latest value, shows the chosen weights' scores.
         folder.log_metrics(progress.step + 1, metrics)
     return metrics
@@ -89,13 +89,13 @@ def _fit_by_gradient(job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoin
         progress = fit.run(validation, recorder, CurveLogger(recorder.log_curves))
     if progress.best_score is None:  # resumed with a limit that it had passed before its first validation
         progress.best_step = progress.step
-    elif ranks.is_leader:
+    elif ranks.is_rank_zero:
         _restore_best(job.task, folder)
     return progress
 
 
 def _score(job: Job, name: SplitName, ranks: Ranks) -> tuple[dict[str, float], list[Scorer]]:
-    """The metrics of a whole split, and on the leader the scorers that found them."""
+    """The metrics of a whole split, and on rank 0 the scorers that found them."""
     if job.config.is_plain_lightning:
         ranks.broadcast_state(job.task, weights=True)
         return plain_lightning.score(job, name), []

@@ -24,7 +24,7 @@ from lcx.run.execute import execute
 from lcx.run.initial import first_weights, initialise, require_fair
 from lcx.run.job import Job
 from lcx.run.logs import quietly
-from lcx.run.ranks import require_hosts
+from lcx.run.ranks import require_launched_processes
 from lcx.run.reopen import evaluation_config, require_stages, resumed_config
 from lcx.run.status import Watcher, unwatched
 from lcx.run.unfitted import require_a_fit
@@ -132,7 +132,7 @@ def with_tracking(config: Config) -> Config:
 def _start_new(
     config: Config, watch: Watcher, tracker: Tracker, parent: RunFolder | None = None, series: Series = ALONE
 ) -> Result:
-    require_hosts(config.settings)
+    require_launched_processes(config.settings)
     config = with_tracking(in_vacant_folder(config))
     folder = RunFolder.of(config)
     with quietly():
@@ -171,7 +171,7 @@ def _go_on(folder: RunFolder, config: Config, watch: Watcher, series: Series = A
     config = with_tracking(config)
     settings = config.settings
     require_stages(config, fit=before.parent_run_id is None)
-    require_hosts(settings)
+    require_launched_processes(settings)
     start = Checkpoint.load(folder.last) if folder.last.exists() else None
     latest = start or (Checkpoint.load(folder.best) if folder.best.exists() else first_weights(config))
     job = Job.build(config, watch, latest.spec if latest else None, data_cache=series.data_cache)

@@ -34,7 +34,8 @@ log = logging.getLogger(__name__)
 
 def preflight(request: CheckRequest, catalog: Catalog, watch: Watcher, data_cache: DataCache) -> PreflightResult:
     """Build a job at each sample point of the space, and refuse the sweep at the first that fails."""
-    plan, earlier = request.plan, request.earlier_config
+    plan = request.plan
+    earlier = request.earlier_config
     configs, paths = _compose_samples(plan, catalog, earlier["format"] if earlier else FORMAT)
     first_point, first = configs[0]
     stamps = inputs.stamps(sorted(paths))  # before they are read, so that no change can slip in between
@@ -116,7 +117,8 @@ def _require_fractions_where_meant(space: Space, point: Point, builder: Builder)
 
 
 def _require_objectives(plan: Plan, job: Job) -> None:
-    task, settings = job.task, job.config.settings
+    task = job.task
+    settings = job.config.settings
     known = {task.monitor, *COSTS}
     if not known >= plan.file.objective.keys():  # only a scorer knows all of its metrics, so try its two ends
         known |= validation_metrics(job).keys() | peak_memory(device_type(settings)).keys()

@@ -39,7 +39,7 @@ class Contest:
 @dataclass(frozen=True, kw_only=True)
 class SweepFile:
     summary: str = ""
-    experiment: str
+    experiment: str | None = None
     overrides: list[str] | dict[str, Any] = field(default_factory=list)
     objective: dict[str, Literal["minimize", "maximize"]]
     trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
@@ -107,7 +107,8 @@ def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, **budgets:
     if path is None:
         raise UserError(f"There is no sweep or file {name}. {suggest(name, known)}")
     file = _read(path, {key: value for key, value in budgets.items() if value is not None})
-    own = [Override("experiment", file.experiment), *parse(file.overrides)]
+    experiment = [Override("experiment", file.experiment)] if file.experiment else []
+    own = [*experiment, *parse(file.overrides)]
     choices = _fixed_choices([*own, *typed])
     own = [_settled(override, choices, catalog) for override in own]
     typed = [_settled(override, choices, catalog) for override in typed]

@@ -14,7 +14,8 @@ from lcx.tracking.store import TrackingStore
 
 log = logging.getLogger(__name__)
 
-PARENT, NAME = "mlflow.parentRunId", "mlflow.runName"
+PARENT = "mlflow.parentRunId"
+NAME = "mlflow.runName"
 STATUSES = {"COMPLETE": "FINISHED", "FAIL": "FAILED", "PRUNED": "KILLED"}
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,7 +42,7 @@ class TaskChecks:
         """The job after a few steps of training, or after its direct fit."""
         job = self.job
         if job.trains_by_gradient:
-            fit = Fit(job.task, job.items("train"), self.settings, alone(self.settings), unwatched)
+            fit = Fit(job.task, job.items("train"), job.builder, alone(self.settings), unwatched)
             fit.last_step = min(fit.last_step, TRAINING_STEPS)
             fit.run()
         else:
@@ -89,10 +88,9 @@ class TaskChecks:
             )
 
     def _score(self, job: Job, batch_size: int) -> dict[str, float]:
-        settings = replace(self.settings, data=replace(self.settings.data, eval_batch_size=batch_size))
         metrics: dict[str, float] = {}
         for name in SCORED:
-            metrics |= Scoring(job.task, name, job.items(name), settings, alone(settings)).run()
+            metrics |= Scoring(job, name, alone(self.settings), batch_size=batch_size).run()
         require(
             job.task.monitor in metrics, f"the task's monitor is {job.task.monitor}, which is not among its metrics"
         )

@@ -8,7 +8,7 @@ from torch import distributed as dist
 
 from lcx.core.errors import RunError, UserError
 from lcx.records.folder import RunFolder
-from lcx.run.ranks import leading
+from lcx.run.ranks import as_rank_zero
 from lcx.run.signals import interruptible
 from tests.helpers import job_of, wait_until
 from tests.parallel.ranks import grandchildren, has_ended
@@ -25,7 +25,7 @@ def worker():
 
 
 def test_rank_0s_own_error_is_not_blamed_on_the_worker_that_it_leaves_waiting(job):
-    with pytest.raises(RuntimeError, match="out of memory"), leading(job, RunFolder("out")):  # noqa: PT012
+    with pytest.raises(RuntimeError, match="out of memory"), as_rank_zero(job, RunFolder("out")):  # noqa: PT012
         waiting = worker()
         raise RuntimeError("out of memory")
     wait_until(lambda: has_ended(waiting), 30)
@@ -33,19 +33,19 @@ def test_rank_0s_own_error_is_not_blamed_on_the_worker_that_it_leaves_waiting(jo
 
 
 def test_a_broken_collective_is_reported_as_the_death_that_broke_it(job):
-    with pytest.raises(RunError, match=r"Rank 1 has died.*signal 9"), leading(job, RunFolder("out")) as ranks:  # noqa: PT012
+    with pytest.raises(RunError, match=r"Rank 1 has died.*signal 9"), as_rank_zero(job, RunFolder("out")) as ranks:  # noqa: PT012
         worker().kill()
         ranks.all_gather_floats(0)
 
 
 def test_a_worker_with_other_data_is_refused(job, monkeypatch):
     monkeypatch.setattr(type(job.data), "fingerprint", "other")
-    with pytest.raises(UserError, match="Rank 1: Its data differs"), leading(job, RunFolder("out")):
+    with pytest.raises(UserError, match="Rank 1: Its data differs"), as_rank_zero(job, RunFolder("out")):
         pass
 
 
 @pytest.mark.slow
 def test_a_rank_0_that_works_by_itself_is_interrupted_when_a_worker_dies(job):
-    with pytest.raises(RunError, match="Rank 1 has died"), interruptible(), leading(job, RunFolder("out")):  # noqa: PT012
+    with pytest.raises(RunError, match="Rank 1 has died"), interruptible(), as_rank_zero(job, RunFolder("out")):  # noqa: PT012
         worker().kill()
         time.sleep(60)

@@ -13,12 +13,11 @@ import pytest
 import torch
 
 import lcx
-from lcx.config.catalog import Catalog
 from lcx.records.folder import RunFolder
-from tests.helpers import assert_same_weights, load, scores, wait_until
+from tests.helpers import TASKS, assert_same_weights, load, scores, wait_until
 from tests.parallel.ranks import grandchildren, has_ended
 
-TINY = [f"{task}/tiny" for task in Catalog().files("task")]
+TINY = [f"{task}/tiny" for task in TASKS]
 EXACT = ("trainer.precision=64-true", "trainer.max_steps=4", "optimizer.algorithm=sgd", "optimizer.lr=0.01",
          "tracking.uri=none")  # fmt: skip
 LM = ("lm/tiny", "model.dropout=0", "model.heads=4", "task.length=29", "trainer.gradient_clip_val=0.5", *EXACT)

@@ -15,7 +15,7 @@ from lcx.core.metrics import direction_of
 from lcx.records.folder import RunFolder
 from lcx.report.settings import require_sound_objectives
 from lcx.sweep.plan import read_plan
-from tests.helpers import config_of
+from tests.helpers import TASKS, config_of
 
 STORED = Path(__file__).parents[1] / "run/format_1"
 # What each stored metric's name says that it is. The first that matches counts.
@@ -47,7 +47,7 @@ def test_every_stored_metric_has_the_direction_that_its_name_implies(run):
 
 
 def test_what_was_left_out_is_a_count_in_every_task():
-    assert {direction_of(directions(task), "test/left_out").best for task in Catalog().files("task")} == {None}
+    assert {direction_of(directions(task), "test/left_out").best for task in TASKS} == {None}
 
 
 def test_coverage_is_best_at_each_runs_own_level_whatever_a_stored_run_says(cli, make_run, sheet, source):

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lcx.config.catalog import Catalog
 from lcx.records.folder import RunFolder
-from tests.helpers import job_of, scores
+from tests.helpers import TASKS, job_of, scores
 
 STORED = sorted(Path(__file__).parent.glob("format_*/*"))
 PREDICTIONS = {
@@ -54,7 +53,7 @@ def stored(request):
 
 
 def test_every_task_has_a_stored_run():
-    assert {task_of(stored) for stored in STORED} == set(Catalog().files("task"))
+    assert {task_of(stored) for stored in STORED} == set(TASKS)
 
 
 def test_a_stored_run_evaluates_to_its_scores(cli, stored):

@@ -97,4 +97,5 @@ def test_each_task_and_method_has_a_sweep():
             }
     everything = {(group, name) for group in ("task", "model", "attention") for name in catalog.files(group)}
     everything -= {("model", "auto"), ("model", "chronos")}  # one searches by itself, and the other is frozen
+    everything -= {("task", "lightning")}  # which has no model of its own
     assert all(catalog.defaults(*choice).keys() == {"_target_", "_about_"} for choice in everything - searched)

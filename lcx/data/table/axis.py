@@ -137,7 +137,8 @@ def _holds_steps(time: Coded, sample: pa.Array) -> bool:
     steps, is_read = parse_steps(time.distinct)
     if not is_read.any():
         return False
-    low, high = steps[is_read].min(), steps[is_read].max()
+    low = steps[is_read].min()
+    high = steps[is_read].max()
     if low < 1000 or _STEP_NAME.fullmatch(time.name):
         return True
     return bool(high < 100_000 and not looks_like_dates([str(low), str(high)]).all())

@@ -105,7 +105,10 @@ def _day(text: str, dayfirst: bool) -> int:
 def _clock(text: str) -> int:
     if not (parts := re.match(r"(\d\d?):?(\d\d)?:?([\d.]+)?\s?([ap])?", text.replace(",", "."))):
         return 0
-    hour, minute, second, half = int(parts[1]), int(parts[2] or 0), float(parts[3] or 0), parts[4]
+    hour = int(parts[1])
+    minute = int(parts[2] or 0)
+    second = float(parts[3] or 0)
+    half = parts[4]
     if minute >= 60 or second >= 60 or (half and hour > 12):
         return NAT
     if half:

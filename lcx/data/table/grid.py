@@ -147,7 +147,8 @@ class _Candidates:
 
     def _monthly(self, months: int) -> Iterator[Grid]:
         times = as_index(self.stamps)
-        starts, ends = self.month_starts[:-1], self.month_starts[1:] - 1
+        starts = self.month_starts[:-1]
+        ends = self.month_starts[1:] - 1
         month = _commonest(times.month.to_numpy())[0] - 1
         for prefix, edge, days in (
             ("", "E", ends),

@@ -47,7 +47,8 @@ def series_codes(ids: list[Coded], rows: int) -> np.ndarray:
 def is_constant_within(series: np.ndarray, column: Coded) -> bool:
     """Whether the filled cells of `column` have one value in each series."""
     is_filled = ~column.is_blank
-    series, codes = series[is_filled], column.codes[is_filled]
+    series = series[is_filled]
+    codes = column.codes[is_filled]
     one_of_each = np.zeros(int(series.max(initial=0)) + 1, codes.dtype)
     one_of_each[series] = codes
     return bool((one_of_each[series] == codes).all())

@@ -64,7 +64,8 @@ def read_stamps(
     remedy = "Write them like 2024-01-31 14:00, or delete those rows."
     report("Unreadable stamps", wall == NAT, remedy + " Check data.dayfirst." * (options.dayfirst is not None))
 
-    is_aware, is_naive = (wall != NAT) & (offsets != NAT), (wall != NAT) & (offsets == NAT)
+    is_aware = (wall != NAT) & (offsets != NAT)
+    is_naive = (wall != NAT) & (offsets == NAT)
     instants = np.where(is_aware, wall - offsets, NAT)
     if zone is None and not is_aware.any():
         by_row = wall[time.codes]

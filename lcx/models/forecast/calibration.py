@@ -164,7 +164,8 @@ def _factors(quantiles: Tensor, truth: Tensor, floor: Tensor, independent: float
     at_floor = (truth <= floor)[is_telling]
     for low, tail in enumerate(LEVELS[:MEDIAN]):
         high = len(LEVELS) - 1 - low
-        below, above = -errors / distances[:, low], errors / distances[:, high]
+        below = -errors / distances[:, low]
+        above = errors / distances[:, high]
         beyond = independent * tail
         # The extra error is that of conformal prediction: the next one may be the largest.
         shared = _quantile(below.maximum(above), (1 - 2 * tail) * (1 + 1 / independent))

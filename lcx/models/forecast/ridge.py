@@ -65,10 +65,12 @@ class Ridge(Forecaster):
 
     def _inputs(self, history: History) -> tuple[Tensor, Tensor]:
         """The map's inputs [batch, channels, width], and what is added to its forecast."""
-        past, ahead = history.values, history.values.new_zeros(1)
+        past = history.values
+        ahead = history.values.new_zeros(1)
         if self.effects is not None:
             effect = self.covariates.known(history.known, past) @ self.effects.to(past.dtype)
-            past, ahead = past - effect[:, : self.lookback], effect[:, self.lookback :]
+            past = past - effect[:, : self.lookback]
+            ahead = effect[:, self.lookback :]
         level = past.mean(1, keepdim=True) * self.center
         others = self.covariates.at_origin(history)[:, None].expand(-1, past.shape[2], -1)
         return torch.cat([(past - level).mT, others], -1), level + ahead

@@ -102,9 +102,11 @@ class Routed:
         place = self.places[call.module]
         mixer = mixers[place]
         assert isinstance(mixer, SoftmaxMixer)
-        q, k = call.q, call.k
+        q = call.q
+        k = call.k
         if self.layers[place].rotation == "usual" and not mixer.takes_rotated and (rotation := call.rotation):
-            q, k = rotation.undo(q), rotation.undo(k)
+            q = rotation.undo(q)
+            k = rotation.undo(k)
             ctx = replace(ctx, rotate=rotation.apply if mixer.positions == "auto" else None)
         # Under a device map, the layers lie on several devices.
         positions, mask = (None if each is None else each.to(q.device) for each in (ctx.positions, ctx.mask))

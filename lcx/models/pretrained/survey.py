@@ -45,7 +45,8 @@ def survey(network: Any) -> list[AttentionLayer]:
     if getattr(config, "attn_temperature_tuning", False):  # which shows only after thousands of tokens
         raise UnsupportedError("scales its queries by the length of its own cache")
     route_attention(network)
-    first, shifted = _watch(network, 0), _watch(network, SHIFT)
+    first = _watch(network, 0)
+    shifted = _watch(network, SHIFT)
     for call in first:
         _require_plain(call)
     has_rotary = any("Rotary" in type(module).__name__ for module in network.modules())

@@ -21,7 +21,8 @@ class Selective(Regressor):
     def __init__(self, *, spec: PromptShape, state: Count) -> None:
         super().__init__()
         self.step = math.log(2) / spec.shots
-        self.to_b, self.to_c = nn.Linear(spec.dim + 1, state), nn.Linear(spec.dim + 1, state)
+        self.to_b = nn.Linear(spec.dim + 1, state)
+        self.to_c = nn.Linear(spec.dim + 1, state)
         for projection in (self.to_b, self.to_c):
             nn.init.normal_(projection.weight)
             nn.init.zeros_(projection.bias)

@@ -100,7 +100,8 @@ class ImageEvaluator:
         """
         if not self.spread_penalty:
             return 0.0
-        real, other = self.real[self.labels == label], self.other_real[self.labels == label]
+        real = self.real[self.labels == label]
+        other = self.other_real[self.labels == label]
         floor = fmean([frechet(group, real) for group in _in_groups(other, size)])
         return floor * missing_spread(points, other)
 

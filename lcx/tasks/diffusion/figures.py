@@ -12,7 +12,9 @@ from torch import Tensor
 from lcx.core.colours import BLUE, INK, ORANGE
 from lcx.tasks.diffusion.images.grid import tiled
 
-MODEL, FLOOR, BASELINE = BLUE, INK, ORANGE
+MODEL = BLUE
+FLOOR = INK
+BASELINE = ORANGE
 COLUMNS = 12
 NEIGHBOURS = 4
 MOST_ROWS = 20

@@ -57,6 +57,7 @@ def draw_peers(labels: Tensor, classes: int, most: int) -> Tensor:
 
 def cbdm_penalty(guess: NoisePrediction, others: Tensor) -> Tensor:
     """Qin et al., "Class-Balancing Diffusion Models", CVPR 2023. Labels are dropped by image, and there by batch."""
-    own, theirs = guess.noise, guess.for_labels(others[:, None])[:, 0]
+    own = guess.noise
+    theirs = guess.for_labels(others[:, None])[:, 0]
     pulls = squared_error(own, theirs.detach()) + CBDM_COMMITMENT * squared_error(own.detach(), theirs)
     return guess.time / STEPS * pulls

@@ -9,7 +9,8 @@ from lcx.core.data import SplitName
 from lcx.core.seeds import derive_seed
 from lcx.tasks.diffusion.images.collection import Images
 
-FEWEST_HELD, MOST_HELD = 2, 1000
+FEWEST_HELD = 2
+MOST_HELD = 1000
 """The bounds on a class's images in each of validation and test. A covariance needs two."""
 FEWEST_SCORED = 4 * FEWEST_HELD
 
@@ -46,7 +47,8 @@ def hold_out(
     if reserved is not None:
         may_be_held &= ~np.isin(marked, marked[may_train])
     by_class = np.split(order[np.argsort(images.labels[order], kind="stable")], images.counts.cumsum()[:-1])
-    val, test = [], []
+    val = []
+    test = []
     for members in by_class:
         candidates = members[may_be_held[members]]
         wanted = held_out if isinstance(held_out, int) else max(FEWEST_HELD, round(held_out * len(candidates)))

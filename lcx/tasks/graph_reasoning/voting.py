@@ -50,7 +50,8 @@ class Chains:
 
     def majority(self, count: int, budget: int) -> float:
         is_cut = self.nodes > budget
-        lead, guesses = _sums(self.vote * ~is_cut, count), _sums(is_cut, count)
+        lead = _sums(self.vote * ~is_cut, count)
+        guesses = _sums(is_cut, count)
         to_tie = (guesses - lead) / 2  # the right guesses that it takes
         return (binom.sf(to_tie, guesses, 0.5) + binom.pmf(to_tie, guesses, 0.5) / 2).mean()
 

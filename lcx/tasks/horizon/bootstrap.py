@@ -47,7 +47,8 @@ def resample(cells: pd.DataFrame, penalty: float, draws: int, random: np.random.
             weight = own.weight.to_numpy()
             wins = random.binomial(runs, (own.wins / own.runs).to_numpy())
             line = fit(own.minutes.to_numpy(), weight * wins, weight * (runs - wins), penalty)
-            succeeds, fails = wins.any(1), (wins < runs).any(1)
+            succeeds = wins.any(1)
+            fails = (wins < runs).any(1)
             line[succeeds & ~fails] = np.inf, 0
             line[fails & ~succeeds] = -np.inf, 0
             lines.append(line)

@@ -13,7 +13,9 @@ from scipy.special import expit
 
 from lcx.core.colours import BLUE, GREY, ORANGE
 
-FIT, DATA, OTHER = BLUE, ORANGE, GREY
+FIT = BLUE
+DATA = ORANGE
+OTHER = GREY
 COLUMNS = 4
 MOST_PANELS = 40
 MOST_NAMED = 20
@@ -28,7 +30,8 @@ def duration(minutes: float, _place: object = None) -> str:
 
 def success(table: pd.DataFrame, cells: pd.DataFrame) -> Figure:
     shown = table.sort_values(["release_date", "horizon_50"], na_position="first").tail(MOST_PANELS)
-    columns, rows = min(COLUMNS, len(shown)), math.ceil(len(shown) / COLUMNS)
+    columns = min(COLUMNS, len(shown))
+    rows = math.ceil(len(shown) / COLUMNS)
     figure = Figure(figsize=(0.8 + 3 * columns, 0.7 + 2 * rows), layout="constrained")
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False, subplot_kw={"xscale": "log"})
     lengths = np.geomspace(cells.minutes.min() / 2, cells.minutes.max() * 2, 80)

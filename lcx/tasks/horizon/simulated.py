@@ -12,7 +12,8 @@ from lcx.tasks.horizon.attempts import HorizonSource, Observations, TestShare
 
 FIRST_RELEASE = date(2023, 1, 1)
 FIRST_HORIZON = 2.0
-SHORTEST, LONGEST = 2**-4, 2**11
+SHORTEST = 2**-4
+LONGEST = 2**11
 """The range of the tasks' lengths in minutes, which is the horizon's unit too."""
 SLOPE = -0.8
 

@@ -142,7 +142,8 @@ class Ordering(Task[Pretrained, Texts, OrderSplit, Unlabelled]):
             self.embed  # noqa: B018  (it may have to be downloaded)
 
     def items(self, data: Data[LabelledSpec, Texts], name: SplitName) -> Texts | OrderSplit:
-        texts, pool = data.items(name), data.items("train")
+        texts = data.items(name)
+        pool = data.items("train")
         return pool if name == "train" else OrderSplit(texts, self.random_orders * (name == "test"), pool)
 
     def fit(self, train: Texts) -> int:

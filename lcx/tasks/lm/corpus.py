@@ -56,10 +56,12 @@ def _write(pieces: Iterable[Piece], tokenizer: Tokenizer, stream: Path) -> None:
 
 
 def _batches(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    batch, size = [], 0
+    batch = []
+    size = 0
     for piece in (piece for piece in pieces if piece.text):
         batch.append(piece)
         if (size := size + len(piece.text)) >= BATCH:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     yield batch

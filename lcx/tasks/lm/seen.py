@@ -66,12 +66,14 @@ class Chunks:
         first, end = self._ending_in(span)
         margin = 64 << thinning  # chunks, since a passage may reach only a little way into the span
         least = min(self.least_passage, int(record["tokens"][0]) // 2 + 1)
-        first, end = max(0, first - margin), min(end + margin, len(self.ends))
+        first = max(0, first - margin)
+        end = min(end + margin, len(self.ends))
         return self._passages(first, end, record["hashes"], thinning, least)
 
     def _passages(self, first: int, end: int, known: np.ndarray, thinning: int, least: int) -> list[range]:
         """The seen passages among chunks [first, end), as spans of tokens."""
-        hashes, ends = np.array(self.hashes[first:end]), np.array(self.ends[first:end])
+        hashes = np.array(self.hashes[first:end])
+        ends = np.array(self.ends[first:end])
         starts = np.append(self.ends[first - 1] if first else 0, ends[:-1])
         sampled = np.flatnonzero(_is_sampled(hashes, thinning))
         is_known = np.isin(hashes[sampled], known)
@@ -81,7 +83,8 @@ class Chunks:
         begins, stops = np.flatnonzero(np.diff(is_known, prepend=False, append=False)).reshape(-1, 2).T
         total = np.append(0, sizes.cumsum())
         is_long = total[stops] - total[begins] >= least
-        begins, stops = begins[is_long], stops[is_long]
+        begins = begins[is_long]
+        stops = stops[is_long]
         if thinning:
             stops[:-1] = np.where(begins[1:] - stops[:-1] < LEAST_GAP, begins[1:], stops[:-1])
             is_outside = ~_covered(len(sampled), begins, stops)

@@ -16,7 +16,8 @@ from lcx.memory.memory import Memory, MixerMemory
 from lcx.memory.policy import FULL, Policy
 from lcx.tasks.longqa.prompts import EncodedQuestion, Prompt
 
-OF_FULL_CACHE, OF_POLICY = "full", "chosen"
+OF_FULL_CACHE = "full"
+OF_POLICY = "chosen"
 """The names of two budgets. Any other is named by its share to keep."""
 
 

@@ -27,7 +27,8 @@ def f_measure(shared: int, first: Sequence[str], second: Sequence[str]) -> float
 
 @best_of
 def term_f1(reply: str, answer: str) -> float:
-    given, gold = content(terms(reply)), content(terms(answer))
+    given = content(terms(reply))
+    gold = content(terms(answer))
     return f_measure((Counter(given) & Counter(gold)).total(), given, gold)
 
 
@@ -44,7 +45,8 @@ def contains(reply: str, answer: str) -> float:
 @best_of
 def rouge_l(reply: str, answer: str) -> float:
     """ROUGE-L (Lin, 2004) on each text as a whole."""
-    given, gold = _words(reply), _words(answer)
+    given = _words(reply)
+    gold = _words(answer)
     return f_measure(LCSseq.similarity(given, gold), given, gold)
 
 

@@ -42,7 +42,8 @@ def stated_number(reply: str, answer: str) -> float:
     stated = _on_marked_line(NUMBER, reply)
     if stated is None:
         return 0.0
-    given, gold = _value(stated), _value(answer)
+    given = _value(stated)
+    gold = _value(answer)
     if given is None or not gold:
         return float(stated == answer)
     return float(abs(given - gold) / abs(gold) < TOLERANCE)

@@ -73,7 +73,8 @@ class Prompter:
     def _fitted(self, context: Tokens, head: int, asks: list[EncodedQuestion]) -> Tokens:
         if self.max_length is None:
             return context
-        tail, reply = max(len(ask.tail) for ask in asks), max(ask.new_tokens for ask in asks)
+        tail = max(len(ask.tail) for ask in asks)
+        reply = max(ask.new_tokens for ask in asks)
         if head + tail + reply + 2 > self.max_length:
             longest = max(asks, key=lambda ask: len(ask.tail)).question
             raise UserError(

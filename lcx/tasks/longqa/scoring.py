@@ -105,7 +105,8 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
         return [name for name in self.rows if name not in (OF_FULL_CACHE, OF_POLICY)]
 
     def _answers(self, budget: str) -> pd.DataFrame:
-        own, full = pd.DataFrame(self.rows[budget]), pd.DataFrame(self.rows[OF_FULL_CACHE])
+        own = pd.DataFrame(self.rows[budget])
+        full = pd.DataFrame(self.rows[OF_FULL_CACHE])
         return own.assign(full_reply=full["reply"], full_score=full["score"], difference=own["score"] - full["score"])
 
     def _budgets(self) -> pd.DataFrame:

@@ -71,12 +71,14 @@ def holiday_share(times: pd.DatetimeIndex, region: str) -> np.ndarray:
     days = times.tz_localize(None).normalize()
     steps = pd.Series(days).diff().bfill()
     if steps.median() < 2 * DAY:  # a Friday among business days does not stand for its weekend
-        first, end = days, days + DAY
+        first = days
+        end = days + DAY
     elif days.is_month_end.all() or ((steps == 7 * DAY).all() and days[0].day_of_week >= FRIDAY):
         end = days + DAY
         first = end[:-1].insert(0, end[0] - steps.iloc[0])
     else:
-        first, end = days, days[1:].insert(len(days) - 1, days[-1] + steps.iloc[-1])
+        first = days
+        end = days[1:].insert(len(days) - 1, days[-1] + steps.iloc[-1])
     dates = _holidays(region, first[0].year, end[-1].year)
     return (dates.searchsorted(end) - dates.searchsorted(first)) / (end - first).days.to_numpy()
 

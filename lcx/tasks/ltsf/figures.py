@@ -18,7 +18,9 @@ from lcx.tasks.ltsf.forecast import Forecast
 from lcx.tasks.ltsf.labels import label
 from lcx.tasks.ltsf.windows import Batch, Windows
 
-TRUTH, MODEL, BASELINE = INK, BLUE, ORANGE
+TRUTH = INK
+MODEL = BLUE
+BASELINE = ORANGE
 PANELS = 6
 MIN_SHOWN = 24  # steps before a forecast
 MAX_COVARIATES = 20

@@ -51,9 +51,11 @@ def _spacing(table: SeriesTable) -> str:
     offset = to_offset(table.frequency)
     seconds = fixed_step(offset) / 1e6
     if table.is_numbered:
-        count, unit = seconds, "step"
+        count = seconds
+        unit = "step"
     elif months := months_per_step(offset):
-        count, unit = months, "month"
+        count = months
+        unit = "month"
     elif seconds:
         unit = next((name for name, length in UNITS.items() if seconds % length == 0), "second")
         count = seconds / UNITS[unit]

@@ -160,11 +160,13 @@ class _Matcher:
         if shift == 0:
             pairs = pd.concat([pairs, self._namesakes()]).groupby(["channel", "saved"], as_index=False).max()
 
-        own, saved = pairs["channel"].to_numpy(), pairs["saved"].to_numpy()
+        own = pairs["channel"].to_numpy()
+        saved = pairs["saved"].to_numpy()
         sorted_keys = (self.saved["saved"].to_numpy() << 32) + self.saved["tick"].to_numpy()
         bounds = sorted_keys.searchsorted((saved[:, None] << 32) + tick_range[own // self.width])
         comparable = bounds[:, 1] - bounds[:, 0]
-        agreeing, changes = pairs["agreeing"].to_numpy(), pairs["changes"].to_numpy()
+        agreeing = pairs["agreeing"].to_numpy()
+        changes = pairs["changes"].to_numpy()
         is_same = (agreeing >= MIN_SHARE * comparable) & (pairs["same_name"].to_numpy() | (changes >= MANY_CHANGES))
         is_same |= (agreeing >= LARGE_SHARE * comparable) & (changes >= MIN_CHANGES)
         return list(zip(own[is_same].tolist(), saved[is_same].tolist(), strict=True))

@@ -123,7 +123,8 @@ class AutoSplit:
         else:
             val_begins, test_begins, _ = longest.searchsorted(SplitRule(sizes=FRACTIONS).moments_among(stamps))
             shift = max(0, min(self.horizon, rows // 4) - (rows - test_begins))
-            val_begins, test_begins = max(0, val_begins - shift), test_begins - shift
+            val_begins = max(0, val_begins - shift)
+            test_begins = test_begins - shift
         val_begins = min(val_begins, max(0, test_begins - min(2 * self.horizon, rows // 4, test_begins // 3)))
         return [longest[val_begins], longest[test_begins], NEVER]
 

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from lcx.core.colours import BLUE, INK
 
-WORST, SOLVED = BLUE, INK
+WORST = BLUE
+SOLVED = INK
 
 
 def gaps(descent: pd.DataFrame, by_beta: pd.DataFrame) -> Figure:

@@ -31,7 +31,8 @@ class Game:
     @classmethod
     def of(cls, classes: Sequence[Noised], features: Sequence[Tensor], betas: Tensor) -> Self:
         """A game for each beta. `features[y]`, [players, points, m], holds everyone's features of class y's points."""
-        couplings, offsets = [], []
+        couplings = []
+        offsets = []
         for player, (points, seen) in enumerate(zip(classes, features, strict=True)):
             own = seen[player]
             weight = TIME_STEP * len(points.time.unique()) / len(points.time)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-FIRST_TIME, LAST_TIME = 0.05, 3.0
+FIRST_TIME = 0.05
+LAST_TIME = 3.0
 TIMES = torch.linspace(FIRST_TIME, LAST_TIME, 20, dtype=torch.float64)
 TIME_STEP = float(TIMES[1] - TIMES[0])
 REVERSE_STEPS = 300

@@ -13,7 +13,9 @@ from lcx.core.colours import BLUE, INK, ORANGE
 from lcx.tasks.pde.physics import Averages, Physics
 from lcx.tasks.pde.spec import FieldSpec
 
-TRUTH, MODEL, BASELINE = INK, BLUE, ORANGE
+TRUTH = INK
+MODEL = BLUE
+BASELINE = ORANGE
 ROWS = ("truth", "emulator", "error")
 COLUMNS = 5
 

@@ -61,7 +61,8 @@ def compare(
         steps_correlated += is_correlated
         averages.add(guess, last_guess, is_alive)
         true_averages.add(truth, last_truth)
-        last_guess, last_truth = guess, truth
+        last_guess = guess
+        last_truth = truth
         if lead in (1, horizon) or lead % -(-horizon // MAX_SNAPSHOTS) == 0:
             shown[lead] = torch.stack([truth[0, 0], guess[0, 0].float()])
     return ComparedRollouts(errors.clamp(max=WORST_ERROR), steps_correlated, ~is_alive, averages, true_averages, shown)

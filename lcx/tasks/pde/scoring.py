@@ -143,7 +143,8 @@ class RolloutScorer(Scorer[list[RolloutBatch], list[ComparedRollouts | LongRollo
         averages = Averages(self.physics)
         pairs = self.items.training_pairs()
         times: list[float] = []
-        energies, motions = [], []
+        energies = []
+        motions = []
         while some := list(itertools.islice(pairs, 16)):
             times += [time for time, _ in some]
             before, after = torch.stack([pair for _, pair in some]).unbind(1)
@@ -156,5 +157,6 @@ class RolloutScorer(Scorer[list[RolloutBatch], list[ComparedRollouts | LongRollo
 
 def _drifts(times: Tensor, values: Tensor) -> bool:
     """Whether a positive quantity is far larger, or far smaller, late in the trajectories than early."""
-    early, late = values[times < 1 / 3].median(), values[times >= 2 / 3].median()
+    early = values[times < 1 / 3].median()
+    late = values[times >= 2 / 3].median()
     return bool(early > MOST_DRIFT * late or late > MOST_DRIFT * early)

@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from lcx.core.colours import BLUE, INK, ORANGE
 from lcx.tasks.regression import theory
 
-MODEL, THEORY, BASELINE = BLUE, INK, ORANGE
+MODEL = BLUE
+THEORY = INK
+BASELINE = ORANGE
 MOST_NUMBERED = 8
 
 

@@ -102,7 +102,8 @@ class RegressionScorer(Scorer[Prompts, tuple[Problems, Tensor]]):
         return None
 
     def _best_gain(self) -> float:
-        dim, shots = self.spec.dim, self.spec.shots
+        dim = self.spec.dim
+        shots = self.spec.shots
         return theory.selective_gain(dim, shots) if isinstance(self.model, Selective) else shots / (shots + dim + 1)
 
 

@@ -8,7 +8,8 @@ from matplotlib.ticker import PercentFormatter
 
 from lcx.core.colours import BLUE, ORANGE
 
-MODEL, OTHER = BLUE, ORANGE
+MODEL = BLUE
+OTHER = ORANGE
 
 
 def risk(grid: pd.DataFrame, own: np.ndarray, train_length: int) -> Figure:

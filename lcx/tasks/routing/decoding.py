@@ -68,7 +68,8 @@ class PairDecoder:
     @torch.no_grad()
     def routed(self, route: Route, prompts: Sequence[Tokens]) -> list[Answer]:
         """The answers of both models together. The large one reads only when it is called, and then catches up."""
-        small, large = PackedCache(self.pair.small, len(prompts)), PackedCache(self.pair.large, len(prompts))
+        small = PackedCache(self.pair.small, len(prompts))
+        large = PackedCache(self.pair.large, len(prompts))
         by_large = [list[bool]() for _ in prompts]
 
         def next_tokens(unfinished: Replies) -> Tensor:

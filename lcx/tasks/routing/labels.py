@@ -94,7 +94,8 @@ class Labeller:
         return bool(SENTENCE_END.search(self._text(tokens)))
 
     def _parts_sentences(self, token: int, following: int) -> bool:
-        before, after = self._text([token]), self._text([following])
+        before = self._text([token])
+        after = self._text([following])
         return before.endswith("\n") or (before.endswith((".", "!", "?")) and after[:1].isspace())
 
     def _fork(self, prompt: Tokens, answer: Tokens, at: int, other: Tokens) -> Fork:

@@ -22,7 +22,8 @@ class Setting(NamedTuple):
     threshold: float
 
 
-SMALL, LARGE = Setting("small", "chosen", math.inf), Setting("large", "chosen", 0)
+SMALL = Setting("small", "chosen", math.inf)
+LARGE = Setting("large", "chosen", 0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -61,7 +61,8 @@ class RouteScorer(Scorer[Batch, list[Outcome]]):
 
     def add(self, batch: Batch, output: list[Outcome]) -> None:
         for case, (chances, answers) in zip(batch.cases, output, strict=True):
-            kind, entropy = case.labels.kind.numpy(), case.labels.proposals.entropy.double().numpy()
+            kind = case.labels.kind.numpy()
+            entropy = case.labels.proposals.entropy.double().numpy()
             self.tokens.append(pd.DataFrame({"kind": kind, "router": chances, "entropy": entropy}))
             for setting, (answer, seconds) in answers.items():
                 written = pieces(self.pair.tokenizer, answer)

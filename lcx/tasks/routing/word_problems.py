@@ -13,7 +13,10 @@ def draw(number: int) -> tuple[str, str]:
     random = Random(number)
     name, friend = random.sample(NAMES, 2)
     things = random.choice(THINGS)
-    many, few, boxes, each = random.randint(11, 40), random.randint(2, 10), random.randint(2, 9), random.randint(2, 9)
+    many = random.randint(11, 40)
+    few = random.randint(2, 10)
+    boxes = random.randint(2, 9)
+    each = random.randint(2, 9)
     has = f"{name} has {many} {things}"
     problems = [
         (f"{has} and buys {few} more. How many {things} does {name} have now?", many + few),

@@ -94,7 +94,8 @@ def _channels_first(images: np.ndarray, where: str) -> np.ndarray:
 
 
 def _range_of(images: np.ndarray, given: Range | None, where: str) -> Range:
-    low, high = float(images.min()), float(images.max())
+    low = float(images.min())
+    high = float(images.max())
     if not np.isfinite([low, high]).all():
         first = next(index for index, image in enumerate(images) if not np.isfinite(image).all())
         raise UserError(f"Image {first} of {where} has values that are not finite. Mend or remove it.")

@@ -20,7 +20,8 @@ IMAGES_AT_ONCE = 512
 
 FURTHEST_COPY = 0.1
 """Thumbnails have length 1, and unrelated ones are about 1.4 apart."""
-NEIGHBOURS, STANDS_OUT = 8, 5
+NEIGHBOURS = 8
+STANDS_OUT = 5
 """A copy is also 5 times as near as the eighth neighbour, since in some sets all images look alike."""
 SEARCH_SLACK = 2
 """The search may return a neighbour that is 1 + this times as far as the true one."""
