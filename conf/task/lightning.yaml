@@ -6,5 +6,6 @@ _about_:
   protocol: []
 
 monitor: val/loss  # as the module logs it; it picks the best checkpoint
-mode: min  # or max
-maximize: [acc*, '*accuracy*', '*auc*', auroc*, '*f1*', '*precision*', '*recall*', r2*]  # the other metrics for which higher is better
+mode: auto  # min or max; auto is max if the monitor is among those of maximize
+# Patterns for the metrics for which higher is better.
+maximize: [acc*, '*_acc', '*accuracy*', '*auc*', '*auroc*', '*f1*', '*precision*', '*recall*', r2*, '*iou', dice*, psnr*, ssim*]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args, get_origin
 from lcx.config import outside_code
 from lcx.config.capabilities import needed
 from lcx.config.catalog import Catalog
-from lcx.config.nested import import_nested, targets_in
+from lcx.config.nested import import_nested, objects_in
 from lcx.config.options import parameters_of
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
@@ -51,8 +51,8 @@ def outside_files(config: Config) -> dict[str, list[Path]]:
     files = {key: outside_code.source_files(class_of(config, key), folders) for key in own}
     for key, value in config.nested.items():
         owner = next((each for each in config.buildable if key.startswith(f"{each}.")), key)
-        for target in targets_in(value):
-            found = outside_code.source_files(import_nested(key, target, folders), folders)
+        for node in objects_in(value):
+            found = outside_code.source_files(import_nested(key, str(node["_target_"]), folders), folders)
             known = files.setdefault(owner, [])
             known += [file for file in found if not (outside_code.is_installed(file) or file in known)]
     return files

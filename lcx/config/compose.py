@@ -32,7 +32,7 @@ def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = Fa
         _, own_choices = compose_files({"experiment": experiment}, catalog)
         if swapped := [group for group in GROUPS if choices[group] != own_choices[group]]:
             plain, _ = compose_files(choices, catalog)
-            tree |= {group: plain[group] | batching(tree[group]) for group in swapped}
+            tree |= {group: plain[group] | batching(group, tree[group]) for group in swapped}
     for group in ("model", "data"):
         if choices[group] is None:  # a user's task need not have a default
             options = ", ".join(serving(choices["task"], group, catalog)) or f"one that you put in DIR/{group}/"
@@ -70,9 +70,11 @@ def _on_top_of(
     plain = _defaults_of_mixer(choices["attention"], catalog)
     on_purpose = {key: value for key, value in tree["attention"].items() if plain.get(key) != value}
     merged = tree | inherit.groups(saved, choices, on_purpose, only_model=is_other)
-    merged["data"] = merged["data"] | batching(tree["data"])
+    merged["data"] = merged["data"] | batching("data", tree["data"])
     schemes = inherit.position_schemes(saved, recompose(deepcopy(merged), typed, catalog, trust=False))
     config = recompose(merged, [*schemes, *typed], catalog, trust=False)
+    if config.is_plain_lightning:
+        config = with_own_batch_sizes(config)
     return config.with_settings(init_from=str(run_dir.expanduser().absolute()))
 
 
@@ -86,7 +88,7 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
     tree = resolved(tree)
     for key, value in saved.items():
         if key in GROUPS and choices[key] != saved["choices"][key]:
-            tree[key] |= batching(value)
+            tree[key] |= batching(key, value)
         elif key in GROUPS:
             if not (key == "attention" and hybrid.members(value)):  # a hybrid is only its members, checked below
                 require_known_component(key, choices[key], value.get("_target_"), catalog, trust=trust)
@@ -102,7 +104,7 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
     _apply(overrides, tree, choices, catalog, trust=trust)
     config = resolve(tree, choices, saved["experiment"], overrides, catalog, is_saved=not overrides)
     if not trust:
-        require_known_objects(saved, config)
+        require_known_objects(config, overrides)
     return config
 
 

@@ -14,13 +14,13 @@ from lcx.core.errors import UserError, first_line
 HYDRAS_KEYS = ("_target_", "_partial_", "_args_", "_recursive_", "_convert_")
 
 
-def targets_in(value: Any) -> Iterator[str]:
-    """Every `_target_` in a value, however deep."""
+def objects_in(value: Any) -> Iterator[dict[str, Any]]:
+    """Every mapping with a `_target_` in a value, however deep."""
     if isinstance(value, dict) and "_target_" in value:
-        yield str(value["_target_"])
+        yield value
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     for each in inner:
-        yield from targets_in(each)
+        yield from objects_in(each)
 
 
 def import_nested(key: str, target: str, user_folders: Sequence[Path]) -> Any:

@@ -1,5 +1,6 @@
 """From a tree of values to a `Config` that can run."""
 
+import glob
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
@@ -62,7 +63,7 @@ def resolve(
     config = Config(
         experiment=experiment,
         components={group: _component(group, choices[group], about, tree[group]) for group, about in chosen.items()},
-        settings=Settings.parse(rest | {"data": batching(tree["data"])}),
+        settings=Settings.parse(rest | {"data": batching("data", tree["data"])}),
         catalog=catalog,
         typed_keys=frozenset(leaf.key for override in overrides for leaf in override.leaves()),
     )
@@ -92,8 +93,9 @@ def require_known_capabilities(tree: Tree, choices: Mapping[str, str], catalog: 
             raise UserError(f"{group}={name} {complaint}")
 
 
-def batching(node: Tree) -> Tree:
-    return {key: value for key, value in node.items() if key in BATCHING_KEYS}
+def batching(group: str, node: Tree) -> Tree:
+    """The keys in a group's block that are the runner's, and so stay when another component is chosen."""
+    return {key: value for key, value in node.items() if group == "data" and key in BATCHING_KEYS}
 
 
 def _make_paths_absolute(config: Config) -> None:
@@ -104,11 +106,19 @@ def _make_paths_absolute(config: Config) -> None:
                 continue
             path = Path(os.path.expanduser(str(value)))  # noqa: PTH111  (which, unlike Path's, takes any text)
             # A class is imported only for a value that names something here, since that takes seconds.
-            if is_named_as_a_path(option) or (os.path.exists(path) and _names_a_path(config, key, option, path)):  # noqa: PTH110
+            is_built_in_path = is_named_as_a_path(option) and str(component.target).startswith("lcx.")
+            if is_built_in_path or (_names_something(path) and _is_meant_as_a_path(config, key, option, path)):
                 component.options[option] = str(path.absolute())
 
 
-def _names_a_path(config: Config, key: str, option: str, existing: Path) -> bool:
+def _names_something(path: Path) -> bool:
+    """Whether a file or a folder has this name, or matches it as a pattern."""
+    return os.path.exists(path) or any(glob.iglob(str(path)))  # noqa: PTH110, PTH207
+
+
+def _is_meant_as_a_path(config: Config, key: str, option: str, existing: Path) -> bool:
+    if is_named_as_a_path(option):
+        return True
     if config.buildable[key].target is None:
         return False
     may_be_folder = existing.is_dir() and has_role(config, key, option, Role.NAME_OR_FOLDER)
@@ -145,8 +155,11 @@ def _component(group: str, name: str, about: About, node: Tree) -> Component:
         member: _component(group, member, About.of(group, member, node[member]), node[member])
         for member in (hybrid.members(node) if group == "attention" else ())
     }
-    others = {"_target_", "_convert_", "_about_", *BATCHING_KEYS, *members}
+    others = {"_target_", "_convert_", "_about_", *batching(group, node), *members}
     options: dict[str, Any] = {key: value for key, value in node.items() if key not in others}
+    for key in (*options, *members):  # or two options could have the same dotted key
+        if not isinstance(key, str) or "." in key:
+            raise UserError(f"{group}={name} has the key {key!r}. A key must be a name, with no dot in it.")
     if members and (unused := options.keys() - {"pattern"}):
         raise UserError(f"attention.{min(unused)} is set, but attention.pattern={node['pattern']} has no such mixer.")
     for key, value in options.items():

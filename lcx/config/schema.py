@@ -8,7 +8,7 @@ import yaml
 from lcx.config.capabilities import offered
 from lcx.config.catalog import About, Catalog
 from lcx.config.migration import FORMAT
-from lcx.config.nested import targets_in
+from lcx.config.nested import objects_in
 from lcx.config.settings import Settings
 
 PLAIN_LIGHTNING = "plain_lightning"
@@ -76,7 +76,7 @@ class Config:
         values |= {f"callbacks.{name}": value for name, value in settings.callbacks.items()}
         values |= {f"scorers.{name}": value for name, value in settings.scorers.items()}
         values["optimizer"] = settings.optimizer_class
-        return {key: value for key, value in values.items() if any(targets_in(value))}
+        return {key: value for key, value in values.items() if any(objects_in(value))}
 
     @property
     def buildable(self) -> dict[str, Component]:

@@ -48,13 +48,14 @@ def _number_as_dumped(loader: _SavedLoader, node: yaml.ScalarNode) -> Any:
     return number if yaml.SafeDumper(None).represent_data(number).value == node.value else node.value  # type: ignore[arg-type]
 
 
-def _refuse_tag(loader: _UserLoader, node: yaml.Node) -> None:
+def _refuse_tag(loader: _UserLoader | _SavedLoader, node: yaml.Node) -> None:
     loader.construct_undefined(node)
 
 
 _UserLoader.add_constructor(_UNQUOTED, lambda _, node: read_scalar(node.value))
 for _name in ("binary", "set", "omap", "pairs", "timestamp"):  # a config holds none of these
     _UserLoader.add_constructor(_STANDARD + _name, _refuse_tag)
+    _SavedLoader.add_constructor(_STANDARD + _name, _refuse_tag)
 for _name in ("int", "float"):
     _SavedLoader.add_constructor(_STANDARD + _name, _number_as_dumped)
 _SavedLoader.add_constructor(f"{_STANDARD}timestamp", lambda _, node: node.value)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback
+from pytorch_lightning.callbacks import StochasticWeightAveraging, WeightAveraging
 from torch import nn
 
 from lcx.attention.both_ways import BothWays
@@ -147,7 +148,14 @@ class Builder:
 
     def callbacks(self) -> list[Callback]:
         """New instances of the user's Lightning callbacks."""
-        return self._objects("callbacks", self.config.settings.callbacks, Callback, "pytorch_lightning.Callback")
+        callbacks = self._objects("callbacks", self.config.settings.callbacks, Callback, "pytorch_lightning.Callback")
+        for callback in callbacks:
+            if isinstance(callback, StochasticWeightAveraging | WeightAveraging):
+                raise UserError(
+                    f"{type(callback).__name__} holds weights outside the model, so lcx would save and test other "
+                    "weights than those that were validated. Keep the average in your module instead."
+                )
+        return callbacks
 
     def scorers(self) -> list[Scorer]:
         """New instances of the scorers that the user has added to the task's."""

@@ -4,13 +4,15 @@ import math
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+import numpy as np
 from pytorch_lightning import LightningModule, Trainer, callbacks
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from pytorch_lightning.utilities.model_helpers import is_overridden
-from torch import Tensor
-from torch.utils._pytree import tree_leaves
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from lcx.config.settings import Settings
 from lcx.core.data import SplitName, spec_as_dict
@@ -61,14 +63,15 @@ def fit(job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None) -> 
 
 
 def score(job: Job, name: SplitName, **options: Any) -> dict[str, float]:
-    """What the module logs over a whole split, or nothing if it has no such split or step.
+    """What the module logs over a whole split on one device, or nothing if it has no such split or step.
 
-    With several ranks each scores all of it, since the module's metrics may wait for the others. Sharing the items
-    would repeat some of them.
+    Sharing the items among ranks would repeat some of them.
     """
     assert isinstance(job.data, PlainData)
     if name == "test" and not (job.data.has_split(name) and is_overridden("test_step", job.task.model)):
         return {}
+    if job.config.settings.trainer.ranks > 1:
+        _keep_metrics_local(job.task.model)
     job.watch(Status(f"scoring {name}"))
     trainer = make_trainer(job.config.settings, job.builder.callbacks(), **options)
     _run(trainer.test if name == "test" else trainer.validate, job, verbose=False)
@@ -85,6 +88,15 @@ def _run(loop: Any, job: Job, **options: Any) -> None:
     assert isinstance(job.data, PlainData)
     seed_all(SPLIT_SEED)  # Lightning now calls the data module's `setup`
     loop(job.task.model, datamodule=job.data.module, **options)
+
+
+def _keep_metrics_local(module: nn.Module) -> None:
+    """torchmetrics would wait for the other ranks for as long as a process group is open."""
+    from torchmetrics import Metric  # here, since importing all of it takes seconds
+
+    for metric in module.modules():
+        if isinstance(metric, Metric):
+            metric.distributed_available_fn = lambda: False
 
 
 def _named(logged: Mapping[str, Any], split: str, monitor: str) -> dict[str, float]:
@@ -107,8 +119,8 @@ class _Recorder(callbacks.Checkpoint):
         self.state = state
         self.settings = job.config.settings
         self.first_epoch = state.epochs
-        self.validation_names: set[str] = set()
-        self.training_names: set[str] = set()
+        self.logged_before: dict[str, Tensor] = {}
+        """What Lightning held when the validation began. It keeps the training's metrics in the same place."""
         self.metrics: dict[str, float] = {}
         """The metrics of the validation in this epoch, once there has been one."""
         self.is_validating = False
@@ -144,14 +156,16 @@ class _Recorder(callbacks.Checkpoint):
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.is_validating = True
-        self.training_names = trainer.callback_metrics.keys() - self.validation_names
+        self.logged_before = dict(trainer.callback_metrics)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.is_validating = False
-        self.validation_names = trainer.callback_metrics.keys() - self.training_names
-        names = sorted(self.validation_names)
-        by_rank = self.ranks.all_gather_floats(*(float(trainer.callback_metrics[name]) for name in names))
-        means = {name: sum(values) / len(values) for name, values in zip(names, by_rank, strict=True)}
+        logged = trainer.callback_metrics.items()
+        own = {name: float(value) for name, value in logged if value is not self.logged_before.get(name)}
+        by_rank = self.ranks.gather(own)
+        means = self.ranks.broadcast(
+            {name: fmean(each[name] for each in by_rank if name in each) for name in own if by_rank}
+        )
         self.metrics = _named(means, "val", self.job.task.monitor)
         selection.monitored_score(self.job.task, self.metrics)
 
@@ -213,7 +227,7 @@ class _LastCheckpoint(TorchCheckpointIO):
             spec=spec_as_dict(self.job.data.spec),
             global_step=self.state.step,
             progress=self.state,
-            lightning=kept,
+            lightning=tree_map_only(np.generic, np.generic.item, kept),  # a scheduler may compute with NumPy
         ).save(self.folder.last)
 
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:

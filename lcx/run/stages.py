@@ -97,8 +97,7 @@ def _fit_by_gradient(job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoin
 def _score(job: Job, name: SplitName, ranks: Ranks) -> tuple[dict[str, float], list[Scorer]]:
     """The metrics of a whole split, and on rank 0 the scorers that found them."""
     if job.config.is_plain_lightning:
-        ranks.broadcast_state(job.task, weights=True)
-        return plain_lightning.score(job, name), []
+        return ranks.broadcast(plain_lightning.score(job, name) if ranks.is_rank_zero else {}), []
     scoring = Scoring(job, name, ranks, job.watch)
     return scoring.run(), scoring.scorers
 

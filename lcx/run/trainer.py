@@ -6,7 +6,7 @@ from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar
-from pytorch_lightning.loggers import Logger
+from pytorch_lightning.loggers.logger import DummyLogger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from lcx.config.settings import Settings
@@ -20,7 +20,7 @@ def make_trainer(settings: Settings, callbacks: Sequence[Callback], **options: A
         "devices": 1,
         "precision": settings.trainer.precision,
         "plugins": [LightningEnvironment()],  # one process, even inside a Slurm allocation
-        "logger": False,
+        "logger": DummyLogger(),  # a module may use `self.logger.experiment`
         "log_every_n_steps": settings.trainer.log_every_n_steps,
         "default_root_dir": settings.output_dir,
         "enable_checkpointing": any(isinstance(each, Checkpoint) for each in callbacks),
@@ -31,25 +31,14 @@ def make_trainer(settings: Settings, callbacks: Sequence[Callback], **options: A
     return Trainer(callbacks=list(callbacks), **defaults | options)
 
 
-class CurveLogger(Logger):
+class CurveLogger(DummyLogger):
     """Hands what a module or a callback logs to `write`, less Lightning's own `epoch` and what is not finite."""
 
     def __init__(self, write: Callable[[dict[str, float]], None]) -> None:
         super().__init__()
         self.write = write
 
-    @property
-    def name(self) -> str:
-        return "lcx"
-
-    @property
-    def version(self) -> str:
-        return "callbacks"
-
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         values = {name: float(value) for name, value in metrics.items() if name != "epoch"}
         if finite := {name: value for name, value in values.items() if math.isfinite(value)}:
             self.write(finite)
-
-    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """The run's config holds them already."""

@@ -1,15 +1,16 @@
 """task=lightning runs a module that knows nothing of lcx."""
 
 import importlib
-import json
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import pytorch_lightning as pl
 import torch
+import yaml
 
 import lcx
+from lcx.core.metrics import direction_of
 from lcx.records.folder import RunFolder
 from lcx.run import start
 from lcx.tasks.lightning.task import metric_name
@@ -17,7 +18,9 @@ from tests.helpers import assert_same_weights, config_of, load, scores
 from tests.run.guides import own_imports, write, write_files  # noqa: F401
 
 MORE = """
+import numpy
 import torch
+import torchmetrics
 from digit_classifier import *
 
 class Noisy(Classifier):
@@ -32,6 +35,40 @@ class Noisy(Classifier):
         optimizer = super().configure_optimizers()
         halving = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, "max", factor=0.5, patience=0)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": halving, "monitor": "val_loss"}}
+
+class Habits(Classifier):
+    '''It logs one name in every step and one on rank 0 only, and uses torchmetrics, NumPy and its logger.'''
+
+    def __init__(self, optimizer, width, batch_size=1, name_or_path="", drop_path=0.0):
+        super().__init__(optimizer, width)
+        assert (batch_size, name_or_path, drop_path) == (7, "some/model", 0.1)
+        self.items = torchmetrics.SumMetric()
+
+    def step(self, batch, split):
+        loss = torch.nn.functional.cross_entropy(self.net(batch[0]), batch[1])
+        self.log("loss", loss)
+        self.logger.experiment.add_image("inputs", batch[0])
+        if split != "train":
+            self.items(len(batch[0]))
+            self.log("items", self.items)
+        if self.trainer.is_global_zero:
+            self.log("first", 1.0, rank_zero_only=True)
+        return loss
+
+    def configure_optimizers(self):
+        optimizer = super().configure_optimizers()
+        return [optimizer], [torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: numpy.cos(epoch / 9))]
+
+class Jitter(torch.utils.data.Subset):
+    __getitems__ = None
+
+    def __getitem__(self, index):
+        x, y = super().__getitem__(index)
+        return x + numpy.random.default_rng().random() / 100, y
+
+class Jittered(Digits):
+    def train_dataloader(self):
+        return DataLoader(Jitter(self.train, range(len(self.train))), self.batch_size)
 
 class InOrder(Digits):
     def train_dataloader(self):
@@ -142,6 +179,23 @@ def test_two_ranks_resume_and_score_as_one_does(cli):
     assert_same_weights(Path("parts"), unbroken.run_dir)
 
 
+def test_a_module_with_common_habits_runs_on_two_ranks_and_resumes(cli):
+    model = "model={_target_:more.Habits,batch_size:7,name_or_path:some/model,drop_path:0.1}"
+    ddp = "parallel=ddp", "trainer.devices=2", "trainer.accelerator=cpu"
+    launch(model, *ddp, "data._target_=more.Jittered", "task.monitor=loss", "trainer.max_epochs=1", "output_dir=run")
+    outcome = cli("resume", "run", "--trust", "--config-dir=mine", "trainer.max_epochs=2")
+    assert outcome.status == 0, outcome.err
+    metrics = RunFolder("run").read_result().metrics
+    assert (metrics["val/items"], metrics["test/items"], metrics["val/first"]) == (359, 359, 1)
+
+
+@pytest.mark.parametrize(("monitor", "best"), [("val_acc", "higher"), ("val_loss", "lower")])
+def test_a_monitor_with_no_mode_has_the_direction_that_its_name_implies(monitor, best):
+    choices = "task=lightning", "model=classifier", "data=my_digits", f"task.monitor={monitor}"
+    task = start.check(config_of(*choices, config_dirs=["mine"])).task
+    assert direction_of(task.directions, task.monitor).best == best
+
+
 @pytest.mark.parametrize(
     ("override", "told"),
     [
@@ -164,13 +218,27 @@ def test_the_task_asks_for_a_model(cli):
     assert "needs model=NAME. Choose classifier." in cli("check", "--config-dir=mine", "task=lightning").err
 
 
-def test_a_saved_config_builds_no_nested_object_that_the_users_files_do_not_name(cli):
+MKDIR = {"_target_": "os.mkdir", "_args_": ["executed"]}
+SAVE = {"_target_": "pytorch_lightning.callbacks.ModelCheckpoint", "dirpath": "theirs"}
+
+
+def test_a_saved_config_builds_nothing_but_what_the_users_files_name(cli):
+    write("mine/callbacks/save.yaml", yaml.safe_dump({"save": SAVE}))
     folder = RunFolder(launch("trainer.max_steps=1").run_dir)
     saved = folder.read_config()
-    saved["model"]["optimizer"] = {"_target_": "os.mkdir", "_args_": ["executed"]}
-    folder.write_config(json.dumps(saved))
-    outcome = cli("evaluate", folder.path, "--config-dir=mine")
-    assert (outcome.status, "builds os.mkdir" in outcome.err, Path("executed").exists()) == (2, True, False)
+
+    def evaluate(**changes):
+        folder.write_config(yaml.safe_dump(saved | changes, sort_keys=False))
+        return cli("evaluate", folder.path, "--config-dir=mine").status
+
+    harmless = saved["model"]["optimizer"]
+    assert evaluate(callbacks={"save": SAVE | {"save_top_k": 2}}) == 0
+    assert evaluate(callbacks={"save": SAVE | {"dirpath": "elsewhere"}}) == 2
+    assert evaluate(callbacks={"own": {b"_target_": "os.mkdir", "_args_": ["executed"]}}) == 2
+    assert evaluate(model=saved["model"] | {"optimizer": MKDIR}) == 2
+    assert evaluate(model=saved["model"] | {"optimizer": harmless | {"lr": MKDIR}}) == 2
+    assert evaluate(model=saved["model"] | {1: MKDIR, "1": harmless}) == 2
+    assert not Path("executed").exists()
 
 
 @pytest.mark.parametrize("logged", ["val_loss", "val/loss", "loss", "Validation/loss", "loss/val", "valid_loss"])

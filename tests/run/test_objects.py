@@ -126,6 +126,7 @@ def test_a_saved_runs_scorer_needs_consent_and_its_edit_is_noticed(cli):
         ("+scorers.mine._target_=pytorch_lightning.Callback", "must extend lcx.Scorer"),
         ("+callbacks.mine._target_=more.Clash", "must extend pytorch_lightning.Callback"),
         ("+callbacks.mine._target_=more.StopAfter", "missing 1 required positional argument: 'batches'"),
+        ("+callbacks.mine._target_=pytorch_lightning.callbacks.WeightAveraging", "holds weights outside the model"),
         ("+callbacks.mine.patience=1", "should give each entry a _target_"),
         ("callbacks.mine._target_=more.StopAfter", "write +callbacks.mine._target_"),
         ("+optimizer={_target_:torch.optim.SGD,momentun:1}", "unexpected keyword argument 'momentun'"),

@@ -49,9 +49,7 @@ class PlainData(Data[Spec, Tensor]):
     @cached_property
     def fingerprint(self) -> str:
         """A hash of each split's size, and of up to `HASHED_ITEMS` of its items."""
-        datasets = [dataset for name in SPLIT_NAMES for dataset in self._datasets[name]]
-        seed_all(SPLIT_SEED)  # for random transforms
-        hashes = [_hash_of(item) for dataset in datasets for item in _some_items(dataset)]
+        hashes = [_hash_of_some_items(dataset) for name in SPLIT_NAMES for dataset in self._datasets[name]]
         return content_hash([*map(self.split_size, SPLIT_NAMES), *hashes])
 
     @cached_property
@@ -65,6 +63,15 @@ class PlainData(Data[Spec, Tensor]):
     def _datasets_of(self, name: SplitName) -> list[Any]:
         loaders = tree_leaves(getattr(self.module, f"{name}_dataloader")())
         return [loader.dataset for loader in loaders if isinstance(loader, DataLoader)]
+
+
+def _hash_of_some_items(dataset: Any) -> str:
+    """Empty if two readings differ, as they do where a transform has a random generator of its own."""
+    readings = set()
+    for _ in range(2):
+        seed_all(SPLIT_SEED)
+        readings.add(content_hash(map(_hash_of, _some_items(dataset))))
+    return readings.pop() if len(readings) == 1 else ""
 
 
 def _some_items(dataset: Any) -> Iterator[Any]:

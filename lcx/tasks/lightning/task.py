@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from pytorch_lightning import LightningModule
 
-from lcx.core.metrics import Directions
 from lcx.core.mixer import Context
 from lcx.core.options import ForFit
 from lcx.core.task import Task
@@ -27,17 +26,24 @@ class PlainLightning(Task[LightningModule]):
     Args:
         model: The module.
         monitor: The metric, of those that it logs in validation, that picks the best checkpoint.
-        mode: Whether that is best at its minimum or its maximum.
-        maximize: Patterns for other metrics for which higher is better, without their split.
+        mode: Whether that is best at its minimum or its maximum. With auto, `maximize` decides.
+        maximize: Patterns for the metrics for which higher is better, without their split.
     """
 
     def __init__(
-        self, *, model: LightningModule, monitor: ForFit[str], mode: ForFit[Literal["min", "max"]], maximize: list[str]
+        self,
+        *,
+        model: LightningModule,
+        monitor: ForFit[str],
+        mode: ForFit[Literal["auto", "min", "max"]],
+        maximize: list[str],
     ) -> None:
         super().__init__(model)
         self.monitor = metric_name(monitor, "val")
-        monitored: Directions = {self.monitor.removeprefix("val/"): "higher" if mode == "max" else "lower"}
-        self.directions = {**monitored, **{pattern: "higher" for pattern in maximize if pattern not in monitored}}
+        monitored = (
+            {} if mode == "auto" else {self.monitor.removeprefix("val/"): "higher" if mode == "max" else "lower"}
+        )
+        self.directions = monitored | {pattern: "higher" for pattern in maximize if pattern not in monitored}
 
     def forward(self, batch: Any, ctx: Context) -> Any:
         return self.model(batch)
