@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from lcx.core.errors import RunError, UserError
 
 if TYPE_CHECKING:
+    import torch
+
     from lcx import memory
     from lcx.attention.base import SoftmaxMixer
     from lcx.core.data import Data, Spec, Split
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from lcx.core.task import Task
     from lcx.models.forecast.base import Examples, Forecaster, History, WindowShape
     from lcx.records.folder import Result
+    from lcx.run.trained import TrainedModel
 
 __all__ = [
     "Context",
@@ -36,6 +39,7 @@ __all__ = [
     "UserError",
     "WindowShape",
     "launch",
+    "load",
     "memory",
 ]
 __version__ = "0.1.0"
@@ -68,18 +72,57 @@ def __getattr__(name: str) -> Any:
 
 
 def launch(
-    experiment: str, overrides: Sequence[str] | Mapping[str, Any] = (), *, config_dirs: Sequence[str | Path] = ()
+    experiment: str,
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+    *,
+    data: Any = None,
+    config_dirs: Sequence[str | Path] = (),
 ) -> "Result":
     """Run an experiment in this process, as `lcx +experiment=...` does, and return its result.
 
-    `overrides` are strings such as "seed=1", or a mapping such as {"seed": 1}. Wrong input raises `UserError`, and
-    a run that diverges raises `RunError`.
+    Wrong input raises `UserError`, and a run that diverges raises `RunError`.
+
+    Args:
+        experiment: Its name, such as "ltsf/auto".
+        overrides: Strings such as "seed=1", or a mapping such as {"seed": 1}.
+        data: A DataFrame, arrays or texts, in place of `data.path`. The run's folder keeps a copy.
+        config_dirs: The folders of your own components.
     """
     from lcx.config import catalog, compose
     from lcx.config.overrides import Override, parse
-    from lcx.run import start
+    from lcx.run import given_data, start
 
     chosen = [Override("experiment", experiment), *parse(overrides)]
-    if (config := compose.compose(chosen, catalog.Catalog(config_dirs))).is_for_slurm:
+    known = catalog.Catalog(config_dirs)
+    if compose.submits(chosen, known):
         raise UserError("lcx.launch runs in this process. To submit a job, use the command, or set launcher=local.")
-    return start.launch(config)
+    if data is None:
+        return start.launch(compose.compose(chosen, known))
+    with given_data.config_with_data(data, chosen, known) as config:
+        return start.launch(config)
+
+
+def load(
+    run: "str | Path | Result",
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+    *,
+    device: "str | torch.device | None" = None,
+    trust: bool = False,
+    config_dirs: Sequence[str | Path] = (),
+) -> "TrainedModel":
+    """Load a run's best weights, to predict with them as `lcx predict` does.
+
+    Args:
+        run: The run's folder, or what `launch` returned.
+        overrides: Those that `lcx predict` takes, such as {"task.new_tokens": 20}.
+        device: Such as "cpu" or "cuda:1". By default it is a GPU if there is one, unless the run asked for the CPU.
+        trust: Whether the run may build classes that are neither lcx's nor in `config_dirs`.
+        config_dirs: The folders of your own components.
+    """
+    from lcx.config.catalog import Catalog
+    from lcx.config.overrides import parse
+    from lcx.records.folder import Result
+    from lcx.run.trained import load
+
+    path = run.run_dir if isinstance(run, Result) else run
+    return load(path, parse(overrides), Catalog(config_dirs), device=device, trust=trust)

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 
 from lcx.config.capabilities import METHODS, in_words
 from lcx.config.catalog import About
+from lcx.records import summary
 from lcx.run.status import Status, Watcher
 
 if TYPE_CHECKING:
@@ -78,14 +79,10 @@ def workers_progress() -> Iterator[Callable[[int, str, Status | None], None]]:
 
 
 def show_result(result: "Result") -> None:
-    metrics = result.metrics
-    known = ("all", "test", "baseline", "val")
-    splits = [split for split in known if any(f"{split}/{name}" in metrics for name in result.headline)]
-    rows = [[name, *(_number(metrics.get(f"{split}/{name}")) for split in splits)] for name in result.headline]
-    show_table(["", *splits], rows)
+    show_table(*summary.score_table(result.metrics, result.headline))
     say("\n".join(["", *result.notes, *[""] * bool(result.notes)]))
-    say(f"time     {metrics['cost/train_seconds']:.1f} s to fit, {metrics['cost/eval_seconds']:.1f} s to score")
-    say(f"size     {metrics['cost/parameters']:,} parameters, {metrics['cost/peak_memory_bytes'] / 1e9:.2f} GB at peak")
+    for name, line in summary.cost_lines(result.metrics).items():
+        say(f"{name:9}{line}")
     say(f"results  {short(result.run_dir)}")
     say(f"browse   {_ui_command(result)}")
 
@@ -113,8 +110,8 @@ def show_choices(groups: Mapping[str, Mapping[str, About]]) -> None:
 
 def show_sweeps(summaries: Mapping[str, str]) -> None:
     width = max(map(len, summaries))
-    for name, summary in summaries.items():
-        say(f"sweep {name:{width}}  {summary}")
+    for name, line in summaries.items():
+        say(f"sweep {name:{width}}  {line}")
 
 
 def show_matrix(matrix: Mapping[tuple[str, str], Mapping[str, Mapping[str, bool]]]) -> None:
@@ -140,10 +137,6 @@ def params(chosen: Mapping[str, object]) -> str:
 
 def values(metrics: Mapping[str, float]) -> str:
     return ", ".join(f"{metric} {value:.4g}" for metric, value in metrics.items())
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1e}" if 0 < abs(value) < 1e-3 else f"{value:.4f}"
 
 
 def short(path: Path) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from lcx.config import hybrid, inherit, migration
 from lcx.config.capabilities import serving
-from lcx.config.catalog import CHOOSABLE, GROUPS, About, Catalog
+from lcx.config.catalog import BUILT_IN, CHOOSABLE, GROUPS, About, Catalog
 from lcx.config.hydra_files import compose_files, resolved
 from lcx.config.overrides import Override, Tree, flat_config
 from lcx.config.plain_lightning import with_own_batch_sizes
@@ -46,6 +46,26 @@ def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = Fa
     require_known_capabilities(tree, choices, catalog)
     config = resolve(tree, choices, experiment, overrides, catalog)
     return with_own_batch_sizes(config) if config.is_plain_lightning else config
+
+
+def choice_of_own_data(overrides: Sequence[Override], catalog: Catalog) -> list[Override]:
+    """The override that chooses the task's source for a user's own file, unless such a source is chosen already."""
+    experiments = [str(override.value) for override in overrides if override.key == "experiment"]
+    if experiments and experiments[-1].endswith(".yaml"):  # a saved config, which has its source
+        return []
+    typed = _typed_choices(overrides, catalog)
+    tree, choices = compose_files(typed, catalog)
+    if "data" in typed or "path" in tree["data"]:
+        return []
+    sources = serving(choices["task"], "data", catalog)
+    built_in = catalog.files("data", [BUILT_IN])
+    takes_a_file = [
+        name for name in sources if name in built_in and catalog.defaults("data", name).get("path") == "???"
+    ]
+    if len(takes_a_file) != 1:
+        remedy = f"Choose {' or '.join(f'data={name}' for name in takes_a_file)}." if takes_a_file else "Leave it out."
+        raise UserError(f"task={choices['task']} has no single source that reads your own data. {remedy}")
+    return [Override("data", takes_a_file[0])]
 
 
 def _saved_experiment(path: Path) -> Tree:

@@ -8,6 +8,8 @@ from lcx.config.yaml_files import read_yaml
 from lcx.core.errors import UserError
 
 CONFIG_FILE = "config.yaml"
+INPUT_FOLDER = "input"
+"""Where in its folder a run keeps data that it was given in Python."""
 
 
 def read_run_config(run_dir: str | Path) -> dict[str, Any]:
@@ -30,7 +32,18 @@ def read_saved_config(path: Path) -> dict[str, Any]:
     saved = require_format(read_yaml(path), path)
     if missing := {"experiment", "choices", "seed", "stages", "tracking"} - saved.keys():
         raise UserError(f"{path} is damaged: it has no {min(missing)}.")
-    return migrated(saved)
+    return _with_own_input(migrated(saved), path.absolute().parent)
+
+
+def _with_own_input(saved: dict[str, Any], run_dir: Path) -> dict[str, Any]:
+    """Data that lies in the run's folder has moved with it."""
+    data = saved.get("data")
+    if isinstance(data, dict) and isinstance(data.get("path"), str):
+        then = Path(data["path"])
+        now = run_dir / INPUT_FOLDER / then.name
+        if then.parent == Path(str(saved.get("output_dir")), INPUT_FOLDER) and now.is_file():
+            data["path"] = str(now)
+    return saved
 
 
 def to_repeat(saved: dict[str, Any]) -> dict[str, Any]:

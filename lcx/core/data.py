@@ -120,8 +120,17 @@ class Data(ABC, Generic[SpecT, SplitT]):
     def new_input(self, spec: Any, source: Path | None) -> Split:
         """All of `source`, or of this data, prepared as a saved `spec` says: to predict from, or to refit on."""
         if source:
-            raise UserError(f"{type(self).__name__} cannot read --input. Give it a method new_input(spec, source).")
+            raise UserError(f"{type(self).__name__} cannot read new input. Give it a method new_input(spec, source).")
         return self.items("test")
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        """Save data that was given in Python as a file that this source reads, at `stem` with an ending.
+
+        By default a DataFrame becomes .csv, a text .txt, an array .npy, and a dict of arrays .npz.
+        """
+        from lcx.core.in_memory import save_plainly  # pandas is slow to import
+
+        return save_plainly(given, stem)
 
     @cached_property
     def _hash_of_items(self) -> str:

@@ -92,8 +92,15 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
         """A new scorer for one pass over `split`. By default it averages what `forward` returns."""
         return MeanScorer()
 
+    def predict(self, inputs: InputT, batch_size: int) -> Any:
+        """The predictions for what `Data.new_input` returned. `lcx predict` and `lcx.load` need this.
+
+        A table is returned as a DataFrame or as a list of dicts. Anything else also needs `write_predictions`.
+        """
+        raise NotImplementedError
+
     def write_predictions(self, inputs: InputT, output: Path, batch_size: int) -> None:
-        """Predict from what `Data.new_input` returned, and write the file `output`. `lcx predict` needs this."""
+        """Write the predictions to the file `output`. By default the runner writes the table that `predict` returns."""
         raise NotImplementedError
 
     def items(self, data: Data, name: SplitName) -> TrainT | ScoredT:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from lcx.core.errors import UserError
 from lcx.core.files import atomically, write_text
 
 _FORMULA = re.compile(r"(?![+-]?\d+(\.\d+)?$)[=+\-@\t\r]")
@@ -22,12 +23,19 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         safe.to_csv(draft, index=False)
 
 
-def write_rows(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
-    """Write rows as CSV or as JSON lines, by the path's ending."""
-    if path.suffix.lower() == ".csv":
-        write_csv(pd.DataFrame(rows, dtype=object), path)
+def write_table(table: pd.DataFrame | Sequence[Mapping[str, Any]], path: Path) -> None:
+    """Write a DataFrame or a list of rows, as JSON lines if the path ends in .jsonl, and otherwise as CSV."""
+    if not isinstance(table, pd.DataFrame | list):
+        raise UserError(
+            f"The task's predict returns a {type(table).__name__}, and lcx writes only tables. Give the task a method "
+            "write_predictions(inputs, output, batch_size)."
+        )
+    if path.suffix.lower() != ".jsonl":
+        write_csv(table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, dtype=object), path)
+    elif isinstance(table, pd.DataFrame):
+        write_text(path, table.to_json(orient="records", lines=True, date_format="iso", double_precision=15))
     else:
-        write_text(path, "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows))
+        write_text(path, "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in table))
 
 
 def joined(rows: Sequence[dict[str, Any]], results: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

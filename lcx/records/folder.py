@@ -18,6 +18,7 @@ from lcx.config.schema import Config
 from lcx.core.errors import UserError
 from lcx.core.files import append_line, write_text
 from lcx.core.metrics import Directions
+from lcx.records import summary
 from lcx.records.migration import directions_of_format_1
 
 WHERE_RESULTS_GO = ("output_dir", "tracking.uri", "tracking.experiment")
@@ -25,7 +26,7 @@ SHAPE_EACH_STEP = ("optimizer.lr", "trainer.gradient_clip_val", "trainer.max_epo
 """Of the keys that `resume` may change. The two limits set the learning rate's schedule."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """What result.json holds, and the folder that it lies in."""
 
@@ -51,6 +52,18 @@ class Result:
     """For each resumption that changed a value: the `step`, the `changes`, and the `metrics` if it had finished."""
     started: float
     ended: float | None = None
+
+    def __repr__(self) -> str:
+        shown = (f"{split}/{name}" for name in self.headline[:1] for split in summary.SPLITS)
+        scores = "".join(f", {name}={self.metrics[name]:.4g}" for name in shown if name in self.metrics)
+        return f"<lcx result: {self.status}{scores}, in {self.run_dir}>"
+
+    def _repr_html_(self) -> str:
+        """The summary, for a notebook."""
+        is_finished = self.status == "finished"
+        facts = summary.cost_lines(self.metrics) if is_finished else {self.status: self.error or ""}
+        lines = [*self.notes, *(f"{name}: {fact}" for name, fact in (facts | {"results": self.run_dir}).items())]
+        return summary.as_html(self.metrics, self.headline, lines, self.run_dir)
 
     @property
     def higher_is_better(self) -> list[str]:

@@ -11,6 +11,7 @@ from lcx.config.overrides import flat_config
 from lcx.core.errors import UserError
 from lcx.core.files import naturally
 from lcx.records.folder import RunFolder, read_stored_json
+from lcx.records.summary import own_figures
 from lcx.report.record import Curves, Record, without_untested_trials
 
 log = logging.getLogger(__name__)
@@ -48,9 +49,7 @@ class FolderRecord(Record):
         return {name: [(row["step"], row[name]) for row in rows if name in row] for name in metrics}
 
     def figures(self) -> dict[str, bytes]:
-        home = self.folder.path.resolve()  # a stranger's link must not pull a private picture into a shared page
-        files = sorted(self.folder.figures.glob("*.png"))
-        return {file.stem: file.read_bytes() for file in files if file.resolve().is_relative_to(home)}
+        return own_figures(self.folder.path)
 
 
 def read_folders(paths: Iterable[str | Path]) -> list[Record]:

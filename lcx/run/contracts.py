@@ -37,9 +37,10 @@ _OPTIONAL = {
         "loss": "batch, ctx",
         "fit": "train",
         "scorer": "name, split",
+        "predict": "inputs, batch_size",
         "write_predictions": "inputs, output, batch_size",
     },
-    "data": {"new_input": "spec, source"},
+    "data": {"new_input": "spec, source", "save_input": "given, stem"},
 }
 _PLAIN_REQUIRED = {
     "model": ("training_step", "validation_step", "configure_optimizers"),

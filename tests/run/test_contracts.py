@@ -73,7 +73,7 @@ def test_options_have_the_roles_that_their_annotations_declare(cli, tmp_path):
     assert config.components["data"].options["table"] == str(tmp_path / "table.csv")
     assert cli(*CHOICES, "trainer.max_epochs=1", "output_dir=run").status == 0
     assert "data.noise takes effect only in a fit" in cli("evaluate", "run", "--config-dir=mine", "data.noise=1").err
-    assert "write_predictions(inputs" in cli("predict", "run", "--config-dir=mine", "--output=out.csv").err
+    assert "predict(inputs, batch_size)" in cli("predict", "run", "--config-dir=mine", "--output=out.csv").err
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field
 from lcx.core.data import SplitName
 from lcx.core.errors import UserError, some, suggest
 from lcx.core.files import naturally
+from lcx.core.in_memory import save_records
 from lcx.core.options import Count, ForFit, Natural, OpenFraction
 from lcx.core.seeds import derive_seed, digest
 from lcx.data.labelled.rows import Row, cell_text, cut, draw, gist, shuffled
@@ -116,6 +117,9 @@ class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
         }
         if key := next((key for key, value in differs.items() if value), None):
             raise UserError(f"The saved run was fitted to other settings. Keep its {key}, or start a new run.")
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        return save_records(given, stem, self.encoding, self.text_column)
 
     def new_input(self, spec: LabelledSpec, source: Path | None) -> Any:
         if source is None:

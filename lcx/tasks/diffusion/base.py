@@ -5,13 +5,14 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from lcx.core.data import Data, Progress, Split, SplitName
 from lcx.core.errors import UserError, some
+from lcx.core.in_memory import save_arrays
 from lcx.core.options import Count, ForFit, Natural, Share
 from lcx.core.seeds import digest
 from lcx.tasks.diffusion import inception
@@ -19,6 +20,7 @@ from lcx.tasks.diffusion.features import PrincipalComponents
 from lcx.tasks.diffusion.images import copies
 from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.items import EvaluationItems, Requests, TrainingItems
+from lcx.tasks.diffusion.prediction import read_requests
 from lcx.tasks.diffusion.spec import ImageSpec
 from lcx.tasks.diffusion.splits import FEWEST_HELD, FEWEST_SCORED, hold_out, long_tail, marks, shared_marks
 
@@ -148,9 +150,13 @@ class ImageSource(Data[ImageSpec, Split]):
             )
 
     def new_input(self, spec: ImageSpec, source: Path | None) -> Split:
-        if source is not None:
-            raise UserError("A diffusion model takes no --input. Say what it draws with task.classes and task.count.")
-        return Requests.of([], "predict")
+        """With no `source` there are no requests, and the task draws what its options say."""
+        return Requests.of([], "predict") if source is None else read_requests(source, spec)
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        if isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) > 1:
+            return save_arrays({"images": given[0], "labels": given[1]}, stem)
+        return save_arrays([given] if isinstance(given, str) else given, stem)
 
     def _split(self, name: SplitName) -> Images:
         return self._training.images if name == "train" else self.images[np.concatenate(self._places[name])]

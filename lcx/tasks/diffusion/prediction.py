@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from lcx.core.errors import UserError, suggest
 from lcx.core.files import atomically
+from lcx.data.damage import explaining_damage
 from lcx.tasks.diffusion.images.collection import require_room
 from lcx.tasks.diffusion.images.fitting import picture
 from lcx.tasks.diffusion.images.grid import tiled
@@ -57,16 +59,52 @@ def write_images(images: Iterator[Tensor], requests: Requests, spec: ImageSpec, 
     if output.is_dir() or not output.suffix:
         _write_folder(images, requests, spec, seed, output)
         return
-    require_room(len(requests), spec.shape[1:])
-    pixels = np.stack([image.numpy() for image in images])
-    labels = np.array(requests.labels)
     with atomically(output) as draft, draft.open("wb") as file:
         if output.suffix.lower() == ".png":
+            pixels = _stacked(images, requests, spec)
+            labels = np.array(requests.labels)
             rows = [pixels[labels == label] for label in spec.head_to_tail if label in labels]
             Image.fromarray(tiled(rows)).save(file, "PNG")
         else:
-            as_usual = pixels[:, 0] if spec.shape[0] == 1 else pixels.transpose(0, 2, 3, 1)
-            np.savez_compressed(file, images=as_usual, labels=np.array(spec.classes)[labels])
+            arrays = as_arrays(images, requests, spec)
+            np.savez_compressed(file, images=arrays["images"], labels=arrays["labels"])
+
+
+def as_arrays(images: Iterator[Tensor], requests: Requests, spec: ImageSpec) -> dict[str, np.ndarray]:
+    """The `images` as image libraries hold them, with any channels last, and their classes' names as `labels`."""
+    pixels = _stacked(images, requests, spec)
+    as_usual = pixels[:, 0] if spec.shape[0] == 1 else pixels.transpose(0, 2, 3, 1)
+    return {"images": as_usual, "labels": np.array(spec.classes)[requests.labels]}
+
+
+def read_requests(path: Path, spec: ImageSpec) -> Requests:
+    """An image for each class name in an .npy file, in that order."""
+    if path.suffix.lower() != ".npy":
+        raise UserError(
+            "A diffusion model's input is the class of each image to draw: a list in Python, or an .npy file. "
+            "Without it, task.classes and task.count say what is drawn."
+        )
+    with explaining_damage(path):
+        names = np.load(path, mmap_mode="r")
+    if names.ndim > 1 or not 0 < names.size <= MOST_IMAGES:
+        raise UserError(
+            f"{path} must list 1 to {MOST_IMAGES:,} classes, one for each image. Its shape is {names.shape}."
+        )
+    label_of = {name: label for label, name in enumerate(spec.classes)}
+    drawn: Counter[str] = Counter()
+    requests = Requests([], [], "predict")
+    for name in (unicodedata.normalize("NFC", str(each)) for each in names.flat):
+        if name not in label_of:
+            raise UserError(f"There is no class {name}. {suggest(name, spec.classes)}")
+        requests.labels.append(label_of[name])
+        requests.numbers.append(drawn[name])
+        drawn[name] += 1
+    return requests
+
+
+def _stacked(images: Iterator[Tensor], requests: Requests, spec: ImageSpec) -> np.ndarray:
+    require_room(len(requests), spec.shape[1:])
+    return np.stack([image.numpy() for image in images])
 
 
 def _write_folder(images: Iterator[Tensor], requests: Requests, spec: ImageSpec, seed: int, output: Path) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ from lcx.training.sampling import Loader
 SAMPLING: dict[str, Sampling] = {"plain": "given", "balanced": "balanced", "cbdm": "given", "mutual": "even"}
 
 
-class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Split]):
+class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Requests]):
     """Learn the noise in images of each class, and draw new ones with the moving average of the weights.
 
     Guidance is that of Ho and Salimans, "Classifier-Free Diffusion Guidance", 2022. With separate networks, the images
@@ -128,13 +129,18 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Split]):
     def scorer(self, name: SplitName, split: EvaluationItems) -> Scorer:
         return ImageScorer(name, split, self.spec.classes, self.counts, spread_penalty=self.spread_penalty)
 
-    @torch.inference_mode()
-    def write_predictions(self, inputs: Split, output: Path, batch_size: int) -> None:
-        requests = Requests.of(self.wanted, "predict")
-        images: Iterator[Tensor] = (
-            image for batch in Loader.in_order(requests, batch_size) for image in to_bytes(self(batch, Context())).cpu()
-        )
-        prediction.write_images(images, requests, self.spec, self.seed, output)
+    def predict(self, inputs: Requests, batch_size: int) -> dict[str, np.ndarray]:
+        """The `images`, [n, height, width] or with 3 channels last, and their `labels`."""
+        requests = inputs or Requests.of(self.wanted, "predict")
+        return prediction.as_arrays(self._draw(requests, batch_size), requests, self.spec)
+
+    def write_predictions(self, inputs: Requests, output: Path, batch_size: int) -> None:
+        requests = inputs or Requests.of(self.wanted, "predict")
+        prediction.write_images(self._draw(requests, batch_size), requests, self.spec, self.seed, output)
+
+    def _draw(self, requests: Requests, batch_size: int) -> Iterator[Tensor]:
+        for batch in Loader.in_order(requests, batch_size):
+            yield from to_bytes(self(batch, Context())).cpu()
 
     def _penalty(self, guess: objectives.NoisePrediction, labels: Tensor) -> Tensor | float:
         if self.objective == "cbdm" and self.tau:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,7 +16,6 @@ from lcx.core.options import Count, ForPredict, Positive
 from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
-from lcx.data.export import write_rows
 from lcx.generation.batched import Request, generate_batched
 from lcx.generation.model import PretrainedModel, require_fits
 from lcx.models.random_search import RandomSearch
@@ -103,14 +101,14 @@ class GraphReasoning(Task[nn.Module, Examples]):
     def scorer(self, name: SplitName, split: Examples) -> Scorer:
         return ChainScorer(name, self.spec, self.budget)
 
-    def write_predictions(self, inputs: Examples, output: Path, batch_size: int) -> None:
+    def predict(self, inputs: Examples, batch_size: int) -> list[dict[str, Any]]:
         self.spec = inputs.source.spec  # its graphs may be larger than those of training
         rows = []
         for batch in Loader.in_order(inputs, batch_size):
             for (puzzle, *_), (reply,) in zip(batch, self._replies(batch, 0), strict=True):
                 evidence = len(reply.chain) <= self.budget and puzzle.is_proved_by(reply.chain)
                 rows.append(asdict(puzzle) | reply._asdict() | {"evidence": evidence})
-        write_rows(rows, output)
+        return rows
 
     @property
     def _max_new_tokens(self) -> int:

@@ -2,7 +2,6 @@
 
 import logging
 from datetime import date
-from pathlib import Path
 from typing import Annotated, get_args
 
 import numpy as np
@@ -18,7 +17,6 @@ from lcx.core.options import Count, ForFit
 from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
-from lcx.data.export import write_csv
 from lcx.metrics.horizon import WITHOUT_A_HORIZON, Case, horizon
 from lcx.models.logistic import Logistic
 from lcx.tasks.horizon import bootstrap, trend
@@ -113,8 +111,8 @@ class TimeHorizon(Task[Logistic, Observations]):
             return ValidationScorer(split, self.weighting, self.model.penalty)
         return StudyScorer(split, self.weighting, self.model.penalty, self._estimates())
 
-    def write_predictions(self, inputs: Observations, output: Path, batch_size: int) -> None:
-        write_csv(self._estimates().table, output)
+    def predict(self, inputs: Observations, batch_size: int) -> pd.DataFrame:
+        return self._estimates().table
 
     def _estimates(self) -> Estimates:
         dates = [date.fromisoformat(day) if day else None for day in self.spec.dates]

@@ -6,8 +6,7 @@ import logging
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -22,7 +21,7 @@ from lcx.core.result_cache import ResultCache
 from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
-from lcx.data.labelled.prediction import write_labels
+from lcx.data.labelled.prediction import labelled_rows
 from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
 from lcx.memory.policy import Policy
 from lcx.models.pretrained import Pretrained
@@ -209,17 +208,17 @@ class Ordering(Task[Pretrained, Texts, OrderSplit, Unlabelled]):
         }
         return {"order.json": json.dumps(described, indent=2, ensure_ascii=False) + "\n", "prompt.txt": text}
 
-    def write_predictions(self, inputs: Unlabelled, output: Path, batch_size: int) -> None:
+    def predict(self, inputs: Unlabelled, batch_size: int) -> list[dict[str, Any]]:
         evaluator = self._evaluator()
         if not (texts := list(dict.fromkeys(filter(None, inputs.texts)))):
-            raise UserError("--input holds no text to label.")
+            raise UserError("The input holds no text to label.")
         evaluator.require_room(texts)
         answers = (
             row
             for at in range(0, len(texts), AT_ONCE)
             for row in self._answers(evaluator, self.order, texts[at : at + AT_ONCE], Context())
         )
-        write_labels(inputs, zip(texts, answers, strict=True), self.spec.classes, output)
+        return labelled_rows(inputs, zip(texts, answers, strict=True), self.spec.classes)
 
     def _evaluator(self) -> OrderEvaluator:
         return OrderEvaluator(self.model, self.spec, self.prompter, self.cache, self.pack)

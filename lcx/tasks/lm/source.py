@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from lcx.core.errors import UserError
+from lcx.core.in_memory import save_records
 from lcx.core.options import Count
 from lcx.data.marks import MarkedData
 from lcx.data.text.files import read_documents
@@ -48,6 +49,9 @@ class TextSource(MarkedData[TextSpec, Sequences]):
                 f"The saved model's windows and rotations were sized for task.length={spec.length}, so keep that. "
                 f"To score it at another length, set task.eval_lengths=[{self.length}]."
             )
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        return save_records(given, stem, self.encoding, self.field)
 
     def new_input(self, spec: TextSpec, source: Path | None) -> Any:
         if source is None:

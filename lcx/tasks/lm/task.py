@@ -88,9 +88,16 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
     def scorer(self, name: SplitName, split: Sequences) -> Scorer:
         return TextScorer(name, self.spec.length, self.spec.answer_length, split.left_out)
 
+    def predict(self, inputs: Prompts, batch_size: int) -> list[str]:
+        """The continuation of each prompt."""
+        return [self._continue(text, self._tokenizer) for text in inputs.texts]
+
     def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:
-        tokenizer = restore(self.spec.tokenizer)
-        write_continuations(((text, self._continue(text, tokenizer)) for text in inputs.texts), output)
+        write_continuations(zip(inputs.texts, self.predict(inputs, batch_size), strict=True), output)
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return restore(self.spec.tokenizer)
 
     def _opened(self, examples: Examples) -> Examples:
         """The examples with the opening in place of their first inputs, so that lengths and targets stay the same."""

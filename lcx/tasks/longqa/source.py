@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
+from lcx.core.in_memory import save_records
 from lcx.core.options import Count, OpenFraction
 from lcx.data.splits import hashed_split
 from lcx.data.text import tokenizer as tokenizers
@@ -59,6 +60,9 @@ class QuestionSource(Data[QuestionSpec, DocumentSplit]):
 
     def require_like(self, spec: QuestionSpec, *, same_data: bool) -> None:
         """Nothing is fitted here, and the test leaves out what the saved spec has marked."""
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        return save_records(given, stem, self.encoding)
 
     def new_input(self, spec: QuestionSpec, source: Path | None) -> DocumentSplit:
         if source is None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -19,7 +18,6 @@ from lcx.core.options import Count, ForPredict, NonNegative, Share
 from lcx.core.result_cache import ResultCache
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
-from lcx.data.export import write_rows
 from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import restore
 from lcx.generation.prompt_format import PromptFormat
@@ -92,8 +90,8 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
     def scorer(self, name: SplitName, split: DocumentSplit) -> Scorer:
         return AnswerScorer(name, type(self.policy).__name__, self.prompter.sees_question)
 
-    def write_predictions(self, inputs: DocumentSplit, output: Path, batch_size: int) -> None:
-        rows = [
+    def predict(self, inputs: DocumentSplit, batch_size: int) -> list[dict[str, Any]]:
+        return [
             {
                 "id": ask.question.id,
                 "question": ask.question.asked,
@@ -104,7 +102,6 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
             for prompt in self.prompter.prompts(document)
             for ask, reply in zip(prompt.asks, self._evaluator().replies(prompt), strict=True)
         ]
-        write_rows(rows, output)
 
     def _evaluator(self) -> PolicyEvaluator:
         mixers = self.model.mixers if isinstance(self.model, Decoder | Pretrained) else [None]

@@ -6,13 +6,16 @@ from abc import abstractmethod
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+import pandas as pd
 from pandas.tseries.frequencies import to_offset
+from torch import Tensor
 
 from lcx.core.data import SplitName
 from lcx.core.errors import UserError
+from lcx.core.in_memory import as_array, save_table
 from lcx.core.options import Count, Natural
 from lcx.data.marks import MarkedData, MarkedSplit, Marks, Record, Remainder, ScoredSplit, pack, unpack
 from lcx.data.table import SeriesTable, TableFormat, read_table
@@ -112,6 +115,19 @@ class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
         given = [each.name for each in self._table.covariates] + [holidays_name(self.holidays)] * bool(self.holidays)
         if new := [name for name in given if name not in learned]:
             raise UserError(f"The saved model learned without {new[0]!r}. Leave it out, or train a new run.")
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        """An array, [steps] or [steps, columns], and a Series with no times become a table of numbered steps."""
+        if isinstance(given, pd.Series) and given.index.nlevels == 1 and pd.api.types.is_integer_dtype(given.index):
+            given = given.rename_axis(given.index.name or "step")
+        if isinstance(given, np.ndarray | Tensor | list):
+            values = as_array(given)
+            if values.ndim not in (1, 2):
+                raise UserError(f"An array of series is [steps] or [steps, columns]. This one is {[*values.shape]}.")
+            given = pd.DataFrame(values).rename_axis("step")
+            learned = self.saved.columns if self.saved else []
+            given.columns = learned if len(learned) == given.shape[1] else [f"series_{at}" for at in given.columns]
+        return save_table(given, stem)
 
     def new_input(self, spec: SeriesSpec, source: Path | None) -> Windows:
         min_rows = 1 if self.short_series else spec.lookback

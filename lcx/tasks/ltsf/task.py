@@ -6,9 +6,9 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
+import pandas as pd
 import torch
 from pandas import DataFrame
 from torch import Tensor, nn
@@ -22,7 +22,6 @@ from lcx.core.protocols import FitsItself
 from lcx.core.result_cache import ResultCache
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
-from lcx.data.export import write_csv
 from lcx.models.forecast.base import Forecaster, History
 from lcx.models.forecast.calibration import Calibration
 from lcx.models.forecast.calls import fit_forecaster, raw_forecast, require_signatures
@@ -196,7 +195,7 @@ class Forecasting(Task[nn.Module, Windows]):
             lines += leaderboard(board)
         return lines
 
-    def write_predictions(self, inputs: Windows, output: Path, batch_size: int) -> None:
+    def predict(self, inputs: Windows, batch_size: int) -> pd.DataFrame:
         model = self._model_for("all")
 
         @torch.no_grad()
@@ -205,7 +204,7 @@ class Forecasting(Task[nn.Module, Windows]):
             return self.finisher.finish(batch, raw)
 
         windows = inputs.with_lookback(self.lookback)
-        write_csv(future_table(windows, forecast, self.finisher.quantiles, batch_size), output)
+        return future_table(windows, forecast, self.finisher.quantiles, batch_size)
 
     @torch.no_grad()
     def test_forecast(self, batch: Batch) -> Forecast:

@@ -1,7 +1,6 @@
 """The task of solving the players' games."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from lcx.core.options import Count, ForFit, ForPredict, NonNegative, Share
 from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
-from lcx.data.export import write_csv
 from lcx.models.random_features import RandomFeatures
 from lcx.tasks.nash import process
 from lcx.tasks.nash.data import GameBatch, Games, GameSpec, Noised
@@ -76,7 +74,7 @@ class MutualGame(Task[RandomFeatures, Games]):
         return GameScorer(name, self.spec, self.solutions, self.beta)
 
     @torch.inference_mode()
-    def write_predictions(self, inputs: Games, output: Path, batch_size: int) -> None:
+    def predict(self, inputs: Games, batch_size: int) -> pd.DataFrame:
         """Samples of each class, from the first game at each offset."""
         self._choose_readout()  # `evaluate` may have chosen another beta
         model = self.model.cpu()
@@ -90,7 +88,7 @@ class MutualGame(Task[RandomFeatures, Games]):
             for player in range(self.spec.players):
                 x = process.sample(partial(score, game, player), self.count, random)
                 parts.append(pd.DataFrame({"offset": self.spec.offset(game), "class": player, "x": x.numpy()}))
-        write_csv(pd.concat(parts), output)
+        return pd.concat(parts, ignore_index=True)
 
     def _choose_readout(self) -> None:
         self.model.readout.data.copy_(self.solutions.readouts[:, self.solutions.place(self.beta)])

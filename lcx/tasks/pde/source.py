@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from torch import Tensor
 
 from lcx.core.data import SPLIT_NAMES, Data, Progress, SplitName
 from lcx.core.errors import UserError
+from lcx.core.in_memory import save_arrays
 from lcx.core.options import Auto, Count, Natural, NonNegative
 from lcx.tasks.pde import seen
 from lcx.tasks.pde.boundary import Boundary
@@ -223,6 +224,9 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
     def split_size(self, name: SplitName) -> int:
         segments = self.tested if name == "test" else self.segments[name]
         return sum(segment.stop - segment.start for segment in segments)
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        return save_arrays(given, stem)
 
     def new_input(self, spec: FieldSpec, source: Path | None) -> InitialStates:
         if source is None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,7 +17,7 @@ from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.initial import InitialStates
 from lcx.tasks.pde.items import Clips, EvaluationItems, RolloutBatch
 from lcx.tasks.pde.physics import Physics
-from lcx.tasks.pde.prediction import write_rollouts
+from lcx.tasks.pde.prediction import Rollouts, collect_rollouts, write_rollouts
 from lcx.tasks.pde.rollouts import ComparedRollouts, LongRollouts, compare, run_long
 from lcx.tasks.pde.scoring import RolloutScorer
 from lcx.tasks.pde.spec import FieldSpec
@@ -76,10 +77,17 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         return RolloutScorer(name, split, self.physics, self.leads)
 
     @torch.inference_mode()
+    def predict(self, inputs: InitialStates, batch_size: int) -> np.ndarray:
+        """The rollouts, [trajectories, steps, channels, *grid], in the data's units."""
+        return collect_rollouts(self._rollouts(inputs, batch_size), len(inputs), self.steps, self.spec)
+
     def write_predictions(self, inputs: InitialStates, output: Path, batch_size: int) -> None:
-        groups = (range(first, min(first + batch_size, len(inputs))) for first in range(0, len(inputs), batch_size))
-        bundles = ((group, self._roll_out(inputs.past(group, self.model.history), Context())) for group in groups)
-        write_rollouts(bundles, len(inputs), self.steps, self.spec, output)
+        write_rollouts(self._rollouts(inputs, batch_size), len(inputs), self.steps, self.spec, output)
+
+    def _rollouts(self, inputs: InitialStates, batch_size: int) -> Rollouts:
+        for first in range(0, len(inputs), batch_size):
+            group = range(first, min(first + batch_size, len(inputs)))
+            yield group, self._roll_out(inputs.past(group, self.model.history), Context())
 
     def _score(self, starts: RolloutBatch, ctx: Context) -> ComparedRollouts | LongRollouts:
         guesses = self._roll_out(past := starts.past(self.model.history), ctx)

@@ -1,7 +1,5 @@
 """The regression task."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import torch
@@ -11,7 +9,6 @@ from lcx.core.data import SplitName
 from lcx.core.mixer import Context
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
-from lcx.data.export import write_csv
 from lcx.data.regression import Problems, Prompts, RegressionSpec
 from lcx.models.regressor.base import Regressor
 from lcx.tasks.regression.scoring import RegressionScorer
@@ -45,11 +42,11 @@ class Regression(Task[Regressor, Prompts]):
         )
 
     @torch.inference_mode()
-    def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:
+    def predict(self, inputs: Prompts, batch_size: int) -> pd.DataFrame:
         outputs = (self(batch, Context()) for batch in Loader.in_order(inputs, batch_size))
         pairs = [(guess.cpu(), problems.target.cpu()) for problems, guess in outputs]
         prediction, target = map(np.concatenate, zip(*pairs, strict=True))
-        write_csv(pd.DataFrame({"prediction": prediction, "target": target}), output)
+        return pd.DataFrame({"prediction": prediction, "target": target})
 
     def _draw(self, batch: Prompts) -> Problems:
         return batch.draw(torch.empty(0, device=self.device, dtype=self.float_dtype))

@@ -1,6 +1,5 @@
 """The task on regression prompts."""
 
-from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
@@ -13,7 +12,6 @@ from lcx.core.mixer import Context
 from lcx.core.options import ForFit, Natural, NonNegative
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
-from lcx.data.export import write_csv
 from lcx.data.regression import Problems, Prompts, RegressionSpec
 from lcx.models.regressor.base import LinearAttention
 from lcx.tasks.robustness import theory
@@ -71,9 +69,9 @@ class RegressionRobustness(Task[LinearAttention, Prompts]):
         return RiskScorer(name, split, self.model.matrix, self.lengths, self.train_length, self.radius)
 
     @torch.inference_mode()
-    def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:
+    def predict(self, inputs: Prompts, batch_size: int) -> pd.DataFrame:
         risks = torch.cat([self(batch, Context())[1][:, 0].cpu() for batch in Loader.in_order(inputs, batch_size)])
-        write_csv(pd.DataFrame(risks.numpy(), columns=[f"risk_at_{length}" for length in self.lengths]), output)
+        return pd.DataFrame(risks.numpy(), columns=[f"risk_at_{length}" for length in self.lengths])
 
     def _cut(self, problems: Problems, length: int) -> Problems:
         return problems._replace(

@@ -1,8 +1,7 @@
 """The task on labelled texts."""
 
 from itertools import islice
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -14,7 +13,7 @@ from lcx.core.mixer import Context
 from lcx.core.options import ForFit
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
-from lcx.data.labelled.prediction import write_labels
+from lcx.data.labelled.prediction import labelled_rows
 from lcx.data.labelled.spec import Examples, LabelledSpec, Texts, Unlabelled
 from lcx.models.word_classifier import WordClassifier
 from lcx.tasks.robustness.flips import ATTACKS, Attacked, FlipScorer
@@ -80,7 +79,7 @@ class TextRobustness(Task[WordClassifier, Texts, Texts, Unlabelled]):
         return FlipScorer(name, split, self.lengths, self.train_length)
 
     @torch.inference_mode()
-    def write_predictions(self, inputs: Unlabelled, output: Path, batch_size: int) -> None:
+    def predict(self, inputs: Unlabelled, batch_size: int) -> list[dict[str, Any]]:
         texts = list(dict.fromkeys(filter(None, inputs.texts)))
         log_p = self.model(*self.model.read(texts)).log_softmax(-1).cpu().numpy()
-        write_labels(inputs, zip(texts, log_p, strict=True), self.spec.classes, output)
+        return labelled_rows(inputs, zip(texts, log_p, strict=True), self.spec.classes)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from lcx.core.data import Listed, SplitName
 from lcx.core.errors import UserError
+from lcx.core.in_memory import save_records
 from lcx.core.options import Count, ForFit, OpenFraction
 from lcx.core.seeds import digest
 from lcx.data.labelled.rows import Row, cell_text, cut
@@ -81,6 +82,9 @@ class PromptSource(MarkedTexts[PromptSpec, Prompts]):
 
     def require_like(self, spec: PromptSpec, *, same_data: bool) -> None:
         """A router reads only its models, so any other prompts will do."""
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        return save_records(given, stem, self.encoding, self.prompt_column)
 
     def new_input(self, spec: PromptSpec, source: Path | None) -> Prompts:
         if source is None:

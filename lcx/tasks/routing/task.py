@@ -19,7 +19,7 @@ from lcx.core.options import Count, ForPredict, NameOrFolder, NonNegative, OpenF
 from lcx.core.result_cache import ResultCache
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
-from lcx.data.export import joined, write_rows
+from lcx.data.export import joined, write_table
 from lcx.generation.chat import encode_prompt
 from lcx.generation.model import Tokens, require_fits
 from lcx.models.pair import Pair
@@ -129,17 +129,30 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
             verifier=verifiers.describe(self.verifier, self.options), label_seconds=sum(self.label_seconds.values()),
         )  # fmt: skip
 
+    def predict(self, inputs: Prompts, batch_size: int) -> list[dict[str, Any]]:
+        return joined([prompt.cells for prompt in inputs.each], self._completions(inputs, batch_size))
+
     def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:
+        results = self._completions(inputs, batch_size)
+        if output.suffix.lower() == ".csv":  # a cell cannot hold a list
+            for result in results:
+                del result["tokens"]
+        write_table(joined([prompt.cells for prompt in inputs.each], results), output)
+
+    def _completions(self, inputs: Prompts, batch_size: int) -> list[dict[str, Any]]:
         setting = self.rules.chosen("router")
         results = []
         encoded = self._encode(inputs)
         for at in range(0, len(encoded), batch_size):
             for answer in self._write(setting, encoded[at : at + batch_size]):
                 written = pieces(self.model.tokenizer, answer)
-                result = {"completion": "".join(piece.text for piece in written), "marked": marked(written)}
-                tokens = {"tokens": [piece._asdict() for piece in written]} if output.suffix.lower() != ".csv" else {}
+                result: dict[str, Any] = {
+                    "completion": "".join(piece.text for piece in written),
+                    "marked": marked(written),
+                }
+                tokens = {"tokens": [piece._asdict() for piece in written]}
                 results.append(result | {"large_share": sum(answer.by_large) / len(written)} | tokens)
-        write_rows(joined([prompt.cells for prompt in inputs.each], results), output)
+        return results
 
     def _write(self, setting: Setting, prompts: Sequence[Tokens]) -> list[Answer]:
         if setting in (SMALL, LARGE):

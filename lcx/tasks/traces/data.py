@@ -13,6 +13,7 @@ from torch import Tensor
 
 from lcx.core.data import SPLIT_NAMES, Progress, SplitName
 from lcx.core.errors import UserError
+from lcx.core.in_memory import save_records
 from lcx.core.options import Count, NameOrFolder, Natural
 from lcx.data.marks import MarkedData, MarkedSplit, Record, Remainder, ScoredSplit, splitmix, unpack
 from lcx.data.text.files import find_files, read_pieces
@@ -132,6 +133,9 @@ class Traces(MarkedData[PassageSpec, Recordings]):
 
     def require_like(self, spec: PassageSpec, *, same_data: bool) -> None:
         self._require_shape(spec)
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        return save_records(given, stem, self.encoding, self.field)
 
     def new_input(self, spec: TraceSpec, source: Path | None) -> Recordings:
         self._require_shape(spec)

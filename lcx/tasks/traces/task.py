@@ -1,8 +1,8 @@
 """The task of forecasting a head's next row of attention."""
 
-from pathlib import Path
 from typing import Literal
 
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -11,7 +11,6 @@ from lcx.core.data import Split, SplitName
 from lcx.core.mixer import Context
 from lcx.core.options import ForFit, OpenFraction
 from lcx.core.task import Task
-from lcx.data.export import write_csv
 from lcx.models.row_predictor import FILE, RowPredictor
 from lcx.tasks.traces.data import Samples
 from lcx.tasks.traces.scoring import RecoveryScorer
@@ -49,9 +48,9 @@ class RowForecasting(Task[RowPredictor, Split[Samples]]):
         return {FILE: self.model.to_json()}
 
     @torch.no_grad()
-    def write_predictions(self, inputs: Split[Samples], output: Path, batch_size: int) -> None:
+    def predict(self, inputs: Split[Samples], batch_size: int) -> pd.DataFrame:
         """Each layer's recovery on the given text."""
         scorer = self.scorer("test", inputs)
         for batch in Loader.in_order(inputs, batch_size):
             scorer.add(batch, self(batch, Context()).cpu())
-        write_csv(scorer.tables()["by_layer"], output)
+        return scorer.tables()["by_layer"]

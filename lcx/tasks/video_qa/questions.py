@@ -9,8 +9,11 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any, ClassVar, NamedTuple
 
+import pandas as pd
+
 from lcx.core.data import Data, Listed, SplitName
 from lcx.core.errors import UserError
+from lcx.core.in_memory import save_records
 from lcx.data.labelled.rows import cell_text
 from lcx.data.tabular.records import Record, read_records
 from lcx.data.text.objects import JSON_ENDINGS
@@ -80,6 +83,14 @@ class QuestionSource(Data[VideoSpec, Questions]):
 
     def require_like(self, spec: VideoSpec, *, same_data: bool) -> None:
         """Nothing was fitted, and no generated question is in both splits."""
+
+    def save_input(self, given: Any, stem: Path) -> Path:
+        """Videos are named from the current folder, and not from that of the saved file."""
+        frame = pd.DataFrame(given) if isinstance(given, list) else given
+        if isinstance(frame, pd.DataFrame) and self.video_column in frame:
+            videos = frame[self.video_column].map(lambda video: str(Path(str(video)).expanduser().absolute()), "ignore")
+            frame = frame.assign(**{self.video_column: videos})
+        return save_records(frame, stem, self.encoding)
 
     def new_input(self, spec: VideoSpec, source: Path | None) -> Questions:
         if source is None:

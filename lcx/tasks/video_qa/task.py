@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from random import Random
 from typing import Annotated, Any, Literal
 
@@ -20,7 +19,7 @@ from lcx.core.result_cache import ResultCache
 from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
-from lcx.data.export import joined, write_rows
+from lcx.data.export import joined
 from lcx.generation.model import require_fits
 from lcx.models.pretrained.vision import VisionLanguage
 from lcx.tasks.video_qa.aggregation import Aggregation, Method
@@ -112,7 +111,7 @@ class VideoQA(Task[VisionLanguage, QuestionSplit, QuestionSplit, Questions]):
     def scorer(self, name: SplitName, split: QuestionSplit) -> Scorer:
         return AnswerScorer(name, self.label, self.max_parse_failures)
 
-    def write_predictions(self, inputs: Questions, output: Path, batch_size: int) -> None:
+    def predict(self, inputs: Questions, batch_size: int) -> list[dict[str, Any]]:
         questions = inputs.each
         results = []
         self._require_room(questions)
@@ -122,7 +121,7 @@ class VideoQA(Task[VisionLanguage, QuestionSplit, QuestionSplit, Questions]):
             chosen = question.options[np.argmax(attempt.log_p)]
             chance = round(float(np.exp(max(attempt.log_p))), 6)
             results.append({"prediction": chosen, "probability": chance, "times": attempt.context})
-        write_rows(joined([question.cells for question in questions], results), output)
+        return joined([question.cells for question in questions], results)
 
     def _attempts(self, question: Question, *, has_baselines: bool) -> dict[str, Attempt]:
         features = self._features(question)

@@ -1,0 +1,115 @@
+"""Saving DataFrames, arrays and texts as files, so that a source reads them as it reads a user's own files.
+
+Each function takes a `stem`, which is the file's path without an ending, and returns the path that it wrote.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from torch import Tensor
+
+from lcx.core.errors import UserError
+
+
+def save_plainly(given: Any, stem: Path) -> Path:
+    """A DataFrame as .csv, a text as .txt, an array as .npy, and a dict of arrays as .npz."""
+    if isinstance(given, str):
+        (path := stem.with_suffix(".txt")).write_text(given, "utf-8")
+    elif isinstance(given, pd.DataFrame | pd.Series):
+        _with_index_as_columns(given).to_csv(path := stem.with_suffix(".csv"), index=False)
+    else:
+        path = save_arrays(given, stem)
+    return path
+
+
+def save_table(given: Any, stem: Path) -> Path:
+    """A DataFrame as Parquet, which keeps its numbers and time zones exactly."""
+    if not isinstance(given, pd.DataFrame | pd.Series):
+        raise wrong_kind(given, "a pandas DataFrame")
+    frame = _with_index_as_columns(given)
+    table = pa.table({name: _arrow_column(column) for name, column in frame.items()})
+    pq.write_table(table, path := stem.with_suffix(".parquet"), compression="none", use_dictionary=False)
+    return path
+
+
+def save_records(given: Any, stem: Path, encoding: str, text_column: str | None = None) -> Path:
+    """A DataFrame or a list of dicts as JSON lines. With a `text_column`, a text or a list of texts will do too."""
+    if isinstance(given, str | Mapping):
+        given = [given]
+    if isinstance(given, list | tuple | np.ndarray | pd.Series):
+        rows = [row if isinstance(row, Mapping) or not text_column else {text_column: row} for row in given]
+        given = pd.DataFrame(rows, dtype=object) if all(isinstance(row, Mapping) for row in rows) else given
+    if not isinstance(given, pd.DataFrame):
+        raise wrong_kind(given, "a pandas DataFrame or a list of texts" if text_column else "a pandas DataFrame")
+    if given.empty:
+        raise UserError("The input is empty.")
+    lines = _named(given).to_json(orient="records", lines=True, date_format="iso", default_handler=str)
+    (path := stem.with_suffix(".jsonl")).write_text(lines, encoding)
+    return path
+
+
+def save_arrays(given: Any, stem: Path) -> Path:
+    """An array or a tensor as .npy, and a dict of them as .npz."""
+    if isinstance(given, Mapping):
+        arrays: dict[str, Any] = {str(name): as_array(array) for name, array in given.items()}
+        np.savez(path := stem.with_suffix(".npz"), **arrays)
+    else:
+        np.save(path := stem.with_suffix(".npy"), as_array(given))
+    return path
+
+
+def as_array(given: Any) -> np.ndarray:
+    """A tensor, a list or a column as an array of numbers or of text."""
+    if isinstance(given, Tensor):
+        return (given.float() if given.is_floating_point() and given.itemsize < 4 else given).numpy(force=True)
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise UserError(f"The input is not one array, since its parts differ in shape: {error}") from error
+    if array.dtype == object and all(isinstance(each, str) for each in array.flat):
+        return array.astype(str)
+    if array.dtype == object or isinstance(given, str):
+        raise wrong_kind(given, "an array or a dict of arrays")
+    return array
+
+
+def wrong_kind(given: Any, wanted: str) -> UserError:
+    """The error for an input that is not what the source takes."""
+    remedy = " Read the file first." * isinstance(given, str | Path)
+    return UserError(f"This data takes {wanted}, and was given a {type(given).__name__}.{remedy}")
+
+
+def _with_index_as_columns(given: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    """The levels of the index that have a name or hold times become columns. The others only number the rows."""
+    frame = given.to_frame("value" if given.name is None else given.name) if isinstance(given, pd.Series) else given
+    frame = _named(frame)
+    levels = {}
+    for place, name in enumerate(frame.index.names):
+        level = frame.index.get_level_values(place)
+        if name is not None or not pd.api.types.is_integer_dtype(level):
+            is_time = isinstance(level, pd.DatetimeIndex | pd.PeriodIndex)
+            levels[str(name or ("time" if is_time else f"level_{place}"))] = level
+    new = {name: level for name, level in levels.items() if name not in frame.columns}
+    frame = frame.reset_index(drop=True)
+    return pd.concat([pd.DataFrame(new), frame], axis=1) if new else frame
+
+
+def _named(frame: pd.DataFrame) -> pd.DataFrame:
+    if frame.columns.nlevels > 1:
+        raise UserError("The DataFrame's columns have several levels. Give each column one name.")
+    names = frame.columns.map(str)
+    if names.has_duplicates:
+        raise UserError(f"The DataFrame has two columns called {names[names.duplicated()][0]!r}. Rename one.")
+    return frame.set_axis(names, axis=1)
+
+
+def _arrow_column(column: pd.Series) -> pa.Array:
+    try:
+        return pa.array(column)
+    except pa.ArrowException:  # numbers among texts, which the reader judges cell by cell, as in a CSV file
+        return pa.array(column.astype("string"))
