@@ -13,6 +13,8 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
+from lcx.kernels.compile_time import compiling
+
 AVAILABLE = ("auto", "reference", "cpu", "triton")
 WIDEST = 256  # the largest head or state that the Triton kernels hold on chip
 
@@ -91,9 +93,11 @@ def pick(operator: str, backend: str | None, like: Tensor, size: int, options: t
     return backend
 
 
+@functools.cache
 def implementation(package: str, backend: str) -> ModuleType:
     """Imported on first use, since Numba takes a moment and Triton may be absent."""
-    return import_module(f"{package}.{backend}")
+    with compiling():
+        return import_module(f"{package}.{backend}")
 
 
 @torch.compiler.assume_constant_result

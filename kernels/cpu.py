@@ -17,6 +17,10 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from torch import Tensor
 
+from lcx.kernels.compile_time import watch_numba
+
+watch_numba()
+
 Array = np.ndarray
 
 # For kernels to call. Without the runtime, a helper cannot allocate, and counts no references to its arrays.

@@ -1,5 +1,6 @@
 """What the Triton kernels share: how they are launched, and how they reach a tile of a strided tensor."""
 
+import time
 from typing import Any, NamedTuple
 
 import torch
@@ -8,11 +9,14 @@ import triton.language as tl
 from torch import Tensor
 
 from lcx.kernels.backend import interpreted
+from lcx.kernels.compile_time import compiled_since
 
 INTERPRETED = tl.constexpr(interpreted())
 LOG2_E = tl.constexpr(1.4426950408889634)
 LN_2 = tl.constexpr(0.6931471805599453)
 INF = tl.constexpr(float("inf"))
+
+_launched: set[tuple[str, torch.device]] = set()
 
 
 class Strided(NamedTuple):
@@ -33,8 +37,13 @@ def strided(tensor: Tensor) -> Strided:
 
 def launch(kernel: Any, programs: int, device: torch.device, *arguments: Any, **constants: Any) -> None:
     """The grid has one axis, since the others end at 65,535 and batch times heads need not."""
+    began = time.perf_counter()
     with torch.cuda.device(device if device.type == "cuda" else -1):
-        kernel[(programs,)](*arguments, **constants, enable_fp_fusion=True)
+        binary = kernel[(programs,)](*arguments, **constants, enable_fp_fusion=True)
+    # A launch does not wait for the GPU, so the time of a binary's first is that of compiling and loading it.
+    if binary is not None and (binary.hash, device) not in _launched:  # the interpreter has no binaries
+        _launched.add((binary.hash, device))
+        compiled_since(began)
 
 
 def is_roomy(device: torch.device) -> bool:

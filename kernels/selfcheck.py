@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lcx.kernels.attention import attention, block_maxima, key_weights
 from lcx.kernels.backend import use_backend
+from lcx.kernels.compile_time import compiling
 from lcx.kernels.decode import decode
 from lcx.kernels.scan import selective_scan_with_state
 from lcx.kernels.ssd import chunked_scan
@@ -58,7 +59,7 @@ def cases(dtype: torch.dtype) -> Iterator[Case]:
 def trusted(case: Case, device: torch.device) -> bool:
     """Whether Triton passes this case on this device. If not, warns once."""
     # A new thread starts clear of the caller's inference mode, autocast and activation checkpointing.
-    with ThreadPoolExecutor(1) as pool:
+    with compiling(), ThreadPoolExecutor(1) as pool:
         verdict = pool.submit(judge, case, "triton", device).result()
     if not verdict.passed:
         logger.warning(

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import time
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from lcx.core.errors import UserError
 from lcx.core.files import append_line
+from lcx.kernels.compile_time import work_clock
 
 
 class ResultCache:
@@ -34,9 +34,9 @@ class ResultCache:
         if hashed in self._entries:
             self.seconds_saved += self._entries[hashed].pop("seconds", 0)
         else:
-            began = time.perf_counter()
+            began = work_clock()
             self._entries[hashed] = entry = {"key": hashed, "answer": compute()}
-            append_line(self._own_file, json.dumps(entry | {"seconds": round(time.perf_counter() - began, 4)}))
+            append_line(self._own_file, json.dumps(entry | {"seconds": round(work_clock() - began, 4)}))
         return self._entries[hashed]["answer"]
 
     @property

@@ -1,6 +1,5 @@
 """What a memory costs, as sums that a run adds up over its contexts."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -8,6 +7,7 @@ from dataclasses import asdict
 import torch
 
 from lcx.core.mixer import Measures
+from lcx.kernels.compile_time import work_clock
 from lcx.memory.memory import Memory
 
 
@@ -42,6 +42,7 @@ class Costs(Measures):
 
 
 def clock() -> float:
+    """Seconds, once the GPU has caught up, and less those spent on compiling kernels."""
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
-    return time.perf_counter()
+    return work_clock()

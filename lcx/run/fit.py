@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,6 +15,7 @@ from lcx.core.data import Split
 from lcx.core.errors import Diverged
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
+from lcx.kernels.compile_time import work_clock
 from lcx.parallel.fsdp import Sharded
 from lcx.parallel.links import Traffic
 from lcx.parallel.ranks import Ranks
@@ -133,7 +133,7 @@ class Fit(Callback):
             for callback in self.users_callbacks:
                 if state := (self.start.callbacks or {}).get(callback.state_key):
                     callback.load_state_dict(state)
-        self.clock_zero = time.perf_counter() - self.progress.seconds
+        self.clock_zero = work_clock() - self.progress.seconds
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         step = self.progress.step
@@ -187,4 +187,4 @@ class Fit(Callback):
         trainer.should_stop |= self.is_over()
 
     def _clock(self) -> float:
-        return time.perf_counter() - self.clock_zero
+        return work_clock() - self.clock_zero

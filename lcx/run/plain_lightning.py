@@ -1,7 +1,6 @@
 """Fitting and scoring a plain LightningModule with its own steps, optimisers and data loaders."""
 
 import math
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
@@ -18,6 +17,7 @@ from lcx.config.settings import Settings
 from lcx.core.data import SplitName, spec_as_dict
 from lcx.core.errors import Diverged
 from lcx.core.seeds import derive_seed
+from lcx.kernels.compile_time import work_clock
 from lcx.parallel.plain_ddp import plain_ddp
 from lcx.parallel.ranks import Ranks
 from lcx.records.checkpoint import Checkpoint, FitState
@@ -136,7 +136,7 @@ class _Recorder(callbacks.Checkpoint):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # In place of Lightning's handler, which would wait for the other ranks.
         handle_stop_signals(interrupt if self.ranks.is_rank_zero else lambda *_: None)
-        self.clock_zero = time.perf_counter() - self.state.seconds
+        self.clock_zero = work_clock() - self.state.seconds
         self.state.planned_steps = _planned_steps(trainer)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -185,7 +185,7 @@ class _Recorder(callbacks.Checkpoint):
 
     def _agree_on_time_and_stop(self, trainer: Trainer) -> None:
         by_callback = trainer.should_stop and not self._is_at_a_limit()
-        clocks, stops = self.ranks.all_gather_floats(time.perf_counter() - self.clock_zero, by_callback)
+        clocks, stops = self.ranks.all_gather_floats(work_clock() - self.clock_zero, by_callback)
         self.state.seconds = clocks[0]
         self.state.stopped_by_callback |= any(stops)
         trainer.should_stop = self.state.stopped_by_callback or self._is_at_a_limit()  # Lightning then validates

@@ -1,6 +1,5 @@
 """Fit, validate, test. Every rank goes through these, and rank 0 records them."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ from lcx.core.files import atomically, write_text
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
 from lcx.data.export import write_csv
+from lcx.kernels.compile_time import compile_seconds, work_clock
 from lcx.parallel.ranks import Ranks
 from lcx.records.checkpoint import Checkpoint, FitState
 from lcx.records.folder import RunFolder
@@ -31,7 +31,7 @@ FIT_COSTS = {
     "cost/hops": "hops",
 }
 """With the fields of `FitState` that they are."""
-COSTS = [*FIT_COSTS, "cost/eval_seconds", "cost/parameters", "cost/peak_memory_bytes"]
+COSTS = [*FIT_COSTS, "cost/eval_seconds", "cost/compile_seconds", "cost/parameters", "cost/peak_memory_bytes"]
 """What every run reports."""
 
 
@@ -44,6 +44,7 @@ def run_stages(
     """
     task = job.task
     settings = job.config.settings
+    compiled_before = compile_seconds()
     if "fit" in settings.stages and (job.trains_by_gradient or job.config.is_plain_lightning):
         progress = _fit_by_gradient(job, folder, ranks, ranks.broadcast(start and replace(start, state_dict={})))
     elif not ranks.is_rank_zero:
@@ -51,7 +52,7 @@ def run_stages(
     else:
         progress = _fit_directly(job) if "fit" in settings.stages else _restore_best(task, folder).progress
 
-    began = time.perf_counter() + job.cache.seconds_saved
+    began = work_clock() + job.cache.seconds_saved
     metrics = _score(job, "val", ranks)[0]
     if ranks.is_rank_zero:
         Checkpoint.best(task, job.data.spec, progress).save(folder.best)  # with whatever validation has calibrated
@@ -61,7 +62,8 @@ def run_stages(
         task.before_test(partial(refitted, task, job.builder, job.data.spec, progress, job.watch))
         test_metrics, scorers = _score(job, "test", ranks)
         metrics |= test_metrics
-    metrics["cost/eval_seconds"] = time.perf_counter() + job.cache.seconds_saved - began
+    metrics["cost/eval_seconds"] = work_clock() + job.cache.seconds_saved - began
+    metrics["cost/compile_seconds"] = compile_seconds() - compiled_before
     if "test" in settings.stages and ranks.is_rank_zero:
         job.watch(Status("drawing"))
         task.eval()
@@ -110,9 +112,9 @@ def _restore_best(task: Task, folder: RunFolder) -> Checkpoint:
 
 def _fit_directly(job: Job) -> FitState:
     job.watch(Status("fitting"))
-    began = time.perf_counter()
+    began = work_clock()
     samples = job.task.fit(job.items("train"))
-    return FitState(samples=samples, seconds=time.perf_counter() - began + job.cache.seconds_saved)
+    return FitState(samples=samples, seconds=work_clock() - began + job.cache.seconds_saved)
 
 
 def _save_exhibits(scorer: Scorer, folder: RunFolder) -> None:

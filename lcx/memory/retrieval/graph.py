@@ -9,6 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lcx.kernels.compile_time import watch_numba
+
+watch_numba()
+
 Array = np.ndarray
 NEAREST = 64
 SPARE = 2

@@ -16,6 +16,7 @@ from lcx.core.options import Count, NameOrFolder
 from lcx.core.protocols import FitsItself, LoadsFiles
 from lcx.core.result_cache import ResultCache
 from lcx.core.seeds import derive_seed
+from lcx.kernels.compile_time import work_clock
 from lcx.models.forecast.base import LEVELS, MEDIAN, Examples, History, QuantileForecaster, WindowShape
 from lcx.models.forecast.calls import fit_forecaster
 from lcx.models.forecast.candidates import Candidate, Family, candidates
@@ -87,10 +88,10 @@ class Auto(QuantileForecaster):
             is_too_slow = member.fits_each_window and len(val) * self.channels > affordable
             if member.is_naive or not (is_too_slow or time.monotonic() > deadline):
                 torch.manual_seed(derive_seed(seed, member.name))
-                began = time.perf_counter() + cache.seconds_saved
+                began = work_clock() + cache.seconds_saved
                 _fit_once(member, train, val, _first_deadline(self.members[index:], deadline), cache)
                 forecasts[index] = member.calibrate(val, ids)
-                self.seconds[index] = time.perf_counter() + cache.seconds_saved - began
+                self.seconds[index] = work_clock() + cache.seconds_saved - began
         self._combine(forecasts, val, ids)
 
     def leaderboard(self) -> pd.DataFrame:

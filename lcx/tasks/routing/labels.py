@@ -1,7 +1,6 @@
 """Path-following labels: would the small model's token lead the large one away from its own answer?"""
 
 import re
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -15,6 +14,7 @@ from torch import Tensor
 from lcx.core.seeds import digest
 from lcx.data.cache import cached_file, load_cached_tensors
 from lcx.generation.model import Tokens
+from lcx.kernels.compile_time import work_clock
 from lcx.tasks.routing.decoding import PairDecoder, Proposals
 from lcx.tasks.routing.packed_cache import PackedCache
 from lcx.tasks.routing.verifiers import Fork, Verifier
@@ -50,7 +50,7 @@ class Labeller:
     sentence_tokens: int
 
     def label(self, prompts: Sequence[Tokens]) -> list[Labels]:
-        began = time.perf_counter()
+        began = work_clock()
         pair = self.decoder.pair
         large = PackedCache(pair.large, len(prompts))
         answers = self.decoder.continue_all(large, prompts)
@@ -68,7 +68,7 @@ class Labeller:
             ]
             for (number, at, _), diverges in zip(some, self.verify(sentences), strict=True):
                 kinds[number][at] = Kind.DIVERGENT if diverges else Kind.NEUTRAL
-        seconds = (time.perf_counter() - began) / len(prompts)
+        seconds = (work_clock() - began) / len(prompts)
         return list(map(Labels, map(torch.tensor, answers), kinds, proposals, repeat(seconds)))
 
     def _propose(self, prompt: Tokens, answer: Tokens) -> Proposals:

@@ -1,7 +1,6 @@
 """The task of training a router between two models, and of writing with it."""
 
 import logging
-import time
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -22,6 +21,7 @@ from lcx.core.task import Task
 from lcx.data.export import joined, write_table
 from lcx.generation.chat import encode_prompt
 from lcx.generation.model import Tokens, require_fits
+from lcx.kernels.compile_time import work_clock
 from lcx.models.pair import Pair
 from lcx.tasks.routing import verifiers
 from lcx.tasks.routing.decoding import Answer, PairDecoder
@@ -161,8 +161,8 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
 
     def _timed(self, setting: Setting, prompts: Sequence[Tokens]) -> tuple[list[Answer], float]:
         def write() -> tuple[list[Answer], float]:
-            began = time.perf_counter()
-            return self._write(setting, prompts), time.perf_counter() - began
+            began = work_clock()
+            return self._write(setting, prompts), work_clock() - began
 
         weights = self.model.thresholds.router.sum().item()  # which differs once a resumed run has trained further
         answers, seconds = self.cache.get_or_compute([setting, weights, prompts], write)

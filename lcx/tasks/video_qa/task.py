@@ -1,6 +1,5 @@
 """The task of answering questions on long videos."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from random import Random
@@ -21,6 +20,7 @@ from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
 from lcx.data.export import joined
 from lcx.generation.model import require_fits
+from lcx.kernels.compile_time import work_clock
 from lcx.models.pretrained.vision import VisionLanguage
 from lcx.tasks.video_qa.aggregation import Aggregation, Method
 from lcx.tasks.video_qa.frames import Features, frame_times
@@ -140,7 +140,7 @@ class VideoQA(Task[VisionLanguage, QuestionSplit, QuestionSplit, Questions]):
         return Attempt(*self.cache.get_or_compute(asked, lambda: self._attempt(question, aggregation, features)))
 
     def _attempt(self, question: Question, aggregation: Aggregation, features: Features) -> Attempt:
-        began = time.perf_counter()
+        began = work_clock()
         encoded = features.encoded
         prompter = self._prompter(question, features)
         selected = aggregation.select(
@@ -153,7 +153,7 @@ class VideoQA(Task[VisionLanguage, QuestionSplit, QuestionSplit, Questions]):
             context=features.times_of(context), shown=features.times_of(prompter.shown),
             selected=features.times_of(selected), calls=prompter.calls, tokens=prompter.tokens,
             replies=prompter.replies, unparsed=prompter.unparsed, encoded=features.encoded - encoded,
-            seconds=time.perf_counter() - began,
+            seconds=work_clock() - began,
         )  # fmt: skip
 
     def _features(self, question: Question) -> Features:
