@@ -40,7 +40,7 @@ def undone_if_diverged(folder: RunFolder) -> Iterator[None]:
 
 def _files_of(folder: RunFolder) -> list[Path]:
     """The result comes last, so that a copy that was cut short never passes for a finished run."""
-    return [folder.last, folder.best, folder.metrics_file, folder.config_file, folder.result_file]
+    return [folder.last, folder.best, folder.metrics_file, folder.blocks_file, folder.config_file, folder.result_file]
 
 
 def _copy(files: Iterable[Path], source: RunFolder, destination: RunFolder) -> None:

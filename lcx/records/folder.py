@@ -21,6 +21,7 @@ from lcx.core.metrics import Directions
 from lcx.records import summary
 from lcx.records.migration import directions_of_format_1
 
+BLOCKS_FILE = "scores_by_block.json"
 WHERE_RESULTS_GO = ("output_dir", "tracking.uri", "tracking.experiment")
 SHAPE_EACH_STEP = ("optimizer.lr", "trainer.gradient_clip_val", "trainer.max_epochs", "trainer.max_steps")
 """Of the keys that `resume` may change. The two limits set the learning rate's schedule."""
@@ -87,6 +88,7 @@ class RunFolder:
         self.config_file = self.path / CONFIG_FILE
         self.result_file = self.path / "result.json"
         self.metrics_file = self.path / "metrics.jsonl"
+        self.blocks_file = self.path / BLOCKS_FILE
         self.log_file = self.path / "run.log"
         self.last = self.path / "checkpoints" / "last.ckpt"
         self.best = self.path / "checkpoints" / "best.ckpt"
@@ -144,7 +146,7 @@ class RunFolder:
         if self.result_file.exists():
             raise UserError(f"{self.path} already holds a run. Choose another output_dir, or: {self.command('resume')}")
         usual = self.config_file, self.metrics_file, self.log_file, self.last.parent, self.figures, self.tables
-        for path in (*usual, *(self.path / name for name in more_names)):
+        for path in (*usual, self.blocks_file, *(self.path / name for name in more_names)):
             if path.exists():
                 raise UserError(f"A run in {self.path} would overwrite {path.name}. Choose another output_dir.")
 

@@ -10,6 +10,7 @@ from typing import Self
 from lcx.config.overrides import flat_config
 from lcx.core.errors import UserError
 from lcx.core.files import naturally
+from lcx.records.blocks import Blocks, read_blocks
 from lcx.records.folder import RunFolder, read_stored_json
 from lcx.records.summary import own_figures
 from lcx.report.record import Curves, Record, without_untested_trials
@@ -43,6 +44,9 @@ class FolderRecord(Record):
             is_trial=any(up.name == "trials" and (up.parent / "sweep.json").is_file() for up in folder.path.parents),
             started=result.started,
         )
+
+    def read_blocks(self) -> dict[str, Blocks]:
+        return read_blocks(self.folder.blocks_file)
 
     def curves(self, metrics: list[str]) -> Curves:
         rows, _ = self.folder.read_metrics()

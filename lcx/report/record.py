@@ -4,8 +4,11 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+from lcx.core.errors import UserError
 from lcx.core.metrics import Directions
+from lcx.records.blocks import Blocks
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,19 @@ class Record(ABC):
     @property
     def seed(self) -> str:
         return self.settings["seed"]
+
+    @cached_property
+    def blocks(self) -> dict[str, Blocks]:
+        """The scores by block, for the metrics that have them. A report does without any that cannot be read."""
+        try:
+            return self.read_blocks()
+        except (UserError, OSError) as error:
+            log.warning("The verdicts on %s leave out the luck of the data. %s", self.name, error)
+            return {}
+
+    @abstractmethod
+    def read_blocks(self) -> dict[str, Blocks]:
+        """What the run stored, by metric."""
 
     @abstractmethod
     def curves(self, metrics: list[str]) -> Curves:

@@ -12,9 +12,12 @@ from mlflow.entities import Run
 from lcx.config.migration import migrated_params
 from lcx.core.errors import UserError, suggest
 from lcx.core.metrics import Directions
+from lcx.records.blocks import Blocks, read_blocks
+from lcx.records.folder import BLOCKS_FILE
 from lcx.records.migration import directions_of_format_1
 from lcx.report.record import Curves, Record, without_untested_trials
 from lcx.tracking.store import TrackingStore
+from lcx.tracking.sync import mlflow_name
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +49,12 @@ class TrackedRecord(Record):
             is_trial="lcx.trial" in tags,
             started=run.info.start_time / 1000,
         )
+
+    def read_blocks(self) -> dict[str, Blocks]:
+        with tempfile.TemporaryDirectory() as scratch:
+            with self.store.reached():
+                self.store.download(self.mlflow_id, BLOCKS_FILE, scratch)
+            return {mlflow_name(name): each for name, each in read_blocks(Path(scratch, BLOCKS_FILE)).items()}
 
     def curves(self, metrics: list[str]) -> Curves:
         histories = {name: self.store.client.get_metric_history(self.mlflow_id, name) for name in metrics}

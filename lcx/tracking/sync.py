@@ -92,7 +92,7 @@ class Mirror:
         folder = self.folder
         try:
             files = [folder.config_file, folder.result_file, folder.log_file, folder.figures, folder.tables]
-            self.store.upload(self.mlflow_id, files)
+            self.store.upload(self.mlflow_id, [*files, folder.blocks_file])
         finally:
             self._push_status(result)
 
