@@ -72,6 +72,11 @@ def test_the_readmes_commands_run_as_they_stand(cli, monkeypatch):
     assert all(Path(file).stat().st_size for file in ("report.html", "forecast.csv"))
 
 
+def test_the_example_of_the_python_api_runs(capsys):
+    exec(blocks(ROOT / "docs/python.md", "python")[0], {})
+    assert "2024-05-28" in capsys.readouterr().out  # the fourteenth day after the table's end
+
+
 def served_page(port):
     pages = []
 

@@ -34,6 +34,12 @@ def forecasting() -> Iterator[Row]:
     yield from prices()
 
 
+def loaded() -> Iterator[Row]:
+    from benchmarks.loaded import one_series
+
+    yield from one_series()
+
+
 def mixers() -> Iterator[Row]:
     from benchmarks.mixers import growth
 
@@ -99,6 +105,7 @@ def main() -> int:
             startup,
             training,
             forecasting,
+            loaded,
             mixers,
             emulator,
             horizon,

@@ -55,8 +55,10 @@ def choice_of_own_data(overrides: Sequence[Override], catalog: Catalog) -> list[
         return []
     typed = _typed_choices(overrides, catalog)
     tree, choices = compose_files(typed, catalog)
-    if "data" in typed or "path" in tree["data"]:
+    if "path" in tree["data"]:
         return []
+    if "data" in typed:
+        raise UserError(f"data={typed['data']} reads no file of yours, since it has no option path. Leave one out.")
     sources = serving(choices["task"], "data", catalog)
     built_in = catalog.files("data", [BUILT_IN])
     takes_a_file = [

@@ -232,7 +232,7 @@ def test_a_saved_config_builds_nothing_but_what_the_users_files_name(cli):
         return cli("evaluate", folder.path, "--config-dir=mine").status
 
     harmless = saved["model"]["optimizer"]
-    assert evaluate(callbacks={"save": SAVE | {"save_top_k": 2}}) == 0
+    assert evaluate(callbacks={"save": SAVE | {"save_top_k": -1}}) == 0
     assert evaluate(callbacks={"save": SAVE | {"dirpath": "elsewhere"}}) == 2
     assert evaluate(callbacks={"own": {b"_target_": "os.mkdir", "_args_": ["executed"]}}) == 2
     assert evaluate(model=saved["model"] | {"optimizer": MKDIR}) == 2
