@@ -49,7 +49,8 @@ def serving(task: str, group: str, catalog: Catalog) -> list[str]:
     """The models, or the sources, that may run in a task. One that does not say what it offers may run in any."""
     needs = set(catalog.describe("task").get(task, About()).needs)
     described = catalog.describe(group)
-    if group == "data":  # a task may leave it to its model to ask for data
+    is_left_to_models = not any(needs & set(about.offers) for about in described.values())
+    if group == "data" and is_left_to_models:  # as in task=robustness, whose models say what data they need
         models = catalog.describe("model").values()
         needs |= {need for model in models if needs & set(model.offers) for need in model.needs}
     own = catalog.files(group).keys() - catalog.files(group, [BUILT_IN]).keys()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lcx.config import hybrid, inherit, migration
-from lcx.config.capabilities import serving
+from lcx.config.capabilities import needed, serving
 from lcx.config.catalog import BUILT_IN, CHOOSABLE, GROUPS, About, Catalog
 from lcx.config.hydra_files import compose_files, resolved
 from lcx.config.overrides import Override, Tree, flat_config
@@ -59,11 +59,11 @@ def choice_of_own_data(overrides: Sequence[Override], catalog: Catalog) -> list[
         return []
     if "data" in typed:
         raise UserError(f"data={typed['data']} reads no file of yours, since it has no option path. Leave one out.")
-    sources = serving(choices["task"], "data", catalog)
+    kinds = set(About.of("data", choices["data"], tree["data"]).offers)
+    kinds &= needed(*(About.of(group, choices[group], tree[group]) for group in ("task", "model")))
+    alike = [name for name, about in catalog.describe("data").items() if kinds and kinds <= set(about.offers)]
     built_in = catalog.files("data", [BUILT_IN])
-    takes_a_file = [
-        name for name in sources if name in built_in and catalog.defaults("data", name).get("path") == "???"
-    ]
+    takes_a_file = [name for name in alike if name in built_in and catalog.defaults("data", name).get("path") == "???"]
     if len(takes_a_file) != 1:
         remedy = f"Choose {' or '.join(f'data={name}' for name in takes_a_file)}." if takes_a_file else "Leave it out."
         raise UserError(f"task={choices['task']} has no single source that reads your own data. {remedy}")

@@ -81,12 +81,14 @@ def tracker_for(uri: str | None) -> Iterator[Tracker]:
 
 def serve(descriptor: int) -> None:
     """Answer calls on the connection with that file descriptor. It closes when the run's process ends, in any way."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that no temporary folder is left
     logging.captureWarnings(True)
     logging.disable()  # errors go back as answers, and MLflow's chatter is not for the terminal
     with Connection(descriptor) as connection, suppress(EOFError, ConnectionError):
         gc.disable()
-        tracker = _ready_tracker(connection.recv())
+        uri = connection.recv()
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that no temporary folder is left
+        tracker = _ready_tracker(uri)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # or a signal during Python's exit would print a traceback
         gc.freeze()
         gc.enable()
         while True:

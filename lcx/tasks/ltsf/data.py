@@ -119,7 +119,7 @@ class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
     def save_input(self, given: Any, stem: Path) -> Path:
         """An array, [steps] or [steps, columns], and a Series with no times become a table of numbered steps."""
         if isinstance(given, pd.Series) and given.index.nlevels == 1 and pd.api.types.is_integer_dtype(given.index):
-            given = given.rename_axis(given.index.name or "step")
+            given = given.rename_axis(str(given.index.name or "step"))
         if isinstance(given, np.ndarray | Tensor | list):
             values = as_array(given)
             if values.ndim not in (1, 2):
