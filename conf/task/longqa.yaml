@@ -14,6 +14,8 @@ task:
     frozen: true
     starts_from: [lm]
     protocol: [data.val_share, data.val_items, data.test_items]
+    also_reported: [answer_loss]
+    baseline_is_full_cache: true
 
   curve: []  # more values of memory.keep, which share the prefill
   sees_question: false  # true compresses the context anew with each question

@@ -14,6 +14,7 @@ task:
                data.test_windows, data.mase_history, data.resample, data.aggregate, task.refit_every,
                val/windows, test/windows, val/left_out, test/left_out]
     window: task.lookback
+    also_reported: [mae]
 
   lookback: auto  # 336 steps, or fewer for a short table
   horizon: 96

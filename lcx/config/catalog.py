@@ -51,6 +51,10 @@ class About:
     """Other tasks, of whose runs `init_from` may take the model."""
     window: str | None = None
     """The key that says how far back a task's model sees."""
+    also_reported: list[str] = field(default_factory=list)
+    """The metrics that a report shows beside a task's first headline metric, without their split."""
+    baseline_is_full_cache: bool = False
+    """Whether a task's `baseline/` metrics are those of `memory=full`, which a report then shows as a row."""
 
     @classmethod
     def of(cls, group: str, name: str, node: Any) -> Self:

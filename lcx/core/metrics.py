@@ -1,4 +1,4 @@
-"""Which way a metric is better. Reports read this, so it imports no torch."""
+"""Which way a metric is better, and which costs matter. Reports read this, so it imports no torch."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +11,17 @@ Directions = Mapping[str, str | float | None]
 A direction is `"lower"`, `"higher"`, a number that the metric should be near, the config key that holds such a number,
 or `None` for a metric that only describes the run. The first pattern that matches counts, and lower is the default.
 """
+
+USUAL_COSTS = ("train_seconds", "peak_memory_bytes", "parameters", "bytes_sent")
+"""The costs that a report shows for a task that names none."""
+POLICY_COSTS = (
+    "device_bytes",
+    "decode_tokens_per_second",
+    "host_bytes",
+    "prefill_tokens_per_second",
+    "compress_seconds",
+)
+"""Those that it shows for a memory policy."""
 
 # The mixers and the runner report these, whatever the task.
 _IN_ANY_TASK: Directions = {

@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 
 from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
-from lcx.core.metrics import Directions
+from lcx.core.metrics import USUAL_COSTS, Directions
 from lcx.core.mixer import Context
 from lcx.core.protocols import MayTrainAlone
 from lcx.core.scorer import MeanScorer, Scorer
@@ -44,6 +44,11 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
     """The metrics for which lower is not better, as {"accuracy": "higher"}."""
     headline: tuple[str, ...] = ()
     """The metrics that the summary shows, without their split. A report ranks by the first. By default, the monitor."""
+    costs: tuple[str, ...] = USUAL_COSTS
+    """The `cost/` metrics that a report shows, without that prefix. It charts quality against the first two.
+
+    A pattern, such as "state_bytes_at_*", stands for the match with the highest number.
+    """
     prediction_suffixes: ClassVar[tuple[str, ...]] = (".csv",)
     """The endings that `--output` may have, the usual one first."""
     predicts_into_folders: ClassVar[bool] = False

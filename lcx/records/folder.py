@@ -19,7 +19,7 @@ from lcx.core.errors import UserError
 from lcx.core.files import append_line, write_text
 from lcx.core.metrics import Directions
 from lcx.records import summary
-from lcx.records.migration import directions_of_format_1
+from lcx.records.migration import costs_of_format_1, directions_of_format_1
 
 BLOCKS_FILE = "scores_by_block.json"
 WHERE_RESULTS_GO = ("output_dir", "tracking.uri", "tracking.experiment")
@@ -37,6 +37,8 @@ class Result:
     metrics: dict[str, float] = field(default_factory=dict)
     headline: list[str]
     directions: Directions = field(default_factory=dict)
+    costs: list[str] = field(default_factory=list)
+    """The costs that a report shows, as the task names them."""
     notes: list[str] = field(default_factory=list)
     """What the summary says in words."""
     error: str | None = None
@@ -187,6 +189,8 @@ class RunFolder:
         stored = read_stored_json(self.result_file)
         if "directions" not in stored:
             stored["directions"] = directions_of_format_1(self._task_name(), stored.get("higher_is_better", ()))
+        if "costs" not in stored:
+            stored["costs"] = costs_of_format_1(self._task_name(), stored.get("metrics", ()))
         try:
             return Result(
                 **{key.name: stored[key.name] for key in fields(Result) if key.name in stored}, run_dir=self.path

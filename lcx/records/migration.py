@@ -1,24 +1,29 @@
 """What the checkpoints and results of an earlier format mean today."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from lcx.core.metrics import Directions
+from lcx.core.metrics import POLICY_COSTS, USUAL_COSTS, Directions
 
 
 def directions_of_format_1(task: str, higher_is_better: Iterable[str]) -> Directions:
     """The directions of a run that recorded only `higher_is_better`. That list also held some metrics with a target."""
-    known = _directions_by_task().get(task, {})
+    known = _by_task("directions").get(task, {})
     return known | {pattern: "higher" for pattern in higher_is_better if pattern and pattern not in known}
 
 
+def costs_of_format_1(task: str, metrics: Collection[str]) -> list[str]:
+    """The costs that matter to a run that did not record them, given the names of its metrics."""
+    return list(POLICY_COSTS if "cost/device_bytes" in metrics else _by_task("costs").get(task, USUAL_COSTS))
+
+
 @cache
-def _directions_by_task() -> dict[str, dict[str, Any]]:
-    return yaml.safe_load(Path(__file__).with_name("directions_of_format_1.yaml").read_bytes())
+def _by_task(subject: str) -> dict[str, Any]:
+    return yaml.safe_load(Path(__file__).with_name(f"{subject}_of_format_1.yaml").read_bytes())
 
 
 def spec_of_format_1(spec: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:

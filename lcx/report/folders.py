@@ -41,6 +41,7 @@ class FolderRecord(Record):
             headline=result.headline[0],
             data_hash=result.data_hash,
             directions=result.directions,
+            costs=result.costs,
             is_trial=any(up.name == "trials" and (up.parent / "sweep.json").is_file() for up in folder.path.parents),
             started=result.started,
         )

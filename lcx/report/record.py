@@ -27,6 +27,7 @@ class Record(ABC):
     metrics: dict[str, float]
     headline: str
     directions: Directions
+    costs: list[str]
     data_hash: str
     source_hashes: dict[str, str]
     is_trial: bool

@@ -14,7 +14,7 @@ from lcx.core.errors import UserError, suggest
 from lcx.core.metrics import Directions
 from lcx.records.blocks import Blocks, read_blocks
 from lcx.records.folder import BLOCKS_FILE
-from lcx.records.migration import directions_of_format_1
+from lcx.records.migration import costs_of_format_1, directions_of_format_1
 from lcx.report.record import Curves, Record, without_untested_trials
 from lcx.tracking.store import TrackingStore
 from lcx.tracking.sync import mlflow_name
@@ -46,6 +46,7 @@ class TrackedRecord(Record):
             headline=tags["lcx.headline"].partition(",")[0],
             data_hash=tags["lcx.data_hash"],
             directions=_directions(run),
+            costs=_costs(run),
             is_trial="lcx.trial" in tags,
             started=run.info.start_time / 1000,
         )
@@ -88,6 +89,12 @@ def _directions(run: Run) -> Directions:
     if "lcx.directions" in tags:
         return json.loads(tags["lcx.directions"])
     return directions_of_format_1(run.data.params["task"], tags.get("lcx.higher_is_better", "").split(","))
+
+
+def _costs(run: Run) -> list[str]:
+    if "lcx.costs" in run.data.tags:
+        return run.data.tags["lcx.costs"].split(",")
+    return costs_of_format_1(run.data.params["task"], run.data.metrics)
 
 
 def _under(prefix: str, tags: dict[str, str]) -> dict[str, str]:

@@ -76,6 +76,8 @@ def require_sound_task(config: Config, task: Task, *, trains_by_gradient: bool) 
         raise UserError(f"{subject} needs a method loss(batch, ctx), since the model is trained by gradient.")
     if not str(task.monitor).startswith("val/"):
         raise UserError(f"{subject}.monitor is {task.monitor!r}. It must be a validation metric, such as 'val/loss'.")
+    if isinstance(task.costs, str) or any(str(name).startswith("cost/") for name in task.costs):
+        raise UserError(f"{subject}.costs is {task.costs!r}. List names without cost/, as in ('train_seconds',).")
     require_sound_directions(subject, task.directions)
 
 

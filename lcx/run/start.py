@@ -211,6 +211,7 @@ def _running(job: Job, folder: RunFolder, run_id: str, started: float) -> Result
         run_id=run_id,
         headline=job.headline,
         directions=dict(job.directions),
+        costs=list(job.task.costs),
         versions=dict(provenance.versions()),
         commit=provenance.commit(),
         data_hash=job.data.fingerprint,

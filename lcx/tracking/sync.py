@@ -118,6 +118,7 @@ class Mirror:
             "lcx.status": result.status,
             "lcx.error": result.error,
             "lcx.headline": ",".join(result.headline),
+            "lcx.costs": ",".join(result.costs),
             "lcx.directions": json.dumps(result.directions),
             **{f"lcx.source.{key}": digest for key, digest in result.source_hashes.items()},
             **{f"lcx.at_fit.{key}": str(value) for key, value in result.at_fit.items()},

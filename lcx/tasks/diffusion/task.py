@@ -38,6 +38,7 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Requests])
     counts: Tensor
     monitor = "val/frechet_mean"
     directions = ImageScorer.directions
+    costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
     headline = (
         *("frechet_mean", "frechet_worst", "frechet_tail", "floor_frechet_tail", "precision_tail", "recall_tail"),
         *("nearest_tail", "floor_nearest_tail", "accuracy_mean"),

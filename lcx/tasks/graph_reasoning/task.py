@@ -35,6 +35,7 @@ class GraphReasoning(Task[nn.Module, Examples]):
 
     monitor = "val/loss"
     directions = ChainScorer.directions
+    costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(

@@ -47,6 +47,7 @@ class TimeHorizon(Task[Logistic, Observations]):
 
     monitor = "val/log_loss"
     directions = StudyScorer.directions
+    costs = ("train_seconds", "eval_seconds")
     prediction_suffixes = (".csv",)
 
     cases: Tensor

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from lcx.core.data import Data, Progress, SplitName
 from lcx.core.errors import UserError
+from lcx.core.metrics import POLICY_COSTS
 from lcx.core.mixer import Context
 from lcx.core.options import Count, ForFit, ForPredict, NameOrFolder, Positive, Share
 from lcx.core.result_cache import ResultCache
@@ -51,6 +52,7 @@ class Ordering(Task[Pretrained, Texts, OrderSplit, Unlabelled]):
 
     monitor = "val/accuracy"
     directions = OrderScorer.directions
+    costs: tuple[str, ...] = ("train_seconds", "prompt_tokens", "orders_scored", "eval_seconds")
     headline = ("accuracy", "accuracy_low", "accuracy_high", "log_loss")
     prediction_suffixes = (".csv", ".jsonl")
     artifact_names = ("order.json", "prompt.txt")
@@ -93,6 +95,8 @@ class Ordering(Task[Pretrained, Texts, OrderSplit, Unlabelled]):
         self.pack = pack
         self.search_device = device
         self.policy = memory
+        if memory:
+            self.costs = POLICY_COSTS
         self.cache = cache
         self.progress = progress
         self.clusters = clusters

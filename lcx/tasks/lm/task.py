@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
+from lcx.core.metrics import POLICY_COSTS
 from lcx.core.mixer import Cache, Context
 from lcx.core.options import Count, ForPredict, NonNegative
 from lcx.core.scorer import Scorer
@@ -32,6 +33,7 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
 
     monitor = "val/loss"
     directions = TextScorer.directions
+    costs: tuple[str, ...] = ("train_seconds", "state_bytes_at_*", "peak_memory_bytes", "parameters", "bytes_sent")
     prediction_suffixes = (".txt", ".jsonl", "")
     passes_once = True
 
@@ -49,6 +51,8 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         if memory and spec.length < 2:
             raise UserError("A memory policy needs task.length=2 or more.")
         self.policy = memory
+        if memory:
+            self.costs = POLICY_COSTS
         self.spec = spec
         self.new_tokens = new_tokens or spec.answer_length or 200
         self.temperature = temperature

@@ -72,6 +72,8 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
         if self.name == "test":
             full = summary(self._answers(OF_FULL_CACHE))
             metrics |= {f"baseline/{key}": full[key] for key in ("score", "score_low", "score_high", "answer_loss")}
+            spent = self.costs[OF_FULL_CACHE].ratios()
+            metrics |= {name.replace("cost/", "cost/full_cache_"): value for name, value in spent.items()}
         return metrics | self.costs[self._chosen].ratios()
 
     def tables(self) -> dict[str, pd.DataFrame]:

@@ -13,6 +13,7 @@ from lcx.attention.dense import Dense
 from lcx.attention.scale_invariant import ScaleInvariant
 from lcx.attention.window import Window
 from lcx.core.data import Data, SplitName
+from lcx.core.metrics import POLICY_COSTS
 from lcx.core.mixer import Context
 from lcx.core.options import Count, ForPredict, NonNegative, Share
 from lcx.core.result_cache import ResultCache
@@ -39,6 +40,7 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
 
     monitor = "val/score"
     directions = AnswerScorer.directions
+    costs = POLICY_COSTS
     headline = ("score", "score_low", "score_high", "answer_loss", "divergence")
     prediction_suffixes = (".jsonl", ".csv")
 

@@ -51,6 +51,7 @@ class Forecasting(Task[nn.Module, Windows]):
 
     monitor = "val/mse"
     directions = FinalScorer.directions
+    costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
     prediction_suffixes = (".csv", ".txt", "")
     artifact_names = ("leaderboard.csv",)
     can_refit = True

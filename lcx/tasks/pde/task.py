@@ -29,6 +29,7 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
 
     monitor = "val/mse"
     directions = RolloutScorer.directions
+    costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
     prediction_suffixes = (".npy", ".h5", ".hdf5")
 
     def __init__(

@@ -44,6 +44,7 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
 
     monitor = "val/auc"
     directions = RouteScorer.directions
+    costs = ("router_seconds_per_token", "label_seconds", "train_seconds")
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(

@@ -51,6 +51,7 @@ class VideoQA(Task[VisionLanguage, QuestionSplit, QuestionSplit, Questions]):
 
     monitor = "val/accuracy"
     directions = AnswerScorer.directions
+    costs = ("seconds_per_question", "frames_encoded", "peak_memory_bytes")
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(

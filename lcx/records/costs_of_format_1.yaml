@@ -1,0 +1,10 @@
+# By task, the costs that a report shows for runs of format 1, where they are not the usual. Later runs record their own.
+diffusion: [train_seconds, peak_memory_bytes, eval_seconds, parameters, bytes_sent]
+graph_reasoning: [train_seconds, peak_memory_bytes, eval_seconds, parameters, bytes_sent]
+horizon: [train_seconds, eval_seconds]
+icl: [train_seconds, prompt_tokens, orders_scored, eval_seconds]
+lm: [train_seconds, state_bytes_at_*, peak_memory_bytes, parameters, bytes_sent]
+ltsf: [train_seconds, peak_memory_bytes, eval_seconds, parameters, bytes_sent]
+pde: [train_seconds, peak_memory_bytes, eval_seconds, parameters, bytes_sent]
+routing: [router_seconds_per_token, label_seconds, train_seconds]
+video_qa: [seconds_per_question, frames_encoded, peak_memory_bytes]
