@@ -1,6 +1,6 @@
 """lcx: find out whether a long-context method helps on your problem, and at what cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lcx.core.task import Task
     from lcx.models.forecast.base import Examples, Forecaster, History, WindowShape
     from lcx.records.folder import Result
+    from lcx.report.report import Report
     from lcx.run.trained import TrainedModel
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "Task",
     "UserError",
     "WindowShape",
+    "compare",
     "launch",
     "load",
     "memory",
@@ -126,3 +128,39 @@ def load(
 
     path = run.run_dir if isinstance(run, Result) else run
     return load(path, parse(overrides), Catalog(config_dirs), device=device, trust=trust)
+
+
+def compare(
+    runs: "str | Path | Result | Iterable[str | Path | Result]",
+    *,
+    metrics: str | Sequence[str] = (),
+    baseline: str | Sequence[str] = (),
+    group_by: str | Sequence[str] = (),
+    config_dirs: Sequence[str | Path] = (),
+) -> "Report":
+    """Compare runs, as `lcx report` does. The report prints, shows in a notebook, and has `save` and `to_frame`.
+
+    Args:
+        runs: One or more of: a run's folder, a folder with runs at any depth, or what `launch` returned.
+        metrics: What to show, such as ["mse", "mae"]. Verdicts are on the first. By default they are the task's.
+        baseline: What to compare with, such as "model=ridge".
+        group_by: Keys, such as "model". Of the runs that agree in them, only the best on validation are shown.
+        config_dirs: The folders of your own components.
+    """
+    from lcx.config.catalog import Catalog
+    from lcx.records.folder import Result
+    from lcx.report import comparison
+    from lcx.report.folders import read_folders
+    from lcx.report.report import Report
+
+    def listed(words: str | Sequence[str]) -> list[str]:
+        return [words] if isinstance(words, str) else list(words)
+
+    given = [runs] if isinstance(runs, str | Path | Result) else list(runs)
+    if not given:
+        raise UserError("There is nothing to compare. Give run folders, or the results of lcx.launch.")
+    records = read_folders(run.run_dir if isinstance(run, Result) else run for run in given)
+    found = comparison.compare(
+        records, Catalog(config_dirs), metrics=listed(metrics), baseline=listed(baseline), group_by=listed(group_by)
+    )
+    return Report(found)

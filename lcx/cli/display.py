@@ -129,7 +129,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def params(chosen: Mapping[str, object]) -> str:
-    from lcx.report.tables import printable
+    from lcx.report.cells import printable
 
     shown = (f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in chosen.items())
     return printable(" ".join(shown))

@@ -111,10 +111,12 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
     if name == "report":
         add("--experiment", metavar="NAME", help="an MLflow experiment, in place of folders")
         add("--output", type=Path, metavar="FILE", help="a .html, .md, .tex or .csv file to write")
-        add(
-            "--baseline", action="append", default=[], metavar="KEY=VALUE", help="what to compare with; may be repeated"
-        )
-        add("--metric", help="what to rank by (default: the task's first headline metric)")
+        for flag, metavar, meaning in (
+            ("--baseline", "KEY=VALUE", "what to compare with"),
+            ("--metric", "NAME", "what to show, such as mse or test/mse; the first is judged"),
+            ("--group-by", "KEY", "show only the best on validation for each value of KEY, such as model"),
+        ):
+            add(flag, action="append", default=[], metavar=metavar, help=f"{meaning}; may be repeated")
     if name == "predict":
         add("--input", type=Path, metavar="FILE", help="what to predict from (default: the run's own data)")
         add("--output", type=Path, metavar="PATH", required=True, help="the file to write")

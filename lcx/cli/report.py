@@ -9,12 +9,11 @@ from lcx.cli import display
 from lcx.cli.stores import existing_store, split_off_uri
 from lcx.config.catalog import Catalog
 from lcx.core.errors import UserError
-from lcx.report import output, tables
+from lcx.report import output
 from lcx.report.comparison import Comparison, compare
 from lcx.report.folders import read_folders
+from lcx.report.text import as_text
 from lcx.run.logs import libraries_log_to
-
-MAX_ROWS = 60
 
 
 def report(arguments: Namespace) -> None:
@@ -30,9 +29,13 @@ def report(arguments: Namespace) -> None:
             from lcx.report.tracked import read_experiment
 
             runs = read_experiment(existing_store(uri), arguments.experiment)
-        if not runs:
-            raise UserError("None of the runs could be read.")
-        comparison = compare(runs, Catalog(arguments.config_dir), metric=arguments.metric, baseline=arguments.baseline)
+        comparison = compare(
+            runs,
+            Catalog(arguments.config_dir),
+            metrics=arguments.metric,
+            baseline=arguments.baseline,
+            group_by=arguments.group_by,
+        )
         show_comparison(comparison)
         if arguments.output:
             output.write(comparison, arguments.output)
@@ -40,14 +43,7 @@ def report(arguments: Namespace) -> None:
 
 
 def show_comparison(comparison: Comparison) -> None:
-    for table in tables.all_tables(comparison):
-        display.say(f"\n{tables.printable(table.title)}\n", style="bold")
-        rows = [[tables.printable(cell.text) for cell in row] for row in table.rows[:MAX_ROWS]]
-        display.show_table([*map(tables.printable, table.header)], rows)
-        if len(table.rows) > MAX_ROWS:
-            display.say(f"... and {len(table.rows) - MAX_ROWS} more, which a file from `lcx report --output` has")
-        _show_notes(table.notes)
-    _show_notes(tables.closing_notes(comparison))
+    display.out.print(as_text(comparison))
 
 
 @contextmanager
@@ -58,8 +54,3 @@ def _without_collecting() -> Iterator[None]:
         yield
     finally:
         gc.enable()
-
-
-def _show_notes(notes: list[str]) -> None:
-    if notes:
-        display.say("\n".join(["", *map(tables.printable, notes)]))

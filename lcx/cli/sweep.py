@@ -13,7 +13,7 @@ from lcx.config.catalog import Catalog
 from lcx.config.compose import compose, submits
 from lcx.core.errors import Interrupted, RunError, UserError
 from lcx.launcher.processes import count_launched
-from lcx.report.tables import printable
+from lcx.report.cells import printable
 from lcx.run.logs import libraries_log_to
 from lcx.run.signals import interruptible
 from lcx.sweep.folder import SweepFolder, TrialRecord

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lcx.report.grouping import ComparableRuns, Group
+from lcx.report.settings import has_policy
 
 _SPELLINGS = {"null": "none"}
 
@@ -17,11 +18,14 @@ def matches(group: Group, wanted: Sequence[str]) -> bool:
 def assign_baselines(comparable: ComparableRuns, wanted: Sequence[str], usual: Group | None) -> dict[Group, Group]:
     """The baseline of each group, which for a baseline is itself. Of several, it is the one that is otherwise alike.
 
-    With nothing `wanted`, the baseline is the group of the `usual` method, or else the first.
+    With nothing `wanted`, the baseline is the full cache beside policies, or the `usual` method, or else the first.
     """
     scored = [group for group in comparable.groups if group.runs]
+    full_caches = [group for group in scored if not has_policy(group.settings)]
     if wanted:
         baselines = [group for group in scored if matches(group, wanted)]
+    elif 0 < len(full_caches) < len(scored):
+        baselines = full_caches
     else:
         baselines = [group for group in scored if usual and group.method == usual.method] or scored[:1]
     keys = [key for key in comparable.keys if len({baseline.method[key] for baseline in baselines} - {None}) > 1]

@@ -5,47 +5,50 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from lcx.core.colours import BLUE, ORANGE
-from lcx.report.comparison import RankedGroup, Ranking, Section
+from lcx.report.cells import printable
+from lcx.report.comparison import Ranking, Section
+from lcx.report.costs import Cost
 from lcx.report.grouping import Group
 from lcx.report.record import Curves
-from lcx.report.settings import describe
-from lcx.report.tables import memory_metric, printable
+from lcx.report.settings import describe, has_policy
 
 COLOURS = (BLUE, ORANGE, "#2a9d5c", "#c9372c", "#8250df", "#0e9aa7", "#bf3989", "#7d6608")
 REST = "#b6bcc4"
+REFERENCE = "#1f2328"
 MAX_SEEDS_DRAWN = 5
+MAX_COSTS_DRAWN = 2
 
 
 def highlight(ranking: Ranking) -> dict[Group, str]:
-    """A colour for each of the best groups, and for the baseline of the best."""
-    scored = [entry for entry in ranking.ranked if entry.score]
+    """A colour for each of the best groups, for the baseline of the best, and for a full cache that had no run."""
+    scored = [entry for entry in ranking.ranked if entry.group.runs]
     groups = [entry.group for entry in scored[: len(COLOURS)]]
     if scored and (baseline := scored[0].baseline) and baseline not in groups:
         groups[-1] = baseline
-    return dict(zip(groups, COLOURS, strict=False))
+    return dict(zip(groups, COLOURS, strict=False)) | dict.fromkeys(ranking.references, REFERENCE)
 
 
-def curves_and_costs(section: Section, ranking: Ranking, colours: Mapping[Group, str]) -> Figure:
-    names = ["train/loss", section.measure.validation]
+def curves_and_costs(section: Section, ranking: Ranking, colours: Mapping[Group, str]) -> Figure | None:
+    """The training curves if there are any, and quality against the first of the task's costs."""
+    names = ["train/loss", section.measures.validation.name]
     curves = [(run.curves(names), colours[group]) for group in colours for run in group.runs[:MAX_SEEDS_DRAWN]]
     names = [name for name in names if any(len(points[name]) > 1 for points, _ in curves)]
-    figure, panels = _panels(len(names) + 2)
+    metrics = section.measures.shown[: 1 if names else 2]  # the room that curves leave goes to a second metric
+    trade_offs = [(metric.name, cost) for metric in metrics for cost in ranking.costs[:MAX_COSTS_DRAWN]]
+    if not names and not trade_offs:
+        return None
+    figure, panels = _panels(len(names) + len(trade_offs))
     for axes, name in zip(panels, names, strict=False):
         _draw_curves(axes, name, curves)
-    costs = {"cost/train_seconds": ("time to fit", "s"), memory_metric(ranking.comparable.groups): ("peak memory", "B")}
-    for axes, (cost, (label, unit)) in zip(panels[len(names) :], costs.items(), strict=True):
-        _draw_costs(axes, cost, ranking.ranked, colours)
-        axes.set_xlabel(label)
-        axes.xaxis.set_major_formatter(EngFormatter(unit) if unit == "B" else "{x:,g} s")
-        _set_title(axes, section.measure.metric)
+    for axes, (metric, cost) in zip(panels[len(names) :], trade_offs, strict=True):
+        _draw_trade_off(axes, metric, cost, ranking.rows, colours)
     return figure
 
-
 def windows(section: Section, ranking: Ranking) -> Figure:
-    metrics = list(dict.fromkeys([section.measure.validation, section.measure.metric]))
+    metrics = list(dict.fromkeys([section.measures.validation.name, section.measures.first.name]))
     figure, panels = _panels(len(metrics), height=3.8)
     curves = ranking.windows[: len(COLOURS)]
     for axes, metric in zip(panels, metrics, strict=True):
@@ -57,7 +60,8 @@ def windows(section: Section, ranking: Ranking) -> Figure:
             axes.plot([*means], [*means.values()], color=colour, label=f" {printable(describe(curve.method))}")
             axes.plot(curve.best, means[curve.best], "o", color=colour, ms=11, mfc="none")
         ticks = sorted({size for curve in curves for size in curve.groups})
-        axes.set(xscale="log", xlabel=f"{section.window_key}; dots are seeds, and a ring is the choice of validation")
+        label = f"{section.about.window}; dots are seeds, and a ring is the choice of validation"
+        axes.set(xscale="log", xlabel=label)
         axes.set_xticks(ticks, map(str, ticks))
         axes.set_xticks([], minor=True)
         _set_title(axes, metric)
@@ -93,15 +97,24 @@ def _draw_curves(axes: Axes, name: str, curves: list[tuple[Curves, str]]) -> Non
     _set_title(axes, name)
 
 
-def _draw_costs(axes: Axes, cost: str, ranked: list[RankedGroup], colours: Mapping[Group, str]) -> None:
+def _draw_trade_off(axes: Axes, metric: str, cost: Cost, groups: list[Group], colours: Mapping[Group, str]) -> None:
     points = [
-        (entry.group, estimate.mean, entry.score)
-        for entry in reversed(ranked)
-        if entry.score and (estimate := entry.group.estimate(cost))
+        (group, spent, score)
+        for group in reversed(groups)
+        if (score := group.estimate(metric)) and (spent := cost.value(group)) is not None
     ]
     rest = [(spent, score.mean) for group, spent, score in points if group not in colours]
     axes.plot([x for x, _ in rest], [y for _, y in rest], "o", color=REST, ms=3)
+    has_policies = any(has_policy(group.settings) for group in groups)
     for group, spent, score in points:
-        if group in colours:
-            axes.errorbar(spent, score.mean, score.margin, color=colours[group], marker="o", ms=6, elinewidth=1)
+        if group not in colours:
+            continue
+        axes.errorbar(spent, score.mean, score.margin, color=colours[group], marker="o", ms=6, elinewidth=1)
+        if has_policies and not has_policy(group.settings):
+            axes.axhline(score.mean, color=colours[group], lw=0.8, ls="--", zorder=1)
+            axes.annotate("full cache", (0, score.mean), (4, 4), textcoords="offset points", fontsize=8)
     axes.set_xlim(0, 1.1 * max((spent for _, spent, _ in points), default=0) or 1)  # or a few megabytes would look vast
+    axes.margins(y=0.1)
+    axes.xaxis.set_major_formatter("{x:,.10g}")
+    axes.set_xlabel(printable(f"{cost.heading}, {cost.unit}" if cost.unit else cost.heading))
+    _set_title(axes, metric)

@@ -1,43 +1,30 @@
 """A report's findings, before any of them is put into words."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lcx.config.catalog import About, Catalog
 from lcx.core.errors import UserError, suggest
-from lcx.core.metrics import Direction, Directions, direction_of
 from lcx.report import baseline as baselines
+from lcx.report import choice
+from lcx.report.costs import Cost, costs_of
+from lcx.report.full_cache import full_cache_rows
 from lcx.report.grouping import ComparableRuns, Group, comparable_sets
+from lcx.report.measures import Measures, measures_of, require_known
 from lcx.report.record import Record
-from lcx.report.statistics import Difference, Estimate, difference
+from lcx.report.verdicts import Contrast, Difference, differences
 from lcx.report.window import WindowCurve, window_curves
 
 
-@dataclass(frozen=True)
-class RankingMetric:
-    """The metric that ranks, and its counterparts."""
-
-    metric: str
-    direction: Direction
-    validation: str
-    validation_direction: Direction
-    simple_baseline: str | None
-
-    def __str__(self) -> str:
-        return f"{self.metric}, {self.direction}"
-
-
-@dataclass(frozen=True)
+@dataclass
 class RankedGroup:
-    """A group with its score, and how it differs from its baseline."""
+    """A group, and how it differs from its baseline."""
 
     group: Group
-    score: Estimate | None
-    ranked_by: Estimate | None
-    """The score or, where the metric has a target, the distance from it. `difference` is in these terms."""
     baseline: Group | None
-    difference: Difference | None
+    difference: Difference | None = None
+    """In the first metric or, where that has a target, in the distance from it."""
 
     @property
     def is_baseline(self) -> bool:
@@ -47,9 +34,17 @@ class RankedGroup:
 @dataclass(frozen=True)
 class Ranking:
     comparable: ComparableRuns
+    """Every group, those too that grouping did not choose."""
     ranked: list[RankedGroup]
     """The best first, and those with no score last. A metric with no direction leaves them in the runs' order."""
+    references: list[Group]
+    """Rows for the full cache, where that was measured only as the policies' baseline."""
+    costs: list[Cost]
     windows: list[WindowCurve]
+
+    @property
+    def rows(self) -> list[Group]:
+        return [*(entry.group for entry in self.ranked), *self.references]
 
 
 @dataclass(frozen=True)
@@ -57,8 +52,9 @@ class Section:
     """The runs of one task that share a headline metric."""
 
     task: str
-    measure: RankingMetric
-    window_key: str | None
+    about: About
+    measures: Measures
+    group_by: Sequence[str]
     rankings: list[Ranking]
 
 
@@ -68,91 +64,109 @@ class Comparison:
     sections: list[Section]
     notes: list[str]
 
+    def entries(self) -> Iterator[tuple[Section, Ranking, RankedGroup]]:
+        for section in self.sections:
+            for ranking in section.rankings:
+                yield from ((section, ranking, entry) for entry in ranking.ranked)
+
 
 def compare(
-    runs: Sequence[Record], catalog: Catalog, *, metric: str | None = None, baseline: Sequence[str] = ()
+    runs: Sequence[Record],
+    catalog: Catalog,
+    *,
+    metrics: Sequence[str] = (),
+    baseline: Sequence[str] = (),
+    group_by: Sequence[str] = (),
 ) -> Comparison:
-    """Rank runs by `metric`, or by their task's headline, against the group that `baseline` names."""
-    finished = [run for run in runs if run.status == "finished"]
-    if metric and not any(metric in run.metrics for run in finished):
-        known = sorted({name for run in finished for name in run.metrics})
-        raise UserError(f"No run has the metric {metric}. {suggest(metric, known) if known else 'None has finished.'}")
+    """Rank runs on validation, and judge each against its baseline.
+
+    Args:
+        runs: Of any tasks and data.
+        catalog: The components that the runs may name.
+        metrics: What to show, with or without the split. The first is judged. By default they are the task's.
+        baseline: Words that name the group to compare with, as `baseline.matches` takes them.
+        group_by: Keys. Of the groups that agree in them, only the best on validation is shown.
+    """
+    if not runs:
+        raise UserError("None of the runs could be read.")
+    require_known(metrics, runs)
+    choice.require_keys(group_by, runs)
     kinds = defaultdict(list)
-    sections = []
-    notes: list[str] = []
     for run in runs:
         if run.status != "pruned":
             kinds[run.settings["task"], run.headline].append(run)
     tasks = catalog.describe("task")
-    for (task, headline), peers in kinds.items():
+    sections = []
+    notes = []
+    for (task, _), peers in kinds.items():
         about = tasks.get(task, About())
-        # The runs say this themselves, so a user's own task ranks rightly without its --config-dir.
-        directions = max(peers, key=lambda run: run.started).directions
-        measure = _measure(metric or _default_metric(peers, headline, notes), headline, directions)
-        if fit := [run for run in peers if run.status != "finished" or measure.metric in run.metrics]:
-            sections.append(_section(task, about, measure, fit, baseline, catalog))
-        if len(fit) < len(peers):
-            notes.append(f"Left out, with no {measure.metric}: {len(peers) - len(fit)} of the {task} runs.")
+        if (measures := measures_of(peers, about, metrics)) is None:
+            notes.append(f"Left out, with no {' or '.join(metrics)}: {len(peers)} of the {task} runs.")
+            continue
+        judged = measures.first.name
+        kept = [run for run in peers if run.status != "finished" or judged in run.metrics]
+        sets = comparable_sets(kept, about, "test" if measures.is_tested else "val", catalog)
+        sections.append(Section(task, about, measures, group_by, _rankings(sets, about, measures, baseline, group_by)))
+        if len(kept) < len(peers):
+            notes.append(f"Left out, with no {judged}: {len(peers) - len(kept)} of the {task} runs.")
+        on_test = judged.replace("val/", "test/", 1)
+        if on_test != judged and judged not in metrics and any(on_test in run.metrics for run in peers):
+            notes.append(f"Only some runs were tested, so only validation is shown. --metric {on_test} shows those.")
     if pruned := sum(run.status == "pruned" for run in runs):
         notes.append(f"Left out, as pruned: {pruned} of the runs.")
+    comparison = Comparison(runs, sections, notes)
     if baseline:
-        _require_a_baseline(sections, baseline)
-    return Comparison(runs, sections, notes)
+        _require_a_baseline(comparison, baseline)
+    _judge(comparison)
+    return comparison
 
 
-def _default_metric(runs: list[Record], headline: str, notes: list[str]) -> str:
-    if any(f"all/{headline}" in run.metrics for run in runs):  # an estimate from all of the data, with no split
-        return f"all/{headline}"
-    tested = [f"test/{headline}" in run.metrics for run in runs if run.status == "finished"]
-    if any(tested) and not all(tested):
-        notes.append(f"Only some runs were tested, so validation ranks them. --metric test/{headline} ranks those.")
-    return f"{'test' if all(tested) else 'val'}/{headline}"
-
-
-def _measure(metric: str, headline: str, directions: Directions) -> RankingMetric:
-    split, _, name = metric.partition("/")
-    validation = f"val/{name if split in ('val', 'test') else headline}"
-    simple_baseline = f"baseline/{name}" if split == "test" else None
-    direction = direction_of(directions, metric)
-    return RankingMetric(metric, direction, validation, direction_of(directions, validation), simple_baseline)
-
-
-def _section(
-    task: str, about: About, measure: RankingMetric, runs: list[Record], wanted: Sequence[str], catalog: Catalog
-) -> Section:
-    sets = comparable_sets(runs, about, "test" if measure.simple_baseline else "val", catalog)
-    usual = next((group for comparable in sets for group in comparable.groups if group.runs), None)
-    rankings = [
-        Ranking(
-            comparable,
-            _rank_groups(comparable, measure, baselines.assign_baselines(comparable, wanted, usual)),
-            window_curves(comparable, about, measure.validation, measure.validation_direction),
+def _rankings(
+    sets: list[ComparableRuns], task: About, measures: Measures, baseline: Sequence[str], group_by: Sequence[str]
+) -> list[Ranking]:
+    validation = measures.validation
+    shown = [choice.best_of_each(each, group_by, task, validation) for each in sets] if group_by else sets
+    first = next((group for comparable in shown for group in comparable.groups if group.runs), None)
+    rankings = []
+    for comparable, chosen in zip(sets, shown, strict=True):
+        baseline_of = baselines.assign_baselines(chosen, baseline, first)
+        groups = choice.ranked(chosen.groups, measures.order)
+        references = []
+        if task.baseline_is_full_cache:
+            references = full_cache_rows(groups, comparable.keys, measures.first.name)
+        rankings.append(
+            Ranking(
+                comparable=comparable,
+                ranked=[RankedGroup(group, baseline_of.get(group)) for group in groups],
+                references=references,
+                costs=costs_of([*groups, *references]),
+                windows=window_curves(comparable, task, validation.name, validation.direction),
+            )
         )
-        for comparable in sets
-    ]
-    return Section(task, measure, about.window, rankings)
+    return rankings
 
 
-def _rank_groups(
-    comparable: ComparableRuns, measure: RankingMetric, baseline_of: dict[Group, Group]
-) -> list[RankedGroup]:
-    samples = {group: group.ranked_sample(measure.metric, measure.direction) for group in comparable.groups}
-    higher_is_better = measure.direction.higher_is_better
-    ranked = []
-    for group, sample in samples.items():
-        baseline = baseline_of.get(group)
-        other = samples[baseline] if baseline and baseline is not group else None
-        gap = difference(sample, other, higher_is_better=higher_is_better) if sample and other else None
-        ranked_by = sample.estimate if sample else None
-        ranked.append(RankedGroup(group, group.estimate(measure.metric), ranked_by, baseline, gap))
-    sign = {True: -1, False: 1, None: 0}[higher_is_better]
-    return sorted(ranked, key=lambda each: (0, sign * each.ranked_by.mean) if each.ranked_by else (1, 0))
+def _judge(comparison: Comparison) -> None:
+    """Fill in the differences. They are found in one call, since each verdict allows for how many there are."""
+    entries = []
+    contrasts = []
+    for section, _, entry in comparison.entries():
+        if entry.baseline and not entry.is_baseline:
+            metric = section.measures.first
+            entries.append(entry)
+            contrasts.append(Contrast(entry.group, entry.baseline, metric.name, metric.direction))
+    for entry, found in zip(entries, differences(contrasts), strict=True):
+        entry.difference = found
 
 
-def _require_a_baseline(sections: list[Section], wanted: Sequence[str]) -> None:
-    ranked = [each for section in sections for ranking in section.rankings for each in ranking.ranked]
-    if not any(entry.is_baseline for entry in ranked):
-        methods = [entry.group.method for entry in ranked if entry.score]
-        known = dict.fromkeys(f"{key}={value}" for method in methods for key, value in method.items() if value)
-        hint = suggest(wanted[0], known) if known else "The runs differ in nothing but their seeds."
-        raise UserError(f"--baseline {' '.join(wanted)} matches no finished run. {hint}")
+def _require_a_baseline(comparison: Comparison, wanted: Sequence[str]) -> None:
+    entries = [entry for _, _, entry in comparison.entries()]
+    if any(entry.is_baseline for entry in entries):
+        return
+    named = f"--baseline {' '.join(wanted)}"
+    if any(baselines.matches(group, wanted) for entry in entries for group in entry.group.candidates):
+        raise UserError(f"{named} matches only runs that validation did not choose. Name it by what you group by.")
+    methods = [entry.group.method for entry in entries if entry.group.runs]
+    known = dict.fromkeys(f"{key}={value}" for method in methods for key, value in method.items() if value)
+    hint = suggest(wanted[0], known) if known else "The runs differ in nothing but their seeds."
+    raise UserError(f"{named} matches no finished run. {hint}")

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from lcx.config.catalog import GROUPS, About, Catalog
 from lcx.core.metrics import Direction
 from lcx.report.record import Record, with_provenance
-from lcx.report.settings import Differences, counts_in, describe, in_order, protocol_keys
+from lcx.report.settings import Differences, counts_in, describe, has_policy, in_order, protocol_keys, shown_value
 from lcx.report.statistics import Estimate, Sample
 
 
@@ -24,6 +24,13 @@ class Group:
     """The finished runs, one for each seed."""
     repeats: list[Record] = field(default_factory=list)
     unfinished: list[Record] = field(default_factory=list)
+    candidates: list["Group"] = field(default_factory=list)
+    """Under `--group-by`: the groups of which it was the best on validation."""
+
+    @property
+    def name(self) -> str:
+        """Its method in words, which is empty if the runs have only one."""
+        return describe({key: shown_value(key, value) if value else value for key, value in self.method.items()})
 
     @property
     def settings(self) -> dict[str, str]:
@@ -68,7 +75,7 @@ def comparable_sets(runs: Sequence[Record], task: About, split: str, catalog: Ca
     differences = Differences(catalog)
     runs = [replace(run, settings=differences.completed(run.settings)) for run in with_provenance(runs)]
     by_protocol = _by_protocol(runs, task, counts_in(task, split))
-    within = [differences.among(run.settings for run in peers) for peers in by_protocol.values()]
+    within = [_keys_within(peers, differences) for peers in by_protocol.values()]
     anywhere = differences.among(run.settings for run in runs)
     method_keys = in_order([*itertools.chain(*within), *(key for key in anywhere if key in GROUPS)])
     exact = {name for name, about in catalog.describe("model").items() if "seedless" in about.offers}
@@ -83,6 +90,12 @@ def comparable_sets(runs: Sequence[Record], task: About, split: str, catalog: Ca
     ]
     _make_names_distinct(sets, [dict(protocol) for protocol in by_protocol])
     return sets
+
+
+def _keys_within(runs: list[Record], differences: Differences) -> list[str]:
+    """The keys in which runs differ. A policy is named even if it is the only one, to tell it from the full cache."""
+    policies = ["memory" for run in runs if has_policy(run.settings)]
+    return in_order([*differences.among(run.settings for run in runs), *policies])
 
 
 def _by_protocol(runs: Sequence[Record], task: About, counts: list[str]) -> dict[tuple, list[Record]]:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 
+from lcx.report.cells import Cell, Table, printable
 from lcx.report.comparison import Comparison
-from lcx.report.tables import Cell, Table, all_tables, closing_notes, printable
+from lcx.report.tables import all_tables, closing_notes
 
 # An underscore inside a word is plain already. A colon, a dot or an @ could start a link.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&$~#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
@@ -41,7 +42,8 @@ def _cells(row: list[Cell], escape: Callable[[str], str], bold: str) -> list[str
 
 def _markdown_table(table: Table) -> str:
     rules = ["---" if index < table.labels else "--:" for index in range(len(table.header))]
-    rows = [map(_for_markdown, table.header), rules, *(_cells(row, _for_markdown, "**{}**") for row in table.rows)]
+    header = map(_for_markdown, table.flat_header)
+    rows = [header, rules, *(_cells(row, _for_markdown, "**{}**") for row in table.rows)]
     body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return f"### {_for_markdown(table.title)}\n\n{body}\n\n{_markdown_notes(table.notes)}".rstrip()
 
@@ -51,9 +53,11 @@ def _markdown_notes(notes: list[str]) -> str:
 
 
 def _latex_table(table: Table) -> str:
-    def line(cells: list[str]) -> str:
-        return " & ".join(cells) + r" \\"
-
+    body = []
+    for at, row in enumerate(table.rows):
+        if at in table.rules:
+            body.append(r"\midrule")
+        body.append(_latex_line(_cells(row, _for_latex, r"\textbf{{{}}}")))
     lines = [
         r"\begin{table}[ht]",
         r"\centering",
@@ -61,12 +65,25 @@ def _latex_table(table: Table) -> str:
         r"\begin{adjustbox}{max width=\linewidth}",
         rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(table.header) - table.labels)}}}",
         r"\toprule",
-        line([*map(_for_latex, table.header)]),
+        *(_latex_spans(table) if table.spans else ()),
+        _latex_line([*map(_for_latex, table.header)]),
         r"\midrule",
-        *(line(_cells(row, _for_latex, r"\textbf{{{}}}")) for row in table.rows),
+        *body,
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{adjustbox}",
         r"\end{table}",
     ]
     return "\n".join(lines)
+
+
+def _latex_spans(table: Table) -> list[str]:
+    width = table.span_width
+    headings = [rf"\multicolumn{{{width}}}{{c}}{{{_for_latex(name)}}}" for name in table.spans]
+    firsts = range(table.labels + 1, len(table.header) + 1, width)
+    rules = [rf"\cmidrule(lr){{{first}-{first + width - 1}}}" for first in firsts]
+    return [_latex_line([""] * table.labels + headings), " ".join(rules)]
+
+
+def _latex_line(cells: list[str]) -> str:
+    return " & ".join(cells) + r" \\"

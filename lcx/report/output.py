@@ -17,7 +17,7 @@ SIGNATURE = b'<meta name="generator" content="lcx '
 
 def require_writable(path: Path) -> None:
     if path.is_dir() or path.suffix.lower() not in ENDINGS:
-        raise UserError(f"--output {path} must name a file that ends in one of {', '.join(ENDINGS)}.")
+        raise UserError(f"Cannot write a report to {path}. Name a file that ends in one of {', '.join(ENDINGS)}.")
 
 
 def write(comparison: Comparison, path: Path) -> None:
@@ -35,7 +35,7 @@ def write(comparison: Comparison, path: Path) -> None:
         else:
             write_text(path, (markup.markdown if ending == ".md" else markup.latex)(comparison))
     except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another --output.") from error
+        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another file.") from error
 
 
 def write_default_page(comparison: Comparison, folder: Path) -> Path | None:

@@ -90,3 +90,12 @@ def describe(settings: Mapping[str, str | None]) -> str:
     return " ".join(
         value if key in GROUPS else f"{key}={value}" for key, value in settings.items() if value is not None
     )
+
+
+def has_policy(settings: Settings) -> bool:
+    return settings.get("memory", "full") != "full"
+
+
+def shown_value(key: str, value: str) -> str:
+    """A setting's value as a table shows it."""
+    return "full cache" if (key, value) == ("memory", "full") else value

@@ -1,107 +1,73 @@
-"""A comparison as tables of plain text, which each format then escapes in its own way."""
+"""A comparison's tables, and the notes beneath them."""
 
-import math
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import get_args
+from collections.abc import Iterator
 
 from lcx.core.errors import some
-from lcx.report.comparison import Comparison, RankedGroup, Ranking, RankingMetric, Section
+from lcx.report.cells import ABSENT, Cell, Table, smallest, with_margin
+from lcx.report.comparison import Comparison, RankedGroup, Ranking, Section
 from lcx.report.grouping import Group
-from lcx.report.settings import describe
-from lcx.report.statistics import LEVEL, Estimate, Verdict
+from lcx.report.measures import Metric
+from lcx.report.overview import overview_tables
+from lcx.report.settings import counts_in, shown_value
+from lcx.report.verdicts import explanation
 
-ABSENT = "-"
-MANY_COMPARISONS = 10
 MAX_NAMED = 5  # runs, in one note
-METHOD_NOTE = (
-    f"± is half of a {LEVEL:.0%} interval over seeds, and differences are paired by seed. "
-    "It covers what the seed decides, not the luck of the test data."
-)
+Column = tuple[str, list[Cell]]
 
 
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    is_best: bool = False
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    labels: int
-    """How many columns, from the left, name a row."""
-    rows: list[list[Cell]]
-    notes: list[str] = field(default_factory=list)
-
-
-def all_tables(comparison: Comparison) -> Iterator[Table]:
+def all_tables(comparison: Comparison, *, overview_last: bool = False) -> Iterator[Table]:
+    """Each task's tables. A terminal asks for the overview last, where it stays in sight."""
     for section in comparison.sections:
-        if overview := overview_table(section):
-            yield overview
+        details = []
         for ranking in section.rankings:
-            yield ranking_table(section, ranking)
+            details.append(ranking_table(section, ranking))
             if ranking.windows:
-                yield window_table(section, ranking)
+                details.append(window_table(section, ranking))
+        overview = overview_tables(section)
+        yield from [*details, *overview] if overview_last else [*overview, *details]
 
 
 def closing_notes(comparison: Comparison) -> list[str]:
+    found = [entry.difference for _, _, entry in comparison.entries() if entry.difference]
     written = [f"Note on {run.name}: {run.note}" for run in comparison.runs if run.note]
-    return [*comparison.notes, METHOD_NOTE, *written]
-
-
-def overview_table(section: Section) -> Table | None:
-    """A table of data sets and horizons by method. Only a row's cells are ranked against each other."""
-    if len(section.rankings) < 2:
-        return None
-    sets = [ranking.comparable for ranking in section.rankings]
-    keys = list(dict.fromkeys(key for comparable in sets for key in comparable.conditions))
-    methods = list(dict.fromkeys(describe(group.method) for comparable in sets for group in comparable.groups))
-    rows = []
-    for ranking in section.rankings:
-        cells = {describe(each.group.method): _score_cell(each, ranking, section.measure) for each in ranking.ranked}
-        labels = [ranking.comparable.data, *(ranking.comparable.conditions.get(key) or ABSENT for key in keys)]
-        rows.append([*map(Cell, labels), *(cells.get(method, Cell(ABSENT)) for method in methods)])
-    header = ["data", *keys, *(method or section.measure.metric for method in methods)]
-    note = "Each row has its own data or protocol, so rows do not compare."
-    return Table(f"{section.task}: {section.measure}", header, 1 + len(keys), rows, [note])
+    return [note for note in (*comparison.notes, explanation(found), *written) if note]
 
 
 def ranking_table(section: Section, ranking: Ranking) -> Table:
-    measure = section.measure
-    keys = ranking.comparable.keys or ["model"]
-    groups = ranking.comparable.groups
-    shows_validation = measure.validation != measure.metric and any(each.sample(measure.validation) for each in groups)
-    beside = [measure.validation] if shows_validation else []
-    distance = ["distance"] if measure.direction.best == "nearest" else []
-    compared = ["difference", "verdict"] if len(groups) > 1 else []
-    rows = []
-    for entry in ranking.ranked:
-        group = entry.group
-        rows.append(
-            [
-                *(Cell(group.settings.get(key, ABSENT)) for key in keys),
-                Cell(_count(group)),
-                *(Cell(with_margin(group.estimate(metric))) for metric in beside),
-                _score_cell(entry, ranking, measure),
-                *(Cell(with_margin(entry.ranked_by)) for _ in distance),
-                *(map(Cell, _against_baseline(entry)) if compared else ()),
-                *map(Cell, _costs(group)),
-            ]
-        )
-    header = [*keys, "seeds", *beside, measure.metric, *distance, *compared]
-    title = f"{section.task} on {ranking.comparable.name}: {measure}"
-    notes = [*_findings(ranking, measure), *_caveats(ranking)]
-    return Table(title, [*header, "fit", "memory", "parameters"], len(keys), rows, notes)
+    """The groups of one data set and protocol, from the best on validation."""
+    measures = section.measures
+    groups = ranking.rows
+    keys = list(dict.fromkeys([*section.group_by, *ranking.comparable.keys]))
+    keys = [key for key in keys if any(key in group.settings for group in groups)] or ["model"]
+    columns = [(key, [Cell(shown_value(key, group.settings.get(key, ABSENT))) for group in groups]) for key in keys]
+    if section.group_by:
+        columns.append(("best of", [Cell(str(len(group.candidates) or ABSENT)) for group in groups]))
+    columns.append(("seeds", [Cell(_count(group)) for group in groups]))
+    if measures.validation not in measures.shown and any(group.sample(measures.validation.name) for group in groups):
+        columns.append(_scores(groups, measures.validation, measures.order))
+    columns.append(_scores(groups, measures.first, measures.order))
+    if measures.first.direction.best == "nearest":
+        distances = [group.ranked_sample(measures.first.name, measures.first.direction) for group in groups]
+        columns.append(("distance", [Cell(with_margin(each and each.estimate)) for each in distances]))
+    if len(ranking.ranked) > 1:
+        columns += _against_baselines(ranking, _size(groups, measures.first))
+    columns += [_scores(groups, metric, measures.order) for metric in measures.shown[1:]]
+    columns += [(cost.heading, [Cell(cost.text(group)) for group in groups]) for cost in ranking.costs]
+    return Table(
+        title=f"{section.task} on {ranking.comparable.name}: {measures.first}",
+        header=[heading for heading, _ in columns],
+        labels=len(keys),
+        rows=[list(row) for row in zip(*(cells for _, cells in columns), strict=True)],
+        notes=[*_findings(section, ranking), *_caveats(section, ranking)],
+        rules=[len(ranking.ranked)] if ranking.references else [],
+    )
 
 
 def window_table(section: Section, ranking: Ranking) -> Table:
-    measure = section.measure
+    validation = section.measures.validation.name
     keys = list(ranking.windows[0].method)
-    metrics = list(dict.fromkeys([measure.validation, measure.metric]))
+    metrics = list(dict.fromkeys([validation, section.measures.first.name]))
     rows = [
         [
             *(curve.method[key] or ABSENT for key in keys),
@@ -112,7 +78,7 @@ def window_table(section: Section, ranking: Ranking) -> Table:
         ]
         for curve in ranking.windows
     ]
-    notes = [f"MEW is the {section.window_key} with the best mean {measure.validation}."]
+    notes = [f"MEW is the {section.about.window} with the best mean {validation}."]
     if not all(curve.is_even for curve in ranking.windows):
         notes.append("Do not trust it: a longer window left fewer validation items, as when a series starts late.")
     return Table(
@@ -124,30 +90,21 @@ def window_table(section: Section, ranking: Ranking) -> Table:
     )
 
 
-def with_margin(estimate: Estimate | None, like: float | None = None, sign: str = "") -> str:
-    """An estimate to four significant digits, or to the last place of those of `like`."""
-    if estimate is None:
-        return ABSENT
-    size = abs(like or estimate.mean) or 1
-    form = f",.{max(0, 3 - math.floor(math.log10(size)))}f" if 1e-3 <= size < 1e7 else ".3e"
-    return f"{estimate.mean:{sign}{form}}" + (f" ± {estimate.margin:{form}}" if estimate.margin else "")
+def _size(groups: list[Group], metric: Metric) -> float:
+    """The score that decides how many decimals a column has."""
+    return smallest(estimate.mean for group in groups if (estimate := group.estimate(metric.name)))
 
 
-def printable(text: str) -> str:
-    """The text on one line, and with nothing that a terminal or a typesetter would obey."""
-    return "".join(" " if unicodedata.category(mark) in ("Cc", "Cs", "Zl", "Zp") else mark for mark in text)
-
-
-def memory_metric(groups: Iterable[Group]) -> str:
-    on_gpu = all(group.sample("cost/peak_device_bytes") for group in groups if group.runs)
-    return "cost/peak_device_bytes" if on_gpu else "cost/peak_memory_bytes"
-
-
-def _score_cell(entry: RankedGroup, ranking: Ranking, measure: RankingMetric) -> Cell:
-    best = ranking.ranked[0].ranked_by
-    own = entry.ranked_by
-    is_contest = len(ranking.ranked) > 1 and measure.direction.best is not None
-    return Cell(with_margin(entry.score), is_contest and bool(best and own and own.mean == best.mean))
+def _scores(groups: list[Group], metric: Metric, order: Metric) -> Column:
+    """A metric's column. Only the one that ranks has its best in bold, so that the eye does not choose on the test."""
+    size = _size(groups, metric)
+    samples = [group.ranked_sample(metric.name, metric.direction) for group in groups]
+    means = [sample and sample.estimate.mean for sample in samples]
+    is_contest = metric == order and metric.direction.best is not None and sum(map(bool, samples)) > 1
+    return metric.name, [
+        Cell(with_margin(group.estimate(metric.name), size), is_contest and mean == means[0])
+        for group, mean in zip(groups, means, strict=True)
+    ]
 
 
 def _count(group: Group) -> str:
@@ -155,49 +112,45 @@ def _count(group: Group) -> str:
     return str(len(group.runs)) + "".join(f", {count} {status}" for status, count in lost.items())
 
 
-def _against_baseline(entry: RankedGroup) -> tuple[str, str]:
-    if entry.difference is None or entry.score is None:
-        return ABSENT, "baseline" if entry.is_baseline else ABSENT
-    gap = entry.difference
-    basis = ", unpaired" if gap.estimate.margin is not None and not gap.is_paired else ""
-    basis += f", on {gap.shared_only} shared seeds" if gap.shared_only else ""
-    return with_margin(gap.estimate, entry.score.mean, "+"), gap.verdict + basis
+def _against_baselines(ranking: Ranking, size: float) -> list[Column]:
+    def verdict(entry: RankedGroup) -> Cell:
+        if entry.difference:
+            return Cell(entry.difference.words, verdict=entry.difference.verdict)
+        return Cell("baseline" if entry.is_baseline else ABSENT)
+
+    gaps = [with_margin(entry.difference and entry.difference.estimate, size, "+") for entry in ranking.ranked]
+    unjudged = [Cell(ABSENT)] * len(ranking.references)
+    return [("difference", [*map(Cell, gaps), *unjudged]), ("verdict", [*map(verdict, ranking.ranked), *unjudged])]
 
 
-def _costs(group: Group) -> list[str]:
-    seconds = group.estimate("cost/train_seconds")
-    parameters = group.estimate("cost/parameters")
-    memory = group.estimate(metric := memory_metric([group]))
-    return [
-        f"{seconds.mean:,.1f} s" if seconds else ABSENT,
-        f"{memory.mean / 1e9:.2f} GB{' of GPU' if 'device' in metric else ''}" if memory else ABSENT,
-        f"{parameters.mean:,.0f}" if parameters else ABSENT,
-    ]
-
-
-def _findings(ranking: Ranking, measure: RankingMetric) -> Iterator[str]:
+def _findings(section: Section, ranking: Ranking) -> Iterator[str]:
+    measures = section.measures
+    first = measures.first
     verdicts = Counter(entry.difference.verdict for entry in ranking.ranked if entry.difference)
-    judged = verdicts.total() - verdicts["too few seeds"]
-    if measure.direction.best == "nearest":
-        yield f"Rows are ranked and compared by the mean of their runs' distances from {measure.direction.target}."
-    if judged and verdicts["within noise"] == verdicts.total():
+    if first.direction.best == "nearest":
+        yield f"Rows are ranked and compared by the mean of their runs' distances from {first.direction.target}."
+    if measures.is_tested and measures.order == first and first.direction.best and len(ranking.ranked) > 1:
+        yield f"Validation has no counterpart of {first.name}, so the test ranks these rows. Do not choose by it."
+    if verdicts and verdicts["within noise"] == verdicts.total():
         yield "Every difference is within noise: these runs do not show that anything helps or hurts."
-    elif judged:
-        names = [name for name in get_args(Verdict) if name != "too few seeds"]
-        counts = (f"{verdicts[name]} {name}" for name in names if verdicts[name])
+    elif counts := [f"{count} {name}" for name, count in sorted(verdicts.items()) if name != "too few seeds"]:
         yield f"Against the baseline: {', '.join(counts)}."
-    if judged >= MANY_COMPARISONS:
-        yield f"Chance alone puts one comparison in {1 / (1 - LEVEL):.0f} outside noise, and this table has {judged}."
-    if len(ranking.ranked) > 1 and any(each.score and not each.baseline for each in ranking.ranked):
+    if len(ranking.ranked) > 1 and any(each.group.runs and not each.baseline for each in ranking.ranked):
         yield "Some rows have no baseline that is otherwise like them. Add --baseline KEY=VALUE until one row matches."
     if verdicts["too few seeds"]:
         yield "One seed cannot tell a difference from noise. Add seed=0,1,2 to the grid."
-    if measure.simple_baseline and (simple := ranking.ranked[0].group.estimate(measure.simple_baseline)):
-        yield f"The task's simple baseline scores {with_margin(simple)}."
+    if ranking.references:
+        yield "A policy's run also measures the full cache. For verdicts against that, add a run with memory=full."
+    elif measures.is_tested and not section.about.baseline_is_full_cache:
+        if simple := ranking.ranked[0].group.estimate(first.name.replace("test/", "baseline/", 1)):
+            yield f"The task's simple baseline scores {with_margin(simple)}."
 
 
-def _caveats(ranking: Ranking) -> Iterator[str]:
+def _caveats(section: Section, ranking: Ranking) -> Iterator[str]:
     groups = ranking.comparable.groups
+    counts = {tuple(map(each.runs[0].metrics.get, counts_in(section.about, "val"))) for each in groups if each.runs}
+    if len(counts) > 1 and section.measures.is_tested:
+        yield "Validation scored different numbers of items for these runs, so its ranking of them may mislead."
     unfinished = [run for group in groups for run in group.unfinished]
     for run in unfinished[:MAX_NAMED]:
         yield f"{run.name} is left out as {run.status}" + (f": {run.error}" if run.error else ".")

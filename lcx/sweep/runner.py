@@ -137,6 +137,6 @@ class _Sweep:
         metric = next(iter(self.record.objective)).replace("val/", "test/", 1)
         is_scored = any(metric in (final.metrics or ()) for final in tested)
         runs = read_folders([self.folder.path])
-        comparison = compare(runs, Catalog(self.plan.config_dirs), metric=metric if is_scored else None)
+        comparison = compare(runs, Catalog(self.plan.config_dirs), metrics=[metric] if is_scored else [])
         write_default_page(comparison, self.folder.path)
         return comparison

@@ -30,6 +30,7 @@ def make_run():
         scores |= {"cost/train_seconds": 2.0, "cost/peak_memory_bytes": 1e9, "cost/parameters": 100} | (metrics or {})
         fields = {"status": "finished", "headline": ["mse"], "data_hash": "a" * 64, "started": number + 1} | fields
         fields.setdefault("directions", dict(class_of(config, "task").directions))
+        fields.setdefault("costs", list(class_of(config, "task").costs))
         scores = scores if fields["status"] == "finished" else {}
         result = Result(
             run_dir=folder.path, run_id=f"{abs(hash(folder.path)):x}", metrics=scores, versions={}, commit=None,

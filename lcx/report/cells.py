@@ -1,0 +1,70 @@
+"""Tables of plain text, which each format then escapes in its own way, and how numbers are written in them."""
+
+import math
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from lcx.report.statistics import Estimate
+
+ABSENT = "-"
+PLAIN_RANGE = 1e-3, 1e7  # outside it, a number is written with an exponent
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    is_best: bool = False
+    verdict: str = ""
+    """Such as "better", which a page shows in colour."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    labels: int
+    """How many columns, from the left, name a row."""
+    rows: list[list[Cell]]
+    notes: list[str] = field(default_factory=list)
+    spans: list[str] = field(default_factory=list)
+    """Headings above the header, which share the columns after the labels equally."""
+    rules: list[int] = field(default_factory=list)
+    """The rows that have a line above them."""
+
+    @property
+    def span_width(self) -> int:
+        return (len(self.header) - self.labels) // len(self.spans)
+
+    @property
+    def flat_header(self) -> list[str]:
+        """The header in one line, with each span's heading before those of its columns."""
+        if not self.spans:
+            return self.header
+        scores = enumerate(self.header[self.labels :])
+        return self.header[: self.labels] + [f"{self.spans[at // self.span_width]} {name}" for at, name in scores]
+
+
+def decimals(size: float, digits: int) -> int:
+    """How many decimals show a number of this size to that many significant digits."""
+    return max(0, digits - 1 - math.floor(math.log10(abs(size) or 1)))
+
+
+def smallest(values: Iterable[float]) -> float:
+    """The size of the smallest value that is not zero, or else 1."""
+    return min((abs(value) for value in values if value and math.isfinite(value)), default=1)
+
+
+def with_margin(estimate: Estimate | None, like: float | None = None, sign: str = "") -> str:
+    """An estimate to four significant digits, or to the last place of those of `like`."""
+    if estimate is None:
+        return ABSENT
+    size = like or smallest([estimate.mean])
+    is_plain = size >= PLAIN_RANGE[0] and abs(estimate.mean) < PLAIN_RANGE[1]
+    form = f",.{decimals(size, digits=4)}f" if is_plain else ".3e"
+    return f"{estimate.mean:{sign}{form}}" + (f" ± {estimate.margin:{form}}" if estimate.margin else "")
+
+
+def printable(text: str) -> str:
+    """The text on one line, and with nothing that a terminal or a typesetter would obey."""
+    return "".join(" " if unicodedata.category(mark) in ("Cc", "Cs", "Zl", "Zp") else mark for mark in text)

@@ -1,0 +1,42 @@
+"""`lcx.compare`."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+import lcx
+
+
+def test_it_gives_what_the_command_gives(cli, seeds, sheet):
+    dense = seeds("attention=dense", [1.0, 2.0])
+    mamba = seeds("attention=mamba", [0.5, 1.2])
+    runs = [*(folder.read_result() for folder in dense), mamba[0].path, str(mamba[1].path)]
+    report = lcx.compare(runs, baseline="attention=mamba")
+    assert repr(report) == cli("report", "runs", "--baseline", "attention=mamba").out.strip("\n")
+    written = sheet("runs", "--baseline", "attention=mamba")
+    assert list(report.to_frame().columns) == list(written.columns)
+    pd.testing.assert_frame_equal(report.to_frame()[["attention", "mean"]], written[["attention", "mean"]])
+    report.save("own.csv")
+    assert Path("own.csv").read_text() == Path("sheet.csv").read_text()
+
+
+def test_a_notebook_gets_one_element_whose_styles_stay_inside_it(make_run):
+    make_run(settings={"model.norm": "<script>"})
+    make_run()
+    html = lcx.compare("runs")._repr_html_().strip()
+    assert html.startswith('<div class="lcx-report')
+    assert html.endswith("</div>")
+    assert not re.search(r"<(html|head|body|meta|title|script)\b", html)
+    [style] = re.findall(r"<style>(.*?)</style>", html, re.DOTALL)
+    selectors = [each.strip() for rule in re.findall(r"([^{}]+)\{", style) for each in rule.split(",")]
+    assert {selector.split()[0] for selector in selectors} == {"div.lcx-report"}
+
+
+def test_it_needs_no_torch(make_run):
+    make_run()
+    code = "import sys, lcx; sys.modules['torch'] = None; r = lcx.compare('runs'); r._repr_html_(); r.save('r.csv')"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert list(pd.read_csv("r.csv")["mean"]) == [1]
