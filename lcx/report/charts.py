@@ -47,6 +47,7 @@ def curves_and_costs(section: Section, ranking: Ranking, colours: Mapping[Group,
         _draw_trade_off(axes, metric, cost, ranking.rows, colours)
     return figure
 
+
 def windows(section: Section, ranking: Ranking) -> Figure:
     metrics = list(dict.fromkeys([section.measures.validation.name, section.measures.first.name]))
     figure, panels = _panels(len(metrics), height=3.8)

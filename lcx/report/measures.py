@@ -24,6 +24,8 @@ class Measures:
     shown: list[Metric]
     validation: Metric
     """What chooses between settings: the first metric's counterpart on validation, or else the task's headline."""
+    order: Metric
+    """What ranks the rows. That is the test only where validation does not report the same metric."""
 
     @property
     def first(self) -> Metric:
@@ -33,11 +35,6 @@ class Measures:
     @property
     def is_tested(self) -> bool:
         return self.first.name.startswith("test/")
-
-    @property
-    def order(self) -> Metric:
-        """What ranks the rows. That is the test only where validation does not report the same metric."""
-        return self.validation if self.first.name == self.validation.name.replace("val/", "test/", 1) else self.first
 
 
 def require_known(names: Sequence[str], runs: Sequence[Record]) -> None:
@@ -63,8 +60,9 @@ def measures_of(runs: Sequence[Record], task: About, wanted: Sequence[str]) -> M
     shown = [Metric(name, direction_of(directions, name)) for name in dict.fromkeys(names or [f"test/{headline}"])]
     counterpart = shown[0].name.replace("test/", "val/", 1)
     can_choose = counterpart.startswith("val/") and shown[0].direction.best and _any_has(counterpart, finished)
-    validation = counterpart if can_choose else f"val/{headline}"
-    return Measures(shown, Metric(validation, direction_of(directions, validation)))
+    name = counterpart if can_choose else f"val/{headline}"
+    validation = Metric(name, direction_of(directions, name))
+    return Measures(shown, validation, order=validation if can_choose else shown[0])
 
 
 def _full_name(name: str, finished: Collection[Record]) -> str | None:

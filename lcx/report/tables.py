@@ -126,18 +126,19 @@ def _against_baselines(ranking: Ranking, size: float) -> list[Column]:
 def _findings(section: Section, ranking: Ranking) -> Iterator[str]:
     measures = section.measures
     first = measures.first
-    verdicts = Counter(entry.difference.verdict for entry in ranking.ranked if entry.difference)
+    found = [entry.difference for entry in ranking.ranked if entry.difference]
+    verdicts = Counter(each.verdict for each in found if each.is_judged)
     if first.direction.best == "nearest":
         yield f"Rows are ranked and compared by the mean of their runs' distances from {first.direction.target}."
     if measures.is_tested and measures.order == first and first.direction.best and len(ranking.ranked) > 1:
         yield f"Validation has no counterpart of {first.name}, so the test ranks these rows. Do not choose by it."
-    if verdicts and verdicts["within noise"] == verdicts.total():
+    if found and verdicts["within noise"] == len(found):
         yield "Every difference is within noise: these runs do not show that anything helps or hurts."
-    elif counts := [f"{count} {name}" for name, count in sorted(verdicts.items()) if name != "too few seeds"]:
+    elif counts := [f"{count} {name}" for name, count in sorted(verdicts.items())]:
         yield f"Against the baseline: {', '.join(counts)}."
     if len(ranking.ranked) > 1 and any(each.group.runs and not each.baseline for each in ranking.ranked):
         yield "Some rows have no baseline that is otherwise like them. Add --baseline KEY=VALUE until one row matches."
-    if verdicts["too few seeds"]:
+    if any(each.verdict == "too few seeds" for each in found):
         yield "One seed cannot tell a difference from noise. Add seed=0,1,2 to the grid."
     if ranking.references:
         yield "A policy's run also measures the full cache. For verdicts against that, add a run with memory=full."

@@ -4,6 +4,12 @@ from pathlib import Path
 import pytest
 
 
+def overview(cli):
+    """The words in each line of the printed table of data sets by method."""
+    printed = cli("report", "runs").out.partition("\nltsf: ")[2]
+    return [line.split() for line in printed.splitlines()[2:]]
+
+
 def test_seeds_are_grouped_and_only_what_differs_is_shown(cli, seeds, sheet):
     seeds("attention=dense", [1.0, 2.0, 3.0])
     seeds("attention=mamba", [0.9, 1.91, 2.9])
@@ -67,20 +73,17 @@ def test_other_data_or_another_protocol_is_another_row(cli, make_run, sheet, typ
         make_run(f"attention={mixer}", score, metrics={"test/windows": 9})
         make_run(f"attention={mixer} {typed}", 10 * score, **fields)
     assert sheet()["difference"].dropna().tolist() == [1, 10]
-    header, *rows = [line.split() for line in cli("report", "runs").out.splitlines()[3:6]]
-    assert [header[-2:], *(row[-2:] for row in rows)] == [["dense", "mamba"], ["1.000", "2.000"], ["10.00", "20.00"]]
+    header, *rows = overview(cli)[:3]
+    assert header[-2:] == ["dense", "mamba"]
+    assert sorted(row[-2:] for row in rows) == [["1.000", "2.000"], ["10.000", "20.000"]]
     assert rows[0][:-2] != rows[1][:-2]
 
 
 def test_a_setting_that_goes_with_the_data_does_not_split_the_methods(cli, make_run):
     make_run("task.lookback=48")
     make_run("task.lookback=24 data=ili", data_hash="b" * 64)
-    assert cli("report", "runs").out.splitlines()[3].split() == [
-        "data",
-        "data.eval_stride",
-        "task.lookback",
-        "test/mse",
-    ]
+    assert overview(cli)[0] == ["data", "data.eval_stride", "MSE"]
+    assert "Rows also differ in task.lookback" in cli("report", "runs").out
 
 
 def test_failures_and_repeats_are_counted_out_loud(cli, make_run, seeds, sheet):

@@ -69,4 +69,4 @@ def test_each_model_has_its_own_full_cache(make_run):
             scores = {"test/score": 10, "baseline/score": score}
             make_run(f"+experiment=longqa/tiny model.name={name} memory={memory}", metrics=scores, headline=["score"])
     lines = [line.split() for line in repr(lcx.compare("runs")).splitlines() if line.startswith("full cache")]
-    assert [(line[2], line[5]) for line in lines] == [("small", "40.00"), ("large", "90.00")]
+    assert [(line[2], line[4]) for line in lines] == [("small", "40.00"), ("large", "90.00")]

@@ -56,7 +56,7 @@ def test_coverage_is_best_at_each_runs_own_level_whatever_a_stored_run_says(cli,
         "attention=mamba": [1.0, 1.0],  # as far above as dense is below
         "attention=window": [0.89, 0.90],
         "attention=dense task.interval=0.5": [0.52, 0.47],
-        "attention=mamba task.interval=0.5": [0.90, 0.91],
+        "attention=mamba task.interval=0.5": [0.91, 0.901],
     }
     for typed, values in coverages.items():
         for seed, value in enumerate(values):
@@ -66,8 +66,8 @@ def test_coverage_is_best_at_each_runs_own_level_whatever_a_stored_run_says(cli,
             folder.result_file.write_text(json.dumps(stored))
     arguments = [*source(), "--metric", "test/coverage"]
     table = sheet(*arguments)
-    assert list(table["mean"]) == pytest.approx([0.895, 0.495, 0.805, 1.0, 0.905])
-    assert list(table["distance"]) == pytest.approx([0.005, 0.025, 0.095, 0.1, 0.405])
+    assert list(table["mean"]) == pytest.approx([0.895, 0.495, 0.805, 1.0, 0.9055])
+    assert list(table["distance"]) == pytest.approx([0.005, 0.025, 0.095, 0.1, 0.4055])
     assert list(table["verdict"]) == ["better", "within noise", "baseline", "within noise", "worse"]
     assert "test/coverage, nearer to task.interval is better" in cli("report", *arguments).out
 

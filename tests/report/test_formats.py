@@ -57,7 +57,7 @@ def test_the_page_holds_everything_and_runs_nothing(written):
     window, costs, *figures = (base64.b64decode(source.partition(",")[2]) for source in page.sources)
     assert figures == [b"own"]
     assert all(text in "".join(ElementTree.fromstring(window).itertext()) for text in HOSTILE)
-    assert all(title in costs.decode() for title in ("train/loss", "val/mse", "time to fit", "peak memory"))
+    assert all(title in costs.decode() for title in ("train/loss", "val/mse", "fit, s", "memory, GB"))
 
 
 def test_markdown_renders_to_the_same_text(written):
