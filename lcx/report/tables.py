@@ -142,9 +142,9 @@ def _findings(section: Section, ranking: Ranking) -> Iterator[str]:
         yield "One seed cannot tell a difference from noise. Add seed=0,1,2 to the grid."
     if ranking.references:
         yield "A policy's run also measures the full cache. For verdicts against that, add a run with memory=full."
-    elif measures.is_tested and not section.about.baseline_is_full_cache:
-        if simple := ranking.ranked[0].group.estimate(first.name.replace("test/", "baseline/", 1)):
-            yield f"The task's simple baseline scores {with_margin(simple)}."
+    simple = ranking.ranked[0].group.estimate(first.name.replace("test/", "baseline/", 1))
+    if simple and measures.is_tested and not section.about.baseline_is_full_cache:
+        yield f"The task's simple baseline scores {with_margin(simple)}."
 
 
 def _caveats(section: Section, ranking: Ranking) -> Iterator[str]:
