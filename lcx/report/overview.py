@@ -112,9 +112,7 @@ def _scores_table(section: Section, layout: _Layout) -> Table:
     header, spans = _headings(section, layout)
     notes = ["Means over seeds. Each row has its own data or protocol, so large scores weigh most in the average."]
     if is_contest:
-        notes.append(
-            "A row's best, as printed, counts as a win. That does not say that its lead is beyond noise."
-        )
+        notes.append("A row's best, as printed, counts as a win. That does not say that its lead is beyond noise.")
     if any(score is None for of_metric in scores for row in of_metric for score in row):
         notes.append("A method that lacks a row has no average, and its wins are out of the rows that it has.")
     if hidden := _hidden_conditions(layout):
