@@ -93,6 +93,7 @@ def launch(*overrides):
     return lcx.launch("classify", overrides, config_dirs=["mine"])
 
 
+@pytest.mark.slow
 def test_the_guide_runs_a_grid_a_sweep_and_a_report(cli, commands, mlflow_client):
     outcomes = [cli(*command) for command in commands]
     assert [outcome.status for outcome in outcomes] == [0] * 4, [outcome.err for outcome in outcomes]
@@ -168,6 +169,7 @@ def test_a_data_module_with_no_test_is_only_validated():
     assert set(scores(launch("data._target_=more.Untested", "trainer.max_epochs=1"))) == {"val/loss", "val/acc"}
 
 
+@pytest.mark.slow
 def test_two_ranks_resume_and_score_as_one_does(cli):
     ddp = NOISY, "parallel=ddp", "trainer.devices=2", "trainer.accelerator=cpu"
     unbroken = launch(*ddp, "trainer.max_epochs=2")
@@ -179,6 +181,7 @@ def test_two_ranks_resume_and_score_as_one_does(cli):
     assert_same_weights(Path("parts"), unbroken.run_dir)
 
 
+@pytest.mark.slow
 def test_a_module_with_common_habits_runs_on_two_ranks_and_resumes(cli):
     model = "model={_target_:more.Habits,batch_size:7,name_or_path:some/model,drop_path:0.1}"
     ddp = "parallel=ddp", "trainer.devices=2", "trainer.accelerator=cpu"

@@ -55,6 +55,7 @@ def test_a_mixer_in_a_config_dir_trains_and_reopens_only_with_consent(cli):
     assert trusted.config_hash != edited.config_hash
 
 
+@pytest.mark.slow
 def test_an_installed_plugin_is_listed_and_trusted():
     write(
         {

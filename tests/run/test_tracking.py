@@ -82,6 +82,7 @@ def test_any_column_name_can_be_logged_and_drawn(mlflow_client):
     assert len(logged) == len(result.metrics)
 
 
+@pytest.mark.slow
 def test_processes_that_start_at_once_share_a_new_store_which_can_then_move(monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     Path("project").mkdir()
@@ -125,6 +126,7 @@ def test_a_run_is_closed_as_killed_only_once_its_process_has_gone(store_uri):
     assert store.client.get_run(result.run_id).info.status == "KILLED"
 
 
+@pytest.mark.slow
 def test_a_server_is_logged_to_and_a_run_outlives_it(cli, caplog):
     port = free_port()
     uri = f"http://127.0.0.1:{port}"

@@ -65,7 +65,8 @@ def test_a_full_disk_stops_the_sweep_and_spends_none_of_its_budget(sweep, store_
     assert_ended_at(sweep, 2)
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_sweep_ends_as_an_unbroken_one_does(sweep, number, store_uri):
     sweep.write(**HANGS)
     Path("hang").touch()
@@ -90,6 +91,7 @@ def test_a_killed_sweep_ends_as_an_unbroken_one_does(sweep, number, store_uri):
     assert all(sweep.column(key) == sweep.column(key, "unbroken") for key in ("params", "values"))
 
 
+@pytest.mark.slow
 def test_a_trial_that_keeps_killing_the_whole_sweep_is_given_up(sweep):
     assert sweep(trials=1).status == 0
     sweep.study().ask().set_user_attr("starts", [0, 0, 0])
@@ -97,6 +99,7 @@ def test_a_trial_that_keeps_killing_the_whole_sweep_is_given_up(sweep):
     assert sweep.column("state") == ["COMPLETE", "FAIL", "COMPLETE"]
 
 
+@pytest.mark.slow
 def test_a_silent_machines_trial_is_taken_over_once_its_lease_lapses(sweep, monkeypatch):
     monkeypatch.setattr("lcx.sweep.folder.LEASE_SECONDS", 2)
     assert sweep(trials=1).status == 0
@@ -110,6 +113,7 @@ def test_a_silent_machines_trial_is_taken_over_once_its_lease_lapses(sweep, monk
     assert (first.state.name, first.datetime_start > second.datetime_start) == ("COMPLETE", True)
 
 
+@pytest.mark.slow
 def test_workers_run_side_by_side_and_a_second_command_joins(sweep, store_uri):
     meeting = {
         "trials": 4,

@@ -58,8 +58,9 @@ class SeriesTable:
         times = series.times.tz_localize(None) if self.local_clock else series.times
         last = times[-1]
         ahead = range(1, steps + 1)
+        stamps: pd.DatetimeIndex | list[pd.Timestamp]
         if step := fixed_step(offset):
-            stamps = [last + pd.Timedelta(microseconds=k * step) for k in ahead]
+            stamps = last + pd.to_timedelta(np.array(ahead) * step, unit="us")
         elif isinstance(offset, offsets.MonthBegin | offsets.QuarterBegin | offsets.YearBegin):
             day = int(times.day.max())  # the last stamp alone may be a 30th that February cut short
             stamps = [last + pd.DateOffset(months=k * months_per_step(offset), day=day) for k in ahead]

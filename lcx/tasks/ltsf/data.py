@@ -347,7 +347,10 @@ def _lengths(table: SeriesTable) -> np.ndarray:
 
 def _require_spacing(spec: SeriesSpec, frequency: str) -> None:
     """The length of a step must be the same, whichever weekday or month it is anchored to."""
-    if len({(offset.n, offset.name.partition("-")[0]) for offset in map(to_offset, (spec.frequency, frequency))}) > 1:
+    if (
+        len({(offset.n, offset.rule_code.partition("-")[0]) for offset in map(to_offset, (spec.frequency, frequency))})
+        > 1
+    ):
         raise UserError(
             f"The model learned from steps of {spec.frequency}, but this table's are {frequency}. "
             "Resample the table, or train on it."

@@ -23,6 +23,8 @@ def measure_scales(
     training rows. Errors left in their own units would swamp every score and interval that pools the series.
     """
     means, stds = (dict(saved.mean), dict(saved.std)) if saved else ({}, {})
+    if all(series.name in means for series in table.series):
+        return means, stds
     varies_late = np.zeros((len(table.series), len(table.columns)), bool)
     for index, series in enumerate(table.series):
         if series.name not in means:
