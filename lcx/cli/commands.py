@@ -133,6 +133,24 @@ def predict(arguments: Namespace) -> None:
     display.say(f"Wrote {arguments.output}")
 
 
+def export(arguments: Namespace) -> None:
+    with display.progress() as watch:
+        import_runner()
+        from lcx.config import overrides
+        from lcx.run.export import export
+
+        notes = export(
+            arguments.run_dir,
+            overrides.parse(arguments.overrides),
+            Catalog(arguments.config_dir),
+            output=arguments.output,
+            merge=arguments.merge,
+            trust=arguments.trust,
+            watch=watch,
+        )
+    display.say("\n\n".join([f"Wrote {arguments.output}", *notes]))
+
+
 def new(arguments: Namespace) -> None:
     from lcx.cli.new import new
 

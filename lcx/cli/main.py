@@ -30,6 +30,7 @@ COMMANDS = {
     "resume": (commands.resume, "carry on a run that was stopped"),
     "evaluate": (commands.evaluate, "score a saved run again, as a new run"),
     "predict": (commands.predict, "write a saved run's predictions to a file"),
+    "export": (commands.export, "write a saved run's model for transformers or peft, or as safetensors"),
     "new": (commands.new, "write a working component of your own, with its YAML file and a test"),
     "list": (commands.list_choices, "show what exists; `list matrix` shows what combines"),
     "ui": (commands.ui, "open the MLflow UI on this store, on 127.0.0.1"),
@@ -95,9 +96,9 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
 
     if name in (None, "check", "prepare"):
         add("-m", "--multirun", action="store_true", help="a grid over every KEY=A,B,C")
-    if name in ("resume", "evaluate", "predict"):
+    if name in ("resume", "evaluate", "predict", "export"):
         add("run_dir", metavar="RUN_DIR")
-    if name in (None, "check", "prepare", "resume", "evaluate", "predict"):
+    if name in (None, "check", "prepare", "resume", "evaluate", "predict", "export"):
         add(
             "--trust", action="store_true", help="let a saved config build outside classes, and choose an MLflow server"
         )
@@ -121,6 +122,9 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
         add("--input", type=Path, metavar="FILE", help="what to predict from (default: the run's own data)")
         add("--output", type=Path, metavar="PATH", required=True, help="the file to write")
         add("--refit", action="store_true", help="first fit the model afresh to all of the input")
+    if name == "export":
+        add("--output", type=Path, metavar="DIR", required=True, help="a new or empty folder")
+        add("--merge", action="store_true", help="add a LoRA adapter into its model's weights, and write the whole")
     if name == "ui":
         add("--port", type=int, default=5000, help="default: 5000")
     if name == "list":

@@ -6,7 +6,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from lcx.config import hybrid, inherit, migration
+from lcx.config import hybrid, inherit, migration, tuned
 from lcx.config.capabilities import needed, serving
 from lcx.config.catalog import BUILT_IN, CHOOSABLE, GROUPS, About, Catalog
 from lcx.config.hydra_files import compose_files, resolved
@@ -20,11 +20,23 @@ from lcx.core.errors import UserError, suggest
 
 
 def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = False) -> Config:
-    """`trust` matters only where the experiment is a saved config."""
+    """`trust` matters only where the experiment is a saved config, or the model is a saved run."""
     experiments = [str(override.value) for override in overrides if override.key == "experiment"]
     if experiments and experiments[-1].endswith(".yaml") and Path(experiments[-1]).expanduser().is_file():
         others = [override for override in overrides if override.key != "experiment"]
         return recompose(_saved_experiment(Path(experiments[-1]).expanduser()), others, catalog, trust=trust)
+    tree, choices, experiment = _read_files(overrides, catalog)
+    sources = [tree["init_from"], *(override.value for override in overrides if override.key == "init_from")]
+    if sources[-1]:
+        own = resolved(tree) | {"experiment": experiment}
+        return _on_top_of(Path(str(sources[-1])), own, choices, overrides, catalog)
+    if run_dir := tuned.run_named(tree, overrides):
+        return _with_model_of(run_dir, tree, choices, overrides, catalog, trust=trust)
+    return _complete(tree, choices, experiment, overrides, catalog)
+
+
+def _read_files(overrides: Sequence[Override], catalog: Catalog) -> tuple[Tree, dict[str, str], str | None]:
+    """The values in the files that the overrides choose, the choice in each group, and the experiment."""
     typed = _typed_choices(overrides, catalog)
     tree, choices = compose_files(typed, catalog)
     if (experiment := typed.get("experiment")) and len(typed) > 1:
@@ -37,10 +49,12 @@ def compose(overrides: Sequence[Override], catalog: Catalog, *, trust: bool = Fa
         if choices[group] is None:  # a user's task need not have a default
             options = ", ".join(serving(choices["task"], group, catalog)) or f"one that you put in DIR/{group}/"
             raise UserError(f"task={choices['task']} needs {group}=NAME. Choose {options}.")
-    sources = [tree["init_from"], *(override.value for override in overrides if override.key == "init_from")]
-    if sources[-1]:
-        own = resolved(tree) | {"experiment": experiment}
-        return _on_top_of(Path(str(sources[-1])), own, choices, overrides, catalog)
+    return tree, choices, experiment
+
+
+def _complete(
+    tree: Tree, choices: Mapping[str, str], experiment: str | None, overrides: Sequence[Override], catalog: Catalog
+) -> Config:
     _apply(overrides, tree, choices, catalog, trust=True)
     tree = resolved(tree)
     require_known_capabilities(tree, choices, catalog)
@@ -98,6 +112,47 @@ def _on_top_of(
     if config.is_plain_lightning:
         config = with_own_batch_sizes(config)
     return config.with_settings(init_from=str(run_dir.expanduser().absolute()))
+
+
+def _with_model_of(
+    run_dir: str,
+    tree: Tree,
+    choices: Mapping[str, str],
+    overrides: Sequence[Override],
+    catalog: Catalog,
+    *,
+    trust: bool,
+) -> Config:
+    """The config whose `model.name` is a saved run. It has that run's mixer, unless another has been chosen."""
+
+    def with_first(inherited: Sequence[Override]) -> Config:
+        typed = [*inherited, *overrides]
+        return _complete(*_read_files(typed, catalog), typed, catalog)
+
+    saved = read_run_config(run_dir)
+    if saved["choices"]["task"] != "lm" or not tuned.is_pretrained(saved):
+        if saved["choices"]["task"] not in About.of("task", choices["task"], tree["task"]).starts_from:
+            return with_first([])  # which the builder refuses
+        others = [override for override in overrides if override.key not in ("model", "model.name")]
+        return compose([*others, Override("init_from", run_dir)], catalog)
+
+    tuned.require_safe_options(run_dir, saved, catalog, trust=trust)
+    consent = [Override("model.trust_remote_code", True)] if trust and saved["model"]["trust_remote_code"] else []
+    mixer = saved["choices"]["attention"]
+    is_chosen = choices["attention"] != "dense" or "attention" in _typed_choices(overrides, catalog)
+    if is_chosen and choices["attention"] != mixer:
+        config = with_first([*consent, *inherit.position_schemes(saved, with_first([]))])
+    else:
+        inherited = tuned.mixer_overrides(run_dir, saved, catalog)
+        try:
+            config = with_first([*consent, *inherited])
+        except UserError as error:
+            if mixer != "dense":
+                error.add_note(f"attention={mixer} is the mixer that model.name={run_dir} was tuned with.")
+            raise
+    if not trust:
+        require_known_objects(config, overrides)
+    return config
 
 
 def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 
 @contextmanager
@@ -21,6 +22,25 @@ def atomically(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def filled_atomically(folder: Path) -> Iterator[Path]:
+    """Yields a folder to write into. Its files become those of `folder`, new or empty, only if the block succeeds."""
+    exists = folder.is_dir()
+    home = folder if exists else folder.parent  # one that exists may be a mount, or the current folder
+    home.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=home) as scratch:
+        draft = Path(scratch, "draft")
+        draft.mkdir()
+        yield draft
+        if not exists:
+            draft.rename(folder)  # which fails if files have appeared there meanwhile
+            return
+        if len(list(folder.iterdir())) > 1:
+            raise OSError(errno.ENOTEMPTY, os.strerror(errno.ENOTEMPTY), str(folder))
+        for path in list(draft.iterdir()):
+            path.rename(folder / path.name)
 
 
 def write_text(path: Path, text: str) -> None:

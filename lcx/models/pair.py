@@ -1,6 +1,7 @@
 """A small and a large pretrained model, and a router between them."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from lcx.generation.thinking import with_thinking
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_tokenizer
+from lcx.models.pretrained.tuned import NOT_TUNED, Tuned, source_of
 from lcx.models.router import TOP_LOGITS, Router
 from lcx.models.thresholds import Thresholds
 
@@ -30,10 +32,11 @@ class Pair(nn.Module):
         width: Count,
         blocks: Natural,
         dropout: Probability,
+        tuned: Mapping[str, Tuned] = NOT_TUNED,
     ) -> None:
         super().__init__()
-        names = {"model.small": small, "model.large": large}
-        first, second = (load_tokenizer(Source(*each)) for each in names.items())
+        first = load_tokenizer(source_of("small", tuned, Source("model.small", small)))
+        second = load_tokenizer(source_of("large", tuned, Source("model.large", large)))
         self.tokenizer = with_thinking(second, thinking)
         if _tokens_of(first) != _tokens_of(self.tokenizer):
             raise UserError(
@@ -44,7 +47,8 @@ class Pair(nn.Module):
             raise UserError(f"model.large={large} has no chat template. Set model.chat_template=false.")
         if len(self.tokenizer) < TOP_LOGITS:
             raise UserError(f"The router reads {TOP_LOGITS} logits, and model.small={small} has fewer tokens.")
-        self.small, self.large = (load_frozen(*each, device, dtype) for each in names.items())
+        self.small = load_frozen("model.small", small, device, dtype, run=tuned.get("small"))
+        self.large = load_frozen("model.large", large, device, dtype, run=tuned.get("large"))
         self.chat_template = chat_template
         network = self.small.base.network
         sizes = network.get_output_embeddings().in_features, network.get_input_embeddings().embedding_dim

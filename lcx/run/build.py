@@ -29,12 +29,13 @@ from lcx.kernels.backend import obstacle
 from lcx.parallel.base import Parallelism
 from lcx.run.contracts import require_sound_classes
 from lcx.run.status import Status, Watcher, unwatched
+from lcx.run.tuned import tuned_models, warn_of_another_mixer
 from lcx.tasks.lightning.data import SPLIT_SEED, PlainData, seed_all
 
 # What the runner passes to a group's constructors, each of which takes as much of it as it wants.
 SUPPLIED = {
     "data": ("seed", "device", "progress", "own_tokenizer"),
-    "model": ("spec", "mixer", "device"),
+    "model": ("spec", "mixer", "device", "tuned"),
     "attention": ("dim", "heads", "causal", "layer", "length", "needs_positions", "host"),
     "memory": (),
     "task": ("model", "spec", "seed", "device", "memory", "progress", "cache", "max_time"),
@@ -76,6 +77,9 @@ class Builder:
         for key, files in self.source_files.items():
             self.source_hashes |= outside_code.source_hashes(key, files)
         self.options = self._checked_options()
+        tuned = tuned_models(config) if self._takes("model", ["tuned"]) else {}
+        self.tuned = {"tuned": tuned} if tuned else {}
+        """The model's argument for the runs that its options name, if they name any."""
         self.memory = self._construct("memory") if "memory" in parts else None
         self.parallelism: Parallelism = self._construct("parallel", ranks=config.settings.trainer.ranks)
         if self.parallelism.ranks > 1 and self.options["model"].get("device_map"):
@@ -177,7 +181,7 @@ class Builder:
     def _own_tokenizer(self) -> Callable[[], str] | None:
         model = self.classes["model"]
         if isinstance(model, type) and issubclass(model, BringsTokenizer):
-            return partial(model.tokenizer_definition, **self.options["model"])
+            return partial(model.tokenizer_definition, **self.options["model"], **self.tuned)
         return None
 
     def _objects(self, key: str, nodes: Mapping[str, Any], base: type, base_name: str) -> list[Any]:
@@ -226,7 +230,9 @@ class Builder:
             slots.append(shape)
             return self.mixer(**shape)
 
-        model = self._construct("model", spec=spec, mixer=counted, device=device_type(self.config.settings))
+        warn_of_another_mixer(self.config, self.tuned.get("tuned", {}))
+        device = device_type(self.config.settings)
+        model = self._construct("model", spec=spec, mixer=counted, device=device, **self.tuned)
         if slots and len(slots) < len(self.config.mixers):
             raise UserError(
                 f"attention.pattern has {len(self.config.mixers)} entries, but the model has only {len(slots)} to "

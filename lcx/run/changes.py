@@ -16,6 +16,7 @@ from lcx.records.folder import WHERE_RESULTS_GO, RunFolder, differing
 from lcx.run import plain_lightning
 from lcx.run.fit import is_over, plan
 from lcx.run.job import Job
+from lcx.run.moved import movable_keys
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,8 @@ def require_effect(job: Job, folder: RunFolder, progress: FitState | None) -> No
     """Refuse a change by which the run's config would describe training that never took place."""
     config = job.config
     saved = folder.read_config()
-    changed = [key for key in changed_values(saved, config, CHANGE_NO_RESULT) if not key.endswith("path")]
+    ignored = [*CHANGE_NO_RESULT, *movable_keys(config)]
+    changed = [key for key in changed_values(saved, config, ignored) if not key.endswith("path")]
     if not (changed and job.trains_by_gradient) or will_train(job, config.settings, progress):
         return
     earlier = recompose(saved, [], config.catalog, trust=True).settings
@@ -117,7 +119,9 @@ def values_at_fit(job: Job, parent: RunFolder) -> dict[str, Any]:
     """The values and hashes that an evaluation's weights were fitted under, where its own differ."""
     fitted = parent.read_result()
     hashes = job.source_hashes
-    changes = changed_values(parent.read_config(), job.config, CHANGE_NO_RESULT)
+    same_files = [key for key in hashes if hashes[key] == fitted.source_hashes.get(key)]
+    only_moved = [key for key in movable_keys(job.config) if key in same_files]
+    changes = changed_values(parent.read_config(), job.config, [*CHANGE_NO_RESULT, *only_moved])
     at_fit = {key: then for key, (then, _) in changes.items()}
     for key in edited_sources(parent, job.config, hashes):
         at_fit[f"source_hashes.{key}"] = fitted.source_hashes[key]

@@ -6,19 +6,18 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 
-from lcx.config.components import has_role, is_path
+from lcx.config.components import is_path
 from lcx.config.compose import as_in_format, changed_keys, recompose
 from lcx.config.migration import FORMAT
 from lcx.config.overrides import flat_config
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
-from lcx.core.options import Role
-from lcx.models.pretrained.hub import Source
 from lcx.records import provenance
 from lcx.records.folder import WHERE_RESULTS_GO, RunFolder
 from lcx.run.build import Builder
 from lcx.run.changes import describe_edit, edited_sources
 from lcx.run.logs import quietly
+from lcx.run.moved import named_hashes
 from lcx.run.start import check, default_folder
 
 
@@ -106,12 +105,7 @@ def _source_hashes(builder: Builder, wanted: Collection[str]) -> dict[str, str]:
     """The source hashes that a job would now record, found without loading a model if that is possible."""
     config = builder.config
     hashes = builder.source_hashes | provenance.first_weights_hash(config)
-    for group in ("task", "model"):
-        options = config.components[group].options
-        for option in options:
-            if (key := f"{group}.{option}") in wanted and has_role(config, group, option, Role.NAME_OR_FOLDER):
-                source = Source(key, options[option], options.get("revision"), options.get("trust_remote_code", False))
-                hashes |= source.hashes(key)
+    hashes |= named_hashes(config, wanted)
     hashes |= provenance.declared_hashes(memory=builder.memory)
     if any(key.startswith("task.") and key not in hashes for key in wanted):  # only the task itself knows
         return check(config).source_hashes

@@ -1,6 +1,7 @@
 """The config with which a saved run is opened again, and what may differ in it."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from lcx.config.schema import Config
 from lcx.core.errors import UserError
 from lcx.core.options import Role
 from lcx.records.folder import RunFolder
+from lcx.run.moved import movable_keys, require_same_content
 from lcx.tracking.consent import store_for_evaluating, store_for_resuming
 
 # What can change without making it another run, or moving the borders of its steps and epochs.
@@ -31,33 +33,42 @@ EVALUATE_MAY_SET = (
 
 def resumed_config(path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
     folder = RunFolder.existing(path)
-    require_keys(overrides, RESUME_MAY_SET, "resume")
     saved = folder.read_config()
+    moved = moved_keys(saved, overrides, RESUME_MAY_SET, "resume", catalog, trust=trust)
     if not any(override.key == "tracking.uri" for override in overrides):
         saved["tracking"]["uri"] = store_for_resuming(folder, trust=trust)
     config = recompose(saved, overrides, catalog, trust=trust)
     if "test" in saved["stages"] and "test" not in config.settings.stages:
         raise UserError("resume can add the test stage, but not take it away.")
+    require_same_content(folder, config, moved, "resume")
     return config.with_settings(output_dir=str(folder.path))
 
 
 def evaluation_config(path: str | Path, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
     parent = RunFolder.existing(path)
-    require_keys(overrides, EVALUATE_MAY_SET, "evaluate")
     saved: Tree = parent.read_config() | {"output_dir": None, "stages": ["validate", "test"]}
     saved["tracking"]["uri"] = store_for_evaluating(parent)
+    moved = moved_keys(saved, overrides, EVALUATE_MAY_SET, "evaluate", catalog, trust=trust)
     config = recompose(on_one_device(saved, overrides), overrides, catalog, trust=trust)
-    fit_keys = keys_with_role(config, Role.FIT)
-    if key := min(config.typed_keys & {*fit_keys, "data.batch_size"}, default=None):
+    fit_keys = config.typed_keys & {*keys_with_role(config, Role.FIT), "data.batch_size"}
+    if key := min(fit_keys - {*movable_keys(config)}, default=None):
         raise UserError(f"{key} takes effect only in a fit, and evaluate does none. Start a new run with it.")
     require_stages(config, fit=False)
+    require_same_content(parent, config, [*moved, *sorted(fit_keys)], "evaluate")
     return config
 
 
-def require_keys(overrides: Sequence[Override], allowed: Sequence[str], command: str) -> None:
-    for override in overrides:
-        if not any(fnmatch(override.key, pattern) for pattern in allowed):
-            raise UserError(f"{command} cannot change {override.key}. It can change {', '.join(allowed)}.")
+def moved_keys(
+    saved: Tree, overrides: Sequence[Override], allowed: Sequence[str], command: str, catalog: Catalog, *, trust: bool
+) -> list[str]:
+    """The overridden keys beyond those `allowed`. Each must name a model, which `require_same_content` then checks."""
+    others = [each.key for each in overrides if not any(fnmatch(each.key, pattern) for pattern in allowed)]
+    movable = movable_keys(recompose(deepcopy(saved), [], catalog, trust=trust)) if others else []
+    for key in others:
+        if key not in movable:
+            follows = f" If a folder has moved, it can follow {', '.join(movable)}." * bool(movable)
+            raise UserError(f"{command} cannot change {key}. It can change {', '.join(allowed)}.{follows}")
+    return others
 
 
 def on_one_device(saved: Tree, overrides: Sequence[Override]) -> Tree:

@@ -30,14 +30,17 @@ from lcx.run.build import Builder, device_type
 from lcx.run.changes import describe_edit, edited_sources
 from lcx.run.given_data import called
 from lcx.run.logs import libraries_log_to
+from lcx.run.moved import require_same_content
 from lcx.run.refit import refitted
-from lcx.run.reopen import on_one_device, require_keys
+from lcx.run.reopen import moved_keys, on_one_device
 from lcx.run.status import Watcher, unwatched
 
 PREDICT_MAY_SET = ("data.*", "trainer.*", "memory", "memory.*", "backend", "seed")
 
 
-def prediction_config(folder: RunFolder, overrides: Sequence[Override], catalog: Catalog, *, trust: bool) -> Config:
+def prediction_config(
+    folder: RunFolder, overrides: Sequence[Override], catalog: Catalog, *, trust: bool, command: str = "predict"
+) -> Config:
     """The config with which the run in `folder` predicts. `trust` lets it build classes from outside lcx."""
     saved: Tree = on_one_device(folder.read_config(), []) | {"callbacks": {}, "scorers": {}}
     if not torch.cuda.is_available():  # a model that was trained on a GPU is often served without one
@@ -45,10 +48,12 @@ def prediction_config(folder: RunFolder, overrides: Sequence[Override], catalog:
         if saved["trainer"].get("precision") == "16-mixed":
             saved["trainer"]["precision"] = "32-true"
     task_keys = keys_with_role(recompose(saved, [], catalog, trust=trust), Role.PREDICT)
-    require_keys(overrides, [*PREDICT_MAY_SET, *task_keys], "predict")
+    moved = moved_keys(saved, overrides, [*PREDICT_MAY_SET, *task_keys], command, catalog, trust=trust)
     if any(each.key in ("trainer.devices", "trainer.num_nodes") and each.value != 1 for each in overrides):
-        raise UserError("predict runs on one device. Leave out trainer.devices and trainer.num_nodes.")
-    return recompose(saved, overrides, catalog, trust=trust)
+        raise UserError(f"{command} runs on one device. Leave out trainer.devices and trainer.num_nodes.")
+    config = recompose(saved, overrides, catalog, trust=trust)
+    require_same_content(folder, config, moved, command)
+    return config
 
 
 def load(

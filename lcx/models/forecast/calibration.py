@@ -126,9 +126,9 @@ class Calibration(nn.Module):
         return {"slopes": self.slopes, "factors": self.factors, "deviations": self.deviations}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.slopes = state["slopes"]
-        self.factors = state["factors"]
-        self.deviations = state["deviations"]
+        self.slopes = torch.as_tensor(state["slopes"])  # an export holds them as lists
+        self.factors = torch.as_tensor(state["factors"])
+        self.deviations = torch.as_tensor(state["deviations"])
 
 
 def state_for_half_widths(half_widths: Tensor, interval: float) -> dict[str, Tensor]:

@@ -107,7 +107,7 @@ def candidates(spec: WindowShape, families: Collection[Family], steps: int, chro
     if "trees" in families:
         yield Candidate("trees", BoostedTrees(spec=spec), spec, cost=10)
     if "chronos" in families:
-        yield Candidate("chronos", Chronos(spec=spec, name=chronos), spec, cost=20)
+        yield Candidate("chronos", Chronos(spec=spec, name=chronos).named_by("model.chronos"), spec, cost=20)
     if "quantile_mlp" in families:
         yield network("level", middle)
         yield network("season", usual)

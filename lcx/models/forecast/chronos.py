@@ -1,7 +1,7 @@
 """Chronos-2, a pretrained forecaster that needs no training on the user's table."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -68,6 +68,12 @@ class Chronos(QuantileForecaster):
         self.known_categories = spec.categories("known")
         self.observed_categories = spec.categories("observed")
         self._weights = _Weights(self.source)
+
+    def named_by(self, key: str) -> Self:
+        """This model, with messages that give `key` as the option that names it."""
+        self.source = replace(self.source, key=key)
+        self._weights = _Weights(self.source)
+        return self
 
     @property
     def source_hashes(self) -> dict[str, str]:

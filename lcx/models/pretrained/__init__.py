@@ -1,6 +1,6 @@
 """A Hugging Face causal language model, with lcx's mixer in the place of its attention."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, Self
 
 from torch import Tensor, nn
@@ -16,6 +16,7 @@ from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import Precision, load_network, load_tokenizer
 from lcx.models.pretrained.routed import Routed
 from lcx.models.pretrained.survey import AttentionLayer, UnsupportedError
+from lcx.models.pretrained.tuned import NOT_TUNED, Tuned, source_of
 
 
 class SequenceShape(Protocol):
@@ -27,6 +28,7 @@ class Pretrained(nn.Module):
     """A causal language model of transformers, whose layers hand their q, k and v to a softmax mixer's `core`.
 
     The keys and values that are cached are the mixers', in `ctx.cache`. There is no dropout of attention weights.
+    If `name` is a run of `lm`, the runner passes what it has read of that run as `tuned["name"]`.
     """
 
     def __init__(
@@ -44,13 +46,21 @@ class Pretrained(nn.Module):
         lora_rank: Count | None = None,
         chat_template: bool = False,
         thinking: bool | None = False,
+        tuned: Mapping[str, Tuned] = NOT_TUNED,
     ) -> None:
         super().__init__()
         if frozen and lora_rank:
             raise UserError("model.lora_rank is for fine-tuning. Leave it out, or model.frozen.")
         if dtype == "float16" and not (frozen or lora_rank):
             raise UserError("Weights in float16 cannot be trained. Leave model.dtype, and set trainer.precision.")
-        source = Source("model.name", name, revision, trust_remote_code)
+        run = tuned.get("name")
+        if run and not frozen:
+            raise UserError(
+                f"model.name={name} is a run, whose model can only be frozen here. To train it further, write it to a "
+                "folder with `lcx export`, and give that."
+            )
+        source = source_of("name", tuned, Source("model.name", name, revision, trust_remote_code))
+        self.source = source
         self.name = name
         self.chat_template = chat_template
         self.tokenizer = with_thinking(load_tokenizer(source), thinking)
@@ -58,7 +68,10 @@ class Pretrained(nn.Module):
             raise UserError(f"model.name={name} has no chat template. Set model.chat_template=false.")
         if dtype == "auto" and (device == "cpu" or not frozen):
             dtype = "float32"
-        network = load_network(source, dtype, device_map, lora_rank)
+        if run:
+            lora_rank = run.lora_rank
+        self.loaded = load_network(source, run.dtype if run and dtype == "auto" else dtype, device_map, lora_rank)
+        network = self.loaded.network
         self.source_hashes = source.hashes("name")
         try:
             self.routed = Routed(network)
@@ -68,15 +81,21 @@ class Pretrained(nn.Module):
                 "Llama, Qwen, Mistral, Gemma 3 and 4, and GPT-2 are among those that run."
             ) from error
         self.base = Changes(network, name, has_new_adapter=bool(lora_rank))
-        self.mixers = nn.ModuleList(self._mixer(mixer, *each, spec.length) for each in enumerate(self.routed.layers))
+        length = run.length if run else spec.length
+        self.mixers = nn.ModuleList(self._mixer(mixer, *each, length) for each in enumerate(self.routed.layers))
         self.is_spread = device_map is not None
         self.window = self.routed.window
         self.longest = self.routed.longest
         self.has_learned_positions = all(layer.rotation == "none" for layer in self.routed.layers)
+        if run:
+            self._take_weights(run)
 
     @staticmethod
-    def tokenizer_definition(*, name: str, revision: str | None, trust_remote_code: bool, **_: Any) -> str:
-        return load_tokenizer(Source("model.name", name, revision, trust_remote_code)).backend_tokenizer.to_str()
+    def tokenizer_definition(
+        *, name: str, revision: str | None, trust_remote_code: bool, tuned: Mapping[str, Tuned] = NOT_TUNED, **_: Any
+    ) -> str:
+        source = source_of("name", tuned, Source("model.name", name, revision, trust_remote_code))
+        return load_tokenizer(source).backend_tokenizer.to_str()
 
     def enable_activation_checkpointing(self) -> None:
         self.base.network.gradient_checkpointing_enable({"use_reentrant": False})
@@ -99,6 +118,17 @@ class Pretrained(nn.Module):
                 f"undo for model.name={self.name}. Choose attention=dense or window, with its positions."
             )
         return mixer.to(layer.device)
+
+    def _take_weights(self, run: Tuned) -> None:
+        """Load what a run has trained. Weights of its mixer are left out if another has been chosen."""
+        weights = run.read_weights()
+        self.source_hashes = {"name": run.identity(weights)}
+        if run.source_hash:  # which is the stricter check, and holds in any dtype
+            del weights["base.fingerprint"]
+        left_over = self.load_state_dict(weights, strict=False).unexpected_keys
+        if strays := [name for name in left_over if not name.startswith("mixers.")]:
+            raise UserError(f"model.name={self.name} has the weights {strays[0]}, for which its model has no place.")
+        self.base.start_from_here()
 
     def require_room(self, length: int) -> None:
         """Refuse a sequence that is longer than a table of learned positions. Rotary positions have no such limit."""

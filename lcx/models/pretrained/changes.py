@@ -28,6 +28,11 @@ class Changes(nn.Module):
         self.register_state_dict_post_hook(_drop_unchanged)
         self.register_load_state_dict_pre_hook(_fill_in_unchanged)
 
+    def start_from_here(self) -> None:
+        """Count the present weights as unchanged. Whoever builds this model again will load them again."""
+        self.changed.clear()
+        self.fingerprint = _fingerprint(self.network, has_new_adapter=False)
+
     def train(self, mode: bool = True) -> "Changes":
         if mode:
             weights = self.network.named_parameters(remove_duplicate=False)

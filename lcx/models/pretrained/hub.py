@@ -13,6 +13,11 @@ from lcx.models.pretrained import toy
 from lcx.models.pretrained.identity import folder_hash
 
 
+def is_gone(name: str) -> bool:
+    """Whether a name is a folder that is not there. A saved config spells out a folder's whole path."""
+    return Path(name).is_absolute() and not Path(name).is_dir()
+
+
 @dataclass(frozen=True)
 class Source:
     """`key` is the option that names it, for messages."""
@@ -61,6 +66,8 @@ class Source:
         else:
             return {}
         base = self.base()
+        if base and base.name not in toy.LAYERS:
+            base.base()  # which fetches its config, and so its commit, on a machine that lacks it
         return {option: digest([own, *base.hashes(option).values()]) if base else own}
 
     def base(self) -> Self | None:
@@ -75,6 +82,11 @@ class Source:
         )
         if config.peft_type != "LORA" or not config.base_model_name_or_path:
             raise UserError(f"{self.key}={self.name} must be a LoRA adapter that names its base model.")
+        if is_gone(config.base_model_name_or_path):
+            raise UserError(
+                f"{self.key}={self.name} is an adapter of {config.base_model_name_or_path}, which is gone. If that has "
+                "moved, set base_model_name_or_path in the adapter's adapter_config.json."
+            )
         return type(self)(
             f"the base of {self.key}", config.base_model_name_or_path, config.revision, self.trust_remote_code
         )
@@ -93,8 +105,10 @@ class Source:
 
     def _require_on_hub(self) -> None:
         """One request with no retries, where the libraries would try for a minute and then say little."""
-        hub = library("huggingface_hub")
         named = f"{self.key}={self.name}"
+        if is_gone(self.name):
+            raise UserError(f"{named} is not a folder. If a saved run's model has moved, add {self.key}=NEW_FOLDER.")
+        hub = library("huggingface_hub")
         try:
             hub.HfApi().model_info(self.name, revision=self.revision, timeout=10)
         except hub.errors.RevisionNotFoundError as error:
@@ -113,6 +127,8 @@ class Source:
     def _explain(self, error: Exception) -> str:
         if "trust_remote_code" in str(error):
             return "it brings code of its own. If you trust that, set model.trust_remote_code=true."
+        if Path(self.name, "checkpoints", "best.ckpt").is_file():
+            return "it is a run of lcx. Write its model to a folder with `lcx export`, and give that."
         return first_line(error)
 
 

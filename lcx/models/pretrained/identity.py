@@ -1,6 +1,7 @@
 """Hashes of a model's folder, which depend on its files' content and not on where it lies."""
 
 import hashlib
+import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +26,9 @@ def folder_hash(folder: Path, with_code: bool) -> str:
 
 def _file_hash(file: Path) -> str:
     """The hash of a large file is kept in the user's cache, until the file's size or times change."""
+    if file.name == "adapter_config.json":  # its base counts by its content, wherever that lies
+        with suppress(ValueError, TypeError):
+            return digest(json.loads(file.read_bytes()) | {"base_model_name_or_path": None})
     status = file.stat()
     if status.st_size < LARGE_BYTES:
         return _sha256(file)

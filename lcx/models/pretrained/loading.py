@@ -1,6 +1,6 @@
 """From a source to a network whose weights are all there."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -17,26 +17,35 @@ def load_tokenizer(source: Source) -> Any:
     return toy.tokenizer() if source.name in toy.LAYERS else source.tokenizer()
 
 
-def load_network(source: Source, dtype: str, device_map: Any, lora_rank: int | None) -> Any:
+class Loaded(NamedTuple):
+    """A network of transformers, and peft's wrapper around it if it has an adapter."""
+
+    network: Any
+    adapted: Any = None
+
+
+def load_network(source: Source, dtype: str, device_map: Any, lora_rank: int | None) -> Loaded:
     """The causal language model of `source`. With an adapter, be it loaded or new, only the adapter can train."""
     if source.name in toy.LAYERS:
         network = toy.network(source.name).to(torch.float32 if dtype == "auto" else getattr(torch, dtype))
     elif base := source.base():
         if lora_rank:
             raise UserError(f"model.name={source.name} is an adapter already. Leave out model.lora_rank.")
-        plain = load_network(base, dtype, device_map, None)
-        adapted = library("peft").PeftModel.from_pretrained
-        with_adapter = source.load(
-            lambda name, trust_remote_code, **how: adapted(plain, name, is_trainable=True, **how)
-        )
-        return with_adapter.get_base_model().eval()
+        return with_adapter(load_network(base, dtype, device_map, None).network, source)
     else:
         network = load_weights(source, _auto_class(source), dtype=dtype, device_map=device_map)
-    if lora_rank:
-        peft = library("peft")
-        config = peft.LoraConfig(r=lora_rank, lora_alpha=2 * lora_rank, target_modules="all-linear")
-        network = peft.get_peft_model(network, config).get_base_model()
-    return network.eval()
+    if not lora_rank:
+        return Loaded(network.eval())
+    peft = library("peft")
+    config = peft.LoraConfig(r=lora_rank, lora_alpha=2 * lora_rank, target_modules="all-linear")
+    adapted = peft.get_peft_model(network, config)
+    return Loaded(adapted.get_base_model().eval(), adapted)
+
+
+def with_adapter(network: Any, adapter: Source) -> Loaded:
+    load = library("peft").PeftModel.from_pretrained
+    adapted = adapter.load(lambda name, trust_remote_code, **how: load(network, name, is_trainable=True, **how))
+    return Loaded(adapted.get_base_model().eval(), adapted)
 
 
 def _auto_class(source: Source) -> Any:
