@@ -18,6 +18,7 @@ stages: [fit, validate, test]
 tracking:
   uri: null
   experiment: null
+  name: null
 
 data:
   batch_size: 32

@@ -1,12 +1,14 @@
 """What several test files do."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
+from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
@@ -78,6 +80,28 @@ def wait_until(condition, seconds=180):
 def free_ports(count):
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+@contextmanager
+def serving(command, port):
+    def answers():
+        assert process.poll() is None, "the server has ended"
+        with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health") as response:
+            return response.status == 200
+
+    def kill():
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with subprocess.Popen(
+        [sys.executable, "-m", *command, "--port", str(port)], env=environment, start_new_session=True
+    ) as process:
+        try:
+            wait_until(answers)
+            yield kill
+        finally:
+            kill()
 
 
 def hourly(rows=600, seed=0, start="2024-01-01"):

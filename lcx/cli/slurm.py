@@ -19,12 +19,13 @@ from lcx.run.start import in_vacant_folder
 from lcx.sweep import tracking
 from lcx.sweep.folder import SweepFolder
 from lcx.tracking import sync as mirror
+from lcx.tracking.names import named
 from lcx.tracking.store import open_store
 
 
 def run(config: Config) -> None:
     launcher = Slurm.of(config)
-    config = in_vacant_folder(config)
+    config = named(in_vacant_folder(config))
     Builder(config)
     _run_one(launcher, slurm.command_for(config), config)
 

@@ -26,6 +26,7 @@ _TABLE_KEYS = {
 }
 ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
+        RUNNER: {"tracking.name": None},
         "attention=seer": {"lookahead": "always"},
         **{f"data={name}": {"test_share": 0.0} for name in ("attempts", "simulated_attempts")},
         **{f"data={name}": {"near_copies": False} for name in ("cifar10_lt", "cifar100_lt", "digits", "images")},

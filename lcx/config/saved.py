@@ -48,8 +48,8 @@ def _with_own_input(saved: dict[str, Any], run_dir: Path) -> dict[str, Any]:
 
 def to_repeat(saved: dict[str, Any]) -> dict[str, Any]:
     """A saved config, less what tied it to the folder, the store and the stages of its own run."""
-    fresh = {"output_dir": None, "stages": ["fit", "validate", "test"], "tracking": saved["tracking"] | {"uri": None}}
-    return saved | fresh
+    tracking = saved["tracking"] | {"uri": None, "name": None}
+    return saved | {"output_dir": None, "stages": ["fit", "validate", "test"], "tracking": tracking}
 
 
 def require_format(stored: Any, path: Path) -> dict[str, Any]:

@@ -107,6 +107,9 @@ class Config:
     def with_settings(self, **changes: Any) -> Self:
         return replace(self, settings=replace(self.settings, **changes))
 
+    def with_tracking(self, **changes: Any) -> Self:
+        return self.with_settings(tracking=replace(self.settings.tracking, **changes))
+
     def to_tree(self) -> dict[str, Any]:
         settings = self.settings.to_tree()
         tree: dict[str, Any] = {

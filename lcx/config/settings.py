@@ -39,6 +39,7 @@ class Batching:
 class Tracking:
     uri: str | None
     experiment: str | None
+    name: str | None
 
     def __post_init__(self) -> None:
         if self.uri and urlsplit(self.uri).password:

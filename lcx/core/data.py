@@ -132,6 +132,10 @@ class Data(ABC, Generic[SpecT, SplitT]):
 
         return save_plainly(given, stem)
 
+    def example_input(self) -> Any:
+        """A small input for `save_input`, made up and not taken from the data. The run's MLflow model shows it."""
+        return None
+
     @cached_property
     def _hash_of_items(self) -> str:
         splits = [self.items(name) for name in SPLIT_NAMES]

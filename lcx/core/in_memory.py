@@ -17,7 +17,8 @@ from lcx.core.errors import UserError
 
 
 def save_plainly(given: Any, stem: Path) -> Path:
-    """A DataFrame as .csv, a text as .txt, an array as .npy, and a dict of arrays as .npz."""
+    """A DataFrame or a list of dicts as .csv, a text as .txt, an array as .npy, and a dict of arrays as .npz."""
+    given = pd.DataFrame(given) if is_rows(given) else given
     if isinstance(given, str):
         (path := stem.with_suffix(".txt")).write_text(given, "utf-8")
     elif isinstance(given, pd.DataFrame | pd.Series):
@@ -28,7 +29,8 @@ def save_plainly(given: Any, stem: Path) -> Path:
 
 
 def save_table(given: Any, stem: Path) -> Path:
-    """A DataFrame as Parquet, which keeps its numbers and time zones exactly."""
+    """A DataFrame or a list of dicts as Parquet, which keeps its numbers and time zones exactly."""
+    given = pd.DataFrame(given) if is_rows(given) else given
     if not isinstance(given, pd.DataFrame | pd.Series):
         raise wrong_kind(given, "a pandas DataFrame")
     frame = _with_index_as_columns(given)
@@ -76,6 +78,11 @@ def as_array(given: Any) -> np.ndarray:
     if array.dtype == object or isinstance(given, str):
         raise wrong_kind(given, "an array or a dict of arrays")
     return array
+
+
+def is_rows(given: Any) -> bool:
+    """Whether `given` is a list of dicts, which is how JSON holds a table."""
+    return isinstance(given, list) and bool(given) and all(isinstance(row, Mapping) for row in given)
 
 
 def wrong_kind(given: Any, wanted: str) -> UserError:

@@ -108,6 +108,14 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
         """Write the predictions to the file `output`. By default the runner writes the table that `predict` returns."""
         raise NotImplementedError
 
+    def example_input(self, data: Data) -> Any:
+        """A small input from which the loaded model can predict, for its signature. By default it is the source's."""
+        return data.example_input()
+
+    def example_output(self, example_input: Any) -> Any:
+        """Any values with the types and shapes of that input's prediction. Only the signature uses them."""
+        return None
+
     def items(self, data: Data, name: SplitName) -> TrainT | ScoredT:
         """What the runner goes through. A task may make items of its own from a source that it shares with others."""
         return data.items(name)

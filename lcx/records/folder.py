@@ -22,7 +22,7 @@ from lcx.records import summary
 from lcx.records.migration import costs_of_format_1, directions_of_format_1
 
 BLOCKS_FILE = "scores_by_block.json"
-WHERE_RESULTS_GO = ("output_dir", "tracking.uri", "tracking.experiment")
+WHERE_RESULTS_GO = ("output_dir", "tracking.uri", "tracking.experiment", "tracking.name")
 SHAPE_EACH_STEP = ("optimizer.lr", "trainer.gradient_clip_val", "trainer.max_epochs", "trainer.max_steps")
 """Of the keys that `resume` may change. The two limits set the learning rate's schedule."""
 
@@ -95,6 +95,7 @@ class RunFolder:
         self.last = self.path / "checkpoints" / "last.ckpt"
         self.best = self.path / "checkpoints" / "best.ckpt"
         self.result_cache = self.path / "checkpoints" / "journal.jsonl"
+        self.signature_file = self.path / "checkpoints" / "signature.json"
         self.figures = self.path / "figures"
         self.tables = self.path / "tables"
 

@@ -13,6 +13,7 @@ from lcx.records.folder import Result, RunFolder
 from lcx.run.job import Job
 from lcx.run.logs import libraries_log_to
 from lcx.run.ranks import as_rank_zero
+from lcx.run.signature import save_signature
 from lcx.run.stages import run_stages
 from lcx.tracking.live import LiveCopy, following
 
@@ -38,6 +39,7 @@ def execute(
                 log.info("The data: %s", job.data.summary)
             with as_rank_zero(job, folder) as ranks:
                 metrics = run_stages(job, folder, ranks, start, result.metrics)
+            save_signature(job, folder)
             result = replace(result, status="finished", metrics=metrics, notes=job.task.notes(metrics))
         except Pruned as reason:
             result = replace(result, status="pruned", error=str(reason))

@@ -19,17 +19,18 @@ from lcx.run.changes import describe_edit, edited_sources
 from lcx.run.logs import quietly
 from lcx.run.moved import named_hashes
 from lcx.run.start import check, default_folder
+from lcx.tracking.names import grid_names
 
 
 def place(configs: Sequence[Config]) -> list[Config]:
-    """The configs, each in the numbered folder that already holds its run, or else in the first that is free."""
+    """The configs, each named, and in the numbered folder that already holds its run or else in the first free one."""
     fallback = default_folder(configs[0].name)
     by_home: defaultdict[Path, dict[int, Config]] = defaultdict(dict)
     for index, config in enumerate(configs):
         Builder(config)
         by_home[Path(config.settings.output_dir or fallback).expanduser()][index] = config
     placed = {index: config for home, jobs in by_home.items() for index, config in _place_in(home, jobs).items()}
-    return [placed[index] for index in range(len(configs))]
+    return [placed[index].with_tracking(name=name) for index, name in enumerate(grid_names(configs))]
 
 
 def _place_in(home: Path, jobs: dict[int, Config]) -> dict[int, Config]:

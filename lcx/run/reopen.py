@@ -48,6 +48,7 @@ def evaluation_config(path: str | Path, overrides: Sequence[Override], catalog: 
     parent = RunFolder.existing(path)
     saved: Tree = parent.read_config() | {"output_dir": None, "stages": ["validate", "test"]}
     saved["tracking"]["uri"] = store_for_evaluating(parent)
+    saved["tracking"]["name"] = None
     moved = moved_keys(saved, overrides, EVALUATE_MAY_SET, "evaluate", catalog, trust=trust)
     config = recompose(on_one_device(saved, overrides), overrides, catalog, trust=trust)
     fit_keys = config.typed_keys & {*keys_with_role(config, Role.FIT), "data.batch_size"}

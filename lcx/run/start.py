@@ -13,7 +13,6 @@ from lcx.config.catalog import Catalog
 from lcx.config.compose import changed_keys
 from lcx.config.overrides import Override
 from lcx.config.schema import Config
-from lcx.config.settings import Tracking
 from lcx.core.errors import UserError
 from lcx.records import extension, provenance
 from lcx.records.checkpoint import Checkpoint
@@ -29,6 +28,7 @@ from lcx.run.reopen import evaluation_config, require_stages, resumed_config
 from lcx.run.status import Watcher, unwatched
 from lcx.run.unfitted import require_a_fit
 from lcx.tracking.live import Tracker
+from lcx.tracking.names import named
 from lcx.tracking.store import NO_STORE, database_of, is_open_to_us, open_store, resolve_uri
 from lcx.tracking.sync import Mirror, Tags
 
@@ -95,7 +95,8 @@ def carry_on(config: Config, watch: Watcher = unwatched, series: Series = ALONE)
             raise UserError(f"{folder.path} already holds a run with another {changed[0]}. Choose another folder.")
         if before.status == "finished" and set(saved["stages"]) >= set(config.settings.stages):
             return before
-        return _go_on(folder, config.with_settings(output_dir=str(folder.path)), watch, series)
+        config = config.with_settings(output_dir=str(folder.path)).with_tracking(name=saved["tracking"]["name"])
+        return _go_on(folder, config, watch, series)
 
 
 def evaluate(
@@ -125,15 +126,14 @@ def with_tracking(config: Config) -> Config:
     if config.settings.trainer.num_nodes > 1 and database_of(resolve_uri(uri)) and is_open_to_us(uri):
         log.warning("SQLite is not safe across nodes, so this logs only to its folder. `lcx sync` enters it later.")
         uri = NO_STORE
-    tracking = Tracking(uri=uri, experiment=config.settings.tracking.experiment or config.name)
-    return config.with_settings(tracking=tracking)
+    return config.with_tracking(uri=uri, experiment=config.settings.tracking.experiment or config.name)
 
 
 def _start_new(
     config: Config, watch: Watcher, tracker: Tracker, parent: RunFolder | None = None, series: Series = ALONE
 ) -> Result:
     require_launched_processes(config.settings)
-    config = with_tracking(in_vacant_folder(config))
+    config = named(with_tracking(in_vacant_folder(config)), " (evaluation)" if parent else "")
     folder = RunFolder.of(config)
     with quietly():
         weights = Checkpoint.load(parent.best) if parent else first_weights(config)
@@ -189,6 +189,8 @@ def _go_on(folder: RunFolder, config: Config, watch: Watcher, series: Series = A
 
     store = open_store(settings.tracking.uri)
     mirror = Mirror.of(store, folder, series.tags, settings.tracking.experiment) if store else None
+    if mirror and settings.tracking.name and settings.tracking.name != folder.read_config()["tracking"]["name"]:
+        mirror.rename(settings.tracking.name)
     if before.status == "finished" and changes.will_train(job, settings, progress):
         extension.keep_a_copy(folder, job.task.artifact_names)
     result = _running(job, folder, before.run_id, before.started)

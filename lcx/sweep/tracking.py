@@ -9,13 +9,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from lcx.sweep.folder import SweepFolder, SweepRecord, TrialRecord
+from lcx.tracking import model
 from lcx.tracking import sync as run_sync
+from lcx.tracking.names import LONGEST_RUN_NAME, describe
 from lcx.tracking.store import TrackingStore
 
 log = logging.getLogger(__name__)
 
 PARENT = "mlflow.parentRunId"
-NAME = "mlflow.runName"
+NAME = run_sync.RUN_NAME
 STATUSES = {"COMPLETE": "FINISHED", "FAIL": "FAILED", "PRUNED": "KILLED"}
 
 
@@ -58,7 +60,7 @@ class SweepTracker(NullTracker):
     def trial_tags(self, name: str, seeds: int) -> dict[str, str]:
         if seeds == 1:
             return self._child_tags(f"trial {name}") | {"lcx.trial": name}
-        tags = {"lcx.sweep_id": self.sweep_id, "lcx.trial": name}
+        tags = {run_sync.SWEEP_ID: self.sweep_id, "lcx.trial": name}
         with self.tolerating_errors():
             tags[PARENT] = self._child(name)
         return tags
@@ -69,7 +71,8 @@ class SweepTracker(NullTracker):
     def close_trial(self, trial: TrialRecord) -> str:
         run_id = self._child(trial.name)
         note = {"PRUNED": " (pruned)", "FAIL": " (failed)"}.get(trial.state, "")
-        tags = {"lcx.trial_state": trial.state, "lcx.error": trial.error or "", NAME: f"trial {trial.name}{note}"}
+        name = f"trial {trial.name}{note} {describe(trial.params, digits=3)}".strip()[:LONGEST_RUN_NAME]
+        tags = {"lcx.trial_state": trial.state, "lcx.error": trial.error or "", NAME: name}
         run = self.client.get_run(run_id)
         is_bare = "lcx.run_id" not in run.data.tags  # it stands for several seeds, or for a run that never began
         self.client.log_batch(
@@ -83,7 +86,7 @@ class SweepTracker(NullTracker):
         return run_id
 
     def close(self, record: SweepRecord) -> None:
-        runs = list(self.store.search(self.experiment_id, _condition({"lcx.sweep_id": self.sweep_id})))
+        runs = list(self.store.search(self.experiment_id, _condition({run_sync.SWEEP_ID: self.sweep_id})))
         if record.status in ("finished", "failed"):
             self._close_empty_runs(runs)
         self._enter_missing(record, runs)
@@ -99,6 +102,8 @@ class SweepTracker(NullTracker):
         self.store.upload(self.parent_id, files)
         if record.status != "running":
             self.client.set_terminated(self.parent_id, run_sync.STATUSES[record.status])
+        if best:
+            self._log_winners_model(best, record.finals)
 
     @contextmanager
     def tolerating_errors(self) -> Iterator[None]:
@@ -110,8 +115,19 @@ class SweepTracker(NullTracker):
                 log.warning("MLflow at %s is behind. Later, run: %s", self.store, command)
             self.has_warned = True
 
+    def _log_winners_model(self, best: TrialRecord, finals: list[str]) -> None:
+        """Log the model of the winner's first tested run. To take its best seed would be to select on the test."""
+        tested = [relative for relative in finals if relative.startswith(f"finals/{best.name}/")] or best.runs
+        folder = self.folder.run(tested[0])
+        if not folder.holds_a_run():
+            return
+        result = folder.read_result()
+        run = self.store.find(self.experiment, result.run_id, anywhere=False)
+        if run and run_sync.Mirror(self.store, folder, run.info.run_id).push_model(result):
+            self.client.set_tag(self.parent_id, "lcx.best_model", f"runs:/{run.info.run_id}/{model.NAME}")
+
     def _child_tags(self, name: str) -> dict[str, str]:
-        return {PARENT: self.parent_id, NAME: name, "lcx.sweep_id": self.sweep_id}
+        return {PARENT: self.parent_id, NAME: name, run_sync.SWEEP_ID: self.sweep_id}
 
     def _child(self, name: str) -> str:
         return self._run_tagged({PARENT: self.parent_id, "lcx.trial": name}, self._child_tags(f"trial {name}"))

@@ -26,6 +26,14 @@ SQLITE = "sqlite:///"
 ARTIFACTS = "lcx-artifacts"
 NO_STORE = "none"
 """As `tracking.uri`, it leaves a run with its folder alone."""
+ARTIFACT_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+"""The tables and columns in which MLflow's database says where files are."""
 
 
 class StoreError(UserError):
@@ -55,6 +63,11 @@ def database_of(uri: str) -> Path | None:
 
 def _local_path(uri: str) -> Path:
     return Path(unquote(urlsplit(uri).path) if uri.startswith("file:") else uri)
+
+
+def local_folder(place: str) -> Path | None:
+    """The folder that an address of artifacts names, if that is on this machine."""
+    return _local_path(place) if urlsplit(place).scheme in ("", "file") else None
 
 
 def without_password(uri: str) -> str:
@@ -158,7 +171,7 @@ class TrackingStore:
 
     def upload(self, run_id: str, paths: Iterable[Path]) -> None:
         """Copy those of these files and folders that exist into a run's artifacts."""
-        self._require_consent_to_artifacts(run_id)
+        self.require_consent_to(self.client.get_run(run_id).info.artifact_uri)
         for path in paths:
             if path.is_file():
                 self.client.log_artifact(run_id, str(path))
@@ -167,17 +180,16 @@ class TrackingStore:
 
     def download(self, run_id: str, name: str, destination: str) -> None:
         """Copy a file or folder at the top of a run's artifacts, if it has that."""
-        self._require_consent_to_artifacts(run_id)
+        self.require_consent_to(self.client.get_run(run_id).info.artifact_uri)
         if name in [artifact.path for artifact in self.client.list_artifacts(run_id)]:
             self.client.download_artifacts(run_id, name, destination)
 
-    def _require_consent_to_artifacts(self, run_id: str) -> None:
+    def require_consent_to(self, place: str) -> None:
         """No one has chosen the store in the current folder, and it may have come with someone else's project."""
         if self.database is None or os.environ.get("MLFLOW_TRACKING_URI") or self.uri != resolve_uri(None):
             return
-        place = self.client.get_run(run_id).info.artifact_uri
-        is_local = urlsplit(place).scheme in ("", "file")
-        if not (is_local and _local_path(place).resolve().is_relative_to(self.database.parent.resolve())):
+        folder = local_folder(place)
+        if not (folder and folder.resolve().is_relative_to(self.database.parent.resolve())):
             raise StoreError(
                 f"The store at {self} keeps this run's files at {without_password(place)}. If you want lcx to go "
                 "there with your credentials, name the store in MLFLOW_TRACKING_URI."
@@ -216,7 +228,7 @@ def _point_artifacts_beside(database: Path) -> None:
     """MLflow stores absolute paths and has no call that changes them, so mend them if the store has moved."""
     parameters = {"home": database.parent.as_uri(), "marker": f"/{ARTIFACTS}/"}
     with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+        for table, column in ARTIFACT_COLUMNS:
             moved = f":home || substr({column}, instr({column}, :marker))"
             stale = f"instr({column}, :marker) AND {column} != {moved}"
             connection.execute(f"UPDATE {table} SET {column} = {moved} WHERE {stale}", parameters)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 import socket
 import time
@@ -13,15 +14,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from lcx.config.overrides import Tree, flat_config
 from lcx.core.errors import UserError
 from lcx.records.folder import Result, RunFolder
+from lcx.tracking.model import has_a_model, log_model, model_steps
+from lcx.tracking.names import data_name, run_name
 from lcx.tracking.store import StoreError, TrackingStore, open_store
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
 
+log = logging.getLogger(__name__)
+
 LONGEST_NAME = 240  # MLflow's limit, with room for a suffix
 LONGEST_VALUE = 6000
+DIGEST_LENGTH = 16  # MLflow takes at most 36 characters
 STATUSES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED", "killed": "KILLED", "pruned": "KILLED"}
 
+RUN_NAME = "mlflow.runName"
+SWEEP_ID = "lcx.sweep_id"
 CHANGED = "lcx.changed."
 MAY_BE_CLEARED = ("lcx.error", "lcx.resumed_with")
 RUNNING = "attributes.status = 'RUNNING'"
@@ -49,6 +57,9 @@ class Mirror:
         run = self.client.get_run(mlflow_id)
         self.params = dict(run.data.params)
         self.changed_tags = {tag for tag in run.data.tags if tag.startswith(CHANGED)}
+        self.has_data = bool(run.inputs and run.inputs.dataset_inputs)
+        self.logs_models = SWEEP_ID not in run.data.tags or bool(model_steps(run))
+        """Of a sweep's runs, only one that has been its winner does."""
         self.logged = {
             Point(point.key, point.step, point.value)
             for key in run.data.metrics
@@ -60,7 +71,7 @@ class Mirror:
         cls, store: TrackingStore, folder: RunFolder, config: Tree, started: float, tags: Tags | None = None
     ) -> Self:
         """A new MLflow run. It names its folder from the start, so that it can be closed if its process dies."""
-        tags = {"mlflow.runName": run_name(config), **_place_tags(folder), **(tags or {})}
+        tags = {RUN_NAME: config["tracking"]["name"] or run_name(config), **_place_tags(folder), **(tags or {})}
         with store.reached():
             experiment = store.experiment_id(config["tracking"]["experiment"])
             for earlier in list(store.search(experiment, RUNNING)):
@@ -83,8 +94,9 @@ class Mirror:
         return cls.create(store, folder, config, result.started, {**(tags or {}), "lcx.run_id": result.run_id})
 
     def push(self, result: Result) -> None:
-        """Bring everything up to date: params, tags, metrics, files and status."""
+        """Bring everything up to date: params, tags, data set, metrics, files, model and status."""
         self._push_description(result)
+        self._push_data(result)
         self.read_up_to = 0  # the file may have been rewritten
         self.push_metrics()
         if result.status == "finished":
@@ -93,8 +105,43 @@ class Mirror:
         try:
             files = [folder.config_file, folder.result_file, folder.log_file, folder.figures, folder.tables]
             self.store.upload(self.mlflow_id, [*files, folder.blocks_file])
+            if self.logs_models:
+                self.push_model(result)
         finally:
             self._push_status(result)
+
+    def push_model(self, result: Result) -> bool:
+        """Log the run's model. Returns whether the store now has one."""
+        from mlflow.exceptions import MlflowException
+
+        if not has_a_model(self.folder, result):
+            return False
+        try:
+            log_model(self.store, self.client.get_run(self.mlflow_id), self.folder, result)
+        except MlflowException as error:
+            if error.error_code != "ENDPOINT_NOT_FOUND":
+                raise
+            log.warning("The run's model is not logged, since %s is older than MLflow 3.", self.store)
+            return False
+        return True
+
+    def rename(self, name: str) -> None:
+        with self.store.reached():
+            self.client.update_run(self.mlflow_id, name=name)
+
+    def _push_data(self, result: Result) -> None:
+        from mlflow.entities import Dataset, DatasetInput, InputTag
+
+        if self.has_data:
+            return
+        config = self.folder.read_config()
+        path = config["data"].get("path")
+        kind = "local" if path else "code"
+        source = {"uri": str(path)} if path else {"tags": {"data": config["choices"]["data"]}}
+        data = Dataset(data_name(config)[:LONGEST_NAME], result.data_hash[:DIGEST_LENGTH], kind, json.dumps(source))
+        use = InputTag("mlflow.data.context", "evaluation" if result.parent_run_id else "training")
+        self.client.log_inputs(self.mlflow_id, [DatasetInput(data, [use])])
+        self.has_data = True
 
     def _push_status(self, result: Result) -> None:
         if result.status == "running":
@@ -107,6 +154,7 @@ class Mirror:
         from mlflow.entities import Param, RunTag
 
         params = as_params(flat_config(self.folder.read_config()))
+        del params["tracking.name"]  # which is the run's name
         # MLflow's params cannot change, and a resumed run's settings can.
         changed = {f"{CHANGED}{key}": value for key, value in params.items() if self.params.get(key, value) != value}
         tags = {
@@ -230,13 +278,6 @@ def _close_orphan(store: TrackingStore, run: "Run") -> None:
 
 def _place_tags(folder: RunFolder) -> dict[str, str]:
     return {"lcx.run_dir": str(folder.path), "lcx.host": socket.gethostname()}
-
-
-def run_name(config: dict[str, Any]) -> str:
-    choices = config["choices"]
-    return "-".join(
-        [*(choices[group] for group in ("model", "attention") if group in choices), f"seed{config['seed']}"]
-    )
 
 
 def as_params(values: Mapping[str, Any]) -> dict[str, str]:

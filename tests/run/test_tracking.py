@@ -1,10 +1,9 @@
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
-from contextlib import chdir, contextmanager, suppress
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 from urllib.request import urlopen
@@ -17,34 +16,12 @@ from lcx.records.folder import RunFolder
 from lcx.run import start
 from lcx.tracking.store import TrackingStore
 from lcx.tracking.sync import Mirror, close_dead_runs, mlflow_name
-from tests.helpers import TINY, Forked, as_data, config_of, hourly, wait_until
+from tests.helpers import TINY, Forked, as_data, config_of, hourly, serving
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
-
-
-@contextmanager
-def serving(command, port):
-    def answers():
-        assert process.poll() is None, "the server has ended"
-        with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health") as response:
-            return response.status == 200
-
-    def kill():
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with subprocess.Popen(
-        [sys.executable, "-m", *command, "--port", str(port)], env=environment, start_new_session=True
-    ) as process:
-        try:
-            wait_until(answers)
-            yield kill
-        finally:
-            kill()
 
 
 def artifacts(client, run_id, folder=None):

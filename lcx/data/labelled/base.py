@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
+import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from lcx.core.data import SplitName
@@ -120,6 +121,9 @@ class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
 
     def save_input(self, given: Any, stem: Path) -> Path:
         return save_records(given, stem, self.encoding, self.text_column)
+
+    def example_input(self) -> pd.DataFrame:
+        return pd.DataFrame({self.text_column: ["A text to label."]})
 
     def new_input(self, spec: LabelledSpec, source: Path | None) -> Any:
         if source is None:

@@ -130,7 +130,8 @@ def command_for(config: Config) -> Command:
     file = folder.path / "slurm" / "config.yaml"
     common = ["--trust", *config_dir_options(config.catalog.user_folders)]
     own = [f"+experiment={quoted(str(file))}", f"output_dir={quoted(str(folder.path))}"]
-    store = [f"tracking.uri={quoted(settings.tracking.uri)}"] if settings.tracking.uri else []
+    tracking = {"uri": settings.tracking.uri, "name": settings.tracking.name}
+    store = [f"tracking.{key}={quoted(value)}" for key, value in tracking.items() if value]
     command = Command([*own, f"stages=[{','.join(settings.stages)}]", *store, *common], folder.path, resume_with=common)
     if file.is_file() and not folder.holds_a_run() and file.read_text(encoding="utf-8") != text:
         raise UserError(f"Another job was submitted for {folder.path}. Choose another output_dir, or delete {file}.")

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from lcx.core.data import Split, SplitName
+from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import RunError, UserError
 from lcx.core.mixer import Context
 from lcx.core.options import Count, ForFit, ForPredict, NonNegative, Probability
@@ -138,6 +138,13 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Requests])
     def write_predictions(self, inputs: Requests, output: Path, batch_size: int) -> None:
         requests = inputs or Requests.of(self.wanted, "predict")
         prediction.write_images(self._draw(requests, batch_size), requests, self.spec, self.seed, output)
+
+    def example_input(self, data: Data) -> list[str]:
+        return self.spec.classes[:1]
+
+    def example_output(self, example_input: list[str]) -> dict[str, np.ndarray]:
+        blank = torch.zeros(self.spec.shape, dtype=torch.uint8)
+        return prediction.as_arrays(iter([blank]), Requests([0], [0], "predict"), self.spec)
 
     def _draw(self, requests: Requests, batch_size: int) -> Iterator[Tensor]:
         for batch in Loader.in_order(requests, batch_size):

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -223,6 +224,9 @@ class Ordering(Task[Pretrained, Texts, OrderSplit, Unlabelled]):
             for row in self._answers(evaluator, self.order, texts[at : at + AT_ONCE], Context())
         )
         return labelled_rows(inputs, zip(texts, answers, strict=True), self.spec.classes)
+
+    def example_output(self, example_input: pd.DataFrame) -> pd.DataFrame:
+        return example_input.assign(prediction="", probability=1.0)
 
     def _evaluator(self) -> OrderEvaluator:
         return OrderEvaluator(self.model, self.spec, self.prompter, self.cache, self.pack)

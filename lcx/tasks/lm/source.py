@@ -53,6 +53,9 @@ class TextSource(MarkedData[TextSpec, Sequences]):
     def save_input(self, given: Any, stem: Path) -> Path:
         return save_records(given, stem, self.encoding, self.field)
 
+    def example_input(self) -> list[str]:
+        return ["The first thing to know is"]
+
     def new_input(self, spec: TextSpec, source: Path | None) -> Any:
         if source is None:
             return Prompts([self.own_prompt()])

@@ -96,6 +96,9 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         """The continuation of each prompt."""
         return [self._continue(text, self._tokenizer) for text in inputs.texts]
 
+    def example_output(self, example_input: list[str]) -> list[str]:
+        return example_input
+
     def write_predictions(self, inputs: Prompts, output: Path, batch_size: int) -> None:
         write_continuations(zip(inputs.texts, self.predict(inputs, batch_size), strict=True), output)
 

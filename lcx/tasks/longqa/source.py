@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+import pandas as pd
+
 from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.in_memory import save_records
@@ -63,6 +65,9 @@ class QuestionSource(Data[QuestionSpec, DocumentSplit]):
 
     def save_input(self, given: Any, stem: Path) -> Path:
         return save_records(given, stem, self.encoding)
+
+    def example_input(self) -> pd.DataFrame:
+        return pd.DataFrame({"context": ["The key lies under the mat."], "question": ["Where is the key?"]})
 
     def new_input(self, spec: QuestionSpec, source: Path | None) -> DocumentSplit:
         if source is None:

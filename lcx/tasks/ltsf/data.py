@@ -15,13 +15,14 @@ from torch import Tensor
 
 from lcx.core.data import SplitName
 from lcx.core.errors import UserError
-from lcx.core.in_memory import as_array, save_table
+from lcx.core.in_memory import as_array, is_rows, save_table
 from lcx.core.options import Count, Natural
 from lcx.data.marks import MarkedData, MarkedSplit, Marks, Record, Remainder, ScoredSplit, pack, unpack
 from lcx.data.table import SeriesTable, TableFormat, read_table
 from lcx.tasks.ltsf.arrange import columns_as_series, trimmed
 from lcx.tasks.ltsf.calendar import features_for, zone_name
 from lcx.tasks.ltsf.covariates import describe_covariates, holidays_name, measure_covariates
+from lcx.tasks.ltsf.input_example import example_table
 from lcx.tasks.ltsf.labels import warn_of
 from lcx.tasks.ltsf.overview import overview
 from lcx.tasks.ltsf.panel import Panel, Rules
@@ -120,7 +121,7 @@ class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
         """An array, [steps] or [steps, columns], and a Series with no times become a table of numbered steps."""
         if isinstance(given, pd.Series) and given.index.nlevels == 1 and pd.api.types.is_integer_dtype(given.index):
             given = given.rename_axis(str(given.index.name or "step"))
-        if isinstance(given, np.ndarray | Tensor | list):
+        if isinstance(given, np.ndarray | Tensor | list) and not is_rows(given):
             values = as_array(given)
             if values.ndim not in (1, 2):
                 raise UserError(f"An array of series is [steps] or [steps, columns]. This one is {[*values.shape]}.")
@@ -128,6 +129,9 @@ class SeriesData(TableFormat, MarkedData[SeriesSpec, Windows]):
             learned = self.saved.columns if self.saved else []
             given.columns = learned if len(learned) == given.shape[1] else [f"series_{at}" for at in given.columns]
         return save_table(given, stem)
+
+    def example_input(self) -> pd.DataFrame:
+        return example_table(self._table, self.spec, self._rules, self.frequency if self.resample else None)
 
     def new_input(self, spec: SeriesSpec, source: Path | None) -> Windows:
         min_rows = 1 if self.short_series else spec.lookback

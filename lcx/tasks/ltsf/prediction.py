@@ -10,10 +10,12 @@ from torch import Tensor
 from lcx.core.errors import UserError
 from lcx.data.export import free_prefix
 from lcx.data.table import SeriesTable
+from lcx.data.table.options import as_list
 from lcx.tasks.ltsf.covariates import has_known_future
 from lcx.tasks.ltsf.forecast import Forecast
 from lcx.tasks.ltsf.labels import label, warn_of
 from lcx.tasks.ltsf.panel import Panel
+from lcx.tasks.ltsf.spec import SeriesSpec
 from lcx.tasks.ltsf.windows import Batch, Windows
 
 FAR_DEVIATIONS = 20
@@ -36,14 +38,18 @@ def future_table(
 
     futures = [table.future(table.series[index], spec.horizon) for index in chosen]
     stamps = pd.Series(_joined(table, futures), name=table.time_column)
-    suffixes = ["", "_lower", "_upper", *(f"_q{level:g}" for level in levels)]
     forecasts = [
-        pd.Series(values[..., channel, place].ravel(), name=name + suffixes[place])
-        for places in (range(3), range(3, len(suffixes)))
-        for channel, name in enumerate(table.columns)
-        for place in places
+        pd.Series(values[..., channel, place].ravel(), name=name)
+        for name, channel, place in _forecast_columns(table.columns, levels)
     ]
     return pd.concat([*_ids(panel, chosen.repeat(spec.horizon)), stamps, *forecasts], axis=1)
+
+
+def example_forecast(example_input: pd.DataFrame, spec: SeriesSpec, levels: Sequence[float]) -> pd.DataFrame:
+    """The columns of `future_table`, for an input whose first column is its time."""
+    ids = dict.fromkeys(as_list(spec.id_column), "")
+    stamp = {example_input.columns[0]: example_input.iloc[0, 0]}
+    return pd.DataFrame([ids | stamp | {name: 0.0 for name, _, _ in _forecast_columns(spec.columns, levels)}])
 
 
 def backtest_table(
@@ -78,6 +84,17 @@ def backtest_table(
     ]
     prefix = free_prefix("lcx_", own, {each.name for each in keys})
     return pd.concat([*keys, pd.DataFrame(own).add_prefix(prefix)], axis=1)
+
+
+def _forecast_columns(targets: Sequence[str], levels: Sequence[float]) -> list[tuple[str, int, int]]:
+    """Each column's name, its channel, and its place in `_side_by_side`."""
+    suffixes = ["", "_lower", "_upper", *(f"_q{level:g}" for level in levels)]
+    return [
+        (name + suffixes[place], channel, place)
+        for places in (range(3), range(3, len(suffixes)))
+        for channel, name in enumerate(targets)
+        for place in places
+    ]
 
 
 def _joined(table: SeriesTable, stamps: list[pd.DatetimeIndex]) -> pd.Index:

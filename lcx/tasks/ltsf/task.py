@@ -29,7 +29,7 @@ from lcx.models.forecast.quantiles import pinball
 from lcx.tasks.ltsf.examples import WindowExamples
 from lcx.tasks.ltsf.forecast import Finisher, Forecast, Point
 from lcx.tasks.ltsf.notes import baseline_in_words, leaderboard, verdict
-from lcx.tasks.ltsf.prediction import future_table
+from lcx.tasks.ltsf.prediction import example_forecast, future_table
 from lcx.tasks.ltsf.scoring import FinalScorer, ValidationScorer, baseline_seasons
 from lcx.tasks.ltsf.spec import SeriesSpec
 from lcx.tasks.ltsf.windows import Batch, Windows
@@ -206,6 +206,9 @@ class Forecasting(Task[nn.Module, Windows]):
 
         windows = inputs.with_lookback(self.lookback)
         return future_table(windows, forecast, self.finisher.quantiles, batch_size)
+
+    def example_output(self, example_input: pd.DataFrame) -> pd.DataFrame:
+        return example_forecast(example_input, self.spec, self.finisher.quantiles)
 
     @torch.no_grad()
     def test_forecast(self, batch: Batch) -> Forecast:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lcx.core.data import Split, SplitName
+from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
 from lcx.core.options import Count, ForFit, ForPredict, Natural, OpenFraction, Probability
@@ -84,6 +84,16 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
 
     def write_predictions(self, inputs: InitialStates, output: Path, batch_size: int) -> None:
         write_rollouts(self._rollouts(inputs, batch_size), len(inputs), self.steps, self.spec, output)
+
+    def example_input(self, data: Data) -> np.ndarray:
+        """One trajectory, in which each channel is everywhere at its mean."""
+        spec = self.spec
+        frames = (self.model.history - 1) * spec.frame_stride + 1
+        means = np.array(spec.mean).round(3).reshape(-1, *[1] * len(spec.grid))
+        return np.broadcast_to(means, (1, frames, len(spec.channels), *spec.grid))
+
+    def example_output(self, example_input: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(np.float32(0), (1, self.steps, *example_input.shape[2:]))
 
     def _rollouts(self, inputs: InitialStates, batch_size: int) -> Rollouts:
         for first in range(0, len(inputs), batch_size):

@@ -3,6 +3,7 @@
 from itertools import islice
 from typing import Annotated, Any
 
+import pandas as pd
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -79,6 +80,9 @@ class TextRobustness(Task[WordClassifier, Texts, Texts, Unlabelled]):
         return FlipScorer(name, split, self.lengths, self.train_length)
 
     @torch.inference_mode()
+    def example_output(self, example_input: pd.DataFrame) -> pd.DataFrame:
+        return example_input.assign(prediction="", probability=1.0)
+
     def predict(self, inputs: Unlabelled, batch_size: int) -> list[dict[str, Any]]:
         texts = list(dict.fromkeys(filter(None, inputs.texts)))
         log_p = self.model(*self.model.read(texts)).log_softmax(-1).cpu().numpy()

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import pandas as pd
+
 from lcx.core.data import Listed, SplitName
 from lcx.core.errors import UserError
 from lcx.core.in_memory import save_records
@@ -85,6 +87,9 @@ class PromptSource(MarkedTexts[PromptSpec, Prompts]):
 
     def save_input(self, given: Any, stem: Path) -> Path:
         return save_records(given, stem, self.encoding, self.prompt_column)
+
+    def example_input(self) -> pd.DataFrame:
+        return pd.DataFrame({self.prompt_column: ["What is 17 plus 25?"]})
 
     def new_input(self, spec: PromptSpec, source: Path | None) -> Prompts:
         if source is None:

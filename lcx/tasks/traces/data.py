@@ -1,6 +1,7 @@
 """Recordings of a pretrained model's attention as it reads a text."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -136,6 +137,9 @@ class Traces(MarkedData[PassageSpec, Recordings]):
 
     def save_input(self, given: Any, stem: Path) -> Path:
         return save_records(given, stem, self.encoding, self.field)
+
+    def example_input(self) -> list[str]:
+        return ["Each of these words is a token or more. " * math.ceil(self.length / 9)]
 
     def new_input(self, spec: TraceSpec, source: Path | None) -> Recordings:
         self._require_shape(spec)

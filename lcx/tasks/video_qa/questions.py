@@ -92,6 +92,11 @@ class QuestionSource(Data[VideoSpec, Questions]):
             frame = frame.assign(**{self.video_column: videos})
         return save_records(frame, stem, self.encoding)
 
+    def example_input(self) -> pd.DataFrame:
+        """It names a video that the user has to supply."""
+        row = {self.video_column: "clip.mp4", self.question_column: "Which?", self.options_column: ["Red", "Blue"]}
+        return pd.DataFrame([row])
+
     def new_input(self, spec: VideoSpec, source: Path | None) -> Questions:
         if source is None:
             raise UserError("Give the questions: --input FILE, as JSON lines with a video, a question and its options.")
