@@ -31,7 +31,10 @@ def all_tables(comparison: Comparison, *, overview_last: bool = False) -> Iterat
 def closing_notes(comparison: Comparison) -> list[str]:
     found = [entry.difference for _, _, entry in comparison.entries() if entry.difference]
     written = [f"Note on {run.name}: {run.note}" for run in comparison.runs if run.note]
-    return [note for note in (*comparison.notes, explanation(found), *written) if note]
+    notes = [*comparison.notes, explanation(found)]
+    if any(each.verdict == "too few seeds" for each in found):
+        notes.append("One seed cannot tell a difference from noise. Add seed=0,1,2 to the grid.")
+    return [*notes, *written]
 
 
 def ranking_table(section: Section, ranking: Ranking) -> Table:
@@ -138,8 +141,6 @@ def _findings(section: Section, ranking: Ranking) -> Iterator[str]:
         yield f"Against the baseline: {', '.join(counts)}."
     if len(ranking.ranked) > 1 and any(each.group.runs and not each.baseline for each in ranking.ranked):
         yield "Some rows have no baseline that is otherwise like them. Add --baseline KEY=VALUE until one row matches."
-    if any(each.verdict == "too few seeds" for each in found):
-        yield "One seed cannot tell a difference from noise. Add seed=0,1,2 to the grid."
     if ranking.references:
         yield "A policy's run also measures the full cache. For verdicts against that, add a run with memory=full."
     simple = ranking.ranked[0].group.estimate(first.name.replace("test/", "baseline/", 1))
