@@ -1,6 +1,7 @@
 """`lcx report`."""
 
 import gc
+import math
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,7 +44,8 @@ def report(arguments: Namespace) -> None:
 
 
 def show_comparison(comparison: Comparison) -> None:
-    display.out.print(as_text(comparison))
+    console = display.out
+    console.print(as_text(comparison, console.width if console.is_terminal else math.inf))
 
 
 @contextmanager

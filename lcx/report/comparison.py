@@ -57,6 +57,15 @@ class Section:
     group_by: Sequence[str]
     rankings: list[Ranking]
 
+    def groups_as_run(self) -> list[Group]:
+        """Every ranking's rows in the order of their runs, which does not depend on their scores."""
+        groups = []
+        for ranking in self.rankings:
+            place = {group: at for at, group in enumerate(ranking.comparable.groups)}
+            first = {entry.group: place[(entry.group.candidates or [entry.group])[0]] for entry in ranking.ranked}
+            groups += [*sorted(first, key=first.__getitem__), *ranking.references]
+        return groups
+
 
 @dataclass(frozen=True)
 class Comparison:

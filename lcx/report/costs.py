@@ -83,5 +83,5 @@ def _unit(name: str, largest: float) -> tuple[str, float]:
     if "bytes" in name:
         return next(((unit, size) for unit, size in BYTE_UNITS.items() if largest >= size), ("B", 1))
     if "seconds" in name:
-        return ("s", 1) if largest >= 1 else ("ms", 1e-3)
+        return ("s", 1) if largest >= 0.1 else ("ms", 1e-3)
     return "", 1

@@ -133,7 +133,8 @@ def _form_groups(runs: list[Record], keys: list[str], exact_models: set[str]) ->
 
 
 def _data_name(run: Record) -> str:
-    return PurePath(run.settings.get("data.path", "")).name or run.settings["data"]
+    path = run.settings.get("data.path", "None")  # settings are text
+    return run.settings["data"] if path == "None" else PurePath(path).name or run.settings["data"]
 
 
 def _values(runs: list[Record], key: str) -> str | None:

@@ -62,6 +62,7 @@ def _latex_table(table: Table) -> str:
         r"\begin{table}[ht]",
         r"\centering",
         rf"\caption{{{_for_latex(' '.join([f'{table.title}.', *table.notes]))}}}",
+        r"\smallskip",
         r"\begin{adjustbox}{max width=\linewidth}",
         rf"\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(table.header) - table.labels)}}}",
         r"\toprule",

@@ -43,8 +43,7 @@ class _Layout:
 
     @property
     def header(self) -> list[str]:
-        short = [key.removeprefix("task.") for key in self.keys]
-        return ["data", *short]
+        return ["data", *(key.removeprefix("task.") for key in self.keys)]
 
     def label_cells(self, row: int) -> list[Cell]:
         data, *values = self.labels[row]
@@ -78,18 +77,12 @@ def _layout(section: Section) -> _Layout:
         return data.index(ranking.comparable.data), [*map(naturally, label(ranking.comparable, keys))]
 
     rankings = sorted(section.rankings, key=place)
-    order = {run.name: at for at, run in enumerate(run for each in sets for g in each.groups for run in g.runs)}
-
-    def first_run(group: Group) -> int:
-        return min((order[run.name] for each in group.candidates or [group] for run in each.runs), default=len(order))
-
-    columns = sorted((group for ranking in rankings for group in ranking.rows), key=first_run)
     return _Layout(
         keys=keys,
         labels=[list(label(ranking.comparable, keys)) for ranking in rankings],
         sets=[ranking.comparable for ranking in rankings],
         groups=[{group.name: group for group in ranking.rows} for ranking in rankings],
-        methods=list(dict.fromkeys(group.name for group in columns)),
+        methods=list(dict.fromkeys(group.name for group in section.groups_as_run())),
     )
 
 
@@ -100,7 +93,7 @@ def _scores_table(section: Section, layout: _Layout) -> Table:
         for metric in metrics
     ]
     blocks = [_block(of_metric, form) for of_metric, form in zip(scores, _forms(scores), strict=True)]
-    is_contest = len(layout.methods) > 1 and any(metric.direction.best for metric in metrics)
+    is_contest = any(cell.is_best for block in blocks for cell in block[-1])
     blank = [Cell("")] * len(layout.keys)
     labels = [*map(layout.label_cells, range(len(layout.labels))), [Cell("Average"), *blank]]
     if is_contest:
@@ -114,7 +107,7 @@ def _scores_table(section: Section, layout: _Layout) -> Table:
     if is_contest:
         notes.append("A row's best, as printed, counts as a win. That does not say that its lead is beyond noise.")
     if any(score is None for of_metric in scores for row in of_metric for score in row):
-        notes.append("A method that lacks a row has no average, and its wins are out of the rows that it has.")
+        notes.append("A method that lacks a row has no average. Its wins are out of the rows in which it has a rival.")
     if hidden := _hidden_conditions(layout):
         notes.append(f"Rows also differ in {', '.join(hidden)}, which their own tables give.")
     rules = [*layout.rules, len(layout.labels)]
@@ -174,10 +167,11 @@ def _block(scores: list[list[_Score | None]], form: str) -> list[list[Cell]]:
     columns = list(zip(*scores, strict=True))
     rows = [_cells(row, form) for row in [*scores, [*map(_average, columns)]]]
     wins = [sum(row[at].is_best for row in rows[:-1]) for at in range(len(columns))]
+    contests = [row for row, cells in zip(scores, rows, strict=False) if any(cell.is_best for cell in cells)]
     totals = []
-    for column, count in zip(columns, wins, strict=True):
-        entered = sum(score is not None and score.loss is not None for score in column)
-        text = str(count) if entered == len(column) else f"{count} of {entered}" if entered else ABSENT
+    for at, count in enumerate(wins):
+        entered = sum(row[at] is not None for row in contests)
+        text = str(count) if entered == len(scores) else f"{count} of {entered}" if entered else ABSENT
         totals.append(Cell(text, is_best=count == max(wins) > 0))
     return [*rows, totals]
 

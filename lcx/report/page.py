@@ -19,6 +19,7 @@ from lcx.report.grouping import Group
 from lcx.report.overview import overview_tables
 
 MAX_CHARTED = 12  # rankings
+MAX_GALLERIES = 8  # in each ranking
 MAX_FIGURE_BYTES = 12_000_000
 
 
@@ -73,12 +74,12 @@ class _Layout:
                 yield from self._of_ranking(section, ranking)
 
     def _of_ranking(self, section: Section, ranking: Ranking) -> Iterator[Block]:
-        colours = charts.highlight(ranking) if self.charts_left > 0 else {}
+        colours = charts.highlight(section, ranking) if self.charts_left > 0 else {}
         self.charts_left -= 1
         if ranking.windows:
             chart = _svg(lambda: charts.windows(section, ranking)) if colours else None
             yield Block(tables.window_table(section, ranking), chart=chart)
-        galleries = [self._gallery(group) for group in colours if group not in ranking.references]
+        galleries = map(self._gallery, [group for group in colours if group not in ranking.references][:MAX_GALLERIES])
         yield Block(
             tables.ranking_table(section, ranking),
             [colours.get(group) for group in ranking.rows],

@@ -27,7 +27,8 @@ class Report:
         """The unrounded numbers, with a row for each group of seeds and the columns of the .csv file."""
         from lcx.report.sheet import sheet
 
-        return sheet(self._comparison)
+        frame = sheet(self._comparison)
+        return frame.astype(dict.fromkeys(frame.columns[frame.isna().all()], float))
 
     def __repr__(self) -> str:
         return as_text(self._comparison).plain.lstrip("\n")

@@ -103,7 +103,7 @@ def _scores(groups: list[Group], metric: Metric, order: Metric) -> Column:
     size = _size(groups, metric)
     samples = [group.ranked_sample(metric.name, metric.direction) for group in groups]
     means = [sample and sample.estimate.mean for sample in samples]
-    is_contest = metric == order and metric.direction.best is not None and sum(map(bool, samples)) > 1
+    is_contest = metric == order and metric.direction.best is not None and len(set(means) - {None}) > 1
     return metric.name, [
         Cell(with_margin(group.estimate(metric.name), size), is_contest and mean == means[0])
         for group, mean in zip(groups, means, strict=True)

@@ -6,6 +6,10 @@ from pathlib import Path
 import pytest
 
 import lcx
+from lcx.config.catalog import Catalog
+from lcx.report.comparison import compare
+from lcx.report.folders import read_folders
+from lcx.report.text import as_text
 
 
 def markdown_tables(cli, *arguments):
@@ -61,6 +65,12 @@ def test_a_method_that_lacks_a_row_has_no_average(cli, paper, make_run):
     assert header[2:] == ["ridge", "naive", "seasonal"]
     assert average[2:] == ["**0.300**", "4.500", "-"]
     assert wins[2:] == ["**2**", "0", "1 of 1"]
+
+
+def test_a_score_with_no_rival_is_no_win(cli, paper, make_run):
+    make_run("data=etth2 task.horizon=192 model=naive", 0.1, data_hash="etth2")
+    *_, alone, average, wins = markdown_tables(cli, "--metric", "mse")[0]
+    assert [alone[2:], average[2:], wins[2:]] == [["-", "0.100"], ["-", "3.400"], ["**3 of 3**", "1 of 3"]]
 
 
 def test_a_higher_score_wins_where_higher_is_better(cli, make_run):
@@ -130,3 +140,11 @@ def test_grouping_by_several_keys_keeps_each_combination(make_run, sheet):
 def test_wrong_input_is_named(tuned, arguments, message):
     with pytest.raises(lcx.UserError, match=message):
         lcx.compare("runs", **arguments)
+
+
+def test_a_narrow_terminal_gets_every_cell_and_no_line_of_a_table_that_wraps(paper):
+    comparison = compare(read_folders(["runs"]), Catalog())
+    wide = as_text(comparison).plain
+    narrow = as_text(comparison, 36).plain
+    assert set(narrow.replace("-", "").split()) == set(wide.replace("-", "").split())
+    assert max(len(line) for line in narrow.splitlines() if "  " in line) <= 36 < len(wide.splitlines()[3])
