@@ -199,7 +199,7 @@ def _cells(scores: Sequence[_Score | None], form: str) -> list[Cell]:
 def _choices_table(section: Section, layout: _Layout) -> Table | None:
     """For each method that was tried with several settings, those that stand behind each of its scores."""
     keys = [*layout.sets[0].groups[0].method, *_hidden_conditions(layout)]
-    tried = defaultdict(list)
+    tried: defaultdict[str, list[dict[str, str]]] = defaultdict(list)
     for groups in layout.groups:
         for method, group in groups.items():
             tried[method] += [candidate.settings for candidate in group.candidates]

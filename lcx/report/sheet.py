@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from lcx.report.comparison import Comparison, RankedGroup, Ranking, Section
+from lcx.report.grouping import Group
 from lcx.report.settings import describe
 
 COSTS = ("cost/train_seconds", "cost/peak_memory_bytes", "cost/peak_device_bytes", "cost/parameters")
@@ -47,7 +48,7 @@ def _numbers(section: Section, ranking: Ranking, entry: RankedGroup) -> dict[str
         "shared_seeds_only": gap and gap.shared_only,
         "verdict": "baseline" if entry.is_baseline else gap and gap.verdict,
         "is_mew": is_mew if ranking.windows else None,
-        **{column: (estimate := group.estimate(name)) and estimate.mean for column, name in others.items()},
+        **{column: _mean(group, name) for column, name in others.items()},
         "runs": "; ".join(run.name for run in group.runs),
         "notes": "; ".join(run.note for run in group.runs if run.note),
     }
@@ -57,5 +58,9 @@ def _further(section: Section, ranking: Ranking, entry: RankedGroup) -> dict[str
     """The other metrics and the task's own costs. They come last, so that the columns before keep their places."""
     group = entry.group
     names = [*(metric.name for metric in section.measures.shown[1:]), *(cost.metric for cost in ranking.costs)]
-    means = {name: (estimate := group.estimate(name)) and estimate.mean for name in names if name not in COSTS}
+    means = {name: _mean(group, name) for name in names if name not in COSTS}
     return means | ({"best_of": len(group.candidates)} if section.group_by else {})
+
+
+def _mean(group: Group, metric: str) -> float | None:
+    return estimate.mean if (estimate := group.estimate(metric)) else None

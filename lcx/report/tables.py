@@ -52,7 +52,7 @@ def ranking_table(section: Section, ranking: Ranking) -> Table:
     columns.append(_scores(groups, measures.first, measures.order))
     if measures.first.direction.best == "nearest":
         distances = [group.ranked_sample(measures.first.name, measures.first.direction) for group in groups]
-        columns.append(("distance", [Cell(with_margin(each and each.estimate)) for each in distances]))
+        columns.append(("distance", [Cell(with_margin(each.estimate if each else None)) for each in distances]))
     if len(ranking.ranked) > 1:
         columns += _against_baselines(ranking, _size(groups, measures.first))
     columns += [_scores(groups, metric, measures.order) for metric in measures.shown[1:]]
@@ -121,7 +121,7 @@ def _against_baselines(ranking: Ranking, size: float) -> list[Column]:
             return Cell(entry.difference.words, verdict=entry.difference.verdict)
         return Cell("baseline" if entry.is_baseline else ABSENT)
 
-    gaps = [with_margin(entry.difference and entry.difference.estimate, size, "+") for entry in ranking.ranked]
+    gaps = [with_margin(each.difference.estimate, size, "+") if each.difference else ABSENT for each in ranking.ranked]
     unjudged = [Cell(ABSENT)] * len(ranking.references)
     return [("difference", [*map(Cell, gaps), *unjudged]), ("verdict", [*map(verdict, ranking.ranked), *unjudged])]
 
