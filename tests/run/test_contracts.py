@@ -102,6 +102,7 @@ def test_options_have_the_roles_that_their_annotations_declare(cli, tmp_path):
         (".square()}", ".square().mean()}", "one value for each item"),
         ("Fit(lcx.Task):", "Fit(lcx.Task):\n    monitor = 'val/los'", "Did you mean val/loss?"),
         ("Fit(lcx.Task):", "Fit(lcx.Task):\n    directions = {'loss': 'min'}", "has 'min' for loss"),
+        ("Fit(lcx.Task):", "Fit(lcx.Task):\n    costs = ['cost/steps']", "List names without cost/"),
         ("spec.features", "spec.feature", "parts.py, line 23, in __init__: self.linear ="),
         ("x.sum(1) + self.noise", "x", "parts.py, line 31, in forward"),
         ("import numpy", "import numpy as", "SyntaxError"),
