@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,9 @@ from lcx.config.schema import Config
 from lcx.core.data import spec_as_dict
 from lcx.core.errors import UserError
 from lcx.core.files import filled_atomically
+from lcx.models.forecast.chronos import Chronos
 from lcx.models.pretrained import Pretrained
+from lcx.models.pretrained.changes import Changes
 from lcx.models.pretrained.export import NotStockError, stock_config, write_stock
 from lcx.records.folder import RunFolder
 from lcx.run.logs import quietly
@@ -54,6 +57,8 @@ def export(
                 notes = [*_write_task(model, draft), *_write_description(folder, config, model, draft)]
                 notes = [*_write_model(model, draft, merge=merge), *notes]
                 (draft / "README.md").write_text("\n\n".join(notes) + "\n", encoding="utf-8")
+                for file in draft.glob("*.safetensors"):  # which the library lets only their owner read
+                    shutil.copymode(draft / "README.md", file)
         except (OSError, SafetensorError) as error:
             raise UserError(f"Cannot write {output}: {error}. Choose another --output.") from error
     return notes
@@ -80,10 +85,10 @@ def _write_module(module: torch.nn.Module, folder: Path) -> list[str]:
     has_extra_state = _write_state(module.state_dict(), folder / "model")
     extra = ' | json.load(open("model.extra.json"))' * has_extra_state
     notes = [
-        f"These are the weights that were scored, for a {type(module).__name__}:",
+        f"These are the weights that were scored, for the class {type(module).__name__}:",
         f'    module.load_state_dict(safetensors.torch.load_file("model.safetensors"){extra})',
     ]
-    if any(isinstance(each, Pretrained) for each in module.modules()):
+    if any(isinstance(each, Changes | Chronos) for each in module.modules()):
         notes.append("Of a pretrained model they hold only what has trained.")
     return notes
 

@@ -101,4 +101,4 @@ def test_nothing_is_overwritten_and_a_failure_leaves_nothing(cli, monkeypatch):
             assert "No space left" in cli("export", run, f"--output={output}").err
     assert (set(Path().rglob("*")), Path("taken/notes.txt").read_text()) == (before, "mine")
     assert cli("export", run, "--output=empty").status == 0
-    assert Path("empty/model.safetensors").is_file()
+    assert Path("empty/model.safetensors").stat().st_mode == Path("taken/notes.txt").stat().st_mode

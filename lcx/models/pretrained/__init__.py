@@ -57,7 +57,7 @@ class Pretrained(nn.Module):
         if run and not frozen:
             raise UserError(
                 f"model.name={name} is a run, whose model can only be frozen here. To train it further, write it to a "
-                "folder with `lcx export`, and give that."
+                "folder with `lcx export`, with --merge for an adapter, and give that."
             )
         source = source_of("name", tuned, Source("model.name", name, revision, trust_remote_code))
         self.source = source
@@ -121,6 +121,11 @@ class Pretrained(nn.Module):
 
     def _take_weights(self, run: Tuned) -> None:
         """Load what a run has trained. Weights of its mixer are left out if another has been chosen."""
+        if any(weight.is_meta for weight in self.parameters()):  # into which torch would load nothing
+            raise UserError(
+                f"model.device_map offloads weights, so those of model.name={self.name} cannot take their place. "
+                "Write its model to a folder with `lcx export`, and give that."
+            )
         weights = run.read_weights()
         self.source_hashes = {"name": run.identity(weights)}
         if run.source_hash:  # which is the stricter check, and holds in any dtype

@@ -81,7 +81,10 @@ class Source:
             lambda name, trust_remote_code, **options: library("peft").PeftConfig.from_pretrained(name, **options)
         )
         if config.peft_type != "LORA" or not config.base_model_name_or_path:
-            raise UserError(f"{self.key}={self.name} must be a LoRA adapter that names its base model.")
+            raise UserError(
+                f"{self.key}={self.name} must be a LoRA adapter that names its base model, under "
+                "base_model_name_or_path in its adapter_config.json."
+            )
         if is_gone(config.base_model_name_or_path):
             raise UserError(
                 f"{self.key}={self.name} is an adapter of {config.base_model_name_or_path}, which is gone. If that has "

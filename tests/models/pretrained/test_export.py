@@ -18,6 +18,7 @@ from lcx.models.pretrained import export, toy
 SHORT = ["model=pretrained", "task.eval_lengths=[]", "trainer.max_steps=2", "optimizer.lr=3e-2", "optimizer.warmup=0"]
 TOKENS = torch.arange(40, 80)[None]
 WINDOW = ["attention=window", "attention.window=3"]
+HYBRID = ["attention=hybrid", "attention.pattern=[dense,window]", "attention.window.window=3"]
 
 
 def tune(name, *overrides):
@@ -44,7 +45,7 @@ def assert_portable(folder, *paths):
         ("gpt2", []),  # whose embeddings are tied
         ("gemma3_text", ["model.lora_rank=2"]),  # tied too, and with windows of its own
         ("llama", WINDOW),
-        ("qwen2", ["attention=hybrid", "attention.pattern=[dense,window]", "attention.window.window=3"]),
+        pytest.param("qwen2", HYBRID, marks=pytest.mark.slow),
         ("mistral", [*WINDOW, "model.lora_rank=2"]),
         pytest.param("mixtral", WINDOW, marks=pytest.mark.slow),
         pytest.param("phi3", WINDOW, marks=pytest.mark.slow),

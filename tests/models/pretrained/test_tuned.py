@@ -13,6 +13,8 @@ from transformers import AutoModelForCausalLM
 import lcx
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
+from lcx.models import pretrained
+from lcx.models.pretrained.loading import load_network
 from lcx.records.folder import RunFolder
 from tests.helpers import config_of, job_of, load, save_tokenizer, scores
 
@@ -52,7 +54,9 @@ def runs(tmp_path_factory):
     return {kind: tune("toy", *each, f"output_dir={top / kind}", "tracking.uri=none") for kind, each in kinds.items()}
 
 
-@pytest.mark.parametrize(("task", "kind"), [("icl", "lora"), ("icl", "window"), ("longqa", "full")])
+@pytest.mark.parametrize(
+    ("task", "kind"), [("icl", "lora"), ("icl", "window"), pytest.param("longqa", "full", marks=pytest.mark.slow)]
+)
 def test_a_task_runs_the_tuned_model_with_its_mixer_and_copies_no_weights(runs, task, kind):
     result = lcx.launch(f"{task}/tiny", [f"model.name={runs[kind]}", UNTESTED])
     ours = logits(lcx.load(result).module)
@@ -150,12 +154,12 @@ def test_an_adapter_follows_its_base_once_its_config_names_the_new_place(saved):
     with pytest.raises(UserError, match="base_model_name_or_path"):
         lcx.load(run)
     file = Path("lora/adapter_config.json")
-    file.write_text(
-        json.dumps(json.loads(file.read_text()) | {"base_model_name_or_path": str(Path("moved").resolve())})
-    )
+    new_place = {"base_model_name_or_path": str(Path("moved").absolute())}
+    file.write_text(json.dumps(json.loads(file.read_text()) | new_place))
     assert lcx.load(run).module.source_hashes["name"] == RunFolder(run).read_result().source_hashes["model.name"]
 
 
+@pytest.mark.slow
 def test_an_embedder_can_be_followed_though_only_a_fit_reads_it(cli, saved):
     shutil.copytree(saved("llama"), "mine")
     run = lcx.launch("icl/tiny", ["task.embedder=mine", UNTESTED]).run_dir
@@ -163,6 +167,27 @@ def test_an_embedder_can_be_followed_though_only_a_fit_reads_it(cli, saved):
     assert cli("evaluate", run, "stages=[validate]", "task.embedder=moved").status == 0
     assert "does not hold the files" in cli("evaluate", run, f"task.embedder={saved('qwen2')}").err
     assert "recorded no files" in cli("evaluate", run, "model.name=moved").err
+
+
+@pytest.mark.slow
+def test_resume_follows_a_policys_predictor(cli):
+    for name, seed in (("mine", 0), ("other", 1)):
+        lcx.launch("traces/tiny", [f"output_dir={name}", f"seed={seed}"])
+    run = lcx.launch("longqa/tiny", ["memory=attention_predictor", "memory.predictor=mine", UNTESTED]).run_dir
+    Path("mine").rename("moved")
+    assert "has changed since" in cli("resume", run, "memory.predictor=other").err
+    assert cli("resume", run, "memory.predictor=moved").status == 0
+
+
+def test_weights_that_are_offloaded_are_not_passed_off_as_tuned(runs, monkeypatch):
+    def offloading(*arguments):
+        loaded = load_network(*arguments)
+        loaded.network.lm_head.register_parameter("offloaded", torch.nn.Parameter(torch.empty(1, device="meta")))
+        return loaded
+
+    monkeypatch.setattr(pretrained, "load_network", offloading)
+    with pytest.raises(UserError, match="offloads weights"):
+        job_of("+experiment=icl/tiny", f"model.name={runs['full']}")
 
 
 def test_a_run_needs_its_tokenizers_file_no_longer(cli):
