@@ -79,7 +79,7 @@ def _column(metric: str, values: list[float]) -> Cost:
 
 def _unit(name: str, largest: float) -> tuple[str, float]:
     if name.endswith("_per_second"):
-        return f"{name.removesuffix('_per_second').rpartition('_')[2]}/s", 1
+        return "tok/s" if "tokens" in name else "/s", 1
     if "bytes" in name:
         return next(((unit, size) for unit, size in BYTE_UNITS.items() if largest >= size), ("B", 1))
     if "seconds" in name:

@@ -49,7 +49,7 @@ def test_policies_stand_beside_the_full_cache_with_bytes_and_speed():
     assert not {"fit", "memory"} & set(list(table["streaming"])[1:])
     for row, (_, measured) in zip(reversed(table.values()), budgets.iterrows(), strict=True):
         assert float(row["device cache"].removesuffix(" kB")) == pytest.approx(measured.device_bytes / 1e3, abs=0.5)
-        speed = float(row["decoding"].removesuffix(" tokens/s").replace(",", ""))
+        speed = float(row["decoding"].removesuffix(" tok/s").replace(",", ""))
         assert speed == pytest.approx(measured.decode_tokens_per_second, abs=0.5)
         assert float(row["test/answer_loss"]) == pytest.approx(measured.answer_loss, abs=1e-3)
 
