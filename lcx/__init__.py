@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lcx import memory
     from lcx.attention.base import SoftmaxMixer
     from lcx.core.data import Data, Spec, Split
+    from lcx.core.item_scores import ItemScores
     from lcx.core.mixer import Context, MixerFactory
     from lcx.core.options import ForFit, ForPredict
     from lcx.core.scorer import Scorer
@@ -30,6 +31,7 @@ __all__ = [
     "ForPredict",
     "Forecaster",
     "History",
+    "ItemScores",
     "MixerFactory",
     "RunError",
     "Scorer",
@@ -55,6 +57,7 @@ _MODULE_OF = {
     "ForPredict": "lcx.core.options",
     "Forecaster": "lcx.models.forecast.base",
     "History": "lcx.models.forecast.base",
+    "ItemScores": "lcx.core.item_scores",
     "MixerFactory": "lcx.core.mixer",
     "Scorer": "lcx.core.scorer",
     "SoftmaxMixer": "lcx.attention.base",

@@ -1,14 +1,16 @@
 """The contract of a scorer, which turns a task's outputs into metrics."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
+import numpy as np
 from torch import Tensor
 from typing_extensions import TypeVar
 
 from lcx.core.errors import UserError
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ class Scorer(ABC, Generic[BatchT, OutputT]):
 
     directions: ClassVar[Directions] = {}
     """The directions of those of its metrics for which lower is not better."""
+    keeps_items = True
+    """The runner sets it to False for the validations inside a fit, where it does not ask for `item_scores`."""
 
     @abstractmethod
     def add(self, batch: BatchT, output: OutputT) -> None:
@@ -33,6 +37,13 @@ class Scorer(ABC, Generic[BatchT, OutputT]):
     @abstractmethod
     def finish(self) -> dict[str, float]:
         """The metrics by name. The runner puts `val/` or `test/` before a name that has no such prefix."""
+
+    def item_scores(self) -> Mapping[str, ItemScores]:
+        """Each item's score, for any of the metrics, by their names. It is called after `finish`.
+
+        With these, a report's verdict on a metric covers the luck of the data as well as that of the seeds.
+        """
+        return {}
 
     def figures(self) -> dict[str, "Figure"]:
         """Figures of the test, by name, for the run's `figures` folder."""
@@ -53,6 +64,8 @@ class MeanScorer(Scorer[Any, Mapping[str, Tensor]]):
     def __init__(self) -> None:
         self.sums: dict[str, float] = {}
         self.counts: Counter[str] = Counter()
+        self.items: defaultdict[str, list[tuple[np.ndarray, int]]] = defaultdict(list)
+        """For each batch: its items' means, and the number of values in an item."""
 
     def add(self, batch: Any, output: Mapping[str, Tensor]) -> None:
         if not isinstance(output, Mapping):
@@ -68,6 +81,20 @@ class MeanScorer(Scorer[Any, Mapping[str, Tensor]]):
                 )
             self.sums[name] = self.sums.get(name, 0.0) + values.double().sum().item()
             self.counts[name] += values.numel()
+            if self.keeps_items and values.numel():
+                by_item = values.detach().cpu().double().reshape(len(values), -1)
+                self.items[name].append((by_item.mean(1).numpy(), by_item.shape[1]))
 
     def finish(self) -> dict[str, float]:
         return {name: total / self.counts[name] for name, total in self.sums.items() if self.counts[name]}
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        """The items count as being in order, since they may well be windows of one series or one text."""
+        return {
+            name: ItemScores(
+                values=np.concatenate([means for means, _ in batches]),
+                weights=np.concatenate([np.full(len(means), size) for means, size in batches]),
+                span=1,
+            )
+            for name, batches in self.items.items()
+        }

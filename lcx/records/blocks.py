@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +17,7 @@ from lcx.core.item_scores import ItemScores
 from lcx.records.folder import read_stored_json
 
 MAX_BLOCKS = 128
-MAX_METRICS = 200
+MAX_METRICS = 100  # of each split
 MAX_CAVEAT = 40  # characters
 MAX_BYTES = 2**21
 MAX_SCORE = 1e100  # so that squares stay finite
@@ -80,10 +79,10 @@ class Blocks:
 
 
 def write_blocks(path: Path, by_metric: Mapping[str, Blocks]) -> None:
-    """Save the first `MAX_METRICS` of these. With none, there is no file."""
+    """Save the blocks of each metric. With none, there is no file."""
     stored = {
         name: vars(blocks) | {"scores": [float(f"{score:.{DIGITS}g}") for score in blocks.scores]}
-        for name, blocks in islice(by_metric.items(), MAX_METRICS)
+        for name, blocks in by_metric.items()
     }
     if stored:
         write_text(path, json.dumps({"format": FORMAT, "metrics": stored}) + "\n")

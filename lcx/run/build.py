@@ -105,6 +105,11 @@ class Builder:
         return self.data_cache.get_or_build(key, partial(self._data, supplied))
 
     @property
+    def data_seed(self) -> int | None:
+        """The run's seed, if it reaches the data."""
+        return self.config.settings.seed if self._takes("data", ["seed"]) else None
+
+    @property
     def data_key(self) -> Hashable:
         """Builders that have the same one build the same data."""
         settings = self.config.settings
@@ -113,7 +118,7 @@ class Builder:
             self.classes["data"],
             options,
             settings.init_from,
-            settings.seed if self._takes("data", ["seed"]) else None,
+            self.data_seed,
             settings.data if self.config.is_plain_lightning else None,
         )
 

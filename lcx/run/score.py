@@ -1,9 +1,10 @@
 """Scoring a task on a split, through Lightning's evaluation loops."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -16,10 +17,15 @@ from lcx.core.mixer import Measures
 from lcx.core.scorer import Scorer
 from lcx.parallel.ranks import Ranks
 from lcx.parallel.strategy import Replicated
+from lcx.records.blocks import MAX_METRICS, Blocks
 from lcx.run.job import Job
 from lcx.run.status import Status, Watcher, unwatched
 from lcx.run.trainer import make_trainer
 from lcx.training.sampling import Loader
+
+log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
 
 
 class Scoring(Callback):
@@ -71,11 +77,32 @@ class Scoring(Callback):
         trainer.callback_metrics.update({name: torch.tensor(value) for name, value in self.metrics.items()})
         return dict(self.metrics)
 
+    def blocks(self) -> dict[str, Blocks]:
+        """The latest pass's scores by block, on rank 0, for the metrics that have enough items to give them."""
+        found = {}
+        for scorer in self.scorers:
+            for name, items in self._with_split(scorer.item_scores()).items():
+                try:
+                    blocks = Blocks.of(items, key=str(self.job.builder.data_seed))
+                except (AttributeError, TypeError, ValueError) as error:
+                    raise UserError(
+                        f"{type(scorer).__name__}.item_scores must give {name} as an lcx.ItemScores: {error}."
+                    ) from error
+                if blocks is None or name not in self.metrics:
+                    continue
+                if blocks.make_up(self.metrics[name]):
+                    found[name] = blocks
+                else:
+                    log.warning("The item scores of %s do not average to it, so reports will not use them.", name)
+        return dict(list(found.items())[:MAX_METRICS])
+
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert isinstance(trainer.strategy, Replicated)
         trainer.strategy.ready_to_score(trainer)
         if self.ranks.is_rank_zero:
             self.scorers = [self.task.scorer(self.name, self.split), *self.job.builder.scorers()]
+            for scorer in self.scorers:
+                scorer.keeps_items = trainer.state.fn != TrainerFn.FITTING
         self.measures = Measures()
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -114,5 +141,5 @@ class Scoring(Callback):
                 raise Diverged(f"The model has diverged: {name} is {value}. Try a lower optimizer.lr.")
         return metrics
 
-    def _with_split(self, metrics: Mapping[str, float]) -> dict[str, float]:
+    def _with_split(self, metrics: Mapping[str, Value]) -> dict[str, Value]:
         return {name if "/" in name else f"{self.name}/{name}": value for name, value in metrics.items()}

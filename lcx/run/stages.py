@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from lcx.core.data import SplitName
 from lcx.core.files import atomically, write_text
@@ -11,6 +12,7 @@ from lcx.core.task import Task
 from lcx.data.export import write_csv
 from lcx.kernels.compile_time import compile_seconds, work_clock
 from lcx.parallel.ranks import Ranks
+from lcx.records.blocks import Blocks, write_blocks
 from lcx.records.checkpoint import Checkpoint, FitState
 from lcx.records.folder import RunFolder
 from lcx.run import plain_lightning
@@ -35,6 +37,14 @@ COSTS = [*FIT_COSTS, "cost/eval_seconds", "cost/compile_seconds", "cost/paramete
 """What every run reports."""
 
 
+class Scored(NamedTuple):
+    """The metrics of a whole split, and on rank 0 their scores by block and the scorers that found them."""
+
+    metrics: dict[str, float]
+    blocks: dict[str, Blocks]
+    scorers: list[Scorer]
+
+
 def run_stages(
     job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None = None, peaks: Mapping[str, float] = {}
 ) -> dict[str, float]:
@@ -53,21 +63,22 @@ def run_stages(
         progress = _fit_directly(job) if "fit" in settings.stages else _restore_best(task, folder).progress
 
     began = work_clock() + job.cache.seconds_saved
-    metrics = _score(job, "val", ranks)[0]
+    metrics, blocks, _ = _score(job, "val", ranks)
     if ranks.is_rank_zero:
         Checkpoint.best(task, job.data.spec, progress).save(folder.best)  # with whatever validation has calibrated
         for name, text in task.artifacts().items():
             write_text(folder.path / name, text)
     if "test" in settings.stages:
         task.before_test(partial(refitted, task, job.builder, job.data.spec, progress, job.watch))
-        test_metrics, scorers = _score(job, "test", ranks)
-        metrics |= test_metrics
+        test = _score(job, "test", ranks)
+        metrics |= test.metrics
+        blocks = test.blocks | blocks
     metrics["cost/eval_seconds"] = work_clock() + job.cache.seconds_saved - began
     metrics["cost/compile_seconds"] = compile_seconds() - compiled_before
     if "test" in settings.stages and ranks.is_rank_zero:
         job.watch(Status("drawing"))
         task.eval()
-        for scorer in scorers:
+        for scorer in test.scorers:
             _save_exhibits(scorer, folder)
 
     for name, own in peak_memory(ranks.device.type).items():
@@ -75,6 +86,7 @@ def run_stages(
     metrics |= {name: getattr(progress, field) for name, field in FIT_COSTS.items()}
     metrics["cost/parameters"] = job.parameter_count
     if ranks.is_rank_zero:
+        write_blocks(folder.blocks_file, blocks)
         # One step on, so that MLflow, which shows a metric's latest value, shows the chosen weights' scores.
         folder.log_metrics(progress.step + 1, metrics)
     return metrics
@@ -96,12 +108,11 @@ def _fit_by_gradient(job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoin
     return progress
 
 
-def _score(job: Job, name: SplitName, ranks: Ranks) -> tuple[dict[str, float], list[Scorer]]:
-    """The metrics of a whole split, and on rank 0 the scorers that found them."""
+def _score(job: Job, name: SplitName, ranks: Ranks) -> Scored:
     if job.config.is_plain_lightning:
-        return ranks.broadcast(plain_lightning.score(job, name) if ranks.is_rank_zero else {}), []
+        return Scored(ranks.broadcast(plain_lightning.score(job, name) if ranks.is_rank_zero else {}), {}, [])
     scoring = Scoring(job, name, ranks, job.watch)
-    return scoring.run(), scoring.scorers
+    return Scored(scoring.run(), scoring.blocks(), scoring.scorers)
 
 
 def _restore_best(task: Task, folder: RunFolder) -> Checkpoint:

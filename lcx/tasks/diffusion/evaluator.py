@@ -16,6 +16,7 @@ from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.items import EvaluationItems
 
 MEASURES = ["frechet", "precision", "recall", "accuracy", "nearest"]
+PARTS = 8
 PIXELS_AT_ONCE = 2**23
 ROUND_OFF = 1e-4
 """The round-off of a distance that is found by multiplying. One level in one pixel is 80 times as much."""
@@ -68,30 +69,37 @@ class ImageEvaluator:
         least = least.where(least > ROUND_OFF, 0)
         return least / (2 * math.sqrt(views.shape[2])), places
 
-    def by_class(self, extracted: ImageFeatures, most_together: int) -> pd.DataFrame:
+    def by_class(self, extracted: ImageFeatures, most_together: int, without: int | None = None) -> pd.DataFrame:
         """A row for each label. A class with no held-out images has only `nearest`.
 
         These measures depend on the number of images, so they are means over groups of one size: that of the class's
         held-out images, or `most_together` if that is less. The last group wraps around.
+
+        `without` leaves out one of the `PARTS` of every set of images, drawn or real, for a jackknife.
         """
-        guesses = None if self.classifier is None else self.classifier.predict(extracted.features.numpy())
+        guesses = None if self.classifier is None else torch.tensor(self.classifier.predict(extracted.features.numpy()))
         rows = {}
         for label in extracted.labels.unique().tolist():
             own = extracted.labels == label
             real = self.real[self.labels == label]
-            rows[label] = {"nearest": float(extracted.nearest[own].mean())}
+            rows[label] = {"nearest": float(_less(extracted.nearest[own], without).mean())}
             if size := min(len(real), most_together):
                 points = extracted.features[own]
-                groups = _in_groups(points, size)
+                groups = [_less(group, without) for group in _in_groups(points, size)]
+                points = _less(points, without)
+                real = _less(real, without)
+                penalty = self._penalty(points, label, size, without)
                 rows[label] |= {
-                    "frechet": fmean([frechet(group, real) for group in groups]) + self._penalty(points, label, size),
+                    "frechet": fmean([frechet(group, real) for group in groups]) + penalty,
                     "precision": coverage(points, real),
                     "recall": fmean([coverage(real, group) for group in groups]),
-                    "accuracy": math.nan if guesses is None else fmean(guesses[own.numpy()] == label),
+                    "accuracy": math.nan
+                    if guesses is None
+                    else float(_less(guesses[own] == label, without).double().mean()),
                 }
         return pd.DataFrame.from_dict(rows, orient="index").reindex(range(len(self.training.counts)), columns=MEASURES)
 
-    def _penalty(self, points: Tensor, label: int, size: int) -> float:
+    def _penalty(self, points: Tensor, label: int, size: int, without: int | None) -> float:
         """The sampling error that these points are spared by varying less than real images do.
 
         Between two small samples the Fréchet distance is mostly that error, which grows with their spread, so a blur
@@ -100,14 +108,19 @@ class ImageEvaluator:
         """
         if not self.spread_penalty:
             return 0.0
-        real = self.real[self.labels == label]
+        real = _less(self.real[self.labels == label], without)
         other = self.other_real[self.labels == label]
-        floor = fmean([frechet(group, real) for group in _in_groups(other, size)])
-        return floor * missing_spread(points, other)
+        floor = fmean([frechet(_less(group, without), real) for group in _in_groups(other, size)])
+        return floor * missing_spread(points, _less(other, without))
 
     def _features_of(self, images: Images) -> Tensor:
         parts = torch.from_numpy(images.pixels).split(self.at_once)
         return torch.cat([self.features(to_unit(part)) for part in parts])
+
+
+def _less(points: Tensor, part: int | None) -> Tensor:
+    """The points less one of their `PARTS`. Two stay whole, since a covariance needs them."""
+    return points if part is None or len(points) <= 2 else points[torch.arange(len(points)) % PARTS != part]
 
 
 def _in_groups(points: Tensor, size: int) -> tuple[Tensor, ...]:

@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.tasks.diffusion import figures
 from lcx.tasks.diffusion.distances import frechet
-from lcx.tasks.diffusion.evaluator import MEASURES, ImageEvaluator, ImageFeatures
+from lcx.tasks.diffusion.evaluator import MEASURES, PARTS, ImageEvaluator, ImageFeatures
 from lcx.tasks.diffusion.features import to_bytes, to_unit
 from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.items import EvaluationItems, Requests
@@ -70,6 +71,16 @@ class ImageScorer(Scorer[Requests, Tensor]):
             references = {"test/fid": torch.from_numpy(self.items.reference.pixels), "train/fid": inception.reference}
             metrics |= {key: frechet(drawn, inception.features(real, self.device)) for key, real in references.items()}
         return metrics
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        """These scores are no means over images, so each is found again without an eighth of them at a time."""
+        extracted = ImageFeatures.joined(self.extracted)
+        drawn = len(self.items) // len(self.classes)
+        without_each = [self._summary(self.evaluator.by_class(extracted, drawn, part)) for part in range(PARTS)]
+        return {
+            name: ItemScores.of_jackknife(value, [summary[name] for summary in without_each])
+            for name, value in self._summary(self._tables[""]).items()
+        }
 
     def tables(self) -> dict[str, pd.DataFrame]:
         sizes = pd.DataFrame({"class": self.classes, "images": self.counts, "held_out": self.items.reference.counts})

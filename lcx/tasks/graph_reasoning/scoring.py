@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
@@ -48,20 +49,31 @@ class ChainScorer(Scorer[Sequence[Example], list[Attempt]]):
         self.spec = spec
         self.budget = budget
         self.verdicts: dict[str, list[list[Verdict]]] = {name: [], **({"baseline": []} if name == "test" else {})}
-        self.losses: list[float] = []
+        self.losses: list[list[float]] = []
 
     def add(self, batch: Sequence[Example], output: list[Attempt]) -> None:
         for example, (own, losses) in zip(batch, output, strict=True):
-            self.losses += losses
+            self.losses.append(losses)
             for reasoner, verdicts in self.verdicts.items():
                 replies = own if reasoner == self.name else random_searches(example, len(own), seed=-1)
                 verdicts.append([Verdict.on(reply, example.puzzle) for reply in replies])
 
     def finish(self) -> dict[str, float]:
-        metrics = {f"{self.name}/loss": float(np.mean(self.losses))} if self.losses else {}
+        metrics = {f"{self.name}/loss": float(np.concatenate(self.losses).mean())} if any(self.losses) else {}
         for reasoner, verdicts in self.verdicts.items():
             metrics |= {f"{reasoner}/{key}": float(value) for key, value in self._metrics(verdicts).items()}
         return metrics
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        verdicts = self.verdicts[self.name]
+        greedy = Chains.of([each[:1] for each in verdicts]).by_puzzle(self.budget)
+        values = {name: greedy[name] for name in ("evidence", "decision")}
+        if len(verdicts[0]) > 1:
+            sampled = _sampled(verdicts).by_puzzle(self.budget)
+            values |= {name: sampled[name] for name in ("majority", "best_of_n")}
+            values["evidence_sampled"] = sampled["evidence"]
+        loss = ItemScores.of_sums([sum(each) for each in self.losses], [len(each) for each in self.losses])
+        return {name: ItemScores(each) for name, each in values.items()} | {"loss": loss}
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"scaling": self._scaling}

@@ -42,18 +42,37 @@ class Chains:
         return self._proofs(budget).mean()
 
     def decision(self, budget: int) -> float:
-        return np.where(self.nodes > budget, 0.5, self.vote > 0).mean()
+        return self._decisions(budget).mean()
 
     def best_of(self, count: int, budget: int) -> float:
         """A chain that passes the evidence check gives the answer. With none, guess."""
-        return np.where(_sums(self._proofs(budget), count), 1, 0.5).mean()
+        return self._best_of(count, budget).mean()
 
     def majority(self, count: int, budget: int) -> float:
+        return self._majorities(count, budget).mean()
+
+    def by_puzzle(self, budget: int) -> dict[str, np.ndarray]:
+        """Each of those four scores, [puzzles], with all of a puzzle's chains as one trial."""
+        count = self.nodes.shape[1]
+        return {
+            "evidence": self._proofs(budget).mean(1),
+            "decision": self._decisions(budget).mean(1),
+            "best_of_n": self._best_of(count, budget),
+            "majority": self._majorities(count, budget),
+        }
+
+    def _decisions(self, budget: int) -> np.ndarray:
+        return np.where(self.nodes > budget, 0.5, self.vote > 0)
+
+    def _best_of(self, count: int, budget: int) -> np.ndarray:
+        return np.where(_sums(self._proofs(budget), count), 1, 0.5)
+
+    def _majorities(self, count: int, budget: int) -> np.ndarray:
         is_cut = self.nodes > budget
         lead = _sums(self.vote * ~is_cut, count)
         guesses = _sums(is_cut, count)
         to_tie = (guesses - lead) / 2  # the right guesses that it takes
-        return (binom.sf(to_tie, guesses, 0.5) + binom.pmf(to_tie, guesses, 0.5) / 2).mean()
+        return binom.sf(to_tie, guesses, 0.5) + binom.pmf(to_tie, guesses, 0.5) / 2
 
     def _proofs(self, budget: int) -> np.ndarray:
         return self.is_proof * (self.nodes <= budget)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_expit, logit
 
+from lcx.core.item_scores import ItemScores
 from lcx.metrics.horizon import fit
 from lcx.tasks.horizon.bootstrap import by_model, masses
 
@@ -18,6 +19,8 @@ class LogLoss(NamedTuple):
     curve: float
     success_rate: float
     """The loss of the baseline, which guesses a model's overall success rate for every task."""
+    by_family: ItemScores
+    """The parts of `curve`."""
 
 
 def cross_validated(cells: pd.DataFrame, penalty: float) -> LogLoss | None:
@@ -38,7 +41,8 @@ def _log_loss(cells: pd.DataFrame, folds: np.ndarray, penalty: float) -> LogLoss
     A model whose other cells show one outcome only has no fit. It is then in neither loss, whatever the penalty.
     """
     losses = np.zeros(2)
-    mass = 0.0
+    cell_losses = np.zeros(len(cells))
+    cell_masses = np.zeros(len(cells))
     for own in by_model(cells.reset_index(drop=True)):
         lengths, wins, fails = masses(own)
         held = folds[:, own.index]
@@ -46,6 +50,13 @@ def _log_loss(cells: pd.DataFrame, folds: np.ndarray, penalty: float) -> LogLoss
             if np.isfinite(a):
                 plain = np.full(fold.sum(), logit(wins[~fold].sum() / (wins + fails)[~fold].sum()))
                 logits = np.stack([a + b * np.log2(lengths[fold]), plain])
-                losses -= log_expit(logits) @ wins[fold] + log_expit(-logits) @ fails[fold]
-                mass += (wins + fails)[fold].sum()
-    return LogLoss(*(losses / mass)) if mass else None
+                each = -(log_expit(logits) * wins[fold] + log_expit(-logits) * fails[fold])
+                losses += each.sum(1)
+                cell_losses[own.index[fold]] = each[0]
+                cell_masses[own.index[fold]] = (wins + fails)[fold]
+    if not (mass := cell_masses.sum()):
+        return None
+    is_held = folds.any(0)
+    families = pd.factorize(cells.family)[0][is_held]
+    by_family = ItemScores.of_sums(cell_losses[is_held], cell_masses[is_held], groups=families)
+    return LogLoss(losses[0] / mass, losses[1] / mass, by_family)

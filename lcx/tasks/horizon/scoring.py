@@ -2,12 +2,14 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.tasks.horizon import figures, held_out, trend
@@ -37,10 +39,16 @@ class ValidationScorer(Scorer[Observations, None]):
         pass
 
     def finish(self) -> dict[str, float]:
+        return {"val/log_loss": self._loss.curve} if self._loss else {}
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        return {"log_loss": self._loss.by_family} if self._loss else {}
+
+    @cached_property
+    def _loss(self) -> held_out.LogLoss | None:
         if (cells := self.observations.cells) is None:
-            return {}
-        loss = held_out.cross_validated(with_weights(cells, self.weighting), self.penalty)
-        return {"val/log_loss": loss.curve} if loss else {}
+            return None
+        return held_out.cross_validated(with_weights(cells, self.weighting), self.penalty)
 
 
 @dataclass
@@ -69,7 +77,8 @@ class StudyScorer(Scorer[Observations, None]):
     def finish(self) -> dict[str, float]:
         table, days, _ = self.estimates
         whole = self._trend()
-        metrics = self._test()
+        loss = self._test_loss
+        metrics = {"test/log_loss": loss.curve, "baseline/log_loss": loss.success_rate} if loss else {}
         if "doubling_days" in whole:
             dated = np.isfinite(days)
             rate = trend.slopes(days[dated], np.log2(table.horizon_50.to_numpy()[dated]))
@@ -85,6 +94,9 @@ class StudyScorer(Scorer[Observations, None]):
             whole["coverage"] = table.true_horizon.between(table.horizon_50_low, table.horizon_50_high).mean()
         return _finite(metrics | {f"all/{name}": value for name, value in whole.items()})
 
+    def item_scores(self) -> dict[str, ItemScores]:
+        return {"log_loss": self._test_loss.by_family} if self._test_loss else {}
+
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"horizons": self.estimates.table}
 
@@ -97,16 +109,16 @@ class StudyScorer(Scorer[Observations, None]):
             drawn["trend"] = figures.trend(table, self._trend())
         return drawn
 
-    def _test(self) -> dict[str, float]:
+    @cached_property
+    def _test_loss(self) -> held_out.LogLoss | None:
         if (cells := self.observations.cells) is None:
-            return {}
+            return None
         if not self.observations.test_families:
             log.warning("data.test_share keeps none of the %d families, so there is no test.", cells.family.nunique())
-            return {}
+            return None
         is_test = cells.family.isin(self.observations.test_families)
         seen, test = (with_weights(part, self.weighting) for part in (cells[~is_test], cells[is_test]))
-        loss = held_out.tested(seen, test, self.penalty)
-        return {"test/log_loss": loss.curve, "baseline/log_loss": loss.success_rate} if loss else {}
+        return held_out.tested(seen, test, self.penalty)
 
     def _trend(self) -> dict[str, float]:
         table, days, drawn = self.estimates

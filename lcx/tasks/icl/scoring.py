@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.data.labelled.spec import LabelledSpec
@@ -75,6 +76,12 @@ class OrderScorer(Scorer[Any, list[OrderResult]]):
             baseline["majority"] = np.bincount(self.labels).max() / count
         parts = {self.name: own, "baseline": baseline, "cost": self.costs}
         return {f"{prefix}/{key}": float(value) for prefix, part in parts.items() for key, value in part.items()}
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        return {
+            "accuracy": ItemScores(self.chosen.argmax(1) == self.labels),
+            "log_loss": ItemScores(-self.chosen[np.arange(len(self.labels)), self.labels]),
+        }
 
     def tables(self) -> dict[str, pd.DataFrame]:
         classes = np.array(self.spec.classes)

@@ -5,9 +5,11 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import pandas as pd
+import torch
 from torch import Tensor
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.tasks.lm import figures
@@ -34,14 +36,32 @@ class Tally:
     def __init__(self, answer_length: int | None) -> None:
         self.answer_length = answer_length
         self.sums: defaultdict[str, float] = defaultdict(float)
+        self.by_window: defaultdict[str, list[Tensor]] = defaultdict(list)
 
-    def add(self, examples: Examples, guesses: Guesses) -> None:
+    def add(self, examples: Examples, guesses: Guesses, keeps_items: bool) -> None:
         scored = examples.targets != IGNORED
         parts = {"loss": guesses.loss, "baseline": examples.baseline, "bytes": examples.sizes, "tokens": scored}
         for name, values in parts.items():
             self.sums[name] += values[scored].double().sum().item()
+            if keeps_items:
+                self.by_window[name].append(values.double().where(scored, 0).sum(1).cpu())
         if self.answer_length:
-            self.sums["recalled"] += guesses.is_right[scored].view(-1, self.answer_length).all(1).sum().item()
+            is_recalled = guesses.is_right[scored].view(-1, self.answer_length).all(1)
+            self.sums["recalled"] += is_recalled.sum().item()
+            if keeps_items:
+                windows = scored.nonzero()[:: self.answer_length, 0]
+                self.by_window["recalled"].append(windows[is_recalled].bincount(minlength=len(scored)).cpu())
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        """The windows are in the text's order, and neighbours are often of one document."""
+        sums = {name: torch.cat(parts).numpy() for name, parts in self.by_window.items()}
+        scores = {
+            "loss": ItemScores.of_sums(sums["loss"], sums["tokens"], span=1),
+            "bits_per_byte": ItemScores.of_sums(sums["loss"] / math.log(2), sums["bytes"], span=1),
+        }
+        if self.answer_length:
+            scores["recall"] = ItemScores.of_sums(sums["recalled"], sums["tokens"] / self.answer_length)
+        return scores
 
     def metrics(self, of_baseline: bool = False) -> dict[str, float]:
         total = self.sums["baseline" if of_baseline else "loss"]
@@ -66,9 +86,9 @@ class TextScorer(Scorer[Batch, Output]):
         self.state_bytes: dict[int, int] = {}
 
     def add(self, batch: Batch, output: Output) -> None:
-        self.whole.add(batch.examples, output.guesses)
+        self.whole.add(batch.examples, output.guesses, self.keeps_items)
         for length, guesses in output.probes.items():
-            self.by_length[length].add(batch.probes[length], guesses)
+            self.by_length[length].add(batch.probes[length], guesses, self.keeps_items)
         self.state_bytes |= output.state_bytes
 
     def finish(self) -> dict[str, float]:
@@ -81,6 +101,12 @@ class TextScorer(Scorer[Batch, Output]):
         if self.name == "test":
             metrics |= {f"baseline/{key}": value for key, value in self.whole.metrics(of_baseline=True).items()}
         return metrics
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        scores = self.whole.item_scores()
+        for length, tally in self.by_length.items():
+            scores |= {f"{key}_at_{length}": each for key, each in tally.item_scores().items()}
+        return scores
 
     def tables(self) -> dict[str, pd.DataFrame]:
         rows = [

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.memory.costs import Costs
@@ -75,6 +76,24 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
             spent = self.costs[OF_FULL_CACHE].ratios()
             metrics |= {name.replace("cost/", "cost/full_cache_"): value for name, value in spent.items()}
         return metrics | self.costs[self._chosen].ratios()
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        if not self.rows:
+            return {}
+        answers = self._answers(self._chosen)
+        parts = {f"score_at_{key}": part for key, part in _groups(answers, "length_up_to")}
+        parts |= {f"score_keeping_{each}": self._answers(each) for each in self._curve}
+        scores = {
+            "score": ItemScores(answers["score"], answers["weight"]),
+            "difference": ItemScores(answers["difference"], answers["weight"]),
+            "answer_loss": ItemScores.of_sums(answers["loss"], answers["tokens"]),
+            "divergence": ItemScores.of_sums(answers["divergence"], answers["tokens"]),
+            **{name: ItemScores(part["score"], part["weight"]) for name, part in parts.items()},
+        }
+        return {
+            name: each.grouped(parts.get(name, answers)["context"], "on these documents only")
+            for name, each in scores.items()
+        }
 
     def tables(self) -> dict[str, pd.DataFrame]:
         if not self.rows:

@@ -23,8 +23,11 @@ class Errors:
         self.by_step = torch.zeros(2, self.panel.spec.horizon, dtype=torch.float64)  # values, squared
         self.has_quantiles = False
 
-    def add(self, batch: Batch, point: Tensor, quantile_loss: Tensor | None = None) -> None:
-        """Add a batch on the CPU. `point` and `quantile_loss` are [batch, horizon, channels], on the standard scale."""
+    def add(self, batch: Batch, point: Tensor, quantile_loss: Tensor | None = None) -> Tensor:
+        """Add a batch on the CPU, and return its `SUMS`, [sums, batch, channels].
+
+        `point` and `quantile_loss` are [batch, horizon, channels], on the standard scale.
+        """
         counted = batch.counted
         truth = batch.future.double()
         zero = batch.zero[:, None].double()
@@ -40,9 +43,11 @@ class Errors:
         divisor = self.windows.naive_error(batch.ids).double()
         scaled = torch.stack([sums[0], sums[1] / divisor, losses.sum(1) / divisor]).where(~divisor.isnan(), 0)
         series = torch.from_numpy(self.windows.locate(batch.ids)[0])
-        self.by_series.index_add_(1, series, torch.cat([torch.stack(sums), scaled]))
+        window_sums = torch.cat([torch.stack(sums), scaled])
+        self.by_series.index_add_(1, series, window_sums)
         self.by_window.index_add_(1, torch.from_numpy(self.windows.windows_after(batch.ids)), scaled)
         self.by_step += torch.stack([counted.sum((0, 2)), squared.sum((0, 2))])
+        return window_sums
 
     def metrics(self, prefix: str) -> dict[str, float]:
         sums = self._sums

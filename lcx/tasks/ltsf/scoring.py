@@ -10,6 +10,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.models.forecast.base import LEVELS, History
@@ -20,6 +21,7 @@ from lcx.tasks.ltsf.errors import Errors
 from lcx.tasks.ltsf.forecast import Finisher, Forecast
 from lcx.tasks.ltsf.importance import importance
 from lcx.tasks.ltsf.labels import label
+from lcx.tasks.ltsf.periods import PeriodErrors, Periods
 from lcx.tasks.ltsf.prediction import backtest_table
 from lcx.tasks.ltsf.windows import Batch, Windows, stride_within
 
@@ -45,7 +47,9 @@ class ValidationScorer(Scorer):
     def add(self, batch: Batch, output: Tensor) -> None:
         batch = batch.on_cpu()
         raw = output.cpu()
-        self.errors.add(batch, self.finisher.point_of(batch, raw))
+        sums = self.errors.add(batch, self.finisher.point_of(batch, raw))
+        if self.keeps_items:
+            self._by_period.add(batch.ids, sums)
         if (kept := batch.ids % self.keep_every == 0).any():
             sample = self.finisher.calibration.sample(
                 batch.history[kept], raw[kept], batch.truth[kept], batch.floor[kept]
@@ -58,9 +62,18 @@ class ValidationScorer(Scorer):
         quantiles, sample = self.finisher.calibration.fit(self.samples, windows.count_values())
         losses = pinball(at_levels(quantiles, DECILES).maximum(sample.floor[..., None]), sample.truth, DECILES)
         of_sample = Errors(windows)
-        of_sample.add(windows.with_lookback(1)[torch.cat(self.sampled_ids)], sample.truth, losses)
-        sql = {name: value for name, value in of_sample.metrics("val").items() if name == "val/sql"}
-        return self.errors.metrics("val") | sql | windows.counts_for("val")
+        self.sampled_sums = of_sample.add(windows.with_lookback(1)[torch.cat(self.sampled_ids)], sample.truth, losses)
+        self.sql = {name: value for name, value in of_sample.metrics("val").items() if name == "val/sql"}
+        return self.errors.metrics("val") | self.sql | windows.counts_for("val")
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        of_sample = PeriodErrors(self._by_period.periods)
+        of_sample.add(torch.cat(self.sampled_ids), self.sampled_sums)
+        return self._by_period.item_scores(self.errors.metrics("val")) | of_sample.item_scores(self.sql)
+
+    @cached_property
+    def _by_period(self) -> PeriodErrors:
+        return PeriodErrors(Periods(self.windows))
 
 
 class FinalScorer(Scorer[Batch, Tensor]):
@@ -95,6 +108,7 @@ class FinalScorer(Scorer[Batch, Tensor]):
         self.ranks_covariates = ranks_covariates
         self.errors = Errors(windows)
         self.baseline = Errors(windows)
+        self.by_period = PeriodErrors(Periods(windows))
         self.covered = 0
         self.below, self.not_above = torch.zeros(2, len(LEVELS), dtype=torch.int64)
         rules = windows.panel.rules
@@ -107,9 +121,11 @@ class FinalScorer(Scorer[Batch, Tensor]):
         forecast = self.finisher.finish(batch, output)
         truth = batch.truth
         naive = self.windows.seasonal_naive(batch.ids, self.seasons)
-        self.errors.add(batch, forecast.point, pinball(forecast.quantiles(DECILES), batch.future, DECILES))
+        sums = self.errors.add(batch, forecast.point, pinball(forecast.quantiles(DECILES), batch.future, DECILES))
         self.baseline.add(batch, naive)
-        self.covered += int(((forecast.lower <= truth) & (truth <= forecast.upper)).sum())
+        covered = ((forecast.lower <= truth) & (truth <= forecast.upper)).sum(1)
+        self.covered += int(covered.sum())
+        self.by_period.add(batch.ids, sums, covered)
         quantiles = forecast.calibrated.maximum(forecast.floor[..., None])
         self.below += (truth[..., None] < quantiles).sum((0, 1, 2))
         self.not_above += (truth[..., None] <= quantiles).sum((0, 1, 2))
@@ -126,6 +142,9 @@ class FinalScorer(Scorer[Batch, Tensor]):
                 f"test/mase/{name}": float(mase) for name, mase in zip(series["series"], series["mase"], strict=True)
             }
         return metrics
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        return self.by_period.item_scores(self.errors.metrics("test") | {"test/coverage": self.covered / self._count})
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {"series": self._series}

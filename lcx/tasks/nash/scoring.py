@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.scorer import Scorer
 from lcx.tasks.nash import figures
 from lcx.tasks.nash.data import GameBatch, GameSpec
@@ -38,6 +39,17 @@ class GameScorer(Scorer[GameBatch, Tensor]):
                 metrics[f"{split}/score_error_worst_at_{offset:g}"] = error
         return {key: float(value) for key, value in metrics.items()}
 
+    def item_scores(self) -> dict[str, ItemScores]:
+        worst = _linearised(torch.cat(self.errors).amax(-1)[:, self.chosen].view(-1, self.spec.draws))
+        descent = self.solutions.descent[:, self.chosen]
+        values = {
+            "score_error_worst": worst.mean(0),
+            **{f"score_error_worst_at_{at:g}": each for at, each in zip(self.spec.offsets, worst, strict=True)},
+            "nash_gap_start": _linearised(descent[None, :, 0])[0],
+            "nash_gap_descended": _linearised(descent.amin(1)[None])[0],
+        }
+        return {name: ItemScores(each) for name, each in values.items()}
+
     def tables(self) -> dict[str, pd.DataFrame]:
         solutions = self.solutions
         errors = torch.cat(self.errors)
@@ -67,3 +79,14 @@ class GameScorer(Scorer[GameBatch, Tensor]):
     def _medians(self, by_game: Tensor) -> np.ndarray:
         """The medians over draws, [offsets, ...]."""
         return np.median(by_game.unflatten(0, (-1, self.spec.draws)).cpu().numpy(), axis=1)
+
+
+def _linearised(rows: Tensor) -> np.ndarray:
+    """Values whose mean in each row is the row's median, and varies as that does.
+
+    A draw moves a median by its side alone, over twice the density there. The quartiles stand in for the density.
+    """
+    values = rows.cpu().double().numpy()
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75], axis=1, keepdims=True)
+    sides = np.sign(values - median)
+    return median + (high - low) * (sides - sides.mean(1, keepdims=True))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from matplotlib.animation import Animation
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import MIN_GROUPS, ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.tasks.pde import figures
@@ -70,6 +72,25 @@ class RolloutScorer(Scorer[list[RolloutBatch], list[ComparedRollouts | LongRollo
             for split, part in ((self.name, own), ("baseline", baseline))
             for key, value in part.items()
         }
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        errors = self._errors()[0]
+        values = {
+            "mse": errors.mean(1),
+            **{f"mse_{lead}": errors[:, lead - 1] for lead in self.leads},
+            "correlation_time": torch.cat([bundle.steps_correlated[0] for bundle in self.compared]),
+            "blown_up": torch.cat([bundle.blown_up for bundle in self.compared]),
+        }
+        bundles = [bundle for bundle in self.items.bundles if not bundle.is_long]
+        trajectories, starts = np.array([place for bundle in bundles for place in bundle.places]).T
+        if len(np.unique(trajectories)) >= MIN_GROUPS:
+            return {name: ItemScores(each.numpy(), groups=trajectories) for name, each in values.items()}
+        # Too few trajectories to compare, so their stretches are compared instead.
+        frames = errors.shape[1] * bundles[0].stride
+        places = starts + trajectories * (starts.max() + frames)
+        span = float(np.median(places.searchsorted(places + frames) - np.arange(len(places))))
+        caveat = "on these trajectories only"
+        return {name: ItemScores(each.numpy(), span=span, caveat=caveat) for name, each in values.items()}
 
     def tables(self) -> dict[str, pd.DataFrame]:
         model, persistence = self._errors().mean(1).numpy()

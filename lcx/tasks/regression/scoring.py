@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.mixer import Context
 from lcx.core.scorer import Scorer
@@ -68,6 +69,9 @@ class RegressionScorer(Scorer[Prompts, tuple[Problems, Tensor]]):
             if matrix is not None:
                 metrics["baseline/gain"] = self._best_gain()
         return metrics
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        return {"loss": ItemScores(torch.cat(self.losses[f"{self.name}/loss"]).numpy())}
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"alignment": self._alignments}

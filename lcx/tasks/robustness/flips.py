@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.data.labelled.spec import Examples, Texts
@@ -51,6 +52,17 @@ class FlipScorer(Scorer[Examples, list[Attacked]]):
             majority = float(np.bincount(self.labels).max() / len(self.labels))
             named |= {"baseline/accuracy": majority, "baseline/robust_accuracy": majority}
         return named
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        is_right = np.array([each.is_right for each in self.attacked])
+        scores = {"accuracy": ItemScores(is_right)}
+        for kind in ATTACKS:
+            suffixes = [each.suffixes[kind] if each.is_right else None for each in self.attacked]
+            needed = np.array([len(words) if words else np.inf for words in suffixes])
+            scores |= {f"{kind}flip_rate_at_{at}": ItemScores(needed <= at, is_right) for at in self.lengths[1:]}
+            if not kind:
+                scores["robust_accuracy"] = ItemScores(is_right * (needed[:, None] > self.lengths).mean(1))
+        return scores
 
     def tables(self) -> dict[str, pd.DataFrame]:
         rows = [

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.data.regression import Prompts
@@ -33,10 +34,13 @@ class RiskScorer(Scorer[Prompts, tuple[Tensor, Tensor]]):
         self.radius = radius
         self.surrogate = 0.0
         self.sums = np.zeros((1 + len(lengths), len(lengths)))
+        self.own_risks: list[np.ndarray] = []
 
     def add(self, batch: Prompts, output: tuple[Tensor, Tensor]) -> None:
         self.surrogate += float(output[0].sum()) / len(self.prompts)
         self.sums += output[1].sum(0).cpu().numpy()
+        if self.keeps_items:
+            self.own_risks.append(output[1][:, 0].cpu().numpy().copy())
 
     def finish(self) -> dict[str, float]:
         risks = self.sums / len(self.prompts)
@@ -54,6 +58,11 @@ class RiskScorer(Scorer[Prompts, tuple[Tensor, Tensor]]):
             metrics |= {key: float(value) for key, value in correlations.items() if np.isfinite(value)}
         parts = {self.name: metrics, "baseline": self._by_length(risks[1]) if self.name == "test" else {}}
         return {f"{split}/{key}": value for split, part in parts.items() for key, value in part.items()}
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        risks = np.concatenate(self.own_risks)
+        by_length = {f"risk_at_{length}": ItemScores(each) for length, each in zip(self.lengths, risks.T, strict=True)}
+        return {"risk": ItemScores(risks.mean(1)), **by_length}
 
     def tables(self) -> dict[str, pd.DataFrame]:
         index = pd.MultiIndex.from_product([self.lengths] * 2, names=["train_length", "test_length"])

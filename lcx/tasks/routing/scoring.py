@@ -7,10 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.stats import binomtest
+from scipy.stats import binomtest, rankdata
 from sklearn.metrics import roc_auc_score
 
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.models.pair import Pair
@@ -99,6 +100,22 @@ class RouteScorer(Scorer[Batch, list[Outcome]]):
                 metrics[f"cost/{route['rule']}_seconds_per_token"] = route["seconds_per_token"]
         return {name: float(value) for name, value in metrics.items()}
 
+    def item_scores(self) -> dict[str, ItemScores]:
+        """An item is a prompt, since the tokens of one answer depend on each other."""
+        tokens = pd.concat(self.tokens)
+        prompts = np.repeat(np.arange(len(self.tokens)), [len(each) for each in self.tokens])
+        is_divergent = (tokens.kind == Kind.DIVERGENT).to_numpy()
+        is_routed = (tokens.router >= self.rules.chosen("router").threshold).to_numpy()
+        scores = {"routed": ItemScores(is_routed, groups=prompts)}
+        if 0 < is_divergent.mean() < 1:
+            scores["recall"] = ItemScores(is_routed, is_divergent, groups=prompts)
+            scores["auc"] = ItemScores(_auc_by_token(tokens.router.to_numpy(), is_divergent), groups=prompts)
+        if self.answers:
+            own = pd.DataFrame(self.answers).query("aim == 'chosen' and rule == 'router'")
+            scores |= {name: ItemScores(own[name]) for name in ("accuracy", "overlap") if name in own}
+            scores["large_share"] = ItemScores.of_sums(own.by_large, own.tokens)
+        return scores
+
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"routes": self._routes().assign(verifier=self.verifier), "answers": pd.DataFrame(self.answers)}
 
@@ -114,6 +131,18 @@ class RouteScorer(Scorer[Batch, list[Outcome]]):
         sizes = {name: sum(weight.numel() for weight in part.parameters()) for name, part in parts.items()}
         groups = pd.DataFrame(self.answers).groupby(list(Setting._fields), sort=False, dropna=False)
         return pd.DataFrame(_summary(answers, sizes) for _, answers in groups)
+
+
+def _auc_by_token(chances: np.ndarray, is_divergent: np.ndarray) -> np.ndarray:
+    """Values whose mean is the area under the ROC curve, and varies as that does (DeLong et al., 1988)."""
+    ranks = rankdata(chances)
+    above = (ranks[is_divergent] - rankdata(chances[is_divergent])) / (~is_divergent).sum()
+    below = 1 - (ranks[~is_divergent] - rankdata(chances[~is_divergent])) / is_divergent.sum()
+    auc = above.mean()
+    values = np.empty(len(chances))
+    values[is_divergent] = auc + (above - auc) / is_divergent.mean()
+    values[~is_divergent] = auc + (below - auc) / (1 - is_divergent.mean())
+    return values
 
 
 def _summary(answers: pd.DataFrame, sizes: Mapping[str, int]) -> dict[str, Any]:

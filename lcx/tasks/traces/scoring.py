@@ -3,12 +3,14 @@
 from collections import defaultdict
 from typing import ClassVar
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from torch import Tensor
 
 from lcx.core.colours import BLUE, GREY, ORANGE
 from lcx.core.data import SplitName
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.tasks.traces.data import Samples
@@ -19,8 +21,9 @@ LABELS = {"network": "the network", "average": "mean of the history", "previous"
 class RecoveryScorer(Scorer[Samples, Tensor]):
     directions: ClassVar[Directions] = {"*recovery*": "higher"}
 
-    def __init__(self, name: SplitName, keep: float) -> None:
+    def __init__(self, name: SplitName, keep: float, passages: int) -> None:
         self.name = name
+        self.passages = passages
         self.keep = keep
         self.columns: defaultdict[str, list[float]] = defaultdict(list)
 
@@ -36,6 +39,11 @@ class RecoveryScorer(Scorer[Samples, Tensor]):
         return {f"{self.name}/recovery": float(means["network"])} | {
             key: float(each) for key, each in baselines.items()
         }
+
+    def item_scores(self) -> dict[str, ItemScores]:
+        values = np.array(self.columns["network"])
+        passages = np.arange(len(values)) * self.passages // len(values)
+        return {"recovery": ItemScores(values, groups=passages, span=1)}  # they follow each other in one text
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"by_layer": pd.DataFrame(self.columns).groupby("layer", as_index=False).mean()}

@@ -12,12 +12,12 @@ from lcx.core.mixer import Context
 from lcx.core.options import ForFit, OpenFraction
 from lcx.core.task import Task
 from lcx.models.row_predictor import FILE, RowPredictor
-from lcx.tasks.traces.data import Samples
+from lcx.tasks.traces.data import Recordings, Samples
 from lcx.tasks.traces.scoring import RecoveryScorer
 from lcx.training.sampling import Loader
 
 
-class RowForecasting(Task[RowPredictor, Split[Samples]]):
+class RowForecasting(Task[RowPredictor, Split[Samples], Recordings]):
     monitor = "val/recovery"
     directions = RecoveryScorer.directions
     headline = ("recovery",)
@@ -41,8 +41,8 @@ class RowForecasting(Task[RowPredictor, Split[Samples]]):
     def forward(self, batch: Samples, ctx: Context) -> Tensor:
         return self.model(batch.history)
 
-    def scorer(self, name: SplitName, split: Split[Samples]) -> RecoveryScorer:
-        return RecoveryScorer(name, self.keep)
+    def scorer(self, name: SplitName, split: Recordings) -> RecoveryScorer:
+        return RecoveryScorer(name, self.keep, passages=split.shape[0])
 
     def artifacts(self) -> dict[str, str]:
         return {FILE: self.model.to_json()}

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from lcx.core.data import SplitName
 from lcx.core.errors import RunError
+from lcx.core.item_scores import ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.metrics.intervals import share_interval
@@ -19,6 +20,8 @@ from lcx.tasks.video_qa.questions import Question
 
 BASELINES = {"equal window": "baseline/", "equal tokens": "baseline/equal_tokens_"}
 """How each one's metrics begin."""
+MEANS = ["accuracy", "log_loss", "evidence_seen", "frames", "calls", "tokens"]
+FEW_VIDEOS = "on these videos only"
 
 
 def require_parsed(attempts: Sequence[Attempt], max_failures: float) -> None:
@@ -68,6 +71,13 @@ class AnswerScorer(Scorer[tuple[Sequence[Question], bool], list[dict[str, Attemp
             metrics["cost/seconds_per_question"] = fmean([each.seconds for each in own])
         return {name: float(value) for name, value in metrics.items()}
 
+    def item_scores(self) -> dict[str, ItemScores]:
+        answers = pd.DataFrame(_row(question, self.method, ways[self.method]) for question, ways in self.attempts)
+        return {
+            name: ItemScores(answers[name].fillna(0), answers[name].notna()).grouped(answers.video, FEW_VIDEOS)
+            for name in MEANS
+        }
+
     def tables(self) -> dict[str, pd.DataFrame]:
         replies = [
             {"video": str(question.video), "question": question.text, "reply": reply}
@@ -105,6 +115,6 @@ def _row(question: Question, way: str, attempt: Attempt) -> dict[str, Any]:
 
 
 def _summary(answers: pd.DataFrame) -> dict[str, float]:
-    means = answers[["accuracy", "log_loss", "evidence_seen", "frames", "calls", "tokens"]].mean().dropna()
+    means = answers[MEANS].mean().dropna()
     low, high = share_interval(answers.accuracy.to_numpy(float), answers.video.to_numpy())
     return {str(name): mean for name, mean in means.items()} | {"accuracy_low": low, "accuracy_high": high}
