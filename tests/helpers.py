@@ -12,6 +12,7 @@ from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 
 from lcx.cli.main import main
@@ -19,6 +20,8 @@ from lcx.config import overrides
 from lcx.config.catalog import Catalog
 from lcx.config.compose import compose
 from lcx.launcher.processes import start_process
+from lcx.records.blocks import read_blocks
+from lcx.records.folder import RunFolder
 from lcx.run import start
 
 TINY = "+experiment=ltsf/tiny"
@@ -44,6 +47,18 @@ def assert_same_weights(first, second, name="last"):
 
 def scores(result):
     return {name: value for name, value in result.metrics.items() if not name.startswith("cost/")}
+
+
+def blocks_of(result):
+    return read_blocks(RunFolder(result.run_dir).blocks_file)
+
+
+def assert_same_blocks(first, second):
+    first, second = blocks_of(first), blocks_of(second)
+    assert first.keys() == second.keys()
+    for name, own in first.items():
+        assert own.identity == second[name].identity
+        assert own.scores == pytest.approx(second[name].scores, abs=1e-4 * abs(own.scores).max()), name
 
 
 def spawn(*arguments, **options):

@@ -22,7 +22,18 @@ from lcx.config.catalog import Catalog
 from lcx.records.folder import RunFolder
 from lcx.run import start
 from lcx.run.job import Job
-from tests.helpers import TASKS, Forked, assert_same_weights, config_of, job_of, load, scores, wait_until
+from tests.helpers import (
+    TASKS,
+    Forked,
+    assert_same_blocks,
+    assert_same_weights,
+    blocks_of,
+    config_of,
+    job_of,
+    load,
+    scores,
+    wait_until,
+)
 
 TINY = [f"{task}/tiny" for task in TASKS]
 BY_GRADIENT = [tiny for tiny in TINY if config_of(f"+experiment={tiny}").trains_by_gradient]
@@ -91,6 +102,7 @@ def crash_and_resume(tiny, overrides, steps):
 def assert_same_fit(resumed, unbroken):
     for name in ("last", "best"):
         assert_same_weights(resumed.run_dir, unbroken.run_dir, name)
+    assert_same_blocks(resumed, unbroken)
     assert curves(resumed.run_dir) == curves(unbroken.run_dir)
     assert resumed.metrics["cost/samples_seen"] == unbroken.metrics["cost/samples_seen"]
 
@@ -99,6 +111,12 @@ def assert_same_fit(resumed, unbroken):
 def test_scores_do_not_depend_on_the_evaluation_batch_size(cli, finished, batch_size):
     assert cli("evaluate", finished.run_dir, f"data.eval_batch_size={batch_size}", "output_dir=again").status == 0
     assert scores(RunFolder("again").read_result()) == pytest.approx(scores(finished), rel=1e-6)
+    assert_same_blocks(RunFolder("again").read_result(), finished)
+
+
+def test_the_headline_metric_is_kept_by_block(finished):
+    assert {f"{split}/{finished.headline[0]}" for split in ("val", "test")} <= blocks_of(finished).keys()
+    assert "without the item scores" not in RunFolder(finished.run_dir).log_file.read_text()
 
 
 def test_a_baseline_and_the_cost_stand_beside_the_score(tiny, finished):

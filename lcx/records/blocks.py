@@ -106,7 +106,7 @@ def _parsed(scores: Any, identity: Any, freedom: Any, span: Any, caveat: Any) ->
     values = np.array(scores, float)
     if values.ndim != 1 or not 2 <= len(values) <= MAX_BLOCKS or not (np.abs(values) < MAX_SCORE).all():
         raise ValueError(f"a metric must have from 2 to {MAX_BLOCKS} finite scores")
-    if not 1 <= freedom < len(values) or not (span is None or 0 < span < len(values)):
+    if not 1 <= freedom < len(values) or not (span is None or 1e-9 < span < len(values)):
         raise ValueError("a metric's freedom or span does not fit its scores")
     return Blocks(values, str(identity), freedom, span, str(caveat)[:MAX_CAVEAT])
 

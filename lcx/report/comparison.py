@@ -78,6 +78,9 @@ class Comparison:
             for ranking in section.rankings:
                 yield from ((section, ranking, entry) for entry in ranking.ranked)
 
+    def window_curves(self) -> list[WindowCurve]:
+        return [curve for section in self.sections for ranking in section.rankings for curve in ranking.windows]
+
 
 def compare(
     runs: Sequence[Record],
@@ -157,15 +160,18 @@ def _rankings(
 
 def _judge(comparison: Comparison) -> None:
     """Fill in the differences. They are found in one call, since each verdict allows for how many there are."""
-    entries = []
     contrasts = []
     for section, _, entry in comparison.entries():
         if entry.baseline and not entry.is_baseline:
             metric = section.measures.first
-            entries.append(entry)
-            contrasts.append(Contrast(entry.group, entry.baseline, metric.name, metric.direction))
-    for entry, found in zip(entries, differences(contrasts), strict=True):
-        entry.difference = found
+            contrasts.append((entry, Contrast(entry.group, entry.baseline, metric.name, metric.direction)))
+    every = [contrast for _, contrast in contrasts]
+    every += [contrast for curve in comparison.window_curves() for contrast in curve.contrasts.values()]
+    found = dict(zip(every, differences(every), strict=True))
+    for entry, contrast in contrasts:
+        entry.difference = found[contrast]
+    for curve in comparison.window_curves():
+        curve.differences.update({window: gap for window, each in curve.contrasts.items() if (gap := found[each])})
 
 
 def _require_a_baseline(comparison: Comparison, wanted: Sequence[str]) -> None:

@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from lcx.records.blocks import Blocks
 
 MAX_COSINES = 16  # more would narrow an interval by little, and miss slow changes
-PERSISTENCE_FACTOR = 0.17  # leaves the variance of an AR(1) series about a tenth too low
+PERSISTENCE_FACTOR = 0.12  # leaves the variance of an AR(1) series' mean about 5% too low
 
 
 @dataclass(frozen=True)

@@ -54,12 +54,13 @@ def _numbers(section: Section, ranking: Ranking, entry: RankedGroup) -> dict[str
     }
 
 
-def _further(section: Section, ranking: Ranking, entry: RankedGroup) -> dict[str, float | None]:
-    """The other metrics and the task's own costs. They come last, so that the columns before keep their places."""
+def _further(section: Section, ranking: Ranking, entry: RankedGroup) -> dict[str, Any]:
+    """The verdict with its limits, the other metrics and the task's own costs. They come last, to move no others."""
     group = entry.group
     names = [*(metric.name for metric in section.measures.shown[1:]), *(cost.metric for cost in ranking.costs)]
     means = {name: _mean(group, name) for name in names if name not in COSTS}
-    return means | ({"best_of": len(group.candidates)} if section.group_by else {})
+    words = {"verdict_in_words": entry.difference.words if entry.difference else None}
+    return words | means | ({"best_of": len(group.candidates)} if section.group_by else {})
 
 
 def _mean(group: Group, metric: str) -> float | None:

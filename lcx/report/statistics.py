@@ -116,16 +116,18 @@ class Difference:
     @property
     def words(self) -> str:
         """The verdict, with whatever limits it."""
+        return ", ".join([self.verdict, *self.limits]) if self.is_judged else self.verdict
+
+    @property
+    def limits(self) -> list[str]:
         evidence = self.evidence
-        if not self.is_judged:
-            return self.verdict
         limits = [
             "" if evidence.is_paired else "unpaired",
             f"on {evidence.shared_only} shared seeds" if evidence.shared_only else "",
             "for this seed only" if evidence.has_one_seed else "",
             evidence.caveat if evidence.data_noise or evidence.is_cost else "on these items only",
         ]
-        return ", ".join([self.verdict, *filter(None, limits)])
+        return [limit for limit in limits if limit]
 
 
 def weigh(sample: Sample, baseline: Sample, *, higher_is_better: bool | None, is_cost: bool = False) -> Evidence:
@@ -169,11 +171,6 @@ def judge(evidence: Sequence[Evidence]) -> list[Difference]:
         if len(remaining) == len(undecided):
             return [Difference(each, risk, comparisons) for each in evidence]
         undecided = remaining
-
-
-def difference(sample: Sample, baseline: Sample, *, higher_is_better: bool | None) -> Difference:
-    """One comparison on its own."""
-    return judge([weigh(sample, baseline, higher_is_better=higher_is_better)])[0]
 
 
 def _data_noise(sample: Sample, baseline: Sample) -> list[Noise]:

@@ -30,6 +30,7 @@ def all_tables(comparison: Comparison, *, overview_last: bool = False) -> Iterat
 
 def closing_notes(comparison: Comparison) -> list[str]:
     found = [entry.difference for _, _, entry in comparison.entries() if entry.difference]
+    found += [each for curve in comparison.window_curves() for each in curve.differences.values()]
     written = [f"Note on {run.name}: {run.note}" for run in comparison.runs if run.note]
     notes = [*comparison.notes, explanation(found)]
     if any(each.verdict == "too few seeds" for each in found):
@@ -76,7 +77,7 @@ def window_table(section: Section, ranking: Ranking) -> Table:
             *(curve.method[key] or ABSENT for key in keys),
             str(curve.best),
             *(with_margin(curve.groups[curve.best].estimate(metric)) for metric in metrics),
-            "too few seeds" if curve.ties is None else ", ".join(map(str, curve.ties)) or "none",
+            curve.ties,
             f"the {curve.edge} tried: widen the grid" if curve.edge else "no",
         ]
         for curve in ranking.windows

@@ -5,14 +5,15 @@ on validation, break ties towards the shorter window, and say when the grid was 
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from lcx.config.catalog import About
 from lcx.core.metrics import Direction
 from lcx.report.grouping import ComparableRuns, Group
 from lcx.report.settings import counts_in
-from lcx.report.statistics import difference
+from lcx.report.statistics import Difference
+from lcx.report.verdicts import Contrast
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,22 @@ class WindowCurve:
     groups: dict[int, Group]
     """The group at each window, from the shortest."""
     best: int
-    ties: list[int] | None
-    """The other windows that validation cannot tell from the best. None with too few seeds to say."""
+    contrasts: dict[int, Contrast]
+    """Each other window against the best, on validation."""
     is_even: bool
     """Validation scored the same items at each window. A series that starts late has fewer at a longer one."""
+    differences: dict[int, Difference] = field(default_factory=dict)
+    """What `contrasts` gave, once they have been judged with the rest of the report's."""
+
+    @property
+    def ties(self) -> str:
+        """The other windows that validation cannot tell from the best, in words, with whatever limits that."""
+        found = self.differences
+        if unjudged := [each.verdict for each in found.values() if not each.is_judged]:
+            return unjudged[0]
+        tied = [str(window) for window, each in found.items() if each.verdict in ("within noise", "same")]
+        limits = dict.fromkeys(limit for each in found.values() for limit in each.limits)
+        return ", ".join(tied or ["none"]) + (f" ({', '.join(limits)})" if limits else "")
 
     @property
     def edge(self) -> Literal["shortest", "longest"] | None:
@@ -53,9 +66,8 @@ def _curve(
     samples = {window: sample for window, group in groups.items() if (sample := group.ranked_sample(metric, direction))}
     higher = direction.higher_is_better
     best = (max if higher else min)(samples, key=lambda window: samples[window].estimate.mean)
-    verdicts = {
-        size: difference(each, samples[best], higher_is_better=higher).verdict for size, each in samples.items()
+    contrasts = {
+        window: Contrast(group, groups[best], metric, direction) for window, group in groups.items() if window != best
     }
-    ties = [window for window, verdict in verdicts.items() if window != best and verdict in ("within noise", "same")]
     counts = {tuple(map(group.runs[0].metrics.get, counts_in(task, "val"))) for group in groups.values()}
-    return WindowCurve(method, groups, best, None if "too few seeds" in verdicts.values() else ties, len(counts) == 1)
+    return WindowCurve(method, groups, best, contrasts, len(counts) == 1)

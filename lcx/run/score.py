@@ -13,6 +13,7 @@ from torch import Tensor
 
 from lcx.core.data import SplitName
 from lcx.core.errors import Diverged, UserError
+from lcx.core.item_scores import ItemScores
 from lcx.core.mixer import Measures
 from lcx.core.scorer import Scorer
 from lcx.parallel.ranks import Ranks
@@ -83,17 +84,10 @@ class Scoring(Callback):
         for scorer in self.scorers:
             for name, items in self._with_split(scorer.item_scores()).items():
                 try:
-                    blocks = Blocks.of(items, key=str(self.job.builder.data_seed))
-                except (AttributeError, TypeError, ValueError) as error:
-                    raise UserError(
-                        f"{type(scorer).__name__}.item_scores must give {name} as an lcx.ItemScores: {error}."
-                    ) from error
-                if blocks is None or name not in self.metrics:
-                    continue
-                if blocks.make_up(self.metrics[name]):
-                    found[name] = blocks
-                else:
-                    log.warning("The item scores of %s do not average to it, so reports will not use them.", name)
+                    if name in self.metrics and (blocks := self._blocks(items, self.metrics[name])):
+                        found[name] = blocks
+                except (TypeError, ValueError) as error:  # no reason to lose a trained run
+                    log.warning("Reports will do without the item scores of %s: %s.", name, error)
         return dict(list(found.items())[:MAX_METRICS])
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -140,6 +134,14 @@ class Scoring(Callback):
             if not math.isfinite(value):
                 raise Diverged(f"The model has diverged: {name} is {value}. Try a lower optimizer.lr.")
         return metrics
+
+    def _blocks(self, items: ItemScores, metric: float) -> Blocks | None:
+        if not isinstance(items, ItemScores):
+            raise TypeError("they must be an lcx.ItemScores")
+        blocks = Blocks.of(items, key=str(self.job.builder.data_seed))
+        if blocks and not blocks.make_up(metric):
+            raise ValueError(f"their mean is {blocks.scores.mean():.6g}, and must be the metric, {metric:.6g}")
+        return blocks
 
     def _with_split(self, metrics: Mapping[str, Value]) -> dict[str, Value]:
         return {name if "/" in name else f"{self.name}/{name}": value for name, value in metrics.items()}

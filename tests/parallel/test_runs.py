@@ -14,7 +14,7 @@ import torch
 
 import lcx
 from lcx.records.folder import RunFolder
-from tests.helpers import TASKS, assert_same_weights, load, scores, wait_until
+from tests.helpers import TASKS, assert_same_blocks, assert_same_weights, load, scores, wait_until
 from tests.parallel.ranks import grandchildren, has_ended
 
 TINY = [f"{task}/tiny" for task in TASKS]
@@ -93,6 +93,7 @@ def test_scores_do_not_depend_on_the_number_of_ranks(cli, alone, tiny):
         outcome = cli("evaluate", alone(tiny).run_dir, *on(f"ddp {devices}"), f"output_dir={devices}")
         assert outcome.status == 0, outcome.err
         assert scores(RunFolder(str(devices)).read_result()) == pytest.approx(scores(alone(tiny)), rel=1e-5)
+        assert_same_blocks(RunFolder(str(devices)).read_result(), alone(tiny))
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ class ValidationScorer(Scorer):
         raw = output.cpu()
         sums = self.errors.add(batch, self.finisher.point_of(batch, raw))
         if self.keeps_items:
-            self._by_period.add(batch.ids, sums)
+            self.by_period.add(batch.ids, sums)
         if (kept := batch.ids % self.keep_every == 0).any():
             sample = self.finisher.calibration.sample(
                 batch.history[kept], raw[kept], batch.truth[kept], batch.floor[kept]
@@ -67,12 +67,12 @@ class ValidationScorer(Scorer):
         return self.errors.metrics("val") | self.sql | windows.counts_for("val")
 
     def item_scores(self) -> dict[str, ItemScores]:
-        of_sample = PeriodErrors(self._by_period.periods)
+        of_sample = PeriodErrors(self.by_period.periods)
         of_sample.add(torch.cat(self.sampled_ids), self.sampled_sums)
-        return self._by_period.item_scores(self.errors.metrics("val")) | of_sample.item_scores(self.sql)
+        return self.by_period.item_scores(self.errors.metrics("val")) | of_sample.item_scores(self.sql)
 
     @cached_property
-    def _by_period(self) -> PeriodErrors:
+    def by_period(self) -> PeriodErrors:
         return PeriodErrors(Periods(self.windows))
 
 

@@ -1,6 +1,7 @@
 """Recovery: the weight of the blocks that a forecast chooses, over that of the best choice."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from lcx.core.colours import BLUE, GREY, ORANGE
 from lcx.core.data import SplitName
-from lcx.core.item_scores import ItemScores
+from lcx.core.item_scores import MIN_GROUPS, ItemScores
 from lcx.core.metrics import Directions
 from lcx.core.scorer import Scorer
 from lcx.tasks.traces.data import Samples
@@ -21,9 +22,10 @@ LABELS = {"network": "the network", "average": "mean of the history", "previous"
 class RecoveryScorer(Scorer[Samples, Tensor]):
     directions: ClassVar[Directions] = {"*recovery*": "higher"}
 
-    def __init__(self, name: SplitName, keep: float, passages: int) -> None:
+    def __init__(self, name: SplitName, keep: float, shape: Sequence[int]) -> None:
+        """`shape` is that of the items: passages, layers, heads and rows."""
         self.name = name
-        self.passages = passages
+        self.shape = shape
         self.keep = keep
         self.columns: defaultdict[str, list[float]] = defaultdict(list)
 
@@ -41,9 +43,10 @@ class RecoveryScorer(Scorer[Samples, Tensor]):
         }
 
     def item_scores(self) -> dict[str, ItemScores]:
-        values = np.array(self.columns["network"])
-        passages = np.arange(len(values)) * self.passages // len(values)
-        return {"recovery": ItemScores(values, groups=passages, span=1)}  # they follow each other in one text
+        values = np.reshape(self.columns["network"], self.shape)
+        if len(values) < MIN_GROUPS:  # so heads are compared instead
+            return {"recovery": ItemScores(values.mean(-1).ravel(), caveat="on these passages only")}
+        return {"recovery": ItemScores(values.mean((1, 2, 3)), span=1)}  # the passages follow each other in one text
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"by_layer": pd.DataFrame(self.columns).groupby("layer", as_index=False).mean()}

@@ -42,7 +42,7 @@ class RowForecasting(Task[RowPredictor, Split[Samples], Recordings]):
         return self.model(batch.history)
 
     def scorer(self, name: SplitName, split: Recordings) -> RecoveryScorer:
-        return RecoveryScorer(name, self.keep, passages=split.shape[0])
+        return RecoveryScorer(name, self.keep, split.shape)
 
     def artifacts(self) -> dict[str, str]:
         return {FILE: self.model.to_json()}
