@@ -4,7 +4,7 @@ Simulated item scores go through the code that a run and a report use. docs/verd
 """
 
 import argparse
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -117,13 +117,14 @@ class SimulatedRun(Record):
         return {}
 
 
-def simulated_run(items: ItemScores, seed: int) -> SimulatedRun:
+def simulated_run(items: ItemScores, seed: int) -> Record:
+    weights = None if items.weights is None else np.asarray(items.weights, float)
     return SimulatedRun(
         name="",
         status="finished",
         error=None,
         settings={"seed": str(seed)},
-        metrics={METRIC: float(np.average(items.values, weights=items.weights))},
+        metrics={METRIC: float(np.average(np.asarray(items.values, float), weights=weights))},
         headline="error",
         directions={},
         costs=[],
@@ -138,7 +139,8 @@ def simulated_run(items: ItemScores, seed: int) -> SimulatedRun:
 
 def report(groups: list[Group]) -> list[Difference]:
     """Each group against the first."""
-    return differences([Contrast(group, groups[0], METRIC, Direction("lower")) for group in groups[1:]])
+    contrasts = [Contrast(group, groups[0], METRIC, Direction("lower")) for group in groups[1:]]
+    return [each for each in differences(contrasts) if each]
 
 
 def simulate(data: str, reports: int, seeds: dict[str, int] = SEEDS) -> dict[tuple[str, str], float]:
@@ -151,7 +153,7 @@ def simulate(data: str, reports: int, seeds: dict[str, int] = SEEDS) -> dict[tup
         exact = Group({}, True, [simulated_run(draw(level, False), 0)])
         return {name: Group({}, False, runs[:count]) if count else exact for name, count in seeds.items()}
 
-    shares = defaultdict(float)
+    counts: Counter[tuple[str, str]] = Counter()
     for _ in range(reports):
         method = DATA[data](random)
         equal = [groups_of(method(), 1) for _ in range(METHODS)]
@@ -160,9 +162,9 @@ def simulate(data: str, reports: int, seeds: dict[str, int] = SEEDS) -> dict[tup
             for count in (2, METHODS):
                 groups = [each[name] for each in equal[:count]]
                 found = report(groups)
-                shares[name, f"claims among {count}"] += any(each.verdict in ("better", "worse") for each in found)
-                shares[name, f"finds among {count}"] += report([*groups[:-1], better[name]])[-1].verdict == "better"
-    return {key: count / reports for key, count in shares.items()}
+                counts[name, f"claims among {count}"] += any(each.verdict in ("better", "worse") for each in found)
+                counts[name, f"finds among {count}"] += report([*groups[:-1], better[name]])[-1].verdict == "better"
+    return {key: count / reports for key, count in counts.items()}
 
 
 def main() -> None:

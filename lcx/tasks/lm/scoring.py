@@ -38,7 +38,7 @@ class Tally:
         self.sums: defaultdict[str, float] = defaultdict(float)
         self.by_window: defaultdict[str, list[Tensor]] = defaultdict(list)
 
-    def add(self, examples: Examples, guesses: Guesses, keeps_items: bool) -> None:
+    def add(self, examples: Examples, guesses: Guesses, keeps_items: bool = True) -> None:
         scored = examples.targets != IGNORED
         parts = {"loss": guesses.loss, "baseline": examples.baseline, "bytes": examples.sizes, "tokens": scored}
         for name, values in parts.items():

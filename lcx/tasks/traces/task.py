@@ -48,7 +48,7 @@ class RowForecasting(Task[RowPredictor, Split[Samples], Recordings]):
         return {FILE: self.model.to_json()}
 
     @torch.no_grad()
-    def predict(self, inputs: Split[Samples], batch_size: int) -> pd.DataFrame:
+    def predict(self, inputs: Recordings, batch_size: int) -> pd.DataFrame:
         """Each layer's recovery on the given text."""
         scorer = self.scorer("test", inputs)
         for batch in Loader.in_order(inputs, batch_size):

@@ -66,6 +66,7 @@ def test_an_answer_is_recalled_only_if_all_of_it_is():
     is_right[0, -1] = False
     (tally := Tally(answer_length=2)).add(examples, Guesses(torch.zeros(is_right.shape), is_right))
     assert (tally.metrics()["recall"], tally.metrics(of_baseline=True)["recall"]) == pytest.approx((3 / 4, 26**-2))
+    assert list(tally.item_scores()["recall"].values) == [1 / 2, 1]
 
 
 @pytest.mark.parametrize("mixer", ["dense", "window", "hybrid", "titans_mac"])

@@ -8,12 +8,10 @@ import pytest
 import torch
 from scipy.signal import lfilter
 
-from lcx.core.metrics import Direction
 from lcx.report.grouping import Group
-from lcx.report.verdicts import Contrast, differences
 from tests.helpers import TINY, as_data, blocks_of, job_of
 from tests.tasks.ltsf.tables import daily, run, saved
-from tools.simulate_verdicts import METRIC, simulated_run
+from tools.simulate_verdicts import report, simulated_run
 
 
 def shops(count, late=0):
@@ -93,9 +91,7 @@ def test_equal_forecasters_are_rarely_told_apart_and_a_better_one_is_found(serie
         for name in groups[0]:
             for count in (2, 10):
                 for outcome, last in (("claims", groups[count - 1]), ("finds", groups[-1])):
-                    others = [*groups[1 : count - 1], last]
-                    baseline = groups[0][name]
-                    found = differences([Contrast(each[name], baseline, METRIC, Direction("lower")) for each in others])
+                    found = report([each[name] for each in (*groups[: count - 1], last)])
                     claims = any(each.verdict in ("better", "worse") for each in found)
                     counts[outcome, name, count] += claims if outcome == "claims" else found[-1].verdict == "better"
     print({key: count / reports for key, count in counts.items()})
