@@ -109,7 +109,7 @@ def _with_index_as_columns(given: pd.DataFrame | pd.Series) -> pd.DataFrame:
 def _named(frame: pd.DataFrame) -> pd.DataFrame:
     if frame.columns.nlevels > 1:
         raise UserError("The DataFrame's columns have several levels. Give each column one name.")
-    names = pd.Index([str(name) for name in frame.columns], object)
+    names = pd.Index([str(name) for name in frame.columns], dtype=object)
     if names.has_duplicates:
         raise UserError(f"The DataFrame has two columns called {names[names.duplicated()][0]!r}. Rename one.")
     return frame.set_axis(names, axis=1)
