@@ -11,7 +11,7 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from lcx.sweep.folder import SweepFolder, SweepRecord, TrialRecord
 from lcx.tracking import model
 from lcx.tracking import sync as run_sync
-from lcx.tracking.names import LONGEST_RUN_NAME, describe
+from lcx.tracking.names import LONGEST_RUN_NAME, in_short
 from lcx.tracking.store import TrackingStore
 
 log = logging.getLogger(__name__)
@@ -71,8 +71,8 @@ class SweepTracker(NullTracker):
     def close_trial(self, trial: TrialRecord) -> str:
         run_id = self._child(trial.name)
         note = {"PRUNED": " (pruned)", "FAIL": " (failed)"}.get(trial.state, "")
-        name = f"trial {trial.name}{note} {describe(trial.params, digits=3)}".strip()[:LONGEST_RUN_NAME]
-        tags = {"lcx.trial_state": trial.state, "lcx.error": trial.error or "", NAME: name}
+        name = " ".join([f"trial {trial.name}{note}", *in_short(trial.params, digits=3).values()])[:LONGEST_RUN_NAME]
+        tags = {"lcx.trial_state": trial.state, NAME: name} | ({"lcx.error": trial.error} if trial.error else {})
         run = self.client.get_run(run_id)
         is_bare = "lcx.run_id" not in run.data.tags  # it stands for several seeds, or for a run that never began
         self.client.log_batch(

@@ -45,7 +45,8 @@ def log_model(store: TrackingStore, run: "Run", folder: RunFolder, result: Resul
         if model.status != "READY":  # its process was killed
             client.delete_logged_model(model.model_id)
     params = {key: value for key, value in run.data.params.items() if not key.startswith("tracking.")}
-    model = client.create_logged_model(run.info.experiment_id, NAME, run_id, {RUN_ENDED: str(result.ended)}, params)
+    tags = {RUN_ENDED: str(result.ended), "mlflow.source.name": "lcx"}
+    model = client.create_logged_model(run.info.experiment_id, NAME, run_id, tags, params)
     try:
         # Of a run's models, `register_model` takes the latest of those at the highest step.
         steps = [int(result.metrics.get("cost/steps", 0)), *model_steps(run)]

@@ -15,31 +15,30 @@ LONGEST_RUN_NAME = 200  # MLflow's limit is 250
 USUAL_CHOICES = {"attention": "dense", "memory": "full", "parallel": "single"}
 """A name has these only if they were typed."""
 NEVER_NAMED = ("seed", *GROUPS, *WHERE_RESULTS_GO)
-NAMED_IF_VARIED = ("experiment", "stages", "callbacks", "scorers")
+"""As options, that is. The seed and the choices stand in a name without their keys."""
+NAMED_IF_VARIED = ("experiment", "stages", "callbacks", "scorers", "launcher")
 
 
-def run_name(config: Tree, typed: Collection[str] = (), varied: Sequence[str] = (), *, in_full: bool = False) -> str:
-    """A name such as "ridge-etth1-seed0 horizon=96 penalty=1.5".
+def run_name(config: Tree, typed: Collection[str] = (), varied: Collection[str] = (), *, in_full: bool = False) -> str:
+    """A name such as "ridge etth1 horizon=96 penalty=1.5 seed0".
 
     Args:
         config: The run's config.
         typed: The keys that its command set.
-        varied: The keys in which it differs from the other jobs of its grid. They come first.
+        varied: The keys in which the jobs of its grid differ. They come first, since MLflow's table cuts names short.
         in_full: Whether to write out keys, paths and numbers.
     """
     values = flat_config(config)
-    groups = ["model", "attention", "memory", "parallel", *(group for group in ("data", "task") if group in typed)]
-    choices = [
-        values[group]
-        for group in groups
-        if group in values and (group in typed or values[group] != USUAL_CHOICES.get(group))
-    ]
-    others = [key for key in sorted(typed) if key.partition(".")[0] not in (*NAMED_IF_VARIED, "launcher")]
-    options = {key: values[key] for key in (*varied, *others) if key in values and key not in NEVER_NAMED}
+    unusual = [group for group, usual in USUAL_CHOICES.items() if values.get(group, usual) != usual]
+    groups = [group for group in ("model", *USUAL_CHOICES, "data", "task") if group in ("model", *typed, *unusual)]
+    words = {group: values[group] for group in groups if group in values}
+    keys = [key for key in sorted(typed) if key in varied or key.partition(".")[0] not in NAMED_IF_VARIED]
+    options = {key: values[key] for key in keys if key in values and key not in NEVER_NAMED}
     if _is_given_in_python(config):
         options.pop("data.path", None)
-    described = " ".join(f"{key}={value}" for key, value in options.items()) if in_full else describe(options)
-    return f"{'-'.join(choices)}-seed{config['seed']} {described}".strip()[:LONGEST_RUN_NAME]
+    words |= {key: f"{key}={value}" for key, value in options.items()} if in_full else in_short(options)
+    words["seed"] = f"seed{config['seed']}"
+    return " ".join(words[key] for key in sorted(words, key=lambda key: key not in varied))[:LONGEST_RUN_NAME]
 
 
 def named(config: Config, note: str = "") -> Config:
@@ -53,7 +52,7 @@ def grid_names(jobs: Sequence[Config]) -> list[str]:
     """A name for each job of a grid, which says first what sets it apart."""
     trees = [job.to_tree() for job in jobs]
     values = [flat_config(tree) for tree in trees]
-    typed = sorted({key for job in jobs for key in job.typed_keys})
+    typed = {key for job in jobs for key in job.typed_keys}
     varied = [key for key in typed if any(each.get(key) != values[0].get(key) for each in values)]
     names = [run_name(tree, typed, varied) for tree in trees]
     if len(set(names)) < len(names):
@@ -61,13 +60,11 @@ def grid_names(jobs: Sequence[Config]) -> list[str]:
     return [job.settings.tracking.name or name for job, name in zip(jobs, names, strict=True)]
 
 
-def describe(options: Mapping[str, Any], digits: int = 6) -> str:
-    """Options in short, as in "lr=0.001 path=sales.csv". A key keeps its group only if another has the same ending."""
+def in_short(options: Mapping[str, Any], digits: int = 6) -> dict[str, str]:
+    """Each option as a word such as "lr=0.001" or "path=sales.csv". Keys with the same ending stay whole."""
     endings = Counter(map(_ending, options))
-    return " ".join(
-        f"{_ending(key) if endings[_ending(key)] == 1 else key}={_short(value, digits)}"
-        for key, value in options.items()
-    )
+    labels = {key: _ending(key) if endings[_ending(key)] == 1 else key for key in options}
+    return {key: f"{labels[key]}={_short(value, digits)}" for key, value in options.items()}
 
 
 def data_name(config: Tree) -> str:

@@ -56,7 +56,7 @@ class Mirror:
         self.read_up_to = 0
         run = self.client.get_run(mlflow_id)
         self.params = dict(run.data.params)
-        self.changed_tags = {tag for tag in run.data.tags if tag.startswith(CHANGED)}
+        self.clearable_tags = _clearable(run.data.tags)
         self.has_data = bool(run.inputs and run.inputs.dataset_inputs)
         self.logs_models = SWEEP_ID not in run.data.tags or bool(model_steps(run))
         """Of a sweep's runs, only one that has been its winner does."""
@@ -177,20 +177,17 @@ class Mirror:
             **{f"lcx.backend.{operator}": ",".join(used) for operator, used in result.backends.items()},
             **changed,
         }
+        given = {key: str(value)[:LONGEST_VALUE] for key, value in tags.items() if value}
         new = {key: value for key, value in params.items() if key not in self.params}
         self.client.log_batch(
             self.mlflow_id,
             params=[Param(key, value) for key, value in new.items()],
-            tags=[
-                RunTag(key, str(value or "")[:LONGEST_VALUE])
-                for key, value in tags.items()
-                if value or key in MAY_BE_CLEARED
-            ],
+            tags=[RunTag(key, value) for key, value in given.items()],
         )
         self.params |= new
-        for changed_back in self.changed_tags - changed.keys():
-            self.client.delete_tag(self.mlflow_id, changed_back)
-        self.changed_tags = set(changed)
+        for outdated in self.clearable_tags - given.keys():
+            self.client.delete_tag(self.mlflow_id, outdated)
+        self.clearable_tags = _clearable(given)
 
     def push_metrics(self) -> None:
         """Log the metrics that the folder has gained since the last push."""
@@ -274,6 +271,11 @@ def _close_orphan(store: TrackingStore, run: "Run") -> None:
         store.client.set_tag(run.info.run_id, "lcx.status", "killed")
     else:
         store.client.delete_run(run.info.run_id)
+
+
+def _clearable(tags: Tags) -> set[str]:
+    """Those of these tags that a run can lose again."""
+    return {tag for tag in tags if tag in MAY_BE_CLEARED or tag.startswith(CHANGED)}
 
 
 def _place_tags(folder: RunFolder) -> dict[str, str]:

@@ -31,7 +31,7 @@ def artifacts(client, run_id, folder=None):
 def test_mlflow_holds_what_the_run_folder_holds(mlflow_client):
     result = lcx.launch("ltsf/tiny", ["attention=mamba", "tracking.experiment=mine"])
     run = mlflow_client.get_run(result.run_id)
-    assert (run.info.status, run.info.run_name) == ("FINISHED", "pih-mamba-seed0")
+    assert (run.info.status, run.info.run_name) == ("FINISHED", "pih mamba seed0")
     assert mlflow_client.get_experiment(run.info.experiment_id).name == "mine"
     assert run.data.metrics.items() >= result.metrics.items()
     assert run.data.params.items() >= {"attention": "mamba", "model.dim": "8", "optimizer.lr": "0.001"}.items()

@@ -14,15 +14,15 @@ from tests.helpers import TINY, config_of
 @pytest.mark.parametrize(
     ("typed", "name"),
     [
-        ([TINY, "output_dir=run", "stages=[fit,validate]", "tracking.uri=none"], "pih-seed0"),
-        ([TINY, "attention=dense", "seed=2"], "pih-dense-seed2"),
-        ([TINY, "model=ridge", "data=etth1", "task.horizon=96"], "ridge-etth1-seed0 horizon=96"),
+        ([TINY, "output_dir=run", "stages=[fit,validate]", "tracking.uri=none"], "pih seed0"),
+        ([TINY, "attention=dense", "seed=2"], "pih dense seed2"),
+        ([TINY, "model=ridge", "data=etth1", "task.horizon=96"], "ridge etth1 horizon=96 seed0"),
         (
             [TINY, "data=csv", "data.path=tables/sales.csv", "data.known=[a,b]"],
-            "pih-csv-seed0 known=[a,b] path=sales.csv",
+            "pih csv known=[a,b] path=sales.csv seed0",
         ),
-        (["+experiment=longqa/tiny", "memory=kvzip"], "pretrained-kvzip-seed0"),
-        (["+experiment=longqa/tiny", "memory=snapkv", "memory.keep=0.25"], "pretrained-snapkv-seed0 keep=0.25"),
+        (["+experiment=longqa/tiny", "memory=kvzip"], "pretrained kvzip seed0"),
+        (["+experiment=longqa/tiny", "memory=snapkv", "memory.keep=0.25"], "pretrained snapkv keep=0.25 seed0"),
         ([TINY, "tracking.name=mine", "model.dim=4"], "mine"),
     ],
 )
@@ -36,10 +36,10 @@ def names_of_grid(*typed):
 
 def test_a_grids_names_begin_with_what_varies_and_are_all_different():
     assert names_of_grid("model.penalty=2", "task.horizon=6,12") == [
-        "ridge-seed0 horizon=6 penalty=2",
-        "ridge-seed0 horizon=12 penalty=2",
+        "horizon=6 ridge penalty=2 seed0",
+        "horizon=12 ridge penalty=2 seed0",
     ]
-    assert names_of_grid("data=etth1,etth2") == ["ridge-etth1-seed0", "ridge-etth2-seed0"]
+    assert names_of_grid("data=etth1,etth2") == ["etth1 ridge seed0", "etth2 ridge seed0"]
     assert len(set(names_of_grid("data=csv", "data.path=a/sales.csv,b/sales.csv"))) == 2
     assert len(set(names_of_grid("model.penalty=1.0000001,1.0000002"))) == 2
 
@@ -54,9 +54,9 @@ def test_names_reach_the_store_by_sync_too_and_only_a_new_one_replaces_them(cli,
     grid = ["-m", TINY, "model=ridge", "model.penalty=1,1.5", "stages=[fit,validate]", "output_dir=grid", experiment]
     assert cli(*grid, "tracking.uri=none").status == 0
     assert cli("sync", "grid/0", "grid/1").status == 0
-    assert names() == ["ridge-seed0 penalty=1", "ridge-seed0 penalty=1.5"]
+    assert names() == ["penalty=1 ridge seed0", "penalty=1.5 ridge seed0"]
     store = f"tracking.uri={mlflow_client.tracking_uri}"
     assert cli("resume", "grid/0", "tracking.name=chosen", store).status == 0
     assert cli("resume", "grid/1", "data.eval_batch_size=8", store).status == 0
     assert cli("evaluate", "grid/0", "stages=[validate]", store).status == 0
-    assert names() == ["chosen", "ridge-seed0 (evaluation)", "ridge-seed0 penalty=1.5"]
+    assert names() == ["chosen", "penalty=1.5 ridge seed0", "ridge seed0 (evaluation)"]
