@@ -95,14 +95,14 @@ def test_two_objectives_give_a_front(sweep, figures):
     }
 
 
-def test_a_contest_is_even_and_is_judged_on_fresh_seeds(sweep, cli, figures):
+def test_a_contest_is_even_and_is_judged_on_fresh_seeds(sweep, cli, figures, store_uri):
     branches = {"fragile": {"model.miss": {"low": 0.0, "high": 5.0}}, "ridge": {"model.penalty": [1, 10, 100]}}
     contest = {
         "contest": {"key": "model", "seeds": 2},
         "overrides": ["trainer.max_steps=2"],
         "space": {"model": {"choices": branches}},
     }
-    outcome = sweep(trials=2, **contest)
+    outcome = sweep(f"tracking.experiment={Path.cwd().name}", trials=2, **contest)
     record = sweep.record()
     assert (outcome.status, sweep.column("contestant")) == (0, ["fragile", "fragile", "ridge", "ridge"])
     assert runs_tested() == set(record["finals"])
@@ -120,6 +120,8 @@ def test_a_contest_is_even_and_is_judged_on_fresh_seeds(sweep, cli, figures):
     )
     assert cli("report", "out", "--output", "sheet.csv").status == 0
     assert list(pd.read_csv("sheet.csv")["count"]) == [2, 2]
+    (model,) = sweep.client.search_logged_models([sweep.client.get_experiment_by_name(Path.cwd().name).experiment_id])
+    assert model.source_run_id == result_of(f"finals/ridge/{record['best']['number']}/seed_1").run_id
 
 
 def test_time_ends_a_sweep_with_the_contestants_level_and_stays_spent(sweep):

@@ -7,6 +7,7 @@ import pytest
 from lcx.config import overrides
 from lcx.config.catalog import Catalog
 from lcx.config.compose import compose
+from lcx.launcher.slurm import command_for
 from lcx.tracking.names import grid_names, named
 from tests.helpers import TINY, config_of
 
@@ -28,6 +29,12 @@ from tests.helpers import TINY, config_of
 )
 def test_a_name_has_the_choices_and_what_was_typed(typed, name):
     assert named(config_of(*typed)).settings.tracking.name == name
+
+
+def test_a_slurm_job_has_the_name_that_its_submitter_gave_it():
+    config = named(config_of(TINY, "output_dir=run", "data.sheet='it\\'s, a=b'"))
+    typed = [word for word in command_for(config).arguments if not word.startswith("--")]
+    assert named(config_of(*typed)).settings.tracking.name == "pih sheet=it's, a=b seed0"
 
 
 def names_of_grid(*typed):
