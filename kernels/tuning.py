@@ -90,7 +90,7 @@ def timed_by(timer: Timer) -> Iterator[None]:
 
 def cache_folder() -> Path:
     """Where the choices are kept. Deleting it makes lcx time everything again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "lcx" / "tuning"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lcx" / "tuning"
 
 
 def _read_or_measure(question: str, candidates: Mapping[str, Candidate], check: Callable[[str], bool] | None) -> str:

@@ -59,11 +59,7 @@ def test_a_choice_is_kept_for_its_key_and_its_setting(monkeypatch):
     assert choose({"a": 1, "b": 2}) == "b"
     assert choose({"a": 1, "b": 2}, key=("other",)) == "a"
     with monkeypatch.context() as patch:
-        patch.setattr(
-            torch,
-            "are_deterministic_algorithms_enabled",
-            lambda was=torch.are_deterministic_algorithms_enabled(): not was,
-        )
+        patch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: False)
         assert choose({"a": 1, "b": 2}) == "a"
     monkeypatch.setattr(tuning, "_software", lambda: "a newer torch")
     assert choose({"a": 1, "b": 2}) == "a"
