@@ -10,6 +10,7 @@ import lcx
 from lcx.cli import commands
 from lcx.cli.display import complain, show_logs
 from lcx.core.errors import Interrupted, RunError, UserError, exit_status, suggest
+from lcx.core.tracebacks import from_own_code
 
 EXAMPLES = """\
 examples:
@@ -57,6 +58,9 @@ def _carry_out(arguments: list[str]) -> int:
     except (UserError, RunError, OSError, Interrupted, KeyboardInterrupt) as error:
         complain(error)
         return exit_status(error)
+    except Exception as error:
+        error.__traceback__ = from_own_code(error.__traceback__)
+        raise
 
 
 def _pop_command(arguments: list[str]) -> str | None:

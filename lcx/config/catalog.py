@@ -71,7 +71,8 @@ class About:
 
 
 class Catalog:
-    def __init__(self, user_folders: Iterable[str | Path] = ()) -> None:
+    def __init__(self, user_folders: str | Path | Iterable[str | Path] = ()) -> None:
+        user_folders = [user_folders] if isinstance(user_folders, str | Path) else user_folders
         self.user_folders = [Path(folder).expanduser().resolve() for folder in user_folders]
         for folder in self.user_folders:
             if not folder.is_dir():

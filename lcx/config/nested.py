@@ -3,13 +3,14 @@
 Hydra's own `instantiate` would resolve `${...}` in them, which must never be done to a saved config.
 """
 
+import inspect
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lcx.config.outside_code import import_target
-from lcx.core.errors import UserError, first_line
+from lcx.core.errors import UserError, first_line, suggest
 
 HYDRAS_KEYS = ("_target_", "_partial_", "_args_", "_recursive_", "_convert_")
 
@@ -30,10 +31,18 @@ def import_nested(key: str, target: str, user_folders: Sequence[Path]) -> Any:
     except SyntaxError as error:
         raise UserError(f"{key}: cannot import {target}. SyntaxError: {error}") from error
     except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"{key}: cannot import {target} ({error}). "
-            "Its module must be installed, or lie in the current folder or in a --config-dir."
-        ) from error
+        raise UserError(f"{key}: cannot import {target} ({error}). {_remedy(target, error)}") from error
+
+
+def _remedy(target: str, error: Exception) -> str:
+    if isinstance(error, AttributeError) and error.name and inspect.ismodule(error.obj):
+        names = {*dir(error.obj), *vars(error.obj).get("__all__", ())}
+        return suggest(error.name, sorted(name for name in names if not name.startswith("_")))
+    if isinstance(error, ModuleNotFoundError) and error.name == "lightning":
+        return "lcx runs the classes of pytorch_lightning, so import from that in place of lightning."
+    if isinstance(error, ModuleNotFoundError) and not f"{target}.".startswith(f"{error.name}."):
+        return f"Its module imports {error.name}. Install that, or mend the import."
+    return "Its module must be installed, or lie in the current folder or in a --config-dir."
 
 
 def instantiate(key: str, value: Any, user_folders: Sequence[Path]) -> Any:

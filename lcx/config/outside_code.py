@@ -8,7 +8,7 @@ import site
 import struct
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from importlib.util import cache_from_source
+from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -27,10 +27,22 @@ def import_target(target: str, user_folders: Sequence[Path]) -> Any:
         return resolve_name(target)
     sys.path.extend([folder for folder in map(str, _import_folders(user_folders)) if folder not in sys.path])
     _forget_edited_modules()
-    if any(_is_edited_since_import(file) for file in _note_files(resolve_name(target), user_folders)):
+    if any(_is_edited_since_import(file) for file in _note_files(_resolve(target), user_folders)):
         _forget_own_modules()
-        _note_files(resolve_name(target), user_folders)
+        _note_files(_resolve(target), user_folders)
     return resolve_name(target)
+
+
+def _resolve(target: str) -> Any:
+    """`resolve_name`, which by itself reports a submodule that fails to import as a missing attribute."""
+    try:
+        return resolve_name(target)
+    except AttributeError as error:
+        if inspect.ismodule(error.obj) and "__path__" in vars(error.obj):
+            submodule = f"{error.obj.__name__}.{error.name}"
+            if f"{target}.".startswith(f"{submodule}.") and find_spec(submodule):
+                importlib.import_module(submodule)
+        raise
 
 
 def _note_files(found: Any, user_folders: Sequence[Path]) -> list[Path]:

@@ -106,7 +106,11 @@ def require_sound_data(config: Config, data: Data, splits: Sequence[SplitName]) 
         )
     for name, value in spec_as_dict(data.spec).items():
         if not _is_plain(value):
-            raise UserError(f"{subject}.spec.{name} is a {type(value).__name__}. Use numbers, text, lists or tensors.")
+            part = _unplain_part(value)
+            raise UserError(
+                f"{subject}.spec.{name} {'is' if part is value else 'holds'} a {type(part).__name__}. Use Python's "
+                "own numbers, text and lists, or tensors. NumPy's and pandas' values convert with .tolist()."
+            )
     for name in splits:
         split = data.items(name)
         if not all(method in dir(split) for method in ("__len__", "__getitem__")):
@@ -151,6 +155,12 @@ def _as_declared(found: type, method: str) -> str:
     function = getattr(found, method)
     names = list(inspect.signature(function).parameters)[1:] if callable(function) else []
     return f"{method}({', '.join(names)})"
+
+
+def _unplain_part(value: Any) -> Any:
+    """The innermost part of `value` that a checkpoint could not hold."""
+    parts = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return next((_unplain_part(part) for part in parts if not _is_plain(part)), value)
 
 
 def _is_plain(value: Any) -> bool:

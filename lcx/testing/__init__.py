@@ -10,16 +10,18 @@ In a test:
 Or in a shell: python -m lcx.testing model=my_forecaster --config-dir mine
 """
 
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from lcx.config.catalog import Catalog
 from lcx.config.schema import Config
 from lcx.core.errors import UserError, suggest
+from lcx.core.tracebacks import own_frames
 from lcx.run.logs import quietly
 from lcx.testing import data, mixers, policies, tasks
 from lcx.testing.asserts import Checks, failures_of
-from lcx.testing.configs import config_for
+from lcx.testing.configs import config_for, where_tried
 
 __all__ = ["check", "check_mixer"]
 
@@ -51,8 +53,15 @@ def check(choice: str, overrides: Sequence[str] = (), *, config_dirs: Sequence[s
     group, _, name = choice.partition("=") if "=" in choice else ("attention", "=", choice)
     if group not in _CHECKS_OF_GROUP:
         raise UserError(f"There are no checks for {choice}. {suggest(group, _CHECKS_OF_GROUP)}")
+    catalog = Catalog(config_dirs)
     with quietly():
-        checks = _CHECKS_OF_GROUP[group](config_for(group, name, overrides, Catalog(config_dirs)))
+        try:
+            checks = _CHECKS_OF_GROUP[group](config_for(group, name, overrides, catalog))
+        except UserError as error:
+            raise UserError(f"{error}{where_tried(group, name, overrides, catalog)}") from error
+        except Exception as error:
+            lines = [*traceback.format_list(own_frames(error)), *traceback.format_exception_only(error)]
+            raise UserError(f"{group}={name} cannot be built:\n{''.join(lines).rstrip()}") from error
         failures = failures_of(checks)
     if failures:
         raise AssertionError("\n".join([f"{group}={name} fails these checks:", *failures]))

@@ -1,18 +1,14 @@
 """How a check fails, and how its failure is told."""
 
-import sysconfig
-import traceback
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from torch import Tensor
 
 from lcx.core.errors import RunError, UserError
+from lcx.core.tracebacks import own_frames
 
 Checks = Mapping[str, Callable[[], None]]
 """By name, with any details after a space. Each raises an AssertionError that says what is wrong."""
-
-_LIBRARIES = (f"{Path(__file__).parents[1]}/", sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
 
 
 def require(holds: object, complaint: str) -> None:
@@ -41,7 +37,5 @@ def failures_of(checks: Checks) -> list[str]:
 
 def _with_its_place(error: Exception) -> str:
     """The error, and the last line of the user's own code on the way to it."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
-    frame = (own or frames)[-1]
+    frame = own_frames(error)[-1]
     return f"{error!r} at {frame.filename}:{frame.lineno}"

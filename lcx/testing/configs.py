@@ -15,9 +15,22 @@ def config_for(group: str, name: str, overrides: Sequence[str], catalog: Catalog
     """`group=name` with the overrides, in the experiment that they name, or else in one that suits it."""
     catalog.require(group, name)
     typed = parse(overrides)
-    choices = {each.key: str(each.value) for each in typed if each.is_choice}
+    choices = _choices_among(typed)
     start = [] if "experiment" in choices else [_start_for(group, name, choices.get("task"), catalog)]
     return compose([*start, Override(group, name), *typed], catalog)
+
+
+def where_tried(group: str, name: str, overrides: Sequence[str], catalog: Catalog) -> str:
+    """A line for an error, if lcx has picked the task for a user's model or data, and so may have picked wrongly."""
+    is_own = name in catalog.files(group, catalog.user_folders) if catalog.user_folders else False
+    if group not in ("model", "data") or not is_own or _choices_among(parse(overrides)).keys() & {"experiment", "task"}:
+        return ""
+    start = _start_for(group, name, None, catalog)
+    return f"\n{group}={name} was tried with {start.key}={start.value}. For another, add +experiment=NAME or task=NAME."
+
+
+def _choices_among(overrides: Sequence[Override]) -> dict[str, str]:
+    return {each.key: str(each.value) for each in overrides if each.is_choice}
 
 
 def _start_for(group: str, name: str, task: str | None, catalog: Catalog) -> Override:

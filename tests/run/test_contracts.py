@@ -92,6 +92,7 @@ def test_options_have_the_roles_that_their_annotations_declare(cli, tmp_path):
         ("Line(torch.nn.Module)", "Line", "Line must extend torch.nn.Module"),
         ("    @property\n", "", "Points.spec is a method"),
         ("features=2", "features=2, mean=numpy.zeros(2)", "Points.spec.mean is a ndarray"),
+        ("features=2", "features=2, ids=[*numpy.arange(2)]", "Points.spec.ids holds a int64"),
         ("return torch.utils.data.TensorDataset(", "return zip(", "Points.items returns a zip"),
         (
             "Fit(lcx.Task):",
