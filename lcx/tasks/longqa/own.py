@@ -56,6 +56,7 @@ def read_own(
                 new_tokens=new_tokens,
                 kind=metric,
                 domain=asked.domain or row.domain or None,
+                row=number,
             )
             document.questions.append(question)
     return [*documents.values()]

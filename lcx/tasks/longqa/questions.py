@@ -29,6 +29,8 @@ class Question:
     """Where in the context the answer stands, from 0 to 1."""
     weight: float = 1.0
     """How much it counts in a mean score, beside the other questions of its split."""
+    row: int = 0
+    """Its row in a user's own file, by which replies are put back in that order."""
 
 
 @dataclass

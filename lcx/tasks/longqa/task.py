@@ -93,16 +93,17 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
         return AnswerScorer(name, type(self.policy).__name__, self.prompter.sees_question)
 
     def predict(self, inputs: DocumentSplit, batch_size: int) -> list[dict[str, Any]]:
-        return [
-            {
-                "id": ask.question.id,
-                "question": ask.question.asked,
-                "reply": reply.strip(),
-                "truncated": prompt.is_truncated,
-            }
+        """A row for each question, in the order of the input, though those on one context are answered together."""
+        answered = [
+            (ask.question, reply.strip(), prompt.is_truncated)
             for document in inputs
             for prompt in self.prompter.prompts(document)
             for ask, reply in zip(prompt.asks, self._evaluator().replies(prompt), strict=True)
+        ]
+        answered.sort(key=lambda each: each[0].row)
+        return [
+            {"id": question.id, "question": question.asked, "reply": reply, "truncated": is_truncated}
+            for question, reply, is_truncated in answered
         ]
 
     def _evaluator(self) -> PolicyEvaluator:
