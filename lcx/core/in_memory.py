@@ -50,7 +50,9 @@ def save_records(given: Any, stem: Path, encoding: str, text_column: str | None 
         raise wrong_kind(given, "a pandas DataFrame or a list of texts" if text_column else "a pandas DataFrame")
     if given.empty:
         raise UserError("The input is empty.")
-    lines = _named(given).to_json(orient="records", lines=True, date_format="iso", default_handler=str)
+    lines = _named(given).to_json(
+        orient="records", lines=True, date_format="iso", double_precision=15, default_handler=str
+    )
     (path := stem.with_suffix(".jsonl")).write_text(lines, encoding)
     return path
 
@@ -66,11 +68,11 @@ def save_arrays(given: Any, stem: Path) -> Path:
 
 
 def as_array(given: Any) -> np.ndarray:
-    """A tensor, a list or a column as an array of numbers or of text."""
+    """A tensor, a list or a column as an array of numbers or of text. Masked numbers become NaN."""
     if isinstance(given, Tensor):
         return (given.float() if given.is_floating_point() and given.itemsize < 4 else given).numpy(force=True)
     try:
-        array = np.asarray(given)
+        array = np.asarray(_unmasked(given))
     except ValueError as error:
         raise UserError(f"The input is not one array, since its parts differ in shape: {error}") from error
     if array.dtype == object and all(isinstance(each, str) for each in array.flat):
@@ -91,6 +93,13 @@ def wrong_kind(given: Any, wanted: str) -> UserError:
     return UserError(f"This data takes {wanted}, and was given a {type(given).__name__}.{remedy}")
 
 
+def _unmasked(given: Any) -> Any:
+    """NumPy drops a mask, which leaves fill values such as netCDF's 1e36 among the data."""
+    if isinstance(given, list | tuple):
+        return [_unmasked(each) for each in given]
+    return np.where(np.ma.getmaskarray(given), np.nan, np.ma.getdata(given)) if np.ma.is_masked(given) else given
+
+
 def _with_index_as_columns(given: pd.DataFrame | pd.Series) -> pd.DataFrame:
     """The levels of the index that have a name or hold times become columns. The others only number the rows."""
     frame = given.to_frame("value" if given.name is None else given.name) if isinstance(given, pd.Series) else given
@@ -100,7 +109,13 @@ def _with_index_as_columns(given: pd.DataFrame | pd.Series) -> pd.DataFrame:
         level = frame.index.get_level_values(place)
         if name is not None or not pd.api.types.is_integer_dtype(level):
             is_time = isinstance(level, pd.DatetimeIndex | pd.PeriodIndex)
-            levels[str(name or ("time" if is_time else f"level_{place}"))] = level
+            label = str(name) if name is not None else "time" if is_time else f"level_{place}"
+            is_taken = label in levels or (label in frame.columns and not level.equals(pd.Index(frame[label])))
+            if name is None and is_taken:
+                raise UserError(
+                    f"The DataFrame's index has no name, and {label!r} is taken. Name it with rename_axis, or drop it."
+                )
+            levels[label] = level
     new = {name: level for name, level in levels.items() if name not in frame.columns}
     frame = frame.reset_index(drop=True)
     return pd.concat([pd.DataFrame(new), frame], axis=1) if new else frame

@@ -1,5 +1,6 @@
 """A saved run's model, loaded once to answer many calls."""
 
+import random
 import shlex
 import tempfile
 import threading
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 import torch
 from pytorch_lightning.utilities.seed import isolate_rng
 from torch import nn
@@ -33,9 +34,12 @@ from lcx.run.logs import libraries_log_to
 from lcx.run.moved import require_same_content
 from lcx.run.refit import refitted
 from lcx.run.reopen import moved_keys, on_one_device
+from lcx.run.shaping import shaped_like
 from lcx.run.status import Watcher, unwatched
 
 PREDICT_MAY_SET = ("data.*", "trainer.*", "memory", "memory.*", "backend", "seed")
+_TURNS = threading.RLock()
+"""All loaded models take turns, since they seed the same random generators."""
 
 
 def prediction_config(
@@ -97,7 +101,6 @@ class TrainedModel:
         self.settings = config.settings
         self.device = device or torch.device(device_type(config.settings))
         self._watch = watch
-        self._lock = threading.RLock()
         with self._running(), isolate_rng():  # building a model seeds Python, NumPy and torch
             self._builder = Builder(config)
             saved = Checkpoint.load(folder.best)
@@ -135,7 +138,7 @@ class TrainedModel:
             with called("the input", stem):
                 source = None if inputs is None else self.data.save_input(inputs, stem)
                 result = self.task.predict(self.data.new_input(self.spec, source), self.settings.data.eval_batch_size)
-        return _shaped_like(inputs, result)
+        return shaped_like(inputs, result, built_in=self._builder.config.components["task"].built_in)
 
     def require_prediction(self) -> None:
         """Raise `UserError` unless the run's task predicts."""
@@ -156,7 +159,9 @@ class TrainedModel:
         """The state in which the task predicts: no gradients, and random numbers that follow from the run's seed."""
         gpus = [self.device] if self.device.type == "cuda" else []
         seed = derive_seed(self.settings.seed, "predict")
-        with self._running(), torch.no_grad(), torch.random.fork_rng(gpus):
+        with self._running(), torch.no_grad(), isolate_rng(include_cuda=False), torch.random.fork_rng(gpus):
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
             torch.default_generator.manual_seed(seed)
             if gpus:
                 with torch.cuda.device(self.device):
@@ -165,7 +170,7 @@ class TrainedModel:
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        with self._lock, libraries_log_to(None), use_backend(self.settings.backend):
+        with _TURNS, libraries_log_to(None), use_backend(self.settings.backend):
             yield
 
     def _require_same_sources(self, folder: RunFolder) -> None:
@@ -180,18 +185,3 @@ class TrainedModel:
                 f"might not be those that the scores describe. Restore it, or score the weights as things are now with "
                 f"`{evaluate}`, and predict from that new run."
             )
-
-
-def _shaped_like(inputs: Any, result: Any) -> Any:
-    """One text for one text, and rows as a DataFrame. The caller's own rows keep their index and their types."""
-    if isinstance(inputs, str) and isinstance(result, list) and all(isinstance(each, str) for each in result):
-        return result[0]
-    if not (isinstance(result, list) and all(isinstance(row, dict) for row in result)):
-        return result
-    rows = pd.DataFrame(result)
-    if not isinstance(inputs, pd.DataFrame | pd.Series) or len(inputs) != len(rows):
-        return rows
-    rows.index = inputs.index
-    if isinstance(inputs, pd.DataFrame) and {*map(str, inputs.columns)} <= {*rows.columns}:
-        return pd.concat([inputs, rows.drop(columns=inputs.columns.map(str))], axis=1)
-    return rows

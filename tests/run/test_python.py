@@ -12,7 +12,9 @@ import torch
 import yaml
 
 import lcx
+from lcx.core.in_memory import as_array
 from lcx.records.folder import RunFolder
+from lcx.run.shaping import shaped_like
 from tests.helpers import TASKS, as_data, assert_same_weights, hourly, scores
 from tests.run.inputs import TEXTS, assert_written, input_for, output_for
 
@@ -80,6 +82,7 @@ def test_a_naive_forecast_of_an_array_repeats_its_last_row():
         (hourly(100).set_axis(["time", "load", "load"], axis=1), "two columns called 'load'"),
         (hourly(100).assign(load=[1.0] * 99 + ["broken"]), r"(?s)^the input: .*broken"),
         (hourly(0), "^the input: "),
+        (hourly(100).set_index("time").rename_axis(None).assign(time=1.5), "index has no name, and 'time' is taken"),
         ("table.csv", "Read the file first"),
         (np.zeros((2, 3, 4)), r"\[steps\] or \[steps, columns\]"),
     ],
@@ -193,3 +196,58 @@ def test_a_notebook_shows_the_scores_and_figures_with_text_as_text():
     assert page.count("<img") == len([*result.run_dir.glob("figures/*.png")]) > 0
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
+
+
+def test_a_forecast_has_the_callers_ids_and_merges_with_their_table():
+    table = pd.concat([hourly(300, seed).assign(store=seed) for seed in (7, 10)])
+    model = lcx.load(lcx.launch("ltsf/tiny", ["model=naive", *FIT_ONLY], data=table))
+    for kind in (int, float, str, "category", "Int32"):
+        given = table.astype({"store": kind})
+        last = given.groupby("store").tail(1)
+        for form in (given, given.set_index(["store", "time"])):
+            forecast = model.predict(form)
+            assert forecast.store.dtype == given.store.dtype
+            merged = forecast.merge(last, on="store")
+            assert len(merged) == 24
+            np.testing.assert_allclose(merged.load_x, merged.load_y, atol=1e-3)
+
+
+def test_each_reply_has_the_index_of_its_question_when_contexts_alternate():
+    model = lcx.load(lcx.launch("longqa/tiny", FIT_ONLY))
+    rows = pd.DataFrame({"context": ["One.", "Two.", "One."], "question": ["Who?", "Why?", "How?"]}, [5, 6, 7])
+    assert model.predict(rows).question.to_dict() == {5: "Who?", 6: "Why?", 7: "How?"}
+
+
+@pytest.mark.parametrize("result", [[{"x": 1.0}, {"x": 2.0}], pd.DataFrame({"x": [1.0, 2.0]})])
+def test_a_users_task_keeps_its_values_and_gets_the_callers_index(result):
+    noisy = pd.DataFrame({"x": [1.1, np.nan]}, [40, 0])
+    assert shaped_like(noisy, result, built_in=False).x.to_dict() == {40: 1.0, 0: 2.0}
+
+
+def test_several_texts_for_one_text_are_all_returned():
+    assert shaped_like("a b", ["a", "b"], built_in=False) == ["a", "b"]
+
+
+def test_masked_values_are_missing_and_not_their_fill_value():
+    masked = np.ma.masked_equal([1, -999, 3], -999)
+    np.testing.assert_array_equal(as_array(masked), [1, np.nan, 3])
+    np.testing.assert_array_equal(as_array([masked, masked]), [[1, np.nan, 3]] * 2)
+
+
+def test_numpys_random_numbers_follow_the_seed_while_a_model_predicts(ridge):
+    draws = []
+    for _ in range(2):
+        np.random.rand()
+        with ridge.predicting():
+            draws.append(np.random.rand())
+    assert draws[0] == draws[1]
+
+
+def test_two_models_take_turns(ridge):
+    other = lcx.load(ridge.run_dir)
+    with ThreadPoolExecutor(1) as pool:
+        with ridge.predicting():
+            waiting = pool.submit(other.predict, hourly(100))
+            with pytest.raises(TimeoutError):
+                waiting.result(timeout=0.5)
+        assert len(waiting.result()) == 12

@@ -114,7 +114,7 @@ def has_known_future(table: SeriesTable, horizon: int) -> np.ndarray:
             stamp = table.as_written(table.future(series, horizon))[first_blank]
             of_series = f" for {series.name!r}" if series.name else ""
             raise UserError(
-                f"{name!r} is known ahead, but has no value at {stamp}{of_series}. Give --input a table that goes on "
+                f"{name!r} is known ahead, but has no value at {stamp}{of_series}. Predict from a table that goes on "
                 f"for {horizon} steps after the last target, with the targets blank and data.known filled in."
             )
     ended = [table.series[place].name for place in np.flatnonzero(~has_them)]
