@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow lint format bench
+.PHONY: demo test test-slow test-gpu lint format bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m lcx +experiment=ltsf/quick
@@ -15,6 +15,10 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -m slow
+
+# On a simulated GPU, which must be in place before torch is imported.
+test-gpu: $(VENV)/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -p tests.gpu.simulated -rs tests/gpu
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -28,6 +28,8 @@ from tests.kernels.paths import use_the_interpreter_without_a_gpu
 
 use_the_interpreter_without_a_gpu()
 
+collect_ignore = ["gpu"]  # `make test-gpu` runs those in a process of their own
+
 TRACKED = (
     "tests/tracking/",
     "tests/run/test_stores.py",
