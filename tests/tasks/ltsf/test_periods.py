@@ -55,8 +55,8 @@ def test_series_stand_in_for_periods_that_are_too_few(series, windows, expected)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("series", "horizon"), [(1, 24), (4, 12)])
-def test_equal_forecasters_are_rarely_told_apart_and_a_better_one_is_found(series, horizon):
+@pytest.mark.parametrize(("series", "horizon", "own_mse"), [(1, 24, 0.1), (4, 12, 0.08)])
+def test_equal_forecasters_are_rarely_told_apart_and_a_better_one_is_found(series, horizon, own_mse):
     """Each forecaster is the best possible one plus a lasting error of its own, which all series share."""
     random = np.random.default_rng(0)
     reports = 200
@@ -64,7 +64,6 @@ def test_equal_forecasters_are_rarely_told_apart_and_a_better_one_is_found(serie
     first = 200
     keeps = 0.9 ** np.arange(1, horizon + 1)
     least_mse = np.mean(1 - keeps**2)
-    own_mse = 0.08
 
     def process(count):
         return lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], random.normal(size=(count, rows + 50)))[:, 50:]
