@@ -24,7 +24,7 @@ METRIC = "test/error"
 METHODS = 10
 SEED_NOISE = 0.01  # the standard deviation that a seed gives to a score, as a share of it
 GAIN = 0.1
-SEEDS = {"none": 0, "1": 1, "2": 2, "3": 3, "5": 5}
+SEEDS = {"Seedless": 0, "1 seed": 1, "2 seeds": 2, "3 seeds": 3, "5 seeds": 5}
 
 Draw = Callable[[float, bool], ItemScores]
 """Gives a run's item scores, from the factor on its expected error and whether a seed reaches each item."""
@@ -173,7 +173,7 @@ def main() -> None:
     reports = parser.parse_args().reports
     found = {data: simulate(data, reports) for data in DATA}
     for outcome in ("claims", "finds"):
-        print(f"\n| {outcome.capitalize()}, in % | {' | '.join(SEEDS)} |\n|---{'|---' * len(SEEDS)}|")
+        print(f"\n| {outcome.capitalize()} | {' | '.join(SEEDS)} |\n|---{'|---' * len(SEEDS)}|")
         for data, shares in found.items():
             pairs = ([100 * shares[name, f"{outcome} among {count}"] for count in (2, METHODS)] for name in SEEDS)
             print(f"| {data} | {' | '.join(f'{few:.1f} / {many:.1f}' for few, many in pairs)} |")

@@ -115,5 +115,6 @@ class PeriodErrors:
         totals = below.sum(0)
         columns = max(1, np.count_nonzero(totals))
         shares = np.nansum(ratio(below, totals), 1) / columns
+        shares += 1e-12 * above.any(1)  # a period whose truth is all 0 still adds its errors to WAPE
         deviations = np.nansum(ratio(above - ratio(above.sum(0), totals) * below, totals), 1) / columns
         return self.periods.scores(deviations + metric * shares, shares)

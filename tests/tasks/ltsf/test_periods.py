@@ -22,11 +22,13 @@ def shops(count, late=0):
 
 
 def test_each_period_moves_a_metric_as_leaving_it_out_does():
-    result = run(shops(3), "data.eval_stride=1", "data.mase_history=training", model="naive", horizon=3)
+    sales = shops(3)
+    sales.loc[sales.day.between("2022-04-20", "2022-04-22"), "sales"] = 0  # adds nothing to WAPE's divisor
+    result = run(sales, "data.eval_stride=1", "data.mase_history=training", model="naive", horizon=3)
     table = saved(result, "predictions")
     table["error"] = (table["forecast"] - table["actual"]).abs()
-    training = shops(3).groupby("shop").head(83).groupby("shop").sales
-    scale = training.apply(lambda sales: sales.diff(7).abs().mean())
+    training = sales.groupby("shop").head(83).groupby("shop").sales
+    scale = training.apply(lambda each: each.diff(7).abs().mean())
     plain = {
         "mae_original": lambda rows: rows.error.mean(),
         "rmse": lambda rows: np.sqrt((rows.error**2).mean()),
@@ -37,7 +39,8 @@ def test_each_period_moves_a_metric_as_leaving_it_out_does():
     for name, metric in plain.items():
         without_each = np.array([metric(table[table.cutoff != day]) for day in sorted(table.cutoff.unique())])
         expected = metric(table) + (len(without_each) - 1) * (without_each.mean() - without_each)
-        assert blocks[f"test/{name}"].scores == pytest.approx(expected, rel=0.01 if name == "rmse" else 1e-4)
+        tolerance = 0.06 if name == "rmse" else 1e-4  # a root is only near its tangent
+        assert blocks[f"test/{name}"].scores == pytest.approx(expected, rel=tolerance)
     assert (blocks["test/mse"].span, blocks["test/mse"].freedom) == (3, 7)  # 24 days are 8 horizons
 
 
