@@ -9,7 +9,8 @@ Directions = Mapping[str, str | float | None]
 """The direction of each metric, by a pattern for its name without the split, such as `accuracy*`.
 
 A direction is `"lower"`, `"higher"`, a number that the metric should be near, the config key that holds such a number,
-or `None` for a metric that only describes the run. The first pattern that matches counts, and lower is the default.
+or `None` for a metric that only describes the run. The first pattern that matches counts. By default lower is better,
+except for the usual names of scores, such as `accuracy` and `f1`.
 """
 
 USUAL_COSTS = ("train_seconds", "peak_memory_bytes", "parameters", "bytes_sent")
@@ -30,6 +31,8 @@ _IN_ANY_TASK: Directions = {
     "sparsity": "higher",
     "*_per_second": "higher",
 }
+_USUAL_SCORES = ("acc", "accuracy", "f1", "auc", "auroc", "precision", "recall", "r2", "iou", "dice", "psnr", "ssim")
+_BY_NAME: Directions = {pattern: "higher" for name in _USUAL_SCORES for pattern in (name, f"*_{name}")}
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Direction:
 def direction_of(directions: Directions, metric: str) -> Direction:
     """What `directions` say of a metric with its full name, such as `test/coverage`."""
     name = metric.partition("/")[2]
-    candidates = [*directions.items(), *_IN_ANY_TASK.items()]
+    candidates = [*directions.items(), *_IN_ANY_TASK.items(), *_BY_NAME.items()]
     declared = next((direction for pattern, direction in candidates if fnmatchcase(name, pattern)), "lower")
     match declared:
         case "lower" | "higher" | None:

@@ -116,3 +116,9 @@ def test_sound_objectives_pass():
         file = read_plan(name, [], Catalog()).file
         task = class_of(config_of(f"+experiment={file.experiment}", *file.overrides), "task")
         assert require_sound_objectives(file.objective, task.directions) is None
+
+
+def test_a_usual_score_is_ranked_from_the_top_unless_its_task_says_otherwise():
+    names = ("accuracy", "macro_f1", "accuracy_drop", "loss")
+    assert [direction_of({}, f"val/{name}").best for name in names] == ["higher", "higher", "lower", "lower"]
+    assert direction_of({"precision": "lower"}, "val/precision").best == "lower"
