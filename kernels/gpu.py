@@ -26,13 +26,18 @@ class Strided(NamedTuple):
     batch: int
     head: int
     row: int
+    scaled: bool | None = None  # True where `batch` and `head` are 16 times the strides
 
 
 def strided(tensor: Tensor) -> Strided:
     """Offsets within a tile are 32-bit, so a tensor whose rows lie too far apart for that is copied as well."""
     if (tensor.stride(3) != 1 and tensor.shape[3] > 1) or (tensor.stride(2) >= 2**23 and tensor.shape[2] > 1):
         tensor = tensor.contiguous()
-    return Strided(tensor, *tensor.stride()[:3])
+    batch, head, row, _ = tensor.stride()
+    if batch % 16 == head % 16 == row % 16 == 0:
+        return Strided(tensor, batch, head, row)
+    # Triton compiles anew where a stride becomes a multiple of 16, as these two would at some lengths.
+    return Strided(tensor, 16 * batch, 16 * head, row, scaled=True)
 
 
 def launch(kernel: Any, programs: int, device: torch.device, *arguments: Any, **constants: Any) -> None:
@@ -63,7 +68,7 @@ def load_tile(
 ) -> tl.tensor:  # fmt: skip
     """The tile at tensor[b, h, first, left], with zeros past the tensor's `rows` and `columns`. b and h are 64-bit."""
     row, column = tl.arange(0, ROWS)[:, None], left + tl.arange(0, COLUMNS)[None, :]
-    corner = tensor.data + b * tensor.batch + h * tensor.head + tl.cast(first, tl.int64) * tensor.row
+    corner = _corner(tensor, b, h, first)
     return tl.load(corner + (row * tensor.row + column), (row < rows - first) & (column < columns), other=0)
 
 
@@ -79,8 +84,16 @@ def store_tile(
     left: tl.tensor = 0,
 ) -> None:
     row, column = tl.arange(0, tile.shape[0])[:, None], left + tl.arange(0, tile.shape[1])[None, :]
-    corner = tensor.data + b * tensor.batch + h * tensor.head + tl.cast(first, tl.int64) * tensor.row
+    corner = _corner(tensor, b, h, first)
     tl.store(corner + (row * tensor.row + column), tile, (row < rows - first) & (column < columns))
+
+
+@triton.jit
+def _corner(tensor: Strided, b: tl.tensor, h: tl.tensor, first: tl.tensor) -> tl.tensor:
+    head = b * tensor.batch + h * tensor.head
+    if tensor.scaled is not None:
+        head //= 16
+    return tensor.data + head + tl.cast(first, tl.int64) * tensor.row
 
 
 @triton.jit

@@ -49,12 +49,17 @@ def sight(q: Tensor, k: Tensor, rules: Rules) -> Sight:
 def as_int32(marks: Tensor | None) -> Tensor | None:
     if marks is None:
         return None
+    require_near_zero(marks)
+    return marks.int()
+
+
+def require_near_zero(marks: Tensor) -> None:
+    """Refuse positions or segment ids whose differences may not fit 32 bits."""
     is_inside = ((marks > -FARTHEST) & (marks < FARTHEST)).all()
     if not marks.is_cpu:  # to look at the answer would stall the stream
         torch._assert_async(is_inside, "Positions and segment ids must lie within 2**30 of zero.")
     elif not is_inside:
         raise ValueError(f"Positions and segment ids must lie within ±2**30; got {marks.min()} to {marks.max()}.")
-    return marks.int()
 
 
 def fitted(tile: int, block_size: int) -> int:

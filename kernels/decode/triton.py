@@ -13,7 +13,6 @@ from torch import Tensor
 
 from lcx.kernels import gpu
 from lcx.kernels.attention.rules import Rules
-from lcx.kernels.attention.tiles import as_int32
 from lcx.kernels.attention.triton.forward import LOWEST, finish_softmax
 from lcx.kernels.attention.triton.logits import by_distance
 from lcx.kernels.decode.selection import Selection
@@ -21,7 +20,8 @@ from lcx.kernels.gpu import INF, LOG2_E, dot
 
 PROGRAMS = 1056  # eight for each of an H100's multiprocessors, so that the last few to finish cost little
 FEWEST_KEYS_IN_A_SPLIT = 256
-MOST_SPLITS = 128
+MOST_SPLITS = tl.constexpr(128)
+SPLITS_AT_A_TIME = tl.constexpr(32)
 ROWS = 16
 
 
@@ -30,17 +30,6 @@ class Pool(NamedTuple):
     v: Any
     k_stride: int
     v_stride: int
-    size: int
-    positions: Any
-
-
-class Queries(NamedTuple):
-    data: Any  # [batch, key heads, rows, d], where the rows are a group's heads times the tokens
-    key_heads: int
-    rows: int
-    tokens: int
-    positions: Any
-    slopes: Any
 
 
 def decode(
@@ -52,26 +41,23 @@ def decode(
     if splits is None:
         typical = len(k) // jobs if listed is None else listed  # the true lengths are on the device
         splits = max(1, min(triton.cdiv(PROGRAMS, jobs * triton.cdiv(rows, ROWS)), typical // FEWEST_KEYS_IN_A_SPLIT))
-    splits = min(splits, MOST_SPLITS)
+    splits = min(splits, MOST_SPLITS.value)
     k, v = (x if x.stride(1) == 1 else x.contiguous() for x in (k, v))
     q_positions = None if rules.q_positions is None else rules.q_positions.expand(batch, -1)
-    pool = Pool(k, v, k.stride(0), v.stride(0), len(k), _dense(as_int32(rules.k_positions)))
-    queries = Queries(q.contiguous(), selection.key_heads, rows, tokens, _dense(as_int32(q_positions)), rules.slopes(q))
+    pool = Pool(k, v, k.stride(0), v.stride(0))
     partial_out = q.new_empty(jobs * rows, splits, d, dtype=torch.float32)
     partial_lse = q.new_empty(jobs * rows, splits, dtype=torch.float32)
     row_bytes = width * (2 if q.itemsize == 2 else 8)
     gpu.launch(
         attend_to_split, jobs * triton.cdiv(rows, ROWS) * splits, q.device,
-        queries, pool, *map(_dense, selection), listed, splits, partial_out, partial_lse,
-        rules.scale_for(q), rules.window, rules.sinks or None, rules.tau,
+        tokens, len(k), listed, splits, *map(_dense, (*selection, q_positions, rules.k_positions)),
+        q.contiguous(), pool, selection.key_heads, heads // selection.key_heads, partial_out, partial_lse,
+        rules.scale_for(q), rules.window, rules.sinks or None, rules.tau, rules.slopes(q),
         CAUSAL=rules.causal, D=d, WIDTH=width, ROWS=ROWS, KEYS=64 if row_bytes <= 512 else 16,
         num_warps=4, num_stages=3 if row_bytes <= 256 else 2 if gpu.is_roomy(q.device) else 1,
     )  # fmt: skip
     out, lse = q.new_empty(q.shape), q.new_empty(q.shape[:3], dtype=torch.float32)
-    gpu.launch(
-        merge_splits, jobs * rows, q.device, partial_out, partial_lse, splits, out, lse,
-        D=d, WIDTH=width, SPLITS=gpu.padded(splits), num_warps=4 if splits <= 32 else 8,
-    )  # fmt: skip
+    gpu.launch(merge_splits, jobs * rows, q.device, partial_out, partial_lse, splits, out, lse, D=d, WIDTH=width)
     return out, lse
 
 
@@ -79,28 +65,32 @@ def _dense(tensor: Tensor | None) -> Tensor | None:
     return None if tensor is None else tensor.contiguous()
 
 
-@triton.jit
+@triton.jit(do_not_specialize=range(9))  # lengths, and tables that may begin anywhere
 def attend_to_split(
-    queries: Queries, pool: Pool, starts: tl.tensor, lengths: tl.tensor, slots: tl.tensor, listed: tl.tensor,
-    splits: int, out: tl.tensor, lse: tl.tensor, scale: float, window: tl.tensor, sinks: tl.tensor, tau: tl.tensor,
+    tokens: int, pool_size: int, listed: tl.tensor, splits: int, starts: tl.tensor, lengths: tl.tensor,
+    slots: tl.tensor, q_positions: tl.tensor, k_positions: tl.tensor,
+    queries: tl.tensor, pool: Pool, key_heads: int, group: int, out: tl.tensor, lse: tl.tensor,
+    scale: float, window: tl.tensor, sinks: tl.tensor, tau: tl.tensor, slopes: tl.tensor,
     CAUSAL: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr, ROWS: tl.constexpr, KEYS: tl.constexpr,
 ) -> None:  # fmt: skip
-    row_tiles = (queries.rows + ROWS - 1) // ROWS
+    """`queries` is [batch, key heads, rows, d], where the rows are a group's heads times the tokens."""
+    rows = group * tokens
+    row_tiles = (rows + ROWS - 1) // ROWS
     split, row_tile = tl.program_id(0) % splits, tl.program_id(0) // splits % row_tiles
     job = (tl.program_id(0) // splits // row_tiles).to(tl.int64)
     row, column = row_tile * ROWS + tl.arange(0, ROWS), tl.arange(0, WIDTH)
-    is_row, at = row < queries.rows, job * queries.rows + row
+    is_row, at = row < rows, job * rows + row
     is_cell = is_row[None, :] & (column < D)[:, None]
-    q = tl.load(queries.data + at[None, :] * D + column[:, None], is_cell, other=0)
+    q = tl.load(queries + at[None, :] * D + column[:, None], is_cell, other=0)
 
     length = listed if slots is not None else tl.load(lengths + job).to(tl.int32)
     start = 0 if slots is not None else tl.load(starts + job).to(tl.int64)
-    if queries.positions is None:
-        q_position = length - queries.tokens + row % queries.tokens
+    if q_positions is None:
+        q_position = length - tokens + row % tokens
     else:
-        q_position = tl.load(queries.positions + job // queries.key_heads * queries.tokens + row % queries.tokens)
-    head = (job % queries.key_heads * queries.rows + row) // queries.tokens
-    slope = None if queries.slopes is None else tl.load(queries.slopes + head, is_row, other=0)[None, :]
+        q_position = tl.load(q_positions + job // key_heads * tokens + row % tokens).to(tl.int64)
+    head = (job % key_heads * rows + row) // tokens
+    slope = None if slopes is None else tl.load(slopes + head, is_row, other=0)[None, :]
 
     largest, mass = tl.full([ROWS], LOWEST, tl.float32), tl.full([ROWS], 0, tl.float32)
     mixed = tl.full([WIDTH, ROWS], 0, tl.float32)
@@ -111,11 +101,11 @@ def attend_to_split(
             slot = start + place
         else:
             slot = tl.load(slots + job * listed + place, place < length, other=-1).to(tl.int64)
-        is_key = (place < length) & (slot >= 0) & (slot < pool.size)
+        is_key = (place < length) & (slot >= 0) & (slot < pool_size)
         is_read = is_key[:, None] & (column < D)[None, :]
         keys = tl.load(pool.k + slot[:, None] * pool.k_stride + column[None, :], is_read, other=0)
         values = tl.load(pool.v + slot[:, None] * pool.v_stride + column[None, :], is_read, other=0)
-        k_position = place if pool.positions is None else tl.load(pool.positions + slot, is_key, other=0)
+        k_position = place if k_positions is None else tl.load(k_positions + slot, is_key, other=0)
         offset = q_position[None, :] - k_position[:, None]
         seen = is_key[:, None]
         if CAUSAL:
@@ -133,17 +123,22 @@ def attend_to_split(
     tl.store(lse + at * splits + split, level, is_row)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["splits"])
 def merge_splits(
     partial_out: tl.tensor, partial_lse: tl.tensor, splits: int, out: tl.tensor, lse: tl.tensor,
-    D: tl.constexpr, WIDTH: tl.constexpr, SPLITS: tl.constexpr,
+    D: tl.constexpr, WIDTH: tl.constexpr,
 ) -> None:  # fmt: skip
-    row, split, column = tl.program_id(0).to(tl.int64), tl.arange(0, SPLITS), tl.arange(0, WIDTH)
-    levels = tl.load(partial_lse + row * splits + split, split < splits, other=-INF) * LOG2_E
-    is_cell = (split < splits)[:, None] & (column < D)[None, :]
-    parts = tl.load(partial_out + (row * splits + split[:, None]) * D + column[None, :], is_cell, other=0)
+    row = tl.program_id(0).to(tl.int64)
+    column = tl.arange(0, WIDTH)
+    every = tl.arange(0, MOST_SPLITS)
+    levels = tl.load(partial_lse + row * splits + every, every < splits, other=-INF) * LOG2_E
     largest = tl.maximum(tl.max(levels, 0), LOWEST)
-    weights = tl.exp2(levels - largest)
-    portion, level = finish_softmax(largest, tl.sum(weights, 0))
-    tl.store(out + row * D + column, tl.sum(parts * weights[:, None], 0) * portion, column < D)
+    portion, level = finish_softmax(largest, tl.sum(tl.exp2(levels - largest), 0))
+    mixed = tl.full([SPLITS_AT_A_TIME, WIDTH], 0, tl.float32)
+    for first in range(0, splits, SPLITS_AT_A_TIME):
+        split = first + tl.arange(0, SPLITS_AT_A_TIME)[:, None]
+        weights = tl.exp2(tl.load(partial_lse + row * splits + split, split < splits, other=-INF) * LOG2_E - largest)
+        is_cell = (split < splits) & (column < D)[None, :]
+        mixed += weights * tl.load(partial_out + (row * splits + split) * D + column[None, :], is_cell, other=0)
+    tl.store(out + row * D + column, tl.sum(mixed, 0) * portion, column < D)
     tl.store(lse + row, level)

@@ -43,7 +43,7 @@ def _launch(kernel: triton.JITFunction, x: Tensor, delta: Tensor, A: Tensor, *ot
     gpu.launch(kernel, programs, x.device, x, delta, A, *others, length, width, SIZE=size, ROWS=rows, num_warps=warps)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["length"])
 def scan_forward(
     x: tl.tensor, delta: tl.tensor, A: tl.tensor, B: tl.tensor, C: tl.tensor, D: tl.tensor, state: tl.tensor,
     y: tl.tensor, final: tl.tensor, checkpoints: tl.tensor, length: int, width: int, SIZE: tl.constexpr,
@@ -65,7 +65,7 @@ def scan_forward(
     tl.store(final + (b * SIZE + n) * width + e, h, is_state)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["length"])
 def scan_backward(
     x: tl.tensor, delta: tl.tensor, A: tl.tensor, B: tl.tensor, C: tl.tensor, D: tl.tensor, checkpoints: tl.tensor,
     dy: tl.tensor, dfinal: tl.tensor, dx: tl.tensor, ddelta: tl.tensor, dA: tl.tensor, dB: tl.tensor, dC: tl.tensor,

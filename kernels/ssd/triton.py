@@ -4,7 +4,7 @@ One light kernel carries the state, or its gradient, from chunk to chunk. All ch
 kernels loop over slices of the state and of the head, so their registers do not grow with either.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -18,12 +18,17 @@ CHUNK = tl.constexpr(ssd.CHUNK["triton"])
 
 
 class Steps(NamedTuple):
+    """Triton specialises on every number in a tuple, so a kernel takes the first two apart and puts them back in."""
+
+    length: int
+    chunks: int
     delta: Tensor
     A: Tensor
-    length: int
     heads: int
     heads_in_group: int
-    chunks: int
+
+    def apart(self) -> tuple[Any, ...]:
+        return self.length, self.chunks, self[2:]
 
 
 def forward(
@@ -32,7 +37,7 @@ def forward(
 ) -> None:  # fmt: skip
     steps = _steps(x, delta, A, B)
     _carry(steps, B, x, state, checkpoints, final, backward=False)
-    arguments = steps, *_by_head(x, B, C, y), D, _stacked(checkpoints)
+    arguments = *steps.apart(), *_by_head(x, B, C, y), D, _stacked(checkpoints)
     gpu.launch(chunk_outputs, checkpoints.shape[:3].numel(), x.device, *arguments, **_sizes(x, B), num_stages=1)
 
 
@@ -52,7 +57,7 @@ def backward(
     dBC, (dA, dD) = A.new_empty(2, *x.shape[:3], B.shape[3]), A.new_empty(2, *checkpoints.shape[:3])
     _carry(steps, C, dy, dfinal, dcheckpoints, dstate, backward=True)
     gpu.launch(
-        chunk_gradients, dA.numel(), x.device, steps, *_by_head(x, B, C, dy, dx, *dBC), D,
+        chunk_gradients, dA.numel(), x.device, *steps.apart(), *_by_head(x, B, C, dy, dx, *dBC), D,
         _stacked(checkpoints), _stacked(dcheckpoints), ddelta, dA, dD, **_sizes(x, B, widest=32), num_stages=1,
     )  # fmt: skip
     dB, dC = (each.unflatten(2, (B.shape[2], -1)).sum(3) for each in dBC)
@@ -61,7 +66,7 @@ def backward(
 
 def _steps(x: Tensor, delta: Tensor, A: Tensor, B: Tensor) -> Steps:
     _, length, heads, _ = x.shape
-    return Steps(delta, A, length, heads, heads // B.shape[2], triton.cdiv(length, CHUNK.value))
+    return Steps(length, triton.cdiv(length, CHUNK.value), delta, A, heads, heads // B.shape[2])
 
 
 def _sizes(x: Tensor, B: Tensor, widest: int = 64) -> dict[str, int]:
@@ -84,16 +89,18 @@ def _carry(
 ) -> None:
     sizes = _sizes(right, left)
     slices = triton.cdiv(sizes["N"], sizes["N_SLICE"]) * triton.cdiv(sizes["P"], sizes["P_SLICE"])
-    arguments = steps, *_by_head(left, right), strided(first), _stacked(each), strided(last), backward
+    arguments = *steps.apart(), *_by_head(left, right), strided(first), _stacked(each), strided(last), backward
     gpu.launch(carry, first.shape[:2].numel() * slices, first.device, *arguments, **sizes, num_stages=2)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["length", "chunks"])
 def carry(
-    steps: Steps, left: Strided, right: Strided, first: Strided, each: Strided, last: Strided, BACKWARD: tl.constexpr,
+    length: int, chunks: int, settings: tl.tuple,
+    left: Strided, right: Strided, first: Strided, each: Strided, last: Strided, BACKWARD: tl.constexpr,
     N: tl.constexpr, P: tl.constexpr, N_SLICE: tl.constexpr, P_SLICE: tl.constexpr,
 ) -> None:  # fmt: skip
     """From B and x, the state that enters each chunk. BACKWARD, from C and dy, the gradient of the one that leaves."""
+    steps = Steps(length, chunks, *settings)
     n_slices, p_slices = (N + N_SLICE - 1) // N_SLICE, (P + P_SLICE - 1) // P_SLICE
     n, p = tl.program_id(0) // p_slices % n_slices * N_SLICE, tl.program_id(0) % p_slices * P_SLICE
     job = (tl.program_id(0) // (n_slices * p_slices)).to(tl.int64)
@@ -110,13 +117,15 @@ def carry(
     store_tile(last, b, head, n, N, P, h, p)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["length", "chunks"])
 def chunk_outputs(
-    steps: Steps, x: Strided, B: Strided, C: Strided, y: Strided, D: tl.tensor, states: Strided,
+    length: int, chunks: int, settings: tl.tuple,
+    x: Strided, B: Strided, C: Strided, y: Strided, D: tl.tensor, states: Strided,
     N: tl.constexpr, P: tl.constexpr, N_SLICE: tl.constexpr, P_SLICE: tl.constexpr,
 ) -> None:  # fmt: skip
+    steps = Steps(length, chunks, *settings)
     job, chunk, b, head, group = _place(steps)
-    t, length = chunk * CHUNK, steps.length
+    t = chunk * CHUNK
     step, g, _G = _load_steps(steps, b, head, chunk)
     mixing = _products(C, B, b, group, t, length, N, N_SLICE) * _decays(g) * step[None, :]
     for p in range(0, P, P_SLICE):
@@ -129,14 +138,17 @@ def chunk_outputs(
         store_tile(y, b, head, t, length, P, out + xs * tl.load(D + head), p)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["length", "chunks"])
 def chunk_gradients(
-    steps: Steps, x: Strided, B: Strided, C: Strided, dy: Strided, dx: Strided, dB: Strided, dC: Strided, D: tl.tensor,
+    length: int, chunks: int, settings: tl.tuple,
+    x: Strided, B: Strided, C: Strided, dy: Strided, dx: Strided, dB: Strided, dC: Strided, D: tl.tensor,
     states: Strided, dstates: Strided, ddelta: tl.tensor, dA: tl.tensor, dD: tl.tensor,
     N: tl.constexpr, P: tl.constexpr, N_SLICE: tl.constexpr, P_SLICE: tl.constexpr,
 ) -> None:  # fmt: skip
+    steps = Steps(length, chunks, *settings)
     job, chunk, b, head, group = _place(steps)
-    t, length, row = chunk * CHUNK, steps.length, tl.arange(0, CHUNK)
+    t = chunk * CHUNK
+    row = tl.arange(0, CHUNK)
     dtype: tl.constexpr = x.data.dtype.element_ty
     step, g, G = _load_steps(steps, b, head, chunk)
     from_start, to_end = tl.exp(g)[:, None], tl.exp(G - g)[:, None]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-WITHOUT_PRODUCTS = {"compact", "merge_splits", "scan_forward", "scan_backward"}
+WITHOUT_PRODUCTS = {"mark_tokens", "fill_lists", "merge_splits", "scan_forward", "scan_backward"}
 
 
 def compile_kernels(tmp_path, *arguments):
@@ -23,7 +23,7 @@ def compile_kernels(tmp_path, *arguments):
 def test_every_kernel_fits_an_h100_and_uses_its_tensor_cores(tmp_path):
     reports = compile_kernels(tmp_path)
     source = "".join(path.read_text() for path in (ROOT / "kernels").rglob("*.py"))
-    launched = set(re.findall(r"@triton.jit\ndef (\w+)\([^)]*\) -> None", source)) - {"store_tile"}
+    launched = set(re.findall(r"@triton.jit.*\ndef ([a-z]\w+)\([^)]*\) -> None", source)) - {"store_tile"}
     assert {report["kernel"] for report in reports} == launched
     assert {report["kernel"] for report in reports if not report["wgmma"]} == WITHOUT_PRODUCTS
     assert max(report["shared_bytes"] for report in reports) <= 232_448

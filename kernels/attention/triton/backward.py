@@ -4,35 +4,42 @@ That is seven matrix products where five would do, but it needs no atomic sums, 
 With weights p, the gradient of a logit is p * (dout . v + shift), where shift = dlse - dout . out.
 """
 
+from typing import Any, NamedTuple
+
 import triton
 import triton.language as tl
 
-from lcx.kernels.attention.triton.logits import Problem, load_level, to_logits
-from lcx.kernels.attention.triton.walk import place, steps_over_keys, steps_over_queries, tile_at
-from lcx.kernels.gpu import Strided, dot, load_tile, store_tile
+from lcx.kernels.attention.triton.lists import Lists
+from lcx.kernels.attention.triton.logits import LARGEST_TILE, Problem, load_level, row_start, to_logits
+from lcx.kernels.attention.triton.walk import over_keys, over_queries, place, tile_at
+from lcx.kernels.gpu import INF, Strided, dot, load_tile, store_tile
 
 
-@triton.jit
+class Rows(NamedTuple):
+    """Two numbers for each query, in float32: [batch, heads, whole_tiles(queries)]."""
+
+    levels: Any  # from `load_level`
+    shifts: Any
+
+
+@triton.jit(do_not_specialize=["query_count", "key_count", "lse", "dlse"])
 def query_gradients(
-    q: Strided, k: Strided, v: Strided, out: Strided, lse: tl.tensor, dout: Strided, dlse: tl.tensor, shifts: tl.tensor,
-    dq: Strided, problem: Problem, lists: Strided,
+    q: Strided, k: Strided, v: Strided, out: Strided, lse: tl.tensor, dout: Strided, dlse: tl.tensor,
+    rows: Rows, dq: Strided, query_count: int, key_count: int, settings: tl.tuple, lists: Lists,
     D: tl.constexpr, WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Also fills in `shifts`, for `key_gradients`."""
+    """Also fills in `rows`, for `key_gradients`."""
+    problem = Problem(query_count, key_count, *settings)
     b, h, tile = place(problem.queries, problem.heads, QUERIES, True)
     kv, query = h // problem.group, tile * QUERIES + tl.arange(0, QUERIES)
-    at, is_query = (b * problem.heads + h) * problem.queries + query, query < problem.queries
     queries = load_tile(q, b, h, tile * QUERIES, problem.queries, D, QUERIES, WIDTH)
     douts = load_tile(dout, b, h, tile * QUERIES, problem.queries, D, QUERIES, WIDTH)
-    outs = load_tile(out, b, h, tile * QUERIES, problem.queries, D, QUERIES, WIDTH)
-    shift = tl.load(dlse + at, is_query, other=0) - tl.sum(douts.to(tl.float32) * outs.to(tl.float32), 1)
-    tl.store(shifts + at, shift, is_query)
-    level = load_level(lse + at, is_query)
+    level, shift = _fill_rows(out, lse, douts, dlse, rows, problem, b, h, tile, D)
     dqueries = tl.full([QUERIES, WIDTH], 0, tl.float32)
     for MASKED in tl.static_range(2):
-        begin, end = steps_over_keys(problem, lists, b, h, tile, MASKED, QUERIES, KEYS)
-        for step in range(begin, end):
-            first = tile_at(lists, b, h, tile, step) * KEYS
+        walk = over_keys(problem, lists, b, h, tile, MASKED, QUERIES, KEYS)
+        for step in range(walk.begin, walk.end):
+            first = tile_at(lists, walk, step, MASKED) * KEYS
             keys = load_tile(k, b, kv, first, problem.keys, D, KEYS, WIDTH)
             values = load_tile(v, b, kv, first, problem.keys, D, KEYS, WIDTH)
             key = first + tl.arange(0, KEYS)
@@ -42,12 +49,14 @@ def query_gradients(
     store_tile(dq, b, h, tile * QUERIES, problem.queries, D, dqueries * problem.scale)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["query_count", "key_count"])
 def key_gradients(
-    q: Strided, k: Strided, v: Strided, lse: tl.tensor, dout: Strided, shifts: tl.tensor, dk: Strided, dv: Strided,
-    problem: Problem, lists: Strided, D: tl.constexpr, WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
+    q: Strided, k: Strided, v: Strided, dout: Strided, rows: Rows, dk: Strided, dv: Strided,
+    query_count: int, key_count: int, settings: tl.tuple, lists: Lists,
+    D: tl.constexpr, WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
 ) -> None:  # fmt: skip
     """A tile of keys stays on chip, and meets every query head that it serves. Tiles here are [keys, queries]."""
+    problem = Problem(query_count, key_count, *settings)
     b, kv, tile = place(problem.keys, problem.heads // problem.group, KEYS, False)
     key = tile * KEYS + tl.arange(0, KEYS)
     keys = load_tile(k, b, kv, tile * KEYS, problem.keys, D, KEYS, WIDTH)
@@ -56,17 +65,41 @@ def key_gradients(
     for member in range(problem.group):
         h = kv * problem.group + member
         for MASKED in tl.static_range(2):
-            begin, end = steps_over_queries(problem, lists, b, h, tile, MASKED, QUERIES, KEYS)
-            for step in range(begin, end):
-                first = tile_at(lists, b, h, tile, step) * QUERIES
+            walk = over_queries(problem, lists, b, h, tile, MASKED, QUERIES, KEYS)
+            for step in range(walk.begin, walk.end):
+                first = tile_at(lists, walk, step, MASKED) * QUERIES
                 queries = load_tile(q, b, h, first, problem.queries, D, QUERIES, WIDTH)
                 douts = load_tile(dout, b, h, first, problem.queries, D, QUERIES, WIDTH)
                 query = first + tl.arange(0, QUERIES)
-                at, is_query = (b * problem.heads + h) * problem.queries + query, query < problem.queries
+                at = row_start(b * problem.heads + h, problem.queries) + query
                 logits, gain = to_logits(dot(keys, queries.T), problem, b, h, query[None, :], key[:, None], MASKED)
-                weights = tl.exp2(logits - load_level(lse + at, is_query)[None, :])
+                weights = tl.exp2(logits - tl.load(rows.levels + at)[None, :])
                 dvalues = dot(weights.to(douts.dtype), douts, dvalues)
-                dproducts = weights * gain * (dot(values, douts.T) + tl.load(shifts + at, is_query, other=0)[None, :])
+                dproducts = weights * gain * (dot(values, douts.T) + tl.load(rows.shifts + at)[None, :])
                 dkeys = dot(dproducts.to(queries.dtype), queries, dkeys)
     store_tile(dk, b, kv, tile * KEYS, problem.keys, D, dkeys * problem.scale)
     store_tile(dv, b, kv, tile * KEYS, problem.keys, D, dvalues)
+
+
+@triton.jit
+def _fill_rows(
+    out: Strided, lse: tl.tensor, douts: tl.tensor, dlse: tl.tensor, rows: Rows, problem: Problem, b: tl.tensor,
+    h: tl.tensor, tile: tl.tensor, D: tl.constexpr,
+) -> tuple[tl.tensor, ...]:  # fmt: skip
+    """Stores and returns the levels and shifts of a tile of queries."""
+    QUERIES: tl.constexpr = douts.shape[0]
+    head = b * problem.heads + h
+    query = tile * QUERIES + tl.arange(0, QUERIES)
+    is_query = query < problem.queries
+    outs = load_tile(out, b, h, tile * QUERIES, problem.queries, D, QUERIES, douts.shape[1])
+    level = load_level(lse + head * problem.queries + query, is_query)
+    shift = tl.load(dlse + head * problem.queries + query, is_query, other=0)
+    shift -= tl.sum(douts.to(tl.float32) * outs.to(tl.float32), 1)
+    tl.store(rows.levels + row_start(head, problem.queries) + query, level)
+    tl.store(rows.shifts + row_start(head, problem.queries) + query, shift)
+    if (tile + 1) * QUERIES >= problem.queries:  # taller tiles read past this last one
+        spare = (tile + 1) * QUERIES + tl.arange(0, LARGEST_TILE)
+        is_spare = spare < row_start(1, problem.queries)
+        tl.store(rows.levels + row_start(head, problem.queries) + spare, INF, is_spare)
+        tl.store(rows.shifts + row_start(head, problem.queries) + spare, 0.0, is_spare)
+    return level, shift

@@ -3,27 +3,30 @@
 import triton
 import triton.language as tl
 
+from lcx.kernels.attention.triton.lists import Lists
 from lcx.kernels.attention.triton.logits import Problem, to_logits
-from lcx.kernels.attention.triton.walk import place, steps_over_keys, tile_at
+from lcx.kernels.attention.triton.walk import over_keys, place, tile_at
 from lcx.kernels.gpu import INF, LN_2, Strided, dot, load_tile, store_tile
 
 LOWEST = tl.constexpr(-1e38)  # finite, so that a hidden logit minus the running maximum is -inf and not NaN
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["query_count", "key_count", "lse"])
 def attend(
-    q: Strided, k: Strided, v: Strided, out: Strided, lse: tl.tensor, problem: Problem, lists: Strided,
+    q: Strided, k: Strided, v: Strided, out: Strided, lse: tl.tensor,
+    query_count: int, key_count: int, settings: tl.tuple, lists: Lists,
     D: tl.constexpr, WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
 ) -> None:  # fmt: skip
+    problem = Problem(query_count, key_count, *settings)
     b, h, tile = place(problem.queries, problem.heads, QUERIES, True)
     kv, query = h // problem.group, tile * QUERIES + tl.arange(0, QUERIES)
     queries = load_tile(q, b, h, tile * QUERIES, problem.queries, D, QUERIES, WIDTH)
     largest, mass = tl.full([QUERIES], LOWEST, tl.float32), tl.full([QUERIES], 0, tl.float32)
     mixed = tl.full([QUERIES, WIDTH], 0, tl.float32)
     for MASKED in tl.static_range(2):
-        begin, end = steps_over_keys(problem, lists, b, h, tile, MASKED, QUERIES, KEYS)
-        for step in range(begin, end):
-            first = tile_at(lists, b, h, tile, step) * KEYS
+        walk = over_keys(problem, lists, b, h, tile, MASKED, QUERIES, KEYS)
+        for step in range(walk.begin, walk.end):
+            first = tile_at(lists, walk, step, MASKED) * KEYS
             keys = load_tile(k, b, kv, first, problem.keys, D, KEYS, WIDTH)
             key = first + tl.arange(0, KEYS)
             logits = to_logits(dot(queries, keys.T), problem, b, h, query[:, None], key[None, :], MASKED)[0]

@@ -9,19 +9,28 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
+from lcx.kernels.attention import tiles
 from lcx.kernels.gpu import INF, INTERPRETED, LN_2, LOG2_E
+
+FARTHEST = tl.constexpr(tiles.FARTHEST)
+LARGEST_TILE = tl.constexpr(128)
 
 
 class Problem(NamedTuple):
-    """The sizes and rules of one call. A field that is None is compiled away."""
+    """The sizes and rules of one call. A field that is None is compiled away.
 
-    heads: int
-    group: int  # query heads to a key head
+    Triton specialises on every number in a tuple, so a kernel takes the two lengths apart and puts them back in.
+    """
+
     queries: int
     keys: int
+    heads: int
+    group: int  # query heads to a key head
     scale: float
-    reach: int | None  # for causality without positions: query i sees keys up to i + reach
-    q_positions: Any  # as in `tiles.Sight`, down to k_segments, but [batch, tokens] and contiguous
+    causal: bool | None  # True or None. This and the next two are None where `first` and `last` stand for them
+    window: int | None
+    sinks: int | None
+    q_positions: Any  # as in `lists.Marks`, down to k_segments
     k_positions: Any
     first: Any
     last: Any
@@ -31,6 +40,17 @@ class Problem(NamedTuple):
     tau: float | None
     fine_mask: Any  # a block mask whose blocks end inside tiles, [batch, heads, query blocks, key blocks]
     block_size: int
+
+
+def whole_tiles(tokens: int) -> int:
+    """The length of a row that has a value for each token, and that any tiling can read aligned and without a mask."""
+    return triton.cdiv(tokens, LARGEST_TILE.value) * LARGEST_TILE.value
+
+
+@triton.jit
+def row_start(row: tl.tensor, tokens: tl.tensor) -> tl.tensor:
+    """The offset of a row in a contiguous [rows, whole_tiles(tokens)]."""
+    return row * tl.cdiv(tokens, LARGEST_TILE) * LARGEST_TILE
 
 
 @triton.jit
@@ -44,29 +64,42 @@ def to_logits(
     MASKED: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:
     """The logits, and the factor that the scale-invariant transform put on each."""
-    is_query, is_key = query < problem.queries, key < problem.keys
-    q_at, k_at = b * problem.queries + query, b * problem.keys + key
+    q_at = row_start(b, problem.queries) + query
+    k_at = row_start(b, problem.keys) + key
     if problem.q_positions is None:
-        q_position, k_position = query + (problem.keys - problem.queries), key
+        q_position = query + (problem.keys - problem.queries)
+        k_position = key
     else:
-        q_position = tl.load(problem.q_positions + q_at, is_query, other=0)
-        k_position = tl.load(problem.k_positions + k_at, is_key, other=0)
+        q_position = tl.load(problem.q_positions + q_at)
+        k_position = tl.load(problem.k_positions + k_at)
     slope = None if problem.slopes is None else tl.load(problem.slopes + h)
     logits, gain = by_distance(products * (problem.scale * LOG2_E), q_position - k_position, problem.tau, slope)
     if MASKED:
-        seen = is_key
-        if problem.reach is not None:
-            seen = seen & (key <= query + problem.reach)
-        if problem.first is not None:
-            first, last = tl.load(problem.first + k_at, is_key), tl.load(problem.last + k_at, is_key)
-            seen = seen & (first <= q_position) & (q_position <= last)
+        if problem.first is None:
+            seen = _seen_by_index(problem, q_position, key)
+        else:
+            seen = (tl.load(problem.first + k_at) <= q_position) & (q_position <= tl.load(problem.last + k_at))
         if problem.k_segments is not None:
-            k_segment = tl.load(problem.k_segments + k_at, is_key)
-            seen = seen & ((tl.load(problem.q_segments + q_at, is_query) == k_segment) | (k_segment < 0))
+            k_segment = tl.load(problem.k_segments + k_at)
+            seen = seen & ((tl.load(problem.q_segments + q_at) == k_segment) | (k_segment < 0))
         if problem.fine_mask is not None:
-            seen = seen & tl.load(problem.fine_mask + block_at(problem, b, h, query, key), is_query & is_key, other=0)
+            is_pair = (query < problem.queries) & (key < problem.keys)
+            seen = seen & tl.load(problem.fine_mask + block_at(problem, b, h, query, key), is_pair, other=0)
         logits = tl.where(seen, logits, -INF)
     return logits, gain
+
+
+@triton.jit
+def _seen_by_index(problem: Problem, q_position: tl.tensor, key: tl.tensor) -> tl.tensor:
+    seen = key < problem.keys
+    if problem.causal is not None:
+        seen = seen & (key <= q_position)
+    if problem.window is not None:
+        near = key > q_position - problem.window
+        if problem.causal is None:
+            near = near & (key < q_position + problem.window)
+        seen = seen & (near if problem.sinks is None else near | (key < problem.sinks))
+    return seen
 
 
 @triton.jit

@@ -1,45 +1,27 @@
 """The tiles that a program visits: first those that need no mask, and then those that do.
 
-Plain attention, causal or not, has two ranges that follow from the lengths. Anything else gets a list for each row of
-tiles, so that a hidden tile costs nothing: [count of full, count of partial, full tiles..., unused..., partial tiles].
+Causality, a window and sinks give ranges of tiles that follow from the lengths. Rules that come as tensors give lists.
+Either way a hidden tile costs nothing.
 """
 
-import torch
+from typing import Any, NamedTuple
+
 import triton
 import triton.language as tl
-from torch import Tensor
 
-from lcx.kernels import gpu
-from lcx.kernels.attention import tiles
-from lcx.kernels.attention.triton.logits import Problem
-from lcx.kernels.gpu import Strided
+from lcx.kernels.attention.triton.lists import Lists
+from lcx.kernels.attention.triton.logits import FARTHEST, Problem
 
 
-def list_tiles(kinds: Tensor, batch: int, heads: int) -> Strided:
-    """The lists for each row of `kinds`, a table from `tiles.kinds` or its transpose."""
-    lists = kinds.new_empty(*kinds.shape[:3], 2 + kinds.shape[3], dtype=torch.int32)
-    rows = kinds.shape[:3].numel()
-    gpu.launch(compact, rows, kinds.device, kinds.contiguous(), lists, kinds.shape[3], tiles.FULL, tiles.PARTIAL, 512)
-    return Strided(lists, *lists.expand(batch, heads, -1, -1).stride()[:3])
+class Walk(NamedTuple):
+    """One loop of one program. `tile_at` turns each step from `begin` to `end` into a tile."""
 
-
-@triton.jit
-def compact(
-    kinds: tl.tensor, lists: tl.tensor, columns: int, FULL: tl.constexpr, PARTIAL: tl.constexpr, STEP: tl.constexpr
-) -> None:
-    row = tl.program_id(0).to(tl.int64)
-    entries = lists + row * (2 + columns) + 2
-    fulls, partials = 0, 0
-    for first in range(0, columns, STEP):
-        column = first + tl.arange(0, STEP)
-        kind = tl.load(kinds + row * columns + column, column < columns, other=0)
-        full, partial = (kind == FULL).to(tl.int32), (kind == PARTIAL).to(tl.int32)
-        tl.store(entries + fulls + tl.cumsum(full, 0) - 1, column, kind == FULL)
-        tl.store(entries + columns - partials - tl.cumsum(partial, 0), column, kind == PARTIAL)
-        fulls += tl.sum(full)
-        partials += tl.sum(partial)
-    tl.store(entries - 2, fulls)
-    tl.store(entries - 1, partials)
+    begin: Any
+    end: Any
+    entries: Any  # with lists, the offset of this program's. Without, a step is its tile, except in a masked loop:
+    sinks_end: Any  # there the steps before this one are the tiles from 0, which hold the sinks,
+    gap_begin: Any  # and the steps from this one on skip the `gap` tiles that need no mask
+    gap: Any
 
 
 @triton.jit
@@ -51,54 +33,95 @@ def place(rows: int, heads: int, ROWS: tl.constexpr, LAST_FIRST: tl.constexpr) -
 
 
 @triton.jit
-def steps_over_keys(
-    problem: Problem, lists: Strided, b: tl.tensor, h: tl.tensor, tile: tl.tensor, MASKED: tl.constexpr,
+def over_keys(
+    problem: Problem, lists: Lists, b: tl.tensor, h: tl.tensor, tile: tl.tensor, MASKED: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr,
-) -> tuple[tl.tensor, ...]:  # fmt: skip
-    """The range of steps for a tile of queries, which `tile_at` turns into tiles of keys."""
+) -> Walk:  # fmt: skip
+    """The tiles of keys that a tile of queries visits."""
     if lists is not None:
-        begin, end = _listed_steps(lists, b, h, tile, (problem.keys + KEYS - 1) // KEYS, MASKED)
+        walk = _listed(lists, b, h, tile, tl.cdiv(problem.queries, QUERIES), tl.cdiv(problem.keys, KEYS), MASKED)
     else:
-        seen_by_all, seen_by_any = problem.keys, problem.keys
-        if problem.reach is not None:
-            seen_by_all = tl.minimum(tl.maximum(tile * QUERIES + 1 + problem.reach, 0), problem.keys)
-            seen_by_any = tl.minimum(tl.maximum((tile + 1) * QUERIES + problem.reach, 0), problem.keys)
-        begin = seen_by_all // KEYS if MASKED else 0
-        end = (seen_by_any + KEYS - 1) // KEYS if MASKED else seen_by_all // KEYS
-    return begin, end
+        behind = FARTHEST if problem.window is None else problem.window - 1
+        ahead = behind if problem.causal is None else 0
+        position = tile * QUERIES + (problem.keys - problem.queries)
+        begin, full_begin, full_end, end = _band(position, behind, ahead, problem.keys, QUERIES, KEYS)
+        sink_tiles = 0
+        if problem.sinks is not None:
+            sink_tiles = tl.cdiv(tl.minimum(problem.sinks, problem.keys), KEYS)
+            if problem.causal is None:
+                end = tl.maximum(end, sink_tiles)
+        walk = _ranged(tl.minimum(sink_tiles, begin), begin, full_begin, full_end, end, MASKED)
+    return walk
 
 
 @triton.jit
-def steps_over_queries(
-    problem: Problem, lists: Strided, b: tl.tensor, h: tl.tensor, tile: tl.tensor, MASKED: tl.constexpr,
+def over_queries(
+    problem: Problem, lists: Lists, b: tl.tensor, h: tl.tensor, tile: tl.tensor, MASKED: tl.constexpr,
     QUERIES: tl.constexpr, KEYS: tl.constexpr,
-) -> tuple[tl.tensor, ...]:  # fmt: skip
-    """The same for a tile of keys. Spare keys are not masked, so what is computed for them must not be kept."""
-    count = (problem.queries + QUERIES - 1) // QUERIES
+) -> Walk:  # fmt: skip
+    """The tiles of queries that a tile of keys visits."""
+    count = tl.cdiv(problem.queries, QUERIES)
     if lists is not None:
-        begin, end = _listed_steps(lists, b, h, tile, count, MASKED)
+        walk = _listed(lists, b, h, tile, tl.cdiv(problem.keys, KEYS), count, MASKED)
     else:
-        sees_any, sees_all = 0, 0
-        if problem.reach is not None:
-            sees_any = tl.maximum(tile * KEYS - problem.reach, 0) // QUERIES
-            sees_all = tl.minimum(
-                (tl.maximum((tile + 1) * KEYS - 1 - problem.reach, 0) + QUERIES - 1) // QUERIES, count
-            )
-        begin = sees_any if MASKED else sees_all
-        end = sees_all if MASKED else count
-    return begin, end
+        ahead = FARTHEST if problem.window is None else problem.window - 1
+        behind = ahead if problem.causal is None else 0
+        query = tile * KEYS - (problem.keys - problem.queries)  # the one that stands at the tile's first key
+        begin, full_begin, full_end, end = _band(query, behind, ahead, problem.queries, KEYS, QUERIES)
+        full_end = tl.where((tile + 1) * KEYS > problem.keys, full_begin, full_end)  # spare keys must be masked
+        if problem.sinks is not None:
+            has_sinks = tile * KEYS < problem.sinks
+            end = tl.where(has_sinks, count, end)
+            if problem.causal is None:
+                begin = tl.where(has_sinks, 0, begin)
+        walk = _ranged(0, begin, full_begin, full_end, end, MASKED)
+    return walk
 
 
 @triton.jit
-def tile_at(lists: Strided, b: tl.tensor, h: tl.tensor, tile: tl.tensor, step: tl.tensor) -> tl.tensor:
+def tile_at(lists: Lists, walk: Walk, step: tl.tensor, MASKED: tl.constexpr) -> tl.tensor:
+    tile = step
     if lists is not None:
-        step = tl.load(lists.data + b * lists.batch + h * lists.head + tile.to(tl.int64) * lists.row + 2 + step)
-    return step
+        tile = tl.load(lists.data + walk.entries + step)
+    elif MASKED:
+        tile = tl.where(step < walk.gap_begin, step, step + walk.gap)
+        tile = tl.where(step < walk.sinks_end, step - walk.begin, tile)
+    return tile
 
 
 @triton.jit
-def _listed_steps(
-    lists: Strided, b: tl.tensor, h: tl.tensor, tile: tl.tensor, columns: tl.tensor, MASKED: tl.constexpr
+def _band(
+    first: tl.tensor, behind: tl.tensor, ahead: tl.tensor, length: tl.tensor, HELD: tl.constexpr, STREAMED: tl.constexpr
 ) -> tuple[tl.tensor, ...]:
-    count = tile_at(lists, b, h, tile, MASKED - 2)
-    return columns - count if MASKED else 0, columns if MASKED else count
+    """For HELD tokens from `first`, the range of tiles that any of them reaches, around the range that all do."""
+    last = first + HELD - 1
+    begin = _clamp(first - behind, length) // STREAMED
+    end = tl.cdiv(_clamp(last + ahead + 1, length), STREAMED)
+    full_begin = tl.minimum(tl.cdiv(_clamp(last - behind, length), STREAMED), end)
+    full_end = tl.maximum(_clamp(first + ahead + 1, length) // STREAMED, full_begin)
+    return begin, full_begin, full_end, end
+
+
+@triton.jit
+def _clamp(index: tl.tensor, length: tl.tensor) -> tl.tensor:
+    return tl.minimum(tl.maximum(index, 0), length)
+
+
+@triton.jit
+def _ranged(
+    sink_tiles: tl.tensor, begin: tl.tensor, full_begin: tl.tensor, full_end: tl.tensor, end: tl.tensor,
+    MASKED: tl.constexpr,
+) -> Walk:  # fmt: skip
+    gap = full_end - full_begin
+    return Walk(
+        begin - sink_tiles if MASKED else full_begin, end - gap if MASKED else full_end, 0, begin, full_begin, gap
+    )
+
+
+@triton.jit
+def _listed(
+    lists: Lists, b: tl.tensor, h: tl.tensor, tile: tl.tensor, rows: tl.tensor, columns: tl.tensor, MASKED: tl.constexpr
+) -> Walk:
+    entries = ((b * lists.heads + h % lists.heads) * rows + tile) * (2 + columns) + 2
+    count = tl.load(lists.data + entries + MASKED - 2)
+    return Walk(columns - count if MASKED else 0, columns if MASKED else count, entries, 0, 0, 0)

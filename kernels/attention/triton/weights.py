@@ -3,26 +3,29 @@
 import triton
 import triton.language as tl
 
+from lcx.kernels.attention.triton.lists import Lists
 from lcx.kernels.attention.triton.logits import Problem, block_at, load_level, to_logits
-from lcx.kernels.attention.triton.walk import place, steps_over_queries, tile_at
+from lcx.kernels.attention.triton.walk import over_queries, place, tile_at
 from lcx.kernels.gpu import Strided, dot, load_tile
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["query_count", "key_count", "lse"])
 def summarise(
     q: Strided, k: Strided, lse: tl.tensor, largest: tl.tensor, sums: tl.tensor, maxima: tl.tensor, CUT: tl.constexpr,
-    problem: Problem, lists: Strided, D: tl.constexpr, WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
+    query_count: int, key_count: int, settings: tl.tuple, lists: Lists,
+    D: tl.constexpr, WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Fills `largest` and `sums` for each key, or `maxima` for each block. With CUT, blocks end inside tiles."""
+    problem = Problem(query_count, key_count, *settings)
     b, h, tile = place(problem.keys, problem.heads, KEYS, False)
     head, key = b * problem.heads + h, tile * KEYS + tl.arange(0, KEYS)
     is_key = key < problem.keys
     keys = load_tile(k, b, h // problem.group, tile * KEYS, problem.keys, D, KEYS, WIDTH)
     top, mass = tl.full([KEYS], 0, tl.float32), tl.full([KEYS], 0, tl.float32)
     for MASKED in tl.static_range(2):
-        begin, end = steps_over_queries(problem, lists, b, h, tile, MASKED, QUERIES, KEYS)
-        for step in range(begin, end):
-            first = tile_at(lists, b, h, tile, step) * QUERIES
+        walk = over_queries(problem, lists, b, h, tile, MASKED, QUERIES, KEYS)
+        for step in range(walk.begin, walk.end):
+            first = tile_at(lists, walk, step, MASKED) * QUERIES
             queries = load_tile(q, b, h, first, problem.queries, D, QUERIES, WIDTH)
             query = first + tl.arange(0, QUERIES)
             is_query = query < problem.queries
