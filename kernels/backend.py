@@ -9,14 +9,48 @@ from importlib import import_module
 from importlib.util import find_spec
 from operator import index
 from types import ModuleType
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from lcx.kernels.compile_time import compiling
 
-AVAILABLE = ("auto", "reference", "cpu", "triton")
+SDPA = ("sdpa", "sdpa_flash", "sdpa_efficient", "sdpa_cudnn")  # torch's own choice of kernel, and each by name
+AVAILABLE = ("auto", "reference", "cpu", "triton", "chunked", *SDPA)
 WIDEST = 256  # the largest head or state that the Triton kernels hold on chip
+LARGEST_MASK = 2**22  # cells. `auto` makes no larger mask for SDPA, so that its memory stays linear in length
+
+
+class Workload(NamedTuple):
+    """The sizes of a call that SDPA could do, which decide whether it is the faster."""
+
+    batch: int
+    heads: int
+    key_heads: int
+    queries: int
+    keys: int
+    window: int  # or 0
+    gradients: bool
+    mask_cells: int  # of a mask that grows with queries times keys, or 0
+
+    def in_buckets(self) -> Self:
+        """The workload that is timed for this one. Past 4,096 queries, more length is taken not to change the order."""
+        queries = _bucket(self.queries, 4096)
+        keys = _bucket(self.keys, 4096 if self.queries > 16 else 32768)
+        if self.queries == self.keys:
+            keys = queries
+        elif queries == keys:  # unequal lengths take other code, so they must stay unequal
+            keys += keys // 2 + 1
+        return self._replace(
+            batch=_bucket(self.batch, 4096),
+            heads=index(self.heads),
+            key_heads=index(self.key_heads),
+            queries=queries,
+            keys=keys,
+            window=_bucket(self.window, 4096) if self.window else 0,
+            mask_cells=0,
+        )
 
 
 @dataclass
@@ -64,6 +98,8 @@ def obstacle(backend: str, device: torch.device, dtype: torch.dtype, size: int =
         return f"There is no back end {backend}. Choose from: {', '.join(AVAILABLE)}."
     if backend == "cpu" and device.type != "cpu":
         return f"The cpu kernels cannot run on {device.type}. Use backend=auto."
+    if backend in ("sdpa_efficient", "sdpa_cudnn") and device.type != "cuda":
+        return f"{backend} needs a GPU. Use backend=auto."
     if backend != "triton":
         return None
     if not _has_triton():
@@ -81,14 +117,39 @@ def obstacle(backend: str, device: torch.device, dtype: torch.dtype, size: int =
     return None
 
 
-def pick(operator: str, backend: str | None, like: Tensor, size: int, options: tuple[str, ...] = ()) -> str:
-    """The back end of one call, which is recorded. A named one is used or refused, never swapped."""
-    backend = backend or _scope.backend
+def requested(backend: str | None) -> str:
+    """The back end that a call names, or else the run's."""
+    return backend or _scope.backend
+
+
+def pick(
+    operator: str, backend: str | None, like: Tensor, size: int, options: tuple[str, ...] = (),
+    workload: Workload | None = None,
+) -> str:  # fmt: skip
+    """The back end of one call, which is recorded. A named one is used or refused, never swapped.
+
+    Args:
+        operator: Its name in the record.
+        backend: The one that the call names, if any.
+        like: A tensor of the call's device and dtype.
+        size: Of a head, or of a scan's state.
+        options: Those that change which code runs.
+        workload: The call's sizes, if SDPA can do it.
+    """
+    backend = requested(backend)
     size = index(size)  # this makes torch.compile treat the size as fixed
     if reason := obstacle(backend, like.device, like.dtype, size):
         raise ValueError(reason)
-    if backend == "auto":
-        backend = _fastest(operator, like.device, like.dtype, size, options)
+    if backend in SDPA and workload is None:
+        raise ValueError(
+            f"{backend} cannot do this call of {operator}: it gives attention's output alone, with no log-sum-exp and "
+            "no tau. Use backend=auto."
+        )
+    if backend == "auto" and not obstacle("cpu", like.device, like.dtype):
+        backend = "cpu"
+    elif backend == "auto":
+        timed = tuple(workload.in_buckets()) if workload is not None and workload.mask_cells <= LARGEST_MASK else None
+        backend = _on_a_gpu(operator, like.device, like.dtype, size, options, timed, torch.compiler.is_compiling())
     _scope.ran[operator, backend] = True
     return backend
 
@@ -101,14 +162,24 @@ def implementation(package: str, backend: str) -> ModuleType:
 
 
 @torch.compiler.assume_constant_result
-def _fastest(operator: str, device: torch.device, dtype: torch.dtype, size: int, options: tuple[str, ...]) -> str:
-    if not obstacle("cpu", device, dtype):
-        return "cpu"
-    if not size or obstacle("triton", device, dtype, size):
+def _on_a_gpu(
+    operator: str, device: torch.device, dtype: torch.dtype, size: int, options: tuple[str, ...],
+    workload: tuple | None, compiled: bool,
+) -> str:  # fmt: skip
+    if not size:
         return "reference"
-    from lcx.kernels import selfcheck  # it calls the operators that call this
+    from lcx.kernels import auto  # it calls the operators that call this
 
-    return "triton" if selfcheck.trusted(selfcheck.Case(operator, dtype, size, options), device) else "reference"
+    sizes = None if workload is None else Workload(*workload)
+    return auto.choose(auto.Case(operator, dtype, size, options), device, sizes, compiled)
+
+
+def _bucket(size: int, most: int) -> int:
+    """A power of two, found by comparisons, so that torch.compile traces again only for a new bucket."""
+    bucket = 1
+    while bucket < most and bucket < size:
+        bucket *= 2
+    return bucket
 
 
 @functools.cache

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from lcx.kernels.attention import attention, block_maxima, key_weights
-from lcx.kernels.backend import use_backend
+from lcx.kernels.attention import attention, attention_output, block_maxima, key_weights
+from lcx.kernels.backend import SDPA, use_backend
 from lcx.kernels.compile_time import compiling
 from lcx.kernels.decode import decode
 from lcx.kernels.scan import selective_scan_with_state
@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
 BATCH, HEADS, KEY_HEADS, QUERIES, KEYS = 1, 2, 1, 150, 203  # more than one tile, and a multiple of none
 EVERY_RULE = ("causal", "key_mask", "q_positions", "q_segments", "window", "alibi", "tau")
+# Options of a case of `attention_output`. SDPA runs other code for each.
+SQUARE, ONE_QUERY, NO_GRADIENTS = "square", "one_query", "no_gradients"
 
 
 class Case(NamedTuple):
@@ -32,7 +34,7 @@ class Case(NamedTuple):
 
     def __str__(self) -> str:
         options = "every option" if len(self.options) > 2 else ", ".join(self.options)
-        return f"{self.operator:13}{str(self.dtype).removeprefix('torch.'):9}size {self.size:<4}{options}"
+        return f"{self.operator:17}{str(self.dtype).removeprefix('torch.'):9}size {self.size:<4}{options}"
 
 
 class Verdict(NamedTuple):
@@ -40,8 +42,13 @@ class Verdict(NamedTuple):
     detail: str
 
 
-def cases(dtype: torch.dtype) -> Iterator[Case]:
-    """Enough to run every kernel, and every option of each."""
+def cases(dtype: torch.dtype, backend: str = "triton") -> Iterator[Case]:
+    """Enough to run every kernel of a back end, and every option of each."""
+    if backend in SDPA:
+        yield Case("attention_output", dtype, 128, ("causal", SQUARE))
+        yield Case("attention_output", dtype, 64, ("causal", ONE_QUERY))
+        yield Case("attention_output", dtype, 64, (*(rule for rule in EVERY_RULE if rule != "tau"), "block_mask"))
+        return
     yield Case("attention", dtype, 4)
     yield Case("attention", dtype, 128, ("causal",))
     yield Case("attention", dtype, 64, ("causal", "block_mask"))
@@ -63,8 +70,8 @@ def trusted(case: Case, device: torch.device) -> bool:
         verdict = pool.submit(judge, case, "triton", device).result()
     if not verdict.passed:
         logger.warning(
-            f"The Triton {case.operator} kernel failed its check on {device} ({verdict.detail}). The plain PyTorch "
-            "reference runs in its place, which takes far more time and memory. `lcx doctor` checks every kernel."
+            f"The Triton {case.operator} kernel failed its check on {device} ({verdict.detail}). Plain PyTorch "
+            "runs in its place, which takes more time. `lcx doctor` checks every kernel."
         )
     return verdict.passed
 
@@ -98,27 +105,36 @@ def run(case: Case, backend: str, device: torch.device, dtype: torch.dtype) -> l
 
 def _attention(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
     q, k, v = draw(BATCH, HEADS, QUERIES, case.size), *draw(2, BATCH, KEY_HEADS, KEYS, case.size)
-    return _with_gradients(functools.partial(attention, **_rules(case, draw)), [q, k, v], draw)
+    return _with_gradients(functools.partial(attention, **rules(case, draw)), [q, k, v], draw)
+
+
+def _attention_output(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
+    queries = KEYS if SQUARE in case.options else 1 if ONE_QUERY in case.options else QUERIES
+    inputs = [draw(BATCH, HEADS, queries, case.size), *draw(2, BATCH, KEY_HEADS, KEYS, case.size)]
+    attend = functools.partial(attention_output, **rules(case, draw, HEADS, queries))
+    if NO_GRADIENTS in case.options:
+        return [attend(*inputs)]
+    return _with_gradients(lambda *tensors: [attend(*tensors)], inputs, draw)
 
 
 def _summary(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
     q, k = draw(BATCH, HEADS, QUERIES, case.size), draw(BATCH, KEY_HEADS, KEYS, case.size)
     arguments = (q, k, draw(BATCH, HEADS, QUERIES))
-    rules = _rules(case, draw)
-    return (
-        [*key_weights(*arguments, **rules)] if case.operator == "key_weights" else [block_maxima(*arguments, **rules)]
-    )
+    options = rules(case, draw)
+    if case.operator == "key_weights":
+        return [*key_weights(*arguments, **options)]
+    return [block_maxima(*arguments, **options)]
 
 
 def _decode(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
     q, k, v = draw(BATCH, 2 * HEADS, 2, case.size), *draw(2, KEYS, case.size)
-    rules = _rules(case, draw, 2 * HEADS, 2)
+    options = rules(case, draw, 2 * HEADS, 2)
     spans = torch.tensor([[[0, 170]], [[170, 33]]], device=q.device)
     if "slots" in case.options:
-        rules["slots"] = (torch.arange(2 * 90, device=q.device) * 7 % KEYS - 1).view(BATCH, 2, 90)
+        options["slots"] = (torch.arange(2 * 90, device=q.device) * 7 % KEYS - 1).view(BATCH, 2, 90)
     else:
-        rules["starts"], rules["lengths"] = spans
-    return [*decode(q, k, v, splits=2, **rules)]
+        options["starts"], options["lengths"] = spans
+    return [*decode(q, k, v, splits=2, **options)]
 
 
 def _scan(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
@@ -138,6 +154,7 @@ def _ssd(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
 
 _RUNS = {
     "attention": _attention,
+    "attention_output": _attention_output,
     "key_weights": _summary,
     "block_maxima": _summary,
     "decode": _decode,
@@ -146,18 +163,22 @@ _RUNS = {
 }
 
 
-def _rules(case: Case, draw: Callable[..., Tensor], heads: int = HEADS, queries: int = QUERIES) -> dict[str, Any]:
-    noise = draw(KEYS)
-    index = torch.arange(KEYS, device=noise.device)
+def rules(
+    case: Case, draw: Callable[..., Tensor], heads: int = HEADS, queries: int = QUERIES, keys: int = KEYS
+) -> dict[str, Any]:
+    """Made-up values for the case's options of attention."""
+    noise = draw(keys)
+    index = torch.arange(keys, device=noise.device)
+    q_index = torch.arange(keys - queries, keys, device=noise.device)
     block_size = 7 if "fine_blocks" in case.options else 64
     choices: dict[str, dict[str, Any]] = {
         "key_mask": {"key_mask": noise > -1},
-        "q_positions": {"q_positions": 2 * index[-queries:], "k_positions": 2 * index},
-        "q_segments": {"q_segments": index[-queries:] // 70 - 1, "k_segments": index // 70 - 1},
+        "q_positions": {"q_positions": 2 * q_index, "k_positions": 2 * index},
+        "q_segments": {"q_segments": q_index // 70 - 1, "k_segments": index // 70 - 1},
         "window": {"window": 90, "sinks": 3},
         "alibi": {"alibi": draw(heads).abs() / 16},
         "tau": {"tau": 10.0},
-        "block_mask": {"block_mask": draw(BATCH, heads, -(-QUERIES // block_size), -(-KEYS // block_size)) > -0.5},
+        "block_mask": {"block_mask": draw(BATCH, heads, -(-queries // block_size), -(-keys // block_size)) > -0.5},
         "fine_blocks": {"block_size": block_size},
     }
     chosen = {key: value for option in case.options for key, value in choices.get(option, {}).items()}

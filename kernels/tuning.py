@@ -16,15 +16,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from lcx.kernels.compile_time import compiling
+from lcx.kernels.peak_memory import left_out_of_peak
 
 logger = logging.getLogger(__name__)
 
 Candidate = Callable[[], object]
 Timer = Callable[[str, Candidate], float]  # from a candidate's name and the candidate to seconds
+Record = dict[str, Any]  # a choice, with the times behind it
 
 MARGIN = 0.03  # a candidate must beat an earlier one by this share, since less is noise
 ROUNDS = 3
@@ -35,6 +38,7 @@ MOST_CALLS = 20  # in a round
 @dataclass
 class _State:
     timer: Timer | None = None
+    run_folder: Path | None = None
     chosen: dict[tuple, str] = field(default_factory=dict)
 
 
@@ -54,16 +58,32 @@ def fastest(key: tuple, candidates: Mapping[str, Candidate], check: Callable[[st
             ties, and is returned if all are dropped. One that raises is dropped.
         check: Whether the candidate of this name gives right results. One that does not is dropped.
     """
-    default = next(iter(candidates))
-    if len(candidates) == 1 or not can_time():
-        return default
-    question = key, tuple(candidates), torch.are_deterministic_algorithms_enabled()
-    slot = question, torch.cuda.current_device() if _on_real_gpu() else None
-    if slot not in _state.chosen:
-        if _on_real_gpu() and torch.cuda.is_current_stream_capturing():  # a CUDA graph cannot wait for a timing
-            return default
-        _state.chosen[slot] = _read_or_measure(repr(question), candidates, check)
-    return _state.chosen[slot]
+    names = tuple(candidates)
+    known = decided(key, names)
+    if known is not None:
+        return known
+    question = _question(key, names)
+    name = hashlib.sha256(f"{_setting()} {question}".encode()).hexdigest()[:32] + ".json"
+    places = [folder / name for folder in (_state.run_folder, cache_folder()) if folder is not None]
+    record = next(filter(None, (_read(path, names) for path in places)), None)
+    lasting = True
+    if record is None:
+        seconds, lasting = _measure(candidates, check)
+        record = {"choice": _winner(seconds) or names[0], "seconds": seconds, "for": f"{question} on {_setting()}"}
+    for path in reversed(places) if lasting else places[:-1]:  # a run keeps even a choice that the cache should not
+        record = _stored(path, record, names)
+    _state.chosen[question, _device()] = record["choice"]
+    return record["choice"]
+
+
+def decided(key: tuple, names: tuple[str, ...]) -> str | None:
+    """What `fastest` would return at once for candidates of these names. None if it would have to read or time."""
+    if len(names) == 1 or not can_time():
+        return names[0]
+    known = _state.chosen.get((_question(key, names), _device()))
+    if known is None and _on_real_gpu() and torch.cuda.is_current_stream_capturing():  # a CUDA graph cannot wait
+        return names[0]
+    return known
 
 
 def bucket(size: int) -> int:
@@ -93,42 +113,47 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lcx" / "tuning"
 
 
-def _read_or_measure(question: str, candidates: Mapping[str, Candidate], check: Callable[[str], bool] | None) -> str:
-    setting = _setting()
-    path = cache_folder() / f"{hashlib.sha256(f'{setting} {question}'.encode()).hexdigest()[:32]}.json"
-    if stored := _read(path, candidates):
-        return stored
-    _synchronize()  # the work that is already queued belongs to the caller's time
-    devices = [torch.cuda.current_device()] if _on_real_gpu() else []
-    with compiling(), torch.random.fork_rng(devices):
-        seconds, lasting = _measure(candidates, check)
-    winner = next(iter(seconds or candidates))
-    for name in seconds:
-        if seconds[name] < seconds[winner] * (1 - MARGIN):
-            winner = name
-    if not seconds or not lasting:
-        return winner
-    record = {"choice": winner, "seconds": seconds, "question": question, "setting": setting}
-    with suppress(OSError):  # with a read-only cache, the choice lasts as long as the process
-        _write(path, record, candidates)
-    return _read(path, candidates) or winner
+@contextmanager
+def choices_kept_in(folder: Path) -> Iterator[None]:
+    """Keep the block's choices in `folder` too, and prefer those, so that a resumed run needs no cache."""
+    outer = _state.run_folder, _state.chosen
+    _state.run_folder = folder
+    _state.chosen = {}
+    try:
+        yield
+    finally:
+        _state.run_folder, _state.chosen = outer
+
+
+def _question(key: tuple, names: tuple[str, ...]) -> tuple:
+    return key, names, torch.are_deterministic_algorithms_enabled()
 
 
 def _measure(candidates: Mapping[str, Candidate], check: Callable[[str], bool] | None) -> tuple[dict[str, float], bool]:
     """The seconds of each candidate that works, and whether the outcome is one to keep for other processes."""
     timer = _state.timer or _wall_seconds
     seconds = {}
-    lasting = True
-    for name, candidate in candidates.items():
-        try:
-            if check is None or check(name):
-                candidate()  # the first call compiles
-                seconds[name] = timer(name, candidate)
-        except torch.OutOfMemoryError:
-            lasting = False
-        except Exception as error:  # whatever a compiler or a driver throws
-            logger.debug(f"The candidate {name} was dropped: {error!r}")
-    return seconds, lasting
+    ran_out = False
+    _synchronize()  # the work that is already queued belongs to the caller's time
+    with compiling(), left_out_of_peak(), torch.random.fork_rng([_device()] if _on_real_gpu() else []):
+        for name, candidate in candidates.items():
+            try:
+                if check is None or check(name):
+                    candidate()  # the first call compiles
+                    seconds[name] = timer(name, candidate)
+            except torch.OutOfMemoryError:
+                ran_out = True
+            except Exception as error:  # whatever a compiler or a driver throws
+                logger.debug(f"The candidate {name} was dropped: {error!r}")
+    return seconds, bool(seconds) and not ran_out
+
+
+def _winner(seconds: Mapping[str, float]) -> str | None:
+    winner = None
+    for name in seconds:
+        if winner is None or seconds[name] < seconds[winner] * (1 - MARGIN):
+            winner = name
+    return winner
 
 
 def _wall_seconds(_name: str, candidate: Candidate) -> float:
@@ -146,26 +171,30 @@ def _wall_seconds(_name: str, candidate: Candidate) -> float:
     return min(mean_of(calls) for _ in range(ROUNDS))
 
 
-def _read(path: Path, candidates: Mapping[str, Candidate]) -> str | None:
-    """The stored choice, or None if the file is missing or damaged."""
+def _read(path: Path, names: tuple[str, ...]) -> Record | None:
+    """The stored record, or None if the file is missing or damaged."""
     with suppress(OSError, ValueError, TypeError, KeyError):
-        choice = json.loads(path.read_text())["choice"]
-        if choice in candidates:
-            return choice
+        record = json.loads(path.read_text())
+        if record["choice"] in names:
+            return record
     return None
 
 
-def _write(path: Path, record: dict, candidates: Mapping[str, Candidate]) -> None:
-    """Store a choice whole, unless another process has stored a sound one first."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder) / path.name
-        draft.write_text(json.dumps(record, indent=1))
-        try:
-            path.hardlink_to(draft)  # unlike a rename, this fails if the file exists
-        except OSError:
-            if _read(path, candidates) is None:
-                draft.replace(path)
+def _stored(path: Path, record: Record, names: tuple[str, ...]) -> Record:
+    """Store a record whole, unless another process has stored a sound one first. Returns the one that holds."""
+    if earlier := _read(path, names):
+        return earlier
+    with suppress(OSError):  # in a read-only folder, the choice lasts as long as the process
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder) / path.name
+            draft.write_text(json.dumps(record, indent=1))
+            try:
+                path.hardlink_to(draft)  # unlike a rename, this fails if the file exists
+            except OSError:
+                if _read(path, names) is None:
+                    draft.replace(path)
+    return _read(path, names) or record
 
 
 def _setting() -> str:
@@ -180,6 +209,10 @@ def _software() -> str:
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
     cudnn = torch.backends.cudnn.version()
     return f"torch {torch.__version__}, cuDNN {cudnn}, Triton {triton}, kernels {sources.hexdigest()[:12]}"
+
+
+def _device() -> int:
+    return torch.cuda.current_device() if _on_real_gpu() else -1
 
 
 def _synchronize() -> None:

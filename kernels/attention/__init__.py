@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lcx.kernels.attention import operators, reference
+from lcx.kernels.attention import operators, reference, sdpa
 from lcx.kernels.attention.rules import Rules, require_heads
-from lcx.kernels.backend import pick
+from lcx.kernels.backend import SDPA, pick, requested
 from lcx.kernels.inputs import accumulator, one_dtype, require, without_autocast
 
-__all__ = ["attention", "attention_gradients", "block_maxima", "key_weights", "merge"]
+__all__ = ["attention", "attention_gradients", "attention_output", "block_maxima", "key_weights", "merge"]
 
 
 def attention(
@@ -53,7 +53,7 @@ def attention(
             a logit s becomes sqrt(1 + 2f) s - 2f. The paper is causal only; here later keys count by distance too.
         block_mask: [batch or 1, heads or 1, query blocks, key blocks], False for blocks to hide.
         block_size: Tokens in a block. Hidden blocks cost no time where it is a multiple of 16.
-        backend: auto, reference, cpu or triton. By default the run's.
+        backend: auto, cpu, triton, chunked or reference. By default the run's.
     """
     _check_heads(q, k)
     require("v", v, "floating-point", k.shape, q.device)
@@ -63,6 +63,27 @@ def attention(
         block_mask, block_size,
     )  # fmt: skip
     return _run("attention", q, k, v, rules, backend)
+
+
+def attention_output(
+    q: Tensor, k: Tensor, v: Tensor, *, causal: bool, backend: str | None = None, **options: Any
+) -> Tensor:
+    """The output of `attention`, with the same arguments. Prefer this where the log-sum-exp is not needed.
+
+    It can also run on torch's `scaled_dot_product_attention`, which `auto` takes on a GPU where it is the faster.
+    """
+    _check_heads(q, k)
+    require("v", v, "floating-point", k.shape, q.device)
+    q, k, v = one_dtype("q, k and v", q, k, v)
+    rules = Rules.of(causal, options).checked(q, k)
+    is_empty = not q.numel() or not k.numel()
+    chosen = pick("attention", backend, q, q.shape[3], rules.in_use(), sdpa.workload(q, k, v, rules))
+    with without_autocast(q):
+        if chosen == "reference" or is_empty:
+            return reference.attention(q, k, v, rules)[0]
+        if chosen in SDPA:
+            return sdpa.attention(q, k, v, rules, chosen, insist=requested(backend) != "auto")
+        return operators.attention(q, k, v, chosen, *rules)[0]
 
 
 def merge(parts: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from lcx.kernels.scan import reference
 
 __all__ = ["selective_scan", "selective_scan_with_state"]
 
-CHUNK = {"cpu": 16, "triton": 8}  # steps from one checkpoint to the next
+CHUNK = {"cpu": 16, "triton": 8, "chunked": 64}  # steps from one checkpoint to the next
 CHANNELS = 16  # that a thread or a program takes
 
 
@@ -79,6 +79,8 @@ def _run(
 def _checkpoints_like(x: Tensor, state: Tensor, backend: str) -> Tensor:
     batch, length, width = x.shape
     chunks = (length + CHUNK[backend] - 1) // CHUNK[backend]
+    if backend == "chunked":
+        return state.new_empty(batch, chunks, *state.shape[1:])
     return state.new_empty(batch, width // CHANNELS, chunks, state.shape[1], CHANNELS)
 
 

@@ -26,7 +26,7 @@ from lcx.kernels.ssd import reference
 
 __all__ = ["chunked_scan"]
 
-CHUNK = {"cpu": 16, "triton": 64}
+CHUNK = {"cpu": 16, "triton": 64, "chunked": 64}
 
 
 def chunked_scan(

@@ -11,6 +11,7 @@ from lcx.attention.positions import Positions, Scheme
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, Host
 from lcx.core.options import Auto, Count, Positive, Share
+from lcx.kernels.attention import attention, attention_output
 
 
 class KVCache(NamedTuple):
@@ -95,6 +96,8 @@ class SoftmaxMixer(nn.Module):
         k and v may have fewer heads than q.
         """
         q, k, v, rules = self.prepare(q, k, v, ctx)
+        if ctx.attend is attention:  # no log-sum-exp is needed, so torch's own kernels may serve too
+            return attention_output(q, k, v, **rules)
         return ctx.attend(q, k, v, **rules)[0]
 
     def prepare(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from lcx.cli import display
-from lcx.kernels import backend, selfcheck
+from lcx.kernels import backend, selfcheck, tuning
 from lcx.records import provenance
 
 
@@ -17,10 +17,12 @@ def examine() -> int:
         if reason := backend.obstacle(name, device, dtypes[0]):
             display.say(f"  not checked. {reason}")
             continue
-        for case in (case for dtype in dtypes for case in selfcheck.cases(dtype)):
+        for case in (case for dtype in dtypes for case in selfcheck.cases(dtype, name)):
             passed, detail = selfcheck.judge(case, name, device)
-            display.say(f"  {'ok' if passed else 'FAILED':8}{case!s:56}{detail}", style=None if passed else "bold red")
+            display.say(f"  {'ok' if passed else 'FAILED':8}{case!s:60}{detail}", style=None if passed else "bold red")
             failures += not passed
+    if torch.cuda.is_available():
+        display.say(f"\nbackend=auto keeps its timings in {tuning.cache_folder()}. Delete that to time again.")
     if failures:
         display.say(f"\n{failures} of the checks failed. Until that is mended, run with backend=reference.")
         return 1
@@ -31,10 +33,13 @@ def examine() -> int:
 def _paths() -> Iterator[tuple[str, torch.device, list[torch.dtype]]]:
     yield "cpu", torch.device("cpu"), [torch.float32]
     if not torch.cuda.is_available():
-        yield "triton", torch.device("cpu"), [torch.float32]
+        for name in ("chunked", "sdpa", "triton"):
+            yield name, torch.device("cpu"), [torch.float32]
     for index in range(torch.cuda.device_count()):
         has_bfloat16 = torch.cuda.get_device_capability(index)[0] >= 8 and not backend.interpreted()
-        yield "triton", torch.device("cuda", index), [torch.float32, torch.bfloat16 if has_bfloat16 else torch.float16]
+        dtypes = [torch.float32, torch.bfloat16 if has_bfloat16 else torch.float16]
+        for name in ("triton", "sdpa", "chunked"):
+            yield name, torch.device("cuda", index), dtypes
 
 
 def _describe(device: torch.device) -> str:

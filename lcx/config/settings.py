@@ -89,7 +89,9 @@ class Settings:
     seed: Natural
     output_dir: str | None
     init_from: str | None
-    backend: Literal["auto", "reference", "cpu", "triton"]
+    backend: Literal[
+        "auto", "reference", "cpu", "triton", "chunked", "sdpa", "sdpa_flash", "sdpa_efficient", "sdpa_cudnn"
+    ]
     stages: list[Literal["fit", "validate", "test"]]
     tracking: Tracking
     data: Batching

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lcx.attention.base import SoftmaxMixer
 from lcx.core.errors import UserError
-from lcx.kernels.attention import attention
+from lcx.kernels.attention import attention_output
 from lcx.parallel.base import Links, SequenceParallelism
 from lcx.parallel.layout import Layout, SpreadAttention
 from lcx.parallel.links import Link
@@ -45,7 +45,7 @@ def _attend(link: Link, q: Tensor, k: Tensor, v: Tensor, layout: Layout, rules: 
     rules = rules | layout.rules(slice(None), slice(None))
     if rules.get("alibi") is not None:
         rules["alibi"] = rules["alibi"].chunk(link.size)[link.rank]
-    return _Transpose.apply(attention(q, k, v, **rules)[0], link, TOKENS, HEADS), None
+    return _Transpose.apply(attention_output(q, k, v, **rules), link, TOKENS, HEADS), None
 
 
 class _Transpose(torch.autograd.Function):

@@ -96,6 +96,7 @@ class RunFolder:
         self.best = self.path / "checkpoints" / "best.ckpt"
         self.result_cache = self.path / "checkpoints" / "journal.jsonl"
         self.signature_file = self.path / "checkpoints" / "signature.json"
+        self.kernel_choices = self.path / "checkpoints" / "kernels"
         self.figures = self.path / "figures"
         self.tables = self.path / "tables"
 

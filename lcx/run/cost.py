@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import torch
+from lcx.kernels.peak_memory import peak_device_bytes, reset_device_peak
 
 
 def reset_peak_memory() -> None:
@@ -15,8 +15,7 @@ def reset_peak_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
     with suppress(OSError):  # only Linux can
         Path("/proc/self/clear_refs").write_text("5")
-    if torch.cuda.is_initialized():
-        torch.cuda.reset_peak_memory_stats()
+    reset_device_peak()
 
 
 def peak_memory(device: str = "cpu") -> dict[str, float]:
@@ -25,5 +24,5 @@ def peak_memory(device: str = "cpu") -> dict[str, float]:
         resident = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
     else:
         resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    on_gpu = {"cost/peak_device_bytes": torch.cuda.max_memory_allocated()} if device == "cuda" else {}
+    on_gpu = {"cost/peak_device_bytes": peak_device_bytes()} if device == "cuda" else {}
     return {"cost/peak_memory_bytes": resident, **on_gpu}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from lcx.core.errors import Interrupted, Pruned, RunError
 from lcx.kernels.backend import backends_used, use_backend
+from lcx.kernels.tuning import choices_kept_in
 from lcx.records.checkpoint import Checkpoint
 from lcx.records.extension import undone_if_diverged
 from lcx.records.folder import Result, RunFolder
@@ -32,7 +33,8 @@ def execute(
     folder.forget_metrics_after(start.progress.step if start else -1)
     mirrored = following(mirror, folder, result, job.config.settings.tracking.uri) if mirror else nullcontext()
     backend = job.config.settings.backend
-    with libraries_log_to(folder.log_file), use_backend(backend), mirrored, undone_if_diverged(folder):
+    choices = choices_kept_in(folder.kernel_choices)
+    with libraries_log_to(folder.log_file), use_backend(backend), choices, mirrored, undone_if_diverged(folder):
         try:
             log.info("Running %s from step %d", job.config.name, start.progress.step if start else 0)
             if job.data.summary:

@@ -16,6 +16,7 @@ from lcx.config.schema import Config
 from lcx.config.settings import Settings
 from lcx.core.errors import RunError, UserError
 from lcx.kernels.backend import use_backend
+from lcx.kernels.tuning import choices_kept_in
 from lcx.launcher.processes import count_launched
 from lcx.launcher.rank_zero import ECHO_SECONDS, start_workers
 from lcx.launcher.store import put
@@ -79,6 +80,7 @@ def _work(
     with libraries_log_to(None), ExitStack() as stack:
         try:
             stack.enter_context(use_backend(config.settings.backend))
+            stack.enter_context(choices_kept_in(folder.kernel_choices))
             take_device(config.settings, rank)
             job = Job.build(config, unwatched, spec, rank=rank)
             if job.data.fingerprint != data_hash:

@@ -122,7 +122,9 @@ def test_doctor_checks_each_kernel_and_names_one_that_is_wrong(cli, monkeypatch)
     monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     healthy = cli("doctor")
     checked = {line.split()[1] for line in healthy.out.splitlines() if line.startswith("  ok")}
-    assert (healthy.status, checked) == (0, {"attention", "key_weights", "block_maxima", "decode", "scan", "ssd"})
+    assert healthy.status == 0
+    assert checked == {"attention", "attention_output", "key_weights", "block_maxima", "decode", "scan", "ssd"}
+    assert "chunked kernels on the CPU" in healthy.out
 
     monkeypatch.setattr("lcx.kernels.scan.cpu.forward", lambda *tensors: [result.zero_() for result in tensors[-3:]])
     ailing = cli("doctor")

@@ -50,9 +50,10 @@ class Path(NamedTuple):
 
     @property
     def device(self):
-        if self.backend != "triton":
+        if self.backend in ("cpu", "reference"):
             return "cpu"
-        require_triton()
+        if self.backend == "triton":
+            require_triton()
         return "cuda" if GPU else "cpu"
 
     def place(self, tree):
@@ -79,6 +80,7 @@ class Path(NamedTuple):
 
 
 CPU, TRITON = Path("cpu", torch.float32), Path("triton", torch.float32)
+CHUNKED, SDPA = Path("chunked", torch.float32), Path("sdpa", torch.float32)
 # The interpreter gets bfloat16 wrong, so only a GPU can test it.
 HALF = Path("triton", torch.bfloat16 if GPU else torch.float16)
 EVERY_DTYPE = list(

@@ -9,12 +9,12 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from lcx.kernels import backend, selfcheck
-from lcx.kernels.attention import attention, block_maxima, key_weights, merge
+from lcx.kernels.attention import attention, attention_output, block_maxima, key_weights, merge
 from lcx.kernels.backend import backends_used, use_backend
 from lcx.kernels.decode import decode
 from lcx.kernels.scan import selective_scan
 from lcx.kernels.ssd import chunked_scan
-from tests.kernels.paths import CPU, HALF, TRITON, needs_gpu, on
+from tests.kernels.paths import CHUNKED, CPU, HALF, TRITON, needs_gpu, on
 
 OPERATORS = {"attention", "block_maxima", "decode", "key_weights", "scan", "ssd"}
 
@@ -37,7 +37,7 @@ def with_gradient(function, x):
     return results, others, torch.autograd.grad(sum(result.float().sin().sum() for result in results), x)
 
 
-@on(CPU, TRITON)
+@on(CPU, TRITON, CHUNKED)
 def test_torch_compile_takes_them_in_one_graph(path):
     x = path.place(torch.randn(1, 2, 12, 8))
     with use_backend(path.backend):
@@ -54,7 +54,7 @@ def test_inductor_takes_them_at_any_length():
         torch.testing.assert_close(with_gradient(compiled, x), with_gradient(everything, x), rtol=1e-3, atol=1e-3)
 
 
-@on(CPU._replace(dtype=torch.bfloat16), HALF)
+@on(CPU._replace(dtype=torch.bfloat16), HALF, CHUNKED._replace(dtype=HALF.dtype))
 def test_autocast_lowers_attention_but_no_sum(path):
     x = torch.randn(1, 2, 12, 8, device=path.device) / 2
     with use_backend(path.backend), torch.autocast(path.device, path.dtype):
@@ -148,9 +148,9 @@ def test_auto_falls_back_from_a_faulty_triton_with_one_warning(as_on_a_gpu, monk
     with use_backend("auto"), torch.inference_mode():
         for _ in range(2):
             attention(as_on_a_gpu, as_on_a_gpu, as_on_a_gpu, causal=True)
-        assert backends_used() == {"attention": ["reference"]}
+        assert backends_used() == {"attention": ["chunked"]}
         attention(as_on_a_gpu, as_on_a_gpu, as_on_a_gpu, causal=True, backend="triton")
-        assert backends_used() == {"attention": ["reference", "triton"]}
+        assert backends_used() == {"attention": ["chunked", "triton"]}
     [(_, level, message)] = caplog.record_tuples
     assert level == logging.WARNING
     assert ("ptxas failed" if fault == "no compiler" else "error 1.0e+00") in message
@@ -182,6 +182,9 @@ def attend(k=Q, v=Q, q=Q, **options):
         (lambda: attend(tau=-1), "tau must be a positive number"),
         (lambda: attend(alibi=torch.ones(4, requires_grad=True)), "no gradient"),
         (lambda: attend(block_mask=Q > 0, block_size=2), r"block_mask must be boolean \[2, 4, 3, 3\]"),
+        (lambda: attend(backend="sdpa"), "sdpa cannot do this call of attention.*Use backend=auto"),
+        (lambda: attention_output(Q, Q, Q, causal=True, tau=1.0, backend="sdpa"), "no tau"),
+        (lambda: attention_output(Q, Q, Q, causal=True, backend="sdpa_cudnn"), "needs a GPU"),
         (lambda: attend(backend="cuda"), "no back end cuda"),
         (lambda: attend(*[Q.to("meta")] * 3, backend="cpu"), "cannot run on meta"),
         (lambda: attention(Q, Q, Q, causal=None), "causal must be True or False"),

@@ -1,3 +1,4 @@
+import shutil
 import time
 
 import pytest
@@ -5,6 +6,7 @@ import torch
 
 from lcx.kernels import tuning
 from lcx.kernels.compile_time import work_clock
+from lcx.kernels.peak_memory import peak_device_bytes, reset_device_peak
 from lcx.kernels.tuning import bucket, fastest, timed_by
 
 
@@ -103,3 +105,27 @@ def test_the_real_timer_reports_the_time_of_one_call(monkeypatch):
 
 def test_buckets_are_powers_of_two():
     assert [bucket(size) for size in (0, 1, 2, 3, 1024, 1025)] == [1, 1, 2, 4, 1024, 2048]
+
+
+def test_a_run_keeps_its_choices_when_the_cache_is_lost(tmp_path):
+    def in_run(seconds):
+        with tuning.choices_kept_in(tmp_path / "run"):
+            return choose(seconds)
+
+    choose({"a": 2, "b": 1})
+    assert in_run({"a": 1, "b": 2}) == "b"
+    shutil.rmtree(tuning.cache_folder())
+    assert choose({"a": 1, "b": 2}) == "a"
+    assert in_run({"a": 1, "b": 2}) == "b"
+
+
+def test_the_memory_that_timing_takes_is_not_in_the_peak(monkeypatch):
+    peaks = [5]
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(tuning, "_on_real_gpu", lambda: False)
+    monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda: max(peaks, default=0))
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", peaks.clear)
+    choose({"a": 1, "b": 2}, a=lambda: peaks.append(99), b=lambda: choose({"c": 1, "d": 2}, key=("inner",)))
+    assert peak_device_bytes() == 5
+    reset_device_peak()
+    assert peak_device_bytes() == 0
