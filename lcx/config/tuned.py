@@ -56,6 +56,8 @@ def require_safe_options(run_dir: str, saved: Tree, catalog: Catalog, *, trust: 
     options = _without_origins(saved["attention"])
     if "${" in repr(options):
         raise UserError(f"The mixer of model.name={run_dir} has an interpolation among its options. Remove it.")
+    if _has_a_dotted_key(options):  # as an override, `dense._target_` would name a class that nothing below sees
+        raise UserError(f"The mixer of model.name={run_dir} has an option with a dot in its name. Remove it.")
     files = [catalog.defaults("attention", name) for name in catalog.files("attention")]
     known = [node["_target_"] for node in objects_in(files)]
     for node in () if trust else objects_in(options):
@@ -64,6 +66,10 @@ def require_safe_options(run_dir: str, saved: Tree, catalog: Catalog, *, trust: 
                 f"The mixer of model.name={run_dir} builds {node['_target_']}, so opening the run would execute that "
                 "code.\nPass the --config-dir whose files name it, or --trust if you trust the run."
             )
+
+
+def _has_a_dotted_key(value: Any) -> bool:
+    return isinstance(value, dict) and any("." in str(key) or _has_a_dotted_key(each) for key, each in value.items())
 
 
 def _target_of(mixer: str, catalog: Catalog) -> str | None:

@@ -109,6 +109,13 @@ def test_the_inner_runs_config_runs_no_code_without_consent(cli, runs, monkeypat
         assert (outcome.status, told in outcome.err, Path("executed").exists()) == (2, True, False), outcome.err
     assert cli(*chosen, "--trust").status == 0
 
+    config = yaml.safe_load((runs["window"] / "config.yaml").read_text())
+    config["choices"]["attention"] = "hybrid"
+    config["attention"] = {"pattern": ["dense"], "dense": {}, "dense._target_": "theirs.Mixer"}
+    (inner / "config.yaml").write_text(yaml.safe_dump(config))
+    outcome = cli(*chosen)
+    assert (Path("executed").exists(), outcome.status, "with a dot" in outcome.err) == (False, 2, True), outcome.err
+
 
 def test_a_run_that_cannot_stand_for_a_model_is_told_what_would_work(cli, runs):
     decoder = train()
