@@ -11,7 +11,7 @@ import yaml
 
 from lcx.config.overrides import Tree
 from lcx.records.folder import Result, RunFolder, read_stored_json
-from lcx.tracking.requirements import requirements
+from lcx.tracking.requirements import python_version, requirements
 
 LOADER = "lcx.pyfunc"
 RUN = "run"
@@ -36,7 +36,7 @@ def write_model_files(destination: Path, folder: RunFolder, result: Result, mode
     config = folder.read_config()
     saved = read_stored_json(folder.signature_file) if folder.signature_file.is_file() else {}
     _write_run(RunFolder(destination / RUN), config, result)
-    python = result.versions["python"]
+    python = python_version(result.versions)
     _write_environment(destination, python, requirements(config, result.versions))
     model = Model(
         artifact_path=f"models:/{model_id}",  # which stays true if the store moves

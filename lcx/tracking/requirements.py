@@ -1,6 +1,7 @@
 """What must be installed for a run's model to predict."""
 
 import json
+import platform
 import re
 from contextlib import suppress
 from importlib import metadata
@@ -8,22 +9,29 @@ from pathlib import Path
 
 import lcx
 from lcx.config.overrides import Tree, flat_config
+from lcx.records.provenance import LIBRARIES
 
 HUB_MODELS = ("pair", "pretrained", "vision_language")
 HUB_LIBRARIES = ("transformers", "peft")
-NOT_PINNED = ("lcx", "python", "triton")  # torch chooses its own Triton
+PINNED = tuple(library.removesuffix("-skinny") for library in LIBRARIES)  # torch chooses its own Triton
 
 
 def requirements(config: Tree, versions: dict[str, str]) -> list[str]:
     """The lines of requirements.txt: lcx with the run's extras, and the libraries at the run's `versions`."""
     needed = extras(config)
-    left_out = {*NOT_PINNED, *(() if "hub" in needed else HUB_LIBRARIES)}
+    pinned = {*PINNED, *(HUB_LIBRARIES if "hub" in needed else ())}
     # A local version, such as torch's +cpu, names a build that a package index may not have.
-    pins = [f"{name}=={version.partition('+')[0]}" for name, version in versions.items() if name not in left_out]
-    # A stranger may have written result.json, and pip would obey any option in it.
+    pins = [f"{name}=={version.partition('+')[0]}" for name, version in versions.items() if name in pinned]
+    # A stranger may have written result.json, and pip would install any package in it, and obey any option.
     plain_pins = [pin for pin in pins if re.fullmatch(r"\w[\w.-]*==\w[\w.]*", pin)]
     listed = f"[{','.join(needed)}]" if needed else ""
     return [f"lcx{listed}{_origin()}", *plain_pins]
+
+
+def python_version(versions: dict[str, str]) -> str:
+    """The run's Python, or else this one. pyenv would take any other text for the path of a script to run."""
+    recorded = str(versions.get("python"))
+    return recorded if re.fullmatch(r"3\.\d+\.\d+", recorded) else platform.python_version()
 
 
 def extras(config: Tree) -> list[str]:
