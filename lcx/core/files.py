@@ -68,6 +68,11 @@ def _naming(path: Path) -> Iterator[None]:
         raise full from error
 
 
+def lies_in(path: Path, folder: Path) -> bool:
+    """Whether a path stays inside a folder once its links are followed. In a stranger's folder it may not."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
 def naturally(name: str) -> list[str | int]:
     """A key that sorts run2 before run10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
 
+from lcx.core.files import lies_in
+
 SPLITS = ("all", "test", "baseline", "val")
 
 
@@ -37,7 +39,7 @@ def as_html(metrics: Mapping[str, float], headline: Sequence[str], lines: Iterab
 def own_figures(run_dir: Path) -> dict[str, bytes]:
     """A run's PNG files, by name. A stranger's link must not pull a private picture into a page that is shared."""
     files = sorted((run_dir / "figures").glob("*.png"))
-    return {file.stem: file.read_bytes() for file in files if file.resolve().is_relative_to(run_dir.resolve())}
+    return {file.stem: file.read_bytes() for file in files if lies_in(file, run_dir)}
 
 
 def _row(tag: str, cells: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ from typing import Self
 
 from lcx.config.overrides import flat_config
 from lcx.core.errors import UserError
-from lcx.core.files import naturally
+from lcx.core.files import lies_in, naturally
 from lcx.records.blocks import Blocks, read_blocks
 from lcx.records.folder import RunFolder, read_stored_json
 from lcx.records.summary import own_figures
@@ -85,8 +85,13 @@ def _runs_in(top: Path) -> Iterator[Path]:
 
 
 def _finals(record_file: Path) -> list[str]:
+    """The finals that a sweep's record names. A stranger's must not pull a private run into a report."""
     try:
-        return list(read_stored_json(record_file).get("finals", []))
+        named = list(read_stored_json(record_file).get("finals", []))
     except UserError as error:
         log.warning("%s", error)
         return []
+    finals = [final for final in named if lies_in(record_file.parent / final, record_file.parent)]
+    if len(finals) < len(named):
+        log.warning("Left out %d runs that %s names outside its folder.", len(named) - len(finals), record_file)
+    return finals

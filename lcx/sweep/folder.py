@@ -12,7 +12,7 @@ from filelock import SoftFileLease, Timeout
 from lcx.config.migration import FORMAT, migrated
 from lcx.config.overrides import Tree
 from lcx.core.errors import UserError
-from lcx.core.files import write_text
+from lcx.core.files import lies_in, write_text
 from lcx.records.folder import RunFolder, read_stored_json
 
 LEASE_SECONDS = 60
@@ -72,6 +72,9 @@ class SweepFolder:
         self._claims: dict[str, SoftFileLease] = {}
 
     def run(self, relative: str) -> RunFolder:
+        """The folder of a trial or a final. Its name may come from a stranger's sweep.json."""
+        if not lies_in(self.path / relative, self.path):
+            raise UserError(f"The run {relative} lies outside the sweep's folder, {self.path}. Move it in there.")
         return RunFolder(self.path / relative)
 
     def runs(self) -> list[RunFolder]:

@@ -99,7 +99,7 @@ class SweepTracker(NullTracker):
             self.parent_id, _metrics(values, now, len(record.trials)), tags=[RunTag(*item) for item in tags.items()]
         )
         files = [self.folder.record_file, self.folder.best_file, self.folder.path / "report.html", self.folder.figures]
-        self.store.upload(self.parent_id, files)
+        self.store.upload(self.parent_id, self.folder.path, files)
         if record.status != "running":
             self.client.set_terminated(self.parent_id, run_sync.STATUSES[record.status])
         if best:

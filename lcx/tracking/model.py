@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from lcx.records.folder import Result, RunFolder
 from lcx.records.summary import SPLITS
 from lcx.tracking.model_files import RUN, write_model_files
-from lcx.tracking.store import TrackingStore, local_folder
+from lcx.tracking.store import TrackingStore, local_folder, may_be_sent
 
 if TYPE_CHECKING:
     from mlflow.entities import LoggedModel, Run
@@ -26,6 +26,8 @@ RUN_ENDED = "lcx.run_ended"
 def has_a_model(folder: RunFolder, result: Result) -> bool:
     """Whether the run has finished, can predict, and still has its weights."""
     if result.status != "finished" or not zipfile.is_zipfile(folder.best):
+        return False
+    if not all(may_be_sent(file, folder.path) for file in (folder.best, folder.signature_file)):
         return False
     config = folder.read_config()
     # A run of format 1 has no signature. Every task of lcx's own could predict then.

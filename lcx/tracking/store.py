@@ -3,6 +3,7 @@
 MLflow takes as long to import as torch does, so this package imports it only once a store is opened.
 """
 
+import logging
 import os
 import re
 import sqlite3
@@ -17,10 +18,12 @@ from filelock import FileLock
 
 from lcx.config.schema import IN_JOB
 from lcx.core.errors import UserError, first_line
-from lcx.core.files import atomically
+from lcx.core.files import atomically, lies_in
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
+
+log = logging.getLogger(__name__)
 
 SQLITE = "sqlite:///"
 ARTIFACTS = "lcx-artifacts"
@@ -68,6 +71,13 @@ def _local_path(uri: str) -> Path:
 def local_folder(place: str) -> Path | None:
     """The folder that an address of artifacts names, if that is on this machine."""
     return _local_path(place) if urlsplit(place).scheme in ("", "file") else None
+
+
+def may_be_sent(path: Path, folder: Path) -> bool:
+    """Whether a path is truly part of `folder`. A link in a stranger's run must not send a private file to a store."""
+    if not (is_inside := lies_in(path, folder)):
+        log.warning("%s links to a place outside %s, so it is not sent to MLflow.", path, folder)
+    return is_inside
 
 
 def without_password(uri: str) -> str:
@@ -169,14 +179,16 @@ class TrackingStore:
             return None
         return run if run.info.lifecycle_stage == "active" else None
 
-    def upload(self, run_id: str, paths: Iterable[Path]) -> None:
-        """Copy those of these files and folders that exist into a run's artifacts."""
+    def upload(self, run_id: str, folder: Path, paths: Iterable[Path]) -> None:
+        """Copy those of these files and folders that exist into a run's artifacts, under their paths in `folder`."""
         self.require_consent_to(self.client.get_run(run_id).info.artifact_uri)
         for path in paths:
-            if path.is_file():
-                self.client.log_artifact(run_id, str(path))
-            elif path.is_dir():
-                self.client.log_artifacts(run_id, str(path), path.name)
+            if not may_be_sent(path, folder):
+                continue
+            for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+                if file.is_file() and may_be_sent(file, folder):
+                    within = file.parent.relative_to(folder)
+                    self.client.log_artifact(run_id, str(file), within.as_posix() if within.parts else None)
 
     def download(self, run_id: str, name: str, destination: str) -> None:
         """Copy a file or folder at the top of a run's artifacts, if it has that."""

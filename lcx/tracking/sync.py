@@ -104,7 +104,7 @@ class Mirror:
         folder = self.folder
         try:
             files = [folder.config_file, folder.result_file, folder.log_file, folder.figures, folder.tables]
-            self.store.upload(self.mlflow_id, [*files, folder.blocks_file])
+            self.store.upload(self.mlflow_id, folder.path, [*files, folder.blocks_file])
             if self.logs_models:
                 self.push_model(result)
         finally:

@@ -1,5 +1,6 @@
 """`lcx.compare`."""
 
+import json
 import re
 import subprocess
 import sys
@@ -40,3 +41,12 @@ def test_it_needs_no_torch(make_run):
     code = "import sys, lcx; sys.modules['torch'] = None; r = lcx.compare('runs'); r._repr_html_(); r.save('r.csv')"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert list(pd.read_csv("r.csv")["mean"]) == [1]
+
+
+def test_a_sweeps_record_cannot_pull_in_runs_from_outside_its_folder(make_run):
+    private = make_run(name="private")
+    make_run("model=naive", name="sweep/finals/naive")
+    Path("runs/sweep/link").symlink_to(private.path)
+    finals = ["finals/naive", "../private", str(private.path), "link"]
+    Path("runs/sweep/sweep.json").write_text(json.dumps({"format": 2, "finals": finals}))
+    assert lcx.compare("runs/sweep").to_frame().runs.tolist() == ["runs/sweep/finals/naive"]

@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import mlflow
@@ -45,6 +46,13 @@ def logged_models(client, run_id):
 def files_of(client, run_id):
     (model,) = logged_models(client, run_id)
     return local_folder(model.artifact_location)
+
+
+def synced(cli, client, run_dir):
+    """The id of the run's copy in an experiment of the test's own."""
+    assert cli("sync", run_dir, f"tracking.experiment={Path.cwd().name}").status == 0
+    (copy,) = client.search_runs([client.get_experiment_by_name(Path.cwd().name).experiment_id])
+    return copy.info.run_id
 
 
 def assert_same(first, second):
@@ -230,9 +238,7 @@ def test_a_run_outlives_a_failure_of_its_example_and_of_its_model_and_sync_makes
 
 def test_a_run_of_format_1_gets_its_model_from_sync(cli, mlflow_client):
     shutil.copytree(Path(__file__).parents[1] / "run/format_1/ltsf", "run")
-    assert cli("sync", "run", f"tracking.experiment={Path.cwd().name}").status == 0
-    (copy,) = mlflow_client.search_runs([mlflow_client.get_experiment_by_name(Path.cwd().name).experiment_id])
-    model = load_model(f"runs:/{copy.info.run_id}/model", suppress_warnings=True)
+    model = load_model(f"runs:/{synced(cli, mlflow_client, 'run')}/model", suppress_warnings=True)
     assert_same(model.predict(None), lcx.load("run").predict())
 
 
@@ -260,6 +266,12 @@ def test_a_sweep_logs_only_its_winners_model_and_names_each_trial_by_its_values(
     winner = load_model(runs["sweep search"].data.tags["lcx.best_model"], suppress_warnings=True)
     assert_same(winner.predict(None), lcx.load(Path("out", record["best"]["runs"][0])).predict())
 
+    shutil.move(Path("out", record["best"]["runs"][0]), "private")
+    record["trials"][0]["runs"] = ["../private"]
+    Path("out/sweep.json").write_text(json.dumps(record))
+    refused = cli("sync", "out", "tracking.experiment=another")
+    assert (refused.status, "outside the sweep's folder" in refused.err) == (2, True)
+
 
 @pytest.mark.parametrize(
     ("overrides", "needed"),
@@ -281,3 +293,35 @@ def test_the_requirements_say_where_lcx_came_from_and_take_no_option_from_a_run(
     checkout = Path(lcx.__file__).parents[1].as_uri()
     lines = requirements(config_of("+experiment=icl/tiny").to_tree(), versions)
     assert lines == [f"lcx[hub] @ {checkout}", "torch==2.13.0", "peft==0.18"]
+
+
+def test_a_run_chooses_neither_a_package_nor_an_interpreter_to_install(cli, mlflow_client):
+    run = RunFolder(shutil.copytree(Path(__file__).parents[1] / "run/format_1/ltsf", "run"))
+    versions = {"python": "3.11\n../theirs", "theirs": "1.0", "numpy": "2.1.0"}
+    run.write_result(replace(run.read_result(), versions=versions))
+    files = files_of(mlflow_client, synced(cli, mlflow_client, "run"))
+    assert not [path.name for path in files.glob("[!r]*") if "theirs" in path.read_text()]
+    assert (files / "requirements.txt").read_text().splitlines()[1:] == ["numpy==2.1.0"]
+
+
+def test_sync_sends_nothing_that_a_link_in_the_run_leads_out_to(cli, mlflow_client, caplog):
+    run = RunFolder(shutil.copytree(Path(__file__).parents[1] / "run/format_1/ltsf", "run"))
+    private = Path("private").absolute()
+    private.mkdir()
+    (private / "key").write_text("secret")
+    run.best.symlink_to(run.best.rename(private / "weights"))
+    for path in (run.log_file, run.figures / "key.png"):
+        path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.symlink_to(private / "key")
+    shutil.rmtree(run.tables, ignore_errors=True)
+    run.tables.symlink_to(private)
+    (run.figures / "inner").mkdir()
+    (run.figures / "inner/own.png").write_text("public")
+
+    run_id = synced(cli, mlflow_client, "run")
+    sent = local_folder(mlflow_client.get_run(run_id).info.artifact_uri)
+    assert not [path.name for path in sent.rglob("*") if path.is_file() and path.read_bytes() == b"secret"]
+    assert (sent / "figures/inner/own.png").read_text() == "public"
+    assert logged_models(mlflow_client, run_id) == []
+    assert "best.ckpt links to a place outside" in caplog.text
