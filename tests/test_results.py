@@ -44,7 +44,7 @@ def outline(table):
 
 
 def test_the_page_and_the_tool_have_the_same_tables(tool):
-    assert {name for name, table in PRINTED.items() if table} == tool.TABLES.keys()
+    assert {name for name, table in PRINTED.items() if table} == {*tool.TABLES, "gpu"}  # gpu_check.py makes that
 
 
 @pytest.mark.parametrize(

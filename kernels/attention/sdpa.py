@@ -40,7 +40,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, rules: Rules, backend: str, *, in
     """
     rules = _simplified(q, rules)
     mask, blind = (None, None) if _is_plain(q, k, rules) else _mask(q, k, rules)
-    q, k, v = (x if x.stride(3) == 1 else x.contiguous() for x in (q, k, v))
+    q, k, v = (x if _is_aligned(x) else x.clone(memory_format=torch.contiguous_format) for x in (q, k, v))
     group = index(q.shape[1] // k.shape[1])  # this makes torch.compile treat it as fixed
     if group > 1 and backend == "sdpa_efficient":  # it alone cannot share keys among heads
         k, v = (x[:, :, None].expand(-1, -1, group, -1, -1).flatten(1, 2) for x in (k, v))
@@ -84,6 +84,12 @@ def _preferring(backend: str, insist: bool) -> Any:
     if not insist:
         kernels += [other for other in (SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH) if other != KERNELS[backend]]
     return sdpa_kernel(kernels, set_priority=True)
+
+
+def _is_aligned(x: Tensor) -> bool:
+    """Whether each row is dense and starts at a multiple of 16 bytes, as SDPA's kernels need."""
+    offset = 0 if torch.compiler.is_compiling() else x.storage_offset()
+    return x.stride(3) == 1 and not any(step * x.element_size() % 16 for step in (offset, *x.stride()[:3]))
 
 
 def _needs_gradients(q: Tensor, k: Tensor, v: Tensor) -> bool:

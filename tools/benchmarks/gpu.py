@@ -1,4 +1,4 @@
-"""The Triton kernels on a GPU, in bfloat16. The targets are for an H100."""
+"""The kernels on a GPU, in bfloat16 unless a case says otherwise. The targets are for an H100."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,9 +12,10 @@ from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex
 
 from benchmarks.inputs import scan_inputs, sparse_blocks
 from benchmarks.measure import Row, agree, race, timed_on_gpu, with_gradients
-from lcx.kernels.attention import attention
+from lcx.kernels.attention import attention, attention_output
 from lcx.kernels.decode import decode
 from lcx.kernels.scan import selective_scan
+from lcx.kernels.ssd import chunked_scan
 
 DEVICE = "cuda"
 K = 1024  # tokens
@@ -32,6 +33,19 @@ def sdpa(backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 
 flash, cudnn = partial(sdpa, SDPBackend.FLASH_ATTENTION), partial(sdpa, SDPBackend.CUDNN_ATTENTION)
+
+
+def gpu_auto() -> Iterator[Row]:
+    """What a mixer gets by default, beside what torch gives for free. `auto` takes 3% for a tie."""
+    dtype = torch.bfloat16 if torch.cuda.get_device_capability()[0] >= 8 else torch.float16
+    ours = partial(attention_output, causal=True, backend="auto")
+    theirs = partial(F.scaled_dot_product_attention, is_causal=True)
+    for length in (1, 4, 16):
+        inputs = [tensor.to(dtype) for tensor in _qkv(length)]
+        both_passes = with_gradients(ours, inputs), with_gradients(theirs, inputs)
+        agree(*(passes() for passes in both_passes), TOLERANCE)
+        yield _row(f"auto, causal, forward, {length}k", "SDPA", partial(ours, *inputs), partial(theirs, *inputs), 0.97)
+        yield _row(f"auto, causal, forward and backward, {length}k", "SDPA", *both_passes, 0.97)
 
 
 def gpu_dense() -> Iterator[Row]:
@@ -92,6 +106,22 @@ def gpu_scan() -> Iterator[Row]:
     yield Row("selective scan, forward and backward, (4, 4k, 2k)", "the reference", *times, 20)
 
 
+def gpu_chunked_scans() -> Iterator[Row]:
+    """What a card without Triton runs, in float32."""
+    x, delta, A, B, C, *_ = mamba = scan_inputs(2, K, K, DEVICE)
+    mamba_2 = x.unflatten(2, (HEADS, -1)), delta[..., :HEADS], A[:HEADS, 0], B[:, :, None], C[:, :, None]
+    for name, scan, inputs in (("selective scan", selective_scan, mamba), ("Mamba-2 scan", chunked_scan, mamba_2)):
+        ours, theirs = (with_gradients(partial(_y, scan, backend), inputs) for backend in ("chunked", "reference"))
+        agree(ours(), theirs(), 1e-3)
+        times = race(timed_on_gpu(ours, repeats=2), timed_on_gpu(theirs, repeats=1), 3)
+        yield Row(f"chunked {name}, forward and backward, (2, 1k, 1k)", "the reference", *times, 1)
+
+
+def _y(scan: Callable[..., Any], backend: str, *inputs: Tensor) -> Tensor:
+    results = scan(*inputs, backend=backend)
+    return results if isinstance(results, Tensor) else results[0]
+
+
 def _qkv(length: int) -> tuple[Tensor, ...]:
     return torch.randn(3, max(1, 16 // length), HEADS, length * K, D, device=DEVICE, dtype=torch.bfloat16).unbind()
 
@@ -114,4 +144,4 @@ def _for_flex(mask: Tensor) -> BlockMask:
     return BlockMask.from_kv_blocks(*partial_blocks, *full_blocks, BLOCK_SIZE=64, mask_mod=_is_causal)
 
 
-CASES = [gpu_dense, gpu_sparse, gpu_decoding, gpu_scan, gpu_scale_invariant]
+CASES = [gpu_auto, gpu_chunked_scans, gpu_dense, gpu_sparse, gpu_decoding, gpu_scan, gpu_scale_invariant]
