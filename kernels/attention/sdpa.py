@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.bias import CausalBias, causal_lower_right
 
 from lcx.kernels.attention.rules import Rules
 from lcx.kernels.attention.strips import hidden, whole_map
@@ -39,7 +40,12 @@ def attention(q: Tensor, k: Tensor, v: Tensor, rules: Rules, backend: str, *, in
     If the named kernel turns these tensors down, that is an error with `insist`. Without it, torch picks another.
     """
     rules = _simplified(q, rules)
-    mask, blind = (None, None) if _is_plain(q, k, rules) else _mask(q, k, rules)
+    mask: Tensor | None = None
+    blind = None
+    if not _is_plain(q, k, rules):
+        mask, blind = _mask(q, k, rules)
+    elif rules.causal and q.shape[2] != k.shape[2]:
+        mask = _last_query_at_last_key(q, k)
     q, k, v = (x if _is_aligned(x) else x.clone(memory_format=torch.contiguous_format) for x in (q, k, v))
     group = index(q.shape[1] // k.shape[1])  # this makes torch.compile treat it as fixed
     if group > 1 and backend == "sdpa_efficient":  # it alone cannot share keys among heads
@@ -73,7 +79,8 @@ class _SetWarnOnly(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        torch.use_deterministic_algorithms(torch.are_deterministic_algorithms_enabled(), warn_only=ctx.warn_only)
+        if torch.are_deterministic_algorithms_enabled():
+            torch.set_deterministic_debug_mode("warn" if ctx.warn_only else "error")
         return None, *gradients
 
 
@@ -106,10 +113,20 @@ def _simplified(q: Tensor, rules: Rules) -> Rules:
 
 
 def _is_plain(q: Tensor, k: Tensor, rules: Rules) -> bool:
-    """Whether no mask is needed. SDPA's own causality puts the first query at the first key, and ours the last."""
+    """Whether SDPA needs no mask in memory."""
     if any(option not in ("causal", "fine_blocks") for option in rules.in_use()):
         return False
-    return not rules.causal or bool(q.shape[2] == k.shape[2])
+    if not rules.causal or q.shape[2] == k.shape[2]:
+        return True
+    return not torch.compiler.is_compiling() and q.shape[2] < k.shape[2]  # a compiler cannot make a CausalBias
+
+
+def _last_query_at_last_key(q: Tensor, k: Tensor) -> CausalBias:
+    """Causality for the next chunk of a sequence. SDPA's `is_causal` would put the first query at the first key."""
+    bias = causal_lower_right(0, 0)  # given the lengths, it would allocate a tensor of their product on the host
+    bias.seq_len_q = q.shape[2]
+    bias.seq_len_kv = k.shape[2]
+    return bias
 
 
 def _mask_cells(q: Tensor, k: Tensor, rules: Rules) -> int:

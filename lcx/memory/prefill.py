@@ -11,7 +11,7 @@ from torch import Tensor
 from lcx.core.mixer import Context
 from lcx.generation.model import LanguageModel
 from lcx.generation.prompt_format import PromptFormat
-from lcx.kernels.attention import attention
+from lcx.kernels.attention import attention_output
 from lcx.kernels.inputs import without_autocast
 from lcx.memory.store import PackedKV, Rules
 
@@ -123,7 +123,7 @@ def prefill(
         if (wanted := first + q.shape[1] - (len(tokens) - queries)) > 0:
             query_chunks[index].append(q[:, -wanted:].to("cpu", copy=True))
         keys, values, _ = stores[index].even()
-        return attention(q[None], keys[None], values[None], **rules)[0][0]
+        return attention_output(q[None], keys[None], values[None], **rules)[0]
 
     for first in range(0, len(tokens), CHUNK):
         run(model, tokens[first : first + CHUNK], first, len(tokens) + room, 1, for_layer)

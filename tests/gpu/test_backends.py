@@ -1,9 +1,12 @@
 """What `auto` runs on a GPU, and that the paths in plain PyTorch keep a GPU's rules."""
 
+import shutil
+
 import pytest
 import torch
 from torch.nn.attention import SDPBackend
 
+import lcx
 from lcx.kernels import selfcheck, tuning
 from lcx.kernels.attention import attention_output, sdpa
 from lcx.kernels.backend import backends_used, use_backend
@@ -55,3 +58,16 @@ def test_a_choice_once_made_costs_no_wait_and_determinism_keeps_cudnn_out_of_tra
             attention_output(q, k, k, causal=True, window=9).sum().backward()
         assert backends_used() == {"attention": [fastest]}
     assert not counts.waits
+
+
+def test_a_run_records_its_choice_and_resumes_with_it_when_the_cache_is_gone(t4, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(sdpa, "KERNELS", dict.fromkeys(sdpa.KERNELS, SDPBackend.MATH))
+    with tuning.timed_by(lambda name, _: 1 if name == "sdpa_efficient" else 2):
+        first = lcx.launch("lm/tiny", ["trainer.max_steps=2", "trainer.precision=32-true"])
+    shutil.rmtree(tuning.cache_folder())
+    with tuning.timed_by(lambda name, _: 1 if name == "sdpa_flash" else 2):
+        resumed = lcx.resume(first.run_dir, ["trainer.max_steps=4"])
+    assert "sdpa_efficient" in first.backends["attention"]
+    assert resumed.metrics["cost/steps"] == 4
+    assert resumed.backends == first.backends

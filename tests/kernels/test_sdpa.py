@@ -98,6 +98,13 @@ def test_auto_times_once_for_each_bucket_and_a_new_process_not_at_all(card):
     assert len(card.timed) == 4
 
 
+def test_the_next_chunk_of_a_sequence_needs_no_mask(card, monkeypatch):
+    monkeypatch.setattr(backend, "LARGEST_MASK", 0)
+    with use_backend("auto"):
+        attention_output(*qkv(20, 70), causal=True)
+        assert backends_used() == {"attention": ["sdpa_flash"]}
+
+
 def test_auto_does_not_offer_sdpa_tau_or_a_large_mask(card, monkeypatch):
     monkeypatch.setattr(backend, "LARGEST_MASK", 20 * 20)
     assert ran(tau=1.0) == ran(21, window=5) == {"attention": ["chunked"]}
