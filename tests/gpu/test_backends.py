@@ -11,6 +11,7 @@ from lcx.kernels import selfcheck, tuning
 from lcx.kernels.attention import attention_output, sdpa
 from lcx.kernels.backend import backends_used, use_backend
 from lcx.kernels.decode import decode
+from lcx.records.folder import RunFolder
 from tests.gpu.simulated import counting
 from tests.kernels.test_operators import OPERATORS, everything, with_gradient
 
@@ -60,14 +61,15 @@ def test_a_choice_once_made_costs_no_wait_and_determinism_keeps_cudnn_out_of_tra
     assert not counts.waits
 
 
-def test_a_run_records_its_choice_and_resumes_with_it_when_the_cache_is_gone(t4, monkeypatch, tmp_path):
+def test_a_run_records_its_choice_and_resumes_with_it_when_the_cache_is_gone(t4, cli, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(sdpa, "KERNELS", dict.fromkeys(sdpa.KERNELS, SDPBackend.MATH))
     with tuning.timed_by(lambda name, _: 1 if name == "sdpa_efficient" else 2):
         first = lcx.launch("lm/tiny", ["trainer.max_steps=2", "trainer.precision=32-true"])
     shutil.rmtree(tuning.cache_folder())
     with tuning.timed_by(lambda name, _: 1 if name == "sdpa_flash" else 2):
-        resumed = lcx.resume(first.run_dir, ["trainer.max_steps=4"])
+        assert cli("resume", first.run_dir, "trainer.max_steps=4").status == 0
+    resumed = RunFolder(first.run_dir).read_result()
     assert "sdpa_efficient" in first.backends["attention"]
     assert resumed.metrics["cost/steps"] == 4
     assert resumed.backends == first.backends
