@@ -28,7 +28,8 @@ trainer:
   accelerator: auto
   devices: 1
   num_nodes: 1
-  precision: 32-true
+  precision: auto
+  deterministic: true
   max_epochs: 10
   max_steps: null
   max_time: null

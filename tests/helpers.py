@@ -25,6 +25,8 @@ from lcx.records.folder import RunFolder
 from lcx.run import start
 
 TINY = "+experiment=ltsf/tiny"
+ON_CPU = "trainer.accelerator=cpu"
+"""For runs on several ranks, which a machine with one GPU would refuse, and for those that they are compared with."""
 TASKS = [task for task in Catalog().files("task") if task != "lightning"]
 """The tasks that have models and data of their own."""
 

@@ -8,7 +8,7 @@ from lcx.config.capabilities import METHODS, matrix
 from lcx.config.catalog import Catalog
 from lcx.parallel.ranks import Ranks
 from lcx.records.folder import RunFolder
-from tests.helpers import config_of, scores
+from tests.helpers import ON_CPU, config_of, scores
 from tests.models.forecast.inputs import tiny_chronos
 
 MATRIX = matrix(Catalog())
@@ -96,7 +96,7 @@ def test_each_strategy_is_one_run_whose_checkpoint_works_on_one_device(cli, task
     for name in (name for name, runs in MATRIX[task, model]["parallel"].items() if runs and name != "single"):
         counts.clear()
         devices = 4 if name == "startrail" else 2
-        result = result_of(cli, *command(task, model), f"parallel={name}", f"trainer.devices={devices}")
+        result = result_of(cli, *command(task, model), f"parallel={name}", f"trainer.devices={devices}", ON_CPU)
         assert (counts, result.metrics["cost/hops"] > 0) == ({devices}, result.metrics["cost/steps"] > 0)
         assert mlflow_client.get_run(result.run_id).info.status == "FINISHED"
         again = result_of(cli, "evaluate", result.run_dir, "stages=[validate]")

@@ -26,7 +26,7 @@ _TABLE_KEYS = {
 }
 ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
-        RUNNER: {"tracking.name": None},
+        RUNNER: {"tracking.name": None, "trainer.deterministic": True},
         "attention=seer": {"lookahead": "always"},
         **{f"data={name}": {"test_share": 0.0} for name in ("attempts", "simulated_attempts")},
         **{f"data={name}": {"near_copies": False} for name in ("cifar10_lt", "cifar100_lt", "digits", "images")},
@@ -46,6 +46,7 @@ The keys of `RUNNER` are those of conf/config.yaml, written with their dots.
 """
 BECAME_AUTO: dict[int, dict[str, dict[str, Any]]] = {
     2: {
+        RUNNER: {"trainer.precision": "32-true"},
         **{f"data={name}": {"split": [0.7, 0.1, 0.2]} for name in ("csv", "weather")},
         **{f"model={name}": {"dropout": 0.3} for name in ("patchtst", "pih")},
         "model=ridge": {"penalty": 1.0},

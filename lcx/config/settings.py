@@ -15,7 +15,7 @@ _SHORT_PRECISIONS = {"32": "32-true", "64": "64-true", "bf16": "bf16-mixed", "16
 
 Limit = Annotated[Count | None, BeforeValidator(lambda limit: None if limit == -1 else limit)]  # Lightning's "none"
 Precision = Annotated[
-    Literal["32-true", "64-true", "bf16-mixed", "16-mixed"],
+    Literal["auto", "32-true", "tf32", "64-true", "bf16-mixed", "16-mixed"],
     BeforeValidator(lambda precision: _SHORT_PRECISIONS.get(str(precision), precision)),
 ]
 
@@ -54,6 +54,7 @@ class TrainerSettings:
     devices: Count
     num_nodes: Count
     precision: Precision
+    deterministic: bool
     max_epochs: Limit
     max_steps: Limit
     max_time: Duration

@@ -12,12 +12,14 @@ from pytorch_lightning.trainer.states import TrainerFn
 from torch import Tensor, nn
 from typing_extensions import TypeVar
 
+from lcx.core.arithmetic import Format
 from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
 from lcx.core.metrics import USUAL_COSTS, Directions
 from lcx.core.mixer import Context
 from lcx.core.protocols import MayTrainAlone
 from lcx.core.scorer import MeanScorer, Scorer
+from lcx.core.transfer import upload, upload_batch
 
 ModelT = TypeVar("ModelT", bound=nn.Module, default=nn.Module)
 TrainT = TypeVar("TrainT", bound=Split, default=Any)
@@ -63,6 +65,8 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
     """Where in the `state_dict` the weights that are scored lie. `init_from` takes those."""
     passes_once: ClassVar[bool] = False
     """Whether `loss` runs each layer once, whatever the batch. FSDP can then gather one layer at a time."""
+    fastest_format: ClassVar[Format] = "float32"
+    """What training steps use on a GPU under `trainer.precision=auto`: this, "tf32" or "bfloat16"."""
 
     def __init__(self, model: ModelT) -> None:
         super().__init__()
@@ -148,6 +152,11 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
         return self.overrides("fit")
 
     @property
+    def uses_the_same_weights(self) -> bool:
+        """Whether `loss` reaches the same weights whatever the batch. DDP need not then look for unused ones."""
+        return self.passes_once
+
+    @property
     def is_fitting(self) -> bool:
         """Whether training is under way. In the validations between epochs, costly scores can then be left out."""
         return self.trainer.state.fn == TrainerFn.FITTING
@@ -160,7 +169,7 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
 
     def placed(self, values: Tensor) -> Tensor:
         """`values` on the task's device, as floats of its dtype."""
-        return values.to(self.device, self.float_dtype)
+        return upload(values, self.device, self.float_dtype)
 
     def parts_that_train_alone(self) -> list[nn.Module]:
         """The modules that freeze the rest of the model."""
@@ -174,6 +183,9 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
         return self
 
     # Lightning's hooks. The runner's strategy calls the steps with a context, and makes the optimiser.
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return upload_batch(batch, device)
 
     def training_step(self, batch: Any, ctx: Context) -> Tensor:
         return self.loss(batch, ctx) + sum(ctx.losses.values())

@@ -12,6 +12,7 @@ from lcx.core.data import Data, SplitName
 from lcx.core.errors import UserError
 from lcx.core.options import Count, ForFit, Positive
 from lcx.core.seeds import derive_seed, digest
+from lcx.core.transfer import upload
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +56,8 @@ class Prompts:
         weights = normal[:, 0]
         inputs = normal[:, 1:] * normal.new_tensor(self.spec.variances).sqrt()
         labels = (inputs * weights[:, None]).sum(-1)
-        return Problems(
-            *(each.to(like) for each in (inputs[:, 1:], labels[:, 1:], inputs[:, 0], labels[:, 0], weights))
-        )
+        parts = inputs[:, 1:], labels[:, 1:], inputs[:, 0], labels[:, 0], weights
+        return Problems(*(upload(each, like.device, like.dtype) for each in parts))
 
 
 @dataclass(frozen=True, kw_only=True)

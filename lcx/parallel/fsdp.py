@@ -11,11 +11,13 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.utils._pytree import tree_map_only
 
+from lcx.core.arithmetic import Arithmetic
 from lcx.core.block import Block
 from lcx.core.task import Task
 from lcx.parallel.base import Parallelism
+from lcx.parallel.ddp import Step
 from lcx.parallel.ranks import Ranks
-from lcx.parallel.strategy import OptimizerFactory, Replicated, Step
+from lcx.parallel.strategy import OptimizerFactory, Replicated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +35,8 @@ class Sharded(Replicated):
     So scoring needs no collective, and ranks can take unequal numbers of passes through it, as rollouts do.
     """
 
-    def __init__(self, task: Task, ranks: Ranks, make_optimizer: OptimizerFactory) -> None:
-        super().__init__(task, ranks, make_optimizer)
+    def __init__(self, task: Task, ranks: Ranks, arithmetic: Arithmetic, make_optimizer: OptimizerFactory) -> None:
+        super().__init__(task, ranks, arithmetic, make_optimizer)
         self.trainee = deepcopy(task)
         self.exchanges: list[int] = []
         """The bytes of one rank's share, for each collective of a training step."""

@@ -1,21 +1,19 @@
 """Lightning's side of a run: steps on one rank's items, with gradients averaged over all ranks."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypedDict
 
 from pytorch_lightning import Trainer
 from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import Tensor, nn
-from torch import distributed as dist
-from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
-from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
+from lcx.core.arithmetic import Arithmetic
 from lcx.core.mixer import Context, Measures
-from lcx.core.sequence import Splitter
 from lcx.core.task import Task
+from lcx.parallel.ddp import Step, replicated
 from lcx.parallel.ranks import Ranks
 
 OptimizerFactory = Callable[[nn.Module], Optimizer]
@@ -35,10 +33,13 @@ class Replicated(SingleDeviceStrategy):
     broadcasts from inside its handler of SIGTERM.
     """
 
-    def __init__(self, task: Task, ranks: Ranks, make_optimizer: OptimizerFactory | None = None) -> None:
+    def __init__(
+        self, task: Task, ranks: Ranks, arithmetic: Arithmetic, make_optimizer: OptimizerFactory | None = None
+    ) -> None:
         super().__init__(ranks.device)
         self.task = task
         self.ranks = ranks
+        self.arithmetic = arithmetic
         self.make_optimizer = make_optimizer
         self.step: nn.Module | None = None
         """The training step, wrapped for the ranks. There is one only during a fit."""
@@ -64,25 +65,28 @@ class Replicated(SingleDeviceStrategy):
         self.optimizers = [self.make_optimizer(self.trainee)]
 
     def teardown(self) -> None:
-        self.step = None
-        super().teardown()
+        """After a fit, Lightning frees the device. After scoring the task stays there, since scorers go on using it."""
+        if self.step is not None:
+            self.step = None
+            super().teardown()
 
-    def spread(self, step: "Step") -> nn.Module:
-        if self.ranks.count == 1:
-            return step
-        # Searching for unused weights also keeps the buckets fixed, which makes a resumed run add up as an unbroken
-        # one. A search that finds none prints a warning from C++, so there is always one.
-        step.unused = nn.Parameter(next(step.parameters()).new_zeros(1))
-        spread = DistributedDataParallel(step, broadcast_buffers=False, find_unused_parameters=True, init_sync=False)
-        spread.register_comm_hook(self.ranks, _counted_all_reduce)
-        return spread
+    def spread(self, step: Step) -> nn.Module:
+        """The step as the ranks run it. DDP needs a batch for that, and so waits for the first."""
+        return step
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        if isinstance(self.step, Step) and self.ranks.count > 1 and not self.ranks.shards_weights:
+            with self._training():
+                self.step = replicated(self.step, self.ranks, batch)
         step = self.step
         assert step is not None
         waiting = step.no_sync if isinstance(step, DistributedDataParallel) and not self.ends_step else nullcontext
-        with self.precision_plugin.train_step_context(), waiting():
+        with self._training(), waiting():
             return step(batch) * self.weight
+
+    def backward(self, *arguments: Any, **options: Any) -> Tensor:
+        with self.arithmetic.training_flags():
+            return super().backward(*arguments, **options)
 
     def validation_step(self, batch: Any, batch_idx: int) -> Scored:
         with self.precision_plugin.val_step_context():
@@ -103,7 +107,17 @@ class Replicated(SingleDeviceStrategy):
         return self.optimizers[0].state_dict()
 
     def load_whole_optimizer_state(self, state: dict[str, Any]) -> None:
-        self.optimizers[0].load_state_dict(state)
+        """Whether a step is fused follows from this device, and not from the one that saved the state."""
+        optimizer = self.optimizers[0]
+        own = {key: value for key, value in optimizer.defaults.items() if key in ("fused", "foreach")}
+        optimizer.load_state_dict(state | {"param_groups": [group | own for group in state["param_groups"]]})
+
+    @contextmanager
+    def _training(self) -> Iterator[None]:
+        arithmetic = self.arithmetic
+        lightnings = self.precision_plugin.train_step_context()
+        with lightnings, arithmetic.training_flags(), arithmetic.autocast(arithmetic.training):
+            yield
 
     def _score(self, step: Callable[[Any, Context], Any], batch: Any) -> Scored:
         measures = Measures()
@@ -111,20 +125,3 @@ class Replicated(SingleDeviceStrategy):
             return Scored(output=None, measures=measures)
         ctx = Context(measures=measures, split_sequence=self.ranks.split_sequence)
         return Scored(output=step(batch, ctx), measures=measures)
-
-
-class Step(nn.Module):
-    """A task's training step as a `forward`, which is what torch's wrappers take hold of."""
-
-    def __init__(self, task: Task, split_sequence: Splitter) -> None:
-        super().__init__()
-        self.task = task
-        self.split_sequence = split_sequence
-
-    def forward(self, batch: Any) -> Tensor:
-        return self.task.training_step(batch, Context(split_sequence=self.split_sequence))
-
-
-def _counted_all_reduce(ranks: Ranks, bucket: dist.GradBucket) -> Future[Tensor]:
-    ranks.traffic.add(bucket.buffer().nbytes // ranks.count, 2 * (ranks.count - 1))
-    return allreduce_hook(None, bucket)  # type: ignore[arg-type]

@@ -11,6 +11,7 @@ from lcx.core.data import spec_as_dict
 from lcx.core.errors import UserError
 from lcx.core.task import Task
 from lcx.core.tensor_files import load_tensors, save_tensors
+from lcx.core.transfer import state_on_host
 from lcx.parallel.strategy import Replicated
 from lcx.records.folder import RunFolder
 from lcx.records.migration import spec_of_format_1, state_of_format_1
@@ -53,7 +54,7 @@ class Checkpoint:
     @classmethod
     def best(cls, task: Task, spec: Any, progress: FitState) -> Self:
         return cls(
-            state_dict=task.state_dict(), spec=spec_as_dict(spec), global_step=progress.best_step, progress=progress
+            state_dict=state_on_host(task), spec=spec_as_dict(spec), global_step=progress.best_step, progress=progress
         )
 
     @classmethod

@@ -43,6 +43,8 @@ class Result:
     """What the summary says in words."""
     error: str | None = None
     backends: dict[str, list[str]] = field(default_factory=dict)
+    hardware: dict[str, str] = field(default_factory=dict)
+    """The device, and how it computed."""
     versions: dict[str, str]
     commit: str | None
     data_hash: str

@@ -17,6 +17,7 @@ from lcx.config.nested import instantiate
 from lcx.config.options import parameters_of, validated
 from lcx.config.schema import Config
 from lcx.config.settings import Settings
+from lcx.core.arithmetic import Arithmetic
 from lcx.core.data import Data
 from lcx.core.errors import UserError
 from lcx.core.mixer import Host
@@ -42,7 +43,7 @@ SUPPLIED = {
     "parallel": ("ranks",),
 }
 SUPPLIED_TO_PLAIN = {"data": ("batch_size", "eval_batch_size"), "model": ("mixer",)}
-DTYPES = {"64-true": torch.float64, "32-true": torch.float32, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+DTYPES = {"64-true": torch.float64, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 class DataCache:
@@ -144,16 +145,34 @@ class Builder:
         task: Task = self._construct("task", model=model, spec=spec, **supplied)
         return task.double() if settings.trainer.precision == "64-true" else task
 
+    def arithmetic(self, device: torch.device) -> Arithmetic:
+        """How the task computes on `device`."""
+        trainer = self.config.settings.trainer
+        task = self.classes["task"]
+        fastest = task.fastest_format if isinstance(task, type) and issubclass(task, Task) else "float32"
+        return Arithmetic.choose(trainer.precision, fastest, device, deterministic=trainer.deterministic)
+
     def optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
         """A new optimiser of the parameters of `model`."""
         settings = self.config.settings
         if settings.optimizer_class is None:
-            return settings.optimizer.build(model)
+            return settings.optimizer.build(model, fused=self.fuses_optimizer(model))
         make = instantiate("optimizer", settings.optimizer_class | {"_partial_": True}, self.user_folders)
         try:
             return settings.optimizer.build(model, make)
         except (TypeError, ValueError) as error:
             raise UserError(f"optimizer: {settings.optimizer_class['_target_']} cannot be built: {error}") from error
+
+    def fuses_optimizer(self, model: nn.Module) -> bool:
+        """Whether the optimiser of `model` is torch's fused AdamW."""
+        settings = self.config.settings
+        return (
+            device_type(settings) == "cuda"
+            and settings.optimizer_class is None
+            and settings.optimizer.algorithm == "adamw"
+            and settings.trainer.precision != "16-mixed"  # whose gradients would still be scaled when they are clipped
+            and all(each.is_floating_point() and each.is_contiguous() for each in model.parameters())
+        )
 
     def callbacks(self) -> list[Callback]:
         """New instances of the user's Lightning callbacks."""
@@ -276,5 +295,7 @@ def _check_hardware(settings: Settings) -> None:
         )
     if device == "cpu" and settings.trainer.precision == "16-mixed":
         raise UserError("trainer.precision=16-mixed needs a GPU. On a CPU, use bf16-mixed.")
-    if reason := obstacle(settings.backend, torch.device(device), DTYPES[settings.trainer.precision]):
+    if reason := obstacle(
+        settings.backend, torch.device(device), DTYPES.get(settings.trainer.precision, torch.float32)
+    ):
         raise UserError(f"backend={settings.backend}: {reason}")

@@ -11,6 +11,7 @@ from lcx.kernels.tuning import choices_kept_in
 from lcx.records.checkpoint import Checkpoint
 from lcx.records.extension import undone_if_diverged
 from lcx.records.folder import Result, RunFolder
+from lcx.run.hardware import describe_hardware
 from lcx.run.job import Job
 from lcx.run.logs import libraries_log_to
 from lcx.run.ranks import as_rank_zero
@@ -40,6 +41,7 @@ def execute(
             if job.data.summary:
                 log.info("The data: %s", job.data.summary)
             with as_rank_zero(job, folder) as ranks:
+                result = replace(result, hardware=describe_hardware(job, ranks.device, result.hardware))
                 metrics = run_stages(job, folder, ranks, start, result.metrics)
             save_signature(job, folder)
             result = replace(result, status="finished", metrics=metrics, notes=job.task.notes(metrics))

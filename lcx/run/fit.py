@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loggers import Logger
+from torch import Tensor
 
 from lcx.config.settings import Settings
 from lcx.core.data import Split
@@ -71,6 +72,8 @@ class Fit(Callback):
         self.last_step = self.total_steps
         self.progress = FitState() if start is None else start.progress
         self.progress.planned_steps = self.total_steps
+        self.unread_losses: list[tuple[int, Tensor]] = []
+        """The losses that are still on the device, each with its step."""
         self.stepped = False
         """Whether the latest batch ended an optimiser step."""
         self.signal = self.agreed_signal = 0
@@ -83,7 +86,8 @@ class Fit(Callback):
         if self.is_over():
             return self.progress
         kind = Sharded if self.ranks.shards_weights else Replicated
-        self.strategy = kind(self.task.train(), self.ranks, self.builder.optimizer)
+        arithmetic = self.builder.arithmetic(self.ranks.device)
+        self.strategy = kind(self.task.train(), self.ranks, arithmetic, self.builder.optimizer)
         if self.settings.trainer.compile and self.strategy.trainee is not self.task:  # a copy is not compiled
             self.strategy.trainee.model.compile()
         # The user's callbacks see the validation's metrics, and this one sees whether they ask for a stop.
@@ -117,6 +121,25 @@ class Fit(Callback):
         note = selection.progress_note(self.progress, self.task)
         validated = None if scores is None else Validated(math.ceil(step / self.epochs.steps), scores, self.is_over())
         self.watch(Status("training", step, self.last_step, note, validated))
+
+    def read_losses(self) -> None:
+        """Add the latest losses to `progress`, or raise `Diverged`. Every rank must call it.
+
+        This waits for a GPU, so there it is called only before something is logged, validated or saved.
+        """
+        if not self.unread_losses:
+            return
+        steps, own = zip(*self.unread_losses, strict=True)
+        self.unread_losses.clear()
+        by_rank = self.ranks.all_gather_floats(*torch.stack(own).flatten().tolist())
+        for step, losses in zip(steps, by_rank, strict=True):
+            loss = sum(losses) / len(losses)
+            if not math.isfinite(loss):
+                raise Diverged(
+                    f"Training diverged: the loss is {loss} at step {step}. "
+                    "Try a lower optimizer.lr, or trainer.gradient_clip_val=1."
+                )
+            self.progress.unlogged_loss += loss
 
     def __len__(self) -> int:
         return len(self.epochs.remaining(self.progress.step, self.last_step))
@@ -154,21 +177,16 @@ class Fit(Callback):
     ) -> None:
         progress = self.progress
         traffic = self.ranks.traffic
-        own_loss = float(outputs["loss"])  # Lightning has divided it among the step's batches
+        self.unread_losses.append((progress.step + 1, outputs["loss"]))  # divided among the step's batches already
+        if self.ranks.device.type == "cpu":
+            self.read_losses()
         sent = traffic.bytes - self.counted.bytes, traffic.hops - self.counted.hops
-        losses, clocks, signals, stops, sizes, hops = self.ranks.all_gather_floats(
-            own_loss, self._clock(), self.signal, trainer.should_stop, *sent
+        clocks, signals, stops, sizes, hops = self.ranks.all_gather_floats(
+            self._clock(), self.signal, trainer.should_stop, *sent
         )
-        loss = sum(losses) / len(losses)
         self.agreed_signal = int(max(signals))
         progress.stopped_by_callback |= any(stops)
         trainer.should_stop = False  # not before the step is whole
-        if not math.isfinite(loss):
-            raise Diverged(
-                f"Training diverged: the loss is {loss} at step {progress.step + 1}. "
-                "Try a lower optimizer.lr, or trainer.gradient_clip_val=1."
-            )
-        progress.unlogged_loss += loss
         progress.samples += len(self.batches[batch_idx])
         progress.bytes_sent += int(max(sizes))
         progress.hops += int(max(hops))
@@ -179,6 +197,8 @@ class Fit(Callback):
             # Lightning still validates, and ends the epoch.
             trainer.should_stop = progress.stopped_by_callback or selection.is_out_of_time(progress, self.settings)
             self.report()
+        if trainer.should_stop or batch_idx + 1 == len(self.batches):
+            self.read_losses()
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         clocks, signals = self.ranks.all_gather_floats(self._clock(), self.signal)

@@ -38,6 +38,7 @@ class Recorder(callbacks.Checkpoint):
         progress = self.fit.progress
         settings = self.fit.settings
         if progress.step % (every := settings.trainer.log_every_n_steps) == 0:
+            self.fit.read_losses()
             self.log_curves({"train/loss": progress.unlogged_loss / every, "train/lr": self.fit.rate})
             progress.unlogged_loss = 0.0
         is_due = (period := settings.checkpoint.every_n_steps) and progress.step % period == 0
@@ -69,6 +70,7 @@ class Recorder(callbacks.Checkpoint):
             self.folder.log_metrics(self.fit.progress.step, metrics)
 
     def _save_last(self) -> None:
+        self.fit.read_losses()
         states = {each.state_key: each.state_dict() for each in self.fit.users_callbacks}
         last = Checkpoint.last(self.fit.strategy, self.spec, self.fit.progress, states)
         if self.writes:

@@ -7,6 +7,7 @@ from torch import nn
 
 from lcx.core.data import Split
 from lcx.core.task import Task
+from lcx.core.transfer import state_on_host
 from lcx.records.checkpoint import FitState
 from lcx.run.build import Builder
 from lcx.run.devices import alone
@@ -23,6 +24,6 @@ def refitted(task: Task, builder: Builder, spec: Any, progress: FitState, watch:
         fit.last_step = math.ceil(fit.total_steps * min(1, progress.best_step / progress.planned_steps))
         fit.run()
     else:
-        fresh.model.load_state_dict(task.model.state_dict())  # for the settings that it chose
+        fresh.model.load_state_dict(state_on_host(task.model))  # for the settings that it chose
         fresh.fit(items)
     return fresh.model

@@ -66,7 +66,7 @@ class Scoring(Callback):
         trainer = make_trainer(
             self.job.config.settings,
             [self, *self.job.builder.callbacks()],
-            strategy=Replicated(self.task, self.ranks),
+            strategy=Replicated(self.task, self.ranks, self.job.builder.arithmetic(self.ranks.device)),
             inference_mode=self.ranks.count == 1,  # gloo cannot write into its tensors
         )
         (trainer.test if self.name == "test" else trainer.validate)(self.task, self.loader, verbose=False)

@@ -52,6 +52,17 @@ def run_stages(
 
     Only rank 0 is given `start`, and the `peaks` of the memory that an earlier part of this run took.
     """
+    arithmetic = job.builder.arithmetic(ranks.device)
+    # A plain LightningModule may have set torch's precision for itself.
+    with arithmetic.fixed_order() if job.config.is_plain_lightning else arithmetic.scoring_flags():
+        metrics = _run_stages(job, folder, ranks, start, peaks)
+    job.task.cpu()
+    return metrics
+
+
+def _run_stages(
+    job: Job, folder: RunFolder, ranks: Ranks, start: Checkpoint | None, peaks: Mapping[str, float]
+) -> dict[str, float]:
     task = job.task
     settings = job.config.settings
     compiled_before = compile_seconds()

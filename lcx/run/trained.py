@@ -150,16 +150,24 @@ class TrainedModel:
 
     def refit(self, inputs: Split) -> None:
         """Replace the model by one that is fitted to `inputs`, with the settings that the run chose."""
-        with self._running():
+        with self._running(), self._builder.arithmetic(self.device).scoring_flags():
             self.task.use_refitted(refitted(self.task, self._builder, self.spec, self._progress, self._watch, inputs))
             self.task.to(self.device).eval()
 
     @contextmanager
     def predicting(self) -> Iterator[None]:
-        """The state in which the task predicts: no gradients, and random numbers that follow from the run's seed."""
+        """The state in which the task predicts: as it was scored, with random numbers that follow from the seed."""
         gpus = [self.device] if self.device.type == "cuda" else []
         seed = derive_seed(self.settings.seed, "predict")
-        with self._running(), torch.no_grad(), isolate_rng(include_cuda=False), torch.random.fork_rng(gpus):
+        arithmetic = self._builder.arithmetic(self.device)
+        with (
+            self._running(),
+            arithmetic.scoring_flags(),
+            arithmetic.autocast(arithmetic.scoring),
+            torch.no_grad(),
+            isolate_rng(include_cuda=False),
+            torch.random.fork_rng(gpus),
+        ):
             random.seed(seed)
             np.random.seed(seed % 2**32)
             torch.default_generator.manual_seed(seed)

@@ -15,10 +15,11 @@ from lcx.run.build import device_type
 
 def make_trainer(settings: Settings, callbacks: Sequence[Callback], **options: Any) -> Trainer:
     """A trainer on one device that writes and shows only what its `callbacks` do. `options` go over its defaults."""
+    precision = settings.trainer.precision
     defaults: dict[str, Any] = {
         "accelerator": device_type(settings),
         "devices": 1,
-        "precision": settings.trainer.precision,
+        "precision": "32-true" if precision in ("auto", "tf32") else precision,  # `Arithmetic` does the rest
         "plugins": [LightningEnvironment()],  # one process, even inside a Slurm allocation
         "logger": DummyLogger(),  # a module may use `self.logger.experiment`
         "log_every_n_steps": settings.trainer.log_every_n_steps,

@@ -174,6 +174,7 @@ class Mirror:
             "mlflow.source.name": "lcx",
             "mlflow.source.git.commit": result.commit,
             **{f"lcx.version.{library}": version for library, version in result.versions.items()},
+            **{f"lcx.hardware.{name}": value for name, value in result.hardware.items()},
             **{f"lcx.backend.{operator}": ",".join(used) for operator, used in result.backends.items()},
             **changed,
         }

@@ -26,11 +26,12 @@ class OptimizerSettings:
     algorithm: Literal["adamw", "sgd"] = "adamw"
 
     def build(
-        self, model: "nn.Module", make: "partial[torch.optim.Optimizer] | None" = None
+        self, model: "nn.Module", make: "partial[torch.optim.Optimizer] | None" = None, *, fused: bool = False
     ) -> "torch.optim.Optimizer":
         """The optimiser of `algorithm`, or the one that `make` returns, which is given `betas` if it takes them.
 
         Biases, norms, and parameters that their module lists in `no_weight_decay` are not decayed.
+        `fused` is for AdamW alone.
         """
         import torch  # here, so that composing a config does not wait for it
 
@@ -50,6 +51,8 @@ class OptimizerSettings:
             return make([group for group in groups if group["params"]], lr=self.lr, **betas)
         if self.algorithm == "sgd":
             return torch.optim.SGD(groups, lr=self.lr, foreach=True)
+        if fused:
+            return torch.optim.AdamW(groups, lr=self.lr, betas=self.betas, fused=True)
         return torch.optim.AdamW(groups, lr=self.lr, betas=self.betas, foreach=True)
 
     def rate_at(self, step: int, total: int) -> float:

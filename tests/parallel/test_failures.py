@@ -16,7 +16,7 @@ from tests.parallel.ranks import grandchildren, has_ended
 
 @pytest.fixture
 def job():
-    job = job_of("+experiment=lm/tiny", "parallel=ddp", "trainer.devices=2")
+    job = job_of("+experiment=lm/tiny", "parallel=ddp", "trainer.devices=2", "trainer.accelerator=cpu")
     return job.build(job.config.with_settings(output_dir="out"), job.watch)
 
 

@@ -14,7 +14,7 @@ import torch
 
 import lcx
 from lcx.records.folder import RunFolder
-from tests.helpers import TASKS, assert_same_blocks, assert_same_weights, load, scores, wait_until
+from tests.helpers import ON_CPU, TASKS, assert_same_blocks, assert_same_weights, load, scores, wait_until
 from tests.parallel.ranks import grandchildren, has_ended
 
 TINY = [f"{task}/tiny" for task in TASKS]
@@ -33,12 +33,14 @@ def slow(*values):
 def on(text):
     """From "ring 3 replicas=1", the overrides."""
     name, devices, *options = text.split()
-    return [f"parallel={name}", f"trainer.devices={devices}", *(f"parallel.{option}" for option in options)]
+    return [f"parallel={name}", f"trainer.devices={devices}", ON_CPU, *(f"parallel.{option}" for option in options)]
 
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
-    return cache(lambda name, *more: lcx.launch(name, [*more, f"output_dir={tmp_path_factory.mktemp('alone')}"]))
+    return cache(
+        lambda name, *more: lcx.launch(name, [*more, ON_CPU, f"output_dir={tmp_path_factory.mktemp('alone')}"])
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -150,7 +152,7 @@ def test_a_grid_and_a_pruning_sweep_run_on_several_devices(cli):
 
 SWEEP = """
 experiment: lm/tiny
-overrides: [parallel=ring, trainer.devices=2]
+overrides: [parallel=ring, trainer.devices=2, trainer.accelerator=cpu]
 objective: {val/loss: minimize}
 sampler: grid
 pruner: median
@@ -179,7 +181,7 @@ def test_a_script_without_a_main_guard_can_launch_several_ranks():
         (["+experiment=lm/tiny", *on("ddp 5")], "too small to share"),
         (["+experiment=lm/tiny", *on("ddp 1"), "trainer.num_nodes=2"], "started on each node"),
         (["+experiment=icl/tiny", *on("fsdp 2")], "gradient descent"),
-        (["+experiment=lm/tiny", "trainer.devices=2"], "parallel=ddp"),
+        (["+experiment=lm/tiny", "trainer.devices=2", ON_CPU], "parallel=ddp"),
     ],
 )
 def test_what_cannot_run_is_refused_with_the_reason(cli, overrides, reason):

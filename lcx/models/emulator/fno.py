@@ -11,7 +11,7 @@ from lcx.core.block import Block
 from lcx.core.mixer import Context
 from lcx.core.options import Count
 from lcx.models.emulator.base import Emulator, FieldShape
-from lcx.models.unet.layers import PositionOffsets, cropped_like, lowest, pointwise, spread, transformed_grid
+from lcx.models.unet.layers import PositionOffsets, cropped_like, hermitian, lowest, pointwise, spread, transformed_grid
 
 
 class FourierLayer(Block):
@@ -29,7 +29,7 @@ class FourierLayer(Block):
         if len(self.grid) == 2:
             rows = len(weight)
             low = torch.cat([low[:, :, : (rows + 1) // 2], low[:, :, self.grid[0] - rows // 2 :]], dim=2)
-        mixed = torch.einsum("bi...,...io->bo...", low, weight)
+        mixed = hermitian(torch.einsum("bi...,...io->bo...", low, weight), self.grid)
         filtered = torch.fft.irfftn(spread(mixed, spectrum.shape[2:]), self.grid, axes)
         return F.gelu(self.local(x) + cropped_like(filtered, x))
 

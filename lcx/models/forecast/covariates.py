@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from lcx.core.transfer import upload
 from lcx.models.forecast.base import History, WindowScale, WindowShape
 
 
@@ -17,15 +18,16 @@ class Encoding:
 
     def __init__(self, categories: Sequence[int]) -> None:
         pairs = [(index, code) for index, count in enumerate(categories) for code in range(count) or [-2]]
-        self.sources, self.codes = torch.tensor(pairs, dtype=torch.long).view(-1, 2).T
+        self.pairs = torch.tensor(pairs, dtype=torch.long).view(-1, 2).T
+        self.sources, self.codes = self.pairs
         self.is_numeric = self.codes == -2
         self.width = len(pairs)
 
     def __call__(self, covariates: Tensor, like: Tensor) -> Tensor:
         """[..., covariates] to [..., width], in the dtype of `like`."""
-        device = covariates.device
-        spread = covariates[..., self.sources.to(device)]
-        return torch.where(self.is_numeric.to(device), spread, spread == self.codes.to(device)).to(like.dtype)
+        sources, codes = upload(self.pairs, covariates.device)
+        spread = covariates[..., sources]
+        return torch.where(codes == -2, spread, spread == codes).to(like.dtype)
 
 
 class Covariates:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from lcx.core.transfer import upload
 from lcx.models.forecast.base import LEVELS, MEDIAN
 
 DECILES = tuple(round(0.1 * tenth, 1) for tenth in range(1, 10))
@@ -19,7 +20,8 @@ NORMAL = torch.tensor([NormalDist().inv_cdf(level) for level in LEVELS])
 def pinball(quantiles: Tensor, truth: Tensor, levels: Sequence[float] = LEVELS) -> Tensor:
     """Twice the pinball loss, averaged over the levels. At the median alone it is the absolute error."""
     errors = truth[..., None] - quantiles
-    return 2 * (errors * (quantiles.new_tensor(levels) - (errors < 0).to(errors.dtype))).mean(-1)
+    placed_levels = upload(torch.tensor(levels, dtype=quantiles.dtype), quantiles.device)
+    return 2 * (errors * (placed_levels - (errors < 0).to(errors.dtype))).mean(-1)
 
 
 def at_levels(quantiles: Tensor, levels: Sequence[float]) -> Tensor:
@@ -30,7 +32,8 @@ def at_levels(quantiles: Tensor, levels: Sequence[float]) -> Tensor:
 
 def around(median: Tensor, gaps: Tensor) -> Tensor:
     """Quantiles that cannot cross, from a network's `gaps` [..., levels - 1]. Gaps of 0 give a normal distribution."""
-    distances = F.pad((F.softplus(gaps + 0.5) * NORMAL.diff().to(gaps) * 0.7).cumsum(-1), (1, 0))
+    normal_gaps = upload(NORMAL.diff(), gaps.device, gaps.dtype)
+    distances = F.pad((F.softplus(gaps + 0.5) * normal_gaps * 0.7).cumsum(-1), (1, 0))
     return median[..., None] + distances - distances[..., MEDIAN, None]
 
 

@@ -68,7 +68,7 @@ class FourierFilter(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         axes = tuple(range(2, x.ndim))
         spectrum = torch.fft.rfftn(x.to(self.weight.dtype), self.grid, axes)
-        weight = spread(torch.view_as_complex(self.weight), spectrum.shape[2:])
+        weight = spread(hermitian(torch.view_as_complex(self.weight), self.grid), spectrum.shape[2:])
         return cropped_like(torch.fft.irfftn(spectrum * weight, self.grid, axes), x)
 
 
@@ -85,6 +85,19 @@ def cropped_like(output: Tensor, x: Tensor) -> Tensor:
 def lowest(modes: int, grid: Sequence[int]) -> list[int]:
     """The shape of the part of a real FFT whose wavenumbers are below `modes`."""
     return [min(2 * modes - 1, size) for size in grid[:-1]] + [min(modes, grid[-1] // 2 + 1)]
+
+
+def hermitian(low: Tensor, grid: Sequence[int]) -> Tensor:
+    """The part of the `lowest` wavenumbers that belongs to a real field on `grid`.
+
+    A real FFT holds both a wave and its mirror image where the last wavenumber is 0 or the Nyquist frequency, and the
+    two must be conjugates. If they are not, a CPU's inverse takes this part by itself, while cuFFT's is undefined.
+    """
+    if low.is_cpu:
+        return low
+    mirrored = low.flip(-2).roll(1, -2) if len(grid) == 2 else low
+    has_mirror = 2 * torch.arange(low.shape[-1], device=low.device) % grid[-1] == 0
+    return torch.where(has_mirror, (low + mirrored.conj()) / 2, low)
 
 
 def spread(low: Tensor, shape: Sequence[int]) -> Tensor:

@@ -25,7 +25,7 @@ class NoisePrediction:
     def for_labels(self, labels: Tensor) -> Tensor:
         """The predicted noise, [images, n, ...], for labels of [images, n], in one pass."""
         x, time = (each.repeat_interleave(labels.shape[1], 0) for each in (self.x, self.time))
-        return self.network(x, time, labels.flatten().to(x.device), self.ctx).unflatten(0, labels.shape)
+        return self.network(x, time, labels.flatten(), self.ctx).unflatten(0, labels.shape)
 
 
 def squared_error(first: Tensor, second: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ def mutual_penalty(guess: NoisePrediction, peers: Tensor) -> Tensor:
 def draw_peers(labels: Tensor, classes: int, most: int) -> Tensor:
     """Labels of [images, peers]: for each image, different classes that are not its own."""
     offsets = torch.rand(len(labels), classes - 1).topk(min(most, classes - 1)).indices + 1
-    return (labels[:, None] + offsets.to(labels.device)) % classes
+    return (labels[:, None] + offsets) % classes
 
 
 def cbdm_penalty(guess: NoisePrediction, others: Tensor) -> Tensor:

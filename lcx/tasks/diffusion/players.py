@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lcx.core.mixer import Context
+from lcx.core.transfer import upload
 from lcx.models.denoiser.base import Denoiser
 
 
@@ -17,7 +18,10 @@ class Players(Denoiser):
         self.networks = nn.ModuleList(deepcopy(network) for _ in range(count))
 
     def forward(self, x: Tensor, time: Tensor, label: Tensor, ctx: Context) -> Tensor:
+        """`label` may lie on the host, which then need not wait for the device to learn who plays."""
         in_order, order = label.sort(stable=True)
         present, sizes = (each.tolist() for each in in_order.unique_consecutive(return_counts=True))
-        shares = zip(present, *(each[order].split(sizes) for each in (x, time, label)), strict=True)
+        order = upload(order, x.device)
+        sorted_inputs = x[order], time[order], upload(in_order, x.device)
+        shares = zip(present, *(each.split(sizes) for each in sorted_inputs), strict=True)
         return torch.cat([self.networks[player](*inputs, ctx) for player, *inputs in shares])[order.argsort()]

@@ -8,6 +8,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from lcx.core.transfer import upload
+
 STEPS = 1000
 SIGNAL = (1 - torch.linspace(1e-4, 0.02, STEPS, dtype=torch.float64)).cumprod(0)
 """At each step, the share of the variance that is the image's."""
@@ -17,7 +19,7 @@ Sampler = Literal["ddpm", "ddim"]
 
 def scales(time: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
     """The factors of the image and of the noise."""
-    signal = SIGNAL.to(time.device)[time].view(-1, *[1] * (like.ndim - 1))
+    signal = upload(SIGNAL, time.device)[time].view(-1, *[1] * (like.ndim - 1))
     return signal.sqrt().to(like.dtype), (1 - signal).sqrt().to(like.dtype)
 
 

@@ -15,6 +15,7 @@ from lcx.core.mixer import Context
 from lcx.core.options import Count, ForFit, ForPredict, NonNegative, Probability
 from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
+from lcx.core.transfer import upload
 from lcx.models.denoiser.base import Denoiser
 from lcx.tasks.diffusion import objectives, prediction, process
 from lcx.tasks.diffusion.features import to_bytes
@@ -37,6 +38,7 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Requests])
 
     counts: Tensor
     monitor = "val/frechet_mean"
+    fastest_format = "bfloat16"
     directions = ImageScorer.directions
     costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
     headline = (
@@ -87,20 +89,23 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Requests])
         self.register_buffer("counts", torch.tensor(spec.counts))  # so that on other data the tail is still its own
         self.wanted = prediction.counts_wanted(spec, classes, count, top_up)
 
+    @property
+    def uses_the_same_weights(self) -> bool:
+        return not isinstance(self.model, Players)
+
     def loss(self, batch: Batch, ctx: Context) -> Tensor:
+        """The labels stay on the host, since they decide the shapes of what follows."""
         images, labels = batch.draw(SAMPLING[self.objective])
         images = self.placed(images)
-        labels = labels.to(self.device)
-        time = torch.randint_like(labels, process.STEPS)
+        time = torch.randint(process.STEPS, labels.shape, device=self.device)
         noise = torch.randn_like(images)
-        is_labelled = torch.rand(len(labels), device=self.device) >= self.label_dropout
+        is_labelled = torch.rand(len(labels)) >= self.label_dropout
         x = process.noised(images, time, noise)
-        guessed = self.model(x, time, labels.where(is_labelled, self.unlabelled), ctx)
+        guessed = self._guess(x, time, labels.where(is_labelled, self.unlabelled), ctx)
         total = objectives.squared_error(guessed, noise).sum()
         if is_labelled.any():
-            guess = objectives.NoisePrediction(
-                self.model, x[is_labelled], time[is_labelled], guessed[is_labelled], ctx.fresh()
-            )
+            rows = upload(is_labelled.nonzero()[:, 0], self.device)
+            guess = objectives.NoisePrediction(self._guess, x[rows], time[rows], guessed[rows], ctx.fresh())
             total = total + self._penalty(guess, labels[is_labelled])
         return total / len(images)
 
@@ -150,9 +155,12 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Requests])
         for batch in Loader.in_order(requests, batch_size):
             yield from to_bytes(self(batch, Context())).cpu()
 
+    def _guess(self, x: Tensor, time: Tensor, labels: Tensor, ctx: Context) -> Tensor:
+        return self.model(x, time, labels if isinstance(self.model, Players) else upload(labels, x.device), ctx)
+
     def _penalty(self, guess: objectives.NoisePrediction, labels: Tensor) -> Tensor | float:
         if self.objective == "cbdm" and self.tau:
-            others = self.counts.double().multinomial(len(labels), replacement=True)
+            others = torch.tensor(self.spec.counts).double().multinomial(len(labels), replacement=True)
             return self.tau * objectives.cbdm_penalty(guess, others).sum()
         if self.objective == "mutual" and self.beta and len(self.spec.classes) > 1:
             peers = objectives.draw_peers(labels, len(self.spec.classes), self.peers)

@@ -16,6 +16,7 @@ from lcx.core.options import Count, ForPredict, Positive
 from lcx.core.scorer import Scorer
 from lcx.core.seeds import derive_seed
 from lcx.core.task import Task
+from lcx.core.transfer import upload
 from lcx.generation.batched import Request, generate_batched
 from lcx.generation.model import PretrainedModel, require_fits
 from lcx.models.random_search import RandomSearch
@@ -34,6 +35,7 @@ class GraphReasoning(Task[nn.Module, Examples]):
     """
 
     monitor = "val/loss"
+    fastest_format = "bfloat16"
     directions = ChainScorer.directions
     costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
     prediction_suffixes = (".jsonl", ".csv")
@@ -136,7 +138,7 @@ class GraphReasoning(Task[nn.Module, Examples]):
         tokens = pad_sequence([torch.tensor(prompt + solution) for prompt, solution in pairs], batch_first=True)
         first = min(len(prompt) for prompt, _ in pairs)
         targets = [torch.tensor([IGNORED] * (len(prompt) - first) + solution) for prompt, solution in pairs]
-        padded = pad_sequence(targets, batch_first=True, padding_value=IGNORED).to(self.device)
-        logits = self.model(tokens[:, :-1].to(self.device), ctx, padded.shape[1])
+        padded = upload(pad_sequence(targets, batch_first=True, padding_value=IGNORED), self.device)
+        logits = self.model(upload(tokens[:, :-1], self.device), ctx, padded.shape[1])
         losses = F.cross_entropy(logits.flatten(0, 1), padded.flatten(), ignore_index=IGNORED, reduction="none")
         return losses.view_as(padded), padded != IGNORED

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,6 +20,7 @@ from lcx.generation.model import require_fits
 from lcx.memory.costs import Costs
 from lcx.memory.policy import Policy
 from lcx.models.pretrained import Pretrained
+from lcx.models.pretrained.exact_logits import exact_logits
 from lcx.tasks.icl import compressed
 from lcx.tasks.icl.hido import Order
 from lcx.tasks.icl.prefix_cache import PrefixCache
@@ -60,7 +62,9 @@ class OrderEvaluator:
         def ask() -> tuple[list[list[float]], Costs]:
             prompt = self.prompter.prompt(self.blocks(order), texts)
             costs = Costs()
-            return _scaled(compressed.log_probabilities(self.model, policy, prompt, self.prompter.labels, costs)), costs
+            with self._exact_labels():
+                log_p = compressed.log_probabilities(self.model, policy, prompt, self.prompter.labels, costs)
+            return _scaled(log_p), costs
 
         log_p, costs = self.cache.get_or_compute(["answers from memory", order, texts], ask)
         return np.array(log_p), Costs(costs)
@@ -128,7 +132,12 @@ class OrderEvaluator:
 
     def _ask(self, prefixes: PrefixCache, blocks: Blocks, texts: Sequence[str]) -> list[list[float]]:
         pieces, tails = self.prompter.prompt(blocks, texts)
-        return _scaled(prefixes.log_probabilities(prefixes.read(pieces), tails, self.prompter.labels))
+        prefix = prefixes.read(pieces)
+        with self._exact_labels():
+            return _scaled(prefixes.log_probabilities(prefix, tails, self.prompter.labels))
+
+    def _exact_labels(self) -> AbstractContextManager[None]:
+        return exact_logits(self.model.base.network, [token for label in self.prompter.labels for token in label])
 
     def _write(self, order: Order, count: int, temperature: float, seed: int) -> list[tuple[str, int]]:
         """`count` probes, each a text and its label. A broken probe has no text."""

@@ -16,6 +16,7 @@ from lcx.core.options import Count, ForPredict, NonNegative
 from lcx.core.scorer import Scorer
 from lcx.core.sequence import Part
 from lcx.core.task import Task
+from lcx.core.transfer import upload
 from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import Tokenizer, restore
 from lcx.generation.prompt_format import PromptFormat
@@ -32,6 +33,7 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
     """Predict each next token, with a model that maps (tokens, ctx, n) to the logits after the last n of them."""
 
     monitor = "val/loss"
+    fastest_format = "bfloat16"
     directions = TextScorer.directions
     costs: tuple[str, ...] = ("train_seconds", "state_bytes_at_*", "peak_memory_bytes", "parameters", "bytes_sent")
     prediction_suffixes = (".txt", ".jsonl", "")
@@ -111,7 +113,7 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         if not self.opening:
             return examples
         inputs = examples.inputs.clone()
-        inputs[:, : len(self.opening)] = inputs.new_tensor(self.opening)
+        inputs[:, : len(self.opening)] = upload(torch.tensor(self.opening), inputs.device)
         return examples._replace(inputs=inputs)
 
     def _guess(self, examples: Examples, ctx: Context) -> Guesses:

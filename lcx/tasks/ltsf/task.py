@@ -50,6 +50,7 @@ class Forecasting(Task[nn.Module, Windows]):
     """
 
     monitor = "val/mse"
+    fastest_format = "tf32"
     directions = FinalScorer.directions
     costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
     prediction_suffixes = (".csv", ".txt", "")

@@ -1,11 +1,13 @@
 """Statistics of scaled fields, [batch, channels, *grid], in float64."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from lcx.core.transfer import upload
 from lcx.tasks.pde.spec import FieldSpec
 
 FAINTEST = 1e-6  # of a spectrum's peak; below it lies round-off, which no model need match
@@ -14,6 +16,7 @@ FAINTEST = 1e-6  # of a spectrum's peak; below it lies round-off, which no model
 @dataclass(frozen=True)
 class Physics:
     spec: FieldSpec
+    _tables: dict[torch.device, tuple[Tensor, Tensor]] = field(default_factory=dict, init=False, compare=False)
 
     def spectrum(self, fields: Tensor) -> Tensor:
         """The energy in each shell of wavenumbers, [batch, shells], which adds up to the whole.
@@ -26,8 +29,9 @@ class Physics:
         for axis in axes if self.spec.pads_transforms else ():
             fields = torch.cat([fields, fields.flip(axis)], dim=axis)
         modes = torch.fft.fftn(fields.double(), dim=axes, norm="forward")
-        energy = (modes.real.square() + modes.imag.square()).sum(1).flatten(1) * self._weights / 2
-        return energy.new_zeros(len(fields), int(self._shells.max()) + 1).index_add_(1, self._shells, energy)
+        shells, weights = self._tables_on(fields.device)
+        energy = (modes.real.square() + modes.imag.square()).sum(1).flatten(1) * weights / 2
+        return energy.new_zeros(len(fields), self._shell_count).index_add_(1, shells, energy)
 
     def spectrum_error(self, spectrum: Tensor, true: Tensor) -> float:
         """The mean distance in decades, over the shells that the grid holds whole."""
@@ -51,22 +55,31 @@ class Physics:
         return (self._wavenumbers + 0.5 + 1e-9).long()  # a half goes up, whatever its round-off
 
     @cached_property
-    def _weights(self) -> Tensor | float:
+    def _shell_count(self) -> int:
+        return int(self._shells.max()) + 1
+
+    @cached_property
+    def _weights(self) -> Tensor:
         if not self.spec.is_vorticity:
-            return 1.0
+            return torch.ones((), dtype=torch.float64)
         return torch.where(self._wavenumbers > 0, (self.spec.std[0] / self._wavenumbers) ** 2, 0)
+
+    def _tables_on(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        if device not in self._tables:
+            self._tables[device] = upload(self._shells, device), upload(self._weights, device)
+        return self._tables[device]
 
 
 class Averages:
-    """Running means over frames, in constant memory."""
+    """Running means over frames, in constant memory. They stay on the frames' device until `cpu` is called."""
 
     def __init__(self, physics: Physics) -> None:
         self.physics = physics
-        self.count = 0
+        self.count: int | Tensor = 0
         self.sums: dict[str, Tensor] = {}
 
-    def add(self, fields: Tensor, before: Tensor, counted: Tensor | slice = slice(None)) -> Tensor:
-        """Takes in the `counted` frames, each with the one before it. Returns the energy of all."""
+    def add(self, fields: Tensor, before: Tensor, counted: Tensor | None = None) -> Tensor:
+        """Takes in the frames, or those that are `counted`, each with the one before it. Returns the energy of all."""
         spectrum = self.physics.spectrum(fields)
         fields = fields.double()
         parts = {
@@ -74,8 +87,16 @@ class Averages:
             "zonal": fields.mean(2) if fields.ndim == 4 else fields,  # over x, unless that is all there is
             "motion": (fields - before).square().flatten(1).mean(1),
         }
-        self._add({name: part[counted].sum(0) for name, part in parts.items()}, len(fields[counted]))
+        if counted is not None:
+            parts = {name: part.where(counted.view(-1, *[1] * (part.ndim - 1)), 0) for name, part in parts.items()}
+        count = len(fields) if counted is None else counted.sum()
+        self._add({name: part.sum(0) for name, part in parts.items()}, count)
         return spectrum.sum(1)
+
+    def cpu(self) -> Self:
+        self.sums = {name: total.cpu() for name, total in self.sums.items()}
+        self.count = int(self.count)
+        return self
 
     def merge(self, other: "Averages") -> None:
         self._add(other.sums, other.count)
@@ -93,7 +114,7 @@ class Averages:
             "motion": float(self.mean("motion") / true.mean("motion").clamp(min=1e-30)),
         }
 
-    def _add(self, sums: dict[str, Tensor], count: int) -> None:
+    def _add(self, sums: dict[str, Tensor], count: int | Tensor) -> None:
         self.sums |= {name: self.sums.get(name, 0) + part for name, part in sums.items()}
         self.count += count
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from lcx.core.transfer import upload
 from lcx.tasks.pde.physics import Averages, Physics, correlation
 
 WORST_ERROR = 100.0  # what a frame's squared error counts at most; an unrelated state has about 2
@@ -43,21 +44,24 @@ class LongRollouts:
 def compare(
     present: Tensor, guesses: Iterator[Tensor], truths: Iterator[Tensor], horizon: int, physics: Physics
 ) -> ComparedRollouts:
+    """All is computed on the device of `present`, and comes to the host at the end."""
+    device = present.device
     averages = Averages(physics)
     true_averages = Averages(physics)
     shown = {}
-    errors = torch.zeros(2, len(present), horizon, dtype=torch.float64)
-    is_alive = torch.ones(len(present), dtype=torch.bool)
-    is_correlated = torch.ones(2, len(present), dtype=torch.bool)
-    steps_correlated = torch.zeros(2, len(present))
+    errors = torch.zeros(2, len(present), horizon, dtype=torch.float64, device=device)
+    is_alive = torch.ones(len(present), dtype=torch.bool, device=device)
+    is_correlated = torch.ones(2, len(present), dtype=torch.bool, device=device)
+    steps_correlated = torch.zeros(2, len(present), device=device)
     last_guess = last_truth = present
     for lead, truth in enumerate(truths, start=1):
-        is_alive &= is_bounded(guess := next(guesses).cpu())
+        truth = upload(truth, device)
+        is_alive &= is_bounded(guess := next(guesses))
         for row, frame in enumerate((guess, present)):
             errors[row, :, lead - 1] = (frame.double() - truth).square().flatten(1).mean(1)
             is_correlated[row] &= correlation(frame, truth) >= LEAST_CORRELATION
-        errors[0, ~is_alive, lead - 1] = WORST_ERROR
-        is_correlated[0, ~is_alive] = False
+        errors[0, :, lead - 1].masked_fill_(~is_alive, WORST_ERROR)
+        is_correlated[0] &= is_alive
         steps_correlated += is_correlated
         averages.add(guess, last_guess, is_alive)
         true_averages.add(truth, last_truth)
@@ -65,23 +69,31 @@ def compare(
         last_truth = truth
         if lead in (1, horizon) or lead % -(-horizon // MAX_SNAPSHOTS) == 0:
             shown[lead] = torch.stack([truth[0, 0], guess[0, 0].float()])
-    return ComparedRollouts(errors.clamp(max=WORST_ERROR), steps_correlated, ~is_alive, averages, true_averages, shown)
+    return ComparedRollouts(
+        errors=errors.clamp(max=WORST_ERROR).cpu(),
+        steps_correlated=steps_correlated.cpu(),
+        blown_up=~is_alive.cpu(),
+        averages=averages.cpu(),
+        true_averages=true_averages.cpu(),
+        shown={lead: frames.cpu() for lead, frames in shown.items()},
+    )
 
 
 def run_long(present: Tensor, guesses: Iterator[Tensor], steps: int, physics: Physics) -> LongRollouts:
+    """All is computed on the device of `present`. A GPU is asked only at the checks whether any rollout is left."""
     checked_at = [*range(0, steps, CHECK_EVERY), steps]
-    energy = torch.full((len(present), len(checked_at)), torch.nan, dtype=torch.float64)
+    energy = torch.full((len(present), len(checked_at)), torch.nan, dtype=torch.float64, device=present.device)
     energy[:, 0] = physics.spectrum(present).sum(1)
     averages = Averages(physics)
-    is_alive = torch.ones(len(present), dtype=torch.bool)
+    is_alive = torch.ones(len(present), dtype=torch.bool, device=present.device)
     for step in range(1, steps + 1):
-        is_alive &= is_bounded(guess := next(guesses).cpu())
+        is_alive &= is_bounded(guess := next(guesses))
         # Each step overwrites the one before, so that what stays is the energy at the check.
         energy[:, math.ceil(step / CHECK_EVERY)] = averages.add(guess, present, is_alive).where(is_alive, torch.nan)
         present = guess
-        if not is_alive.any():
+        if (present.is_cpu or step % CHECK_EVERY == 0) and not is_alive.any():
             break
-    return LongRollouts(energy, checked_at, averages)
+    return LongRollouts(energy.cpu(), checked_at, averages.cpu())
 
 
 def is_bounded(fields: Tensor) -> Tensor:

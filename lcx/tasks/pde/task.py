@@ -12,6 +12,7 @@ from lcx.core.errors import UserError
 from lcx.core.mixer import Context
 from lcx.core.options import Count, ForFit, ForPredict, Natural, OpenFraction, Probability
 from lcx.core.scorer import Scorer
+from lcx.core.transfer import upload
 from lcx.models.emulator.base import Emulator
 from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.initial import InitialStates
@@ -28,6 +29,7 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
     """Learn one step from true frames, and be judged on many from one's own, with the moving average of the weights."""
 
     monitor = "val/mse"
+    fastest_format = "tf32"
     directions = RolloutScorer.directions
     costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
     prediction_suffixes = (".npy", ".h5", ".hdf5")
@@ -63,11 +65,15 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
                 "Lower model.levels, task.pushforward or data.frame_stride."
             )
 
+    @property
+    def uses_the_same_weights(self) -> bool:
+        return True
+
     def loss(self, batch: Clips, ctx: Context) -> Tensor:
         drafts = len(self.model.ratios)
         unrolled = int(torch.randint(self.pushforward + 1, ()))
         clip = self.placed(batch.frames(self.model.history - 1, drafts + 1 + unrolled))
-        mode = hierarchy.draw_modes(len(clip), drafts, self.start_up).to(self.device)
+        mode = upload(hierarchy.draw_modes(len(clip), drafts, self.start_up), self.device)
         return hierarchy.loss(self.model, clip, mode, ctx)
 
     def forward(self, batch: list[RolloutBatch], ctx: Context) -> list[ComparedRollouts | LongRollouts]:
@@ -101,7 +107,8 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
             yield group, self._roll_out(inputs.past(group, self.model.history), Context())
 
     def _score(self, starts: RolloutBatch, ctx: Context) -> ComparedRollouts | LongRollouts:
-        guesses = self._roll_out(past := starts.past(self.model.history), ctx)
+        past = upload(starts.past(self.model.history), self.device)
+        guesses = self._roll_out(past, ctx)
         if starts.is_long:
             return run_long(past[:, -1], guesses, self.long_steps, self.physics)
         return compare(past[:, -1], guesses, starts.future(self.spec.horizon), self.spec.horizon, self.physics)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from lcx.core.transfer import upload
 from lcx.generation.loop import Replies, generate
 from lcx.generation.model import Tokens
 from lcx.models.pair import Pair
@@ -32,7 +33,7 @@ class Proposals(NamedTuple):
         return cls(logits.argmax(-1), hidden, logits.topk(TOP_LOGITS).values, entropy)
 
     def to(self, device: torch.device) -> Self:
-        return type(self)(*(field.to(device) for field in self))
+        return type(self)(*(upload(field, device) for field in self))
 
 
 Route = Callable[[Proposals, list[Tokens]], Tensor]

@@ -43,6 +43,7 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
     """
 
     monitor = "val/auc"
+    fastest_format = "tf32"
     directions = RouteScorer.directions
     costs = ("router_seconds_per_token", "label_seconds", "train_seconds")
     prediction_suffixes = (".jsonl", ".csv")
@@ -110,7 +111,7 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
 
     def loss(self, batch: RouterBatch, ctx: Context) -> Tensor:
         logits = self.model(batch.proposals.token, batch.proposals.hidden, batch.proposals.top_logits)
-        weight = logits.new_tensor(batch.divergent_weight)
+        weight = logits.new_full((), batch.divergent_weight)
         return F.binary_cross_entropy_with_logits(logits, batch.is_divergent.to(logits), pos_weight=weight)
 
     def forward(self, batch: Batch, ctx: Context) -> list[Outcome]:

@@ -13,6 +13,7 @@ from lcx.core.errors import UserError, suggest
 from lcx.core.seeds import digest
 from lcx.generation.chat import encode_prompt
 from lcx.models.pretrained.embedder import load_embedder
+from lcx.models.pretrained.exact_logits import exact_logits
 from lcx.models.pretrained.frozen import load_frozen
 from lcx.models.pretrained.hub import Source
 from lcx.models.pretrained.loading import load_tokenizer
@@ -87,7 +88,8 @@ def judge(options: Options) -> Verifier:
 
     def diverges(fork: Fork) -> bool:
         question = QUESTION.format(context=fork.context[-JUDGED_CONTEXT:], reference=fork.reference, other=fork.other)
-        (logits,) = PackedCache(model, 1).read({0: encode_prompt(tokenizer, question, in_chat=True)}).logits
+        with exact_logits(model.base.network, [yes, no]):
+            (logits,) = PackedCache(model, 1).read({0: encode_prompt(tokenizer, question, in_chat=True)}).logits
         return bool(logits[yes] > logits[no])
 
     return lambda forks: [fork.reference != fork.other and diverges(fork) for fork in forks]

@@ -19,6 +19,7 @@ from lcx.training.sampling import Loader
 
 class RowForecasting(Task[RowPredictor, Split[Samples], Recordings]):
     monitor = "val/recovery"
+    fastest_format = "tf32"
     directions = RecoveryScorer.directions
     headline = ("recovery",)
     prediction_suffixes = (".csv",)

@@ -12,11 +12,15 @@ WAITS = ("sync", "upload")
 
 
 class Counts:
-    """`launches` is a number. `kernels` counts them by name, and `waits` counts by operator and line of lcx."""
+    """`launches` is a number. `kernels` counts them by name, and `waits` counts by operator and line of lcx.
+
+    `unpinned` likewise counts the uploads that were asked not to block, but are from memory where a large one would.
+    """
 
     def __init__(self):
         self.kernels = Counter()
         self.waits = Counter()
+        self.unpinned = Counter()
 
     @property
     def launches(self):
@@ -55,6 +59,8 @@ def record(kind, name):
             counts.kernels[name] += 1
         elif kind in WAITS:
             counts.waits[f"{kind} in {name} at {_caller()}"] += 1
+        else:
+            counts.unpinned[_caller()] += 1
 
 
 @ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p)

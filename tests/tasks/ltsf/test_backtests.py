@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import lcx
-from tests.helpers import hourly
+from tests.helpers import ON_CPU, hourly
 from tests.tasks.ltsf.tables import daily, run, saved
 
 
@@ -106,7 +106,7 @@ def test_a_column_named_like_a_result_keeps_its_name():
     [
         (["task.refit_every=1"], "Add data.test_windows"),
         (["data.test_windows=2", "data.split=[0.7,0.1,0.2]"], "Add data.split=auto"),
-        (["data.test_windows=2", "task.refit_every=1", "parallel=ddp", "trainer.devices=2"], "on one device"),
+        (["data.test_windows=2", "task.refit_every=1", "parallel=ddp", "trainer.devices=2", ON_CPU], "on one device"),
         (["data.test_windows=100"], "Too few rows.*data.test_windows"),
     ],
 )

@@ -18,7 +18,7 @@ from lcx.records.folder import RunFolder
 from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.items import RolloutBatch
 from lcx.tasks.pde.splits import Segment, divide
-from lcx.training.ema import moving_average
+from lcx.training.ema import MovingAverage
 from tests.helpers import job_of, load, scores
 from tests.kernels.paths import require_triton
 
@@ -152,7 +152,7 @@ def test_half_precision_trains():
 
 def test_the_moving_average_is_the_weighted_mean_and_is_what_is_scored(trained):
     model = torch.nn.Linear(1, 1)
-    average, expected = moving_average(model, 0.5), 0.0
+    average, expected = MovingAverage(model, 0.5), 0.0
     for step in range(30):
         model.bias.data.fill_(step)
         average.update_parameters(model)
