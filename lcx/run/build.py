@@ -295,7 +295,6 @@ def _check_hardware(settings: Settings) -> None:
         )
     if device == "cpu" and settings.trainer.precision == "16-mixed":
         raise UserError("trainer.precision=16-mixed needs a GPU. On a CPU, use bf16-mixed.")
-    if reason := obstacle(
-        settings.backend, torch.device(device), DTYPES.get(settings.trainer.precision, torch.float32)
-    ):
+    dtype = DTYPES.get(settings.trainer.precision, torch.float32)
+    if reason := obstacle(settings.backend, torch.device(device), dtype):
         raise UserError(f"backend={settings.backend}: {reason}")

@@ -7,6 +7,7 @@ from lcx.run import start
 from tests.gpu.simulated import Counts, counting
 from tests.helpers import config_of
 
+LOGGING = "trainer.log_every_n_steps=4"
 SHORT = ("trainer.max_steps=4", "trainer.max_epochs=1", "trainer.limit_train_batches=4", "stages=[fit,validate]")
 
 
@@ -31,7 +32,7 @@ def counted_run(*overrides):
                 block.__exit__(None, None, None)
 
     try:
-        return Counted(start.launch(config_of(*overrides), watch), step if 3 in reached else None)
+        return Counted(start.launch(config_of(*overrides, LOGGING), watch), step if 3 in reached else None)
     finally:
         if 2 in reached and 3 not in reached:
             block.__exit__(None, None, None)
@@ -39,5 +40,5 @@ def counted_run(*overrides):
 
 def assert_no_waits(step):
     assert step.launches > 0
-    assert dict(step.waits) == {}
-    assert dict(step.unpinned) == {}
+    assert not step.waits, step.waits
+    assert not step.unpinned, step.unpinned

@@ -7,7 +7,7 @@ import pytest
 import lcx
 from lcx.config.catalog import Catalog
 from tests.gpu.steps import SHORT, assert_no_waits, counted_run
-from tests.helpers import ON_CPU
+from tests.helpers import ON_CPU, scores
 
 SMALL = {"attention_predictor": ["memory.selector=average", "memory.block=2"], "quest": ["memory.page=2"]}
 FEW = ("data.eval_tokens=128", "task.probes=1")
@@ -23,9 +23,14 @@ def test_a_mixer_trains_without_waits_and_then_decodes(mixer):
 
 @pytest.mark.parametrize("policy", Catalog().files("memory"))
 def test_a_policy_answers_as_on_the_cpu(policy):
-    overrides = [f"memory={policy}", *SMALL.get(policy, []), "stages=[fit,validate]"]
+    overrides = [
+        f"memory={policy}",
+        *SMALL.get(policy, []),
+        "data.lengths=[128]",
+        "data.questions=1",
+        "stages=[fit,validate]",
+    ]
     on_gpu = lcx.launch("longqa/tiny", overrides)
-    on_cpu = lcx.launch("longqa/tiny", [*overrides, ON_CPU])
-    headline = f"val/{on_cpu.headline[0]}"
+    on_cpu = lcx.launch("longqa/tiny", [*overrides, ON_CPU, "backend=reference"])
     assert on_gpu.hardware["device"] != on_cpu.hardware["device"]
-    assert on_gpu.metrics[headline] == pytest.approx(on_cpu.metrics[headline], abs=1e-3)
+    assert scores(on_gpu) == pytest.approx(scores(on_cpu), abs=1e-3)

@@ -10,7 +10,7 @@ import lcx
 from lcx.core.scorer import Scorer
 from lcx.records.folder import RunFolder
 from lcx.run import stages, start
-from tests.gpu.steps import SHORT, assert_no_waits, counted_run
+from tests.gpu.steps import LOGGING, SHORT, assert_no_waits, counted_run
 from tests.helpers import TASKS, assert_same_weights, config_of, load, scores
 from tests.run.inputs import assert_written, input_for, output_for
 
@@ -59,7 +59,7 @@ def test_a_run_that_crashes_resumes_to_the_same_weights_and_curves(task, finishe
             crashes.clear()
             raise ConnectionAbortedError
 
-    config = config_of(f"+experiment={task}/tiny", *BRIEF, "output_dir=broken")
+    config = config_of(f"+experiment={task}/tiny", *BRIEF, LOGGING, "output_dir=broken")
     with suppress(ConnectionAbortedError):
         start.carry_on(config, crash_once)
     assert RunFolder("broken").read_result().status == "failed"
