@@ -22,6 +22,10 @@ WIDEST = 256  # the largest head or state that the Triton kernels hold on chip
 LARGEST_MASK = 2**22  # cells. `auto` makes no larger mask for SDPA, so that its memory stays linear in length
 
 
+class BackendRefused(ValueError):
+    """A named back end cannot do a call. The message says what can."""
+
+
 class Workload(NamedTuple):
     """The sizes of a call that SDPA could do, which decide whether it is the faster."""
 
@@ -100,6 +104,8 @@ def obstacle(backend: str, device: torch.device, dtype: torch.dtype, size: int =
         return f"The cpu kernels cannot run on {device.type}. Use backend=auto."
     if backend in ("sdpa_efficient", "sdpa_cudnn") and device.type != "cuda":
         return f"{backend} needs a GPU. Use backend=auto."
+    if backend in ("sdpa_flash", "sdpa_cudnn") and device.type == "cuda" and dtype.itemsize > 2:
+        return f"{backend} takes only 16-bit numbers. Use backend=auto."
     if backend != "triton":
         return None
     if not _has_triton():
@@ -139,9 +145,9 @@ def pick(
     backend = requested(backend)
     size = index(size)  # this makes torch.compile treat the size as fixed
     if reason := obstacle(backend, like.device, like.dtype, size):
-        raise ValueError(reason)
+        raise BackendRefused(reason)
     if backend in SDPA and workload is None:
-        raise ValueError(
+        raise BackendRefused(
             f"{backend} cannot do this call of {operator}: it gives attention's output alone, with no log-sum-exp and "
             "no tau. Use backend=auto."
         )

@@ -5,8 +5,8 @@ import time
 from contextlib import nullcontext
 from dataclasses import replace
 
-from lcx.core.errors import Interrupted, Pruned, RunError
-from lcx.kernels.backend import backends_used, use_backend
+from lcx.core.errors import Interrupted, Pruned, RunError, UserError
+from lcx.kernels.backend import BackendRefused, backends_used, use_backend
 from lcx.kernels.tuning import choices_kept_in
 from lcx.records.checkpoint import Checkpoint
 from lcx.records.extension import undone_if_diverged
@@ -50,6 +50,9 @@ def execute(
         except (Interrupted, KeyboardInterrupt) as stop:
             result = replace(result, status="killed", error=str(stop))
             raise Interrupted(f"{stop} To carry on: {folder.command('resume')}") from None
+        except BackendRefused as refusal:  # which only the first call of an operator shows
+            result = replace(result, status="failed", error=str(refusal))
+            raise UserError(f"backend={backend}: {refusal}") from None
         except BaseException as error:
             result = replace(result, status="failed", error=str(error) if isinstance(error, RunError) else repr(error))
             log.info("The run failed.", exc_info=True)

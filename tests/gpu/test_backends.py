@@ -19,14 +19,14 @@ CUDA = torch.device("cuda")
 
 
 def test_on_a_t4_every_operator_runs_in_chunks_and_never_waits(t4):
-    x = torch.randn(1, 2, 70, 8)
+    x = torch.randn(1, 2, 70, 8, dtype=torch.float64)
     on_gpu = x.to(CUDA)
     with use_backend("auto"), counting() as counts:
         results = with_gradient(everything, on_gpu)
         assert backends_used() == {operator: ["chunked"] for operator in OPERATORS}
     assert not counts.waits
     with use_backend("reference"):
-        torch.testing.assert_close(results, with_gradient(everything, x), rtol=1e-3, atol=1e-3, check_device=False)
+        torch.testing.assert_close(results, with_gradient(everything, x), check_device=False)
 
 
 def test_decoding_runs_of_slots_in_chunks_waits_once(t4):
@@ -52,7 +52,7 @@ def test_a_choice_once_made_costs_no_wait_and_determinism_keeps_cudnn_out_of_tra
     monkeypatch.setattr(torch, "are_deterministic_algorithms_enabled", lambda: deterministic)
     monkeypatch.setattr(sdpa, "only_warns_of_nondeterminism", lambda: False)
     seconds = {"sdpa_cudnn": 1, "sdpa_efficient": 2, "sdpa_flash": 3, "chunked": 4}
-    q, k = (torch.randn(2, heads, 30, 8, device=CUDA, requires_grad=True) for heads in (4, 2))
+    q, k = (torch.randn(2, heads, 30, 8, device=CUDA, dtype=torch.float16, requires_grad=True) for heads in (4, 2))
     with use_backend("auto"), tuning.timed_by(lambda name, _: seconds[name]):
         attention_output(q, k, k, causal=True, window=9)
         with counting() as counts:
@@ -67,7 +67,7 @@ def test_a_run_records_its_choice_and_resumes_with_it_when_the_cache_is_gone(t4,
     with tuning.timed_by(lambda name, _: 1 if name == "sdpa_efficient" else 2):
         first = lcx.launch("lm/tiny", ["trainer.max_steps=2", "trainer.precision=32-true"])
     shutil.rmtree(tuning.cache_folder())
-    with tuning.timed_by(lambda name, _: 1 if name == "sdpa_flash" else 2):
+    with tuning.timed_by(lambda name, _: 1 if name == "chunked" else 2):
         assert cli("resume", first.run_dir, "trainer.max_steps=4").status == 0
     resumed = RunFolder(first.run_dir).read_result()
     assert "sdpa_efficient" in first.backends["attention"]
