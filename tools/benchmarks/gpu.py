@@ -43,7 +43,7 @@ def gpu_auto() -> Iterator[Row]:
     for length in (1, 4, 16):
         inputs = [tensor.to(dtype) for tensor in _qkv(length)]
         both_passes = with_gradients(ours, inputs), with_gradients(theirs, inputs)
-        agree(*(passes() for passes in both_passes), TOLERANCE)
+        agree(both_passes[0](), both_passes[1](), TOLERANCE)
         yield _row(f"auto, causal, forward, {length}k", "SDPA", partial(ours, *inputs), partial(theirs, *inputs), 0.97)
         yield _row(f"auto, causal, forward and backward, {length}k", "SDPA", *both_passes, 0.97)
 
