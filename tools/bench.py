@@ -79,6 +79,12 @@ def memory() -> Iterator[Row]:
     yield from graphs()
 
 
+def decoding() -> Iterator[Row]:
+    from benchmarks.decoding import own_cache
+
+    yield from own_cache()
+
+
 def search() -> Iterator[Row]:
     from benchmarks.search import overhead, report
 
@@ -112,6 +118,7 @@ def main() -> int:
             peers,
             prompts,
             memory,
+            decoding,
             search,
         )
     }

@@ -1,25 +1,18 @@
 """The base class of softmax mixers: projections, heads, positions and the cache of keys and values."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lcx.attention.cache import MOST_TOKENS_IN_A_STEP, KVCache
 from lcx.attention.positions import Positions, Scheme
 from lcx.core.errors import UserError
-from lcx.core.mixer import Context, Host
+from lcx.core.mixer import Cache, Context, Host
 from lcx.core.options import Auto, Count, Positive, Share
 from lcx.kernels.attention import attention, attention_output
-
-
-class KVCache(NamedTuple):
-    """The rotated keys and the values that later tokens can see, [batch, heads, tokens, head size]."""
-
-    k: Tensor
-    v: Tensor
-    positions: Tensor
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -75,7 +68,7 @@ class SoftmaxMixer(nn.Module):
         return {}
 
     def evict(self, cache: KVCache) -> KVCache:
-        """The cache without the tokens that no later one can see."""
+        """The cache without the tokens that no later one can see. While decoding, it is asked only now and then."""
         return cache
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
@@ -96,33 +89,47 @@ class SoftmaxMixer(nn.Module):
         k and v may have fewer heads than q.
         """
         q, k, v, rules = self.prepare(q, k, v, ctx)
-        if ctx.attend is attention:  # no log-sum-exp is needed, so torch's own kernels may serve too
-            return attention_output(q, k, v, **rules)
-        return ctx.attend(q, k, v, **rules)[0]
+        if ctx.attend is not attention:
+            return ctx.attend(q, k, v, **rules)[0]
+        kept = ctx.recall(self)
+        if isinstance(kept, KVCache) and kept.k is k and kept.v is v:
+            return attend_to_cache(q, kept, rules)
+        return attention_output(q, k, v, **rules)  # no log-sum-exp is needed, so torch's own kernels may serve too
 
     def prepare(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:
         """The arguments of the attention primitive, with positions applied and the cached keys in front."""
+        count = q.shape[2]
         past: KVCache | None = ctx.recall(self)
-        positions = k_positions = token_positions(q, ctx, past)
-        total_length = positions.amax(1, keepdim=True) + 1
-        if length := ctx.length if ctx.cache is None else ctx.cache.length:
-            total_length = torch.full_like(total_length, length)
-        q, k = (ctx.rotate(q), ctx.rotate(k)) if ctx.rotate else self.order(q, k, positions, total_length, self.causal)
-        if past is not None:
-            k = torch.cat([past.k, k], 2)
-            v = torch.cat([past.v, v], 2)
-            k_positions = torch.cat([past.positions, positions], 1)
-        if ctx.cache is not None:  # copies, since views would keep the queries alive as well
-            kept = KVCache(k, v, k_positions)
-            kept = kept if ctx.cache.keeps_all else self.evict(kept)
-            ctx.keep(self, KVCache(*(part.clone() for part in kept)))
+        # Autograd must find the keys that it has saved unchanged, so nothing is written in place for it.
+        in_place = count <= MOST_TOKENS_IN_A_STEP and not torch.is_grad_enabled()
+        if in_place and ctx.cache and past and not past.has_room(count, counting_on=ctx.positions is None):
+            past = self._still_visible(past, ctx.cache).with_room(count, ctx.cache.length)
+        positions = token_positions(q, ctx, past)
+        length = ctx.length if ctx.cache is None else ctx.cache.length
+        q, k = (ctx.rotate(q), ctx.rotate(k)) if ctx.rotate else self.order(q, k, positions, length, self.causal)
+        if in_place and past:
+            seen = past.appended(k, v, ctx.positions)
+            ctx.keep(self, seen)
+        else:
+            seen = past.joined(k, v, positions) if past else KVCache(k, v, positions)
+            if ctx.cache is not None:
+                ctx.keep(self, (seen if ctx.cache.keeps_all else self.evict(seen)).compact())
         rules = {"causal": self.causal, "key_mask": ctx.mask, "alibi": self.order.slopes(q.device), **self.rules()}
         if self.host is not None:
             windows = filter(None, (self.host.window, rules.get("window")))
             rules = {"scale": self.host.scale, **rules, "window": min(windows, default=None)}
         if ctx.positions is not None or ctx.mask is not None or past is not None:
-            rules |= {"q_positions": positions, "k_positions": k_positions}
-        return q, k, v, rules
+            rules |= {"q_positions": positions, "k_positions": seen.positions}
+        return q, seen.k, seen.v, rules
+
+    def _still_visible(self, past: KVCache, cache: Cache) -> KVCache:
+        """What decoding has to read: the kernel would go through the keys outside a host's window too."""
+        if cache.keeps_all:
+            return past
+        past = self.evict(past)
+        if self.host is not None and self.host.window:
+            return past.within(self.host.window, self.rules().get("sinks", 0))
+        return past
 
 
 def token_positions(q: Tensor, ctx: Context, past: KVCache | None = None) -> Tensor:
@@ -131,8 +138,7 @@ def token_positions(q: Tensor, ctx: Context, past: KVCache | None = None) -> Ten
         return ctx.positions
     if ctx.mask is not None:
         return ctx.mask.cumsum(1) - 1
-    counted = torch.arange(q.shape[2], device=q.device)[None]
-    return counted if past is None else counted + past.positions[:, -1:] + 1
+    return torch.arange(q.shape[2], device=q.device)[None] if past is None else past.next_positions(q.shape[2])
 
 
 def head_size(dim: int, heads: int) -> int:

@@ -37,17 +37,21 @@ class Positions(nn.Module):
         if scheme == "logn":
             self.sharpness = nn.Parameter(torch.full((heads,), 1 / math.log(max(2, length))))
 
-    def forward(self, q: Tensor, k: Tensor, positions: Tensor, total: Tensor, causal: bool) -> tuple[Tensor, Tensor]:
-        """Rotate and scale q and k, [batch, heads, length, head size].
+    def forward(
+        self, q: Tensor, k: Tensor, positions: Tensor, length: int | None, causal: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Rotate and scale q and k, [batch, heads, tokens, head size].
 
-        `positions` is [batch or 1, length], and `total`, [batch or 1, 1], is the length of each full sequence.
+        `positions` is [batch or 1, tokens]. `length` is that of the full sequence, if it does not end with these.
         """
         if self.pairs:
-            angles = positions[:, None, :, None] * self._frequencies(total)
-            q = rotate(q, angles)
-            k = rotate(k, angles)
+            angles = positions[:, None, :, None] * self._frequencies(positions, length)
+            cos = angles.cos().to(q.dtype)
+            sin = angles.sin().to(q.dtype)
+            q = _turn(q, cos, sin)
+            k = _turn(k, cos, sin)
         if self.scheme == "logn":
-            seen = (positions + 1 if causal else total).clamp(min=1).to(self.sharpness.dtype)
+            seen = (positions + 1 if causal else _full_lengths(positions, length)).clamp(min=1).to(self.sharpness.dtype)
             q = (q * (self.sharpness[:, None, None] * seen.log()[:, None, :, None])).to(q.dtype)
         return q, k
 
@@ -57,20 +61,28 @@ class Positions(nn.Module):
             return None
         return 2 ** (torch.arange(1, self.heads + 1, device=device) * (-8 / self.heads))
 
-    def _frequencies(self, total: Tensor) -> Tensor:
+    def _frequencies(self, positions: Tensor, length: int | None) -> Tensor:
         """The angle by which each pair turns at each step. It is in float64, since float32 drifts in long sequences."""
-        steps = torch.arange(self.pairs, dtype=torch.float64, device=total.device)
-        exponents = -steps / (max(1, self.pairs - 1) if self.partial else self.pairs)
+        steps = torch.arange(0, -self.pairs, -1, dtype=torch.float64, device=positions.device)
+        exponents = steps / (max(1, self.pairs - 1) if self.partial else self.pairs)
         if self.scheme != "ntk":
             return self.base**exponents
+        total = _full_lengths(positions, length)
         stretch = (total.double() / self.length).clamp(min=1) ** (self.size / max(1, self.size - 2))
         return (self.base * stretch[:, None, :, None]) ** exponents
 
 
 def rotate(x: Tensor, angles: Tensor) -> Tensor:
     """Turn channels i and i + n by the i-th of n angles. The channels from 2n on are left as they are."""
-    pairs = angles.shape[-1]
-    cos = angles.cos().to(x.dtype)
-    sin = angles.sin().to(x.dtype)
+    return _turn(x, angles.cos().to(x.dtype), angles.sin().to(x.dtype))
+
+
+def _full_lengths(positions: Tensor, length: int | None) -> Tensor:
+    """The length of each full sequence, [batch or 1, 1]."""
+    return positions.new_full((len(positions), 1), length) if length else positions.amax(1, keepdim=True) + 1
+
+
+def _turn(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    pairs = cos.shape[-1]
     first, second, rest = x.split([pairs, pairs, x.shape[-1] - 2 * pairs], dim=-1)
     return torch.cat([first * cos - second * sin, first * sin + second * cos, rest], dim=-1)

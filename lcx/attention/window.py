@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
-from lcx.attention.base import KVCache, SoftmaxMixer
+from lcx.attention.base import SoftmaxMixer
+from lcx.attention.cache import KVCache
 from lcx.core.options import Auto, Count, Natural
 
 
@@ -28,11 +27,7 @@ class Window(SoftmaxMixer):
         return {"window": self.reach, "sinks": self.sinks}
 
     def evict(self, cache: KVCache) -> KVCache:
-        count = cache.k.shape[2]
-        if count <= self.sinks + self.reach:
-            return cache
-        kept = torch.cat([torch.arange(self.sinks), torch.arange(count - self.reach, count)]).to(cache.k.device)
-        return KVCache(cache.k[:, :, kept], cache.v[:, :, kept], cache.positions[:, kept])
+        return cache.within(self.reach, self.sinks)
 
 
 def window_size(chosen: int | Auto, length: int) -> int:

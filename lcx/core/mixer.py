@@ -22,7 +22,7 @@ class Cache:
     """What the mixers remember while a sequence is fed to them in pieces."""
 
     length: int
-    """How long the whole sequence will be. Only a position scheme that stretches with length looks at it."""
+    """How long the whole sequence will be. Some position schemes stretch with it, and no room is made past it."""
 
     states: dict[nn.Module, Any] = field(default_factory=dict)
 
@@ -30,7 +30,7 @@ class Cache:
     """Set where the latest tokens are not one sequence, so that a window cannot tell which keys it is done with."""
 
     def fork(self) -> Self:
-        """Mixers replace their states and never write into them, so the tensors can be shared."""
+        """A cache that goes on from here by itself. Mixers never change what a state holds, so tensors are shared."""
         return replace(self, states=dict(self.states))
 
     @property

@@ -12,10 +12,11 @@ from lcx.core.errors import UserError
 from lcx.core.options import Auto, Count, NameOrFolder, Natural
 from lcx.core.seeds import digest
 from lcx.memory.layer import BytesHeld, CacheLayer, storage_bytes
-from lcx.memory.offload import OffloadedLayer
+from lcx.memory.offload import NewToken, OffloadedLayer
 from lcx.memory.policy import SinksAndRecent
 from lcx.memory.prefill import LayerPrefill, Prefill
 from lcx.memory.rows import attention_rows, best, in_blocks, tokens_of
+from lcx.memory.transfer import upload
 from lcx.models.row_predictor import RowPredictor, TraceSpec
 
 
@@ -99,14 +100,19 @@ class ForecastingLayer(OffloadedLayer):
             self.fetch(self.wanted(self.start))
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
+        new = NewToken(k, v, position)
+        period = self.policy.calibrate_every
+        calibrates = period is not None and (position + 1 - self.start) % period == 0
         if not self.policy.prefetch:
-            self.fetch(self.wanted(position))
-        out = self.read(q, k, v, position)
-        row = in_blocks(self._row(q, position), self.policy.shape.block)
+            self.fetch(self.wanted(position), new)
+        elif calibrates:  # for which the host's keys must be complete now
+            self.write(new)
+        out = self.read(q, new)
+        row = in_blocks((self._dense_row if calibrates else self._sparse_row)(q, position), self.policy.shape.block)
         earlier = F.pad(self.rows, (0, row.shape[2] - self.rows.shape[2]))
         self.rows = torch.cat([earlier, row], 1)[:, -self.policy.shape.history :].clone()
         if self.policy.prefetch:
-            self.fetch(self.wanted(position + 1))
+            self.fetch(self.wanted(position + 1), None if calibrates else new)
         return out
 
     def wanted(self, position: int) -> Tensor:
@@ -128,12 +134,16 @@ class ForecastingLayer(OffloadedLayer):
     def held(self) -> BytesHeld:
         return replace(super().held(), index=storage_bytes(self.rows))
 
-    def _row(self, q: Tensor, position: int) -> Tensor:
-        """This step's own probabilities or, to calibrate, those of full attention, for which every key must cross."""
-        if (period := self.policy.calibrate_every) and (position + 1 - self.start) % period == 0:
-            keys, _, positions = self.store.even()
-            self.transfers.count(keys)
-            return attention_rows(q, position, keys.to(q.device), positions.to(q.device), self.rules)
+    def _dense_row(self, q: Tensor, position: int) -> Tensor:
+        """The probabilities of full attention, for which every key must cross."""
+        on_host = self.store.even()[0]
+        self.transfers.count(on_host)
+        keys = torch.stack(upload(on_host.unbind(), q.device))  # head by head, since only their runs are contiguous
+        positions = torch.arange(position + 1, device=q.device).expand(len(keys), -1)
+        return attention_rows(q, position, keys, positions, self.rules)
+
+    def _sparse_row(self, q: Tensor, position: int) -> Tensor:
+        """This step's own probabilities, with 0 for the tokens that it did not read."""
         sparse = attention_rows(q, position, self.kv[0], self.tokens, self.rules)
         places = self.tokens.long().clamp(min=0)[:, None]
         return sparse.new_zeros(len(q), 1, position + 1).scatter_add_(2, places, sparse)

@@ -58,7 +58,8 @@ class KVzip(ScoringPolicy):
         return F.pad(scores, (prefill.protected, 0), value=torch.inf)
 
     def select(self, scores: Sequence[Tensor], prefill: Prefill) -> list[Tensor]:
-        kept = self.survivors(torch.stack([each[:, prefill.protected :].cpu() for each in scores]))
+        device = scores[0].device  # under a device map, the layers lie on several
+        kept = self.survivors(torch.stack([each[:, prefill.protected :].to(device) for each in scores]))
         return list(F.pad(kept, (prefill.protected, 0), value=True))
 
     def survivors(self, scores: Tensor) -> Tensor:

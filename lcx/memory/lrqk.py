@@ -9,7 +9,7 @@ from torch import Tensor
 from lcx.core.options import Auto, Count, Natural, NonNegative, Positive
 from lcx.kernels.inputs import accumulator, without_autocast
 from lcx.memory.layer import BytesHeld, CacheLayer, storage_bytes
-from lcx.memory.offload import OffloadedLayer
+from lcx.memory.offload import NewToken, OffloadedLayer
 from lcx.memory.policy import SinksAndRecent
 from lcx.memory.prefill import LayerPrefill, Prefill
 from lcx.memory.rows import best
@@ -78,7 +78,8 @@ class LRQK(SinksAndRecent):
         k = layer.keys
         q, k = q.to(accumulator(q)), k.to(accumulator(q)).repeat_interleave(len(q) // len(k), 0)
         rank = max(1, q.shape[2] // 4) if self.rank == "auto" else min(self.rank, q.shape[2])
-        a_q, a_k = torch.randn(2, *q.shape[:2], rank, generator=torch.Generator().manual_seed(0)).to(q)
+        generator = torch.Generator(q.device).manual_seed(0)
+        a_q, a_k = torch.randn(2, *q.shape[:2], rank, generator=generator, device=q.device).to(q)
         for _ in range(self.iterations):
             a_q, a_k, *_ = self.sweep(q, k, a_q, a_k)
         return Factors(a_q[:, -1:].clone(), a_k.to(layer.store.k.dtype), _basis(a_q, q), _basis(a_k, k))
@@ -91,7 +92,7 @@ class LowRankLayer(OffloadedLayer):
         self.policy = policy
         self.ends = policy.ends(length)
         last_query, self.a_k, self.b_q, self.b_k = factors
-        self._fetch_for(last_query, length)
+        self.fetch(self._wanted(last_query, length))
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
         self.arrive()
@@ -100,18 +101,19 @@ class LowRankLayer(OffloadedLayer):
         at_hand = self.a_k.take_along_dim(self.tokens.long().clamp(min=0)[..., None], 1) * (self.tokens >= 0)[..., None]
         codes = self.policy.codes(wide_q, wide_k, self.b_q, self.b_k, self.kv[0].to(wide_k), at_hand.to(wide_k))
         self.b_q, self.b_k = refitted(self.b_q, codes[0], wide_q), refitted(self.b_k, codes[1], wide_k)
-        self._fetch_for(codes[0], position)
+        new = NewToken(k, v, position)
+        self.fetch(self._wanted(codes[0], position), new)
         self.a_k = torch.cat([self.a_k, codes[1].to(self.a_k)], 1)
-        return self.read(q, k, v, position)
+        return self.read(q, new)
 
     def held(self) -> BytesHeld:
         return replace(super().held(), index=storage_bytes(self.a_k, self.b_q, self.b_k))
 
-    def _fetch_for(self, code: Tensor, position: int) -> None:
+    def _wanted(self, code: Tensor, position: int) -> Tensor:
         """The token at `position` is one of the budget and of the recent ones, and needs no fetching."""
         sinks, recent = self.ends
         scores = (code.to(self.a_k) @ self.a_k.mT)[:, 0]
-        self.fetch(best(scores, self.policy.budget(position + 1) - 1, first=sinks, last=recent - 1))
+        return best(scores, self.policy.budget(position + 1) - 1, first=sinks, last=recent - 1)
 
 
 def refitted(basis: Tensor, code: Tensor, target: Tensor) -> Tensor:

@@ -96,7 +96,7 @@ def turned(scheme, position, whole=4096, **options):
     order = Positions(scheme, heads=1, size=16, length=4096, **{"base": None, "fraction": None} | options)
     x = torch.zeros(1, 1, 1, 16, dtype=torch.float64)
     x[..., : order.pairs], x[..., 2 * order.pairs :] = 1, 0.3
-    q, _ = order.double()(x, x, torch.tensor([[position]]), torch.tensor([[whole]]), True)
+    q, _ = order.double()(x, x, torch.tensor([[position]]), whole, True)
     return torch.complex(q[..., : order.pairs], q[..., order.pairs : 2 * order.pairs]).flatten(), q.flatten()
 
 

@@ -14,6 +14,8 @@ from lcx.memory.layer import BytesHeld, CacheLayer, storage_bytes
 from lcx.memory.policy import SinksAndRecent
 from lcx.memory.prefill import LayerPrefill
 from lcx.memory.retrieval.index import Flat, Index
+from lcx.memory.store import Rules
+from lcx.memory.transfer import upload
 
 
 class Retrieval(SinksAndRecent):
@@ -64,6 +66,7 @@ class RetrievingLayer(CacheLayer):
         is_static = (positions < sinks) | (positions >= length - recent)
         super().__init__(whole.keeping(is_static, layer.prefill.room), layer.rules)
         self.host = whole.keeping(~is_static, 0, on_host=True)
+        self.host_rules = {key: each.cpu() if isinstance(each, Tensor) else each for key, each in self.rules.items()}
         self.effort = policy.effort
         self.count = policy.budget(length) - sinks - recent
         keys = self.host.even()[0]
@@ -74,11 +77,13 @@ class RetrievingLayer(CacheLayer):
         ]
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, first: int) -> Tensor:
+        q_on_host = q.cpu()  # first, so that the device works on its part during the search
         self.store = self.store.appended(k, v, first)
         near = self.store.attend(q, first, self.rules)
-        out, lse = self._attend_on_host(q.cpu(), first)
+        out, lse = self._attend_on_host(q_on_host, first)
         self.transfers.count(q, out, lse)
-        return merge([near, (out.to(q.device), lse.to(q.device))])[0]
+        out, lse = upload([out.contiguous(), lse.contiguous()], q.device)
+        return merge([near, (out, lse)])[0]
 
     def retrieve(self, q: Tensor) -> Tensor:
         """The places found among the indexed keys, [heads, queries, count], with -1 where a search came up short."""
@@ -94,7 +99,7 @@ class RetrievingLayer(CacheLayer):
         places = self.retrieve(q)
         host = self.host
         slots = host.slots_of(places.flatten(1)).view_as(places).transpose(0, 1)
-        rules: Any = {key: each.cpu() if isinstance(each, Tensor) else each for key, each in self.rules.items()}
-        rules |= {"q_positions": first + torch.arange(q.shape[1])[:, None], "k_positions": host.positions}
+        positions = first + torch.arange(q.shape[1])[:, None]
+        rules: Rules = self.host_rules | {"q_positions": positions, "k_positions": host.positions}
         out, lse = decode(q.transpose(0, 1)[:, :, None], host.k, host.v, slots=slots, backend="cpu", **rules)
         return out[:, :, 0].transpose(0, 1), lse[:, :, 0].T

@@ -79,7 +79,7 @@ class Routed:
         return self._logits(tokens, ctx, mixers)[:, places]
 
     def _logits(self, tokens: Tensor, ctx: Context, mixers: Sequence[nn.Module], **options: Any) -> Tensor:
-        positions = token_positions(tokens[:, None], ctx, ctx.recall(mixers[0])).to(tokens.device).clamp(min=0)
+        positions = token_positions(tokens[:, None], ctx, ctx.recall(mixers[0])).to(tokens.device).long().clamp(min=0)
         handler = partial(self._mix, mixers, ctx)
         with self._rotation(positions, ctx):
             output = self.forward(
