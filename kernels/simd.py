@@ -50,6 +50,19 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring the line of memory at `index` into the processor's cache. Past the array's end it does no harm."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        hints = [ir.IntType(32)(each) for each in (0, 2, 1)]  # for reading, into the second level, as data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(each.type for each in hints)])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints])
+
+    return types.void(array, index), build
+
+
+@intrinsic
 def filled(_: Any, like: Any, scalar: Any) -> Any:
     """`scalar` in every lane, with the dtype of the array or vector `like`."""
 

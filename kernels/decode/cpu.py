@@ -8,13 +8,15 @@ from torch import Tensor
 
 from lcx.kernels.attention.cpu import tile
 from lcx.kernels.attention.rules import Rules
-from lcx.kernels.attention.tiles import FARTHEST, as_int32
-from lcx.kernels.cpu import Array, dense_rows, helper, kernel, launch, share
+from lcx.kernels.attention.tiles import FARTHEST
+from lcx.kernels.cpu import Array, dense_rows, helper, kernel, launch
+from lcx.kernels.decode import few_queries
 from lcx.kernels.decode.selection import Selection
 from lcx.kernels.inputs import accumulator
-from lcx.kernels.products import copy_rows, multiply, scratch
+from lcx.kernels.products import copy_rows, multiply, scratch, transpose
 
 TILE = 64
+FEW_ROWS = 8  # up to so many queries of a key head would leave most lanes of a vector idle
 # Short splits keep the threads level where heads differ in length. Each has an output of its own, hence the cap.
 KEYS_IN_A_SPLIT, MOST_SPLITS = 256, 16
 
@@ -22,34 +24,53 @@ KEYS_IN_A_SPLIT, MOST_SPLITS = 256, 16
 def decode(
     q: Tensor, k: Tensor, v: Tensor, selection: Selection, rules: Rules, splits: int | None
 ) -> tuple[Tensor, Tensor]:
-    dtype, shape = accumulator(q), (len(q), selection.key_heads)
-    k_positions = as_int32(rules.k_positions)
+    """This prepares in NumPy, since as many small calls of torch would take as long as reading 4,000 keys."""
+    dtype = accumulator(q)
+    k_positions = rules.k_positions
     if k.dtype != dtype:  # widen what is read, and not the whole pool
         read, selection = selection.compacted()
-        k, v, k_positions = k[read], v[read], None if k_positions is None else k_positions[read]
-    starts, lengths, slots = selection
-    if slots is None:
-        slots = torch.empty(*shape, 0, dtype=torch.long)
-    else:
-        starts, lengths = torch.zeros(shape, dtype=torch.long), torch.full(shape, slots.shape[2])
-    q_positions = as_int32(rules.q_positions)
-    if q_positions is None or k_positions is None:
-        q_positions = k_positions = torch.empty(0, dtype=torch.int32)
+        k = k[read]
+        v = v[read]
+        k_positions = None if k_positions is None else k_positions[read]
+    starts, lengths, slots = _runs_and_lists(selection)
+    batch, _, queries, d = q.shape
+    rows = q.to(dtype).numpy(force=True).reshape(*starts.shape, -1, d)
+    keys, values = (dense_rows(pool, dtype).numpy(force=True) for pool in (k, v))
+    q_positions = np.atleast_2d(_positions(rules.q_positions))
+    q_positions = q_positions.repeat(batch // len(q_positions), 0)
+    slopes = rules.slopes(q)
+
     longest = max(1, int(lengths.max()))
     splits = min(splits or min(math.ceil(longest / KEYS_IN_A_SPLIT), MOST_SPLITS), longest)
-    rows = q.to(dtype).reshape(*shape, -1, q.shape[3])
-    out, lse = rows.new_empty(splits, *rows.shape), rows.new_empty(splits, *rows.shape[:3])
-    slopes = rules.slopes(q)
+    outs = np.empty((splits, *rows.shape), rows.dtype)
+    lses = np.empty(outs.shape[:4], rows.dtype)
     launch(
-        _decode, rows, dense_rows(k, dtype), dense_rows(v, dtype), starts.long(), lengths.long(), slots.long(),
-        q_positions.expand(len(q), -1), k_positions, rows.new_empty(0) if slopes is None else slopes,
-        q.shape[2], rules.causal, rules.scale_for(q), rules.window or 0, rules.sinks, float(rules.tau or 0), out, lse,
+        _decode, rows, keys, values, starts, lengths, slots, q_positions, _positions(k_positions),
+        np.empty(0, rows.dtype) if slopes is None else slopes,
+        queries, rules.causal, rules.scale_for(q), rules.window or 0, rules.sinks, float(rules.tau or 0), outs, lses,
     )  # fmt: skip
-    out, lse = out.view(splits, -1, q.shape[3]), lse.view(splits, -1)
-    if splits > 1:
-        parts, out, lse = (out, lse), torch.empty_like(out[0]), torch.empty_like(lse[0])
-        launch(_merge, *parts, out, lse)
-    return out.view(q.shape).to(q.dtype), lse.view(q.shape[:3])
+    out, lse = (outs, lses) if splits == 1 else _merge(outs.reshape(splits, -1, d), lses.reshape(splits, -1))
+    return torch.from_numpy(out.reshape(q.shape)).to(q.dtype), torch.from_numpy(lse.reshape(q.shape[:3]))
+
+
+def _runs_and_lists(selection: Selection) -> tuple[Array, Array, Array]:
+    """Starts, lengths and slots, all as arrays. Where the heads read runs, their lists of slots are empty."""
+    starts, lengths, slots = (None if each is None else each.numpy().astype(np.int64, copy=False) for each in selection)
+    if slots is not None:
+        return np.zeros(slots.shape[:2], np.int64), np.full(slots.shape[:2], slots.shape[2]), slots
+    assert starts is not None
+    assert lengths is not None
+    return starts, lengths, np.empty((*starts.shape, 0), np.int64)
+
+
+def _positions(given: Tensor | None) -> Array:
+    """As int32, and empty where none are given."""
+    if given is None:
+        return np.empty(0, np.int32)
+    positions = given.numpy()
+    if positions.size and not -FARTHEST < positions.min() <= positions.max() < FARTHEST:
+        raise ValueError(f"Positions must lie within ±2**30; got {positions.min()} to {positions.max()}.")
+    return positions.astype(np.int32, copy=False)
 
 
 @kernel
@@ -60,6 +81,9 @@ def _decode(
 ) -> None:  # fmt: skip
     splits, batch, key_heads, rows, d = out.shape
     lanes, mixed, softmax = scratch(d, TILE, q), scratch(d, TILE, q), scratch(2, TILE, q)
+    few = rows <= FEW_ROWS
+    few_q = scratch(FEW_ROWS, d, q)
+    few_mixed = scratch(FEW_ROWS, d, q)
     keys, values, logits, gains = (
         scratch(TILE, d, q),
         scratch(TILE, d, q),
@@ -79,29 +103,39 @@ def _decode(
                 lane_slopes[i] = slopes[head * (rows // queries) + member] if len(slopes) else 0
             tile.take_queries(q[b, head], top, live, scale, lanes)
             tile.start_softmax(softmax, mixed, d, live)
+            if few:
+                transpose(lanes, d, live, few_q)
+                transpose(mixed, d, live, few_mixed)
             for first in range(begin, end, TILE):
-                count = 0
-                for place in range(first, min(first + TILE, end)):
-                    slot = slots[b, head, place] if slots.size else starts[b, head] + place
-                    if slot >= 0:
-                        copy_rows(k, slot, 1, keys, count)
-                        copy_rows(v, slot, 1, values, count)
-                        key_positions[count] = k_positions[slot] if len(k_positions) else place
-                        count += 1
-                multiply(keys, lanes, logits, count, d, live, False)
+                stop = min(first + TILE, end)
+                count = _gather(
+                    k, v, k_positions, starts[b, head], slots[b, head], first, stop, keys, values, key_positions
+                )
+                ahead = starts[b, head] + stop  # of no use to a list of slots, and of no harm
+                if few:
+                    few_queries.take_logits(few_q, live, keys, count, logits, k, ahead)
+                else:
+                    multiply(keys, lanes, logits, count, d, live, False)
                 if tau:
                     tile.make_scale_invariant(logits, gains, lane_positions, live, key_positions, count, tau)
                 if len(slopes):
                     tile.add_alibi(logits, lane_positions, live, key_positions, count, lane_slopes)
                 _hide(logits, lane_positions, live, key_positions, count, causal, window, sinks)
-                tile.extend_softmax(softmax, mixed, d, live, logits, values, count)
+                if few:
+                    few_queries.extend_softmax(softmax, few_mixed, d, live, logits, values, count, v, ahead)
+                else:
+                    tile.extend_softmax(softmax, mixed, d, live, logits, values, count)
+            if few:
+                transpose(few_mixed, live, d, mixed)
             tile.finish_softmax(softmax, mixed, live, out[split, b, head, top:], lse[split, b, head, top:])
 
 
 @kernel
-def _merge(worker: int, workers: int, outs: Array, lses: Array, out: Array, lse: Array) -> None:
-    """`attention.merge` over the splits. Its many small torch calls would take as long as reading a short cache."""
-    for row in share(worker, workers, len(out)):
+def _merge(outs: Array, lses: Array) -> tuple[Array, Array]:
+    """`attention.merge` over the splits, on one thread: it is less work than starting the others."""
+    out = np.empty_like(outs[0])
+    lse = np.empty_like(lses[0])
+    for row in range(len(out)):
         largest, mass = np.finfo(lse.dtype).min, 0.0
         for split in range(len(lses)):
             largest = max(largest, lses[split, row])
@@ -112,6 +146,29 @@ def _merge(worker: int, workers: int, outs: Array, lses: Array, out: Array, lse:
             portion = np.exp(lses[split, row] - largest) / mass
             for c in range(out.shape[1]):
                 out[row, c] += portion * outs[split, row, c]
+    return out, lse
+
+
+@helper
+def _gather(
+    k: Array, v: Array, k_positions: Array, start: int, slots: Array, first: int, stop: int,
+    keys: Array, values: Array, positions: Array,
+) -> int:  # fmt: skip
+    """Copy a head's rows at the places from `first` to `stop` into a tile, and return how many there are."""
+    if not len(slots):
+        copy_rows(k, start + first, stop - first, keys, 0)
+        copy_rows(v, start + first, stop - first, values, 0)
+    count = 0
+    for place in range(first, stop):
+        slot = slots[place] if len(slots) else start + place
+        if slot < 0:
+            continue
+        if len(slots):
+            copy_rows(k, slot, 1, keys, count)
+            copy_rows(v, slot, 1, values, count)
+        positions[count] = k_positions[slot] if len(k_positions) else place
+        count += 1
+    return count
 
 
 @helper

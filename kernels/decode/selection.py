@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,12 +32,14 @@ class Selection(NamedTuple):
     def check_within(self, pool: Tensor) -> None:
         if not pool.is_cpu:
             return
-        if self.slots is None:
-            outside = (self.starts < 0) | (self.lengths < 0) | (self.starts.long() + self.lengths > len(pool))
+        if self.slots is None:  # in NumPy, whose small calls are the quicker
+            starts, lengths = (each.numpy().astype(np.int64) for each in (self.starts, self.lengths))
+            outside = (starts < 0) | (lengths < 0) | (starts + lengths > len(pool))
         else:
-            outside = ((self.slots < -1) | (self.slots >= len(pool))).any(2)
+            slots = self.slots.numpy()
+            outside = ((slots < -1) | (slots >= len(pool))).any(2)
         if outside.any():
-            row, head = outside.nonzero()[0].tolist()
+            row, head = np.argwhere(outside)[0]
             raise ValueError(f"Key head {head} of batch row {row} reads outside the pool's {len(pool)} slots.")
 
     def compacted(self) -> tuple[Tensor, "Selection"]:

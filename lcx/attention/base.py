@@ -102,16 +102,17 @@ class SoftmaxMixer(nn.Module):
         past: KVCache | None = ctx.recall(self)
         # Autograd must find the keys that it has saved unchanged, so nothing is written in place for it.
         in_place = count <= MOST_TOKENS_IN_A_STEP and not torch.is_grad_enabled()
-        if in_place and ctx.cache and past and not past.has_room(count, counting_on=ctx.positions is None):
+        if in_place and ctx.cache and past and not past.has_room(count):
             past = self._still_visible(past, ctx.cache).with_room(count, ctx.cache.length)
         positions = token_positions(q, ctx, past)
         length = ctx.length if ctx.cache is None else ctx.cache.length
         q, k = (ctx.rotate(q), ctx.rotate(k)) if ctx.rotate else self.order(q, k, positions, length, self.causal)
+        is_counted = ctx.positions is None
         if in_place and past:
-            seen = past.appended(k, v, ctx.positions)
+            seen = past.appended(k, v, positions, is_counted=is_counted)
             ctx.keep(self, seen)
         else:
-            seen = past.joined(k, v, positions) if past else KVCache(k, v, positions)
+            seen = past.joined(k, v, positions, is_counted=is_counted) if past else KVCache(k, v, positions, is_counted)
             if ctx.cache is not None:
                 ctx.keep(self, (seen if ctx.cache.keeps_all else self.evict(seen)).compact())
         rules = {"causal": self.causal, "key_mask": ctx.mask, "alibi": self.order.slopes(q.device), **self.rules()}

@@ -20,8 +20,6 @@ class Usage:
     """How far a pool has been written. The forks of a cache share it, and so learn of each other's tokens."""
 
     filled: int
-    counts_on: bool = True
-    """Whether the positions in the free slots still go on from the last token's."""
 
 
 class Pool(NamedTuple):
@@ -37,7 +35,7 @@ class Pool(NamedTuple):
     positions: Tensor
     """[batch, heads, slots]."""
     upcoming: Tensor
-    """The positions of the slots that were free at first, [those slots, batch]."""
+    """The counted positions of the slots that were free at first, [those slots, batch]."""
     starts: Tensor
     lengths: Tensor
     """Each head's run of slots, as `decode` takes it. `lengths[n]`, [batch, heads], leaves n slots free."""
@@ -59,24 +57,25 @@ class KVCache(NamedTuple):
     v: Tensor
     positions: Tensor
     """[batch or 1, tokens]."""
+    is_counted: bool = False
+    """Whether the tokens have come with no positions of their own, and so were counted."""
     pool: Pool | None = None
 
     @property
     def tokens(self) -> int:
         return self.k.shape[2]
 
-    def has_room(self, count: int, *, counting_on: bool) -> bool:
-        """Whether `count` tokens can be added in place. Unless `counting_on`, they bring their own positions."""
+    def has_room(self, count: int) -> bool:
+        """Whether `count` tokens can be added in place."""
         if self.pool is None or (self.k.is_inference() and not torch.is_inference_mode_enabled()):
             return False
-        usage = self.pool.usage
-        fits = usage.filled == self.tokens and count <= self.pool.free
-        return fits and (usage.counts_on or not counting_on)
+        return self.pool.usage.filled == self.tokens and count <= self.pool.free
 
     def next_positions(self, count: int) -> Tensor:
         """The positions that follow the last token's, [batch or 1, count]."""
-        if self.pool is not None and self.has_room(count, counting_on=True):
-            return self.pool.upcoming[-self.pool.free :][:count].T
+        if self.pool is not None and self.is_counted and self.has_room(count):
+            first = self.pool.upcoming.shape[0] - self.pool.free
+            return self.pool.upcoming[first : first + count].T
         return self.positions[:, -1:] + torch.arange(1, count + 1, device=self.k.device)
 
     def with_room(self, count: int, planned: int) -> "KVCache":
@@ -100,37 +99,38 @@ class KVCache(NamedTuple):
         pool.kv[1, :, :, :tokens] = self.v
         pool.positions[:, :, :tokens] = self.positions[:, None]
         pool.positions[:, :, tokens:] = upcoming[:, None]
-        return _filled_part(pool)
+        return _filled_part(pool, self.is_counted)
 
-    def appended(self, k: Tensor, v: Tensor, positions: Tensor | None) -> "KVCache":
-        """The cache with these tokens written into its room. Without `positions`, they count on."""
+    def appended(self, k: Tensor, v: Tensor, positions: Tensor, *, is_counted: bool) -> "KVCache":
+        """The cache with these tokens written into its room."""
         pool = self.pool
         assert pool is not None
-        assert self.has_room(k.shape[2], counting_on=positions is None)
+        assert self.has_room(k.shape[2])
         new = slice(self.tokens, self.tokens + k.shape[2])
         pool.usage.filled = new.stop
         torch.where(pool.is_key, k.to(pool.kv.dtype), v.to(pool.kv.dtype), out=pool.kv[:, :, :, new])
-        if positions is not None:
-            pool.usage.counts_on = False
+        is_counted &= self.is_counted
+        if not is_counted:
             pool.positions[:, :, new] = positions[:, None]
-        return _filled_part(pool)
+        return _filled_part(pool, is_counted)
 
-    def joined(self, k: Tensor, v: Tensor, positions: Tensor) -> "KVCache":
+    def joined(self, k: Tensor, v: Tensor, positions: Tensor, *, is_counted: bool) -> "KVCache":
         """A copy with these tokens behind its own. It has no room, and gradients flow through it."""
         rows = max(len(self.positions), len(positions))
         positions = torch.cat([self.positions.expand(rows, -1), positions.expand(rows, -1)], 1)
-        return KVCache(torch.cat([self.k, k], 2), torch.cat([self.v, v], 2), positions)
+        return KVCache(torch.cat([self.k, k], 2), torch.cat([self.v, v], 2), positions, self.is_counted and is_counted)
 
     def compact(self) -> "KVCache":
         """A copy in storage of its own, since a view of a layer's projections would keep the queries alive too."""
-        return KVCache(self.k.clone(), self.v.clone(), self.positions.clone())
+        return KVCache(self.k.clone(), self.v.clone(), self.positions.clone(), self.is_counted)
 
     def within(self, window: int, sinks: int) -> "KVCache":
         """The cache with only its first `sinks` tokens and its last `window`."""
         if self.tokens <= sinks + window:
             return self
         k, v = (torch.cat([part[:, :, :sinks], part[:, :, -window:]], 2) for part in (self.k, self.v))
-        return KVCache(k, v, torch.cat([self.positions[:, :sinks], self.positions[:, -window:]], 1))
+        positions = torch.cat([self.positions[:, :sinks], self.positions[:, -window:]], 1)
+        return KVCache(k, v, positions, self.is_counted)
 
     def can_decode(self, q: Tensor, rules: dict[str, Any]) -> bool:
         """Whether `attend` suits these queries and these options of the attention primitive."""
@@ -148,6 +148,6 @@ class KVCache(NamedTuple):
         return decode(q, keys, values, starts=pool.starts, lengths=lengths, **options)[0]
 
 
-def _filled_part(pool: Pool) -> KVCache:
+def _filled_part(pool: Pool, is_counted: bool) -> KVCache:
     k, v = pool.kv[:, :, :, : pool.usage.filled]
-    return KVCache(k, v, pool.positions[:, 0, : pool.usage.filled], pool)
+    return KVCache(k, v, pool.positions[:, 0, : pool.usage.filled], is_counted, pool)

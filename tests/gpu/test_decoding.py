@@ -69,7 +69,9 @@ def from_scratch(depth, mixer, **options):
 
 @pytest.mark.usefixtures("_sdpa_is_one_launch")
 @pytest.mark.parametrize("batch", [1, 3])
-@pytest.mark.parametrize("options", [{"mixer": Dense}, {"mixer": Window, "window": 9, "sinks": 2}], ids=["dense", "window"])
+@pytest.mark.parametrize(
+    "options", [{"mixer": Dense}, {"mixer": Window, "window": 9, "sinks": 2}], ids=["dense", "window"]
+)
 @pytest.mark.parametrize("model", [pretrained, from_scratch])
 def test_a_decoded_token_takes_no_wait_and_no_more_launches_a_layer_than_in_transformers(model, options, batch):
     shallow, deep = (step_counts(model(depth, **options), batch) for depth in (1, 2))
