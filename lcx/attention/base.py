@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from lcx.attention.cache import MOST_TOKENS_IN_A_STEP, KVCache
 from lcx.attention.positions import Positions, Scheme
+from lcx.attention.step import attend_to_cache
 from lcx.core.errors import UserError
 from lcx.core.mixer import Cache, Context, Host
 from lcx.core.options import Auto, Count, Positive, Share
@@ -92,7 +93,7 @@ class SoftmaxMixer(nn.Module):
         if ctx.attend is not attention:
             return ctx.attend(q, k, v, **rules)[0]
         kept = ctx.recall(self)
-        if isinstance(kept, KVCache) and kept.k is k and kept.v is v:
+        if isinstance(kept, KVCache) and kept.pool and kept.k is k and kept.v is v:
             return attend_to_cache(q, kept, rules)
         return attention_output(q, k, v, **rules)  # no log-sum-exp is needed, so torch's own kernels may serve too
 

@@ -1,18 +1,13 @@
 """A softmax mixer's keys and values, in a cache that grows in place while it decodes."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from lcx.kernels.decode import decode
-
 MOST_TOKENS_IN_A_STEP = 64
 """A call with more is a prefill, after which the cache holds its tokens and no free slots."""
-MOST_QUERIES_TO_DECODE = 16
-"""With more queries, the attention kernel has enough to do without splitting the keys."""
-DECODE_RULES = {"causal", "scale", "window", "sinks", "alibi", "tau", "q_positions", "k_positions"}
 
 
 @dataclass
@@ -131,21 +126,6 @@ class KVCache(NamedTuple):
         k, v = (torch.cat([part[:, :, :sinks], part[:, :, -window:]], 2) for part in (self.k, self.v))
         positions = torch.cat([self.positions[:, :sinks], self.positions[:, -window:]], 1)
         return KVCache(k, v, positions, self.is_counted)
-
-    def can_decode(self, q: Tensor, rules: dict[str, Any]) -> bool:
-        """Whether `attend` suits these queries and these options of the attention primitive."""
-        in_use = {name for name, rule in rules.items() if rule is not None}
-        return self.pool is not None and q.shape[2] <= MOST_QUERIES_TO_DECODE and in_use <= DECODE_RULES
-
-    def attend(self, q: Tensor, rules: dict[str, Any]) -> Tensor:
-        """The output for the queries of the last tokens, from the kernel that splits the keys and reads the pool."""
-        pool = self.pool
-        assert pool is not None
-        options = {name: rule for name, rule in rules.items() if rule is not None}
-        options["k_positions"] = pool.positions.flatten()
-        keys, values = pool.kv.flatten(1, 3)
-        lengths = pool.lengths[pool.kv.shape[3] - self.tokens]
-        return decode(q, keys, values, starts=pool.starts, lengths=lengths, **options)[0]
 
 
 def _filled_part(pool: Pool, is_counted: bool) -> KVCache:

@@ -51,16 +51,27 @@ def test_forks_that_go_on_in_any_order_each_give_their_own_whole_pass(name, seed
         texts.append((cache, x, positions))
 
 
+@pytest.mark.parametrize(
+    ("name", "backend", "used"),
+    [
+        ("dense", "auto", {"attention": ["sdpa"]}),
+        ("dense", "cpu", {"decode": ["cpu"]}),
+        ("dense", "reference", {"attention": ["reference"]}),
+        ("scale_invariant", "auto", {"decode": ["cpu"]}),
+    ],
+)
 @torch.no_grad()
-def test_decoding_reads_the_cache_in_place_and_seldom_copies_it():
-    mixer = MIXERS["dense"]().double()
-    cache = after(mixer, tokens(160), [160])
+def test_decoding_reads_the_cache_in_place_and_seldom_copies_it(name, backend, used):
+    mixer = MIXERS[name]().double()
+    x = tokens(200)
+    cache = after(mixer, x[:, :160], [160])
     addresses = []
-    with use_backend("auto"):
-        for token in tokens(40).split(1, 1):
-            mixer(token, Context(cache=cache))
+    with use_backend(backend):
+        for token in x[:, 160:].split(1, 1):
+            last = mixer(token, Context(cache=cache))
             addresses.append(cache.states[mixer].k.data_ptr())
-        assert backends_used().keys() == {"decode"}
+        assert backends_used() == used
+    torch.testing.assert_close(last, mixer(x, Context())[:, -1:])
     assert len(set(addresses[:20])) == len(set(addresses[20:])) == 1  # room for an eighth more, twice
 
 

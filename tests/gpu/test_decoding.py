@@ -9,6 +9,7 @@ import torch
 from lcx.attention.dense import Dense
 from lcx.attention.window import Window
 from lcx.core.mixer import Cache, Context
+from lcx.kernels.backend import use_backend
 from lcx.models.decoder import Decoder
 from lcx.models.pretrained import toy
 from lcx.models.pretrained.routed import Routed
@@ -81,6 +82,12 @@ def test_a_decoded_token_takes_no_wait_and_no_more_launches_a_layer_than_in_tran
     assert not deep.waits
 
 
+@pytest.mark.usefixtures("t4")
+@pytest.mark.parametrize("options", [{"mixer": Dense}, {"mixer": Window, "window": 9}], ids=["dense", "window"])
+def test_a_decoded_token_takes_no_wait_without_triton_either(options):
+    assert not step_counts(pretrained(2, **options), 1).waits
+
+
 def compressed(name, model, device, **options):
     policy = make(name, **options)
     return policy.compress(policy.prefill(model, TOKENS[:LENGTH].to(device), room=FOLLOWING, prompt_format=FORMAT))
@@ -103,8 +110,9 @@ def test_a_policy_waits_once_a_layer_and_token_if_it_offloads_and_otherwise_neve
     with counting() as counts:
         logits = [memory.feed(token) for token in tokens]
     assert counts.waits.total() == (len(tokens) * LAYERS if name in NEED_THE_HOST else 0), counts.waits
-    on_cpu = compressed(name, model, "cpu", **options)
-    torch.testing.assert_close(torch.cat(logits).cpu(), on_cpu.feed(following, 5), rtol=1e-3, atol=1e-3)
+    with use_backend("reference"):
+        on_cpu = compressed(name, model, "cpu", **options)
+        torch.testing.assert_close(torch.cat(logits).cpu(), on_cpu.feed(following, 5), rtol=1e-3, atol=1e-3)
     assert memory.bytes_moved == on_cpu.bytes_moved
 
 
