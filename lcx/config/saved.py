@@ -1,9 +1,11 @@
 """Reading the config that a run has saved."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from lcx.config.migration import FORMAT, migrated
+from lcx.config.overrides import Override, Tree
 from lcx.config.yaml_files import read_yaml
 from lcx.core.errors import UserError
 
@@ -50,6 +52,14 @@ def to_repeat(saved: dict[str, Any]) -> dict[str, Any]:
     """A saved config, less what tied it to the folder, the store and the stages of its own run."""
     tracking = saved["tracking"] | {"uri": None, "name": None}
     return saved | {"output_dir": None, "stages": ["fit", "validate", "test"], "tracking": tracking}
+
+
+def on_one_device(saved: Tree, overrides: Sequence[Override]) -> Tree:
+    """A saved run is opened on one device here, however it was trained, unless the overrides ask for more."""
+    typed = {leaf.key: leaf.value for override in overrides for leaf in override.leaves()}
+    keeps_strategy = any(typed.get(key, 1) != 1 for key in ("trainer.devices", "trainer.num_nodes"))
+    alone = saved | {"trainer": saved.get("trainer", {}) | {"devices": 1, "num_nodes": 1}}
+    return alone if keeps_strategy else alone | {"choices": saved["choices"] | {"parallel": "single"}, "parallel": {}}
 
 
 def require_format(stored: Any, path: Path) -> dict[str, Any]:

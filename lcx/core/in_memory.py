@@ -3,7 +3,9 @@
 Each function takes a `stem`, which is the file's path without an ending, and returns the path that it wrote.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -135,3 +137,15 @@ def _arrow_column(column: pd.Series) -> pa.Array:
         return pa.array(column)
     except pa.ArrowException:  # numbers among texts, which the reader judges cell by cell, as in a CSV file
         return pa.array(column.astype("string"))
+
+
+@contextmanager
+def called(name: str, stem: Path) -> Iterator[None]:
+    """Messages use `name` for the file at `stem`, which the user has never seen."""
+    try:
+        yield
+    except UserError as error:
+        file = re.escape(str(stem)) + r"\.\w+"
+        message = re.sub(f"{file}, line", f"{name}, row", str(error))
+        error.args = (re.sub(file, name, message),)
+        raise

@@ -1,10 +1,8 @@
 """A run on data that is given in Python. The data is saved in the run's folder, from which the run resumes."""
 
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from lcx.config.catalog import Catalog
@@ -13,6 +11,7 @@ from lcx.config.overrides import Override
 from lcx.config.saved import INPUT_FOLDER
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
+from lcx.core.in_memory import called
 from lcx.records.folder import RunFolder
 from lcx.run.build import Builder
 from lcx.run.start import in_vacant_folder
@@ -43,15 +42,3 @@ def config_with_data(given: Any, overrides: Sequence[Override], catalog: Catalog
             shutil.rmtree(stem.parent)
             with suppress(OSError):  # it held something else before
                 folder.path.rmdir()
-
-
-@contextmanager
-def called(name: str, stem: Path) -> Iterator[None]:
-    """Messages use `name` for the file at `stem`, which the user has never seen."""
-    try:
-        yield
-    except UserError as error:
-        file = re.escape(str(stem)) + r"\.\w+"
-        message = re.sub(f"{file}, line", f"{name}, row", str(error))
-        error.args = (re.sub(file, name, message),)
-        raise

@@ -1,9 +1,13 @@
 """Pointing a saved run at a model that has moved, and knowing it there by its content."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from copy import deepcopy
+from fnmatch import fnmatch
 
+from lcx.config.catalog import Catalog
 from lcx.config.components import keys_with_role
-from lcx.config.overrides import flat_config
+from lcx.config.compose import recompose
+from lcx.config.overrides import Override, Tree, flat_config
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
 from lcx.core.options import Role
@@ -15,6 +19,19 @@ from lcx.run.tuned import tuned_models
 def movable_keys(config: Config) -> list[str]:
     """The keys that name a model or a data set, which may be a folder on this machine."""
     return keys_with_role(config, Role.NAME_OR_FOLDER)
+
+
+def moved_keys(
+    saved: Tree, overrides: Sequence[Override], allowed: Sequence[str], command: str, catalog: Catalog, *, trust: bool
+) -> list[str]:
+    """The overridden keys beyond those `allowed`. Each must name a model, which `require_same_content` then checks."""
+    others = [each.key for each in overrides if not any(fnmatch(each.key, pattern) for pattern in allowed)]
+    movable = movable_keys(recompose(deepcopy(saved), [], catalog, trust=trust)) if others else []
+    for key in others:
+        if key not in movable:
+            follows = f" If a folder has moved, it can follow {', '.join(movable)}." * bool(movable)
+            raise UserError(f"{command} cannot change {key}. It can change {', '.join(allowed)}.{follows}")
+    return others
 
 
 def named_hashes(config: Config, keys: Collection[str]) -> dict[str, str]:

@@ -1,19 +1,18 @@
 """The config with which a saved run is opened again, and what may differ in it."""
 
 from collections.abc import Sequence
-from copy import deepcopy
-from fnmatch import fnmatch
 from pathlib import Path
 
 from lcx.config.catalog import Catalog
 from lcx.config.components import keys_with_role
 from lcx.config.compose import recompose
 from lcx.config.overrides import Override, Tree
+from lcx.config.saved import on_one_device
 from lcx.config.schema import Config
 from lcx.core.errors import UserError
 from lcx.core.options import Role
 from lcx.records.folder import RunFolder
-from lcx.run.moved import movable_keys, require_same_content
+from lcx.run.moved import movable_keys, moved_keys, require_same_content
 from lcx.tracking.consent import store_for_evaluating, store_for_resuming
 
 # What can change without making it another run, or moving the borders of its steps and epochs.
@@ -57,27 +56,6 @@ def evaluation_config(path: str | Path, overrides: Sequence[Override], catalog: 
     require_stages(config, fit=False)
     require_same_content(parent, config, [*moved, *sorted(fit_keys)], "evaluate")
     return config
-
-
-def moved_keys(
-    saved: Tree, overrides: Sequence[Override], allowed: Sequence[str], command: str, catalog: Catalog, *, trust: bool
-) -> list[str]:
-    """The overridden keys beyond those `allowed`. Each must name a model, which `require_same_content` then checks."""
-    others = [each.key for each in overrides if not any(fnmatch(each.key, pattern) for pattern in allowed)]
-    movable = movable_keys(recompose(deepcopy(saved), [], catalog, trust=trust)) if others else []
-    for key in others:
-        if key not in movable:
-            follows = f" If a folder has moved, it can follow {', '.join(movable)}." * bool(movable)
-            raise UserError(f"{command} cannot change {key}. It can change {', '.join(allowed)}.{follows}")
-    return others
-
-
-def on_one_device(saved: Tree, overrides: Sequence[Override]) -> Tree:
-    """A saved run is opened on one device here, however it was trained, unless the overrides ask for more."""
-    typed = {leaf.key: leaf.value for override in overrides for leaf in override.leaves()}
-    keeps_strategy = any(typed.get(key, 1) != 1 for key in ("trainer.devices", "trainer.num_nodes"))
-    alone = saved | {"trainer": saved.get("trainer", {}) | {"devices": 1, "num_nodes": 1}}
-    return alone if keeps_strategy else alone | {"choices": saved["choices"] | {"parallel": "single"}, "parallel": {}}
 
 
 def require_stages(config: Config, *, fit: bool) -> None:

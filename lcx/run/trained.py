@@ -18,9 +18,11 @@ from lcx.config.catalog import Catalog
 from lcx.config.components import keys_with_role
 from lcx.config.compose import recompose
 from lcx.config.overrides import Override, Tree
+from lcx.config.saved import on_one_device
 from lcx.config.schema import Config
 from lcx.core.data import Split
 from lcx.core.errors import UserError
+from lcx.core.in_memory import called
 from lcx.core.options import Role
 from lcx.core.seeds import derive_seed
 from lcx.kernels.backend import use_backend
@@ -29,11 +31,9 @@ from lcx.records.folder import RunFolder
 from lcx.records.provenance import declared_hashes
 from lcx.run.build import Builder, device_type
 from lcx.run.changes import describe_edit, edited_sources
-from lcx.run.given_data import called
 from lcx.run.logs import libraries_log_to
-from lcx.run.moved import require_same_content
+from lcx.run.moved import moved_keys, require_same_content
 from lcx.run.refit import refitted
-from lcx.run.reopen import moved_keys, on_one_device
 from lcx.run.shaping import shaped_like
 from lcx.run.status import Watcher, unwatched
 

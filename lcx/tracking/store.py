@@ -112,6 +112,10 @@ class TrackingStore:
         if self.uri == NO_STORE:
             raise UserError(f"This command needs a store. Name one in place of tracking.uri={NO_STORE}.")
         self.database = database_of(self.uri)
+        if self.database is None:
+            # MLflow would wait four minutes for a server that has gone, and takes its limits only from here.
+            os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+            os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "15")
         with self.reached(), self._exclusively():
             if blank_database and self.database and not self.database.exists():
                 with atomically(self.database) as draft:

@@ -134,3 +134,12 @@ def test_telemetry_is_off(asked):
         "import os, lcx.tracking.store; print(*(os.environ[f'{by}_DISABLE_TELEMETRY'] for by in ('MLFLOW', 'HF_HUB')))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "true 1\n"
+
+
+def test_mlflows_waits_are_cut_short_only_for_a_server(monkeypatch, store_uri):
+    monkeypatch.setattr(os, "environ", {key: value for key, value in os.environ.items() if "MLFLOW_HTTP" not in key})
+    TrackingStore(store_uri)
+    assert not [key for key in os.environ if "MLFLOW_HTTP" in key]
+    monkeypatch.setattr("mlflow.MlflowClient.search_experiments", lambda *_, **__: [])  # so that nothing is contacted
+    TrackingStore("http://127.0.0.1:1")
+    assert (os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"], os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"]) == ("1", "15")
