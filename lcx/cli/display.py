@@ -84,6 +84,8 @@ def show_result(result: "Result") -> None:
     for name, line in summary.cost_lines(result.metrics).items():
         say(f"{name:9}{line}")
     say(f"results  {short(result.run_dir)}")
+    if result.model_uri:
+        say(f"model    {result.model_uri} in MLflow")
     say(f"browse   {_ui_command(result)}")
 
 

@@ -57,6 +57,8 @@ class Result:
     """For each resumption that changed a value: the `step`, the `changes`, and the `metrics` if it had finished."""
     started: float
     ended: float | None = None
+    model_uri: str | None = field(default=None, compare=False)
+    """The address of the model that the run has just logged to MLflow. It holds for one store, so it is not saved."""
 
     def __repr__(self) -> str:
         shown = (f"{split}/{name}" for name in self.headline[:1] for split in summary.SPLITS)
@@ -209,7 +211,7 @@ class RunFolder:
 
     def write_result(self, result: Result) -> None:
         stored = {"format": FORMAT} | asdict(result) | {"higher_is_better": result.higher_is_better}
-        del stored["run_dir"]
+        del stored["run_dir"], stored["model_uri"]
         write_text(self.result_file, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")
 
     def log_metrics(self, step: int, metrics: Mapping[str, float]) -> None:

@@ -62,4 +62,4 @@ def execute(
             result = replace(result, backends=backends_used(), ended=time.time())
             folder.write_result(result)
             log.info("The run ended as %s", result.status)
-    return result
+    return replace(result, model_uri=mirror.model_uri) if mirror else result

@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from lcx.sweep.folder import SweepFolder, SweepRecord, TrialRecord
-from lcx.tracking import model
 from lcx.tracking import sync as run_sync
 from lcx.tracking.names import LONGEST_RUN_NAME, in_short
 from lcx.tracking.store import TrackingStore
@@ -123,8 +122,8 @@ class SweepTracker(NullTracker):
             return
         result = folder.read_result()
         run = self.store.find(self.experiment, result.run_id, anywhere=False)
-        if run and run_sync.Mirror(self.store, folder, run.info.run_id).push_model(result):
-            self.client.set_tag(self.parent_id, "lcx.best_model", f"runs:/{run.info.run_id}/{model.NAME}")
+        if run and (mirror := run_sync.Mirror(self.store, folder, run.info.run_id)).push_model(result):
+            self.client.set_tag(self.parent_id, "lcx.best_model", mirror.model_uri)
 
     def _child_tags(self, name: str) -> dict[str, str]:
         return {PARENT: self.parent_id, NAME: name, run_sync.SWEEP_ID: self.sweep_id}

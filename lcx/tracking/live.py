@@ -19,7 +19,10 @@ PUSH_EVERY_SECONDS = 5
 class LiveCopy(Protocol):
     """What a live run needs of its copy in MLflow. A `Mirror` is one."""
 
-    def push(self, result: Result) -> None: ...
+    model_uri: str | None
+    """The address of the run's model, once a push has logged it."""
+
+    def push(self, result: Result) -> object: ...
 
     def push_metrics(self) -> None: ...
 
@@ -33,6 +36,7 @@ class Tracker:
 
     def __init__(self, blank_database: bytes | None = None) -> None:
         self._blank_database = blank_database
+        self.model_uri: str | None = None
 
     def open(self, uri: str | None) -> None:
         """Open the store, or raise `StoreError`."""
@@ -43,8 +47,11 @@ class Tracker:
         self._mirror = Mirror.create(self._store, folder, config, started, tags)
         return self._mirror.mlflow_id
 
-    def push(self, result: Result) -> None:
+    def push(self, result: Result) -> str | None:
+        """Bring the run up to date, and return its `model_uri`."""
         self._mirror.push(result)
+        self.model_uri = self._mirror.model_uri
+        return self.model_uri
 
     def push_metrics(self) -> None:
         self._mirror.push_metrics()
@@ -74,7 +81,7 @@ def following(copy: LiveCopy, folder: RunFolder, result: Result, uri: str | None
             )
 
 
-def _attempt(push: Callable[[], None]) -> bool:
+def _attempt(push: Callable[[], object]) -> bool:
     try:
         push()
     except Exception as error:  # whatever it was, the next push makes up for this one

@@ -37,8 +37,9 @@ class TrackerProcess(Tracker):
     def create_run(self, folder: RunFolder, config: Tree, started: float, tags: Tags | None) -> str:
         return str(self._call(Tracker.create_run, folder, config, started, tags))
 
-    def push(self, result: Result) -> None:
-        self._call(Tracker.push, result)
+    def push(self, result: Result) -> str | None:
+        self.model_uri = self._call(Tracker.push, result)
+        return self.model_uri
 
     def push_metrics(self) -> None:
         self._call(Tracker.push_metrics)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from lcx.config.overrides import Tree, flat_config
 from lcx.core.errors import UserError
 from lcx.records.folder import Result, RunFolder
-from lcx.tracking.model import has_a_model, log_model, model_steps
+from lcx.tracking.model import NAME, has_a_model, log_model, model_steps
 from lcx.tracking.names import data_name, run_name
 from lcx.tracking.store import StoreError, TrackingStore, open_store
 
@@ -60,6 +60,7 @@ class Mirror:
         self.has_data = bool(run.inputs and run.inputs.dataset_inputs)
         self.logs_models = SWEEP_ID not in run.data.tags or bool(model_steps(run))
         """Of a sweep's runs, only one that has been its winner does."""
+        self.model_uri: str | None = None
         self.logged = {
             Point(point.key, point.step, point.value)
             for key in run.data.metrics
@@ -123,6 +124,7 @@ class Mirror:
                 raise
             log.warning("The run's model is not logged, since %s is older than MLflow 3.", self.store)
             return False
+        self.model_uri = f"runs:/{self.mlflow_id}/{NAME}"
         return True
 
     def rename(self, name: str) -> None:

@@ -194,7 +194,9 @@ def test_an_extended_run_has_its_new_weights_and_a_registered_version_keeps_the_
     name = Path.cwd().name
     before = lcx.load(result).predict(given)
     mlflow.register_model(f"runs:/{result.run_id}/model", name)
-    assert cli("resume", result.run_dir, "trainer.max_epochs=3").status == 0
+    assert result.model_uri == f"runs:/{result.run_id}/model"
+    resumed = cli("resume", result.run_dir, "trainer.max_epochs=3")
+    assert (resumed.status, f"model    {result.model_uri} in MLflow" in resumed.out) == (0, True)
     assert cli("sync", result.run_dir).status == 0
     after = lcx.load(result).predict(given)
     assert not after.equals(before)
@@ -218,6 +220,7 @@ def test_a_run_outlives_a_failure_of_its_example_and_of_its_model_and_sync_makes
         result = lcx.launch("ltsf/tiny", RIDGE)
     assert (result.status, mlflow_client.get_run(result.run_id).info.status) == ("finished", "FINISHED")
     assert "lcx sync" in caplog.text
+    assert result.model_uri is None
     assert logged_models(mlflow_client, result.run_id) == []
 
     def lack_the_endpoint(*_, **__):
