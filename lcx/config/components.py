@@ -111,3 +111,17 @@ def _roles_in(annotation: Any) -> set[Role]:
         return {each for each in arguments[1:] if isinstance(each, Role)} | _roles_in(arguments[0])
     is_union = type(None) in arguments
     return {role for member in arguments for role in _roles_in(member)} if is_union else set()
+
+
+def unlisted_defaults(config: Config) -> dict[str, str]:
+    """The defaults in the constructors of a user's components that the config leaves out, as text by key.
+
+    Only numbers, booleans and None are taken. A default that is text may be a password, and a run's record is shared.
+    """
+    return {
+        f"{key}.{name}": str(parameter.default)
+        for key, component in config.buildable.items()
+        if not component.built_in
+        for name, parameter in parameters_of(class_of(config, key)).items()
+        if name not in component.options and isinstance(parameter.default, int | float | None)
+    }

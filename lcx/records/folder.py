@@ -50,6 +50,8 @@ class Result:
     data_hash: str
     config_hash: str
     source_hashes: dict[str, str] = field(default_factory=dict)
+    defaults: dict[str, str] = field(default_factory=dict)
+    """The values that a user's constructors gave to the keys that the config leaves out."""
     parent_run_id: str | None = None
     at_fit: dict[str, Any] = field(default_factory=dict)
     """The values that an evaluation's weights were fitted under, where its own config or code differs."""

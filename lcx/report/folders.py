@@ -34,6 +34,7 @@ class FolderRecord(Record):
             error=result.error,
             settings=settings,
             source_hashes=result.source_hashes,
+            defaults=result.defaults,
             is_evaluation=result.parent_run_id is not None,
             at_fit={key: str(value) for key, value in result.at_fit.items()},
             resumed_with=result.resumed_with,

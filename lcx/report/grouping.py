@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from lcx.config.catalog import GROUPS, About, Catalog
 from lcx.core.metrics import Direction
-from lcx.report.record import Record, with_provenance
+from lcx.report.record import Record, with_defaults, with_provenance
 from lcx.report.settings import Differences, counts_in, describe, has_policy, in_order, protocol_keys, shown_value
 from lcx.report.statistics import Estimate, Sample
 
@@ -73,7 +73,8 @@ class ComparableRuns:
 def comparable_sets(runs: Sequence[Record], task: About, split: str, catalog: Catalog) -> list[ComparableRuns]:
     """Divide one task's runs by their data and protocol. `split` is the one that they will be ranked on."""
     differences = Differences(catalog)
-    runs = [replace(run, settings=differences.completed(run.settings)) for run in with_provenance(runs)]
+    runs = with_provenance(with_defaults(runs))
+    runs = [replace(run, settings=differences.completed(run.settings)) for run in runs]
     by_protocol = _by_protocol(runs, task, counts_in(task, split))
     within = [_keys_within(peers, differences) for peers in by_protocol.values()]
     anywhere = differences.among(run.settings for run in runs)

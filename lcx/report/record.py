@@ -33,6 +33,8 @@ class Record(ABC):
     is_trial: bool
     is_evaluation: bool
     started: float
+    defaults: dict[str, str] = field(default_factory=dict)
+    """What the constructors of a user's components gave to the keys that `settings` lacks."""
     at_fit: dict[str, str] = field(default_factory=dict)
     """Of an evaluation: the settings and hashes that its weights were fitted under, where its own differ."""
     resumed_with: str = ""
@@ -62,6 +64,21 @@ class Record(ABC):
     @abstractmethod
     def figures(self) -> dict[str, bytes]:
         """PNG files, by name."""
+
+
+def with_defaults(runs: Sequence[Record]) -> list[Record]:
+    """The runs, each with its constructors' defaults for the keys that another run of the same component sets."""
+
+    def with_choice(run: Record, key: str) -> tuple[str, str | None]:
+        return key, run.settings.get(key.partition(".")[0])
+
+    given = {with_choice(run, key) for run in runs for key in run.settings}
+
+    def completed(run: Record) -> Record:
+        missing = {key: value for key, value in run.defaults.items() if with_choice(run, key) in given}
+        return replace(run, settings=missing | run.settings)
+
+    return [*map(completed, runs)]
 
 
 def with_provenance(runs: Sequence[Record]) -> list[Record]:

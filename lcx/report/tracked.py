@@ -39,6 +39,7 @@ class TrackedRecord(Record):
             error=tags.get("lcx.error"),
             settings=migrated_params(run.data.params | _under("lcx.changed.", tags)),
             source_hashes=_under("lcx.source.", tags),
+            defaults=_under("lcx.default.", tags),
             is_evaluation="lcx.parent_run_id" in tags,
             at_fit=_under("lcx.at_fit.", tags),
             resumed_with=tags.get("lcx.resumed_with", ""),

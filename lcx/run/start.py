@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lcx.config.catalog import Catalog
+from lcx.config.components import unlisted_defaults
 from lcx.config.compose import changed_keys
 from lcx.config.overrides import Override
 from lcx.config.schema import Config
@@ -219,5 +220,6 @@ def _running(job: Job, folder: RunFolder, run_id: str, started: float) -> Result
         data_hash=job.data.fingerprint,
         config_hash=provenance.config_hash(job.config, source_hashes),
         source_hashes=source_hashes,
+        defaults=unlisted_defaults(job.config),
         started=started,
     )

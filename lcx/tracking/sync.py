@@ -172,6 +172,7 @@ class Mirror:
             "lcx.directions": json.dumps(result.directions),
             **{f"lcx.source.{key}": digest for key, digest in result.source_hashes.items()},
             **{f"lcx.at_fit.{key}": str(value) for key, value in result.at_fit.items()},
+            **{mlflow_name(f"lcx.default.{key}"): value for key, value in result.defaults.items()},
             "lcx.resumed_with": result.resumed_with,
             "mlflow.source.name": "lcx",
             "mlflow.source.git.commit": result.commit,

@@ -10,6 +10,22 @@ import pandas as pd
 
 import lcx
 
+LEVEL = """
+import lcx
+
+class Level(lcx.Forecaster):
+    def __init__(self, spec, recent: int = 8, unused: float = 0.5, key: str = "secret"):
+        super().__init__()
+        self.recent = recent
+        self.horizon = spec.horizon
+
+    def fit(self, train, val):
+        pass
+
+    def forward(self, history, ctx):
+        return history.values[:, -self.recent :].mean(1, keepdim=True).expand(-1, self.horizon, -1)
+"""
+
 
 def test_it_gives_what_the_command_gives(cli, seeds, sheet):
     dense = seeds("attention=dense", [1.0, 2.0])
@@ -50,3 +66,17 @@ def test_a_sweeps_record_cannot_pull_in_runs_from_outside_its_folder(make_run):
     finals = ["finals/naive", "../private", str(private.path), "link"]
     Path("runs/sweep/sweep.json").write_text(json.dumps({"format": 2, "finals": finals}))
     assert lcx.compare("runs/sweep").to_frame().runs.tolist() == ["runs/sweep/finals/naive"]
+
+
+def test_a_constructors_default_is_the_same_row_as_that_value_typed(cli, source):
+    Path("mine/model").mkdir(parents=True)
+    Path("mine/model/level.yaml").write_text("_target_: level.Level")
+    Path("mine/level.py").write_text(LEVEL)
+    for seed, typed in enumerate([{}, {"model.recent": 8}, {"model.recent": 2}]):
+        place = {"output_dir": f"runs/{seed}", "tracking.uri": "none", "tracking.experiment": Path.cwd().name}
+        lcx.launch("ltsf/tiny", {"model": "level", "seed": seed} | typed | place, config_dirs=["mine"])
+    assert cli("report", *source(), "--output", "sheet.csv").status == 0
+    sheet = pd.read_csv("sheet.csv")
+    assert dict(zip(sheet["model.recent"], sheet["count"], strict=True)) == {8: 2, 2: 1}
+    assert "model.unused" not in sheet
+    assert "secret" not in Path("runs/0/result.json").read_text()
