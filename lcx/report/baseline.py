@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lcx.report.grouping import ComparableRuns, Group
-from lcx.report.settings import has_policy
+from lcx.report.settings import has_policy, shown_value
 
 _SPELLINGS = {"null": "none"}
 
@@ -37,7 +37,7 @@ def assign_baselines(comparable: ComparableRuns, wanted: Sequence[str], usual: G
 def _fits(group: Group, word: str) -> bool:
     key, _, value = word.partition("=")
     if key in group.settings and value:
-        return _plain(group.settings[key]) == _plain(value)
+        return _plain(value) in (_plain(group.settings[key]), _plain(shown_value(key, group.settings[key])))
     if any(Path(run.name).absolute() == Path(word).absolute() for run in group.runs):
         return True
     return _plain(word) in [_plain(value) for value in group.method.values() if value is not None]

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from lcx.config.catalog import GROUPS, About, Catalog
 from lcx.core.metrics import Direction
 from lcx.report.record import Record, with_defaults, with_provenance
-from lcx.report.settings import Differences, counts_in, describe, has_policy, in_order, protocol_keys, shown_value
+from lcx.report.settings import Differences, counts_in, describe, describe_as_shown, has_policy, in_order, protocol_keys
 from lcx.report.statistics import Estimate, Sample
 
 
@@ -30,7 +30,7 @@ class Group:
     @property
     def name(self) -> str:
         """Its method in words, which is empty if the runs have only one."""
-        return describe({key: shown_value(key, value) if value else value for key, value in self.method.items()})
+        return describe_as_shown(self.method)
 
     @property
     def settings(self) -> dict[str, str]:

@@ -9,8 +9,9 @@ from lcx.core.files import naturally
 from lcx.report.cells import ABSENT, PLAIN_RANGE, Cell, Table, decimals, smallest
 from lcx.report.comparison import Ranking, Section
 from lcx.report.grouping import ComparableRuns, Group
+from lcx.report.headings import headings, method_of
 from lcx.report.measures import Metric
-from lcx.report.settings import describe, protocol_keys
+from lcx.report.settings import describe_as_shown, protocol_keys
 
 ACRONYMS = {"auc", "mae", "mase", "mse", "rmse", "smape", "sql", "vrmse", "wape"}
 MAX_EXTRA_DECIMALS = 2  # that a metric is given to match the others
@@ -34,6 +35,8 @@ class _Layout:
     groups: list[dict[str, Group]]
     """Each row's groups, by their methods' names."""
     methods: list[str]
+    unnamed_keys: list[str]
+    """The keys in which methods differ that their names leave out."""
 
     @property
     def rules(self) -> list[int]:
@@ -77,12 +80,14 @@ def _layout(section: Section) -> _Layout:
         return data.index(ranking.comparable.data), [*map(naturally, label(ranking.comparable, keys))]
 
     rankings = sorted(section.rankings, key=place)
+    names, unnamed_keys = headings(list(dict.fromkeys(map(method_of, section.groups_as_run()))))
     return _Layout(
         keys=keys,
         labels=[list(label(ranking.comparable, keys)) for ranking in rankings],
         sets=[ranking.comparable for ranking in rankings],
-        groups=[{group.name: group for group in ranking.rows} for ranking in rankings],
-        methods=list(dict.fromkeys(group.name for group in section.groups_as_run())),
+        groups=[{names[method_of(group)]: group for group in ranking.rows} for ranking in rankings],
+        methods=list(names.values()),
+        unnamed_keys=unnamed_keys,
     )
 
 
@@ -110,6 +115,8 @@ def _scores_table(section: Section, layout: _Layout) -> Table:
         notes.append("A method that lacks a row has no average. Its wins are out of the rows in which it has a rival.")
     if hidden := _hidden_conditions(layout):
         notes.append(f"Rows also differ in {', '.join(hidden)}, which their own tables give.")
+    if layout.unnamed_keys:
+        notes.append(f"Methods also differ in {', '.join(layout.unnamed_keys)}, which a report as .csv gives.")
     rules = [*layout.rules, len(layout.labels)]
     return Table(_title(section), [*layout.header, *header], len(layout.header), rows, notes, spans, rules)
 
@@ -214,7 +221,7 @@ def _choices_table(section: Section, layout: _Layout) -> Table | None:
     def chosen(group: Group | None, method: str) -> Cell:
         if group is None or not group.runs:
             return Cell(ABSENT)
-        settings = describe({key: group.settings.get(key) for key in varied[method]})
+        settings = describe_as_shown({key: group.settings.get(key) for key in varied[method]})
         return Cell(f"{settings} (of {len(group.candidates)})")
 
     rows = [

@@ -1,5 +1,6 @@
 """Which of runs' settings tell them apart, and which decide whether their scores compare at all."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -15,6 +16,7 @@ Settings = Mapping[str, str]
 # The data's hash stands for its name and place.
 NEVER_SHOWN = {"seed", "format", "experiment", "stages", "data", "data.path", *WHERE_RESULTS_GO}
 NEVER_PROTOCOL = ("data.path", "data.batch_size", "data.eval_batch_size")
+_LONG_FLOAT = re.compile(r"-?\d+\.\d{9,}(e[+-]\d+)?")
 
 
 def protocol_keys(task: About, settings: Settings) -> list[str]:
@@ -92,10 +94,16 @@ def describe(settings: Mapping[str, str | None]) -> str:
     )
 
 
+def describe_as_shown(settings: Mapping[str, str | None]) -> str:
+    return describe({key: value and shown_value(key, value) for key, value in settings.items()})
+
+
 def has_policy(settings: Settings) -> bool:
     return settings.get("memory", "full") != "full"
 
 
 def shown_value(key: str, value: str) -> str:
-    """A setting's value as a table shows it."""
+    """A setting's value as a table shows it. A number with many decimals, as a sweep draws them, is rounded."""
+    if _LONG_FLOAT.fullmatch(value):
+        return str(float(f"{float(value):.4g}"))
     return "full cache" if (key, value) == ("memory", "full") else value

@@ -74,7 +74,7 @@ def window_table(section: Section, ranking: Ranking) -> Table:
     metrics = list(dict.fromkeys([validation, section.measures.first.name]))
     rows = [
         [
-            *(curve.method[key] or ABSENT for key in keys),
+            *(shown_value(key, curve.method[key] or ABSENT) for key in keys),
             str(curve.best),
             *(with_margin(curve.groups[curve.best].estimate(metric)) for metric in metrics),
             curve.ties,

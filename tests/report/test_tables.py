@@ -148,3 +148,23 @@ def test_a_narrow_terminal_gets_every_cell_and_no_line_of_a_table_that_wraps(pap
     narrow = as_text(comparison, 36).plain
     assert set(narrow.replace("-", "").split()) == set(wide.replace("-", "").split())
     assert max(len(line) for line in narrow.splitlines() if "  " in line) <= 36 < len(wide.splitlines()[3])
+
+
+def test_swept_values_are_rounded_and_long_headings_keep_what_tells_methods_apart(cli, make_run):
+    tuned = "model=dlinear trainer.max_epochs={} trainer.gradient_clip_val=0.{} optimizer.lr=0.0{}23456789012"
+    for data in ("etth1", "etth2"):
+        for typed in ("model=ridge", tuned.format(7, 3, 1), tuned.format(7, 3, 2), tuned.format(9, 4, 3)):
+            make_run(f"data={data} {typed}", data_hash=data)
+    overview, ranking, _ = markdown_tables(cli, "--metric", "mse", "--baseline", "optimizer.lr=0.02235")
+    assert overview[0] == ["data", "ridge", *(f"dlinear optimizer.lr=0.0{digit}235" for digit in (1, 2, 3))]
+    assert "also differ in trainer.gradient_clip_val, trainer.max_epochs" in Path("report.md").read_text()
+    assert [row[ranking[0].index("optimizer.lr")] for row in ranking if "baseline" in row] == ["0.02235"]
+
+
+def test_methods_that_round_alike_keep_their_own_columns(cli, make_run):
+    for data in ("etth1", "etth2"):
+        for digit in (1, 2):
+            make_run(f"data={data} model=ridge model.penalty=1.00000000{digit}", digit, data_hash=data)
+    header, first, *_ = markdown_tables(cli, "--metric", "mse")[0]
+    assert header[1:] == ["model.penalty=1.000000001", "model.penalty=1.000000002"]
+    assert first[1:] == ["**1.000**", "2.000"]
