@@ -70,3 +70,12 @@ def test_each_model_has_its_own_full_cache(make_run):
             make_run(f"+experiment=longqa/tiny model.name={name} memory={memory}", metrics=scores, headline=["score"])
     lines = [line.split() for line in repr(lcx.compare("runs")).splitlines() if line.startswith("full cache")]
     assert [(line[2], line[4]) for line in lines] == [("small", "40.00"), ("large", "90.00")]
+
+
+@pytest.mark.parametrize(("task", "more"), [("lm", ["trainer.max_steps=1", "task.eval_lengths=[]"]), ("icl", [])])
+def test_a_run_of_the_full_cache_has_the_bytes_of_a_policy_that_keeps_everything(task, more):
+    choices = ["memory=full"], ["memory=streaming", "memory.keep=1"]
+    full, whole = (lcx.launch(f"{task}/tiny", [*each, *more, "stages=[fit,validate]"]) for each in choices)
+    # A policy also keeps a few hundred bytes on where its heads lie.
+    assert full.metrics["cost/device_bytes"] == pytest.approx(whole.metrics["cost/device_bytes"], abs=1000)
+    assert rows(repr(lcx.compare([full, whole])))["full cache"]["device cache"].endswith("B")

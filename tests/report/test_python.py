@@ -11,6 +11,8 @@ import pandas as pd
 import lcx
 
 LEVEL = """
+import torch
+
 import lcx
 
 class Level(lcx.Forecaster):
@@ -18,9 +20,10 @@ class Level(lcx.Forecaster):
         super().__init__()
         self.recent = recent
         self.horizon = spec.horizon
+        self.register_buffer("offset", torch.zeros(()))
 
     def fit(self, train, val):
-        pass
+        self.offset += 1
 
     def forward(self, history, ctx):
         return history.values[:, -self.recent :].mean(1, keepdim=True).expand(-1, self.horizon, -1)

@@ -69,6 +69,15 @@ class OrderEvaluator:
         log_p, costs = self.cache.get_or_compute(["answers from memory", order, texts], ask)
         return np.array(log_p), Costs(costs)
 
+    def full_cache_bytes(self, order: Order, texts: Sequence[str]) -> int:
+        """What `answers_from_memory` would hold with no policy."""
+
+        def measure() -> int:
+            prompt = self.prompter.prompt(self.blocks(order), texts)
+            return compressed.full_cache_bytes(self.model, prompt, self.prompter.labels)
+
+        return self.cache.get_or_compute(["full cache bytes", order, texts], measure)
+
     def prior(self, order: Order) -> np.ndarray:
         """The log-probabilities for an empty query, behind the same labels with no texts."""
         blanks = [[("", label) for _, label in block] for block in self.blocks(order)]

@@ -191,6 +191,8 @@ class Ordering(Task[Pretrained, Texts, OrderSplit, Unlabelled]):
 
     def scorer(self, name: SplitName, split: OrderSplit) -> Scorer:
         costs = dict(zip(COUNTS, self.counts.tolist(), strict=True)) | {"prompt_tokens": len(self._prompt()[1])}
+        if self.policy is None:  # a policy measures its own
+            costs["device_bytes"] = self._evaluator().full_cache_bytes(self.order, split.examples.texts)
         return OrderScorer(name, split, self.spec, self.method, costs)
 
     def artifacts(self) -> dict[str, str]:

@@ -76,11 +76,14 @@ class Tally:
 class TextScorer(Scorer[Batch, Output]):
     directions: ClassVar[Directions] = {"recall*": "higher"}
 
-    def __init__(self, name: SplitName, length: int, answer_length: int | None, left_out: int = 0) -> None:
+    def __init__(
+        self, name: SplitName, length: int, answer_length: int | None, left_out: int = 0, *, has_policy: bool = False
+    ) -> None:
         self.name = name
         self.length = length
         self.answer_length = answer_length
         self.left_out = left_out
+        self.has_policy = has_policy
         self.whole = Tally(answer_length)
         self.by_length: defaultdict[int, Tally] = defaultdict(lambda: Tally(answer_length))
         self.state_bytes: dict[int, int] = {}
@@ -96,6 +99,8 @@ class TextScorer(Scorer[Batch, Output]):
         for length, tally in self.by_length.items():
             metrics |= {f"{self.name}/{key}_at_{length}": value for key, value in tally.metrics().items()}
             metrics[f"cost/state_bytes_at_{length}"] = self.state_bytes[length]
+        if not self.has_policy and self.length in self.state_bytes:  # a policy measures its own
+            metrics["cost/device_bytes"] = self.state_bytes[self.length]
         if self.left_out:
             metrics[f"{self.name}/left_out"] = self.left_out
         if self.name == "test":

@@ -92,7 +92,9 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
             self.model.require_room(max(self.spec.length, *data.items("val").lengths))
 
     def scorer(self, name: SplitName, split: Sequences) -> Scorer:
-        return TextScorer(name, self.spec.length, self.spec.answer_length, split.left_out)
+        return TextScorer(
+            name, self.spec.length, self.spec.answer_length, split.left_out, has_policy=self.policy is not None
+        )
 
     def predict(self, inputs: Prompts, batch_size: int) -> list[str]:
         """The continuation of each prompt."""
