@@ -38,7 +38,8 @@ def test_mlflow_holds_what_the_run_folder_holds(mlflow_client):
     assert run.data.tags["lcx.version.torch"] == result.versions["torch"]
     assert run.data.tags.get("mlflow.source.git.commit") == result.commit
     assert [point.step for point in mlflow_client.get_metric_history(result.run_id, "val/mse")] == [7, 14, 21, 22]
-    assert artifacts(mlflow_client, result.run_id) == {"config.yaml", "result.json", "run.log", "figures", "tables"}
+    files = {"config.yaml", "result.json", "run.log", "scores_by_block.json", "figures", "tables"}
+    assert artifacts(mlflow_client, result.run_id) == files
     drawn = {f"figures/{name}.png" for name in ("forecasts", "error_by_step", "calibration", "ibf_patches")}
     assert artifacts(mlflow_client, result.run_id, "figures") == drawn
 
