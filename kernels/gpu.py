@@ -7,6 +7,7 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from lcx.kernels.backend import interpreted
 from lcx.kernels.compile_time import compiled_since
@@ -29,15 +30,32 @@ class Strided(NamedTuple):
     scaled: bool | None = None  # True where `batch` and `head` are 16 times the strides
 
 
-def strided(tensor: Tensor) -> Strided:
-    """Offsets within a tile are 32-bit, so a tensor whose rows lie too far apart for that is copied as well."""
+def dense(tensor: Tensor) -> Tensor:
+    """With dense columns. Offsets within a tile are 32-bit, so rows that lie too far apart for that are copied too."""
     if (tensor.stride(3) != 1 and tensor.shape[3] > 1) or (tensor.stride(2) >= 2**23 and tensor.shape[2] > 1):
-        tensor = tensor.contiguous()
+        return tensor.contiguous()
+    return tensor
+
+
+def strided(tensor: Tensor) -> Strided:
+    tensor = dense(tensor)
     batch, head, row, _ = tensor.stride()
     if batch % 16 == head % 16 == row % 16 == 0:
         return Strided(tensor, batch, head, row)
     # Triton compiles anew where a stride becomes a multiple of 16, as these two would at some lengths.
     return Strided(tensor, 16 * batch, 16 * head, row, scaled=True)
+
+
+def can_describe(tensor: Tensor) -> bool:
+    """Whether the layout suits Hopper's tensor memory accelerator (TMA), which wants every row aligned to 16 bytes."""
+    *outer, inner = tensor.stride()
+    is_aligned = all(stride > 0 and stride * tensor.itemsize % 16 == 0 for stride in outer)
+    return inner == 1 and is_aligned and tensor.data_ptr() % 16 == 0
+
+
+def described(tensor: Tensor, rows: int) -> TensorDescriptor:
+    """A tensor [batch, heads, rows, columns], for TMA to copy in tiles of this many rows."""
+    return TensorDescriptor.from_tensor(tensor, [1, 1, rows, padded(tensor.shape[3])])
 
 
 def launch(kernel: Any, programs: int, device: torch.device, *arguments: Any, **constants: Any) -> None:
@@ -66,10 +84,18 @@ def load_tile(
     tensor: Strided, b: tl.tensor, h: tl.tensor, first: tl.tensor, rows: tl.tensor, columns: tl.tensor,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, left: tl.tensor = 0,
 ) -> tl.tensor:  # fmt: skip
-    """The tile at tensor[b, h, first, left], with zeros past the tensor's `rows` and `columns`. b and h are 64-bit."""
-    row, column = tl.arange(0, ROWS)[:, None], left + tl.arange(0, COLUMNS)[None, :]
-    corner = _corner(tensor, b, h, first)
-    return tl.load(corner + (row * tensor.row + column), (row < rows - first) & (column < columns), other=0)
+    """The tile at tensor[b, h, first, left], with zeros past the tensor's `rows` and `columns`. b and h are 64-bit.
+
+    `tensor` may also come from `described`.
+    """
+    if isinstance(tensor, tl.tensor_descriptor):
+        tile = tensor.load([b.to(tl.int32), h.to(tl.int32), first, left]).reshape(ROWS, COLUMNS)
+    else:
+        row = tl.arange(0, ROWS)[:, None]
+        column = left + tl.arange(0, COLUMNS)[None, :]
+        is_inside = (row < rows - first) & (column < columns)
+        tile = tl.load(_corner(tensor, b, h, first) + (row * tensor.row + column), is_inside, other=0)
+    return tile
 
 
 @triton.jit

@@ -1,9 +1,12 @@
 """Compiles the Triton kernels for a GPU that need not be there, and reports what each takes of it.
 
-python tools/compile_kernels.py [OPERATOR ...] [--arch 80 90] [--all] [--json FILE]
+python tools/compile_kernels.py [OPERATOR ...] [--arch 80 90] [--all | --variants] [--json FILE]
 
 The operators' own host code runs on CPU tensors, and each launch becomes a compilation. The exit status is
 1 if a kernel wants more shared memory than the card has.
+
+`wgmma` is Hopper's matrix product, and `tma` its copying of tiles. --variants also reads the machine code for `atomic`
+sums, for `overlap` (exponentials while a product is in flight) and for `serialised` (a wait after each of its steps).
 """
 
 import argparse
@@ -14,6 +17,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +30,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from lcx.kernels import backend, gpu, selfcheck
+from lcx.kernels.attention.triton import variants
 from lcx.kernels.selfcheck import EVERY_RULE, Case
 
 # For one program. sm_80 has more, but its code also runs on sm_86 and sm_89, which have this much.
@@ -42,7 +47,8 @@ class Report:
     registers: int
     spilled_bytes: int
     shared_bytes: int
-    wgmma: bool
+    variant: str
+    features: list[str]
 
     @property
     def fits(self) -> bool:
@@ -52,7 +58,7 @@ class Report:
         return (
             f"sm_{self.arch} {self.kernel:16} {self.dtype:9} {self.size:3} {self.options:22} "
             f"{self.registers:3} registers {self.spilled_bytes:5} B spilled {self.shared_bytes / 1024:4.0f} KB shared"
-            f"{'  wgmma' * self.wgmma}{'  TOO LARGE' * (not self.fits)}"
+            f"  {self.variant:22} {' '.join(self.features)}{'  TOO LARGE' * (not self.fits)}"
         )
 
 
@@ -86,49 +92,102 @@ def every_case() -> Iterator[Case]:
         yield from (Case(operator, dtype, size) for operator in ("scan", "ssd"))
 
 
-def compile_case(case: Case, arch: int) -> list[Report]:
-    reports, run = [], triton.JITFunction.run
+def variant_cases() -> Iterator[Case]:
+    """Each size of head that has variants of its own, with no option and with all of them."""
+    yield from (Case("attention", torch.bfloat16, size, ("causal",)) for size in (64, 128, 256))
+    yield Case("attention", torch.bfloat16, 128, EVERY_RULE)
+
+
+def compile_case(case: Case, arch: int, with_variants: bool = False) -> list[Report]:
+    """With `with_variants`, attention compiles the variants that a GPU would time, in place of the default."""
+    reports = {}
+    run = triton.JITFunction.run
 
     def compile_instead(kernel: Any, *arguments: Any, **keywords: Any) -> None:
         compiled = run(kernel, *arguments, **keywords | {"warmup": True})
-        dtype, wgmma = str(case.dtype).removeprefix("torch."), "wgmma.mma_async" in compiled.asm["ptx"]
-        options = "every rule" if len(case.options) > 2 else " ".join(case.options)
-        usage = *_registers_and_spills(compiled.asm["cubin"]), compiled.metadata.shared
-        reports.append(Report(kernel.__name__, arch, dtype, case.size, options, *usage, wgmma))
+        if compiled.hash in reports:
+            return
+        usage = _dump(compiled.asm["cubin"], triton.knobs.nvidia.cuobjdump.path, "-res-usage")
+        registers, stack = re.findall(r"REG:(\d+) STACK:(\d+)", usage)[0]
+        reports[compiled.hash] = Report(
+            kernel=kernel.__name__,
+            arch=arch,
+            dtype=str(case.dtype).removeprefix("torch."),
+            size=case.size,
+            options="every rule" if len(case.options) > 2 else " ".join(case.options),
+            registers=int(registers),
+            spilled_bytes=int(stack),
+            shared_bytes=compiled.metadata.shared,
+            variant=_variant(keywords),
+            features=_features(compiled, with_variants and arch == 90),
+        )
+
+    def run_the_others(_call: Any, offered: list[Any], run_one: Any, *_: Any) -> Any:
+        for variant in offered[1:]:
+            run_one(variant)
+        return offered[-1]
 
     triton.runtime.driver.set_active(AbsentCard(arch))
-    with (
-        mock.patch.object(triton.JITFunction, "run", compile_instead),
-        mock.patch.object(gpu, "is_roomy", return_value=arch == 90),
-        mock.patch.object(backend, "obstacle", return_value=None),
-    ):
+    with ExitStack() as patches:
+        patches.enter_context(mock.patch.object(triton.JITFunction, "run", compile_instead))
+        patches.enter_context(mock.patch.object(gpu, "is_roomy", return_value=arch == 90))
+        patches.enter_context(mock.patch.object(backend, "obstacle", return_value=None))
+        if with_variants:
+            patches.enter_context(mock.patch.object(variants, "is_worth_timing", return_value=True))
+            patches.enter_context(mock.patch.object(variants, "choose", run_the_others))
         selfcheck.run(case, "triton", torch.device("cpu"), case.dtype)
-    return reports
+    return list(reports.values())
 
 
-def _registers_and_spills(cubin: bytes) -> tuple[int, int]:
+def _variant(keywords: dict[str, Any]) -> str:
+    if "num_stages" not in keywords or not {"QUERIES", "KEYS"} <= keywords.keys():
+        return ""
+    return "{QUERIES}q {KEYS}k w{num_warps} s{num_stages}".format(**keywords)
+
+
+def _dump(cubin: bytes, *command: str) -> str:
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         Path(file.name).write_bytes(cubin)
-        usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True)
-    registers, stack = re.findall(r"REG:(\d+) STACK:(\d+)", usage)[0]
-    return int(registers), int(stack)
+        return subprocess.check_output([*command, file.name], text=True)
+
+
+def _features(compiled: Any, from_machine_code: bool) -> list[str]:
+    """Disassembling is slow, so without `from_machine_code` only what PTX shows is found."""
+    marks = {"wgmma": "wgmma.mma_async", "tma": "cp.async.bulk.tensor"}
+    if not from_machine_code:
+        return [name for name, mark in marks.items() if mark in compiled.asm["ptx"]]
+    letters = {"HGMMA": "p", "WARPGROUP.DEPBAR": "w", "MUFU.EX2": "e", "UTMALDG": "", "REDG": ""}
+    found = re.findall("|".join(letters), _dump(compiled.asm["cubin"], triton.knobs.nvidia.nvdisasm.path, "-c"))
+    order = "".join(letters[name] for name in found)  # products, waits for them, and exponentials
+    present = {
+        "wgmma": "HGMMA" in found,
+        "tma": "UTMALDG" in found,
+        "atomic": "REDG" in found,
+        "overlap": re.search("(p+e+){4}|pe{16}", order) is not None,
+        "serialised": "pw" * 4 in order,
+    }
+    return [name for name, is_present in present.items() if is_present]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("operators", nargs="*", metavar="OPERATOR", help="default: all")
     parser.add_argument("--arch", type=int, nargs="+", choices=SHARED_BYTES, default=[90])
-    parser.add_argument("--all", action="store_true", help="every dtype and size, and not just bfloat16's usual ones")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--variants", action="store_true", help="the variants of attention that a GPU would time")
+    which.add_argument("--all", action="store_true", help="every dtype and size, and not just bfloat16's usual ones")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     arguments = parser.parse_args()
     cases = list(every_case() if arguments.all else selfcheck.cases(torch.bfloat16))
+    if arguments.variants:
+        cases = list(variant_cases())
     if unknown := set(arguments.operators) - {case.operator for case in cases}:
         parser.error(f"there is no operator {unknown.pop()}")
 
     reports = []
     for arch, case in itertools.product(arguments.arch, cases):
         if case.operator in arguments.operators or not arguments.operators:
-            for report in compile_case(case, arch):
+            for report in compile_case(case, arch, arguments.variants):
                 print(report, flush=True)
                 reports.append(report)
     if arguments.json:

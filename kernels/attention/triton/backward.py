@@ -1,6 +1,8 @@
-"""The backward pass, in two kernels that each compute the weights again.
+"""The backward pass. By default it is two kernels that each compute the weights again.
 
-That is seven matrix products where five would do, but it needs no atomic sums, so the gradients are reproducible.
+That is seven matrix products, but it needs no atomic sums, so the gradients are reproducible. With five products, the
+keys' kernel also adds its part of the queries' gradients to a sum, in whatever order its programs happen to run.
+
 With weights p, the gradient of a logit is p * (dout . v + shift), where shift = dlse - dout . out.
 """
 
@@ -34,7 +36,7 @@ def query_gradients(
     kv, query = h // problem.group, tile * QUERIES + tl.arange(0, QUERIES)
     queries = load_tile(q, b, h, tile * QUERIES, problem.queries, D, QUERIES, WIDTH)
     douts = load_tile(dout, b, h, tile * QUERIES, problem.queries, D, QUERIES, WIDTH)
-    level, shift = _fill_rows(out, lse, douts, dlse, rows, problem, b, h, tile, D)
+    level, shift = _fill_rows(out, lse, douts, dlse, rows, problem.queries, problem.heads, b, h, tile, D)
     dqueries = tl.full([QUERIES, WIDTH], 0, tl.float32)
     for MASKED in tl.static_range(2):
         walk = over_keys(problem, lists, b, h, tile, MASKED, QUERIES, KEYS)
@@ -51,11 +53,14 @@ def query_gradients(
 
 @triton.jit(do_not_specialize=["query_count", "key_count"])
 def key_gradients(
-    q: Strided, k: Strided, v: Strided, dout: Strided, rows: Rows, dk: Strided, dv: Strided,
+    q: Strided, k: Strided, v: Strided, dout: Strided, rows: Rows, dk: Strided, dv: Strided, dq_sums: tl.tensor,
     query_count: int, key_count: int, settings: tl.tuple, lists: Lists,
     D: tl.constexpr, WIDTH: tl.constexpr, QUERIES: tl.constexpr, KEYS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """A tile of keys stays on chip, and meets every query head that it serves. Tiles here are [keys, queries]."""
+    """A tile of keys stays on chip, and meets every query head that it serves. Tiles here are [keys, queries].
+
+    `dq_sums` is None, or float32 [batch, heads, whole_tiles(queries), WIDTH] for the queries' unscaled gradients.
+    """
     problem = Problem(query_count, key_count, *settings)
     b, kv, tile = place(problem.keys, problem.heads // problem.group, KEYS, False)
     key = tile * KEYS + tl.arange(0, KEYS)
@@ -76,30 +81,46 @@ def key_gradients(
                 weights = tl.exp2(logits - tl.load(rows.levels + at)[None, :])
                 dvalues = dot(weights.to(douts.dtype), douts, dvalues)
                 dproducts = weights * gain * (dot(values, douts.T) + tl.load(rows.shifts + at)[None, :])
-                dkeys = dot(dproducts.to(queries.dtype), queries, dkeys)
+                dproducts = dproducts.to(queries.dtype)
+                if dq_sums is not None:
+                    corner = dq_sums + (row_start(b * problem.heads + h, problem.queries) + first) * WIDTH
+                    cell = tl.arange(0, QUERIES)[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
+                    tl.atomic_add(corner + cell, dot(dproducts.T, keys), sem="relaxed")
+                dkeys = dot(dproducts, queries, dkeys)
     store_tile(dk, b, kv, tile * KEYS, problem.keys, D, dkeys * problem.scale)
     store_tile(dv, b, kv, tile * KEYS, problem.keys, D, dvalues)
 
 
+@triton.jit(do_not_specialize=["query_count", "lse", "dlse"])
+def prepare_rows(
+    out: Strided, lse: tl.tensor, dout: Strided, dlse: tl.tensor, rows: Rows, query_count: int, heads: int,
+    D: tl.constexpr, WIDTH: tl.constexpr, QUERIES: tl.constexpr,
+) -> None:  # fmt: skip
+    """Fills in `rows` where `query_gradients` does not run."""
+    b, h, tile = place(query_count, heads, QUERIES, False)
+    douts = load_tile(dout, b, h, tile * QUERIES, query_count, D, QUERIES, WIDTH)
+    _fill_rows(out, lse, douts, dlse, rows, query_count, heads, b, h, tile, D)
+
+
 @triton.jit
 def _fill_rows(
-    out: Strided, lse: tl.tensor, douts: tl.tensor, dlse: tl.tensor, rows: Rows, problem: Problem, b: tl.tensor,
-    h: tl.tensor, tile: tl.tensor, D: tl.constexpr,
+    out: Strided, lse: tl.tensor, douts: tl.tensor, dlse: tl.tensor, rows: Rows, queries: int, heads: int,
+    b: tl.tensor, h: tl.tensor, tile: tl.tensor, D: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:  # fmt: skip
     """Stores and returns the levels and shifts of a tile of queries."""
     QUERIES: tl.constexpr = douts.shape[0]
-    head = b * problem.heads + h
+    head = b * heads + h
     query = tile * QUERIES + tl.arange(0, QUERIES)
-    is_query = query < problem.queries
-    outs = load_tile(out, b, h, tile * QUERIES, problem.queries, D, QUERIES, douts.shape[1])
-    level = load_level(lse + head * problem.queries + query, is_query)
-    shift = tl.load(dlse + head * problem.queries + query, is_query, other=0)
+    is_query = query < queries
+    outs = load_tile(out, b, h, tile * QUERIES, queries, D, QUERIES, douts.shape[1])
+    level = load_level(lse + head * queries + query, is_query)
+    shift = tl.load(dlse + head * queries + query, is_query, other=0)
     shift -= tl.sum(douts.to(tl.float32) * outs.to(tl.float32), 1)
-    tl.store(rows.levels + row_start(head, problem.queries) + query, level)
-    tl.store(rows.shifts + row_start(head, problem.queries) + query, shift)
-    if (tile + 1) * QUERIES >= problem.queries:  # taller tiles read past this last one
+    tl.store(rows.levels + row_start(head, queries) + query, level)
+    tl.store(rows.shifts + row_start(head, queries) + query, shift)
+    if (tile + 1) * QUERIES >= queries:  # taller tiles read past this last one
         spare = (tile + 1) * QUERIES + tl.arange(0, LARGEST_TILE)
-        is_spare = spare < row_start(1, problem.queries)
-        tl.store(rows.levels + row_start(head, problem.queries) + spare, INF, is_spare)
-        tl.store(rows.shifts + row_start(head, problem.queries) + spare, 0.0, is_spare)
+        is_spare = spare < row_start(1, queries)
+        tl.store(rows.levels + row_start(head, queries) + spare, INF, is_spare)
+        tl.store(rows.shifts + row_start(head, queries) + spare, 0.0, is_spare)
     return level, shift

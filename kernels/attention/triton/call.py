@@ -46,11 +46,11 @@ class Call:
     def default_tiling(self, kernel: Any) -> Tiling:
         return tiling(kernel.__name__, gpu.padded(self.q.shape[3]), self.q.itemsize, gpu.is_roomy(self.q.device))
 
-    def for_each_query_tile(self, kernel: Any, sizes: Tiling, *arguments: Any) -> None:
-        self._launch(kernel, sizes, self.problem.heads, arguments, by_keys=False)
+    def for_each_query_tile(self, kernel: Any, sizes: Tiling, *arguments: Any, **flags: bool) -> None:
+        self._launch(kernel, sizes, self.problem.heads, arguments, flags, by_keys=False)
 
-    def for_each_key_tile(self, kernel: Any, sizes: Tiling, heads: int, *arguments: Any) -> None:
-        self._launch(kernel, sizes, heads, arguments, by_keys=True)
+    def for_each_key_tile(self, kernel: Any, sizes: Tiling, heads: int, *arguments: Any, **flags: bool) -> None:
+        self._launch(kernel, sizes, heads, arguments, flags, by_keys=True)
 
     def fitted(self, sizes: Tiling) -> Tiling:
         """`sizes`, made smaller where the rules need it."""
@@ -59,7 +59,13 @@ class Call:
             streamed = min(streamed, 64)  # the masks need registers too
         return sizes._replace(held=held, streamed=streamed, warps=sizes.warps if held == sizes.held else 4)
 
-    def _launch(self, kernel: Any, sizes: Tiling, heads: int, arguments: tuple[Any, ...], by_keys: bool) -> None:
+    def streamed(self, tensor: Tensor, sizes: Tiling) -> Any:
+        """`tensor` as the argument of a kernel that walks through its tiles."""
+        return gpu.described(tensor, self.fitted(sizes).streamed) if sizes.tma else gpu.strided(tensor)
+
+    def _launch(
+        self, kernel: Any, sizes: Tiling, heads: int, arguments: tuple[Any, ...], flags: dict[str, bool], by_keys: bool
+    ) -> None:
         batch, _, _, d = self.q.shape
         sizes = self.fitted(sizes)
         queries, keys = (sizes.streamed, sizes.held) if by_keys else (sizes.held, sizes.streamed)
@@ -69,5 +75,6 @@ class Call:
         programs = batch * heads * triton.cdiv(self.problem.keys if by_keys else self.problem.queries, sizes.held)
         gpu.launch(
             kernel, programs, self.q.device, *arguments, *self.problem[:2], self.problem[2:], lists,
-            D=d, WIDTH=gpu.padded(d), QUERIES=queries, KEYS=keys, num_warps=sizes.warps, num_stages=sizes.stages,
+            D=d, WIDTH=gpu.padded(d), QUERIES=queries, KEYS=keys, **flags,
+            num_warps=sizes.warps, num_stages=sizes.stages,
         )  # fmt: skip
