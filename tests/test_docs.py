@@ -53,7 +53,9 @@ def test_the_readme_leads_to_every_page():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_runs_that_a_page_shows_have_valid_configs(cli, page):
     for words in commands(page):
-        if words[0].startswith(("+", "-m")) and not re.search(r"--config-dir|init_from|name=runs/|\.yaml", " ".join(words)):
+        if words[0].startswith(("+", "-m")) and not re.search(
+            r"--config-dir|init_from|name=runs/|\.yaml", " ".join(words)
+        ):
             outcome = cli(*words, "--cfg", "job")
             assert outcome.status == 0, outcome.err
 

@@ -16,6 +16,7 @@ def atomically(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.stem}.partial{path.suffix}")
     try:
         with _naming(path):
+            draft.unlink(missing_ok=True)  # in someone else's run it may be a link to a file of the user's
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())

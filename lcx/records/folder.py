@@ -163,6 +163,11 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Held for as long as a process works on the run. The system releases it if that process dies."""
+        for appended in (self.log_file, self.metrics_file, *self.result_cache.parent.glob("journal*")):
+            if appended.is_symlink():
+                raise UserError(
+                    f"{appended} is a link, and lcx would write to wherever it leads. Replace it by a file."
+                )
         lock = FileLock(self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)

@@ -176,3 +176,13 @@ def test_a_process_that_has_turned_torchs_checksums_off_saves_runs_that_open(cli
         assert cli(*SMALL, "output_dir=other").status == 0
     assert cli("evaluate", "other", "output_dir=again").status == 0
     assert_same_weights(Path("again"), finished.path, "best")
+
+
+@pytest.mark.parametrize(("link", "status"), [("run.log", 2), (".result.partial.json", 0)])
+def test_resuming_writes_through_no_link(cli, link, status):
+    assert cli(*SMALL, "trainer.max_epochs=1", "stages=[fit,validate]", "output_dir=theirs").status == 0
+    Path("private").write_text("mine")
+    Path("theirs", link).unlink(missing_ok=True)
+    Path("theirs", link).symlink_to(Path("private").absolute())
+    assert cli("resume", "theirs", "trainer.max_epochs=2").status == status
+    assert Path("private").read_text() == "mine"
