@@ -96,3 +96,11 @@ def test_offsets_past_two_to_the_31(path):
     far = decode(q, pool, pool, starts=starts, lengths=lengths, causal=True, splits=2, backend="triton")
     near = decode(q, tail, tail, starts=0 * starts, lengths=lengths, causal=True, splits=2, backend="triton")
     torch.testing.assert_close(far, near)
+
+
+@on(CPU)
+def test_positions_whose_differences_would_overflow_are_refused(path):
+    q, pool = path.place([torch.randn(1, 1, 1, 8), torch.randn(2, 8)])
+    positions = {"q_positions": torch.tensor([2**32 + 1]), "k_positions": torch.arange(2)}
+    with pytest.raises(ValueError, match="must lie within"):
+        decode(q, pool, pool, causal=True, backend=path.backend, **packed([[2]]), **positions)
