@@ -27,7 +27,7 @@ class Strided(NamedTuple):
     batch: int
     head: int
     row: int
-    scaled: bool | None = None  # True where `batch` and `head` are 16 times the strides
+    factor: int = 1  # by which `batch` and `head` are greater than the strides. Triton compiles a 1 away
 
 
 def dense(tensor: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ def strided(tensor: Tensor) -> Strided:
     if batch % 16 == head % 16 == row % 16 == 0:
         return Strided(tensor, batch, head, row)
     # Triton compiles anew where a stride becomes a multiple of 16, as these two would at some lengths.
-    return Strided(tensor, 16 * batch, 16 * head, row, scaled=True)
+    return Strided(tensor, 16 * batch, 16 * head, row, factor=16)
 
 
 def can_describe(tensor: Tensor) -> bool:
@@ -116,9 +116,7 @@ def store_tile(
 
 @triton.jit
 def _corner(tensor: Strided, b: tl.tensor, h: tl.tensor, first: tl.tensor) -> tl.tensor:
-    head = b * tensor.batch + h * tensor.head
-    if tensor.scaled is not None:
-        head //= 16
+    head = (b * tensor.batch + h * tensor.head) // tensor.factor
     return tensor.data + head + tl.cast(first, tl.int64) * tensor.row
 
 

@@ -36,6 +36,12 @@ def test_scattered_runs_in_a_narrow_dtype(path):
     path.check(decode, [torch.randn(1, 2, 1, 8), *torch.randn(2, 50, 8)], False, causal=True, **runs, **positions)
 
 
+@on(TRITON)
+def test_more_splits_than_are_merged_at_a_time(path):
+    inputs = [torch.randn(1, 1, 1, 4), *torch.randn(2, 34 * 64, 4)]
+    path.check(decode, inputs, False, causal=True, splits=34, **packed([[34 * 64]]))
+
+
 @on(CPU, TRITON)
 @pytest.mark.parametrize("splits", [None, 1, 3, 17])
 def test_ragged_heads_however_they_are_split(path, splits):
