@@ -90,7 +90,16 @@ def with_provenance(runs: Sequence[Record]) -> list[Record]:
     changed_since_fit = {key for run in runs for key in run.at_fit}
     if "data_hash" in changed_since_fit:
         changed_since_fit.discard("data.path")  # the hash stands for it
-    return [replace(run, settings=run.settings | _sources(run) | _weights(run, changed_since_fit)) for run in runs]
+    return [
+        replace(run, settings=run.settings | _precision(run) | _sources(run) | _weights(run, changed_since_fit))
+        for run in runs
+    ]
+
+
+def _precision(run: Record) -> dict[str, str]:
+    """On a CPU, the default precision of format 1 computes as today's does, so such runs belong together."""
+    had_default = run.settings.get("format") == "1" and run.settings.get("trainer.precision") == "32-true"
+    return {"trainer.precision": "auto"} if had_default and "cost/peak_device_bytes" not in run.metrics else {}
 
 
 def _sources(run: Record) -> dict[str, str]:

@@ -41,9 +41,13 @@ def validation_metrics(job: Job) -> dict[str, float]:
     with quietly(), use_backend(settings.backend):
         if job.config.is_plain_lightning:
             return plain_lightning.try_one_step(job)
-        scoring = Scoring(job, "val", alone(settings))
+        ranks = alone(settings)
+        scoring = Scoring(job, "val", ranks)
         scoring.turns[1:-1] = []  # the two ends, which may hold different kinds of item
-        return scoring.run()
+        with job.builder.arithmetic(ranks.device).scoring_flags():
+            metrics = scoring.run()
+    job.task.cpu()
+    return metrics
 
 
 def _try_a_step(job: Job) -> None:

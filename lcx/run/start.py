@@ -201,6 +201,7 @@ def _go_on(folder: RunFolder, config: Config, watch: Watcher, series: Series = A
         source_hashes=result.source_hashes | (before.source_hashes if start else {}),
         parent_run_id=before.parent_run_id,
         at_fit=before.at_fit,
+        hardware=before.hardware if start else {},
         history=changes.history_after_resuming(job, folder, progress.step if progress else 0, result.commit),
     )
     return execute(job, folder, mirror, result, start)

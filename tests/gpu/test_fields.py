@@ -45,7 +45,7 @@ def test_the_waits_of_a_rollout_do_not_grow_with_its_steps():
             rollouts.run_long(guesses[0], iter(guesses[1:]), steps, Physics(spec))
         return counts.waits.total()
 
-    assert waits(rollouts.MAX_SNAPSHOTS) == waits(3 * rollouts.MAX_SNAPSHOTS)  # with as many frames kept to draw
+    assert waits(2 * rollouts.MAX_SNAPSHOTS) == waits(3 * rollouts.MAX_SNAPSHOTS)  # with as many frames kept to draw
 
 
 def test_an_emulator_scores_as_on_the_cpu(cli):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -196,6 +197,12 @@ def test_a_damaged_run_is_named_and_the_rest_are_reported(cli, seeds):
     broken.result_file.write_text(json.dumps({"format": 1})[:-1])
     outcome = cli("report", "runs")
     assert (outcome.status, "runs/1" in outcome.err, "1.000" in outcome.out) == (0, True, True)
+
+
+def test_a_cpu_run_of_format_1_has_todays_default_precision():
+    (run,) = read_folders([Path(__file__).parents[1] / "run/format_1/ltsf"])
+    on_a_gpu = replace(run, metrics=run.metrics | {"cost/peak_device_bytes": 1})
+    assert [each.settings["trainer.precision"] for each in with_provenance([run, on_a_gpu])] == ["auto", "32-true"]
 
 
 def test_a_run_of_format_1_is_reported(sheet):
