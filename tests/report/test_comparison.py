@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from lcx.report.folders import read_folders
+from lcx.report.record import with_provenance
+
 
 def overview(cli):
     """The words in each line of the printed table of data sets by method."""
