@@ -2,6 +2,7 @@
 
 import shutil
 import tracemalloc
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from omegaconf import OmegaConf
 import lcx
 from lcx.config.hydra_files import resolved
 from lcx.core.bounded_yaml import DEEPEST, MOST_BYTES, require_bounded
+from lcx.core.files import atomically
 from lcx.records.folder import RunFolder
 from tests.helpers import TINY, assert_same_weights
 
@@ -182,13 +184,21 @@ def test_an_override_past_a_limit_is_refused_in_little_memory(cli, value):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
-def test_a_full_disk_is_named_and_the_run_goes_on_from_what_was_saved(cli):
+def test_a_full_disk_is_named_and_the_run_goes_on_from_what_was_saved(cli, monkeypatch):
+    @contextmanager
+    def last_on_a_full_disk(path):
+        with atomically(path) as draft:
+            if path.name == "last.ckpt":
+                draft.symlink_to("/dev/full")
+            yield draft
+
     longer = "trainer.max_epochs=4"
     for name in ("run", "unbroken"):
         shutil.copytree(STORED, name)
-    for file in ("checkpoints/.last.partial.ckpt", "run.log"):
-        Path("run", file).symlink_to("/dev/full")
-    outcome = cli("resume", "run", longer, "tracking.uri=none")
+    with monkeypatch.context() as patch:
+        patch.setattr("lcx.core.tensor_files.atomically", last_on_a_full_disk)
+        patch.setattr("lcx.run.logs._LogFile._open", lambda _: Path("/dev/full").open("a"))  # noqa: SIM115
+        outcome = cli("resume", "run", longer, "tracking.uri=none")
     assert (outcome.status, "Traceback" in outcome.err) == (1, False)
     assert f"No space left on device: '{RunFolder('run').last}'" in outcome.err
     assert RunFolder("run").last.read_bytes() == RunFolder(STORED).last.read_bytes()

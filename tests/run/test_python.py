@@ -136,7 +136,7 @@ def test_a_strangers_run_builds_no_class_of_its_own(ridge):
 
 
 def test_a_run_on_a_dataframe_equals_one_on_its_file_and_resumes_after_a_move(cli):
-    table = hourly().round(3)
+    table = hourly().round({"load": 3, "price": 3})
     limits = ["trainer.max_epochs=1", "tracking.uri=none"]
     from_file = lcx.launch("ltsf/tiny", [*limits, *as_data(table), "output_dir=file"])
     given = lcx.launch("ltsf/tiny", [*limits, "output_dir=given"], data=table.set_index("time"))
