@@ -109,6 +109,11 @@ def _with_index_as_columns(given: pd.DataFrame | pd.Series) -> pd.DataFrame:
     levels = {}
     for place, name in enumerate(frame.index.names):
         level = frame.index.get_level_values(place)
+        if name is None and place < frame.index.nlevels - 1 and pd.api.types.is_integer_dtype(level):
+            raise UserError(
+                f"Level {place} of the index has no name, and may tell series apart. Name it with rename_axis, and "
+                "give that name as data.id_column, or remove it with droplevel."
+            )
         if name is not None or not pd.api.types.is_integer_dtype(level):
             is_time = isinstance(level, pd.DatetimeIndex | pd.PeriodIndex)
             label = str(name) if name is not None else "time" if is_time else f"level_{place}"

@@ -83,6 +83,7 @@ def test_a_naive_forecast_of_an_array_repeats_its_last_row():
         (hourly(100).assign(load=[1.0] * 99 + ["broken"]), r"(?s)^the input: .*broken"),
         (hourly(0), "^the input: "),
         (hourly(100).set_index("time").rename_axis(None).assign(time=1.5), "index has no name, and 'time' is taken"),
+        (pd.concat({1: hourly(100), 2: hourly(100, start="2025-01-01")}), "Level 0 of the index has no name"),
         ("table.csv", "Read the file first"),
         (np.zeros((2, 3, 4)), r"\[steps\] or \[steps, columns\]"),
     ],
