@@ -205,7 +205,7 @@ class TrackingStore:
         if self.database is None or os.environ.get("MLFLOW_TRACKING_URI") or self.uri != resolve_uri(None):
             return
         folder = local_folder(place)
-        if not (folder and folder.resolve().is_relative_to(self.database.parent.resolve())):
+        if not (folder and lies_in(folder, self.database.parent)):
             raise StoreError(
                 f"The store at {self} keeps this run's files at {without_password(place)}. If you want lcx to go "
                 "there with your credentials, name the store in MLFLOW_TRACKING_URI."

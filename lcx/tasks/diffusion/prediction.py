@@ -13,7 +13,7 @@ from pydantic import BeforeValidator
 from torch import Tensor
 
 from lcx.core.errors import UserError, suggest
-from lcx.core.files import atomically
+from lcx.core.files import atomically, lies_in
 from lcx.data.damage import explaining_damage
 from lcx.tasks.diffusion.images.collection import require_room
 from lcx.tasks.diffusion.images.fitting import picture
@@ -54,7 +54,7 @@ def counts_wanted(spec: ImageSpec, classes: list[str] | None, count: int, top_up
 
 def write_images(images: Iterator[Tensor], requests: Requests, spec: ImageSpec, seed: int, output: Path) -> None:
     places = [output, *(output / _folder_name(name) for name in spec.classes)]
-    if spec.origin and any(place.resolve().is_relative_to(Path(spec.origin).resolve()) for place in places):
+    if spec.origin and any(lies_in(place, Path(spec.origin)) for place in places):
         raise UserError(f"--output {output} lies among the real images, so a later run would test on it. Name another.")
     if output.is_dir() or not output.suffix:
         _write_folder(images, requests, spec, seed, output)
