@@ -12,7 +12,7 @@ from lcx.kernels.decode import decode
 from tests.kernels import test_scan, test_ssd
 from tests.kernels.paths import CHUNKED, on
 from tests.kernels.test_attention import OPTIONS, check_everything, draw_problem, qkv
-from tests.kernels.test_decode import packed
+from tests.kernels.test_decode import packed, random_decoding
 from tests.kernels.test_operators import peak_bytes
 
 EXACT = CHUNKED._replace(dtype=torch.float64)
@@ -59,15 +59,7 @@ def test_random_problems_of_decoding(seed):
     draw = random.Random(seed)
     batch, key_heads, group, queries = (draw.randint(1, most) for most in (2, 2, 3, 5))
     lengths = [[draw.choice([0, draw.randint(1, 100)]) for _ in range(key_heads)] for _ in range(batch)]
-    offers = [
-        {"q_positions": torch.randint(300, (batch, queries)), "k_positions": torch.randint(300, (400,))},
-        {"window": draw.randint(1, 60), "sinks": draw.choice([0, 5])},
-        {"alibi": torch.rand(key_heads * group) / 8},
-        {"tau": 10.0, "scale": 0.2},
-    ]
-    options = {key: value for offer in offers if draw.random() < 0.5 for key, value in offer.items()}
-    options |= packed(lengths) if seed % 2 else {"slots": torch.randint(-9, 400, (batch, key_heads, 70)).clamp(min=-1)}
-    inputs = [torch.randn(batch, key_heads * group, queries, 24), *torch.randn(2, 400, 24)]
+    inputs, options = random_decoding(draw, lengths, group, queries, is_packed=bool(seed % 2))
     EXACT.check(decode, inputs, False, causal=seed > 3, **options)
 
 

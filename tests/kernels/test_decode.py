@@ -8,6 +8,22 @@ from lcx.kernels.decode import decode
 from tests.kernels.paths import CPU, EVERY_DTYPE, HALF, TRITON, needs_gpu, on
 
 
+def random_decoding(draw, lengths, group, queries, *, is_packed):
+    """The inputs and options of a call of `decode`, whose heads have these `lengths` if the cache is packed."""
+    batch = len(lengths)
+    key_heads = len(lengths[0])
+    offers = [
+        {"q_positions": torch.randint(300, (batch, queries)), "k_positions": torch.randint(300, (400,))},
+        {"window": draw.randint(1, 60), "sinks": draw.choice([0, 5])},
+        {"alibi": torch.rand(key_heads * group) / 8},
+        {"tau": 10.0, "scale": 0.2},
+    ]
+    options = {key: value for offer in offers if draw.random() < 0.5 for key, value in offer.items()}
+    options |= packed(lengths) if is_packed else {"slots": torch.randint(-9, 400, (batch, key_heads, 70)).clamp(min=-1)}
+    inputs = [torch.randn(batch, key_heads * group, queries, 24), *torch.randn(2, 400, 24)]
+    return inputs, options
+
+
 def packed(lengths):
     lengths = torch.tensor(lengths)
     return {"starts": lengths.flatten().cumsum(0).view_as(lengths) - lengths, "lengths": lengths}
@@ -69,15 +85,7 @@ def test_random_problems(path, seed):
         draw.choice([1, 5, 23]),
     )
     lengths = [[draw.randint(0, 100) for _ in range(key_heads)] for _ in range(batch)]
-    offers = [
-        {"q_positions": torch.randint(300, (batch, queries)), "k_positions": torch.randint(300, (400,))},
-        {"window": draw.randint(1, 60), "sinks": draw.choice([0, 5])},
-        {"alibi": torch.rand(key_heads * group) / 8},
-        {"tau": 10.0, "scale": 0.2},
-    ]
-    options = {key: value for offer in offers if draw.random() < 0.5 for key, value in offer.items()}
-    options |= packed(lengths) if seed % 2 else {"slots": torch.randint(-9, 400, (batch, key_heads, 70)).clamp(min=-1)}
-    inputs = [torch.randn(batch, key_heads * group, queries, 24), *torch.randn(2, 400, 24)]
+    inputs, options = random_decoding(draw, lengths, group, queries, is_packed=bool(seed % 2))
     path.check(decode, inputs, False, causal=seed > 1, splits=draw.randint(1, 3), **options)
 
 
