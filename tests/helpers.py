@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -110,7 +111,9 @@ def serving(command, port):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
 
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    # `mlflow models serve` starts uvicorn by name, so it needs the PATH of an activated environment.
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PATH": path}
     with subprocess.Popen(
         [sys.executable, "-m", *command, "--port", str(port)], env=environment, start_new_session=True
     ) as process:
