@@ -1,7 +1,7 @@
 """The states that `predict` rolls out from."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lcx.core.errors import UserError
+from lcx.tasks.pde.conditions import ConditionReader, Conditions
 from lcx.tasks.pde.fields import axes as guesses
 from lcx.tasks.pde.fields.axes import letters_of
 from lcx.tasks.pde.fields.trajectories import Trajectories, files_in, open_trajectories
@@ -31,6 +32,11 @@ class InitialStates:
 
     def __getitem__(self, ids: Tensor) -> Tensor:
         return self.past(ids.tolist(), 1)
+
+    def conditions(self, indices: Sequence[int], steps: int, device: torch.device) -> Iterator[Conditions]:
+        """The conditions of each step from some trajectories' last frames on, for `steps` steps or more."""
+        places = [(index, self.trajectories.members[index].frames - 1) for index in indices]
+        return ConditionReader(self.spec)(places, device)
 
     def past(self, indices: Sequence[int], history: int) -> Tensor:
         states = []

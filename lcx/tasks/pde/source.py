@@ -21,6 +21,7 @@ from lcx.core.in_memory import save_arrays
 from lcx.core.options import Auto, Count, Natural, NonNegative
 from lcx.tasks.pde import seen
 from lcx.tasks.pde.boundary import Boundary
+from lcx.tasks.pde.conditions import ConditionReader
 from lcx.tasks.pde.fields.checksums import Checksums, checksums_of
 from lcx.tasks.pde.fields.trajectories import Trajectories
 from lcx.tasks.pde.initial import InitialStates, read_initial_states
@@ -31,6 +32,7 @@ from lcx.tasks.pde.splits import Segment, divide
 log = logging.getLogger(__name__)
 
 USUAL_HORIZON = 50
+USUAL_HISTORY = 4  # as The Well's baselines have
 ALL_FOR_TEST = [0, 0, 1]
 SAMPLE_VALUES = 2**24  # how much of the training split gives the scale and the statistics
 SAMPLE_FRAMES = (64, 2048)  # the bounds on that sample
@@ -60,6 +62,7 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
     together: Count
     split: Annotated[list[NonNegative], Field(min_length=3, max_length=3)]
     frame_stride: Count
+    history: Count | Auto
     crop: list[Count] | None
     coarsen: Count
     axes: str | None
@@ -159,7 +162,8 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         metadata = self.metadata
         saved = self._saved
         grid = self._grid()
-        horizon = self._horizon()
+        history = self._history()
+        horizon = self._horizon(history)
         periodic = bool(self.boundary.periodic)
         hashes = [self.frame_hashes(segment) for segment in self._used]
         bare = FieldSpec(
@@ -173,6 +177,7 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
             split=self.split,
             coarsen=self.coarsen,
             frame_stride=self.frame_stride,
+            history=history,
             horizon=horizon,
             training_frames=self._fewest_frames("train"),
             seen=seen.with_spans(saved.seen if saved else {}, self._used_spans),
@@ -213,9 +218,9 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         if name == "train":
             if self.split == ALL_FOR_TEST:
                 raise UserError(f"data.split={ALL_FOR_TEST} leaves nothing to train on. It is for `lcx evaluate`.")
-            return TrainingItems(self.segments[name], self.frame_stride, self._read)
+            return TrainingItems(self.segments[name], self.frame_stride, self._read, ConditionReader(self.spec))
         segments = self.tested if name == "test" else self.segments[name]
-        starts = FrameIndex(segments, self.frame_stride, 1, self.spec.horizon)
+        starts = FrameIndex(segments, self.frame_stride, self.spec.history - 1, self.spec.horizon)
         bundles = self._bundled(starts.spread(self.rollouts), is_long=False)
         if self.long_rollouts and name in self.long_splits:
             bundles += self._bundled(starts.spread(self.long_rollouts), is_long=True)
@@ -264,7 +269,8 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
 
     def _bundled(self, places: list[tuple[int, int]], *, is_long: bool) -> list[RolloutBatch]:
         groups = (places[first : first + self.together] for first in range(0, len(places), self.together))
-        return [RolloutBatch(group, self.frame_stride, self._read, is_long=is_long) for group in groups]
+        given = ConditionReader(self.spec)
+        return [RolloutBatch(group, self.frame_stride, self._read, given, is_long=is_long) for group in groups]
 
     def _read(self, trajectory: int, first: int, count: int) -> Tensor:
         frames = slice(first, first + (count - 1) * self.frame_stride + 1, self.frame_stride)
@@ -294,14 +300,21 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         spans = (each.stop - each.start for name in names for each in self.segments[name])
         return math.ceil(min(spans) / self.frame_stride)
 
-    def _horizon(self) -> int:
-        """A rollout starts at the second frame at the earliest, so that a model with history has the same starts."""
-        room = self._fewest_frames("val", "test") - 2
+    def _history(self) -> int:
+        """It does not depend on the model, so that all models are scored on the same starts."""
+        if self.history != "auto":
+            return self.history
+        frames = self._fewest_frames("val", "test")
+        room = frames - (1 if self.horizon == "auto" else self.horizon)
+        return USUAL_HISTORY if room >= USUAL_HISTORY else max(2, room)
+
+    def _horizon(self, history: int) -> int:
+        room = self._fewest_frames("val", "test") - history
         if room < (horizon := max(1, min(room, USUAL_HORIZON)) if self.horizon == "auto" else self.horizon):
             raise UserError(
-                f"Rollouts of task.horizon={horizon} need {horizon + 2} frames, but at data.frame_stride="
-                f"{self.frame_stride} the shortest trajectory of validation or test has {room + 2}. Lower one of them, "
-                "or check data.split and data.axes."
+                f"Rollouts of task.horizon={horizon} need {horizon + history} frames, but at data.frame_stride="
+                f"{self.frame_stride} the shortest trajectory of validation or test has {room + history}. Lower one "
+                "of them or data.history, or check data.split and data.axes."
             )
         return horizon
 

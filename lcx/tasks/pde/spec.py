@@ -1,6 +1,6 @@
 """What a model and a checkpoint know of the fields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -16,7 +16,8 @@ REVISION = 2
 class FieldSpec:
     channels: list[str]
     grid: list[int]
-    periodic: bool
+    periodic: bool | list[bool]
+    """For all axes, or for each where they differ. `wraps` always has it by axis."""
     is_vorticity: bool
     mean: list[float]
     std: list[float]
@@ -35,11 +36,48 @@ class FieldSpec:
     revision: int = 1
     """The rules under which the first weights were trained and scored. Under 1, Fourier transforms wrap around any
     domain, any data counts as stationary, packed numbers are read as stored, and there are no `seen_frames`."""
+    history: int = 2
+    """The frames that every scored rollout starts with, the present included."""
+    first_grid: list[int] | None = None
+    """The grid that the weights were made for, if this one is finer."""
+    static: list[str] = field(default_factory=list)
+    """The channels that do not change with time. A mask is one of them."""
+    forcing: list[str] = field(default_factory=list)
+    """The channels that change with time, and are given and not predicted."""
+    parameters: list[str] = field(default_factory=list)
+    has_mask: bool = False
+
+    @property
+    def wraps(self) -> list[bool]:
+        """Whether each axis is periodic."""
+        return self.periodic if isinstance(self.periodic, list) else [self.periodic] * len(self.grid)
+
+    @property
+    def padded_axes(self) -> list[bool]:
+        """Whether each axis is extended before a Fourier transform, which would otherwise wrap around."""
+        return [not wraps and self.revision > 1 for wraps in self.wraps]
+
+    @property
+    def trained_grid(self) -> list[int]:
+        """The grid from which a model's weights take their shapes."""
+        return self.first_grid or self.grid
+
+    @property
+    def condition_channels(self) -> int:
+        """The width of `Conditions.fields`."""
+        return len(self.static) + 2 * len(self.forcing)
 
     @property
     def pads_transforms(self) -> bool:
         """Whether the grid is extended before a Fourier transform, which would otherwise wrap around."""
         return not self.periodic and self.revision > 1
+
+    def require_history(self, history: int) -> None:
+        if history > self.history:
+            raise UserError(
+                f"model.history={history} needs as many frames before each scored rollout, and the data keeps "
+                f"{self.history}. Add data.history={history}, and give the same to the runs that you compare it with."
+            )
 
     def require_order(self, channels: list[str]) -> None:
         if channels != self.channels and sorted(channels) == sorted(self.channels):

@@ -70,7 +70,7 @@ def test_no_true_frame_after_the_first_reaches_a_rollout():
         return frames.where((torch.arange(first, first + count) == present).view(-1, 1, 1, 1), torch.nan)
 
     seen, unseen = (
-        job.task.eval()._score(RolloutBatch([(index, present)], 1, read, is_long=False), Context())
+        job.task.eval()._score(RolloutBatch([(index, present)], 1, read, starts.given, is_long=False), Context())
         for read in (starts.read, blind)
     )
     assert unseen.shown[2][0].isnan().all()
@@ -273,7 +273,7 @@ def test_other_data_is_scored_on_the_learned_scale_and_seen_frames_are_refused(c
 
     whole = ["data.path=double.npy", "data.split=[0,0,1]", "task.rollouts=1000", "task.together=1000"]
     assert cli("evaluate", run.run_dir, *whole, "output_dir=whole").status == 0
-    assert RunFolder("whole").read_result().metrics["test/rollouts"] == 6 * (20 - 3)
+    assert RunFolder("whole").read_result().metrics["test/rollouts"] == 6 * (20 - 5)
 
 
 def test_fewer_generated_trajectories_do_not_move_the_test_onto_trained_ones(cli, trained):
