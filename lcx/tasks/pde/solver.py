@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-CONTOUR_POINTS = 32
+from lcx.tasks.pde.etdrk import ETDRK4, on_grid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,15 +22,11 @@ class Flow:
     forcing: tuple[int, int]
 
 
-class Solver:
-    """ETDRK4 (Cox and Matthews, 2002), with its coefficients as means over a contour (Kassam and Trefethen, 2005).
-
-    A state is the vorticity's real FFT. Only wavenumbers below a third of the grid are kept, so products do not alias.
-    """
+class Solver(ETDRK4):
+    """A state is the vorticity's real FFT. It keeps the wavenumbers below a third of the grid, so nothing aliases."""
 
     def __init__(self, flow: Flow, size: int, dt: float, device: str = "cpu") -> None:
         self.size = size
-        self.dt = dt
         kx = torch.fft.fftfreq(size, 1 / size, dtype=torch.float64, device=device).round()[:, None]
         ky = torch.fft.rfftfreq(size, 1 / size, dtype=torch.float64, device=device).round()
         self.squared = kx**2 + ky**2
@@ -42,19 +38,14 @@ class Solver:
         x = torch.arange(size, dtype=torch.float64, device=device) * (2 * math.pi / size)
         along_x, along_y = (k * torch.cos(k * x) for k in flow.forcing)
         self.force = self.to_state(-along_x[:, None] - along_y)
-        self._set_coefficients(-self.squared / flow.reynolds - flow.drag - 1j * flow.beta * kx * inverse)
+        super().__init__(-self.squared / flow.reynolds - flow.drag - 1j * flow.beta * kx * inverse, dt)
 
     def to_state(self, vorticity: Tensor) -> Tensor:
         return torch.fft.rfft2(vorticity) * self.kept
 
     def to_vorticity(self, state: Tensor, size: int | None = None) -> Tensor:
         """The vorticity on a coarser grid of `size`, without the wavenumbers that it cannot hold."""
-        size = size or self.size
-        most = (size - 1) // 2
-        coarse = state.new_zeros(*state.shape[:-2], size, size // 2 + 1)
-        for rows in (slice(most + 1), slice(-most, None)):
-            coarse[..., rows, : most + 1] = state[..., rows, : most + 1]
-        return torch.fft.irfft2(coarse, (size, size)) * (size / self.size) ** 2
+        return on_grid(state, 2, self.size, size or self.size)
 
     def velocity(self, state: Tensor) -> Tensor:
         """The velocity's components, [2, batch, x, y]."""
@@ -69,24 +60,3 @@ class Solver:
         u, v = self.velocity(state)
         first, second = torch.fft.rfft2(torch.stack([(v * v).addcmul_(u, u, value=-1), u * v]))
         return torch.addcmul(self.force, self.from_products[0], first).addcmul_(self.from_products[1], second)
-
-    def step(self, state: Tensor) -> Tensor:
-        halfway = self.half_decay * state
-        at_start = self.tendency(state)
-        at_first = self.tendency(first := torch.addcmul(halfway, self.half_gain, at_start))
-        at_second = self.tendency(halfway.addcmul_(self.half_gain, at_first))
-        at_end = self.tendency(first.mul_(self.half_decay).addcmul_(self.half_gain, 2 * at_second - at_start))
-        ahead = (self.decay * state).addcmul_(self.gains[0], at_start).addcmul_(self.gains[1], at_first.add_(at_second))
-        return ahead.addcmul_(self.gains[2], at_end)
-
-    def _set_coefficients(self, linear: Tensor) -> None:
-        turns = (torch.arange(CONTOUR_POINTS, dtype=torch.float64, device=linear.device) + 0.5) / CONTOUR_POINTS
-        z = self.dt * linear[..., None] + torch.exp(2j * math.pi * turns)
-        self.decay, self.half_decay = torch.exp(self.dt * linear), torch.exp(self.dt * linear / 2)
-        self.half_gain = self.dt * (((z / 2).exp() - 1) / z).mean(-1)
-        numerators = (
-            -4 - z + z.exp() * (4 - 3 * z + z**2),
-            2 * (2 + z + z.exp() * (z - 2)),
-            -4 - 3 * z - z**2 + z.exp() * (4 - z),
-        )
-        self.gains = [self.dt * (numerator / z**3).mean(-1) for numerator in numerators]

@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -84,6 +84,10 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
     @abstractmethod
     def spans(self, segment: Segment) -> list[seen.Span]:
         """What a segment is known by, whichever others it is stored with."""
+
+    def solver_timer(self) -> Callable[[int], float] | None:
+        """What becomes `EvaluationItems.solver_seconds`."""
+        return None
 
     def frame_hashes(self, segment: Segment) -> np.ndarray:
         """What a segment's frames are known by, if its spans do not tell."""
@@ -224,7 +228,7 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         bundles = self._bundled(starts.spread(self.rollouts), is_long=False)
         if self.long_rollouts and name in self.long_splits:
             bundles += self._bundled(starts.spread(self.long_rollouts), is_long=True)
-        return EvaluationItems(bundles, self._training_pairs)
+        return EvaluationItems(bundles, self._training_pairs, self.solver_timer())
 
     def split_size(self, name: SplitName) -> int:
         segments = self.tested if name == "test" else self.segments[name]
