@@ -5,8 +5,8 @@ _about_:
   summary: Gray-Scott patterns on a square, with two rates that vary by trajectory; generated
   offers: [trajectories]
 
-feed: [0.025, 0.045]  # the range of each rate
-kill: [0.055, 0.062]
+feed: [0.026, 0.038]  # the range of each rate
+kill: [0.058, 0.061]
 diffusivities: [2.0e-5, 1.0e-5]
 length: 0.4
 
