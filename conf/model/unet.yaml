@@ -3,7 +3,7 @@ _about_:
   summary: A UNet, for diffusion or, with Fourier layers and coarse drafts of the future, as an emulator
   offers: [emulator, denoiser, gradient, mixer_slot]
   only_for:
-    emulator: [levels, ratios, history, residual, modes]
+    emulator: [levels, ratios, history, residual, modes, draft_blocks]
 
 levels: 3  # 1 is the plain autoregressive emulator
 ratios: [4, 8, 16, 32]  # the first levels - 1 are used
@@ -12,6 +12,7 @@ residual: true
 
 widths: [16, 32, 64]
 blocks: 1
+draft_blocks: 1  # where each draft enters, and where it is read
 modes: 96  # 0 leaves out the Fourier layers
 heads: 4
 layers: 1  # of the mixer

@@ -36,9 +36,11 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
         **{f"data={name}": _TABLE_KEYS for name in _TABLES},
         **{f"model={name}": {"quantiles": False} for name in ("patchtst", "pih", "transformer")},
         **{f"model={name}": {"thinking": None} for name in ("pair", "pretrained")},
+        "model=unet": {"draft_blocks": 0},
         "task=diffusion": {"spread_penalty": False},
         "task=lm": {"start_token": False},
         "task=ltsf": {"point": "auto", "quantiles": [], "refit_every": None},
+        "task=pde": {"conserve": [], "noise": 0.0},
         "task=video_qa": {"max_parse_failures": 1.0},
     },
 }

@@ -119,7 +119,7 @@ def test_check_names_the_broken_piece(cli, old, new, told):
 
 def test_a_message_lists_only_the_choices_that_fit_the_task(cli):
     listed = cli("check", "--config-dir=mine", "+experiment=pde/tiny", "model=zzz").err
-    assert "Choose from: fno, line, persistence, unet." in listed
+    assert "Choose from: fno, line, persistence, spectral, unet." in listed
 
 
 def test_a_hash_of_content_tells_apart_what_differs():

@@ -2,6 +2,7 @@
 # lcx +experiment=pde/tiny
 defaults:
   - override /task: pde
+  - override /model: unet
 
 _about_:
   summary: A few steps of a very small model, to test the plumbing

@@ -1,1 +1,1 @@
-"""A UNet in one or two dimensions, conditioned on an embedding, with the token mixer at its bottom."""
+"""A UNet in one to three dimensions, conditioned on an embedding, with the token mixer at its bottom."""

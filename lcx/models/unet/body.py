@@ -1,5 +1,6 @@
 """The UNet between its first convolution and its heads."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
@@ -9,20 +10,22 @@ from torch import Tensor, nn
 
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context, MixerFactory
-from lcx.models.unet.layers import MixingBlock, ResidualBlock, enlarge, pointwise, pool
+from lcx.models.unet.grids import ByAxis, cropped, enlarge, pool
+from lcx.models.unet.layers import MixingBlock, ResidualBlock, pointwise
 
 
 class UNetBody(nn.Module):
     """Stage i has `widths[i]` channels on the grid halved i times (Ronneberger et al., 2015; Ho et al., 2020).
 
-    Each stage has one skip connection, where diffusion UNets have one for each block.
+    Each stage has one skip connection, where diffusion UNets have one for each block. Halving an odd size drops the
+    last cell, unless `rounds_up` is set.
     """
 
     def __init__(
         self,
         *,
         grid: Sequence[int],
-        periodic: bool,
+        periodic: ByAxis,
         widths: Sequence[int],
         blocks: int,
         modes: int,
@@ -31,14 +34,16 @@ class UNetBody(nn.Module):
         mixer: MixerFactory,
         heads: int,
         layers: int,
-        pads_fourier: bool = False,
+        pads_fourier: ByAxis = False,
+        rounds_up: bool = False,
     ) -> None:
         super().__init__()
         if widths[-1] % heads:
             raise UserError(
                 f"model.heads={heads} does not divide the last of model.widths={widths}. Change one of them."
             )
-        self.grids = [[size >> stage for size in grid] for stage in range(len(widths))]
+        rounded = math.ceil if rounds_up else math.floor
+        self.grids = [[rounded(size / 2**stage) for size in grid] for stage in range(len(widths))]
         block = partial(
             ResidualBlock,
             periodic=periodic,
@@ -66,20 +71,21 @@ class UNetBody(nn.Module):
     def forward(self, x: Tensor, embedding: Tensor, ctx: Context, added: Mapping[int, Tensor]) -> list[Tensor]:
         """The decoder's features at each stage. `added` holds features that join the encoder, by stage."""
         skips = []
-        for stage in range(len(self.grids)):
-            x = self.widen[stage - 1](pool(x, 2)) if stage else x
-            x = self._through(self.encoder[stage], x + added[stage] if stage in added else x, embedding)
+        for stage, grid in enumerate(self.grids):
+            x = self.widen[stage - 1](cropped(pool(x, 2), grid)) if stage else x
+            x = through(self.encoder[stage], x + added[stage] if stage in added else x, embedding)
             skips.append(x)
         for mixing in self.bottom:
             x = mixing(x, ctx)
-        features = [self._through(self.decoder[-1], x, embedding)]
+        features = [through(self.decoder[-1], x, embedding)]
         for stage in reversed(range(len(self.grids) - 1)):
             x = skips[stage] + enlarge(self.narrow[stage](features[0]), self.grids[stage])
-            features.insert(0, self._through(self.decoder[stage], x, embedding))
+            features.insert(0, through(self.decoder[stage], x, embedding))
         return features
 
-    @staticmethod
-    def _through(blocks: nn.Module, x: Tensor, embedding: Tensor) -> Tensor:
-        for block in blocks.children():
-            x = block(x, embedding)
-        return x
+
+def through(blocks: nn.Module, x: Tensor, embedding: Tensor) -> Tensor:
+    """`x` after each of a list of residual blocks."""
+    for block in blocks.children():
+        x = block(x, embedding)
+    return x

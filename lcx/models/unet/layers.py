@@ -1,7 +1,8 @@
 """The UNet's layers. Features are [batch, channels, *grid]."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -10,21 +11,15 @@ from torch.nn import functional as F
 from lcx.core.block import Block
 from lcx.core.mixer import Context
 from lcx.models.dropout import Dropout
+from lcx.models.unet.fourier import hermitian, lowest, spread, transformed_grid
+from lcx.models.unet.grids import ByAxis, by_axis, cropped, resampled
 
 GROUPS = 8
-
-
-def pool(x: Tensor, ratio: int) -> Tensor:
-    return x if ratio == 1 else (F.avg_pool1d if x.ndim == 3 else F.avg_pool2d)(x, ratio)
-
-
-def enlarge(x: Tensor, grid: Sequence[int]) -> Tensor:
-    """Upsamples by repeating cells, which treats the edges of a periodic domain as it does the middle."""
-    return F.interpolate(x, tuple(grid), mode="nearest-exact")
+CONVOLUTIONS: dict[int, Callable[..., nn.Module]] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 
 
 def pointwise(dimensions: int, inputs: int, outputs: int) -> nn.Module:
-    return (nn.Conv1d if dimensions == 1 else nn.Conv2d)(inputs, outputs, 1)
+    return CONVOLUTIONS[dimensions](inputs, outputs, 1)
 
 
 def norm(channels: int) -> nn.GroupNorm:
@@ -32,35 +27,41 @@ def norm(channels: int) -> nn.GroupNorm:
 
 
 class Convolution(nn.Module):
-    """Three cells wide. It wraps around a periodic domain, and pads any other with zeros."""
+    """Three cells wide. It wraps around each periodic axis, and pads any other with zeros."""
 
-    def __init__(self, dimensions: int, inputs: int, outputs: int, periodic: bool) -> None:
+    def __init__(self, dimensions: int, inputs: int, outputs: int, periodic: ByAxis) -> None:
         super().__init__()
-        self.periodic = periodic
-        self.linear = (nn.Conv1d if dimensions == 1 else nn.Conv2d)(inputs, outputs, 3, padding=0 if periodic else 1)
+        wraps = by_axis(periodic, dimensions)
+        self.wrapped_cells = [int(flag) for flag in reversed(wraps) for _ in range(2)]
+        self.linear = CONVOLUTIONS[dimensions](inputs, outputs, 3, padding=tuple(int(not flag) for flag in wraps))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.linear(F.pad(x, [1, 1] * (x.ndim - 2), "circular") if self.periodic else x)
+        return self.linear(F.pad(x, self.wrapped_cells, "circular") if any(self.wrapped_cells) else x)
 
 
 class PositionOffsets(nn.Module):
-    """A learned offset for each row and each column, without which a convolution cannot learn a fixed forcing."""
+    """A learned offset for each place along each axis, without which a convolution cannot learn a fixed forcing.
 
-    no_weight_decay = ("rows", "columns")
+    On a finer grid they are interpolated.
+    """
 
-    def __init__(self, channels: int, grid: Sequence[int]) -> None:
+    def __init__(self, channels: int, grid: Sequence[int], wraps: Sequence[bool]) -> None:
         super().__init__()
-        self.rows = nn.Parameter(torch.zeros(channels, grid[0], *[1] * (len(grid) - 1)))
-        self.columns = nn.Parameter(torch.zeros(channels, 1, grid[1])) if len(grid) > 1 else None
+        self.wraps = wraps
+        self.no_weight_decay = ("rows", "columns", "planes")[: len(grid)]
+        for axis, name in enumerate(self.no_weight_decay):
+            shape = [size if other == axis else 1 for other, size in enumerate(grid)]
+            self.register_parameter(name, nn.Parameter(torch.zeros(channels, *shape)))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + (self.rows if self.columns is None else self.rows + self.columns)
+        offsets = reduce(torch.add, (getattr(self, name) for name in self.no_weight_decay))
+        return x + resampled(offsets[None], x.shape[2:], self.wraps)
 
 
 class FourierFilter(nn.Module):
     """One complex weight for each channel and each of the lowest `modes` wavenumbers of an axis."""
 
-    def __init__(self, channels: int, grid: Sequence[int], modes: int, padded: bool = False) -> None:
+    def __init__(self, channels: int, grid: Sequence[int], modes: int, padded: ByAxis = False) -> None:
         super().__init__()
         self.grid = transformed_grid(grid, padded)
         self.weight = nn.Parameter(0.02 * torch.randn(channels, *lowest(modes, self.grid), 2))
@@ -69,44 +70,7 @@ class FourierFilter(nn.Module):
         axes = tuple(range(2, x.ndim))
         spectrum = torch.fft.rfftn(x.to(self.weight.dtype), self.grid, axes)
         weight = spread(hermitian(torch.view_as_complex(self.weight), self.grid), spectrum.shape[2:])
-        return cropped_like(torch.fft.irfftn(spectrum * weight, self.grid, axes), x)
-
-
-def transformed_grid(grid: Sequence[int], padded: bool) -> tuple[int, ...]:
-    """A product of spectra is a circular convolution. With zeros up to twice the size, it is a plain one."""
-    return tuple(2 * size if padded else size for size in grid)
-
-
-def cropped_like(output: Tensor, x: Tensor) -> Tensor:
-    """`output` on the grid of `x`, and in its type."""
-    return output[:, :, *(slice(size) for size in x.shape[2:])].to(x.dtype)
-
-
-def lowest(modes: int, grid: Sequence[int]) -> list[int]:
-    """The shape of the part of a real FFT whose wavenumbers are below `modes`."""
-    return [min(2 * modes - 1, size) for size in grid[:-1]] + [min(modes, grid[-1] // 2 + 1)]
-
-
-def hermitian(low: Tensor, grid: Sequence[int]) -> Tensor:
-    """The part of the `lowest` wavenumbers that belongs to a real field on `grid`.
-
-    A real FFT holds both a wave and its mirror image where the last wavenumber is 0 or the Nyquist frequency, and the
-    two must be conjugates. If they are not, a CPU's inverse takes this part by itself, while cuFFT's is undefined.
-    """
-    if low.is_cpu:
-        return low
-    mirrored = low.flip(-2).roll(1, -2) if len(grid) == 2 else low
-    has_mirror = 2 * torch.arange(low.shape[-1], device=low.device) % grid[-1] == 0
-    return torch.where(has_mirror, (low + mirrored.conj()) / 2, low)
-
-
-def spread(low: Tensor, shape: Sequence[int]) -> Tensor:
-    """The lowest wavenumbers, which fill the last axes of `low`, in their places in a real FFT of that shape."""
-    whole = F.pad(low, [0, shape[-1] - low.shape[-1]])
-    if len(shape) == 1 or low.shape[-2] == shape[0]:
-        return whole
-    positive, negative = whole.tensor_split([(low.shape[-2] + 1) // 2], dim=-2)
-    return torch.cat([F.pad(positive, [0, 0, 0, shape[0] - low.shape[-2]]), negative], dim=-2)
+        return cropped(torch.fft.irfftn(spectrum * weight, self.grid, axes), x.shape[2:]).to(x.dtype)
 
 
 class ResidualBlock(Block):
@@ -117,11 +81,11 @@ class ResidualBlock(Block):
         width: int,
         grid: Sequence[int],
         *,
-        periodic: bool,
+        periodic: ByAxis,
         modes: int,
         embedding: int,
         dropout: float,
-        pads_fourier: bool,
+        pads_fourier: ByAxis,
     ) -> None:
         super().__init__()
         dimensions = len(grid)

@@ -16,6 +16,7 @@ from lcx.tasks.pde.spec import FieldSpec
 TRUTH = INK
 MODEL = BLUE
 BASELINE = ORANGE
+MASKED = "0.6"  # a grey
 ROWS = ("truth", "emulator", "error")
 COLUMNS = 5
 
@@ -26,14 +27,15 @@ def snapshots(shown: Snapshots, spec: FieldSpec) -> Figure:
     known = sorted(shown)
     leads = sorted({known[round(place)] for place in np.linspace(0, len(known) - 1, COLUMNS)})
     figure = Figure(figsize=(2.1 * len(leads) + 1.4, 6.6))
-    figure.suptitle(f"{spec.channels[0]}, in the first test rollout", parse_math=False)
+    place = " at the middle of z" if len(spec.grid) == 3 else ""
+    figure.suptitle(f"{spec.channels[0]}{place}, in the first test rollout", parse_math=False)
     grid = figure.subplots(3, len(leads), squeeze=False, gridspec_kw={"wspace": 0.06, "hspace": 0.08, "left": 0.07})
     for column, lead in zip(grid.T, leads, strict=True):
         drawn = _panels(column, shown, lead)
         column[0].set_title(f"step {lead}", fontsize=10)
     for row, name, artist in zip(grid, ROWS, drawn, strict=True):
         row[0].set_ylabel(name)
-        if len(spec.grid) == 2:
+        if len(spec.grid) > 1:
             figure.colorbar(artist, ax=list(row), fraction=0.03, pad=0.01, shrink=0.9)
         else:
             row[-1].tick_params(right=True, labelright=True)
@@ -81,11 +83,11 @@ def spectra(averages: Mapping[str, Averages], physics: Physics) -> Figure:
             }
             energy = each.mean("spectrum")[physics.whole_shells]
             left.loglog(np.arange(1, len(energy) + 1), energy, **style)
-            right.plot(each.mean("zonal")[0] * spec.std[0] + spec.mean[0], **style)
+            right.plot(each.zonal_mean()[0] * spec.std[0] + spec.mean[0], **style)
     left.set(xlabel="wavenumber", ylabel="kinetic energy" if spec.is_vorticity else "energy, scaled")
     left.tick_params(which="minor", labelbottom=False)
-    right.set_xlabel(f"cell along {'xy'[len(spec.grid) - 1]}")
-    right.set_ylabel(f"{'zonal ' * (len(spec.grid) == 2)}mean of {spec.channels[0]}", parse_math=False)
+    right.set_xlabel(f"cell along {'xyz'[len(spec.grid) - 1]}")
+    right.set_ylabel(f"{'zonal ' * (len(spec.grid) > 1)}mean of {spec.channels[0]}", parse_math=False)
     left.legend(frameon=False)
     return figure
 
@@ -107,7 +109,9 @@ def _triple(frames: Tensor) -> list[np.ndarray]:
 
 def _panels(panels: Sequence[Axes], shown: Snapshots, lead: int) -> list[Any]:
     """Draws the three panels on the scale of the truth at all leads, so that an error looks as large as it is."""
-    low, high = np.quantile(np.stack([frames[0].numpy() for frames in shown.values()]), [0.001, 0.999])
+    truths = np.stack([frames[0].numpy() for frames in shown.values()])
+    free = truths[np.isfinite(truths)]
+    low, high = np.quantile(free, [0.001, 0.999]) if free.size else (0, 1)
     is_signed = low < 0 < high
     half = (high - low) / 2 or 1
     own = (-max(-low, high), max(-low, high)) if is_signed else (low, low + 2 * half)
@@ -118,7 +122,7 @@ def _panels(panels: Sequence[Axes], shown: Snapshots, lead: int) -> list[Any]:
         if values.ndim == 2:
             colours = "RdBu_r" if is_signed or name == "error" else "viridis"
             drawn.append(axes.imshow(values.T, colours, vmin=least, vmax=most, origin="lower", interpolation="nearest"))
-            axes.set_yticks([])
+            axes.set(yticks=[], facecolor=MASKED)
         else:
             drawn += axes.plot(values, {"truth": TRUTH, "emulator": MODEL, "error": BASELINE}[name])
             axes.set_ylim(least - 0.2 * half, most + 0.2 * half)

@@ -117,9 +117,9 @@ class RolloutBatch:
 @dataclass(frozen=True)
 class EvaluationItems:
     bundles: list[RolloutBatch]
-    training_pairs: Callable[[], Iterator[tuple[float, Tensor]]]
+    training_pairs: Callable[[], Iterator[tuple[float, Tensor, Tensor | None]]]
     """Pairs of consecutive training frames, from which the long-run statistics are taken. Each comes with the
-    share of its trajectory that lies before it."""
+    share of its trajectory that lies before it, and its mask, [1, channels, *grid]."""
     solver_seconds: Callable[[int], float] | None = None
     """The solver's time for one trajectory and one step of the model, when it runs so many trajectories together."""
 

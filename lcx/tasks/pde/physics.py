@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 
 from lcx.core.transfer import upload
+from lcx.models.unet.fourier import transformed_grid
+from lcx.models.unet.grids import mirrored
+from lcx.tasks.pde.masks import centred, free_cells, free_mean, zeroed
 from lcx.tasks.pde.spec import FieldSpec
 
 FAINTEST = 1e-6  # of a spectrum's peak; below it lies round-off, which no model need match
@@ -22,13 +25,11 @@ class Physics:
         """The energy in each shell of wavenumbers, [batch, shells], which adds up to the whole.
 
         For vorticity it is the flow's kinetic energy, mean(u^2 + v^2) / 2. Otherwise it is half the mean square of the
-        scaled fields, summed over the channels. A field that is not periodic is mirrored at its edges, as in a cosine
-        transform, since the jump from one edge to the other would otherwise fill the high wavenumbers.
+        scaled fields, summed over the channels. The field is mirrored along an axis that is not periodic, as in a
+        cosine transform, since the jump from one edge to the other would otherwise fill the high wavenumbers.
         """
         axes = tuple(range(2, fields.ndim))
-        for axis in axes if self.spec.pads_transforms else ():
-            fields = torch.cat([fields, fields.flip(axis)], dim=axis)
-        modes = torch.fft.fftn(fields.double(), dim=axes, norm="forward")
+        modes = torch.fft.fftn(mirrored(fields, self.spec.padded_axes).double(), dim=axes, norm="forward")
         shells, weights = self._tables_on(fields.device)
         energy = (modes.real.square() + modes.imag.square()).sum(1).flatten(1) * weights / 2
         return energy.new_zeros(len(fields), self._shell_count).index_add_(1, shells, energy)
@@ -46,8 +47,8 @@ class Physics:
     @cached_property
     def _wavenumbers(self) -> Tensor:
         """Each mode's wavenumber, in waves across the domain. A mirrored field has half waves too."""
-        copies = 2 if self.spec.pads_transforms else 1
-        axes = [torch.fft.fftfreq(copies * size, 1 / size, dtype=torch.float64) for size in self.spec.grid]
+        sizes = zip(transformed_grid(self.spec.grid, self.spec.padded_axes), self.spec.grid, strict=True)
+        axes = [torch.fft.fftfreq(whole, 1 / size, dtype=torch.float64) for whole, size in sizes]
         return torch.stack(torch.meshgrid(axes, indexing="ij")).norm(dim=0).flatten()
 
     @cached_property
@@ -78,14 +79,19 @@ class Averages:
         self.count: int | Tensor = 0
         self.sums: dict[str, Tensor] = {}
 
-    def add(self, fields: Tensor, before: Tensor, counted: Tensor | None = None) -> Tensor:
-        """Takes in the frames, or those that are `counted`, each with the one before it. Returns the energy of all."""
+    def add(self, fields: Tensor, before: Tensor, mask: Tensor | None = None, counted: Tensor | None = None) -> Tensor:
+        """Takes in the frames, or those that are `counted`, each with the one before it. Returns the energy of all.
+
+        In the spectrum, masked cells stand at their channel's mean over the training data, which is 0 when scaled.
+        """
+        fields = zeroed(fields.double(), mask)
         spectrum = self.physics.spectrum(fields)
-        fields = fields.double()
+        zonal = _zonal(fields)
         parts = {
             "spectrum": spectrum,
-            "zonal": fields.mean(2) if fields.ndim == 4 else fields,  # over x, unless that is all there is
-            "motion": (fields - before).square().flatten(1).mean(1),
+            "zonal": zonal,
+            "zonal_share": torch.ones_like(zonal) if mask is None else _zonal((~mask).double()),
+            "motion": free_mean((fields - before).square(), mask).mean(1),
         }
         if counted is not None:
             parts = {name: part.where(counted.view(-1, *[1] * (part.ndim - 1)), 0) for name, part in parts.items()}
@@ -104,13 +110,17 @@ class Averages:
     def mean(self, name: str) -> Tensor:
         return self.sums[name] / self.count
 
+    def zonal_mean(self) -> Tensor:
+        """The mean over time and all axes but the last, [channels, cells]. It is NaN where all cells are masked."""
+        return self.sums["zonal"] / self.sums["zonal_share"]
+
     def errors(self, true: "Averages") -> dict[str, float]:
         """There are none if every rollout blew up at once."""
         if not self.count:
             return {}
         return {
             "spectrum_error": self.physics.spectrum_error(self.mean("spectrum"), true.mean("spectrum")),
-            "zonal_error": float((self.mean("zonal") - true.mean("zonal")).square().mean()),
+            "zonal_error": float((self.zonal_mean() - true.zonal_mean()).square().nanmean()),
             "motion": float(self.mean("motion") / true.mean("motion").clamp(min=1e-30)),
         }
 
@@ -119,7 +129,17 @@ class Averages:
         self.count += count
 
 
-def correlation(first: Tensor, second: Tensor) -> Tensor:
+def correlation(first: Tensor, second: Tensor, mask: Tensor | None = None) -> Tensor:
     """Pearson's correlation for each sample, about each channel's mean over space."""
-    a, b = ((x.flatten(2) - x.flatten(2).mean(2, keepdim=True)).flatten(1) for x in (first.double(), second.double()))
+    a, b = (centred(fields.double(), mask).flatten(1) for fields in (first, second))
     return (a * b).sum(1) / (a.norm(dim=1) * b.norm(dim=1))
+
+
+def variance(fields: Tensor, mask: Tensor | None) -> Tensor:
+    """Each channel's variance over space, with Bessel's correction, [batch, channels]."""
+    squares = centred(fields.double(), mask).square()
+    return squares.flatten(2).sum(2) / (free_cells(squares, mask) - 1).clamp(min=1)
+
+
+def _zonal(fields: Tensor) -> Tensor:
+    return fields.flatten(2, -2).mean(2) if fields.ndim > 3 else fields

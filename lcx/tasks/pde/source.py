@@ -285,10 +285,12 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         frame_index = FrameIndex(self.segments["train"], self.frame_stride, 0, after)
         return frame_index.spread(min(max(wanted, SAMPLE_FRAMES[0]), SAMPLE_FRAMES[1]))
 
-    def _training_pairs(self) -> Iterator[tuple[float, Tensor]]:
+    def _training_pairs(self) -> Iterator[tuple[float, Tensor, Tensor | None]]:
         lengths = {segment.trajectory: segment.stop for segment in self.segments["train"]}
+        given = ConditionReader(self.spec)
         for index, frame in self._sample(self.spec.grid, 1):
-            yield frame / (lengths[index] - self.frame_stride), self._read(index, frame, 2)
+            mask = next(given([(index, frame)], torch.device("cpu"))).mask
+            yield frame / (lengths[index] - self.frame_stride), self._read(index, frame, 2), mask
 
     def _grid(self) -> list[int]:
         stored = self.metadata.grid

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lcx.core.errors import UserError
-from lcx.models.unet.layers import pool
+from lcx.models.unet.grids import pool
 
 REVISION = 2
 
@@ -66,11 +66,6 @@ class FieldSpec:
     def condition_channels(self) -> int:
         """The width of `Conditions.fields`."""
         return len(self.static) + 2 * len(self.forcing)
-
-    @property
-    def pads_transforms(self) -> bool:
-        """Whether the grid is extended before a Fourier transform, which would otherwise wrap around."""
-        return not self.periodic and self.revision > 1
 
     def require_history(self, history: int) -> None:
         if history > self.history:

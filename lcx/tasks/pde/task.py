@@ -1,6 +1,10 @@
 """The emulation task."""
 
-from collections.abc import Iterator
+import itertools
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +14,24 @@ from torch import Tensor
 from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
-from lcx.core.options import Count, ForFit, ForPredict, Natural, OpenFraction, Probability
+from lcx.core.options import Count, ForFit, ForPredict, Natural, NonNegative, OpenFraction, Probability
 from lcx.core.scorer import Scorer
 from lcx.core.transfer import upload
-from lcx.models.emulator.base import Emulator
+from lcx.models.emulator.base import ConditionedEmulator, Emulator, Persistence
 from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.initial import InitialStates
 from lcx.tasks.pde.items import Clips, EvaluationItems, RolloutBatch
+from lcx.tasks.pde.masks import zeroed
 from lcx.tasks.pde.physics import Physics
 from lcx.tasks.pde.prediction import Rollouts, collect_rollouts, write_rollouts
 from lcx.tasks.pde.rollouts import ComparedRollouts, LongRollouts, compare, run_long
 from lcx.tasks.pde.scoring import RolloutScorer
 from lcx.tasks.pde.spec import FieldSpec
 from lcx.training.ema import AveragedTask
+
+log = logging.getLogger(__name__)
+
+TIMED_STEPS = 5
 
 
 class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialStates]):
@@ -41,8 +50,10 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         spec: FieldSpec,
         leads: list[Count],
         long_steps: Count,
+        conserve: ForPredict[list[str]],
         start_up: ForFit[OpenFraction],
         pushforward: ForFit[Natural],
+        noise: ForFit[NonNegative],
         ema: ForFit[Probability],
         steps: ForPredict[Count],
     ) -> None:
@@ -52,9 +63,18 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         self.long_steps = long_steps
         self.start_up = start_up
         self.pushforward = pushforward
+        self.noise = noise
+        self.conserve = conserve
         self.steps = steps
         self.leads = sorted({lead for lead in leads if lead < spec.horizon} | {spec.horizon})
-        self.headline = ("mse", *(f"mse_{lead}" for lead in self.leads), "correlation_time")
+        self.headline = ("mse", *(f"mse_{lead}" for lead in self.leads), "vrmse", "correlation_time")
+        spec.require_history(model.history)
+        self._require_grid(spec.grid)
+        if unknown := [name for name in conserve if name not in spec.channels]:
+            raise UserError(f"task.conserve names {unknown[0]}, which is no channel. Choose among {spec.channels}.")
+        ignored = [*spec.static, *spec.forcing, *spec.parameters]
+        if ignored and not isinstance(model, ConditionedEmulator | Persistence):
+            log.warning("This model is no ConditionedEmulator, so it is not given %s.", ", ".join(ignored))
         if start_up * len(model.ratios) >= 1:
             raise UserError(
                 f"task.start_up={start_up} for each of {len(model.ratios)} drafts leaves nothing. Lower it."
@@ -62,7 +82,7 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         if (needed := model.history + len(model.ratios) + 1 + pushforward) > spec.training_frames:
             raise UserError(
                 f"A training clip needs {needed} frames, and the shortest trajectory has {spec.training_frames}. "
-                "Lower model.levels, task.pushforward or data.frame_stride."
+                "Lower model.history, model.levels, task.pushforward or data.frame_stride."
             )
 
     @property
@@ -72,16 +92,30 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
     def loss(self, batch: Clips, ctx: Context) -> Tensor:
         drafts = len(self.model.ratios)
         unrolled = int(torch.randint(self.pushforward + 1, ()))
-        clip = self.placed(batch.frames(self.model.history - 1, drafts + 1 + unrolled))
+        history = self.model.history
+        after = drafts + 1 + unrolled
+        clip = self.placed(batch.frames(history - 1, after))
+        given = batch.conditions(history - 1, after, self.device)
+        first = next(given)
+        if self.noise:
+            for frame in clip[:, :history].unbind(1):
+                frame += zeroed(self.noise * torch.randn_like(frame), first.mask)
         mode = upload(hierarchy.draw_modes(len(clip), drafts, self.start_up), self.device)
-        return hierarchy.loss(self.model, clip, mode, ctx)
+        return hierarchy.loss(self.model, clip, mode, ctx, itertools.chain([first], given))
 
     def forward(self, batch: list[RolloutBatch], ctx: Context) -> list[ComparedRollouts | LongRollouts]:
         # The long rollouts wait for the chosen weights.
         return [self._score(starts, ctx) for starts in batch if not (starts.is_long and self.is_fitting)]
 
     def scorer(self, name: SplitName, split: EvaluationItems) -> Scorer:
-        return RolloutScorer(name, split, self.physics, self.leads)
+        return RolloutScorer(name, split, self.physics, self.leads, self._step_seconds)
+
+    def notes(self, metrics: Mapping[str, float]) -> list[str]:
+        if "cost/speed_up" not in metrics or isinstance(self.model, Persistence):
+            return []
+        ratio = metrics["cost/speed_up"]
+        verdict = f"{ratio:.1f} times as fast as" if ratio >= 1 else f"{1 / ratio:.1f} times as slow as"
+        return [f"A step takes {1e3 * metrics['cost/step_seconds']:.2g} ms a trajectory, {verdict} the solver."]
 
     @torch.inference_mode()
     def predict(self, inputs: InitialStates, batch_size: int) -> np.ndarray:
@@ -102,17 +136,49 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         return np.broadcast_to(np.float32(0), (1, self.steps, *example_input.shape[2:]))
 
     def _rollouts(self, inputs: InitialStates, batch_size: int) -> Rollouts:
+        self._require_grid(inputs.spec.grid)
         for first in range(0, len(inputs), batch_size):
             group = range(first, min(first + batch_size, len(inputs)))
-            yield group, self._roll_out(inputs.past(group, self.model.history), Context())
+            given = inputs.conditions(group, self.steps, self.device)
+            yield group, self._roll_out(inputs.past(group, self.model.history), given, Context())
 
     def _score(self, starts: RolloutBatch, ctx: Context) -> ComparedRollouts | LongRollouts:
+        horizon = self.spec.horizon
         past = upload(starts.past(self.model.history), self.device)
-        guesses = self._roll_out(past, ctx)
+        given = starts.conditions(self.device)
+        first = next(given)
+        guesses = self._roll_out(past, itertools.chain([first], given), ctx)
         if starts.is_long:
-            return run_long(past[:, -1], guesses, self.long_steps, self.physics)
-        return compare(past[:, -1], guesses, starts.future(self.spec.horizon), self.spec.horizon, self.physics)
+            return run_long(past[:, -1], guesses, self.long_steps, self.physics, first.mask)
+        compared = compare(past[:, -1], guesses, starts.future(horizon), horizon, self.physics, first.mask)
+        if not self.model.ratios:
+            return compared
+        truths = [self.placed(frame) for frame in starts.future(min(horizon, len(self.model.ratios) + 1))]
+        errors = hierarchy.draft_errors(self.averaged_model, self.placed(past), truths, starts.conditions(self.device))
+        return replace(compared, draft_errors=errors.cpu())
 
-    def _roll_out(self, past: Tensor, ctx: Context) -> Iterator[Tensor]:
-        averaged = self.averaged_model
-        return hierarchy.roll_out(averaged, self.placed(past), lambda: Context(measures=ctx.measures))
+    def _roll_out(self, past: Tensor, given: hierarchy.Given, ctx: Context) -> Iterator[Tensor]:
+        conserved = None
+        if self.conserve:
+            conserved = upload(torch.tensor([name in self.conserve for name in self.spec.channels]), self.device)
+        return hierarchy.roll_out(
+            self.averaged_model, self.placed(past), given, lambda: Context(measures=ctx.measures), conserved
+        )
+
+    @torch.no_grad()
+    def _step_seconds(self, starts: RolloutBatch) -> float:
+        """The median time of a step, for one trajectory of the bundle."""
+        given = itertools.repeat(next(starts.conditions(self.device)))
+        frames = self._roll_out(starts.past(self.model.history), given, Context())
+        times = []
+        for frame in itertools.islice(frames, TIMED_STEPS + 1):
+            frame.sum().item()  # which waits for a GPU
+            times.append(time.perf_counter())
+        return float(np.median(np.diff(times))) / len(starts.places)
+
+    def _require_grid(self, grid: list[int]) -> None:
+        if grid != self.spec.trained_grid and not self.model.takes_finer_grids:
+            raise UserError(
+                f"This model learned a grid of {self.spec.trained_grid}, and cannot step one of {grid}. "
+                "model=spectral and model=fno can."
+            )

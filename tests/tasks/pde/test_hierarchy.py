@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from lcx.core.mixer import Context
-from lcx.models.emulator.base import Emulator
-from lcx.models.unet.layers import pool
+from lcx.models.emulator.base import ConditionedEmulator, Emulator
+from lcx.models.unet.grids import pool
 from lcx.tasks.pde import hierarchy
+from lcx.tasks.pde.conditions import Conditions
 from tests.helpers import job_of
 
 
@@ -87,7 +88,9 @@ def test_pooling_composes_and_keeps_the_mean(shape):
     torch.testing.assert_close(pool(x, 8).mean(), x.mean())
 
 
-@pytest.mark.parametrize("typed", ["model=unet", "model.modes=2", "model=fno", "model=fno model.modes=2"])
+@pytest.mark.parametrize(
+    "typed", ["model=unet", "model.modes=2", "model=fno", "model=fno model.modes=2", "model=spectral"]
+)
 def test_a_shifted_periodic_field_gives_a_shifted_step(typed):
     model = job_of("+experiment=pde/tiny", "trainer.precision=64-true", *typed.split()).task.model.eval()
     past = torch.randn(2, 1, 1, 8, 8, dtype=torch.float64)
@@ -105,3 +108,49 @@ def test_every_weight_learns_and_every_draft_reaches_the_field():
     drafts = [torch.randn(1, 1, size, size, requires_grad=True) for size in (4, 2, 1)]
     job.task.model(torch.randn(1, 1, 1, 8, 8), drafts, torch.tensor([3]), Context())[0].square().sum().backward()
     assert all(draft.grad.any() for draft in drafts)
+
+
+def masked(*steps):
+    """The conditions of some steps, each with its number as a parameter, and the first four rows masked."""
+    mask = (torch.arange(16) < 4).view(1, 1, 16, 1).expand(-1, -1, -1, 16)
+    return (Conditions(torch.empty(1, 0, 16, 16), torch.tensor([[float(step)]]), mask) for step in steps)
+
+
+class Forced(ConditionedEmulator):
+    """It adds the step's parameter to each level."""
+
+    def __init__(self, ratios=()):
+        super().__init__()
+        self.ratios = ratios
+
+    def forward(self, past, drafts, mode, ctx, given=None):
+        return [pool(past[:, -1], ratio) + given.parameters for ratio in (1, *self.ratios)]
+
+
+@pytest.mark.parametrize("ratios", [[], [2, 8]])
+def test_each_step_has_its_own_conditions_and_masked_cells_stay(ratios):
+    rollout = torch.stack(list(hierarchy.roll_out(Forced(ratios), frames(10), masked(1, 2, 4))), dim=1)
+    assert torch.equal(rollout[..., 4:, :], frames(11, 13, 17)[..., 4:, :])
+    assert torch.equal(rollout[..., :4, :], frames(10, 10, 10)[..., :4, :])
+
+
+def test_masked_cells_are_out_of_the_loss():
+    clip = frames(10, 11, 15).clone()
+    clip[..., :4, :] = 99
+    assert hierarchy.loss(Forced(), clip, torch.tensor([0]), Context(), masked(1, 2)) == 2 * (4 + 2)
+    with_a_draft = hierarchy.loss(Forced([4]), clip, torch.tensor([1]), Context(), masked(1))
+    assert with_a_draft == 16 + 4
+
+
+def test_a_conserved_channel_keeps_the_mean_of_its_free_cells():
+    past = torch.randn(1, 1, 1, 16, 16)
+    *_, last = hierarchy.roll_out(Forced(), past, masked(1, 2), conserved=torch.tensor([True]))
+    torch.testing.assert_close(last, past[:, 0])
+
+
+def test_a_drafts_error_stands_beside_that_of_the_pooled_field_for_the_same_frame():
+    model = Oracle([2, 8]).requires_grad_(False)
+    model.offsets.data = torch.tensor([1.0, 3.0, 0.0])
+    errors = hierarchy.draft_errors(model, frames(10), frames(11, 12, 13).unbind(1), hierarchy.NOTHING_GIVEN)
+    # The field gains 1 a step. The first draft gains 3 at start-up, which the second inherits, and 3 in the step.
+    assert errors[..., 0].tolist() == [[6**2, 2**2], [3**2, 3**2]]

@@ -119,7 +119,7 @@ def test_a_run_of_the_first_revision_keeps_its_boundary_its_units_and_its_guard(
     typed = ["data=fields", "data.axes=btx", "data.path=packed.h5"]
     again = job(*typed, after=old).data
     assert (again.fingerprint, again.spec.periodic) == (plain.fingerprint, True)
-    assert not job(*typed, after=replace(old, periodic=False)).data.spec.pads_transforms
+    assert not any(job(*typed, after=replace(old, periodic=False)).data.spec.padded_axes)
     with pytest.raises(UserError, match=REFUSAL):
         job(*typed, "data.split=[5,1,4]", after=old)
     with pytest.raises(UserError, match="is packed with scale_factor"):

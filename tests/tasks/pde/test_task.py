@@ -103,7 +103,7 @@ def test_an_exact_model_of_a_decay_is_not_faulted_for_outliving_the_data(monkeyp
     np.save("decay.npy", (np.load("waves.npy") - 5) * 0.9 ** np.arange(20)[:, None])
     metrics = launch("data=fields", "data.path=decay.npy", "data.axes=btx", "model=persistence").metrics
     assert (metrics["test/mse"], metrics["test/stable"]) == pytest.approx((0, 1), abs=1e-9)
-    assert [name for name in metrics if "long_" in name] == []
+    assert [name for name in metrics if "long_" in name] == ["test/long_drift/field"]
 
 
 def test_a_long_rollout_holds_no_frames():
@@ -203,10 +203,10 @@ def test_generated_data_is_cached_by_its_settings_and_an_unstable_step_is_not(cl
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        ("model.ratios=[3,6]", r"Choose among \[1, 2, 4, 8\]"),
         ("model.ratios=[4,2]", "each a multiple"),
         ("model.levels=5", "needs 4 model.ratios"),
-        ("data.crop=[6,6] model.levels=1 model.widths=[4,4,4]", "List at most 2"),
+        ("model.history=5", "Add data.history=5"),
+        ("task.conserve=[heat]", r"Choose among \['vorticity'\]"),
         ("data.coarsen=3", r"data.crop=\[6, 6\]"),
         ("task.horizon=11", "need 13 frames"),
         ("task.pushforward=9", "clip needs 13 frames"),
