@@ -11,7 +11,8 @@ task:
       emulator: it steps a field forward in time
       trajectories: it learns from fields on a grid
     protocol: [task.horizon, task.rollouts, task.long_steps, task.long_rollouts,
-               data.split, data.frame_stride, data.history, data.crop, data.coarsen, data.unit, data.vorticity]
+               data.split, data.frame_stride, data.history, data.crop, data.coarsen, data.unit, data.vorticity,
+               data.mask, data.masked_value]
 
   horizon: auto  # steps that are scored against the truth: 50, or what the trajectories allow
   leads: [1, 10, 25, 50, 100]

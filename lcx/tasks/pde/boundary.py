@@ -1,15 +1,18 @@
-"""Whether a domain is periodic, told from its frames.
+"""Whether each axis of a domain is periodic, told from its frames.
 
 On a periodic domain, the seam between the last cell and the first is a place like any other. So the fluctuations on its
 two sides go together as those of other neighbours do, and they pass over it with no jump or kink.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from lcx.tasks.pde.fields.axes import SPACE
+
 DEPTH = 4  # cells that are looked at on each side of the seam
+MOST_LINES = 512  # of cells across the seam, in one frame
 MOST_ROUGHNESS = 1.3  # of the differences across the seam, over the mean of those near it
 LEAST_CORRELATION = 0.2
 SIGNIFICANCE = 4  # standard errors by which a correlation must exceed 0, and a roughness 1
@@ -19,25 +22,35 @@ class Boundary(NamedTuple):
     periodic: bool | None
     """None where nothing shows which it is."""
     reason: str
-    """It completes "The domain is periodic, ..." or "The domain is not periodic, ..."."""
+    """It completes "The axis is periodic, ..." or "The axis is not periodic, ..."."""
 
 
-def boundary_of(frames: Iterable[np.ndarray]) -> Boundary:
-    """The domain's boundary, which is periodic only if every axis is. Each frame is [channels, *grid]."""
+def boundaries_of(frames: Iterable[np.ndarray]) -> list[Boundary]:
+    """The boundary along each axis. Each frame is [channels, *grid]."""
     seams: dict[str, list[np.ndarray]] = {}
     for frame in frames:
-        if min(frame.shape[1:]) < 2 * DEPTH:
-            return Boundary(None, "since the grid is too small to tell")
-        for axis, letter in enumerate("xy"[: frame.ndim - 1], start=1):
-            cells = frame.take(range(-DEPTH, DEPTH), axis)
-            seams.setdefault(letter, []).append(np.moveaxis(cells, axis, -1))
-    verdicts = [_along(letter, np.stack(cells, axis=1)) for letter, cells in seams.items()]
-    return min(verdicts, key=lambda verdict: (False, None, True).index(verdict.periodic))
+        for axis, letter in enumerate(SPACE[: frame.ndim - 1], start=1):
+            seams.setdefault(letter, [])
+            if frame.shape[axis] >= 2 * DEPTH:
+                lines = np.moveaxis(frame.take(range(-DEPTH, DEPTH), axis), axis, -1).reshape(len(frame), -1, 2 * DEPTH)
+                kept = np.linspace(0, lines.shape[1] - 1, min(lines.shape[1], MOST_LINES)).round().astype(int)
+                seams[letter].append(lines[:, kept])
+    too_small = Boundary(None, "since the grid is too small to tell")
+    return [_along(letter, np.stack(cells, axis=1)) if cells else too_small for letter, cells in seams.items()]
+
+
+def described(boundaries: Sequence[Boundary]) -> str:
+    """For `lcx check`."""
+    if len({bool(each.periodic) for each in boundaries}) == 1:
+        clearest = min(boundaries, key=lambda each: each.periodic is None)
+        return f"{'periodic' if clearest.periodic else 'not periodic'}, {clearest.reason}"
+    by_axis = zip(SPACE, boundaries, strict=False)
+    return "; ".join(f"{'not ' * (not each.periodic)}periodic along {axis}, {each.reason}" for axis, each in by_axis)
 
 
 def _along(letter: str, cells: np.ndarray) -> Boundary:
-    """One axis's boundary, from cells of [channels, frames, ..., 2 * DEPTH] with the seam in their middle."""
-    changes = cells.astype(np.float64) - cells[:, :1]  # exactly 0 where nothing changes
+    """One axis's boundary, from cells of [channels, frames, lines, 2 * DEPTH] with the seam in their middle."""
+    changes = np.nan_to_num(cells.astype(np.float64) - cells[:, :1])  # exactly 0 where nothing changes, or is missing
     fluctuations = (changes - changes.mean(1, keepdims=True)).reshape(len(cells), -1, 2 * DEPTH)
     moving = [lines for lines in fluctuations if lines.any()]
     if moving and all(_repeats_its_edge(lines) for lines in moving):

@@ -52,5 +52,6 @@ def on_grid(state: Tensor, dimensions: int, solved_size: int, size: int) -> Tens
     most = (size - 1) // 2
     coarse = state.new_zeros(*state.shape[:-dimensions], *[size] * (dimensions - 1), size // 2 + 1)
     for rows in itertools.product((slice(most + 1), slice(-most, None)), repeat=dimensions - 1):
-        coarse[..., *rows, : most + 1] = state[..., *rows, : most + 1]
+        corner = (*[slice(None)] * (state.ndim - dimensions), *rows, slice(most + 1))
+        coarse[corner] = state[corner]
     return torch.fft.irfftn(coarse, [size] * dimensions) * (size / solved_size) ** dimensions

@@ -19,10 +19,13 @@ from lcx.core.options import Count, Natural, NonNegative, Positive
 from lcx.core.seeds import derive_seed
 from lcx.data.cache import cached_file
 from lcx.tasks.pde.boundary import Boundary
+from lcx.tasks.pde.fields import arrays
+from lcx.tasks.pde.fields.contents import Request
 from lcx.tasks.pde.fields.trajectories import Trajectories, open_trajectories
 from lcx.tasks.pde.fields.writing import frame_writer
 from lcx.tasks.pde.seen import Span
 from lcx.tasks.pde.source import FieldSource
+from lcx.tasks.pde.spec import FieldSpec, GivenArray
 from lcx.tasks.pde.splits import Segment
 
 TICKS = 10**6  # in a unit of time
@@ -66,15 +69,28 @@ class GeneratedFields(FieldSource):
     def solved_cells(self) -> int:
         return math.prod(self.metadata.grid)
 
-    def find_boundary(self) -> Boundary:
-        return Boundary(False, "since it is cropped") if self.is_cropped else Boundary(True, "as it is generated")
+    def parameters_of(self, index: int) -> dict[str, float]:
+        """The numbers that differ between trajectories, and that the model is given."""
+        return {}
+
+    def find_boundaries(self) -> list[Boundary]:
+        cropped = Boundary(False, "since it is cropped")
+        return [cropped if is_cropped else Boundary(True, "as it is generated") for is_cropped in self.cropped_axes]
+
+    def with_given(self, bare: FieldSpec) -> FieldSpec:
+        arrays = {name: GivenArray(role="parameters", channels=1, has_grid=False) for name in self.parameters_of(0)}
+        return replace(bare, parameters=list(arrays), given_arrays=arrays)
 
     @cached_property
     def trajectories(self) -> Trajectories:
         identity = self.recipe | {"count": self.count, "frames": self.frames}
         path = cached_file(self.family, identity, ".npy", self._generate)
-        found = open_trajectories([path], None, lambda _name, _shape: "".join(self._sizes))
-        return replace(found, channels=self.metadata.channels)
+        found = open_trajectories([path], Request(lambda _name, _shape: "".join(self._sizes)))
+        members = []
+        for index, member in enumerate(found.members):
+            parameters = [arrays.Field(name, np.array(value), "") for name, value in self.parameters_of(index).items()]
+            members.append(member._replace(given={**member.given, "parameters": parameters}))
+        return replace(found, members=members, channels=self.metadata.channels)
 
     def spans(self, segment: Segment) -> list[Span]:
         """Spans by frames of this recipe, and by time in the solution, which other grids and spacings only sample."""

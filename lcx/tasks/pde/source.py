@@ -3,8 +3,9 @@
 import itertools
 import logging
 import math
+import sys
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,12 +21,17 @@ from lcx.core.errors import UserError
 from lcx.core.in_memory import save_arrays
 from lcx.core.options import Auto, Count, Natural, NonNegative
 from lcx.tasks.pde import seen
-from lcx.tasks.pde.boundary import Boundary
-from lcx.tasks.pde.conditions import ConditionReader
+from lcx.tasks.pde.boundary import Boundary, described
+from lcx.tasks.pde.conditions import Conditions
 from lcx.tasks.pde.fields.checksums import Checksums, checksums_of
+from lcx.tasks.pde.fields.contents import ROLES, Role
+from lcx.tasks.pde.fields.netcdf import save_netcdf
 from lcx.tasks.pde.fields.trajectories import Trajectories
 from lcx.tasks.pde.initial import InitialStates, read_initial_states
 from lcx.tasks.pde.items import EvaluationItems, FrameIndex, RolloutBatch, TrainingItems
+from lcx.tasks.pde.likeness import require_same_fields
+from lcx.tasks.pde.reading import Reader
+from lcx.tasks.pde.scaling import Scale, parameter_scales, scales_of
 from lcx.tasks.pde.spec import REVISION, FieldSpec
 from lcx.tasks.pde.splits import Segment, divide
 
@@ -78,12 +84,19 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
     def trajectories(self) -> Trajectories: ...
 
     @abstractmethod
-    def find_boundary(self) -> Boundary:
-        """What the data itself shows of its edges, once it is cropped."""
+    def find_boundaries(self) -> list[Boundary]:
+        """What the data itself shows of each axis's edges, once it is cropped."""
 
     @abstractmethod
     def spans(self, segment: Segment) -> list[seen.Span]:
         """What a segment is known by, whichever others it is stored with."""
+
+    def with_given(self, bare: FieldSpec) -> FieldSpec:
+        """The spec with its static fields, forcing, parameters and masks, which have no scales yet."""
+        return bare
+
+    def require_sound(self, spec: FieldSpec) -> None:
+        """Refuses, before any training, what would otherwise be found only when it is read."""
 
     def solver_timer(self) -> Callable[[int], float] | None:
         """What becomes `EvaluationItems.solver_seconds`."""
@@ -94,21 +107,24 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         return np.empty(0, np.uint64)
 
     @property
-    def is_cropped(self) -> bool:
-        return self.crop not in (None, self.metadata.grid)
+    def cropped_axes(self) -> list[bool]:
+        return [size * self.coarsen != stored for size, stored in zip(self._grid(), self.metadata.grid, strict=True)]
 
     @cached_property
-    def boundary(self) -> Boundary:
-        """Saved weights keep the boundary that they learned."""
+    def boundaries(self) -> list[Boundary]:
+        """Saved weights keep the boundaries that they learned."""
         saved = self._saved
-        if saved is None:
-            return self.find_boundary()
-        if saved.periodic and (found := self.find_boundary()).periodic is False:
-            conflict = f"The model wraps around, but this domain is not periodic, {found.reason}. Train a new run on it"
+        if saved is None or len(saved.grid) != len(self.metadata.grid):
+            return self.find_boundaries()
+        found = self.find_boundaries() if any(saved.wraps) else []
+        if walls := [each for wraps, each in zip(saved.wraps, found, strict=False) if wraps and each.periodic is False]:
+            conflict = (
+                f"The model wraps around, but this domain is not periodic, {walls[0].reason}. Train a new run on it"
+            )
             if saved.revision > 1:
-                raise UserError(f"{conflict}, or set data.periodic=true if it is periodic.")
+                raise UserError(f"{conflict}, or say with data.periodic which axes are periodic.")
             log.warning("%s.", conflict)  # such a run took any domain for periodic, and still opens
-        return Boundary(saved.periodic, "as the saved run was trained")
+        return [Boundary(wraps, "as the saved run was trained") for wraps in saved.wraps]
 
     @property
     def summary(self) -> str:
@@ -118,7 +134,8 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
             counts = f"{'1 trajectory' if len(self.metadata.lengths) == 1 else '2 trajectories'}, split in time,"
         parts = [
             f"{counts} of {', '.join(spec.channels)} on a grid of {spec.grid}",
-            f"{'periodic' if spec.periodic else 'not periodic'}, {self.boundary.reason}",
+            described(self.boundaries),
+            *spec.given_in_words(),
         ]
         if repeats := len(self.segments["test"]) - len(self.tested):
             parts.append(f"{repeats} left out of the test for repeating frames of training or validation")
@@ -168,12 +185,14 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         grid = self._grid()
         history = self._history()
         horizon = self._horizon(history)
-        periodic = bool(self.boundary.periodic)
+        wraps = [bool(boundary.periodic) for boundary in self.boundaries]
+        periodic = all(wraps)
         hashes = [self.frame_hashes(segment) for segment in self._used]
         bare = FieldSpec(
             channels=metadata.channels,
             grid=grid,
             periodic=periodic,
+            periodic_axes=wraps if len(set(wraps)) > 1 else None,
             is_vorticity=metadata.is_vorticity and periodic,
             mean=[],
             std=[],
@@ -188,30 +207,43 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
             seen_frames=seen.with_frames(saved.seen_frames if saved else "", hashes),
             revision=saved.revision if saved else REVISION,
         )
+        bare = self.with_given(bare)
         if saved:  # physical units matter to an emulator, so other data keeps the scale that it learned
-            _require_same_fields(saved, bare)
+            require_same_fields(saved, bare)
             if not self._is_first_revision_as_trained:
                 self._require_unseen(saved)
-            return replace(bare, mean=saved.mean, std=saved.std)
-        self.tested  # noqa: B018  (which may refuse the data, and should before any training)
-        mean, std = self.scale(bare)
-        return replace(bare, mean=mean, std=std)
+            first_grid = None if grid == saved.trained_grid else saved.trained_grid
+            if grid != saved.grid:
+                log.info("The grid of %s is taken to cover the same domain as the model's %s.", grid, saved.grid)
+            spec = replace(bare, mean=saved.mean, std=saved.std, scales=saved.scales, first_grid=first_grid)
+        else:
+            self.tested  # noqa: B018  (which may refuse the data, and should before any training)
+            mean, std = self.scale(bare)
+            scales = {role: self._given_scales(bare, role) for role in ROLES if bare.given_channels(role)}
+            spec = replace(bare, mean=mean, std=std, scales=scales)
+        self.require_sound(spec)
+        return spec
 
     def scale(self, bare: FieldSpec) -> tuple[list[float], list[float]]:
-        """Each channel's mean and deviation over training frames. A constant channel keeps its units."""
+        """Each channel's mean and deviation over unmasked training cells. A constant channel keeps its units."""
         self.prepare()
-        frames = (self.trajectories.members[index].read(slice(at, at + 1)) for index, at in self._sample(bare.grid, 0))
-        each = [torch.var_mean(bare.fitted(frame)[0].flatten(1).double(), 1, correction=0) for frame in frames]
-        variances, means = map(torch.stack, zip(*each, strict=True))
-        std = (variances.mean(0) + means.var(0, correction=0)).sqrt()
-        return means.mean(0).tolist(), std.where(std > 1e-12 * means.mean(0).abs(), 1).tolist()
+        reader = Reader(self.trajectories, bare)
+
+        def unmasked(index: int, at: int) -> Tensor:
+            frame = reader.frames(index, slice(at, at + 1))[0]
+            mask = reader.constants(index).mask
+            return frame if mask is None else frame.masked_fill(mask, torch.nan)
+
+        scales = scales_of(itertools.starmap(unmasked, self._sample(bare.grid, 0)))
+        return [each["mean"] for each in scales], [each["std"] or 1.0 for each in scales]
 
     def adopt(self, spec: FieldSpec) -> None:
         self._saved = spec
 
     def require_like(self, spec: FieldSpec, *, same_data: bool) -> None:
-        _require_same_fields(spec, self.spec)
-        if same_data and (self.frame_stride, self.coarsen) != (spec.frame_stride, spec.coarsen):
+        require_same_fields(spec, self.spec)
+        is_recoarsened = self.coarsen != spec.coarsen and self.spec.grid == spec.grid
+        if same_data and (self.frame_stride != spec.frame_stride or is_recoarsened):
             raise UserError(
                 f"The model learned at data.frame_stride={spec.frame_stride} and data.coarsen={spec.coarsen}."
             )
@@ -222,11 +254,11 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         if name == "train":
             if self.split == ALL_FOR_TEST:
                 raise UserError(f"data.split={ALL_FOR_TEST} leaves nothing to train on. It is for `lcx evaluate`.")
-            return TrainingItems(self.segments[name], self.frame_stride, self._read, ConditionReader(self.spec))
+            return TrainingItems(self.segments[name], self.frame_stride, self._read, self._conditions)
         segments = self.tested if name == "test" else self.segments[name]
         starts = FrameIndex(segments, self.frame_stride, self.spec.history - 1, self.spec.horizon)
         bundles = self._bundled(starts.spread(self.rollouts), is_long=False)
-        if self.long_rollouts and name in self.long_splits:
+        if self.long_rollouts and name in self.long_splits and not self.spec.forcing:  # which ends with the truth
             bundles += self._bundled(starts.spread(self.long_rollouts), is_long=True)
         return EvaluationItems(bundles, self._training_pairs, self.solver_timer())
 
@@ -235,6 +267,9 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
         return sum(segment.stop - segment.start for segment in segments)
 
     def save_input(self, given: Any, stem: Path) -> Path:
+        xarray = sys.modules.get("xarray")  # whoever has such an object has imported it
+        if xarray and isinstance(given, xarray.Dataset | xarray.DataArray):
+            return save_netcdf(given, stem)
         return save_arrays(given, stem)
 
     def new_input(self, spec: FieldSpec, source: Path | None) -> InitialStates:
@@ -273,12 +308,30 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
 
     def _bundled(self, places: list[tuple[int, int]], *, is_long: bool) -> list[RolloutBatch]:
         groups = (places[first : first + self.together] for first in range(0, len(places), self.together))
-        given = ConditionReader(self.spec)
-        return [RolloutBatch(group, self.frame_stride, self._read, given, is_long=is_long) for group in groups]
+        return [
+            RolloutBatch(group, self.frame_stride, self._read, self._conditions, is_long=is_long) for group in groups
+        ]
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self.trajectories, self.spec)
+
+    def _conditions(self, places: Sequence[tuple[int, int]], device: torch.device) -> Iterator[Conditions]:
+        return self._reader.conditions(places, self.frame_stride, device)
+
+    def _given_scales(self, bare: FieldSpec, role: Role) -> list[Scale]:
+        reader = Reader(self.trajectories, bare)
+        places = self._sample(bare.grid, 0)
+        if role == "forcing":
+            return scales_of(itertools.starmap(reader.forcing, places))
+        if role == "static":
+            return scales_of(reader.constants(index).static for index in dict(places))
+        training = [self.trajectories.members[segment.trajectory] for segment in self.segments["train"]]
+        return parameter_scales(torch.from_numpy(np.stack([member.read_given(role) for member in training])))
 
     def _read(self, trajectory: int, first: int, count: int) -> Tensor:
         frames = slice(first, first + (count - 1) * self.frame_stride + 1, self.frame_stride)
-        return self.spec.scaled(self.trajectories.members[trajectory].read(frames))
+        return self._reader.scaled_frames(trajectory, frames)
 
     def _sample(self, grid: list[int], after: int) -> list[tuple[int, int]]:
         wanted = SAMPLE_VALUES // (math.prod(grid) * len(self.metadata.channels))
@@ -287,9 +340,8 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
 
     def _training_pairs(self) -> Iterator[tuple[float, Tensor, Tensor | None]]:
         lengths = {segment.trajectory: segment.stop for segment in self.segments["train"]}
-        given = ConditionReader(self.spec)
         for index, frame in self._sample(self.spec.grid, 1):
-            mask = next(given([(index, frame)], torch.device("cpu"))).mask
+            mask = next(self._conditions([(index, frame)], torch.device("cpu"))).mask
             yield frame / (lengths[index] - self.frame_stride), self._read(index, frame, 2), mask
 
     def _grid(self) -> list[int]:
@@ -323,12 +375,3 @@ class FieldSource(Data[FieldSpec, TrainingItems | EvaluationItems]):
                 "of them or data.history, or check data.split and data.axes."
             )
         return horizon
-
-
-def _require_same_fields(saved: FieldSpec, spec: FieldSpec) -> None:
-    if (len(saved.channels), saved.grid, saved.periodic) != (len(spec.channels), spec.grid, spec.periodic):
-        learned, found = (
-            f"{each.channels} on a {'periodic ' * each.periodic}grid of {each.grid}" for each in (saved, spec)
-        )
-        raise UserError(f"The model learned {learned}, but this data has {found}. Train a new run on it.")
-    saved.require_order(spec.channels)

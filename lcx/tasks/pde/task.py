@@ -19,7 +19,7 @@ from lcx.core.scorer import Scorer
 from lcx.core.transfer import upload
 from lcx.models.emulator.base import ConditionedEmulator, Emulator, Persistence
 from lcx.tasks.pde import hierarchy
-from lcx.tasks.pde.initial import InitialStates
+from lcx.tasks.pde.initial import InitialStates, example_states
 from lcx.tasks.pde.items import Clips, EvaluationItems, RolloutBatch
 from lcx.tasks.pde.masks import zeroed
 from lcx.tasks.pde.physics import Physics
@@ -41,7 +41,7 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
     fastest_format = "tf32"
     directions = RolloutScorer.directions
     costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
-    prediction_suffixes = (".npy", ".h5", ".hdf5")
+    prediction_suffixes = (".npy", ".h5", ".hdf5", ".nc")
 
     def __init__(
         self,
@@ -120,20 +120,16 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
     @torch.inference_mode()
     def predict(self, inputs: InitialStates, batch_size: int) -> np.ndarray:
         """The rollouts, [trajectories, steps, channels, *grid], in the data's units."""
-        return collect_rollouts(self._rollouts(inputs, batch_size), len(inputs), self.steps, self.spec)
+        return collect_rollouts(self._rollouts(inputs, batch_size), inputs, self.steps)
 
     def write_predictions(self, inputs: InitialStates, output: Path, batch_size: int) -> None:
-        write_rollouts(self._rollouts(inputs, batch_size), len(inputs), self.steps, self.spec, output)
+        write_rollouts(self._rollouts(inputs, batch_size), inputs, self.steps, output)
 
-    def example_input(self, data: Data) -> np.ndarray:
-        """One trajectory, in which each channel is everywhere at its mean."""
-        spec = self.spec
-        frames = (self.model.history - 1) * spec.frame_stride + 1
-        means = np.array(spec.mean).round(3).reshape(-1, *[1] * len(spec.grid))
-        return np.broadcast_to(means, (1, frames, len(spec.channels), *spec.grid))
+    def example_input(self, data: Data) -> np.ndarray | dict[str, np.ndarray]:
+        return example_states(self.spec, self.model.history, self.steps)
 
-    def example_output(self, example_input: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(np.float32(0), (1, self.steps, *example_input.shape[2:]))
+    def example_output(self, example_input: object) -> np.ndarray:
+        return np.broadcast_to(np.float32(0), (1, self.steps, len(self.spec.channels), *self.spec.grid))
 
     def _rollouts(self, inputs: InitialStates, batch_size: int) -> Rollouts:
         self._require_grid(inputs.spec.grid)

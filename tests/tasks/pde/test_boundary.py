@@ -14,7 +14,7 @@ from lcx.core.mixer import Context
 from lcx.models.emulator.fno import FourierLayer
 from lcx.models.unet.layers import Convolution, FourierFilter
 from lcx.run.build import Builder
-from lcx.tasks.pde.boundary import boundary_of
+from lcx.tasks.pde.boundary import boundaries_of
 from lcx.tasks.pde.physics import Physics
 from tests.helpers import config_of, job_of
 
@@ -61,13 +61,13 @@ DOMAINS = {
 @pytest.mark.parametrize("domain", DOMAINS)
 def test_frames_show_whether_a_domain_is_periodic(domain, grid):
     expected, make = DOMAINS[domain]
-    verdicts = {boundary_of(make(grid, width, seed)).periodic for width in (1.0, 3.0) for seed in range(3)}
+    verdicts = {boundaries_of(make(grid, width, seed))[-1].periodic for width in (1.0, 3.0) for seed in range(3)}
     assert verdicts == {expected}
 
 
 def test_frames_that_show_nothing_do_not_make_a_domain_periodic():
     noise, quiet_edges = smooth((16, 16), width=0), np.pad(smooth((16,)), [(0, 0), (0, 0), (8, 8)])
-    assert [boundary_of(frames).periodic for frames in (noise, quiet_edges, smooth((6,)))] == [None] * 3
+    assert [boundaries_of(frames)[0].periodic for frames in (noise, quiet_edges, smooth((6,)))] == [None] * 3
 
 
 def saved(values, name="u.npy"):
@@ -80,6 +80,14 @@ def test_check_says_which_it_is_and_why(cli):
     assert "not periodic, since the training frames do not join" in cli("check", *walled).out
     assert "; periodic, as data.periodic says" in job_of(*walled, "data.periodic=true").data.summary
     assert "; periodic, since the training frames join" in job_of(*saved(smooth((16, 16)))).data.summary
+
+
+def test_each_axis_has_its_own_boundary():
+    channel = job_of(*saved(half_periodic((16, 24), 2.0, 0))).data
+    assert (channel.spec.wraps, channel.spec.periodic) == ([True, False], False)
+    assert "; periodic along x, since" in channel.summary
+    volume = smooth((12, 30, 30), mode=["reflect", "wrap", "wrap"], count=16)
+    assert [each.periodic for each in boundaries_of(volume)] == [False, True, True]
 
 
 def test_only_training_frames_decide():
@@ -148,4 +156,4 @@ def test_a_left_out_array_is_named_in_check_in_the_output_and_in_the_log(cli):
         file.update(u=smooth((16, 16), mode="constant").reshape(16, 8, 16, 16), mask=np.ones((16, 16)), nu=range(16))
     typed = [TINY, "data=fields", "data.path=heat.h5", "model=persistence", "stages=[fit,validate]"]
     told = [cli("check", *typed).out, cli(*typed, "output_dir=run").err, Path("run/run.log").read_text()]
-    assert ["mask, nu (fewer axes than the fields, and the models take no masks" in text for text in told] == [True] * 3
+    assert ["mask, nu (not in data.static, data.parameters" in text for text in told] == [True] * 3

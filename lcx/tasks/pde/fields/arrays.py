@@ -9,7 +9,7 @@ import numpy as np
 
 from lcx.core.errors import UserError
 from lcx.data.damage import explaining_damage
-from lcx.tasks.pde.fields.axes import ORDER
+from lcx.tasks.pde.fields.axes import ORDER, SPACE
 from lcx.tasks.pde.fields.packing import Packing
 
 
@@ -59,7 +59,7 @@ class Field:
 
     @property
     def grid(self) -> tuple[int, ...]:
-        return tuple(self.size(axis) for axis in "xy" if axis in self.axes)
+        return tuple(self.size(axis) for axis in SPACE if axis in self.axes)
 
     @property
     def channels(self) -> list[str]:
@@ -67,10 +67,17 @@ class Field:
 
     def read(self, trajectory: int, frames: slice) -> np.ndarray:
         """Some frames of one trajectory, [frames, channels, *grid]."""
-        part = self.array[tuple({"b": trajectory, "t": frames}.get(axis, slice(None)) for axis in self.axes)]
+        index = {"b": trajectory if self.size("b") > 1 else 0, "t": frames}
+        part = np.asarray(self.array[tuple(index.get(axis, slice(None)) for axis in self.axes)])
         if self.packing:
             part = self.packing.unpack(part)
         left = self.axes.replace("b", "")  # a state with no t becomes one frame below
         ordered = part.transpose(sorted(range(len(left)), key=lambda index: ORDER.index(left[index])))
         with np.errstate(over="ignore"):  # what float32 cannot hold becomes infinite, and is reported as that
             return ordered.reshape(-1, self.size("c"), *self.grid).astype(np.float32, copy=False)
+
+    def spread(self, trajectory: int, frames: slice, grid: tuple[int, ...]) -> np.ndarray:
+        """The same, repeated along the axes of `grid` that the array lacks."""
+        part = self.read(trajectory, frames)
+        part = part.reshape(*part.shape[:2], *map(self.size, SPACE[: len(grid)]))
+        return np.broadcast_to(part, (*part.shape[:2], *grid))

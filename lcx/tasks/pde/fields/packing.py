@@ -1,8 +1,9 @@
 """Packed and missing values, as NetCDF's attribute conventions and the CF conventions (2.5.1 and 8.1) define them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import h5py
 import numpy as np
@@ -35,26 +36,36 @@ class Packing:
 
     @classmethod
     def of(cls, array: h5py.Dataset) -> Self | None:
-        """The packing that the array's attributes declare, or None if its numbers are its values."""
-        if array.dtype.kind not in "fiu":
+        """If NetCDF made the array, HDF5's fill value is NetCDF's default."""
+        fill = DEFAULT_FILLS.get(array.dtype.str[1:])
+        has_default_fill = fill is not None and array.fillvalue == fill
+        shown = f"{array.name} in {array.file.filename}"
+        return cls.declared(shown, array.dtype, array.attrs, has_default_fill=has_default_fill)
+
+    @classmethod
+    def declared(
+        cls, shown: str, dtype: np.dtype, attributes: Mapping[str, Any], *, has_default_fill: bool
+    ) -> Self | None:
+        """The packing that an array's attributes declare, or None if its numbers are its values."""
+        if dtype.kind not in "fiu":
             return None
-        is_unsigned = array.dtype.kind == "i" and "true" in str(array.attrs.get("_Unsigned")).lower()
+        is_unsigned = dtype.kind == "i" and "true" in str(attributes.get("_Unsigned")).lower()
 
         def stored(key: str, count: int | None = None) -> list[float]:
-            numbers = _attribute(array, key, count)
-            if array.dtype.kind == "f":  # a double such as -999.9 must equal the float that it was stored as
+            numbers = _attribute(shown, attributes, key, count)
+            if dtype.kind == "f":  # a double such as -999.9 must equal the float that it was stored as
                 with np.errstate(over="ignore"):
-                    numbers = numbers.astype(array.dtype)
-            span = 256**array.dtype.itemsize
+                    numbers = numbers.astype(dtype)
+            span = 256**dtype.itemsize
             return [number + span if is_unsigned and number < 0 else number for number in numbers.tolist()]
 
         missing = stored("_FillValue") + stored("missing_value")
-        if "_FillValue" not in array.attrs and not is_unsigned:
-            missing += _default_fill(array)
+        if has_default_fill and dtype.str[1:] in DEFAULT_FILLS and "_FillValue" not in attributes and not is_unsigned:
+            missing.append(DEFAULT_FILLS[dtype.str[1:]])
         lowest, highest = stored("valid_range", 2) or (-math.inf, math.inf)
         packing = cls(
-            scale=float(next(iter(_attribute(array, "scale_factor", 1)), 1)),
-            offset=float(next(iter(_attribute(array, "add_offset", 1)), 0)),
+            scale=float(next(iter(_attribute(shown, attributes, "scale_factor", 1)), 1)),
+            offset=float(next(iter(_attribute(shown, attributes, "add_offset", 1)), 0)),
             is_unsigned=is_unsigned,
             missing=tuple(number for number in missing if not math.isnan(number)),
             lowest=max([lowest, *stored("valid_min", 1)]),
@@ -77,18 +88,12 @@ class Packing:
         return np.where(is_missing, np.nan, values)
 
 
-def _attribute(array: h5py.Dataset, key: str, count: int | None) -> np.ndarray:
+def _attribute(shown: str, attributes: Mapping[str, Any], key: str, count: int | None) -> np.ndarray:
     """The numbers of an attribute, of which there must be `count` unless it is absent."""
-    if key not in array.attrs:
+    if key not in attributes:
         return np.empty(0)
-    numbers = np.ravel(array.attrs[key])
+    numbers = np.ravel(attributes[key])
     if numbers.dtype.kind not in "fiu" or count not in (None, len(numbers)):
         wanted = "two numbers" if count == 2 else "a number"
-        raise UserError(f"{array.name} in {array.file.filename} has {key}={numbers.tolist()}, which must be {wanted}.")
+        raise UserError(f"{shown} has {key}={numbers.tolist()}, which must be {wanted}.")
     return numbers
-
-
-def _default_fill(array: h5py.Dataset) -> list[float]:
-    """NetCDF's own fill value, if NetCDF made the array, which then has it as HDF5's fill value too."""
-    fill = DEFAULT_FILLS.get(array.dtype.str[1:])
-    return [fill] if fill is not None and array.fillvalue == fill else []

@@ -27,6 +27,7 @@ def pdebench(shape, axes, name="data.hdf5"):
     [
         *(((40, 16, 16), "txy"), ((40, 16, 16), "btx"), ((16, 16, 16), "txy"), ((16, 16, 16), "btx")),
         *(((40, 16), "tx"), ((3, 9, 16, 12), "btxy"), ((1, 9, 16, 12), "btxy"), ((1, 10, 21, 16), "cbtx")),
+        *(((9, 8, 8, 8), "txyz"), ((2, 9, 8, 8, 8), "btxyz")),
     ],
 )
 def test_pdebenchs_coordinates_name_the_axes(shape, axes):
@@ -36,25 +37,23 @@ def test_pdebenchs_coordinates_name_the_axes(shape, axes):
     assert np.array_equal(read_back[:, :, 0], values.reshape(-1, *shape[axes.index("t") :]))
 
 
-@pytest.mark.parametrize(("shape", "axes"), [((9, 8, 8, 8), "txyz"), ((2, 9, 8, 8, 8), "btxyz")])
-def test_pdebenchs_volumes_are_refused(shape, axes):
-    with pytest.raises(UserError, match="three dimensions"):
-        read(pdebench(shape, axes)[0])
-
-
 @pytest.mark.parametrize(
     ("name", "periodic"),
-    [("1D_CFD_Rand_Eta0.1_periodic_Train.hdf5", True), ("1D_CFD_Shock_Eta0.1_trans_Train.hdf5", False), ("a.h5", None)],
+    [
+        ("1D_CFD_Rand_Eta0.1_periodic_Train.hdf5", (True,)),
+        ("1D_CFD_Shock_Eta0.1_trans_Train.hdf5", (False,)),
+        ("a.h5", None),
+    ],
 )
 def test_pdebench_names_its_boundary_in_the_files_name(name, periodic):
-    assert read(pdebench((3, 9, 16), "btx", name)[0])[0].periodic is periodic
+    assert read(pdebench((3, 9, 16), "btx", name)[0])[0].periodic == periodic
 
 
-@pytest.mark.parametrize(("axes", "periodic"), [(["x", "y"], True), (["x"], False)])
-def test_the_well_is_periodic_only_if_every_axis_is(axes, periodic):
+@pytest.mark.parametrize(("axes", "periodic"), [(["x", "y"], (True, True)), (["y"], (False, True))])
+def test_the_well_says_which_axes_are_periodic(axes, periodic):
     with h5py.File(the_well(PLANE), "a") as file:
         file["boundary_conditions/x"].attrs["associated_dims"] = axes
-    assert read("data.hdf5")[0].periodic is periodic
+    assert read("data.hdf5")[0].periodic == periodic
 
 
 MASK = np.ones((3, 16, 12))
@@ -65,7 +64,7 @@ OMISSIONS = {
     ),
     "npz": (
         lambda: npz(u=PLANE, mask=MASK, settings={"a": 1}),
-        {"mask": contents.NOT_A_FIELD, "settings": contents.PICKLED},
+        {"mask": contents.NOT_A_FIELD, "settings": contents.NOT_NUMBERS},
     ),
     "groups": (
         lambda: hdf5({"run_1/u": PLANE, "run_2/u": PLANE, "run_1/nu": [1], "run_2/nu": [2], "mask": MASK}),
@@ -177,7 +176,7 @@ def virtual_hdf5(source):
         (lambda: declaring_npy((10**6, 100, 512, 512)), "cut short"),
         (lambda: declaring_npy((10**30, 100, 512, 512)), "cut short"),
         (lambda: declaring_npz((10**6, 100, 512, 512), 1), "cut short"),
-        (lambda: declaring_npz((30, 100, 100, 100), 120), "past the limit of 200 times"),
+        (lambda: declaring_npz((60, 50, 100, 100), 120), "past the limit of 200 times"),
         (lambda: declaring_hdf5((10**9, 100, 16, 16), begun=False), "no value of it is stored"),
         (lambda: declaring_hdf5((10**9, 100, 16, 16), begun=True), "past the limit of 200 times"),
         (lambda: declaring_hdf5((3, 9, 10**5, 10**5), begun=True), "past the limit of 200 times"),
