@@ -21,6 +21,7 @@ from lcx.tasks.pde.spec import FieldSpec
 log = logging.getLogger(__name__)
 
 CACHED_VALUES = 2**22  # of masks and static fields
+SMALL_VALUES = 2**24  # data up to this size stays in memory once it is read, since a read can cost more than a step
 MOST_DEVIATIONS = 10.0  # of a masked cell as the model sees it, since it may hold a marker such as -9999
 MARGIN = 0.1  # of a parameter's range in training, past which another value is warned of
 
@@ -45,6 +46,10 @@ class Reader:
         values = (len(spec.static) + spec.has_mask * len(spec.channels)) * math.prod(trajectories.grid)
         self._room = max(1, CACHED_VALUES // max(values, 1024))
         self._cached: dict[int, Constants] = {}
+        frame_values = max(256, (len(spec.channels) + len(spec.forcing)) * math.prod(spec.grid))  # a tensor's overhead
+        self._is_small = frame_values * sum(member.frames for member in trajectories.members) <= SMALL_VALUES
+        self._kept_frames: dict[tuple[int, int], Tensor] = {}
+        self._kept_forcing: dict[tuple[int, int], Tensor] = {}
 
     def constants(self, index: int) -> Constants:
         if index not in self._cached:
@@ -65,16 +70,22 @@ class Reader:
 
     def scaled_frames(self, index: int, frames: slice) -> Tensor:
         """The same standardised, and finite."""
-        scaled = self.spec.scaled(self.frames(index, frames))
-        if not self.spec.has_mask:
-            return scaled
-        tamed = scaled.nan_to_num().clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
-        return torch.where(torch.as_tensor(self.constants(index).mask), tamed, scaled)
+        if not self._is_small:
+            return self._read_scaled(index, frames)
+        keys = [(index, at) for at in range(self.trajectories.members[index].frames)[frames]]
+        if not all(key in self._kept_frames for key in keys):
+            self._kept_frames.update(zip(keys, map(torch.clone, self._read_scaled(index, frames)), strict=True))
+        return torch.stack([self._kept_frames[key] for key in keys])
 
     def forcing(self, index: int, frame: int) -> Tensor:
         """[channels, *grid]."""
-        stored = self.trajectories.members[index].read_given("forcing", frame)
-        return self._on_grid(stored, "forcing", index, self.constants(index).stored_mask)
+        if (index, frame) in self._kept_forcing:
+            return self._kept_forcing[index, frame]
+        member = self.trajectories.members[index]
+        values = self._on_grid(member.read_given("forcing", frame), "forcing", index, self.constants(index).stored_mask)
+        if self._is_small and frame < member.frames:  # a prediction's forcing may run on for any time
+            self._kept_forcing[index, frame] = values
+        return values
 
     def missing(self, index: int) -> np.ndarray | None:
         """The stored cells that hold no value, [channels, *stored grid], if the model has learned with such cells."""
@@ -115,6 +126,13 @@ class Reader:
                     *(whose, name, column.min(), column.max(), scale["low"], scale["high"]),
                 )
 
+    def _read_scaled(self, index: int, frames: slice) -> Tensor:
+        scaled = self.spec.scaled(self.frames(index, frames))
+        if not self.spec.has_mask:
+            return scaled
+        tamed = scaled.nan_to_num().clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+        return torch.where(torch.as_tensor(self.constants(index).mask), tamed, scaled)
+
     def _batch(self, role: Role, samples: list[Tensor]) -> Tensor:
         return standardised(torch.stack(samples), self.spec.scales.get(role, []))
 
@@ -134,7 +152,7 @@ class Reader:
             is_masked |= missing
             static = np.concatenate([static, missing.mean(0, np.float32, keepdims=True)])
         coarse = spec.fitted(~is_masked[None] * np.float32(1))[0] == 0
-        if coarse.all():
+        if coarse.flatten(1).all(1).any():
             raise UserError(f"Every cell of {self.trajectories.place_of(index)} is masked. Check its mask.")
         return Constants(
             is_masked, coarse, self._on_grid(static, "static", index, is_masked), torch.from_numpy(parameters)

@@ -14,6 +14,7 @@ import lcx
 from lcx.core.errors import UserError
 from lcx.records.folder import RunFolder
 from lcx.run.build import Builder
+from lcx.tasks.pde import reading
 from lcx.tasks.pde.scaling import parameter_scales, standardised
 from tests.helpers import config_of
 
@@ -52,7 +53,10 @@ def driven(tmp_path_factory):
     model = "model=fno model.dim=16 model.layers=1 task.rollouts=8 task.together=8"
     training = "data.batch_size=12 trainer.max_epochs=3 trainer.limit_train_batches=28 optimizer.lr=0.02"
     typed = [*f"{roles} {model} {training}".split(), f"output_dir={tmp_path_factory.mktemp('driven')}"]
-    return lcx.launch("pde/tiny", typed, data={"u": u, **given}), u, given
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", "none")
+        patch.setattr("lcx.run.stages._save_exhibits", lambda *_: None)
+        return lcx.launch("pde/tiny", typed, data={"u": u, **given}), u, given
 
 
 def test_the_model_learns_from_every_kind_of_input(driven):
@@ -85,7 +89,9 @@ def test_the_models_example_is_an_input_that_it_takes(driven):
     assert lcx.load(driven[0].run_dir).predict(example).shape == (1, 3, 1, 8)
 
 
-def test_forcing_lines_up_with_the_frames_of_every_batch():
+@pytest.mark.parametrize("small_values", [0, reading.SMALL_VALUES])
+def test_forcing_lines_up_with_the_frames_of_every_batch(small_values, monkeypatch):
+    monkeypatch.setattr(reading, "SMALL_VALUES", small_values)
     ramp = np.broadcast_to(np.arange(20.0)[:, None, None, None], (10, 20, 1, 8, 8)) + NOISE[:, :1, :1, :, :8]
     data = source({"u": ramp, "f": ramp[:, :, 0]}, "data.forcing=[f]", "data.frame_stride=2")
     clips = data.items("train")[torch.arange(0, 40, 3)]
@@ -255,3 +261,21 @@ def test_a_spectral_model_is_scored_and_predicts_on_a_finer_grid(cli):
     state = np.sin(np.arange(32) * np.pi / 16 + [[0], [1]])
     model = lcx.load(run.run_dir, {"task.steps": 1})
     np.testing.assert_allclose(model.predict(state)[..., ::2], model.predict(state[:, ::2]), atol=0.05)
+
+
+def test_a_grid_is_finer_only_if_it_covers_the_same_part_of_the_domain():
+    coarse = source({"u": NOISE}, "data.coarsen=2").spec
+    fine = source({"u": NOISE}, after=coarse)
+    fine.require_like(coarse, same_data=True)
+    assert (fine.spec.grid, fine.spec.trained_grid, fine.spec.std) == ([8, 12], [4, 6], coarse.std)
+
+    cropped = source({"u": NOISE}, "data.crop=[4,6]").spec
+    with pytest.raises(UserError, match="Train a new run"):
+        source({"u": NOISE}, after=cropped).require_like(cropped, same_data=True)
+
+
+def test_reaction_diffusion_gives_each_trajectory_its_own_rates():
+    data = Builder(config_of("task=pde", "data=reaction_diffusion", "data.count=5", "data.frames=3")).data()
+    rates = np.array([list(data.parameters_of(index).values()) for index in range(5)])
+    expected = (rates[4] - rates[:3].mean(0)) / rates[:3].std(0)
+    np.testing.assert_allclose(conditions(data, 4).parameters[0], expected, atol=1e-4)
