@@ -54,11 +54,14 @@ def read_hdf5(path: Path, request: Request) -> Contents:
 def open_hdf5(path: Path) -> h5py.File:
     """Opens with no lock, which a network file system may refuse, and no chunk cache, which each dataset would fill."""
     try:
-        return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+        path.open("rb").close()  # the driver below keeps the system's errors to itself
+        # Handles of one file through one driver must agree on locking, and the user's own has the default driver.
+        return h5py.File(path, "r", driver="stdio", locking=False, rdcc_nbytes=0)
     except OSError as error:
         if error.errno == errno.EMFILE:
             raise UserError(f"There are more HDF5 files than may be open, at {path}. Raise `ulimit -n`.") from error
-        raise UserError(f"Cannot read {path} as HDF5: {error}") from error
+        cause = error.strerror or "it is truncated, damaged, or still being written"
+        raise UserError(f"Cannot read {path} as HDF5: {cause}.") from error
 
 
 def require_written(path: Path, arrays: list[h5py.Dataset]) -> None:

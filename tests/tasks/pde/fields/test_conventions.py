@@ -196,3 +196,9 @@ def test_a_small_file_that_declares_a_huge_array_is_refused_unread(make, message
 
 def test_a_virtual_dataset_is_read_from_its_sources():
     assert np.array_equal(read(virtual_hdf5(hdf5({"u": PLANE})))[1], PLANE)
+
+
+def test_a_file_that_the_user_holds_open_in_the_same_process_is_read():
+    path = hdf5({"u": PLANE})
+    with h5py.File(path) as own:
+        assert np.array_equal(read(path)[1], own["u"])
