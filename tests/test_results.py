@@ -12,12 +12,17 @@ from lcx.config.catalog import Catalog
 ROOT = Path(__file__).parents[1]
 PRINTED = dict(re.findall(r"<!-- table: (\w+) -->\n((?:\|.*\n)*)", (ROOT / "docs/results.md").read_text()))
 ONE_STEP = "trainer.max_steps=1"
+BRIEF_FLOW = (
+    "data.solver_grid=32 data.spin_up=1 data.count=5 data.frames=60 task.rollouts=1 task.long_steps=100 "
+    "task.long_rollouts=1"
+)
 STAND_INS = {
     "ltsf/quick": "model=ridge",
     "ltsf/etth1": "model=ridge data=weather",
     "ltsf/mew": "model=ridge data=weather task.horizon=96",
-    "pde/kolmogorov": f"{ONE_STEP} data.solver_grid=32 data.spin_up=1 data.count=5 data.frames=60 task.rollouts=1 "
-    "task.long_steps=100 task.long_rollouts=1",
+    "pde/kolmogorov": f"{ONE_STEP} {BRIEF_FLOW}",
+    "pde/multiscale": f"{ONE_STEP} {BRIEF_FLOW} model.widths=[4,4,4]",
+    "pde/control": ONE_STEP,
     "diffusion/digits": f"{ONE_STEP} task.samples=37 task.sampling_steps=2",
     "icl/trec": "data=support model.name=toy task.shots=6 task.random_orders=3 task.method=random data.test_items=8 "
     "task.probe_source=training",
@@ -27,7 +32,10 @@ STAND_INS = {
     "robustness/text": ONE_STEP,
 }
 """One brief run stands for all of an experiment's, since only the names of its metrics matter here."""
-BRIEF = "weather etth1 ridge_window pih_window emulator digits ordering suffixes length recall pretrained"
+BRIEF = (
+    "weather etth1 ridge_window pih_window emulator multiscale draft_control "
+    "digits ordering suffixes length recall pretrained"
+)
 
 
 @pytest.fixture

@@ -54,6 +54,12 @@ def emulator() -> Iterator[Row]:
     yield from levels()
 
 
+def fno() -> Iterator[Row]:
+    from benchmarks.emulator import against_fno
+
+    yield from against_fno()
+
+
 def horizon() -> Iterator[Row]:
     from benchmarks.horizon import bootstrap
 
@@ -114,6 +120,7 @@ def main() -> int:
             loaded,
             mixers,
             emulator,
+            fno,
             horizon,
             peers,
             prompts,

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /model: unet
+  - override /model: spectral
   - override /data: turbulence
 
 task:
@@ -24,10 +24,18 @@ task:
   together: 8  # rollouts in one pass
 
   start_up: 0.075  # the share of training samples for each start-up mode
-  pushforward: 0
-  noise: 0.0  # the deviation of the noise on training inputs
+  pushforward: auto  # the most steps on the model's own output: 3, or what the trajectories allow
+  noise: 0.03  # on training inputs, as a share of the change in a step
   ema: 0.9995
   steps: 100  # that predict writes
 
 data:
+  batch_size: 8
   eval_batch_size: 1  # an item is a whole bundle of rollouts
+
+trainer:
+  gradient_clip_val: 1.0
+
+optimizer:
+  lr: 3.0e-3
+  betas: [0.9, 0.95]

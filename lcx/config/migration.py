@@ -61,6 +61,7 @@ BECAME_AUTO: dict[int, dict[str, dict[str, Any]]] = {
         **{f"model={name}": {"dropout": 0.3} for name in ("patchtst", "pih")},
         "model=ridge": {"penalty": 1.0},
         "task=ltsf": {"lookback": 336},
+        "task=pde": {"pushforward": 0},
     },
 }
 """In the same form: the keys whose default became `auto`, each with its default before."""

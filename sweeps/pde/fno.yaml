@@ -8,4 +8,4 @@ space:
   optimizer.lr: {low: 1.0e-3, high: 2.0e-2, log: true}
   model.dim: [16, 24, 32]
   model.modes: [8, 12, 16]
-  task.pushforward: [0, 1]
+  task.pushforward: [0, 1, 3]

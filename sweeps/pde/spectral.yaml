@@ -1,7 +1,6 @@
 # lcx sweep pde/spectral [data=fields data.path=flow.h5]
 summary: The default emulator's size, substeps and training
 experiment: pde/quick
-overrides: [model=spectral]
 objective: {val/mse: minimize}
 trials: 20
 space:
@@ -10,4 +9,4 @@ space:
   model.products: [8, 16, 32]
   model.substeps: [1, 2, 4]
   model.history: [1, 2]
-  task.noise: [0.0, 0.003, 0.01]
+  task.noise: [0.01, 0.03, 0.1]

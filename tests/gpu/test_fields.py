@@ -13,7 +13,7 @@ from tests.helpers import job_of, scores
 
 
 @pytest.mark.parametrize("layer", [FourierFilter, FourierLayer])
-@pytest.mark.parametrize("grid", [(8,), (9,), (8, 6), (7, 9), (6, 7)])
+@pytest.mark.parametrize("grid", [(8,), (9,), (8, 6), (7, 9), (6, 7), (4, 5, 6)])
 @pytest.mark.parametrize(("modes", "padded"), [(2, False), (9, False), (9, True)])
 def test_cufft_gets_only_a_real_fields_spectrum_and_gives_the_cpus_result(layer, grid, modes, padded, monkeypatch):
     def strict(spectrum, size, axes):
@@ -48,7 +48,8 @@ def test_the_waits_of_a_rollout_do_not_grow_with_its_steps():
     assert waits(2 * rollouts.MAX_SNAPSHOTS) == waits(3 * rollouts.MAX_SNAPSHOTS)  # with as many frames kept to draw
 
 
-def test_an_emulator_scores_as_on_the_cpu(cli):
-    on_gpu = lcx.launch("pde/tiny", ["model=fno", "trainer.max_steps=2"])
+@pytest.mark.parametrize("typed", ["model=fno", "model=spectral data.crop=[8,6] task.conserve=[vorticity]"])
+def test_an_emulator_scores_as_on_the_cpu(cli, typed):
+    on_gpu = lcx.launch("pde/tiny", [*typed.split(), "trainer.max_steps=2"])
     assert cli("evaluate", on_gpu.run_dir, "trainer.accelerator=cpu", "output_dir=again").status == 0
-    assert scores(lcx.load("again")) == pytest.approx(scores(on_gpu), rel=1e-4)
+    assert scores(lcx.load("again")) == pytest.approx(scores(on_gpu), rel=1e-4, abs=1e-6)

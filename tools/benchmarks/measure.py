@@ -28,10 +28,10 @@ class Row:
             else f" (target {self.target:.2f}x: {'met' if ratio >= self.target else 'MISSED'})"
         )
         scale, unit = {"s": (1e3, "ms"), "": (1, "")}.get(self.unit, (1e-6, "MB"))
-        digits = 2 if unit else 3
+        form = "9.2f" if unit else "#9.3g"
         return (
-            f"{self.case:58} lcx {self.ours * scale:9.{digits}f} {unit:2}   "
-            f"{self.rival:16} {self.theirs * scale:9.{digits}f} {unit:2}   {ratio:5.2f}x{verdict}"
+            f"{self.case:58} lcx {self.ours * scale:{form}} {unit:2}   "
+            f"{self.rival:16} {self.theirs * scale:{form}} {unit:2}   {ratio:5.2f}x{verdict}"
         )
 
 

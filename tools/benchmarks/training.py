@@ -54,10 +54,10 @@ def step() -> Iterator[Row]:
 
 
 def levels() -> Iterator[Row]:
-    """What the emulator's drafts cost, on 8 fields of pde/quick. The paper has 7% for three levels."""
+    """What the emulator's drafts cost, on 8 fields of pde/multiscale. The paper has 7% for three levels."""
 
     def timers(count: int) -> dict[str, Callable[[], float]]:
-        job = build("+experiment=pde/quick", f"model.levels={count}")
+        job = build("+experiment=pde/multiscale", "data.count=3", "data.frames=60", f"model.levels={count}")
         task, batch = job.task, job.data.items("train")[torch.arange(8)]
         optimizer = job.config.settings.optimizer.build(task.model)
         frames = roll_out(cast(Emulator, deepcopy(task.model).requires_grad_(False)), batch.frames(0, 0))

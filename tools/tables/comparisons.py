@@ -54,34 +54,53 @@ def pih_window(runs: Runs) -> pd.DataFrame:
     )
 
 
+ROLLOUT_COLUMNS = {
+    "MSE at 1 step": "test/mse_1 .5f interval",
+    "At 25": "test/mse_25 .3f interval",
+    "At 50": "test/mse_50 .2f interval",
+    "Stable": "test/stable .0% each",
+}
+
+
 def emulator(runs: Runs) -> pd.DataFrame:
-    columns = {
-        "MSE at 1 step": "test/mse_1 .5f interval",
-        "At 25": "test/mse_25 .3f interval",
-        "At 50": "test/mse_50 .2f interval",
-        "Stable": "test/stable .0% each",
-    }
-    short = "trainer.max_epochs=2"
+    typed = "data.history=2"
+    first = runs.run("pde/kolmogorov", typed)
+    runs.show(first, "snapshots", "rollout")
+    return pd.concat(
+        [
+            references([first], "Model", {"Persistence": "baseline/"}, ROLLOUT_COLUMNS),
+            runs.compare("pde/kolmogorov", "Model", {"`spectral`": typed}, ROLLOUT_COLUMNS, seeds=range(5)),
+        ]
+    )
+
+
+def multiscale(runs: Runs) -> pd.DataFrame:
+    short = "data.history=2 trainer.max_epochs=2"
+    unet = f"{short} model.draft_blocks=0"
     thrice = {
-        "1 level": f"{short} model.levels=1",
-        "2 levels, ratio 4": f"{short} model.levels=2",
-        "3 levels, ratios 4 and 8": f"{short} model.levels=3",
-        "1 level, `model.residual=false`": f"{short} model.levels=1 model.residual=false",
-        "3 levels, `model.residual=false`, as in the paper": f"{short} model.residual=false",
+        "1 level": f"{unet} model.levels=1",
+        "2 levels, ratio 4": f"{unet} model.levels=2",
+        "3 levels, ratios 4 and 8": f"{unet} model.levels=3",
+        "1 level, `model.residual=false`": f"{unet} model.levels=1 model.residual=false",
+        "3 levels, `model.residual=false`, as in the paper": f"{unet} model.residual=false",
     }
     once = {
-        "1 level, `model.history=2`": f"{short} model.levels=1 model.history=2",
-        "1 level, `task.pushforward=1`": f"{short} model.levels=1 task.pushforward=1",
+        "1 level, `model.history=2`": f"{unet} model.levels=1 model.history=2",
+        "1 level, `task.pushforward=1`": f"{unet} model.levels=1 task.pushforward=1",
         "`fno`": f"{short} model=fno",
-        "3 levels, with all 14,000 updates of `pde/kolmogorov`": "",
+        "3 levels, with all 14,000 updates": "data.history=2 model.draft_blocks=0",
     }
     return pd.concat(
         [
-            references([runs.run("pde/kolmogorov", thrice["1 level"])], "Model", {"Persistence": "baseline/"}, columns),
-            runs.compare("pde/kolmogorov", "Model", thrice, columns),
-            runs.compare("pde/kolmogorov", "Model", once, columns, seeds=[0]),
+            runs.compare("pde/multiscale", "Model", thrice, ROLLOUT_COLUMNS),
+            runs.compare("pde/multiscale", "Model", once, ROLLOUT_COLUMNS, seeds=[0]),
         ]
     )
+
+
+def draft_control(runs: Runs) -> pd.DataFrame:
+    columns = {"MSE over the period": "test/mse .3f interval", "At its end": "test/mse_21 .3f interval"}
+    return runs.compare("pde/control", "Levels", choices("model.levels", 1, 2), columns, seeds=range(5))
 
 
 def digits(runs: Runs) -> pd.DataFrame:
@@ -143,4 +162,16 @@ def suffixes(runs: Runs) -> pd.DataFrame:
     )
 
 
-TABLES: list[Table] = [weather, etth1, ridge_window, pih_window, emulator, digits, nash, ordering, suffixes]
+TABLES: list[Table] = [
+    weather,
+    etth1,
+    ridge_window,
+    pih_window,
+    emulator,
+    multiscale,
+    draft_control,
+    digits,
+    nash,
+    ordering,
+    suffixes,
+]

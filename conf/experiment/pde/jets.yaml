@@ -2,6 +2,7 @@
 # lcx prepare +experiment=pde/jets && lcx +experiment=pde/jets
 defaults:
   - override /task: pde
+  - override /model: unet
 
 _about_:
   summary: The paper's zonal jets at 256 x 256, with 18,000 training frames; for a GPU
@@ -23,6 +24,8 @@ data:
   batch_size: 32
 
 task:
+  noise: 0.0
+  pushforward: 0
   horizon: 100
   rollouts: 100
   long_steps: 20000
@@ -38,8 +41,8 @@ model:
 
 trainer:
   max_epochs: 200
-  gradient_clip_val: 1.0
 
 optimizer:
   lr: 3.0e-4
+  betas: [0.9, 0.999]
   weight_decay: 0.03

@@ -1,19 +1,18 @@
 # @package _global_
-# lcx +experiment=pde/kolmogorov [model.levels=1]
+# lcx +experiment=pde/kolmogorov
 defaults:
   - override /task: pde
 
 _about_:
-  summary: Kolmogorov flow at Reynolds number 100, with 14,000 updates; a quarter of an hour or so on two cores
+  summary: The default emulator on Kolmogorov flow at Reynolds number 100, with long rollouts; a few minutes
+
+task:
+  long_rollouts: 20
+  together: 32
 
 data:
-  batch_size: 8
+  batch_size: 4
 
 trainer:
-  max_epochs: 14
+  max_epochs: 2
   limit_train_batches: 1000
-  gradient_clip_val: 1.0
-
-optimizer:
-  lr: 3.0e-3
-  betas: [0.9, 0.95]

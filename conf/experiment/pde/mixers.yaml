@@ -2,11 +2,14 @@
 # lcx -m +experiment=pde/mixers 'attention=glob(*)'
 defaults:
   - override /task: pde
+  - override /model: unet
 
 _about_:
   summary: A small emulator and a short fit, for comparing mixers
 
 task:
+  noise: 0.0
+  pushforward: 0
   horizon: 10
   rollouts: 8
   long_steps: 20
@@ -24,12 +27,12 @@ data:
   spin_up: 15.0
   count: 14
   frames: 120
+  history: 2
   batch_size: 4
 
 trainer:
   max_epochs: 1
   limit_train_batches: 150
-  gradient_clip_val: 1.0
 
 optimizer:
-  lr: 3.0e-3
+  betas: [0.9, 0.999]

@@ -4,7 +4,7 @@ defaults:
   - override /task: pde
 
 _about_:
-  summary: Three levels on a coarse Kolmogorov flow, in about a minute on two cores
+  summary: The default emulator on a coarse Kolmogorov flow, in about a minute on two cores
 
 task:
   rollouts: 8
@@ -17,13 +17,8 @@ data:
   spin_up: 15.0
   count: 14
   frames: 120
-  batch_size: 8
+  batch_size: 4
 
 trainer:
   max_epochs: 3
-  limit_train_batches: 150
-  gradient_clip_val: 1.0
-
-optimizer:
-  lr: 3.0e-3
-  betas: [0.9, 0.95]
+  limit_train_batches: 300

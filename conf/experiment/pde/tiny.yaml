@@ -13,11 +13,13 @@ task:
   long_steps: 3
   long_rollouts: 1
   together: 2
+  pushforward: 0
   steps: 3
 
 model:
   ratios: [2, 4, 8]
   widths: [4, 8]
+  draft_blocks: 0
   heads: 2
   layers: 2
   dropout: 0.1

@@ -70,6 +70,13 @@ class Responses(nn.Module):
         self.odd = stored(0.3 * scale * torch.randn(count, len(odd)))
         self.gains = stored(torch.zeros(count, KNOTS))
 
+    @torch.no_grad()
+    def start_as_constants(self, chosen: slice) -> None:
+        """Makes the chosen filters double every wave."""
+        self.odd[chosen] = 0
+        self.even[chosen] = 0
+        self.even[chosen, 0] = 2 / GAIN
+
     def forward(self) -> Tensor:
         """The complex responses, [count, 1, *spectrum]."""
         gains = GAIN * (1 + GAIN * self.gains @ self.bumps)

@@ -15,7 +15,7 @@ from lcx.models.emulator.filters import GAIN, Responses, Transform, stored
 from lcx.models.unet.grids import resampled
 
 EMBEDDING = 16
-GATE_LIMIT = 3.0
+LIMIT = 2.0  # at which a factor saturates
 SMALL = 0.1  # the scale of what changes the state directly, so that the first model is close to persistence
 
 
@@ -53,8 +53,8 @@ class Rate(Block):
         x = features.flatten(1)
         *hidden, last = zip(self.weights, terms.shifts, strict=True)
         for weight, shift in hidden:
-            value, gate = torch.addmm(shift, weight, x, alpha=GAIN).chunk(2)
-            x = torch.cat([x, value * (GATE_LIMIT * torch.tanh(gate / GATE_LIMIT))])
+            first, second = torch.addmm(shift, weight, x, beta=1 / LIMIT, alpha=GAIN / LIMIT).tanh().chunk(2)
+            x = torch.cat([x, LIMIT**2 * first * second])
         weight, shift = last
         outputs = torch.addmm(shift, weight, x, alpha=GAIN).unflatten(1, features.shape[1:])
         spectrum = self.transform.to_spectrum(outputs).unflatten(0, (len(state), -1)) * terms.outputs
@@ -66,8 +66,9 @@ class Spectral(ConditionedEmulator):
 
     L is a filter for each channel. It is integrated exactly, for half a step before N and half after (Strang, 1968), so
     that a stiff term cannot limit the step. N filters the fields, multiplies the results pointwise, filters those, and
-    adds a fixed source. It is integrated by the classical Runge-Kutta scheme. One factor of each product saturates, so
-    that N grows no faster than the state. Wan et al., "Spectral-inspired Neural Operator", 2025, learn a like form.
+    adds a fixed source. It is integrated by the classical Runge-Kutta scheme. The factors saturate, so that a rollout
+    recovers from a state more violent than any in training. Wan et al., "Spectral-inspired Neural Operator", 2025,
+    learn an equation of a similar form.
 
     On a finer grid than it was trained on, it steps the waves that it knows, and drops the rest.
 
@@ -97,6 +98,8 @@ class Spectral(ConditionedEmulator):
         self.linear = Responses(channels, transform, scale=0)
         self.inputs = Responses(channels * filters, transform)
         self.outputs = Responses(channels * half, transform)
+        self.inputs.start_as_constants(slice(None, None, filters))  # for terms with no derivative, such as reactions
+        self.outputs.start_as_constants(slice(None, None, half))
         self.rate = Rate(transform, channels * filters, channels * products, layers, channels * half)
         self.source = stored(torch.zeros(channels, 1, *self.grid))
         self.bias = stored(torch.zeros(sum(self.rate.widths), 1))

@@ -14,14 +14,14 @@ from torch import Tensor
 from lcx.core.data import Data, Split, SplitName
 from lcx.core.errors import UserError
 from lcx.core.mixer import Context
-from lcx.core.options import Count, ForFit, ForPredict, Natural, NonNegative, OpenFraction, Probability
+from lcx.core.options import Auto, Count, ForFit, ForPredict, Natural, NonNegative, OpenFraction, Probability
 from lcx.core.scorer import Scorer
 from lcx.core.transfer import upload
 from lcx.models.emulator.base import ConditionedEmulator, Emulator, Persistence
 from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.initial import InitialStates, example_states
 from lcx.tasks.pde.items import Clips, EvaluationItems, RolloutBatch
-from lcx.tasks.pde.masks import zeroed
+from lcx.tasks.pde.masks import free_mean, zeroed
 from lcx.tasks.pde.physics import Physics
 from lcx.tasks.pde.prediction import Rollouts, collect_rollouts, write_rollouts
 from lcx.tasks.pde.rollouts import ComparedRollouts, LongRollouts, compare, run_long
@@ -31,6 +31,7 @@ from lcx.training.ema import AveragedTask
 
 log = logging.getLogger(__name__)
 
+USUAL_PUSHFORWARD = 3
 TIMED_STEPS = 5
 
 
@@ -52,7 +53,7 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         long_steps: Count,
         conserve: ForPredict[list[str]],
         start_up: ForFit[OpenFraction],
-        pushforward: ForFit[Natural],
+        pushforward: ForFit[Natural | Auto],
         noise: ForFit[NonNegative],
         ema: ForFit[Probability],
         steps: ForPredict[Count],
@@ -62,7 +63,9 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         self.physics = Physics(spec)
         self.long_steps = long_steps
         self.start_up = start_up
-        self.pushforward = pushforward
+        clip = model.history + len(model.ratios) + 1
+        room = max(0, spec.training_frames - clip)
+        self.pushforward = min(USUAL_PUSHFORWARD, room) if pushforward == "auto" else pushforward
         self.noise = noise
         self.conserve = conserve
         self.steps = steps
@@ -79,7 +82,7 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
             raise UserError(
                 f"task.start_up={start_up} for each of {len(model.ratios)} drafts leaves nothing. Lower it."
             )
-        if (needed := model.history + len(model.ratios) + 1 + pushforward) > spec.training_frames:
+        if (needed := clip + self.pushforward) > spec.training_frames:
             raise UserError(
                 f"A training clip needs {needed} frames, and the shortest trajectory has {spec.training_frames}. "
                 "Lower model.history, model.levels, task.pushforward or data.frame_stride."
@@ -98,8 +101,7 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
         given = batch.conditions(history - 1, after, self.device)
         first = next(given)
         if self.noise:
-            for frame in clip[:, :history].unbind(1):
-                frame += zeroed(self.noise * torch.randn_like(frame), first.mask)
+            clip = _with_noise(clip, history, self.noise, first.mask)
         mode = upload(hierarchy.draw_modes(len(clip), drafts, self.start_up), self.device)
         return hierarchy.loss(self.model, clip, mode, ctx, itertools.chain([first], given))
 
@@ -178,3 +180,15 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
                 f"This model learned a grid of {self.spec.trained_grid}, and cannot step one of {grid}. "
                 "model=spectral and model=fno can."
             )
+
+
+def _with_noise(clip: Tensor, history: int, share: float, mask: Tensor | None) -> Tensor:
+    """The clip with white noise on its inputs (Sanchez-Gonzalez et al., 2020), a `share` of its first step's change.
+
+    Without it, nothing teaches a model to damp the waves that the data lacks, and they may grow in a rollout.
+    """
+    past, future = clip.tensor_split([history], dim=1)
+    change = free_mean((future[:, 0] - past[:, -1]).square(), mask).sqrt()
+    deviation = share * change.view(*change.shape, *[1] * (clip.ndim - 3))
+    noisy = [frame + zeroed(deviation * torch.randn_like(frame), mask) for frame in past.unbind(1)]
+    return torch.cat([torch.stack(noisy, dim=1), future], dim=1)

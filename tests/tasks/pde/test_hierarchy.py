@@ -100,7 +100,7 @@ def test_a_shifted_periodic_field_gives_a_shifted_step(typed):
 
 
 def test_every_weight_learns_and_every_draft_reaches_the_field():
-    job = job_of("+experiment=pde/tiny", "model.levels=4", "task.start_up=0.2")
+    job = job_of("+experiment=pde/tiny", "model.levels=4", "model.draft_blocks=1", "task.start_up=0.2")
     torch.manual_seed(0)
     job.task.training_step(job.data.items("train")[torch.arange(30)], Context()).backward()
     assert [name for name, weight in job.task.model.named_parameters() if not weight.grad.any()] == []

@@ -122,10 +122,10 @@ def test_a_long_rollout_holds_no_frames():
 @pytest.mark.parametrize(
     "typed",
     [
-        "model.levels=1 model.history=2",
+        "model=spectral model.layers=1 model.history=2 optimizer.lr=0.005",
         "model.levels=1 task.pushforward=2",
-        "model.levels=2 model.residual=false data.periodic=false",
-        "model.levels=4 trainer.activation_checkpointing=true",
+        "model.levels=2 model.draft_blocks=1 model.residual=false data.periodic=false",
+        "model.levels=3 trainer.activation_checkpointing=true",
         "model=fno model.history=2",
     ],
 )
@@ -137,13 +137,13 @@ def test_each_method_learns_a_moving_wave(typed):
         "task.horizon=1",
         UNTESTED,
     ]
-    size = ["model.widths=[8]", "model.layers=1", "model.dropout=0"] * ("fno" not in typed)
+    size = ["model.widths=[8]", "model.layers=1", "model.dropout=0"] * ("model=" not in typed)
     metrics = launch(*waves(count=20, speed=0.5), *training, *size, *typed.split()).metrics
     assert metrics["val/mse_1"] < (2 - 2 * math.cos(0.5)) / 3
 
 
 def test_half_precision_trains():
-    for model in ("unet", "fno"):
+    for model in ("spectral", "unet", "fno"):
         assert (
             launch(f"model={model}", "trainer.precision=bf16-mixed", "trainer.max_steps=2", UNTESTED).status
             == "finished"
@@ -311,3 +311,8 @@ def test_training_on_triton_follows_the_reference():
 
     require_triton()
     assert score("triton") == pytest.approx(score("reference"), rel=1e-4)
+
+
+@pytest.mark.parametrize(("frames", "steps"), [(12, 3), (5, 1), (4, 0)])
+def test_pushforward_goes_as_far_as_the_trajectories_allow(frames, steps):
+    assert job_of(TINY, *waves(frames=frames), "task.pushforward=auto").task.pushforward == steps
