@@ -24,8 +24,8 @@ STAND_INS = {
     "pde/multiscale": f"{ONE_STEP} {BRIEF_FLOW} model.widths=[4,4,4]",
     "pde/control": ONE_STEP,
     "diffusion/digits": f"{ONE_STEP} task.samples=37 task.sampling_steps=2",
-    "icl/trec": "data=support model.name=toy task.shots=6 task.random_orders=3 task.method=random data.test_items=8 "
-    "task.probe_source=training",
+    "icl/hido": "data=support model.name=toy task.embedder=toy task.shots=6 task.method=random data.test_items=8",
+    "icl/control": "task.rounds=1 task.random_orders=0",
     "lm/length_generalization": f"{ONE_STEP} data=pydoc task.probes=1",
     "lm/recall": f"{ONE_STEP} task.probes=1",
     "lm/pretrained": "model.name=toy model.frozen=true task.probes=1",

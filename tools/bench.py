@@ -73,9 +73,10 @@ def peers() -> Iterator[Row]:
 
 
 def prompts() -> Iterator[Row]:
-    from benchmarks.prompts import packed_against_plain
+    from benchmarks.prompts import packed_against_plain, skipped_against_whole
 
     yield from packed_against_plain()
+    yield from skipped_against_whole()
 
 
 def memory() -> Iterator[Row]:

@@ -14,7 +14,7 @@ from lcx.core.tensor_files import load_tensors, save_tensors
 from lcx.core.transfer import state_on_host
 from lcx.parallel.strategy import Replicated
 from lcx.records.folder import RunFolder
-from lcx.records.migration import spec_of_format_1, state_of_format_1
+from lcx.records.migration import order_of_format_1, spec_of_format_1, state_of_format_1
 
 
 @dataclass
@@ -92,6 +92,8 @@ class Checkpoint:
             config = RunFolder(path.parents[1]).read_config()
             stored["spec"] = spec_of_format_1(stored["spec"], config)
             stored["state_dict"] = state_of_format_1(stored["state_dict"], config)
+            if config["choices"]["task"] == "icl":
+                stored["state_dict"] = order_of_format_1(stored["state_dict"], stored["spec"])
         return cls(progress=FitState(**stored.pop("progress")), **stored)
 
     def restore(self, task: Task) -> None:

@@ -2,7 +2,7 @@
 diffusion: [train_seconds, peak_memory_bytes, eval_seconds, parameters, bytes_sent]
 graph_reasoning: [train_seconds, peak_memory_bytes, eval_seconds, parameters, bytes_sent]
 horizon: [train_seconds, eval_seconds]
-icl: [train_seconds, prompt_tokens, orders_scored, eval_seconds]
+icl: [train_seconds, prompt_tokens, labels, orders_scored, eval_seconds]
 lm: [train_seconds, state_bytes_at_*, peak_memory_bytes, parameters, bytes_sent]
 ltsf: [train_seconds, peak_memory_bytes, eval_seconds, parameters, bytes_sent]
 pde: [train_seconds, peak_memory_bytes, eval_seconds, parameters, bytes_sent]

@@ -44,3 +44,23 @@ def state_of_format_1(state: dict[str, Any], config: dict[str, Any]) -> dict[str
     state = dict(state)
     calibration = state_for_half_widths(state.pop("intervals._extra_state"), config["task"]["interval"])
     return state | {"calibration._extra_state": calibration}
+
+
+def order_of_format_1(state: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
+    """The tensors of a run of `icl`, whose order becomes an uncalibrated prompt."""
+    from lcx.tasks.icl.calibration import Calibration
+    from lcx.tasks.icl.fitted import Choice, Fitted, Prompted
+
+    state = dict(state)
+    places, clusters = state.pop("chosen")
+    order = tuple(tuple(places[clusters == cluster].tolist()) for cluster in clusters.unique())
+    blocks = [[(spec["texts"][at], spec["labels"][at]) for at in block] for block in order]
+    counts = dict(zip(("orders_scored", "probes_written", "probes_dropped"), state.pop("counts").tolist(), strict=True))
+    fitted = Fitted()
+    fitted.choice = Choice(
+        weights={"prompt": 1.0},
+        prompted=Prompted(prompts=[blocks], calibration=Calibration.none(len(spec["classes"]))),
+        order=order,
+        counts=counts | {"labels": len(places)},
+    )
+    return state | fitted.state_dict(prefix="fitted.")

@@ -1,10 +1,9 @@
 # lcx sweep icl/prompt [data=labelled data.path=FILE]
-summary: The number of shots, the template and HIDO's own settings
+summary: The number of shots, the template, and how many rows calibrate the prompt
 experiment: icl/quick
 objective: {val/accuracy: maximize}
 trials: 12
 space:
   task.shots: [12, 24, 48]
   data.template: ['Input: {text}\nLabel: {label}\n\n', 'Text: {text}\nCategory: {label}\n\n', '"{text}" is about {label}.\n']
-  task.clusters: [2, 3]
-  task.tau: {low: -1.0, high: 1.0}
+  task.calibration_rows: [16, 32, 64]

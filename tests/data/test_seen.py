@@ -269,10 +269,14 @@ def test_a_test_file_that_overlaps_the_training_file_is_cut_down_in_a_first_run(
         job_of(*own, "data.test_path=first.csv")
 
 
-@pytest.mark.parametrize(("source", "left_out"), [("written", 6 + 8), ("training", 170 + 8)])
-def test_a_prompt_has_seen_its_demonstrations_its_probes_and_what_was_validated(source, left_out):
+@pytest.mark.parametrize(
+    ("source", "spare", "left_out"),
+    [("written", 0, 6 + 8), ("written", 5, 6 + 5 + 8), ("written", "null", 170 + 8), ("training", 0, 170 + 8)],
+)
+def test_a_prompt_has_seen_its_demonstrations_its_spare_rows_its_probes_and_what_was_validated(source, spare, left_out):
     own = ["data=labelled", f"data.path={labelled('first.csv', range(200))}", "data.test_path=first.csv"]
-    data = job_of("+experiment=icl/tiny", *own, "data.val_items=8", f"task.probe_source={source}").data
+    typed = ["data.val_items=8", f"task.spare_rows={spare}", f"task.probe_source={source}"]
+    data = job_of("+experiment=icl/tiny", *own, *typed).data
     assert data.items("test").left_out == left_out
 
 

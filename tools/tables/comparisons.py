@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from tables.runs import SEEDS, Runs, Table, cells, choices, over_seeds, own_table, references
+from tables.runs import SEEDS, Runs, Table, cells, choices, own_table, references
 
 FIT = {"Fit, s": "cost/train_seconds .0f"}
 ERRORS = {"Validation MSE": "val/mse .3f deviation", "Test MSE": "test/mse .3f deviation", "Test MAE": "test/mae .3f"}
@@ -130,29 +130,6 @@ def nash(runs: Runs) -> pd.DataFrame:
     return labelled.reset_index(names="The worst class's error, at beta")
 
 
-def ordering(runs: Runs) -> pd.DataFrame:
-    def accuracies(prefix: str) -> dict[str, str]:
-        return {"Seeds 0, 1, 2": f"{prefix}accuracy .1% each", "Mean": f"{prefix}accuracy .1% interval"}
-
-    rows = []
-    for method in ("random", "hido", "global_entropy", "local_entropy", "pdo"):
-        results = [runs.run("icl/trec", f"task.method={method}", seed) for seed in SEEDS]
-        gains = [result.metrics["test/accuracy"] - result.metrics["baseline/accuracy"] for result in results]
-        correlation = f"test/correlation_{'icd_ovi' if method == 'hido' else method} .2f each"
-        rows.append(
-            {"Order": f"`{method}`"}
-            | cells(results, accuracies("test/"))
-            | {"Above the random orders": over_seeds(gains, ".1%", "interval")}
-            | cells(results, {"Its score's rank correlation with accuracy": correlation})
-        )
-    shuffled = [
-        {"Order": "24 random orders: their mean"} | cells(results, accuracies("baseline/")),
-        {"Order": "Their worst"} | cells(results, {"Seeds 0, 1, 2": "baseline/accuracy_min .0% each"}),
-        {"Order": "Their best"} | cells(results, {"Seeds 0, 1, 2": "baseline/accuracy_max .0% each"}),
-    ]
-    return pd.DataFrame([*shuffled, *rows])
-
-
 def suffixes(runs: Runs) -> pd.DataFrame:
     rows = {str(words): f"data=trec task.train_length={words}" for words in (0, 1, 4, 16)}
     columns = {f"Flipped by {words}": f"test/flip_rate_at_{words} .0% interval" for words in (1, 4, 16, 32)}
@@ -172,6 +149,5 @@ TABLES: list[Table] = [
     draft_control,
     digits,
     nash,
-    ordering,
     suffixes,
 ]

@@ -16,6 +16,7 @@ from lcx.config.compose import compose
 from lcx.records.folder import Result, RunFolder
 from lcx.report.statistics import Estimate
 from lcx.run import start
+from lcx.run.status import Watcher, unwatched
 
 SEEDS = (0, 1, 2)
 Columns = Mapping[str, str]
@@ -28,10 +29,12 @@ class Runs:
     catalog: Catalog
     images: Path
 
-    def run(self, experiment: str, typed: str = "", seed: int = 0, name: str | None = None) -> Result:
+    def run(
+        self, experiment: str, typed: str = "", seed: int = 0, name: str | None = None, watch: Watcher = unwatched
+    ) -> Result:
         words = [f"+experiment={experiment}", *shlex.split(typed), f"seed={seed}"]
         folder = self.folder / experiment / (name or re.sub(r"[^\w.]+", "_", " ".join(words[1:])))
-        return start.carry_on(compose(overrides.parse([*words, f"output_dir={folder}"]), self.catalog))
+        return start.carry_on(compose(overrides.parse([*words, f"output_dir={folder}"]), self.catalog), watch)
 
     def evaluate(self, parent: Result, typed: str) -> Result:
         folder = parent.run_dir.with_name(f"{parent.run_dir.name} {typed}".replace(" ", "_").replace("=", "_"))

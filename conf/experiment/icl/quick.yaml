@@ -4,12 +4,14 @@ defaults:
   - override /task: icl
 
 _about_:
-  summary: HIDO orders 24 support messages for SmolLM2-135M, in about two minutes on two cores
+  summary: SmolLM2-135M labels support messages behind 24 examples, calibrated and not, beside the cheap classifiers
 
 task:
+  method: random
   shots: 24
-  random_orders: 8
-  rounds: 1
+  random_orders: 6
+  correlations: false
+  rounds: 1  # these three are for task.method=hido and its baselines
   candidates: 4
   probes: 16
 

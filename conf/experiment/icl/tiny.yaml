@@ -7,10 +7,13 @@ _about_:
   summary: A short search with a toy model that needs no download, to test the plumbing
 
 task:
+  method: hido
   shots: 6
+  calibration_rows: 4
+  skip_labels: false
   random_orders: 3
   clusters: 2
-  embedder: tfidf
+  embedder: toy
   rounds: 1
   candidates: 1
   keep: 1

@@ -7,5 +7,8 @@ defaults:
 _about_:
   summary: 50 TREC questions in the best order for SmolLM2-135M
 
+task:
+  method: hido
+
 data:
   test_items: 256

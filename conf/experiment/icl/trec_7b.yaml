@@ -8,6 +8,7 @@ _about_:
   summary: 150 TREC questions in the best order for Zephyr-7B, one of the paper's models; for a GPU
 
 task:
+  method: hido
   shots: 150
   rounds: 4
   candidates: 24

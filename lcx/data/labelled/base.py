@@ -15,7 +15,7 @@ from lcx.core.data import SplitName
 from lcx.core.errors import UserError, some, suggest
 from lcx.core.files import naturally
 from lcx.core.in_memory import save_records
-from lcx.core.options import Count, ForFit, Natural, OpenFraction
+from lcx.core.options import Auto, Count, ForFit, Natural, OpenFraction
 from lcx.core.seeds import derive_seed, digest
 from lcx.data.labelled.rows import Row, cell_text, cut, draw, gist, shuffled
 from lcx.data.labelled.seen import MarkedTexts, mark_texts
@@ -27,6 +27,7 @@ from lcx.data.text.opening import read_text
 log = logging.getLogger(__name__)
 
 MOST_CLASSES = 500
+USUAL_SHOTS = 50
 
 Label = Annotated[str, BeforeValidator(lambda label: cell_text(label, "A list of labels"))]
 
@@ -40,12 +41,13 @@ class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
     caches: ClassVar[tuple[str, ...]] = ("_unmarked_spec", "_items", "_unseen")
 
     seed: int
-    shots: Annotated[int, Field(ge=2)] = 0
+    shots: Annotated[int, Field(ge=2)] | Auto = 0
+    spare_rows: ForFit[Natural | None] = 0
     balanced: ForFit[bool] = True
     template: str = ""
     label_words: list[Label] | None = None
     probe_source: ForFit[Literal["written", "training"]] = "written"
-    """These five are for a task with a prompt."""
+    """These six are for a task with a prompt."""
 
     classes: list[Label] | None
     val_share: OpenFraction
@@ -73,11 +75,16 @@ class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
         if self.saved is not None:
             return self.saved
         drawn = draw(self._parts["train"], derive_seed(self.seed, "demonstrations"), self.balanced)
-        if len(drawn) < self.shots:
+        shots = max(2, min(max(USUAL_SHOTS, len(self._classes)), len(drawn))) if self.shots == "auto" else self.shots
+        if len(drawn) < shots:
             raise UserError(f"task.shots={self.shots}, but the training split has only {len(drawn):,} different texts.")
-        texts, labels = _examples(drawn[: self.shots], self._classes)
+        texts, labels = _examples(drawn[:shots], self._classes)
         if labels and (unshown := [name for label, name in enumerate(self._classes) if label not in labels]):
-            log.warning("No demonstration shows the classes %s, so the model will rarely name them.", some(unshown))
+            log.warning(
+                "No demonstration shows the classes %s, so a prompt will rarely name them. task.shots=auto with "
+                "task.balanced=true shows each class that has a training row.",
+                some(unshown),
+            )
         return LabelledSpec(
             classes=self._classes, words=self._words, template=self.template, texts=texts, labels=labels
         )
@@ -103,8 +110,9 @@ class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
     def mark(self, name: MarkedSplit) -> Record:
         if name == "val":
             return mark_texts(row.text for row in self._unseen_rows("val")[: self.val_items])
-        rest = self._parts["train"] if self._reads_all_training_texts else []
-        return mark_texts([*self._unmarked_spec.texts, *(row.text for row in rest)])
+        if self._reads_all_training_texts:
+            return mark_texts([*self._unmarked_spec.texts, *(row.text for row in self._parts["train"])])
+        return mark_texts([*self._unmarked_spec.texts, *self.items("train").spare.texts])
 
     def marks_without_data(self, spec: LabelledSpec) -> Marks | None:
         return None if self._reads_all_training_texts else Marks(train=[pack(mark_texts(spec.texts))])
@@ -112,7 +120,7 @@ class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
     def require_like(self, spec: LabelledSpec, *, same_data: bool) -> None:
         words = dict(zip(spec.classes, spec.words, strict=True))
         differs = {
-            "task.shots": self.shots != len(spec.texts),
+            "task.shots": self.shots not in ("auto", len(spec.texts)),
             "data.template": self.template != spec.template,
             "classes and data.label_words": [words.get(name) for name in self._classes] != self._words,
         }
@@ -142,7 +150,8 @@ class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
         if name == "train":
             shown = {gist(text) for text in spec.texts}
             rest = [row for row in self._parts[name] if gist(row.text) not in shown and row.label in classes]
-            return Texts(_examples(rest, spec.classes), 0)
+            spare = [] if self.spare_rows == 0 else shuffled(rest, derive_seed(self.seed, "spare"))[: self.spare_rows]
+            return Texts(_examples(rest, spec.classes), 0, _examples(spare, spec.classes))
         self.require_remainder(name)
         rows = self._unseen_rows(name)[: self.val_items if name == "val" else self.test_items]
         if unknown := sorted({row.label for row in rows} - classes):
@@ -154,8 +163,8 @@ class LabelledSource(MarkedTexts[LabelledSpec, Texts]):
 
     @property
     def _reads_all_training_texts(self) -> bool:
-        """A prompt is fitted to its demonstrations alone, unless the search takes its probes from the rest."""
-        return not self.shots or self.probe_source == "training"
+        """A prompt is fitted to its demonstrations and the spare rows, unless its probes come from all the rest."""
+        return not self.shots or self.spare_rows is None or self.probe_source == "training"
 
     @cached_property
     def _items(self) -> dict[SplitName, Texts]:

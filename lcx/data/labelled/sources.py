@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from lcx.core.errors import UserError, first_line, suggest
 from lcx.core.extras import library
 from lcx.core.options import NameOrFolder
@@ -15,6 +17,11 @@ from lcx.data.tabular.records import read_records
 _GITHUB = "https://raw.githubusercontent.com"
 _ORDERED_PROMPT = f"{_GITHUB}/yaolu/Ordered-Prompt/975d1e2f70ecac895a7ae236ae1962ec748d51b2/data"
 _POLYAI = f"{_GITHUB}/PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
+_TOPICS = {
+    "animals": "badger ferret heron lizard otter walrus",
+    "food": "biscuit cheese lentil noodle pickle yoghurt",
+    "tools": "chisel drill hammer pliers spanner vice",
+}
 
 
 class Published(NamedTuple):
@@ -67,6 +74,15 @@ def _read_file(
 class SupportMessages(LabelledSource):
     def read(self) -> tuple[list[Row], None]:
         return _read_file(Path(__file__).parent / "support" / "messages.csv"), None
+
+
+class Topics(LabelledSource):
+    """Lists of words, each drawn from one of three topics that have no word in common."""
+
+    def read(self) -> tuple[list[Row], None]:
+        random = np.random.default_rng(0)
+        topics = list(_TOPICS) * 400
+        return [Row(" ".join(random.choice(_TOPICS[topic].split(), 6)), topic) for topic in topics], None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -36,11 +36,18 @@ class Examples(NamedTuple):
 
 
 class Texts:
-    """A split. `left_out` counts its rows that cannot be scored: those that were seen, or have an unknown label."""
+    """A split.
 
-    def __init__(self, examples: Examples, left_out: int) -> None:
+    Args:
+        examples: Its rows.
+        left_out: How many more cannot be scored, since they were seen or have an unknown label.
+        spare: Of the training split, the rows that `task.spare_rows` lets a run learn from, in a random order.
+    """
+
+    def __init__(self, examples: Examples, left_out: int, spare: Examples | None = None) -> None:
         self.examples = examples
         self.left_out = left_out
+        self.spare = spare or Examples([], [])
 
     def __len__(self) -> int:
         return len(self.examples.texts)

@@ -1,1 +1,1 @@
-"""Classifying text from demonstrations in the prompt, and choosing their order."""
+"""Classifying text from labelled examples: in a prompt whose order is searched for, or with a cheap classifier."""

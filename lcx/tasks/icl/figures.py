@@ -1,4 +1,4 @@
-"""The figures of an ordering run."""
+"""The figures of a run of `icl`."""
 
 from collections.abc import Mapping
 
@@ -17,6 +17,29 @@ TITLES = {
     "local_entropy": "local entropy",
     "pdo": "PDO",
 }
+
+
+def classifiers(metrics: Mapping[str, float], method: str) -> Figure:
+    """The run's accuracy as a bar with its interval, above those of the baselines."""
+    own = "chosen on validation" if method == "auto" else f"the prompt ({method})"
+    titles = {
+        "test/accuracy": own,
+        "test/uncalibrated_accuracy": "the same, uncalibrated",
+        "baseline/tfidf": "TF-IDF",
+        "baseline/embedding": "sentence embeddings",
+        "baseline/majority": "the commonest label",
+    }
+    shown = {title: metrics[name] for name, title in titles.items() if name in metrics}
+    figure = Figure(figsize=(8, 1 + 0.45 * len(shown)), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh(list(shown), list(shown.values()), 0.6, color=[CHOSEN, *[RANDOM] * (len(shown) - 1)])
+    axes.hlines(0, metrics["test/accuracy_low"], metrics["test/accuracy_high"], color="black")
+    axes.bar_label(bars, fmt="{:.1%}", label_type="center", color="white")
+    axes.set(xlabel=f"accuracy on {metrics['test/texts']:,.0f} test texts, with a 95% interval", xlim=(0, 1))
+    axes.invert_yaxis()
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
 
 
 def spread(accuracies: np.ndarray, metrics: Mapping[str, float], method: str) -> Figure:

@@ -4,13 +4,14 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 Block = tuple[int, ...]
 Order = tuple[Block, ...]
-Ranking = Callable[[Sequence[Order], Sequence[Order]], list[float]]
-"""From the orders to write probes from, and the candidates, to the candidates' scores on those probes."""
+Ranking = Callable[[int, Sequence[Order], Sequence[Order]], list[float]]
+"""From the round, the orders to write probes from, and the candidates, to the candidates' scores on probes."""
 
 MAX_MISSES = 200
 
@@ -20,7 +21,8 @@ class Hido:
     """He et al., "Hierarchical Demonstration Order Optimization for Many-shot In-Context Learning", NeurIPS 2025.
 
     In a round, each cluster's inner order is searched with the others as the last round left them, and then the order
-    of the clusters. The paper gives no numbers of rounds, candidates and orders kept, so the defaults are ours.
+    of the clusters. The paper gives no numbers of rounds, candidates and orders kept, so the defaults are ours. It
+    shuffles a tenth of a cluster, which in a small cluster is a single swap, and our default is half.
     """
 
     rounds: int
@@ -31,15 +33,17 @@ class Hido:
     within: bool
     between: bool
 
-    def budget(self, clusters: int) -> int:
-        """The orders that a search scores. It scores fewer if a cluster is too small to have so many."""
+    def budget(self, clusters: int, *, same_probes: bool) -> int:
+        """The most orders that a search scores. With the `same_probes` in a round, the incumbent is scored once."""
         between = math.factorial(clusters) if self.between and clusters > 1 else 0
-        return self.rounds * (self.within * clusters * (1 + self.candidates) + between)
+        incumbents = 1 if same_probes else clusters
+        return self.rounds * (self.within * (incumbents + clusters * self.candidates) + between)
 
-    def search(self, start: Order, rank: Ranking, random: np.random.Generator) -> Order:
+    def search(self, start: Order, ranking: Ranking, random: np.random.Generator) -> Order:
         best = start
         kept = {frozenset(block): [block] for block in start}
-        for _ in range(self.rounds):
+        for round_ in range(self.rounds):
+            rank = partial(ranking, round_)
             if self.within:
                 for place, block in enumerate(best):
                     kept[frozenset(block)] = self._search_within(best, place, kept[frozenset(block)], rank, random)
@@ -50,7 +54,7 @@ class Hido:
         return best
 
     def _search_within(
-        self, order: Order, place: int, kept: list[Block], rank: Ranking, random: np.random.Generator
+        self, order: Order, place: int, kept: list[Block], rank: Callable[..., list[float]], random: np.random.Generator
     ) -> list[Block]:
         def whole(blocks: Sequence[Block]) -> list[Order]:
             return [(*order[:place], block, *order[place + 1 :]) for block in blocks]

@@ -8,14 +8,21 @@ from lcx.data.labelled.spec import Texts
 
 
 class OrderSplit:
-    """An item is an order, which answers all of the split's texts. Item 0 is the chosen one, the rest are random."""
+    """An item answers all of the split's texts. Item 0 is the run's own classifier, and the rest are random orders.
 
-    def __init__(self, texts: Texts, random_orders: int, pool: Texts) -> None:
-        """`pool` holds the training examples that are no demonstrations."""
+    Args:
+        texts: The split.
+        pool: The training examples that are no demonstrations.
+        random_orders: How many there are.
+        is_test: Whether the cheap classifiers answer too.
+    """
+
+    def __init__(self, texts: Texts, pool: Texts, random_orders: int, *, is_test: bool) -> None:
         self.examples = texts.examples
         self.left_out = texts.left_out
-        self.random_orders = random_orders
         self.pool = pool
+        self.random_orders = random_orders
+        self.is_test = is_test
 
     def __len__(self) -> int:
         return 1 + self.random_orders

@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lcx.core.mixer import Cache, Context
+from lcx.core.mixer import Attend, Cache, Context
 from lcx.generation.loop import Replies, generate
 from lcx.generation.model import Tokens
 from lcx.kernels.attention import attention, merge
+from lcx.tasks.icl.label_tree import ROOT, LabelTree, Wanted
 
 
 class Prefix(NamedTuple):
@@ -31,11 +32,9 @@ class PrefixCache:
     A piece is always read whole and by itself, so that no result depends on the prompts that came before.
     """
 
-    def __init__(self, model: nn.Module, device: torch.device, length: int, pack: int) -> None:
-        """`pack` is about the most tokens of queries and labels in one pass."""
+    def __init__(self, model: nn.Module, device: torch.device, length: int) -> None:
         self.model = model
         self.length = length
-        self.pack = pack
         self.tensor = partial(torch.tensor, dtype=torch.int64, device=device)
         self.chain: list[Prefix] = []
 
@@ -49,19 +48,6 @@ class PrefixCache:
             logits = self.model(self.tensor([piece]), Context(cache=cache), 1)[0, 0]
             self.chain.append(Prefix(piece, length + len(piece), cache, logits))
         return self.chain[len(pieces) - 1]
-
-    @torch.inference_mode()
-    def log_probabilities(self, prefix: Prefix, tails: Sequence[Tokens], labels: Sequence[Tokens]) -> Tensor:
-        """The log-probability of each whole label after the prefix and each tail, [tails, labels]."""
-        tree = LabelTree(labels)
-        packs = [list[Tokens]()]
-        size = 0
-        for tail in tails:
-            if (size := size + len(tail) + len(tree.tokens)) > self.pack and packs[-1]:
-                packs.append([])
-                size = len(tail) + len(tree.tokens)
-            packs[-1].append(tail)
-        return torch.cat([self._score_pack(prefix, pack, tree) for pack in packs])
 
     @torch.inference_mode()
     def generate(
@@ -81,59 +67,87 @@ class PrefixCache:
                 return sample(prefix.logits.expand(count, -1))
             owners.extend(unfinished)
             positions = self.tensor([[prefix.length + len(reply) - 1 for reply in unfinished.values()]])
-            ctx = Context(positions=positions, cache=cache, attend=partial(_attend_apart, self.tensor(owners), None))
+            ctx = Context(positions=positions, cache=cache, attend=partial(_attend_apart, self.tensor(owners)))
             return sample(self.model(self.tensor([[reply[-1] for reply in unfinished.values()]]), ctx)[0])
 
         return list(generate(next_tokens, range(count), max_new_tokens, lambda _, reply: is_done(reply)).values())
 
-    def _score_pack(self, prefix: Prefix, tails: Sequence[Tokens], tree: "LabelTree") -> Tensor:
-        tokens, positions, owners, branches, kept = (list[int]() for _ in range(5))
-        for owner, tail in enumerate(tails):
-            tokens += tail + tree.tokens
-            positions += [*range(len(tail)), *(len(tail) + depth for depth in tree.depths)]
-            owners += [owner] * (len(tail) + len(tree.tokens))
-            branches += [0] * len(tail) + [1 + owner * len(tree.stems) + stem for stem in tree.branches]
-            kept += range(len(tokens) - len(tree.tokens) - 1, len(tokens))
-        attend = partial(_attend_apart, self.tensor(owners), self.tensor(branches) if tree.tokens else None)
-        ctx = Context(positions=prefix.length + self.tensor([positions]), cache=prefix.cache.fork(), attend=attend)
-        logits = self.model(self.tensor([tokens]), ctx, self.tensor(kept))[0].unflatten(0, (len(tails), -1))
-        totals = logits.logsumexp(-1)
-        steps = [logits[:, places, label] - totals[:, places] for label, places in tree.paths]
-        return torch.stack([each.double().sum(1) for each in steps], 1).cpu()
 
+class PackedQueries:
+    """Queries side by side behind one prefix, each with as much of the labels' tree behind it as is asked for.
 
-class LabelTree:
-    """The labels' tokens that have to be read: all but their last, as stems that each stand behind the query."""
-
-    def __init__(self, labels: Sequence[Tokens]) -> None:
-        fronts = sorted(label[:-1] for label in labels)
-        self.stems = [stem for stem, later in pairwise([*fronts, []]) if stem and later[: len(stem)] != stem]
-        self.tokens = [token for stem in self.stems for token in stem]
-        self.depths = [depth for stem in self.stems for depth in range(len(stem))]
-        self.branches = [branch for branch, stem in enumerate(self.stems) for _ in stem]
-        starts = list(zip(self.stems, accumulate(map(len, self.stems), initial=1), strict=False))
-        self.paths: list[tuple[Tokens, list[int]]] = []
-        """Each label, with the places that predict its tokens. 0 is the query's last token, and 1 the first stem's."""
-        for label in labels:
-            start = next((start for stem, start in starts if stem[: len(label) - 1] == label[:-1]), 0)
-            self.paths.append((label, [0, *range(start, start + len(label) - 1)]))
-
-
-def _attend_apart(
-    owners: Tensor, branches: Tensor | None, q: Tensor, k: Tensor, v: Tensor, **rules: Any
-) -> tuple[Tensor, Tensor]:
-    """The last keys have `owners`, and the others are the prefix. A token sees the prefix and its owner's tokens.
-
-    Of those it sees only the trunk, whose branch is 0, and its own branch.
+    Args:
+        prefixes: It has the model.
+        prefix: What all queries see.
+        tails: Each query's tokens.
+        tree: The labels.
     """
-    past = k.shape[2] - len(owners)
+
+    def __init__(self, prefixes: PrefixCache, prefix: Prefix, tails: Sequence[Tokens], tree: LabelTree) -> None:
+        self.model = prefixes.model
+        self.tensor = prefixes.tensor
+        self.start = prefix.length
+        self.tails = tails
+        self.tree = tree
+        self.cache = replace(prefix.cache.fork(), keeps_all=True)
+        self.owners: list[int] = []
+        """The query of each token that has been read behind the prefix."""
+        self.slots: dict[tuple[int, int], int] = {}
+        """The places of the labels' tokens among those, by their query and node."""
+
+    @torch.inference_mode()
+    def read(self, wanted: Wanted) -> np.ndarray:
+        """One pass of the model, as `label_tree.Read` describes it."""
+        tokens: list[int] = []
+        positions: list[int] = []
+        lasts: list[int] = []
+        ancestors: list[tuple[int, int]] = []
+        for query, node in wanted:
+            whole = [*self.tails[query], *self.tree.nodes[node]]
+            first = 0 if node == ROOT else len(whole) - 1
+            if node != ROOT:
+                self.slots[query, node] = len(self.owners)
+                ancestors += [(len(tokens), self.slots[query, each]) for each in self.tree.lineage(node)]
+            tokens += whole[first:]
+            positions += range(self.start + first, self.start + len(whole))
+            self.owners += [query] * (len(whole) - first)
+            lasts.append(len(tokens) - 1)
+        attend = partial(_attend_apart, self.tensor(self.owners))
+        if ancestors:
+            of_labels = set(self.slots.values())
+            is_query = self.tensor([slot not in of_labels for slot in range(len(self.owners))])
+            attend = partial(_attend_to_ancestors, attend, is_query, self.tensor(ancestors))
+        ctx = Context(positions=self.tensor([positions]), cache=self.cache, attend=attend)
+        logits = self.model(self.tensor([tokens]), ctx, self.tensor(lasts))[0]
+        log_p = logits[:, self.tensor(self.tree.vocabulary)] - logits.logsumexp(-1, keepdim=True)
+        return log_p.cpu().double().numpy()
+
+
+def _attend_apart(owners: Tensor, q: Tensor, k: Tensor, v: Tensor, **rules: Any) -> tuple[Tensor, Tensor]:
+    """The last keys have `owners`, and the others are the prefix. A token sees the prefix and its owner's tokens."""
     owners = owners.to(q.device)
-    rules |= {"q_segments": owners[-q.shape[2] :], "k_segments": F.pad(owners, (past, 0), value=-1)}
-    if branches is None:
-        return attention(q, k, v, **rules)
-    branches = branches.to(q.device)
-    trunk = attention(q, k, v, **{**rules, "key_mask": F.pad(branches, (past, 0)) == 0})
-    rules |= {"q_segments": branches, "k_segments": branches, "key_mask": branches > 0}
-    return merge(
-        [trunk, attention(q, k[:, :, past:], v[:, :, past:], **{**rules, "k_positions": rules["q_positions"]})]
-    )
+    k_segments = F.pad(owners, (k.shape[2] - len(owners), 0), value=-1)
+    return attention(q, k, v, **{**rules, "q_segments": owners[-q.shape[2] :], "k_segments": k_segments})
+
+
+def _attend_to_ancestors(
+    attend: Attend, is_query: Tensor, ancestors: Tensor, q: Tensor, k: Tensor, v: Tensor, **rules: Any
+) -> tuple[Tensor, Tensor]:
+    """As `attend`, but of the labels' tokens each sees only its own ancestors, and itself.
+
+    Args:
+        attend: Attention to the prefix and a token's own query.
+        is_query: For each key behind the prefix: 1 if it is a query's, and 0 if a label's.
+        ancestors: Pairs of a place in `q` and the place of a label's token behind the prefix, [pairs, 2].
+        q, k, v, rules: As for the attention primitive.
+    """
+    past = k.shape[2] - len(is_query)
+    trunk = attend(q, k, v, **{**rules, "key_mask": F.pad(is_query.to(q.device), (past, 0), value=1) == 1})
+    viewers, slots = ancestors.to(q.device).T.contiguous()
+    seen = past + slots
+    rules |= {
+        "q_segments": torch.arange(q.shape[2], device=q.device),
+        "k_segments": viewers,
+        "k_positions": rules["k_positions"][:, seen],
+    }
+    return merge([trunk, attention(q, k[:, :, seen], v[:, :, seen], **rules)])

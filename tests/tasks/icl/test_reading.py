@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -12,7 +13,8 @@ import lcx
 from lcx.core.errors import RunError, UserError
 from lcx.core.mixer import Context
 from lcx.models.pretrained import toy
-from lcx.tasks.icl.prefix_cache import PrefixCache
+from lcx.tasks.icl.label_tree import LabelTree
+from lcx.tasks.icl.prefix_cache import PackedQueries, PrefixCache
 from lcx.tasks.icl.prompts import Prompter
 from tests.helpers import job_of
 
@@ -22,8 +24,8 @@ TAILS = [[1], [2, 3, 4, 5, 6, 7, 8], [9, 10], [2, 3]]
 SEVERAL_TOKENS = [[20], [21, 22], [21, 23, 24], [21, 23, 25], [26, 27, 28, 29]]
 
 
-def prefixes_of(*overrides, pack=1000):
-    return PrefixCache(job_of(TINY, *overrides).task.model, torch.device("cpu"), 100, pack)
+def prefixes_of(*overrides):
+    return PrefixCache(job_of(TINY, *overrides).task.model, torch.device("cpu"), 100)
 
 
 @torch.no_grad()
@@ -33,31 +35,34 @@ def plainly(model, tokens, label):
 
 
 @pytest.mark.parametrize(
-    ("labels", "pack", "mixer"),
-    [
-        ([[20], [21], [22]], 1000, "attention=dense"),
-        (SEVERAL_TOKENS, 1000, "attention=dense"),
-        (SEVERAL_TOKENS, 20, "attention=scale_invariant"),
-        (SEVERAL_TOKENS, 1000, "attention=window attention.window=6 attention.sinks=2"),
-    ],
+    "mixer", ["attention=dense", "attention=scale_invariant", "attention=window attention.window=6 attention.sinks=2"]
 )
-def test_packed_scores_are_those_of_plain_passes_and_leave_the_cache_as_it_was(labels, pack, mixer):
-    prefixes = prefixes_of(*mixer.split(), pack=pack)
+def test_packed_scores_are_those_of_plain_passes_and_leave_the_cache_as_it_was(mixer):
+    prefixes = prefixes_of(*mixer.split())
     prefix = prefixes.read(PIECES)
     before = [[part.clone() for part in state[:3]] for state in prefix.cache.states.values()]
-    expected = [[plainly(prefixes.model, PIECES[0] + PIECES[1] + tail, label) for label in labels] for tail in TAILS]
-    found = prefixes.log_probabilities(prefix, TAILS, labels)
-    torch.testing.assert_close(found, torch.tensor(expected).double(), rtol=1e-5, atol=1e-5)
+    for labels in ([[20], [21], [22]], SEVERAL_TOKENS):
+        tree = LabelTree(labels)
+        expected = [[plainly(prefixes.model, PIECES[0] + PIECES[1] + tail, each) for each in labels] for tail in TAILS]
+        at_once = PackedQueries(prefixes, prefix, TAILS, tree).read
+        np.testing.assert_allclose(tree.log_probabilities(at_once, len(TAILS)), expected, atol=1e-4)
+    queries = PackedQueries(prefixes, prefix, TAILS, tree)
+
+    def in_many_passes(wanted):
+        return np.concatenate([queries.read(wanted[first : first + 5]) for first in range(0, len(wanted), 5)])
+
+    np.testing.assert_allclose(tree.log_probabilities(in_many_passes, len(TAILS)), expected, atol=1e-4)
     torch.testing.assert_close([state[:3] for state in prefix.cache.states.values()], before, rtol=0, atol=0)
 
 
 def test_prompts_share_their_cache_up_to_the_first_piece_that_differs_and_no_further():
     prefixes, read = prefixes_of(), []
+    unwatched = prefixes_of().model
     prefixes.model.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].shape[1]))
     a, b, c = [1] * 10, [2] * 20, [3] * 30
     for pieces in ([a, b, c], [a, c, b], [a, c], [b, c]):
         logits = prefixes.read(pieces).logits
-        assert torch.equal(logits, prefixes_of().read(pieces).logits)
+        assert torch.equal(logits, PrefixCache(unwatched, torch.device("cpu"), 100).read(pieces).logits)
     assert read == [10, 20, 30, 30, 20, 20, 30]
 
 
@@ -145,16 +150,16 @@ def test_a_template_needs_a_text_and_then_a_label(template):
 
 def test_broken_and_copied_probes_are_dropped_and_counted(monkeypatch):
     task = job_of(TINY).task
-    evaluator, order = task._evaluator(), ((0, 1, 2, 3, 4, 5),)
+    evaluator, order = task._evaluator(), [list(zip(task.spec.texts, task.spec.labels, strict=True))]
     said = [" Fine one\nTopic:", " never ends", f" {task.spec.texts[0].upper()}\nTopic:", " \nTopic:"]
     said += [" a\n\nMessage: b\nTopic:", " x<|endoftext|>\nTopic:", " fine ONE\nTopic:", " two\nlines\nTopic:"]
     monkeypatch.setattr(PrefixCache, "generate", lambda *_: task.prompter.encode_all(said))
-    probes = evaluator.write_probes([order], 2, 1e-6, seed=0)
+    probes = evaluator.write_probes([order], 2, 100, "top", seed=0)
     assert (probes.texts, evaluator.probes_begun, evaluator.probes_dropped) == (["Fine one", "two\nlines"], 8, 6)
-    assert probes.labels == evaluator.answers(order, probes.texts).argmax(1).tolist()
+    assert probes.labels == evaluator.answers([order], probes.texts).argmax(1).tolist()
     said[:] = [" never ends"] * 3
     with pytest.raises(RunError, match="no usable probe"):
-        evaluator.write_probes([order], 2, 1, seed=0)
+        evaluator.write_probes([order], 2, 1, "top", seed=0)
 
 
 @pytest.mark.slow
@@ -163,8 +168,9 @@ def test_broken_and_copied_probes_are_dropped_and_counted(monkeypatch):
     "model", ["model.chat_template=false", "model.name=HuggingFaceTB/SmolLM2-135M-Instruct model.chat_template=true"]
 )
 def test_a_real_model_writes_probes_and_stock_transformers_repeats_its_answers_from_the_files(model):
-
     short = [
+        "task.method=hido",
+        "task.calibration_rows=4",
         "task.shots=8",
         "task.clusters=2",
         "task.candidates=1",
@@ -184,4 +190,5 @@ def test_a_real_model_writes_probes_and_stock_transformers_repeats_its_answers_f
         for word in order["label_words"].values():
             tokens = torch.tensor([tokenizer.encode(asked + word)])
             log_p.append(-stock(tokens, labels=tokens).loss.item() * (tokens.shape[1] - 1))
-        assert torch.tensor(log_p).softmax(0).max().item() == pytest.approx(answer.probability, abs=2e-3)
+        logits = order["scale"] * (torch.tensor(log_p) + torch.tensor(list(order["label_offsets"].values())))
+        assert logits.softmax(0).max().item() == pytest.approx(answer.probability, abs=2e-3)

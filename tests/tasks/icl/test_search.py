@@ -1,16 +1,21 @@
 """The scores against worked values, and the search against its invariants."""
 
 import itertools
+import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+import lcx
+from lcx.data.labelled.spec import Examples
 from lcx.models.pretrained.embedder import load_embedder
 from lcx.tasks.icl import scores
 from lcx.tasks.icl.clusters import cluster
 from lcx.tasks.icl.hido import Hido, perturbed
+from lcx.tasks.icl.search import OrderSearch
 from tests.helpers import job_of
 
 HIDO = Hido(rounds=2, candidates=8, keep=2, shuffled_share=0.1, within=True, between=True)
@@ -43,14 +48,44 @@ def test_the_baselines_scores():
     assert (scores.global_entropy(hard), scores.pdo(hard), scores.local_entropy(hard)) == pytest.approx((1.5, -0.5, 0))
 
 
-def test_the_prior_depends_on_the_order_of_the_labels_alone():
+def test_the_blank_prior_depends_on_the_order_of_the_labels_alone():
     task = job_of("+experiment=icl/tiny", "task.shots=12").task
     assert task.spec.labels[0] == task.spec.labels[6] != task.spec.labels[1]
 
     def prior(*front):
-        return task._evaluator().prior(((*front, *range(7, 12)),)).tolist()
+        shown = [(task.spec.texts[at], task.spec.labels[at]) for at in (*front, *range(7, 12))]
+        return task._evaluator().blank_answer([shown]).tolist()
 
     assert prior(0, 1, 2, 3, 4, 5, 6) == prior(6, 1, 2, 3, 4, 5, 0) != prior(1, 0, 2, 3, 4, 5, 6)
+
+
+def test_under_the_mean_prior_an_order_that_gives_every_probe_one_label_scores_nothing():
+    options = job_of("+experiment=icl/control").task.search_options
+    probes = Examples(["a", "b"], [0, 1])
+
+    def score(p):
+        evaluator = SimpleNamespace(uncalibrated=lambda *_: np.log(p))
+        return OrderSearch(options, evaluator, probes, None, 0).score("hido", ((0, 1),), probes)
+
+    assert score([[0.99, 0.01], [0.99, 0.01]]) == pytest.approx(0, abs=1e-12)
+    assert score([[0.8, 0.2], [0.2, 0.8]]) == pytest.approx(np.log2(0.8 / 0.5))
+
+
+def test_in_the_control_hido_finds_the_planted_order():
+    run = lcx.launch("icl/control", ["stages=[fit,validate]"])
+    shown = json.loads((run.run_dir / "order.json").read_text())["demonstrations"]
+    found = [(each["label"], each["text"]) for each in shown]
+    assert found == sorted(found)
+
+
+@pytest.mark.slow
+def test_a_report_of_the_control_calls_hido_better():
+    runs = [
+        lcx.launch("icl/control", [f"task.method={method}", f"seed={seed}", "task.random_orders=0"])
+        for method in ("random", "hido")
+        for seed in range(5)
+    ]
+    assert "Against the baseline: 1 better" in repr(lcx.compare(runs, baseline="task.method=random"))
 
 
 def test_a_candidate_moves_a_tenth_of_its_block_and_stays_as_near_as_the_theorem_says():
@@ -71,7 +106,7 @@ def searched(hido, start=START):
     def score(order):
         return sum(worth[place, each] for place, each in enumerate(itertools.chain(*order)))
 
-    def rank(writers, orders):
+    def rank(round_, writers, orders):
         steps.append((writers, orders))
         return [score(order) for order in orders]
 
@@ -81,7 +116,8 @@ def searched(hido, start=START):
 def test_the_search_keeps_clusters_whole_and_its_incumbents_and_spends_its_budget():
     best, steps, score = searched(HIDO)
     assert [len(orders) for _, orders in steps] == [9, 9, 9, 6] * 2
-    assert HIDO.budget(3) == 66
+    assert HIDO.budget(3, same_probes=False) == 66
+    assert HIDO.budget(3, same_probes=True) == 2 * (len({order for _, orders in steps[:3] for order in orders}) + 6)
     for writers, orders in steps:
         assert len({*orders}) == len(orders)
         assert orders[: len(writers)] == writers

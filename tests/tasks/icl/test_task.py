@@ -15,8 +15,11 @@ from lcx.core.errors import UserError
 from lcx.models.pretrained import toy
 from lcx.records.folder import RunFolder
 from lcx.run import start
-from lcx.tasks.icl.prefix_cache import PrefixCache
+from lcx.run.build import Builder
+from lcx.tasks.icl.cheap import Tfidf
+from lcx.tasks.icl.prefix_cache import PackedQueries, PrefixCache
 from lcx.tasks.icl.scoring import OrderResult
+from lcx.tasks.icl.search import OrderSearch
 from tests.helpers import config_of, job_of, scores
 
 TINY = "+experiment=icl/tiny"
@@ -59,7 +62,8 @@ def test_stock_transformers_repeats_the_answers_from_the_prompt_file(finished):
             log_p.append(
                 model(tokens[None, :-1]).logits[0].log_softmax(-1)[range(-len(word), 0), tokens[-len(word) :]].sum()
             )
-        best = torch.stack(log_p).softmax(0).max(0)
+        offsets = torch.tensor(list(order["label_offsets"].values()))
+        best = (order["scale"] * (torch.stack(log_p) + offsets)).softmax(0).max(0)
         assert (answer.prediction, answer.probability) == (
             "ab"[best.indices],
             pytest.approx(best.values.item(), abs=1e-4),
@@ -72,9 +76,8 @@ def test_the_baseline_the_interval_and_the_correlations_follow_from_the_orders()
     scorer, rights, worth = job.task.scorer("test", job.items("test")), [15, 4, 12, 8, 8], [0, 1, 9, 2, 3]
     for right, score in zip(rights, worth, strict=True):
         guesses = (scorer.labels + (np.arange(20) >= right)) % 6
-        scorer.add(
-            None, [OrderResult(np.log(0.1 + 0.4 * np.eye(6)[guesses]), {"hido": score, "pdo": 1} if score else {})]
-        )
+        log_p = np.log(0.1 + 0.4 * np.eye(6)[guesses])
+        scorer.add(None, [OrderResult(log_p=log_p, scores={"hido": score, "pdo": 1} if score else {})])
     metrics = scorer.finish()
     assert [metrics[f"baseline/accuracy{part}"] for part in ("", "_min", "_max")] == pytest.approx([0.4, 0.2, 0.6])
     assert metrics["test/log_loss"] == pytest.approx(-0.75 * np.log(0.5) - 0.25 * np.log(0.1))
@@ -87,11 +90,11 @@ def test_the_baseline_the_interval_and_the_correlations_follow_from_the_orders()
 @pytest.mark.parametrize("method", ["global_entropy", "local_entropy", "pdo", "random"])
 def test_a_baseline_scores_as_many_orders_as_hido_and_takes_its_best(method, monkeypatch):
     job, found = job_of(TINY, f"task.method={method}"), {}
-    score = job.task._score
-    monkeypatch.setattr(job.task, "_score", lambda *asked: found.setdefault(asked[2], score(*asked)))
+    score = OrderSearch.score
+    monkeypatch.setattr(OrderSearch, "score", lambda *asked: found.setdefault(asked[2], score(*asked)))
     job.task.fit(job.data.items("train"))
-    assert len(found) == (method != "random") * (2 * 2 + 2)  # two in each cluster, and the two orders of those
-    assert method == "random" or found[job.task.order] == max(found.values())
+    assert len(found) == (method != "random") * (1 + 2 + 2)  # the first, one for each cluster, and their orders
+    assert method == "random" or found[job.task.fitted.choice.order] == max(found.values())
 
 
 def test_random_clusters_have_the_sizes_of_the_real_ones():
@@ -108,8 +111,8 @@ def test_random_clusters_have_the_sizes_of_the_real_ones():
 
 def test_a_search_that_is_killed_at_every_order_reads_nothing_twice(monkeypatch):
     options, asked, crashed_at = [NO_TEST, "task.probe_source=written", "data.template='{text}:{label}'"], [], set()
-    score, write = PrefixCache.log_probabilities, PrefixCache.generate
-    monkeypatch.setattr(PrefixCache, "log_probabilities", lambda *given: asked.append("score") or score(*given))
+    score, write = PackedQueries.read, PrefixCache.generate
+    monkeypatch.setattr(PackedQueries, "read", lambda *given: asked.append("score") or score(*given))
 
     def write_and_end(prefixes, prefix, count, most, choose, is_done):
         asked.append("write")
@@ -189,6 +192,46 @@ def test_evaluate_keeps_the_saved_demonstrations_on_other_data_and_refuses_anoth
     assert order_of(RunFolder("again").read_result()) == order_of(finished)
     for override in ("task.shots=4", "data.template='{text} is {label}'", "data.label_words=[no,yes]"):
         assert f"{override.partition('=')[0]}, or start a new run" in cli("evaluate", finished.run_dir, override).err
+
+
+def test_the_cheap_classifiers_are_given_the_very_rows_that_the_prompt_used(monkeypatch):
+    given = []
+    fit = Tfidf.fit
+    monkeypatch.setattr(Tfidf, "fit", lambda *rows: given.append(set(rows[0])) or fit(*rows))
+    job = job_of(TINY, "task.method=pdo")
+    train = job.data.items("train")
+    job.task.fit(train)
+    choice = job.task.fitted.choice
+    in_prompt_or_calibration = {*job.task.spec.texts, *choice.calibration_rows.texts}
+    assert len(in_prompt_or_calibration) == 6 + 4
+    assert in_prompt_or_calibration < given[0] <= in_prompt_or_calibration | set(train.examples.texts)
+    assert len(given[0]) == choice.counts["labels"] == choice.counts["embedding_labels"] == 6 + 4 + 2  # with probes
+
+
+def test_with_no_spare_rows_the_calibration_holds_demonstrations_out_and_the_summary_says_who_wins():
+    options = ["task.method=random", "task.shots=18", "task.spare_rows=0", "task.random_orders=2", "data.test_items=30"]
+    result = lcx.launch("icl/tiny", [*options, "task.correlations=false"])
+    summary = "\n".join(result.notes)
+    assert len(order_of(result)["demonstrations"]) == 14
+    assert "18 labels: 14 as demonstrations, 4 to calibrate it" in summary
+    assert f"With TF-IDF alone: {result.metrics['baseline/tfidf']:.1%}, from 18 labels, fitted in" in summary
+    assert "A cheap classifier wins: with TF-IDF" in summary
+    answers = pd.read_csv(result.run_dir / "tables" / "answers.csv")
+    for name in ("tfidf", "embedding"):
+        assert result.metrics[f"baseline/{name}"] == (answers[name] == answers.label).mean()
+
+
+def test_by_default_every_class_has_a_demonstration():
+    rows = [(f"{number}", f"c{number % 60}") for number in range(900)]
+    spec = Builder(config_of("task=icl", *as_data(rows))).data().spec
+    assert sorted(spec.labels) == list(range(60))
+
+
+def test_a_run_of_format_1_predicts_what_it_answered_then():
+    stored = Path(__file__).parents[2] / "run/format_1/icl-random"
+    then = pd.read_csv(stored / "tables" / "answers.csv")
+    now = lcx.load(stored).predict(then.text.tolist())
+    pd.testing.assert_frame_equal(now, then.drop(columns="label"), atol=1e-4)
 
 
 def test_evaluate_cannot_pass_an_order_off_as_another_methods(cli, finished):

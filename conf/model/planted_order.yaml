@@ -1,0 +1,8 @@
+_target_: lcx.models.planted_order.PlantedOrder
+_about_:
+  summary: A stand-in for a language model, which answers best behind a planted order of its demonstrations
+  offers: [prompted]
+  needs:
+    topics: it matches whole words, which must tell the labels apart
+
+gain: 3.0
