@@ -16,6 +16,7 @@ TASKS = sorted({task for task, _ in MATRIX})
 FITTING = {
     "pih": ["model.layers=3", "model.pieces=1"],  # a hybrid needs two slots, and a window more than two tokens
     "word_classifier": ["data=support"],
+    "planted_order": ["data=topics"],
     "dit": ["model.dim=12", "model.heads=2", "model.layers=2"],
     "auto": ["model.steps=10"],
     "quantile_mlp": ["model.steps=10"],
