@@ -25,7 +25,7 @@ task:
 
   start_up: 0.075  # the share of training samples for each start-up mode
   pushforward: auto  # the most steps on the model's own output: 3, or what the trajectories allow
-  noise: 0.03  # on training inputs, as a share of the change in a step
+  noise: 0.03  # on training inputs, as the median share of the change in a step
   ema: 0.9995
   steps: 100  # that predict writes
 

@@ -32,6 +32,7 @@ from lcx.training.ema import AveragedTask
 log = logging.getLogger(__name__)
 
 USUAL_PUSHFORWARD = 3
+NOISE_SPREAD = 1.5  # the deviation of the logarithm of a sample's share of noise
 TIMED_STEPS = 5
 
 
@@ -183,12 +184,14 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
 
 
 def _with_noise(clip: Tensor, history: int, share: float, mask: Tensor | None) -> Tensor:
-    """The clip with white noise on its inputs (Sanchez-Gonzalez et al., 2020), a `share` of its first step's change.
+    """The clip with white noise on its inputs (Sanchez-Gonzalez et al., 2020), as a share of its first step's change.
 
-    Without it, nothing teaches a model to damp the waves that the data lacks, and they may grow in a rollout.
+    Without it, nothing teaches a model to damp the waves that the data lacks, and they may grow in a rollout. Each
+    sample draws its own share, with `share` as the median. The few large ones teach it to recover from a bad state.
     """
     past, future = clip.tensor_split([history], dim=1)
     change = free_mean((future[:, 0] - past[:, -1]).square(), mask).sqrt()
-    deviation = share * change.view(*change.shape, *[1] * (clip.ndim - 3))
+    shares = (share * torch.exp(NOISE_SPREAD * torch.randn_like(change[:, :1]))).clamp(max=1)
+    deviation = (shares * change).view(*change.shape, *[1] * (clip.ndim - 3))
     noisy = [frame + zeroed(deviation * torch.randn_like(frame), mask) for frame in past.unbind(1)]
     return torch.cat([torch.stack(noisy, dim=1), future], dim=1)

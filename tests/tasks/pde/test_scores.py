@@ -91,12 +91,15 @@ def test_the_speed_stands_beside_the_solvers():
 
 
 def test_noise_is_a_share_of_each_channels_change_and_spares_targets_and_masked_cells():
-    clip = torch.tensor([[0.0, 0.0], [1.0, 1.0], [3.0, 1.5]]).view(1, 3, 2, 1).expand(-1, -1, -1, 4000)
-    mask = (torch.arange(4000) < 1000).expand(1, 2, -1)
+    torch.manual_seed(0)
+    clip = torch.tensor([[0.0, 0.0], [1.0, 1.0], [3.0, 1.5]]).view(1, 3, 2, 1).expand(2000, -1, -1, 100)
+    mask = (torch.arange(100) < 20).expand(2000, 2, -1)
     noise = _with_noise(clip, 2, 0.1, mask) - clip
-    torch.testing.assert_close(noise[0, :2, :, 1000:].std(2), torch.tensor([[0.2, 0.05]] * 2), rtol=0.06, atol=0)
+    deviations = noise[:, :2, :, 20:].std(3)
+    torch.testing.assert_close(deviations.median(0).values, torch.tensor([[0.2, 0.05]] * 2), rtol=0.1, atol=0)
+    assert 0.05 < (deviations[:, 0, 0] > 7 * 0.2).float().mean() < 0.15
     assert not noise[:, 2].any()
-    assert not noise[..., :1000].any()
+    assert not noise[..., :20].any()
 
 
 def test_an_emulator_that_takes_no_conditions_still_runs_and_is_told_of_them(cli):
