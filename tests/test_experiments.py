@@ -19,6 +19,7 @@ FILES = {
                       "answer": "B"} for at in range(20)],
 }  # fmt: skip
 STAND_INS = {
+    "diffusion/auto": "data=digits",
     "diffusion/cifar10_lt": "data=digits task.fid=false",
     "horizon/published": "data.path=horizons.csv",
     "icl/trec_7b": f"model.name={SMALL}",

@@ -72,6 +72,12 @@ def peers() -> Iterator[Row]:
     yield from many_classes()
 
 
+def photos() -> Iterator[Row]:
+    from benchmarks.photos import whole_run
+
+    yield from whole_run()
+
+
 def prompts() -> Iterator[Row]:
     from benchmarks.prompts import packed_against_plain, skipped_against_whole
 
@@ -124,6 +130,7 @@ def main() -> int:
             fno,
             horizon,
             peers,
+            photos,
             prompts,
             memory,
             decoding,

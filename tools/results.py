@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pages
 from lcx.config.catalog import Catalog
-from tables import comparisons, forecasting, inference, language, memory, mixers, ordering, scale
+from tables import comparisons, diffusion, forecasting, inference, language, memory, mixers, ordering, scale
 from tables.runs import Runs
 
 PAGE = Path(__file__).parents[1] / "docs/results.md"
-MODULES = (mixers, forecasting, comparisons, ordering, language, memory, inference, scale)
+MODULES = (mixers, forecasting, comparisons, diffusion, ordering, language, memory, inference, scale)
 TABLES = {table.__name__: table for module in MODULES for table in module.TABLES}
 
 

@@ -42,8 +42,15 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
         **{f"data={name}": _TABLE_KEYS for name in _TABLES},
         **{f"model={name}": {"quantiles": False} for name in ("patchtst", "pih", "transformer")},
         **{f"model={name}": {"thinking": None} for name in ("pair", "pretrained")},
+        "task=diffusion": {
+            "sampling": lambda task: "balanced" if task.get("objective") in ("balanced", "mutual") else "natural",
+            "target": "noise",
+            "beta_images": None,
+            "spread_penalty": False,
+            "features": None,
+            "feature_size": 84,
+        },
         "model=unet": {"draft_blocks": 0},
-        "task=diffusion": {"spread_penalty": False},
         "task=icl": {
             "calibration_rows": 0,
             "correlations": True,
@@ -62,7 +69,8 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
 }
 """By the format that added them and then by choice: the new keys, each with the value that held before.
 
-The keys of `RUNNER` are those of conf/config.yaml, written with their dots.
+The keys of `RUNNER` are those of conf/config.yaml, written with their dots. A value that depended on the
+choice's other keys is a function of those.
 """
 BECAME_AUTO: dict[int, dict[str, dict[str, Any]]] = {
     2: {
@@ -70,6 +78,7 @@ BECAME_AUTO: dict[int, dict[str, dict[str, Any]]] = {
         **{f"data={name}": {"split": [0.7, 0.1, 0.2]} for name in ("csv", "weather")},
         **{f"model={name}": {"dropout": 0.3} for name in ("patchtst", "pih")},
         "model=ridge": {"penalty": 1.0},
+        "task=diffusion": {"epoch_images": 32_000},
         "task=icl": {"method": "hido", "shots": 50},
         "task=ltsf": {"lookback": 336},
         "task=pde": {"pushforward": 0},
@@ -139,7 +148,7 @@ def _added_keys(
         for prefix, group, name, node in blocks:
             for choice in (choice for choice in added if _is_choice(choice, group, name, node)):
                 for key, value in added[choice].items():
-                    yield node, key, f"{prefix}.{key}", value
+                    yield node, key, f"{prefix}.{key}", value(node) if callable(value) else value
 
 
 def _components(config: dict[str, Any]) -> Iterator[tuple[str, str, str, dict[str, Any]]]:

@@ -22,6 +22,9 @@ SPLIT_NAMES: tuple[SplitName, ...] = get_args(SplitName)
 Progress = Callable[[str, int, int], None]
 """A component that takes `progress` calls it with a stage, how much is done and the total, during long work."""
 
+NOT_EXPORTED = {"exported": False}
+"""The metadata of a spec's field that only a run needs, such as hashes of its data. `lcx export` leaves it empty."""
+
 Item = TypeVar("Item")
 BatchT = TypeVar("BatchT", covariant=True, default=Any)
 

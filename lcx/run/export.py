@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from lcx.config.components import is_path
 from lcx.config.overrides import Override
 from lcx.config.saved import CONFIG_FILE, to_repeat
 from lcx.config.schema import Config
-from lcx.core.data import spec_as_dict
+from lcx.core.data import NOT_EXPORTED, spec_as_dict
 from lcx.core.errors import UserError
 from lcx.core.files import filled_atomically
 from lcx.models.forecast.chronos import Chronos
@@ -113,6 +114,8 @@ def _write_description(run: RunFolder, config: Config, model: TrainedModel, fold
     spec = spec_as_dict(model.spec)
     if "marks" in spec:  # hashes of the training data, which only a run needs
         spec["marks"] = None
+    if is_dataclass(model.spec):
+        spec |= {each.name: None for each in fields(model.spec) if each.metadata == NOT_EXPORTED}
     _write_json(spec, folder / "spec.json")
     return [f"{CONFIG_FILE} is the run's config, and spec.json describes its data: shapes, scaling or classes."]
 

@@ -4,5 +4,6 @@ experiment: diffusion/quick
 objective: {val/frechet_tail: minimize}
 trials: 20
 space:
-  task.beta: {low: 1.0e-2, high: 10.0, log: true}
+  task.objective: [mutual]
+  task.beta: {low: 3.0e-3, high: 1.0, log: true}
   optimizer.lr: {low: 3.0e-4, high: 6.0e-3, log: true}

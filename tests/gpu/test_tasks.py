@@ -93,6 +93,7 @@ def test_a_run_predicts_in_bfloat16_too(task, finished):
         "pde/tiny task.pushforward=1 trainer.accumulate_grad_batches=2 trainer.limit_train_batches=8",
         "diffusion/tiny task.objective=cbdm",
         "diffusion/tiny task.networks=separate",
+        "diffusion/tiny model=patch_mlp model.dim=16 task.target=image",
         "diffusion/tiny model=dit model.dim=16 model.heads=2 model.layers=1",
         "diffusion/tiny model=unet model.widths=[8,16] model.layers=1",
         "lm/tiny trainer.gradient_clip_val=1 trainer.activation_checkpointing=true",

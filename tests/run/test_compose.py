@@ -21,6 +21,7 @@ def test_every_experiment_has_valid_options(experiment):
     own_data = (
         "ltsf/auto",
         "ltsf/best",
+        "diffusion/auto",
         "lm/paper_scale",
         "horizon/published",
         "routing/paper_scale",

@@ -45,6 +45,8 @@ def test_the_scored_weights_load_into_a_new_model(cli, task):
     if Path("out/config.json").exists():  # a model for transformers
         assert task in ("icl", "longqa")
         return
+    spec = json.loads(Path("out/spec.json").read_text())
+    assert not any(spec.get(key) for key in ("marks", "seen", "seen_sketches"))  # hashes of the training data
     new = rebuilt("out")
     module = new.get_submodule(new.scored_model)
     module.load_state_dict(state_in("out/model"))

@@ -75,13 +75,14 @@ def levels() -> Iterator[Row]:
 
 
 def many_classes() -> Iterator[Row]:
-    """A step of mutual learning on 100 classes beside one on 10, with the model and batch of diffusion/digits."""
+    """A step of mutual learning on 100 classes beside one on 10, with the MLP and nine peers."""
 
     def timer(classes: int, networks: str) -> Callable[[], float]:
         with tempfile.NamedTemporaryFile(suffix=".npz") as file:
             np.savez(file, np.random.default_rng(0).random((20 * classes, 8, 8)), np.arange(20 * classes) % classes)
             data = ["data=images", f"data.path={file.name}", "data.held_out=2"]
-            job = build("+experiment=diffusion/digits", f"task.networks={networks}", *data)
+            method = ["model=mlp", "task.sampling=balanced", "task.peers=9", f"task.networks={networks}"]
+            job = build("+experiment=diffusion/digits", *method, *data)
         batch, optimizer = job.data.items("train")[torch.arange(64)], job.config.settings.optimizer.build(job.task)
         return timed(lambda: _descend(optimizer, job.task.training_step(batch, Context())))
 

@@ -103,27 +103,6 @@ def draft_control(runs: Runs) -> pd.DataFrame:
     return runs.compare("pde/control", "Levels", choices("model.levels", 1, 2), columns, seeds=range(5))
 
 
-def digits(runs: Runs) -> pd.DataFrame:
-    rows = choices("task.objective", "plain", "balanced")
-    rows |= {f"`cbdm`, tau {tau}": f"task.objective=cbdm task.tau={tau}" for tau in (1, 0.1)}
-    rows |= {f"`mutual`, beta {beta}": f"task.beta={beta}" for beta in (0, 0.1, 1)}
-    rows |= {f"Separate networks, beta {beta}": f"task.networks=separate task.beta={beta}" for beta in (0, 0.1)}
-    rows = {label: f"{typed} task.spread_penalty=false" for label, typed in rows.items()}
-    columns = {
-        "Fréchet: mean": "test/frechet_mean .3f interval",
-        "Head": "test/frechet_head .3f",
-        "Tail": "test/frechet_tail .3f interval",
-        "Worst": "test/frechet_worst .3f interval",
-        "Tail's recall": "test/recall_tail .2f",
-        "Tail's `nearest`": "test/nearest_tail .3f",
-        "Label accuracy": "test/accuracy_mean .2f",
-    }
-    real = {"The floor: other real images": "test/floor_", "Copies of training images": "baseline/"}
-    plain = [runs.run("diffusion/digits", rows["`plain`"], seed) for seed in SEEDS]
-    trained = runs.compare("diffusion/digits", "Objective", rows, columns | FIT)
-    return pd.concat([references(plain, "Objective", real, columns), trained])
-
-
 def nash(runs: Runs) -> pd.DataFrame:
     errors = own_table(runs.run("diffusion/nash"), "by_beta").pivot_table("score_error_worst", "offset", "beta")
     labelled = errors.map("{:.3f}".format).rename(index="Means at ±{:g}".format, columns="{:g}".format)
@@ -147,7 +126,6 @@ TABLES: list[Table] = [
     emulator,
     multiscale,
     draft_control,
-    digits,
     nash,
     suffixes,
 ]

@@ -11,14 +11,14 @@ MIXERS = (
 TASKS = {
     "Forecasting, MSE": ("ltsf/mixers", "test/mse"),
     "PDE, MSE": ("pde/mixers", "test/mse"),
-    "Diffusion, Fréchet": ("diffusion/mixers", "test/frechet_mean", "task.spread_penalty=false"),
+    "Diffusion, Fréchet": ("diffusion/mixers", "test/frechet_mean"),
     "Language, bits per byte": ("lm/mixers", "test/bits_per_byte"),
 }
 
 
 def mixers(runs: Runs) -> pd.DataFrame:
-    def cell(experiment: str, metric: str, typed: str = "", *, mixer: str) -> str:
-        metrics = runs.run(experiment, f"attention={mixer} {typed}").metrics
+    def cell(experiment: str, metric: str, *, mixer: str) -> str:
+        metrics = runs.run(experiment, f"attention={mixer}").metrics
         return f"{metrics[metric]:.3f} in {metrics['cost/train_seconds']:.0f} s"
 
     for mixer in MIXERS:  # so that no fit that is timed has to compile its kernels

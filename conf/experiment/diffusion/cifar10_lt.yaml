@@ -9,7 +9,12 @@ _about_:
   summary: Mutual learning on CIFAR-10-LT at the paper's scale, with FID; for a GPU
 
 task:
+  objective: mutual
+  sampling: balanced
+  target: noise
   beta: 0.011
+  beta_images: null
+  peers: 9
   epoch_images: 960000
   sampling_steps: 250
   sampler: ddpm

@@ -9,9 +9,11 @@ _about_:
 
 task:
   objective: plain
+  sampler: ddim
   sampling_steps: 10
   samples: 37
   val_samples: 8
+  spread_penalty: false  # the plain distance, which the table in docs/results.md has
 
 model:
   dim: 32

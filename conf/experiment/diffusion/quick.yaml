@@ -2,23 +2,16 @@
 # lcx +experiment=diffusion/quick
 defaults:
   - override /task: diffusion
-  - override /model: unet
 
 _about_:
-  summary: Mutual learning on long-tailed digits, in about a minute on two cores
+  summary: Long-tailed digits, and what topping them up is worth to a classifier, in under a minute
 
 task:
-  peers: 2
-  guidance: 0.5
-  sampling_steps: 25
   samples: 74
   val_samples: 37
-
-model:
-  widths: [16, 32]
 
 trainer:
   max_epochs: 2
 
 optimizer:
-  lr: 6.0e-3
+  lr: 4.0e-3

@@ -2,11 +2,13 @@
 # lcx +experiment=diffusion/tiny
 defaults:
   - override /task: diffusion
+  - override /model: mlp
 
 _about_:
   summary: A few steps of a very small model, to test the plumbing
 
 task:
+  objective: mutual
   peers: 2
   sampler: ddpm
   sampling_steps: 2

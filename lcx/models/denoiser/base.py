@@ -22,7 +22,10 @@ class ImageShape(Protocol):
 
 class Denoiser(nn.Module):
     def forward(self, x: Tensor, time: Tensor, label: Tensor, ctx: Context) -> Tensor:
-        """The noise in `x`, [batch, *shape], at steps from 0 to 999. The label after the last class's means none."""
+        """A guess of the clean image or of the noise in `x`, whichever the task trains it for, [batch, *shape].
+
+        `time` is a step from 0 to 999. The label after the last class's means none.
+        """
         raise NotImplementedError
 
 

@@ -40,7 +40,7 @@ class MLP(Denoiser):
         self.head = zeroed(nn.Linear(dim, math.prod(spec.shape)))
         self.bypass = zeroed(nn.Linear(EMBEDDING, 1)) if math.prod(spec.shape) > dim else None
         if self.bypass:
-            log.warning("model=mlp is narrower than images of %s, and will blur them. Try model=unet.", spec.shape)
+            log.warning("model=mlp is narrower than images of %s, and will blur them. Try model=patch_mlp.", spec.shape)
 
     def forward(self, x: Tensor, time: Tensor, label: Tensor, ctx: Context) -> Tensor:
         embedding = self.conditioning(time, label)

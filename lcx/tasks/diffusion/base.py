@@ -1,6 +1,7 @@
 """What the sources of this task share."""
 
 import logging
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,20 +14,25 @@ from pydantic import Field
 from lcx.core.data import Data, Progress, Split, SplitName
 from lcx.core.errors import UserError, some
 from lcx.core.in_memory import save_arrays
-from lcx.core.options import Count, ForFit, Natural, Share
+from lcx.core.options import Auto, Count, ForFit, NameOrFolder, Natural, Share
 from lcx.core.seeds import digest
+from lcx.models.pretrained.hub import Source
 from lcx.tasks.diffusion import inception
-from lcx.tasks.diffusion.features import PrincipalComponents
+from lcx.tasks.diffusion.classifier import Classifiers
+from lcx.tasks.diffusion.features import PrincipalComponents, filter_responses, flat_pixels
 from lcx.tasks.diffusion.images import copies
 from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.items import EvaluationItems, Requests, TrainingItems
 from lcx.tasks.diffusion.prediction import read_requests
+from lcx.tasks.diffusion.pretrained_features import PretrainedFeatures
 from lcx.tasks.diffusion.spec import ImageSpec
 from lcx.tasks.diffusion.splits import FEWEST_HELD, FEWEST_SCORED, hold_out, long_tail, marks, shared_marks
 
 log = logging.getLogger(__name__)
 
 AtLeastTwo = Annotated[int, Field(ge=FEWEST_HELD)]
+EPOCH_IMAGES = 32_000
+USUAL_VALUES = 3 * 32 * 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,9 +43,12 @@ class ImageSource(Data[ImageSpec, Split]):
     size_unit: ClassVar[str] = "images"
 
     progress: Progress
-    epoch_images: ForFit[Natural]
+    device: str
+    epoch_images: ForFit[Natural | Auto]
     samples: AtLeastTwo
     val_samples: AtLeastTwo
+    features: NameOrFolder | None
+    feature_size: Count
     fid: bool
 
     held_out: AtLeastTwo | Annotated[float, Field(gt=0, le=0.25)]
@@ -75,8 +84,10 @@ class ImageSource(Data[ImageSpec, Split]):
 
     @cached_property
     def spec(self) -> ImageSpec:
+        # What these networks lack is better known before the fit than after.
+        self._pretrained  # noqa: B018
         if self.fid:
-            self._inception  # noqa: B018  (what it lacks is better known before the fit than after)
+            self._inception  # noqa: B018
         train = self._split("train")
         seen = [train, self._split("val"), self._other_real("val")]
         marked = [mark for part in seen for mark in marks(part.pixels).tolist()]
@@ -120,6 +131,7 @@ class ImageSource(Data[ImageSpec, Split]):
             features=self._features,
             reference=self._split(name),
             other_real=self._other_real(name),
+            classifiers=self._classifiers,
             inception=self._inception if self.fid and name == "test" else None,
         )
 
@@ -182,11 +194,30 @@ class ImageSource(Data[ImageSpec, Split]):
 
     @cached_property
     def _training(self) -> TrainingItems:
-        return TrainingItems(self.images[np.concatenate(self._places["train"])], self.epoch_images, self.flip)
+        images = self.images[np.concatenate(self._places["train"])]
+        if self.epoch_images != "auto":
+            return TrainingItems(images, self.epoch_images, self.flip)
+        # A step's time grows about as the side of a large image does.
+        share = min(1, math.sqrt(USUAL_VALUES / images.pixels[0].size))
+        return TrainingItems(images, round(share * EPOCH_IMAGES), self.flip)
+
+    @cached_property
+    def _pretrained(self) -> PretrainedFeatures | None:
+        if self.features is None:
+            return None
+        return PretrainedFeatures(Source("task.features", self.features), self.feature_size, self.device)
 
     @cached_property
     def _features(self) -> PrincipalComponents:
-        return PrincipalComponents(self._training.images)
+        return PrincipalComponents(self._training.images, self._pretrained or flat_pixels)
+
+    @cached_property
+    def _classifiers(self) -> Classifiers | None:
+        training = self._training.images
+        validation = self._split("val")
+        if np.count_nonzero(validation.counts) < 2 or np.ptp(training.counts) == 0:
+            return None
+        return Classifiers(self._pretrained or filter_responses, training, validation, self.samples, self.flip)
 
     @cached_property
     def _inception(self) -> inception.Inception:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 from torch import Tensor
 
-from lcx.core.colours import BLUE, INK, ORANGE
+from lcx.core.colours import BLUE, GREY, INK, ORANGE
+from lcx.tasks.diffusion.classifier import TREATMENTS
 from lcx.tasks.diffusion.images.grid import tiled
 
 MODEL = BLUE
@@ -68,10 +70,35 @@ def by_size(table: pd.DataFrame) -> Figure:
             axes.semilogx(table.images, table[kind + measure], marker, color=colour, label=name, ms=7, alpha=0.85)
         axes.set_title(title, fontsize=10)
         axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])
-        axes.xaxis.set(
-            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:,.0f}", minor_formatter=NullFormatter()
-        )
-        axes.spines[["top", "right"]].set_visible(False)
+        _tidy(axes)
     figure.supxlabel("training images in the class", fontsize=10)
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     return figure
+
+
+def classifier(table: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(7.5, 4.2), layout="constrained")
+    styles = {
+        "topped_up": (MODEL, "o"),
+        "oversampled": (BASELINE, "x"),
+        "augmented": (INK, "+"),
+        "unchanged": (GREY, "_"),
+    }
+    axes = figure.subplots()
+    for treatment, (colour, marker) in styles.items():
+        accuracies = table[f"classifier_{treatment}"]
+        label = f"{TREATMENTS[treatment]}: {accuracies.mean():.1%}"
+        axes.semilogx(table.images, accuracies, marker, color=colour, label=label, ms=8, alpha=0.85)
+    axes.set(xlabel="training images in the class", ylim=(-0.03, 1.03))
+    axes.set_title("A classifier's accuracy on each class's real test images", fontsize=10)
+    axes.yaxis.set_major_formatter("{x:.0%}")
+    _tidy(axes)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False, fontsize=9, handletextpad=0.1)
+    return figure
+
+
+def _tidy(axes: Axes) -> None:
+    axes.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:,.0f}", minor_formatter=NullFormatter()
+    )
+    axes.spines[["top", "right"]].set_visible(False)

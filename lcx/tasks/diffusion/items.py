@@ -8,11 +8,12 @@ from typing import Literal, Self
 import torch
 from torch import Tensor
 
+from lcx.tasks.diffusion.classifier import Classifiers
 from lcx.tasks.diffusion.features import PrincipalComponents, to_unit
 from lcx.tasks.diffusion.images.collection import Images
 from lcx.tasks.diffusion.inception import Inception
 
-Sampling = Literal["given", "balanced", "even"]
+Draw = Literal["natural", "balanced", "by_chance"]
 
 
 class TrainingItems:
@@ -44,18 +45,18 @@ class Batch:
         self.items = items
         self.places = places
 
-    def draw(self, sampling: Sampling) -> tuple[Tensor, Tensor]:
+    def draw(self, sampling: Draw) -> tuple[Tensor, Tensor]:
         """Images in [-1, 1] and their labels.
 
-        `given` takes the runner's choice. The others take as many, with every class as likely as any other: `balanced`
-        by chance, and `even` with shares that differ by one image at most.
+        `natural` takes the runner's choice. The others take as many, with every class as likely as any other. With
+        `balanced` the classes' shares differ by one image at most, and `by_chance` draws each image's class by itself.
         """
         items = self.items
         places = self.places
         size = len(self.places)
         classes = len(self.items.counts)
-        if sampling != "given":
-            turns = torch.randint(classes, (size,)) if sampling == "balanced" else torch.arange(size) % classes
+        if sampling != "natural":
+            turns = torch.randint(classes, (size,)) if sampling == "by_chance" else torch.arange(size) % classes
             labels = torch.randperm(classes)[turns]
             places = items.starts[labels] + torch.randint(2**62, (size,)) % items.counts[labels]
         images = to_unit(items.pixels[places])
@@ -94,6 +95,8 @@ class EvaluationItems:
     """The real images that the drawn ones are compared with."""
     other_real: Images
     """As many other real images, which show what a perfect model would score."""
+    classifiers: Classifiers | None
+    """None if there is nothing to classify or to top up."""
     inception: Inception | None
 
     def __len__(self) -> int:

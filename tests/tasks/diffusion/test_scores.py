@@ -84,6 +84,7 @@ def shrunk(job, name, share):
     images, labels = to_unit(torch.from_numpy(pool.pixels)), pool.labels.tolist()
     means = torch.stack([to_unit(items.training.of_class(label)).mean(0) for label in labels])
     scorer = job.task.scorer(name, items)
+    scorer.keeps_items = False  # which spares the classifiers
     scorer.add(Requests(labels, [0] * len(labels), name), means + share * (images - means))
     return scorer
 
@@ -135,7 +136,13 @@ def test_fid_without_its_extra_is_refused_before_the_fit(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "model", ["model.dim=64", "model.dim=8", "model=unet model.widths=[8,16]", "model=dit model.dim=24 model.layers=1"]
+    "model",
+    [
+        "model.dim=32 task.target=image model.patch=3",  # which does not divide the images
+        "model=mlp model.dim=8 model.layers=1",
+        "model=unet model.widths=[8,16]",
+        "model=dit model.dim=24 model.layers=1",
+    ],
 )
 def test_each_backbone_learns_to_draw_two_plain_classes(model):
     random, halves = np.random.default_rng(0), np.zeros((2, 4, 4))
@@ -143,6 +150,7 @@ def test_each_backbone_learns_to_draw_two_plain_classes(model):
     labels = np.repeat([0, 1], [60, 20])
     np.savez("halves.npz", images=halves[labels] + random.uniform(0, 0.2, (80, 4, 4)), labels=labels)
     options = [
+        "task.objective=plain",
         "data=images",
         "data.path=halves.npz",
         "trainer.max_steps=150",
