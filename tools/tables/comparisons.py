@@ -65,7 +65,6 @@ ROLLOUT_COLUMNS = {
 def emulator(runs: Runs) -> pd.DataFrame:
     typed = "data.history=2"
     first = runs.run("pde/kolmogorov", typed)
-    runs.show(first, "snapshots", "rollout")
     return pd.concat(
         [
             references([first], "Model", {"Persistence": "baseline/"}, ROLLOUT_COLUMNS),
