@@ -1,6 +1,6 @@
 """A pseudo-spectral solver whose equation is learned."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,6 +12,7 @@ from lcx.core.mixer import Context
 from lcx.core.options import Count
 from lcx.models.emulator.base import ConditionedEmulator, FieldShape, StepConditions
 from lcx.models.emulator.filters import GAIN, Responses, Transform, stored
+from lcx.models.emulator.runge_kutta import guarded_runge_kutta, runge_kutta
 from lcx.models.unet.grids import resampled
 
 EMBEDDING = 16
@@ -70,6 +71,8 @@ class Spectral(ConditionedEmulator):
     recovers from a state more violent than any in training. Wan et al., "Spectral-inspired Neural Operator", 2025,
     learn an equation of a similar form.
 
+    Outside training, a state that is too fast for the scheme takes its step in two halves.
+
     On a finer grid than it was trained on, it steps the waves that it knows, and drops the rest.
 
     Args:
@@ -118,9 +121,11 @@ class Spectral(ConditionedEmulator):
         with torch.autocast(past.device.type, enabled=False):  # 8 bits are too few for a derivative
             state = self.transform.to_spectrum(self._on_own_grid(past[:, -1]))
             terms, decay = self._terms(past, given)
+            # The guard waits for a GPU, which a training step must not.
+            integrate = runge_kutta if self.training else guarded_runge_kutta
             for _ in range(self.substeps):
                 state = state + self.transform.confined(state * decay, terms.is_free)
-                state = _runge_kutta(lambda values: self.rate(values, terms), state, 1 / self.substeps)
+                state = integrate(lambda values: self.rate(values, terms), state, 1 / self.substeps)
                 state = state + self.transform.confined(state * decay, terms.is_free)
             return [resampled(self.transform.to_fields(state).transpose(0, 1), past.shape[3:], self.wraps)]
 
@@ -163,14 +168,6 @@ class Spectral(ConditionedEmulator):
 
     def _on_own_grid(self, fields: Tensor) -> Tensor:
         return resampled(fields, self.grid, self.wraps).transpose(0, 1)
-
-
-def _runge_kutta(rate: Callable[[Tensor], Tensor], state: Tensor, step: float) -> Tensor:
-    first = rate(state)
-    second = rate(state.add(first, alpha=step / 2))
-    third = rate(state.add(second, alpha=step / 2))
-    fourth = rate(state.add(third, alpha=step))
-    return state.add((first + fourth).add(second + third, alpha=2), alpha=step / 6)
 
 
 def _matrix(outputs: int, inputs: int, scale: float) -> nn.Parameter:
