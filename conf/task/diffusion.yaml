@@ -11,6 +11,8 @@ task:
     needs:
       denoiser: it takes the noise out of an image
       labelled_images: it learns to draw each class
+    unused_with:
+      objective=plain: [beta, beta_images, peers, tau]
     protocol:
       [task.samples, task.val_samples, task.spread_penalty, task.features, task.feature_size,
        data.held_out, data.imbalance, data.head, data.split_seed, data.near_copies]

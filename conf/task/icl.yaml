@@ -12,6 +12,11 @@ task:
       prompted: it asks a model that has already been trained
       labelled_texts: it shows the model examples with their labels
     frozen: true
+    unused_with:
+      method=auto: [random_orders, correlations, clusters, clustering, rounds, candidates, keep, shuffled_share,
+                    search_within, search_between, probes, probe_source, probe_label, probes_every, temperature,
+                    prior, tau, epvi]
+      method=random: [clusters, clustering, rounds, candidates, keep, shuffled_share, search_within, search_between]
     protocol: [data.classes, data.val_share, data.test_share, data.val_items, data.test_items, data.split_seed]
 
   method: auto  # the best on validation; or one prompt, ordered by hido, global_entropy, local_entropy, pdo or random

@@ -10,7 +10,8 @@ from lcx.cli import display
 from lcx.cli.report import show_comparison
 from lcx.config import overrides
 from lcx.config.catalog import Catalog
-from lcx.config.compose import compose, submits
+from lcx.config.compose import compose_in_format, submits
+from lcx.config.migration import FORMAT
 from lcx.core.errors import Interrupted, RunError, UserError
 from lcx.launcher.processes import count_launched
 from lcx.report.cells import printable
@@ -37,10 +38,13 @@ def sweep(arguments: Namespace) -> int:
     catalog = Catalog(arguments.config_dir)
     plan = read_plan(arguments.sweep, typed, catalog, **budgets)
     folder = SweepFolder(next(filter(None, places), Path("runs", "sweeps", plan.name)))
+    began_in = folder.read().config["format"] if folder.record_file.exists() else FORMAT
+    if began_in < FORMAT:
+        plan = read_plan(arguments.sweep, typed, catalog, began_in, **budgets)
     if submits(plan.overrides, catalog) and not arguments.check:
         from lcx.cli import slurm
 
-        return slurm.sweep(compose(plan.overrides, catalog), folder, arguments)
+        return slurm.sweep(compose_in_format(plan.overrides, catalog, began_in), folder, arguments)
     try:
         with interruptible(), libraries_log_to(None), display.workers_progress() as watch:
             pool = Pool(arguments.workers, watch)

@@ -45,6 +45,8 @@ class About:
     """Whether the component rules out training by gradient, as a task does that only prompts its model."""
     only_for: dict[str, list[str]] = field(default_factory=dict)
     """The options that exist only where a capability is needed, by that capability."""
+    unused_with: dict[str, list[str]] = field(default_factory=dict)
+    """The options that do nothing under a setting of another, by that setting, such as `objective=plain`."""
     protocol: list[str] | None = None
     """What must be equal, beside the data, for a task's scores to compare. By default, all of task.* and data.*."""
     starts_from: list[str] = field(default_factory=list)

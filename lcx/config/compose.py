@@ -9,6 +9,7 @@ from typing import Any
 from lcx.config import hybrid, inherit, migration, tuned
 from lcx.config.capabilities import needed, serving
 from lcx.config.catalog import BUILT_IN, CHOOSABLE, GROUPS, About, Catalog
+from lcx.config.former_defaults import former_model
 from lcx.config.hydra_files import compose_files, resolved
 from lcx.config.overrides import Override, Tree, flat_config
 from lcx.config.plain_lightning import with_own_batch_sizes
@@ -183,6 +184,17 @@ def recompose(saved: Tree, overrides: Sequence[Override], catalog: Catalog, *, t
     if not trust:
         require_known_objects(config, overrides)
     return config
+
+
+def compose_in_format(overrides: Sequence[Override], catalog: Catalog, earlier_format: int) -> Config:
+    """The config of a trial, in a sweep that began under `earlier_format`."""
+    typed = {override.key: str(override.value) for override in overrides}
+    names_its_model = "model" in typed or "init_from" in typed or typed.get("experiment", "").endswith(".yaml")
+    if not names_its_model:
+        _, choices, experiment = _read_files(overrides, catalog)
+        if (model := former_model(experiment, choices["model"], earlier_format)) != choices["model"]:
+            overrides = [Override("model", model), *overrides]
+    return as_in_format(compose(overrides, catalog), earlier_format)
 
 
 def as_in_format(config: Config, earlier_format: int) -> Config:

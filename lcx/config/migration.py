@@ -10,6 +10,8 @@ from functools import cache
 from typing import Any
 
 from lcx.config.catalog import GROUPS, Catalog
+from lcx.config.former_defaults import former_values
+from lcx.config.overrides import flat_config
 
 FORMAT = 2
 """The version of what run and sweep folders hold."""
@@ -72,19 +74,6 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
 The keys of `RUNNER` are those of conf/config.yaml, written with their dots. A value that depended on the
 choice's other keys is a function of those.
 """
-BECAME_AUTO: dict[int, dict[str, dict[str, Any]]] = {
-    2: {
-        RUNNER: {"trainer.precision": "32-true"},
-        **{f"data={name}": {"split": [0.7, 0.1, 0.2]} for name in ("csv", "weather")},
-        **{f"model={name}": {"dropout": 0.3} for name in ("patchtst", "pih")},
-        "model=ridge": {"penalty": 1.0},
-        "task=diffusion": {"epoch_images": 32_000},
-        "task=icl": {"method": "hido", "shots": 50},
-        "task=ltsf": {"lookback": 336},
-        "task=pde": {"pushforward": 0},
-    },
-}
-"""In the same form: the keys whose default became `auto`, each with its default before."""
 DECLARED_IN_CODE = ("folders", "for_data", "for_fit", "for_predict", "higher_is_better", "nearest_to", "unranked")
 """What the `_about_` block of a user's saved component may hold, and its class now declares."""
 NOT_INHERITED = ("lookahead", "skip_repeats", "spread_penalty", "start_token", "thinking")
@@ -114,11 +103,17 @@ def for_a_new_fit(saved: dict[str, Any]) -> dict[str, Any]:
 def as_in_format(config: dict[str, Any], earlier_format: int, typed: Collection[str]) -> dict[str, Any]:
     """A config of today's, as the same command made it under an earlier format. The `typed` keys keep their values."""
     config = deepcopy(config)
+    blocks = [block[1:] for block in _components(config)]
+
+    def is_chosen(choice: str) -> bool:
+        return choice == RUNNER or any(_is_choice(choice, *block) for block in blocks)
+
+    for dotted, value in former_values(flat_config(config), is_chosen, config["experiment"], earlier_format).items():
+        if dotted not in typed:
+            *parents, leaf = dotted.split(".")
+            _descend(config, parents)[leaf] = deepcopy(value)
     for node, key, dotted, value in _added_keys(config, earlier_format):
         if dotted not in typed:
-            node[key] = deepcopy(value)
-    for node, key, dotted, value in _added_keys(config, earlier_format, BECAME_AUTO):
-        if dotted not in typed and node[key] == "auto":
             node[key] = deepcopy(value)
     return config
 
@@ -136,12 +131,10 @@ def migrated_params(params: Mapping[str, str]) -> dict[str, str]:
     return added | dict(params)
 
 
-def _added_keys(
-    config: dict[str, Any], since: int, table: dict[int, dict[str, dict[str, Any]]] | None = None
-) -> Iterator[tuple[dict[str, Any], str, str, Any]]:
+def _added_keys(config: dict[str, Any], since: int) -> Iterator[tuple[dict[str, Any], str, str, Any]]:
     """For each key added after format `since`: its block in `config`, its name, its dotted name, its former value."""
     blocks = list(_components(config))
-    for added in (added for number, added in (table or ADDED).items() if number > since):
+    for added in (added for number, added in ADDED.items() if number > since):
         for dotted, value in added.get(RUNNER, {}).items():
             *parents, leaf = dotted.split(".")
             yield _descend(config, parents), leaf, dotted, value

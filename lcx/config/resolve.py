@@ -82,6 +82,16 @@ def resolve(
     return config.here() if IN_JOB in os.environ else config
 
 
+def require_typed_keys_to_act(config: Config) -> None:
+    """Refuse a typed option that a default makes idle. Under a typed setting it is allowed, as a grid needs."""
+    for group, component in config.components.items():
+        for setting, options in component.about.unused_with.items():
+            selector, _, value = setting.partition("=")
+            if component.options[selector] == value and f"{group}.{selector}" not in config.typed_keys:
+                for key in sorted(config.typed_keys & {f"{group}.{option}" for option in options}):
+                    raise UserError(f"{key} would do nothing under {group}.{setting}. Set {group}.{selector} too.")
+
+
 def require_known_capabilities(tree: Tree, choices: Mapping[str, str], catalog: Catalog) -> None:
     """Refuse a misspelt capability in a user's component. A saved run is not asked, since it must always open."""
     nodes = [(group, choices[group], tree[group]) for group in GROUPS]

@@ -15,6 +15,7 @@ from lcx.config import outside_code
 from lcx.config.components import class_of, outside_files, task_options_for_data
 from lcx.config.nested import instantiate
 from lcx.config.options import parameters_of, validated
+from lcx.config.resolve import require_typed_keys_to_act
 from lcx.config.schema import Config
 from lcx.config.settings import Settings
 from lcx.core.arithmetic import Arithmetic
@@ -64,6 +65,7 @@ class Builder:
     def __init__(self, config: Config, data_cache: DataCache | None = None) -> None:
         self.config = config
         self.data_cache = data_cache or DataCache()
+        require_typed_keys_to_act(config)
         if not config.is_for_slurm:  # whose nodes are not this one
             _check_hardware(config.settings)
         self.user_folders = config.catalog.user_folders

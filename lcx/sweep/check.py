@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from lcx.config.catalog import Catalog
 from lcx.config.components import task_options_for_data
-from lcx.config.compose import as_in_format, changed_keys, compose
+from lcx.config.compose import changed_keys, compose_in_format
 from lcx.config.migration import FORMAT
 from lcx.config.overrides import flat_config, flatten, parse
 from lcx.config.schema import Config
@@ -77,7 +77,7 @@ def _compose_samples(plan: Plan, catalog: Catalog, began_in: int) -> tuple[list[
     for planned in plan.studies:
         for sample in sample_points(planned.space):
             with _blamed_on(point := planned.fixed | sample):
-                config = as_in_format(compose([*plan.overrides, *parse(point)], catalog), began_in)
+                config = compose_in_format([*plan.overrides, *parse(point)], catalog, began_in)
                 builder = Builder(config)
                 _require_fractions_where_meant(planned.space, point, builder)
             paths.update(inputs.input_paths(builder))

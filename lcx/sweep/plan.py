@@ -12,6 +12,7 @@ from pydantic import Field
 
 from lcx.config.catalog import CHOOSABLE, Catalog
 from lcx.config.hydra_files import compose_files
+from lcx.config.migration import FORMAT
 from lcx.config.option_types import as_declared
 from lcx.config.options import validated
 from lcx.config.overrides import Override, parse
@@ -100,9 +101,12 @@ class Plan:
         return search, finals
 
 
-def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, **budgets: Any) -> Plan:
-    """Read the sweep file or catalog entry `name`. `budgets` that are not None replace the file's."""
-    known = catalog.sweeps()
+def read_plan(name: str, typed: Sequence[Override], catalog: Catalog, began_in: int = FORMAT, **budgets: Any) -> Plan:
+    """Read the sweep file or catalog entry `name`. `budgets` that are not None replace the file's.
+
+    A built-in sweep that `began_in` an earlier format keeps the space that it had then.
+    """
+    known = catalog.sweeps() | catalog.files(f"format_{began_in}", [Path(__file__).parent])
     path = Path(name) if Path(name).is_file() else known.get(name.removesuffix(".yaml"))
     if path is None:
         raise UserError(f"There is no sweep or file {name}. {suggest(name, known)}")

@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 from lcx.config.catalog import Catalog
-from lcx.config.compose import as_in_format, compose
+from lcx.config.compose import compose_in_format
 from lcx.core.errors import Pruned, RunError, UserError
 from lcx.run import start
 from lcx.run.build import DataCache
@@ -57,7 +57,7 @@ class Worker(logging.Handler):
             stamps = request.stamps
             # Now, before a file that is half written can fail the trial, and again once the files have been read.
             require_unchanged(stamps)
-            config = as_in_format(compose(request.overrides, _catalog(request.config_dirs)), request.format)
+            config = compose_in_format(request.overrides, _catalog(request.config_dirs), request.format)
             series = start.Series(
                 tags=request.tags,
                 may_differ=MAY_DIFFER,

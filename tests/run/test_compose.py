@@ -157,3 +157,13 @@ def test_a_mistake_in_a_users_file_is_named(file, text, message):
     Path(file).write_text(text)
     with pytest.raises(UserError, match=message):
         config_of("+experiment=mine", config_dirs=["."])
+
+
+@pytest.mark.parametrize(
+    ("task", "option", "setting"),
+    [("diffusion", "task.beta=0.3", "task.objective=plain"), ("icl", "task.rounds=3", "task.method=auto")],
+)
+def test_an_option_that_a_default_makes_idle_is_refused_unless_that_setting_is_typed(task, option, setting):
+    with pytest.raises(UserError, match=f"would do nothing under {setting}"):
+        Builder(config_of(f"task={task}", option))
+    assert Builder(config_of(f"task={task}", option, setting)).config.name == task

@@ -1,5 +1,6 @@
 """A stored run keeps its meaning when a key is added, and new runs get the new default."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,11 +9,12 @@ import yaml
 
 from lcx.config import migration
 from lcx.config.catalog import BUILT_IN, GROUPS, Catalog
-from lcx.config.compose import as_in_format, recompose
-from lcx.config.overrides import flat_config, flatten
+from lcx.config.compose import as_in_format, changed_values, compose_in_format, recompose
+from lcx.config.overrides import flat_config, flatten, parse
 from lcx.config.yaml_files import read_yaml
 from lcx.records.folder import RunFolder
 from tests.helpers import config_of
+from tests.run.guides import write
 
 HERE = Path(__file__).parent
 
@@ -79,3 +81,21 @@ def test_a_grid_of_an_earlier_format_goes_on_with_the_former_value(cli):
     outcome = cli("-m", "+experiment=lm/tiny", "attention=seer", "seed=0,1", "output_dir=grid")
     assert (outcome.status, outcome.out.count("done already")) == (0, 1), outcome.err
     assert RunFolder("grid/1").read_config()["attention"]["lookahead"] == "always"
+
+
+@pytest.mark.slow
+def test_a_sweep_of_format_1_goes_on_with_the_defaults_of_any_built_in_experiment_or_task():
+    """The file has what release 0.1.0 composed. A difference belongs in lcx/config/former_defaults.py."""
+    changed = {}
+    for line in (HERE / "configs_of_format_1.jsonl").read_text().splitlines():
+        released = json.loads(line)
+        today = compose_in_format(parse([released["command"]]), Catalog(), 1)
+        if difference := changed_values(migration.migrated(released["config"]), today, ()):
+            changed[released["command"]] = difference
+    assert changed == {}
+
+
+def test_a_sweep_of_format_1_keeps_its_model_and_what_its_own_experiment_sets():
+    write("mine/experiment/fast.yaml", "# @package _global_\ndefaults: [override /task: pde]\noptimizer: {lr: 0.02}\n")
+    config = flat_config(compose_in_format(parse(["+experiment=fast", "model.levels=2"]), Catalog("mine"), 1).to_tree())
+    assert [config[key] for key in ("model", "optimizer.lr", "data.batch_size")] == ["unet", 0.02, 32]
