@@ -97,6 +97,12 @@ def multiscale(runs: Runs) -> pd.DataFrame:
     )
 
 
+def wide_drafts(runs: Runs) -> pd.DataFrame:
+    errors = {heading: column for heading, column in ROLLOUT_COLUMNS.items() if "mse" in column}
+    drafts = {"The first draft's MSE": "test/draft_mse/1 .5f", "The pooled field's": "test/pooled_mse/1 .5f"}
+    return runs.compare("pde/wide_drafts", "Levels", choices("model.levels", 1, 3), errors | drafts)
+
+
 def draft_control(runs: Runs) -> pd.DataFrame:
     columns = {"MSE over the period": "test/mse .3f interval", "At its end": "test/mse_21 .3f interval"}
     return runs.compare("pde/control", "Levels", choices("model.levels", 1, 2), columns, seeds=range(5))
@@ -125,6 +131,7 @@ TABLES: list[Table] = [
     emulator,
     multiscale,
     draft_control,
+    wide_drafts,
     nash,
     suffixes,
 ]
