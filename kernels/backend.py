@@ -148,8 +148,8 @@ def pick(
         raise BackendRefused(reason)
     if backend in SDPA and workload is None:
         raise BackendRefused(
-            f"{backend} cannot do this call of {operator}: it gives attention's output alone, with no log-sum-exp and "
-            "no tau. Use backend=auto."
+            f"{backend} cannot do this call of {operator}: it gives attention's output alone, with no log-sum-exp, no "
+            "softcap and no tau. Use backend=auto."
         )
     if backend == "auto" and not obstacle("cpu", like.device, like.dtype):
         backend = "cpu"

@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 # Of the largest error, as a share of the result's largest value.
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 2e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
 BATCH, HEADS, KEY_HEADS, QUERIES, KEYS = 1, 2, 1, 150, 203  # more than one tile, and a multiple of none
-EVERY_RULE = ("causal", "key_mask", "q_positions", "q_segments", "window", "alibi", "tau")
+EVERY_RULE = ("causal", "key_mask", "q_positions", "q_segments", "window", "alibi", "tau", "softcap", "sink_logits")
+EVERY_DECODING_RULE = ("causal", "q_positions", "window", "alibi", "tau", "softcap", "sink_logits", "slots")
 # Options of a case of `attention_output`. SDPA runs other code for each.
 SQUARE, ONE_QUERY, NO_GRADIENTS = "square", "one_query", "no_gradients"
 
@@ -47,7 +48,8 @@ def cases(dtype: torch.dtype, backend: str = "triton") -> Iterator[Case]:
     if backend in SDPA:
         yield Case("attention_output", dtype, 128, ("causal", SQUARE))
         yield Case("attention_output", dtype, 64, ("causal", ONE_QUERY))
-        yield Case("attention_output", dtype, 64, (*(rule for rule in EVERY_RULE if rule != "tau"), "block_mask"))
+        as_masks = (rule for rule in EVERY_RULE if rule not in ("tau", "softcap"))
+        yield Case("attention_output", dtype, 64, (*as_masks, "block_mask"))
         return
     yield Case("attention", dtype, 4)
     yield Case("attention", dtype, 128, ("causal",))
@@ -57,7 +59,7 @@ def cases(dtype: torch.dtype, backend: str = "triton") -> Iterator[Case]:
     yield Case("block_maxima", dtype, 64, ("causal",))
     yield Case("block_maxima", dtype, 16, ("block_mask", "fine_blocks"))
     yield Case("decode", dtype, 128, ("causal",))
-    yield Case("decode", dtype, 64, ("causal", "q_positions", "window", "alibi", "tau", "slots"))
+    yield Case("decode", dtype, 64, EVERY_DECODING_RULE)
     yield Case("scan", dtype, 16)
     yield Case("ssd", dtype, 64)
 
@@ -178,6 +180,8 @@ def rules(
         "window": {"window": 90, "sinks": 3},
         "alibi": {"alibi": draw(heads).abs() / 16},
         "tau": {"tau": 10.0},
+        "softcap": {"softcap": 2.0},
+        "sink_logits": {"sink_logits": draw(heads) + 2},
         "block_mask": {"block_mask": draw(BATCH, heads, -(-queries // block_size), -(-keys // block_size)) > -0.5},
         "fine_blocks": {"block_size": block_size},
     }

@@ -138,6 +138,24 @@ def exp(_: Any, vector: Any) -> Any:
     return vector(vector), series if vector.dtype == types.float32 else _from_library("exp")
 
 
+@intrinsic
+def tanh(_: Any, vector: Any) -> Any:
+    """A Padé approximant, good to a few roundings. Unlike a formula in `exp`, it loses no digits near zero."""
+    order, saturated = (13, 9.0) if vector.dtype == types.float32 else (29, 19.0)
+    # With P(x) / P(-x) for exp(2x), tanh is the odd part of P over its even part.
+    terms = [2**k * math.comb(order, k) / math.perm(2 * order, k) for k in range(order + 1)]
+
+    def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        x = values[0]
+        for comparison, end in (("<", x.type(-saturated)), (">", x.type(saturated))):
+            x = builder.select(builder.fcmp_ordered(comparison, x, end), end, x)
+        square = builder.fmul(x, x)
+        odd = builder.fmul(x, _polynomial(builder, square, terms[1::2]))
+        return builder.fdiv(odd, _polynomial(builder, square, terms[::2]))
+
+    return vector(vector), build
+
+
 def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
     """An intrinsic of two operands, either of which may be a scalar."""
 

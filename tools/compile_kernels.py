@@ -31,7 +31,7 @@ from triton.backends.compiler import GPUTarget
 
 from lcx.kernels import backend, gpu, selfcheck
 from lcx.kernels.attention.triton import variants
-from lcx.kernels.selfcheck import EVERY_RULE, Case
+from lcx.kernels.selfcheck import EVERY_DECODING_RULE, EVERY_RULE, Case
 
 # For one program. sm_80 has more, but its code also runs on sm_86 and sm_89, which have this much.
 SHARED_BYTES = {80: 101_376, 90: 232_448}
@@ -80,7 +80,6 @@ class AbsentCard:
 
 def every_case() -> Iterator[Case]:
     """Each size of tile in each dtype, with no option and with all of them."""
-    every_decoding_rule = ("causal", "q_positions", "window", "alibi", "tau", "slots")
     for dtype, size in itertools.product((torch.bfloat16, torch.float16, torch.float32), (4, 32, 64, 128, 256)):
         for options in (("causal",), ("causal", "tau"), ("causal", "block_mask"), EVERY_RULE):
             yield Case("attention", dtype, size, options)
@@ -88,7 +87,7 @@ def every_case() -> Iterator[Case]:
         yield from (
             Case("block_maxima", dtype, size, options) for options in (("causal",), ("block_mask", "fine_blocks"))
         )
-        yield from (Case("decode", dtype, size, options) for options in (("causal",), every_decoding_rule))
+        yield from (Case("decode", dtype, size, options) for options in (("causal",), EVERY_DECODING_RULE))
         yield from (Case(operator, dtype, size) for operator in ("scan", "ssd"))
 
 

@@ -11,7 +11,7 @@ from lcx.kernels.attention.rules import Rules, require_heads
 from lcx.kernels.backend import SDPA, pick, requested
 from lcx.kernels.inputs import accumulator, one_dtype, require, without_autocast
 
-__all__ = ["attention", "attention_gradients", "attention_output", "block_maxima", "key_weights", "merge"]
+__all__ = ["add_sinks", "attention", "attention_gradients", "attention_output", "block_maxima", "key_weights", "merge"]
 
 
 def attention(
@@ -32,6 +32,8 @@ def attention(
     tau: float | None = None,
     block_mask: Tensor | None = None,
     block_size: int = 64,
+    softcap: float | None = None,
+    sink_logits: Tensor | None = None,
     backend: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Softmax attention. Returns the output and the logits' log-sum-exp, both differentiable.
@@ -53,6 +55,10 @@ def attention(
             a logit s becomes sqrt(1 + 2f) s - 2f. The paper is causal only; here later keys count by distance too.
         block_mask: [batch or 1, heads or 1, query blocks, key blocks], False for blocks to hide.
         block_size: Tokens in a block. Hidden blocks cost no time where it is a multiple of 16.
+        softcap: A scaled product s becomes softcap * tanh(s / softcap), before `tau` and `alibi`, as in Gemma 2.
+        sink_logits: [heads], gpt-oss's learned sinks. Each is the finite logit of one more key, which every query sees
+            and whose value is 0. It gets a gradient, and counts in the log-sum-exp. So of parts that `merge` is to
+            join, only one may have it.
         backend: auto, cpu, triton, chunked or reference. By default the run's.
     """
     _check_heads(q, k)
@@ -60,7 +66,7 @@ def attention(
     q, k, v = one_dtype("q, k and v", q, k, v)
     rules = Rules(
         causal, scale, key_mask, q_positions, k_positions, q_segments, k_segments, window, sinks, alibi, tau,
-        block_mask, block_size,
+        block_mask, block_size, softcap, sink_logits,
     )  # fmt: skip
     return _run("attention", q, k, v, rules, backend)
 
@@ -83,7 +89,7 @@ def attention_output(
             return reference.attention(q, k, v, rules)[0]
         if chosen in SDPA:
             return sdpa.attention(q, k, v, rules, chosen, insist=requested(backend) != "auto")
-        return operators.attention(q, k, v, chosen, *rules)[0]
+        return _launch("attention", q, k, v, rules, chosen)[0]
 
 
 def merge(parts: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
@@ -105,6 +111,20 @@ def merge(parts: Iterable[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     return merged.to(first.dtype), lses.logsumexp(0).masked_fill(blind, -torch.inf)
 
 
+def add_sinks(out: Tensor, lse: Tensor, sink_logits: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Turn the results of an attention without `sink_logits` into those of one with them, gradients included.
+
+    Args:
+        out: [..., heads, queries, d].
+        lse: [..., heads, queries].
+        sink_logits: [heads], or None to change nothing.
+    """
+    if sink_logits is None:
+        return out, lse
+    total = torch.logaddexp(lse, sink_logits.to(lse.dtype)[:, None])
+    return (out * (lse - total).exp()[..., None]).to(out.dtype), total
+
+
 def attention_gradients(
     q: Tensor, k: Tensor, v: Tensor, lse: Tensor, dout: Tensor, delta: Tensor, *, causal: bool,
     backend: str | None = None, **options: Any,
@@ -112,7 +132,7 @@ def attention_gradients(
     """What these keys add to the gradients of q, k and v, in an attention that covers other keys too.
 
     `lse` and `dout` are the whole attention's log-sum-exp and its output's gradient. `delta` is the sum over channels
-    of that output times `dout`. The options are those of `attention`.
+    of that output times `dout`. The options are those of `attention`. `sink_logits` count only through `lse`.
     """
     q, k, lse = _detached(q, k, lse)
     for name, tensor, shape in (("v", v, k.shape), ("dout", dout, q.shape), ("delta", delta, lse.shape)):
@@ -126,7 +146,8 @@ def attention_gradients(
         if backend == "reference" or not q.numel() or not k.numel():
             return reference.attention_gradients(q, k, v, lse, dout, delta, rules)
         # The kernels take delta to be sum(out * dout) - dlse.
-        return operators.attention_backward(q, k, v, torch.zeros_like(dout), lse, dout, -delta, backend, *rules)
+        out = torch.zeros_like(dout)
+        return operators.attention_backward(q, k, v, out, lse, dout, -delta, backend, *rules.for_operator())
 
 
 def key_weights(
@@ -135,8 +156,8 @@ def key_weights(
     """The largest probability that each key receives from a query, and the sum of them: [batch, heads, keys] each.
 
     A probability is exp(logit - lse), so `lse` may cover more keys than these. A query whose `lse` is -inf counts for
-    nothing. The options are those of `attention`. No gradient flows. A NaN shows in the sums, but a maximum may pass
-    over it.
+    nothing. The options are those of `attention`, and `sink_logits` count only through `lse`. No gradient flows. A NaN
+    shows in the sums, but a maximum may pass over it.
     """
     return _run("key_weights", *_detached(q, k, lse), Rules.of(causal, options), backend)
 
@@ -158,7 +179,12 @@ def _run(operator: str, q: Tensor, k: Tensor, third: Tensor, rules: Rules, backe
     with without_autocast(q):
         if backend == "reference" or not q.numel() or not k.numel():  # without tokens there is no kernel to launch
             return getattr(reference, operator)(q, k, third, rules)
-        return getattr(operators, operator)(q, k, third, backend, *rules)
+        return _launch(operator, q, k, third, rules, backend)
+
+
+def _launch(operator: str, q: Tensor, k: Tensor, third: Tensor, rules: Rules, backend: str) -> Any:
+    results = getattr(operators, operator)(q, k, third, backend, *rules.for_operator())
+    return add_sinks(results[0], results[1], rules.sink_logits) if operator == "attention" else results
 
 
 def _detached(q: Tensor, k: Tensor, lse: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.kernels.attention.rules import Rules
-from lcx.kernels.attention.strips import Strip, apply_distances, hidden, strip_of
+from lcx.kernels.attention.strips import Strip, hidden, strip_of, transform_logits
 from lcx.kernels.inputs import accumulator, without_autocast
 
 CELLS = 2**24  # the logits in a strip, unless that would leave it fewer than FEWEST_QUERIES
@@ -37,13 +37,13 @@ def attention_backward(
     scale = rules.scale_for(q)
     with without_autocast(q):  # a backward pass may be started under it
         for strip in _strips(q, k, rules):
-            logits, factor = _logits(q, k, strip, rules)
+            logits, gain = _logits(q, k, strip, rules)
             weights = _probabilities(logits, _grouped(lse, k, strip))
             upstream = _grouped(dout, k, strip)
             shift = (upstream * _grouped(out, k, strip)).sum(-1) - _grouped(dlse, k, strip)
             dlogits = product(upstream, v[:, :, strip.keys].mT).sub_(shift[..., None]).mul_(weights)
-            if factor is not None:
-                dlogits *= factor
+            if gain is not None:
+                dlogits *= gain
             dq[:, :, strip.queries] = product(dlogits, k[:, :, strip.keys]).flatten(1, 2) * scale
             key_sums[:, :, strip.keys].add_(dlogits.flatten(2, 3).mT @ _grouped(q, k, strip).flatten(2, 3), alpha=scale)
             value_sums[:, :, strip.keys].add_(weights.flatten(2, 3).mT @ upstream.flatten(2, 3))
@@ -85,12 +85,12 @@ def _strips(q: Tensor, k: Tensor, rules: Rules) -> Iterator[Strip]:
 
 
 def _logits(q: Tensor, k: Tensor, strip: Strip, rules: Rules) -> tuple[Tensor, Tensor | None]:
-    """The strip's logits, with -inf where a key is hidden, and the factor that `tau` put on them."""
+    """The strip's logits, with -inf where a key is hidden, and their derivative by the scaled products."""
     logits = product(_grouped(q, k, strip) * rules.scale_for(q), k[:, :, strip.keys].mT)
-    factor = apply_distances(logits, strip.q_positions, strip.k_positions, rules)
+    gain = transform_logits(logits, strip.q_positions, strip.k_positions, rules)
     if (mask := hidden(strip, rules, k.shape[1])) is not None:
         logits.masked_fill_(mask, -torch.inf)
-    return logits, factor
+    return logits, gain
 
 
 def _probabilities(logits: Tensor, lse: Tensor) -> Tensor:

@@ -11,6 +11,10 @@ from lcx.kernels.inputs import accumulator
 def attention(q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
     logits = _logits(q, k, rules)
     visible = _visible(q, k, rules)
+    if rules.sink_logits is not None:  # one more key, whose value is 0
+        logits = torch.cat([logits, rules.sink_logits.to(logits.dtype)[:, None, None].expand(*q.shape[:3], 1)], 3)
+        visible = F.pad(visible, (0, 1), value=True)
+        v = F.pad(v, (0, 0, 0, 1))
     blind = ~visible.any(-1, keepdim=True)
     # A row of -inf alone would give NaN gradients, so blind queries are cleared afterwards.
     logits = logits.masked_fill(~(visible | blind), -torch.inf)
@@ -48,6 +52,8 @@ def _weights(q: Tensor, k: Tensor, lse: Tensor, rules: Rules) -> Tensor:
 
 def _logits(q: Tensor, k: Tensor, rules: Rules) -> Tensor:
     logits = q.to(accumulator(q)) @ _for_each_query_head(k, q).mT * rules.scale_for(q)
+    if rules.softcap is not None:
+        logits = rules.softcap * torch.tanh(logits / rules.softcap)
     if rules.tau is None and rules.alibi is None:
         return logits
     distance = torch.sub(*_positions(q, k, rules)).abs().to(logits.dtype)

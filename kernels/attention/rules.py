@@ -1,5 +1,6 @@
 """Which keys a query sees, and what is done to its logits."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -24,6 +25,8 @@ class Rules(NamedTuple):
     tau: float | None = None
     block_mask: Tensor | None = None
     block_size: int = 64
+    softcap: float | None = None
+    sink_logits: Tensor | None = None
 
     @classmethod
     def of(cls, causal: bool, options: Mapping[str, Any]) -> Self:
@@ -35,7 +38,7 @@ class Rules(NamedTuple):
         """These rules, if they suit q and k, with a batch axis on each tensor over tokens."""
         batch, heads, queries, _ = q.shape
         keys = k.shape[2]
-        self.check_distances(q)
+        self.check_common(q)
         if (self.q_segments is None) != (self.k_segments is None):
             raise ValueError("q_segments and k_segments go together. In self-attention, pass the same tensor twice.")
         require_count("block_size", self.block_size, 1)
@@ -51,8 +54,8 @@ class Rules(NamedTuple):
             k_segments=per_token("k_segments", self.k_segments, "integer", q, keys),
         )
 
-    def check_distances(self, q: Tensor) -> None:
-        """Check the options that work on the distance between a query and a key."""
+    def check_common(self, q: Tensor) -> None:
+        """Check the options that `attention` and `decode` have in common."""
         if not isinstance(self.causal, bool):
             raise ValueError(f"causal must be True or False; got {self.causal!r}.")
         if (self.q_positions is None) != (self.k_positions is None):
@@ -60,9 +63,13 @@ class Rules(NamedTuple):
         if self.window is not None:
             require_count("window", self.window, 1)
         require_count("sinks", self.sinks, 0)
-        for name, number in (("scale", self.scale), ("tau", self.tau)):
+        for name, number in (("scale", self.scale), ("tau", self.tau), ("softcap", self.softcap)):
             if number is not None and not (isinstance(number, int | float) and number > 0):
                 raise ValueError(f"{name} must be a positive number; got {number!r}.")
+        if self.softcap == math.inf:
+            raise ValueError("softcap must be finite. For no cap, give None.")
+        if self.sink_logits is not None:
+            require("sink_logits", self.sink_logits, "floating-point", [q.shape[1]], q.device)
         if self.alibi is not None:
             require("alibi", self.alibi, "floating-point", [q.shape[1]], q.device)
             if self.alibi.requires_grad:
@@ -74,6 +81,10 @@ class Rules(NamedTuple):
         given += ["fine_blocks"] if cuts_tiles(self.block_size) else []
         return ("causal", *given) if self.causal else tuple(given)
 
+    def for_operator(self) -> tuple[Any, ...]:
+        """The fields in `SCHEMA`. No kernel sees `sink_logits`, which are applied to its results."""
+        return self[:-1]
+
     def scale_for(self, q: Tensor) -> float:
         return float(q.shape[-1] ** -0.5 if self.scale is None else self.scale)
 
@@ -81,12 +92,13 @@ class Rules(NamedTuple):
         return None if self.alibi is None else self.alibi.to(accumulator(q)).contiguous()
 
 
-_SWITCHES = ("key_mask", "q_positions", "q_segments", "window", "alibi", "tau", "block_mask")
+_SWITCHES = ("key_mask", "q_positions", "q_segments", "window", "alibi", "tau", "block_mask", "softcap", "sink_logits")
 
-# The fields of `Rules`, as the last arguments of a torch.library operator.
+# `Rules.for_operator`, as the last arguments of a torch.library operator.
 SCHEMA = (
     "bool causal, float? scale, Tensor? key_mask, Tensor? q_positions, Tensor? k_positions, Tensor? q_segments, "
-    "Tensor? k_segments, SymInt? window, SymInt sinks, Tensor? alibi, float? tau, Tensor? block_mask, SymInt block_size"
+    "Tensor? k_segments, SymInt? window, SymInt sinks, Tensor? alibi, float? tau, Tensor? block_mask, "
+    "SymInt block_size, float? softcap"
 )
 
 

@@ -1,6 +1,7 @@
 """Attention through torch's `scaled_dot_product_attention` (SDPA), which gives no log-sum-exp.
 
-Options other than plain causality reach it as a mask. It cannot apply `tau`.
+Options other than plain causality reach it as a mask. So do `sink_logits`, as the column of one more key. It cannot
+apply `tau` or `softcap`.
 """
 
 from contextlib import nullcontext
@@ -26,11 +27,11 @@ KERNELS = {
 
 def workload(q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> Workload | None:
     """The sizes of this call, or None if SDPA cannot do it."""
-    if rules.tau is not None:
+    if rules.tau is not None or rules.softcap is not None:
         return None
     batch, heads, queries, _ = q.shape
     keys = k.shape[2]
-    gradients = _needs_gradients(q, k, v)
+    gradients = _needs_gradients(q, k, v, rules.sink_logits)
     return Workload(batch, heads, k.shape[1], queries, keys, rules.window or 0, gradients, _mask_cells(q, k, rules))
 
 
@@ -46,6 +47,8 @@ def attention(q: Tensor, k: Tensor, v: Tensor, rules: Rules, backend: str, *, in
         mask, blind = _mask(q, k, rules)
     elif rules.causal and q.shape[2] != k.shape[2]:
         mask = _last_query_at_last_key(q, k)
+    if rules.sink_logits is not None:
+        k, v = (F.pad(x, (0, 0, 0, 1)) for x in (k, v))
     q, k, v = (x if _is_aligned(x) else x.clone(memory_format=torch.contiguous_format) for x in (q, k, v))
     group = index(q.shape[1] // k.shape[1])  # this makes torch.compile treat it as fixed
     if group > 1 and backend == "sdpa_efficient":  # it alone cannot share keys among heads
@@ -99,8 +102,8 @@ def _is_aligned(x: Tensor) -> bool:
     return x.stride(3) == 1 and not any(step * x.element_size() % 16 for step in (offset, *x.stride()[:3]))
 
 
-def _needs_gradients(q: Tensor, k: Tensor, v: Tensor) -> bool:
-    return torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
+def _needs_gradients(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
 
 
 def _simplified(q: Tensor, rules: Rules) -> Rules:
@@ -136,7 +139,7 @@ def _mask_cells(q: Tensor, k: Tensor, rules: Rules) -> int:
         return 0
     marks = rules.key_mask, rules.q_positions, rules.k_positions, rules.q_segments, rules.k_segments, rules.block_mask
     batch = q.shape[0] if any(mark is not None and mark.shape[0] > 1 for mark in marks) else 1
-    heads = 1 if rules.alibi is None and rules.block_mask is None else q.shape[1]
+    heads = 1 if all(rule is None for rule in (rules.alibi, rules.block_mask, rules.sink_logits)) else q.shape[1]
     return batch * heads * q.shape[2] * k.shape[2]
 
 
@@ -150,8 +153,13 @@ def _mask(q: Tensor, k: Tensor, rules: Rules) -> tuple[Tensor, Tensor | None]:
     blind = None
     if (unseen := hidden(strip, rules, 1)) is not None:
         unseen = _by_head(unseen)
-        blind = unseen.all(3, keepdim=True)
-        mask = mask.masked_fill(unseen & ~blind, -torch.inf)
+        if rules.sink_logits is None:
+            blind = unseen.all(3, keepdim=True)
+            unseen = unseen & ~blind
+        mask = mask.masked_fill(unseen, -torch.inf)
+    if rules.sink_logits is not None:
+        mask = mask.expand(-1, q.shape[1], -1, k.shape[2])
+        mask = torch.cat([mask, rules.sink_logits[:, None, None].expand(*mask.shape[:3], 1)], 3)
     if rules.alibi is not None:  # the largest becomes 0, so that rounding to 16 bits spares the keys that matter
         mask = mask - mask.amax(3, keepdim=True)
     return mask.to(q.dtype), blind

@@ -85,16 +85,20 @@ def any_of(masks: list[Tensor]) -> Tensor:
     return union
 
 
-def apply_distances(logits: Tensor, q_positions: Tensor, k_positions: Tensor, rules: Rules) -> Tensor | None:
-    """Apply `tau` and `alibi` to the logits, in place. Returns the factor that `tau` put on them, if it is in use."""
+def transform_logits(logits: Tensor, q_positions: Tensor, k_positions: Tensor, rules: Rules) -> Tensor | None:
+    """Apply `softcap`, `tau` and `alibi` in place. Returns each new logit's derivative by the old, or None for 1."""
+    gain = None
+    if rules.softcap is not None:
+        gain = logits.div_(rules.softcap).tanh_().square().neg_().add_(1)
+        logits.mul_(rules.softcap)
     if rules.tau is None and rules.alibi is None:
-        return None
+        return gain
     distance = (q_positions - k_positions).abs().to(logits.dtype)
-    factor = None
     if rules.tau is not None:
         shift = 2 * torch.log1p(distance / rules.tau)
         factor = (1 + shift).sqrt()
         logits.mul_(factor).sub_(shift)
+        gain = factor if gain is None else gain.mul_(factor)
     if rules.alibi is not None:
         logits.addcmul_(rules.alibi.to(logits.dtype).view(logits.shape[1], -1, 1, 1), distance, value=-1)
-    return factor
+    return gain

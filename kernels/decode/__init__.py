@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lcx.kernels.attention import add_sinks
 from lcx.kernels.attention.rules import SCHEMA, Rules, per_token, require_heads
 from lcx.kernels.backend import implementation, pick
 from lcx.kernels.decode import reference
@@ -30,6 +31,8 @@ def decode(
     sinks: int = 0,
     alibi: Tensor | None = None,
     tau: float | None = None,
+    softcap: float | None = None,
+    sink_logits: Tensor | None = None,
     splits: int | None = None,
     backend: str | None = None,
 ) -> tuple[Tensor, Tensor]:
@@ -49,7 +52,7 @@ def decode(
     require("q", q, "floating-point", ["batch", "heads", "queries", "d"], None)
     require("k", k, "floating-point", ["slots", q.shape[3]], q.device)
     require("v", v, "floating-point", k.shape, q.device)
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (q, k, v)):
+    if torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in (q, k, v, sink_logits)):
         raise ValueError("decode has no backward pass. Call it under torch.no_grad(), or use attention.")
     q, k, v = one_dtype("q, k and v", q, k, v)
     selection = Selection(starts, lengths, slots)
@@ -69,14 +72,17 @@ def decode(
         sinks=sinks,
         alibi=alibi,
         tau=tau,
+        softcap=softcap,
+        sink_logits=sink_logits,
     )
-    rules.check_distances(q)
+    rules.check_common(q)
 
     backend = pick("decode", backend, q, q.shape[3], rules.in_use() + (() if slots is None else ("slots",)))
     with without_autocast(q):
         if backend == "reference" or not q.numel() or not k.numel():
             return reference.decode(q, k, v, selection, rules)
-        return _operator(q, k, v, *selection, splits, backend, *rules)
+        out, lse = _operator(q, k, v, *selection, splits, backend, *rules.for_operator())
+        return add_sinks(out, lse, sink_logits)
 
 
 def _results(q: Tensor, *_: Any) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from lcx.kernels.attention import chunked, merge
 from lcx.kernels.attention.rules import Rules
-from lcx.kernels.attention.strips import any_of, apply_distances, hidden_by_distance
+from lcx.kernels.attention.strips import any_of, hidden_by_distance, transform_logits
 from lcx.kernels.decode.selection import Selection
 from lcx.kernels.inputs import accumulator
 
@@ -33,7 +33,7 @@ def decode(
         slots, unread = _slots_at(selection, places, len(k))
         k_positions = places if rules.k_positions is None else rules.k_positions[slots][:, :, None, None].long()
         logits = chunked.product(grouped, k[slots].to(dtype).mT)
-        apply_distances(logits, q_positions, k_positions, rules)
+        transform_logits(logits, q_positions, k_positions, rules)
         masks = [unread[:, :, None, None], *hidden_by_distance(q_positions, k_positions, rules)]
         values = v[slots].to(dtype).masked_fill_(unread[..., None], 0)  # a weight of 0 would let a NaN through
         part = chunked.weighted_values(logits.masked_fill_(any_of(masks), -torch.inf), values)

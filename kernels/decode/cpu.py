@@ -47,7 +47,8 @@ def decode(
     launch(
         _decode, rows, keys, values, starts, lengths, slots, q_positions, _positions(k_positions),
         np.empty(0, rows.dtype) if slopes is None else slopes,
-        queries, rules.causal, rules.scale_for(q), rules.window or 0, rules.sinks, float(rules.tau or 0), outs, lses,
+        queries, rules.causal, rules.scale_for(q), rules.window or 0, rules.sinks, float(rules.tau or 0),
+        float(rules.softcap or 0), outs, lses,
     )  # fmt: skip
     out, lse = (outs, lses) if splits == 1 else _merge(outs.reshape(splits, -1, d), lses.reshape(splits, -1))
     return torch.from_numpy(out.reshape(q.shape)).to(q.dtype), torch.from_numpy(lse.reshape(q.shape[:3]))
@@ -77,7 +78,8 @@ def _positions(given: Tensor | None) -> Array:
 def _decode(
     worker: int, workers: int, q: Array, k: Array, v: Array, starts: Array, lengths: Array, slots: Array,
     q_positions: Array, k_positions: Array, slopes: Array,
-    queries: int, causal: bool, scale: float, window: int, sinks: int, tau: float, out: Array, lse: Array,
+    queries: int, causal: bool, scale: float, window: int, sinks: int, tau: float, softcap: float,
+    out: Array, lse: Array,
 ) -> None:  # fmt: skip
     splits, batch, key_heads, rows, d = out.shape
     lanes, mixed, softmax = scratch(d, TILE, q), scratch(d, TILE, q), scratch(2, TILE, q)
@@ -116,8 +118,12 @@ def _decode(
                     few_queries.take_logits(few_q, live, keys, count, logits, k, ahead)
                 else:
                     multiply(keys, lanes, logits, count, d, live, False)
+                if softcap:
+                    tile.cap(logits, gains, live, count, softcap)
                 if tau:
-                    tile.make_scale_invariant(logits, gains, lane_positions, live, key_positions, count, tau)
+                    tile.make_scale_invariant(
+                        logits, gains, lane_positions, live, key_positions, count, tau, softcap > 0
+                    )
                 if len(slopes):
                     tile.add_alibi(logits, lane_positions, live, key_positions, count, lane_slopes)
                 _hide(logits, lane_positions, live, key_positions, count, causal, window, sinks)

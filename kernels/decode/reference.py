@@ -27,6 +27,7 @@ def decode(q: Tensor, k: Tensor, v: Tensor, selection: Selection, rules: Rules) 
             q_positions=q_positions[None],
             k_positions=k_positions[None],
             alibi=None if rules.alibi is None else rules.alibi[heads],
+            sink_logits=None if rules.sink_logits is None else rules.sink_logits[heads],
         )
         keys, values = k[slots[places]][None, None], v[slots[places]][None, None]
         out[None, b, heads], lse[None, b, heads] = reference.attention(q[None, b, heads], keys, values, own)

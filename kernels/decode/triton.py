@@ -14,7 +14,7 @@ from torch import Tensor
 from lcx.kernels import gpu
 from lcx.kernels.attention.rules import Rules
 from lcx.kernels.attention.triton.forward import LOWEST, finish_softmax
-from lcx.kernels.attention.triton.logits import by_distance
+from lcx.kernels.attention.triton.logits import transformed
 from lcx.kernels.decode.selection import Selection
 from lcx.kernels.gpu import INF, LOG2_E, dot
 
@@ -53,6 +53,7 @@ def decode(
         tokens, len(k), listed, splits, *map(_dense, (*selection, q_positions, rules.k_positions)),
         q.contiguous(), pool, selection.key_heads, heads // selection.key_heads, partial_out, partial_lse,
         rules.scale_for(q), rules.window, rules.sinks or None, rules.tau, rules.slopes(q),
+        None if rules.softcap is None else float(rules.softcap),
         CAUSAL=rules.causal, D=d, WIDTH=width, ROWS=ROWS, KEYS=64 if row_bytes <= 512 else 16,
         num_warps=4, num_stages=3 if row_bytes <= 256 else 2 if gpu.is_roomy(q.device) else 1,
     )  # fmt: skip
@@ -70,7 +71,7 @@ def attend_to_split(
     tokens: int, pool_size: int, listed: tl.tensor, splits: int, starts: tl.tensor, lengths: tl.tensor,
     slots: tl.tensor, q_positions: tl.tensor, k_positions: tl.tensor,
     queries: tl.tensor, pool: Pool, key_heads: int, group: int, out: tl.tensor, lse: tl.tensor,
-    scale: float, window: tl.tensor, sinks: tl.tensor, tau: tl.tensor, slopes: tl.tensor,
+    scale: float, window: tl.tensor, sinks: tl.tensor, tau: tl.tensor, slopes: tl.tensor, softcap: tl.tensor,
     CAUSAL: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr, ROWS: tl.constexpr, KEYS: tl.constexpr,
 ) -> None:  # fmt: skip
     """`queries` is [batch, key heads, rows, d], where the rows are a group's heads times the tokens."""
@@ -113,7 +114,7 @@ def attend_to_split(
         if window is not None:
             near = tl.abs(offset) < window
             seen = seen & (near if sinks is None else near | (k_position < sinks)[:, None])
-        logits = tl.where(seen, by_distance(dot(keys, q) * (scale * LOG2_E), offset, tau, slope)[0], -INF)
+        logits = tl.where(seen, transformed(dot(keys, q), scale, softcap, offset, tau, slope)[0], -INF)
         before, largest = largest, tl.maximum(largest, tl.max(logits, 0))
         weights, fade = tl.exp2(logits - largest[None, :]), tl.exp2(before - largest)
         mass = mass * fade + tl.sum(weights, 0)

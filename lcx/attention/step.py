@@ -12,7 +12,7 @@ from lcx.kernels.decode import decode
 MOST_QUERIES_TO_SPLIT = 16
 """With more queries, the attention kernel has enough to do without splitting the keys."""
 PLAIN_RULES = {"causal", "scale", "q_positions", "k_positions"}
-DECODE_RULES = PLAIN_RULES | {"window", "sinks", "alibi", "tau"}
+DECODE_RULES = PLAIN_RULES | {"window", "sinks", "alibi", "tau", "softcap", "sink_logits"}
 
 
 def attend_to_cache(q: Tensor, cache: KVCache, rules: dict[str, Any]) -> Tensor:

@@ -6,9 +6,9 @@ import random
 import pytest
 import torch
 
-from lcx.kernels.attention import attention, block_maxima, key_weights, merge
+from lcx.kernels.attention import attention, attention_output, block_maxima, key_weights, merge
 from lcx.kernels.attention.cpu import plan
-from tests.kernels.paths import CPU, EVERY_DTYPE, HALF, TRITON, needs_gpu, on
+from tests.kernels.paths import CHUNKED, CPU, EVERY_DTYPE, HALF, SDPA, TRITON, needs_gpu, on
 
 
 def qkv(queries, keys=None, d=16, heads=2, key_heads=2, batch=1):
@@ -52,6 +52,7 @@ OPTIONS = {
     "sinks": lambda: {"causal": True, "window": 30, "sinks": 4},
     "alibi": lambda: {"causal": False, "alibi": torch.tensor([0.05])},
     "tau": lambda: {"causal": True, "tau": 10},
+    "softcap": lambda: {"causal": True, "softcap": 1},
     "zigzag": lambda: {
         "causal": True,
         "tau": 3.0,
@@ -94,6 +95,7 @@ def draw_problem(seed, longest):
         {"tau": draw.choice([0.5, 10.0])},
         {"block_mask": blocks(queries, keys, size, draw.choice([1, batch]), draw.choice([1, heads]))},
     ]
+    offers += [{"softcap": draw.choice([0.7, 30.0])}, {"sink_logits": 3 * torch.randn(heads)}]
     options = {key: value for offer in offers if draw.random() < 0.4 for key, value in offer.items()}
     inputs = qkv(queries, keys, draw.choice([3, 16, 24]), heads, key_heads, batch)
     return inputs, {"causal": draw.random() < 0.6, "block_size": size, **options}
@@ -121,8 +123,22 @@ def test_random_problems_on_triton(seed):
 
 @on(*EVERY_DTYPE)
 def test_every_dtype(path):
-    options = {"causal": True, "tau": 10.0, "alibi": torch.rand(2) / 8, "window": 50}
-    check_everything(path, qkv(70, 140, key_heads=1), options)
+    options = {"causal": True, "tau": 10.0, "alibi": torch.rand(2) / 8, "window": 50, "softcap": 2.0}
+    check_everything(path, qkv(70, 140, key_heads=1), options | {"sink_logits": torch.tensor([3.0, -1])})
+
+
+@on(CPU, TRITON, CHUNKED, SDPA)
+def test_learned_sinks_get_gradients_even_from_queries_that_see_no_key(path):
+    def with_sinks(q, k, v, sink_logits, **options):
+        return (attention_output if path == SDPA else attention)(q, k, v, sink_logits=sink_logits, **options)
+
+    path.check(with_sinks, [*qkv(30, 20, heads=4), torch.tensor([-2.0, 0, 2, 5])], causal=True)
+
+
+@on(CPU, CPU._replace(dtype=torch.float64))
+@pytest.mark.parametrize("softcap", [0.01, 0.3, 1e6])
+def test_caps_far_below_and_above_the_logits(path, softcap):
+    path.check(attention, qkv(40), causal=True, softcap=softcap)
 
 
 @on(CPU, TRITON)

@@ -1,5 +1,7 @@
 """The reference against peers and closed forms, since every other test leans on it."""
 
+import math
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -62,6 +64,19 @@ def test_the_scale_invariant_logit_has_its_published_form(distance, gain, shift)
     one, positions = torch.ones(1, 1, 1, 1), {"q_positions": torch.tensor([distance]), "k_positions": torch.tensor([0])}
     logit = attention(3 * one, one, one, causal=True, tau=10, **positions, **PLAIN)[1]
     assert logit.item() == pytest.approx(3 * gain + shift, abs=3e-4)
+
+
+def test_a_cap_comes_after_the_scale_and_before_alibi():
+    one = torch.ones(1, 1, 1, 1)
+    rules = {"q_positions": torch.tensor([4]), "k_positions": torch.tensor([0]), "alibi": torch.tensor([0.5])}
+    logit = attention(120 * one, one, one, causal=True, scale=0.5, softcap=30, **rules, **PLAIN)[1]
+    assert logit.item() == pytest.approx(30 * math.tanh(2) - 2)
+
+
+def test_a_learned_sink_takes_its_share_of_the_weight():
+    sink = torch.tensor([5.0], dtype=torch.float64).log()
+    expected = torch.tensor([[0, 0], [1 / 6, 0], [1 / 7, 1 / 7]], dtype=torch.float64)
+    torch.testing.assert_close(weights(3, 2, causal=True, sink_logits=sink), expected)
 
 
 def test_alibi_weights_fall_geometrically():

@@ -17,6 +17,8 @@ def random_decoding(draw, lengths, group, queries, *, is_packed):
         {"window": draw.randint(1, 60), "sinks": draw.choice([0, 5])},
         {"alibi": torch.rand(key_heads * group) / 8},
         {"tau": 10.0, "scale": 0.2},
+        {"softcap": 1.5},
+        {"sink_logits": 3 * torch.randn(key_heads * group)},
     ]
     options = {key: value for offer in offers if draw.random() < 0.5 for key, value in offer.items()}
     options |= packed(lengths) if is_packed else {"slots": torch.randint(-9, 400, (batch, key_heads, 70)).clamp(min=-1)}
@@ -33,6 +35,7 @@ def test_the_reference_is_attention_with_the_other_keys_masked():
     q, (k, v) = torch.randn(1, 4, 3, 8), torch.randn(2, 1, 2, 30, 8)
     kept, positions = torch.rand(2, 30) < 0.5, torch.arange(30)
     rules = {"causal": True, "tau": 5.0, "alibi": torch.rand(4), "window": 20, "sinks": 2, "backend": "reference"}
+    rules |= {"softcap": 1.5, "sink_logits": torch.randn(4)}
     whole = attention(
         q, k, v, block_mask=kept.repeat_interleave(2, 0)[None, :, None].expand(-1, -1, 3, -1), block_size=1, **rules
     )

@@ -23,6 +23,7 @@ def everything(x):
     """Each operator once, on [1, 2, length, 8]. Returns what is differentiable, and then the rest."""
     positions, sequence = torch.arange(x.shape[2], device=x.device), x.transpose(1, 2)
     rules = {"causal": True, "q_positions": positions, "k_positions": positions, "window": 9, "tau": 10.0}
+    rules |= {"softcap": 3.0, "sink_logits": x[0, :, 0, 0]}
     out, lse = merge([attention(x, x, x, **rules), attention(x, 2 * x, x, causal=False)])
     steps, rates, pool = sequence.abs(), -x[0, 0, :8].abs(), x.detach()[0, 0]
     first = selective_scan(sequence[:, :, 0], steps[:, :, 1], rates, sequence[:, :, 0], sequence[:, :, 1])
@@ -180,6 +181,10 @@ def attend(k=Q, v=Q, q=Q, **options):
         (lambda: attend(q_positions=STEPS, k_positions=STEPS + 2**32), "within ±2..30"),
         (lambda: attend(window=0), "window must be a 64-bit whole number from 1 up"),
         (lambda: attend(tau=-1), "tau must be a positive number"),
+        (lambda: attend(softcap=0), "softcap must be a positive number"),
+        (lambda: attend(softcap=torch.inf), "softcap must be finite"),
+        (lambda: attend(sink_logits=torch.ones(2)), r"sink_logits must be floating-point \[4\]"),
+        (lambda: attention_output(Q, Q, Q, causal=True, softcap=1.0, backend="sdpa"), "no softcap"),
         (lambda: attend(alibi=torch.ones(4, requires_grad=True)), "no gradient"),
         (lambda: attend(block_mask=Q > 0, block_size=2), r"block_mask must be boolean \[2, 4, 3, 3\]"),
         (lambda: attend(backend="sdpa"), "sdpa cannot do this call of attention.*Use backend=auto"),

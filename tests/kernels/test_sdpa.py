@@ -15,7 +15,7 @@ from tests.kernels.test_attention import draw_problem, qkv
 @pytest.mark.parametrize("seed", range(40))
 def test_random_problems(seed):
     inputs, options = draw_problem(seed, 60)
-    SDPA.check(attention_output, inputs, **options | {"tau": None})
+    SDPA.check(attention_output, inputs, **options | {"tau": None, "softcap": None})
 
 
 @on(SDPA, SDPA._replace(dtype=torch.float16))

@@ -46,7 +46,7 @@ def attend_backward(
                         tile.to_weights(weights, levels, live, count)
                         multiply(weights, dout_rows, dv_head[key:], count, live, d, True)
                         multiply(values, dout_lanes, dlogits, count, d, live, False)
-                        _through_softmax(dlogits, weights, shifts, gains, plan.tau > 0, plan.scale, live, count)
+                        _through_softmax(dlogits, weights, shifts, gains, tile.has_gains(plan), plan.scale, live, count)
                         multiply(dlogits, q_rows, dk_head[key:], count, live, d, True)
                         multiply(keys.T, dlogits, dq_lanes, d, count, live, True)
                 for i in range(live):

@@ -33,6 +33,7 @@ class Plan(NamedTuple):
     k_segments: Any
     slopes: Any  # [heads, tile]
     tau: float
+    softcap: float
     fine_mask: Any  # a block mask whose blocks end inside tiles
     block_size: int
 
@@ -74,6 +75,7 @@ def _strips(q: Tensor, k: Tensor, rules: Rules) -> Iterator[Plan]:
             scale=rules.scale_for(q),
             slopes=q.new_empty(0, tile) if slopes is None else slopes[:, None].repeat(1, tile),
             tau=float(rules.tau or 0),
+            softcap=float(rules.softcap or 0),
             fine_mask=fine_mask.expand(batch, heads, -1, -1),
             block_size=rules.block_size,
             **marks,

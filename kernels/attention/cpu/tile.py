@@ -6,7 +6,7 @@ from lcx.kernels.attention.cpu.plan import Plan
 from lcx.kernels.attention.tiles import PARTIAL
 from lcx.kernels.cpu import Array, helper
 from lcx.kernels.products import multiply
-from lcx.kernels.simd import LANES, distance, exp, filled, hide_outside, load, log, maximum, sqrt, store
+from lcx.kernels.simd import LANES, distance, exp, filled, hide_outside, load, log, maximum, sqrt, store, tanh
 
 
 @helper
@@ -20,7 +20,13 @@ def take_queries(rows: Array, first: int, live: int, scale: float, lanes: Array)
 
 @helper
 def needs_rules(plan: Plan, kind: int) -> bool:
-    return kind == PARTIAL or plan.tau > 0 or len(plan.slopes) > 0
+    return kind == PARTIAL or has_gains(plan) or len(plan.slopes) > 0
+
+
+@helper
+def has_gains(plan: Plan) -> bool:
+    """Whether `apply_rules` leaves in `gains` each logit's derivative by its scaled product, for the backward pass."""
+    return plan.tau > 0 or plan.softcap > 0
 
 
 @helper
@@ -29,8 +35,10 @@ def apply_rules(
 ) -> None:
     """Turn the scaled products of `count` keys from `key` with `live` queries from `query` into masked logits."""
     positions, k_positions = plan.q_positions[b, query:], plan.k_positions[b, key:]
+    if plan.softcap:
+        cap(logits, gains, live, count, plan.softcap)
     if plan.tau:
-        make_scale_invariant(logits, gains, positions, live, k_positions, count, plan.tau)
+        make_scale_invariant(logits, gains, positions, live, k_positions, count, plan.tau, plan.softcap > 0)
     if len(plan.slopes):
         add_alibi(logits, positions, live, k_positions, count, plan.slopes[h])
     if kind != PARTIAL:
@@ -54,15 +62,23 @@ def apply_rules(
 
 
 @helper
+def cap(logits: Array, gains: Array, live: int, count: int, softcap: float) -> None:
+    for j in range(count):
+        for i in range(0, live, LANES):
+            squashed = tanh(load(logits, (j, i)) * (1 / softcap))
+            store(gains, (j, i), 1 - squashed * squashed)
+            store(logits, (j, i), squashed * softcap)
+
+
+@helper
 def make_scale_invariant(
-    logits: Array, gains: Array, positions: Array, live: int, k_positions: Array, count: int, tau: float
+    logits: Array, gains: Array, positions: Array, live: int, k_positions: Array, count: int, tau: float, capped: bool
 ) -> None:
-    """Also leaves in `gains` what each logit was multiplied by, for the backward pass."""
     for j in range(count):
         for i in range(0, live, LANES):
             two_f = log(distance(logits, load(positions, (i,)), k_positions[j]) * (1 / tau) + 1) * 2
             gain = sqrt(two_f + 1)
-            store(gains, (j, i), gain)
+            store(gains, (j, i), gain * load(gains, (j, i)) if capped else gain)
             store(logits, (j, i), load(logits, (j, i)) * gain - two_f)
 
 

@@ -38,6 +38,7 @@ class Call:
             sinks=min(rules.sinks, tiles.FARTHEST) if window and rules.sinks else None,
             slopes=rules.slopes(q),
             tau=rules.tau,
+            softcap=None if rules.softcap is None else float(rules.softcap),
             fine_mask=None if fine_mask is None else fine_mask.expand(batch, heads, -1, -1).contiguous(),
             block_size=rules.block_size,
             **{name: None if by_index else getattr(self.marks, name) for name in tiles.Sight._fields},

@@ -59,7 +59,7 @@ def _softmax_step(
     """The weights of the keys from `first`, the factor by which earlier ones fade, and the new maximum and mass."""
     key = first + tl.arange(0, products.shape[1])
     logits = to_logits(products, problem, b, h, query[:, None], key[None, :], MASKED)[0]
-    if MASKED or problem.tau is not None or problem.slopes is not None:
+    if MASKED or problem.softcap is not None or problem.tau is not None or problem.slopes is not None:
         largest = tl.maximum(before, tl.max(logits, 1))
     else:  # the same number, but each logit's scaling can now fuse with the subtraction below
         largest = tl.maximum(before, tl.max(products, 1) * (problem.scale * LOG2_E))

@@ -38,6 +38,7 @@ class Problem(NamedTuple):
     k_segments: Any
     slopes: Any
     tau: float | None
+    softcap: float | None
     fine_mask: Any  # a block mask whose blocks end inside tiles, [batch, heads, query blocks, key blocks]
     block_size: int
 
@@ -63,7 +64,7 @@ def to_logits(
     key: tl.tensor,
     MASKED: tl.constexpr,
 ) -> tuple[tl.tensor, ...]:
-    """The logits, and the factor that the scale-invariant transform put on each."""
+    """The logits, and the derivative of each by its scaled product."""
     q_at = row_start(b, problem.queries) + query
     k_at = row_start(b, problem.keys) + key
     if problem.q_positions is None:
@@ -73,7 +74,7 @@ def to_logits(
         q_position = tl.load(problem.q_positions + q_at)
         k_position = tl.load(problem.k_positions + k_at)
     slope = None if problem.slopes is None else tl.load(problem.slopes + h)
-    logits, gain = by_distance(products * (problem.scale * LOG2_E), q_position - k_position, problem.tau, slope)
+    logits, gain = transformed(products, problem.scale, problem.softcap, q_position - k_position, problem.tau, slope)
     if MASKED:
         if problem.first is None:
             seen = _seen_by_index(problem, q_position, key)
@@ -103,12 +104,23 @@ def _seen_by_index(problem: Problem, q_position: tl.tensor, key: tl.tensor) -> t
 
 
 @triton.jit
-def by_distance(logits: tl.tensor, offset: tl.tensor, tau: tl.tensor, slope: tl.tensor) -> tuple[tl.tensor, ...]:
-    distance, gain = tl.abs(offset.to(tl.float32)), 1.0
+def transformed(
+    products: tl.tensor, scale: tl.tensor, softcap: tl.tensor, offset: tl.tensor, tau: tl.tensor, slope: tl.tensor
+) -> tuple[tl.tensor, ...]:
+    """`to_logits` before any key is hidden. `offset` is a query's position minus a key's."""
+    if softcap is None:
+        logits = products * (scale * LOG2_E)
+        gain = 1.0
+    else:
+        squashed = _tanh(products * (scale / softcap))
+        logits = squashed * (softcap * LOG2_E)
+        gain = 1 - squashed * squashed
+    distance = tl.abs(offset.to(tl.float32))
     if tau is not None:
         bits = _log2(1 + distance * (1 / tau))
-        gain = tl.sqrt(1 + bits * (2 * LN_2))
-        logits = gain * logits - 2 * bits
+        factor = tl.sqrt(1 + bits * (2 * LN_2))
+        logits = factor * logits - 2 * bits
+        gain = gain * factor
     if slope is not None:
         logits -= (slope * LOG2_E) * distance
     return logits, gain
@@ -127,6 +139,16 @@ def load_level(lse: tl.tensor, is_query: tl.tensor) -> tl.tensor:
     """The log-sum-exp in units of ln 2, with +inf for spare queries and those that saw no key, to weigh nothing."""
     level = tl.load(lse, is_query, other=-INF)
     return tl.where(level == -INF, INF, level * LOG2_E)
+
+
+@triton.jit
+def _tanh(x: tl.tensor) -> tl.tensor:
+    if INTERPRETED:  # which has no libdevice
+        decay = tl.exp(-2 * tl.abs(x))
+        squashed = tl.where(x < 0, decay - 1, 1 - decay) / (1 + decay)
+    else:
+        squashed = libdevice.tanh(x)
+    return squashed
 
 
 @triton.jit
