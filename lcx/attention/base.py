@@ -120,6 +120,10 @@ class SoftmaxMixer(nn.Module):
         if self.host is not None:
             windows = filter(None, (self.host.window, rules.get("window")))
             rules = {"scale": self.host.scale, **rules, "window": min(windows, default=None)}
+            if self.host.softcap is not None:
+                rules.setdefault("softcap", self.host.softcap)
+            if ctx.sink_logits is not None:
+                rules.setdefault("sink_logits", ctx.sink_logits)
         if ctx.positions is not None or ctx.mask is not None or past is not None:
             rules |= {"q_positions": positions, "k_positions": seen.positions}
         return q, seen.k, seen.v, rules

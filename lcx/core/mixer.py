@@ -64,6 +64,7 @@ class Host:
 
     scale: float | None
     window: int | None
+    softcap: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +83,9 @@ class Context:
     cache: Cache | None = None
     """Set when the tokens continue those of earlier calls."""
 
+    recurrent: Cache | None = None
+    """In place of `cache`, where `attend` holds the keys. Only a pretrained model's recurrent layers use it."""
+
     losses: MutableMapping[str, Tensor] = field(default_factory=UserDict)
     """Auxiliary losses, already weighted. The runner adds them to the task's.
 
@@ -96,6 +100,9 @@ class Context:
 
     rotate: Callable[[Tensor], Tensor] | None = None
     """A host's own rotation of queries and keys, where it has been undone for the mixer and is still to be applied."""
+
+    sink_logits: Tensor | None = None
+    """A host's learned sinks, [heads]. They come with each call, since FSDP gathers weights anew for it."""
 
     split_sequence: Splitter = unsplit
     """A task or a backbone that can work on part of a sequence asks this for its part."""

@@ -48,7 +48,9 @@ class Pair(nn.Module):
         if len(self.tokenizer) < TOP_LOGITS:
             raise UserError(f"The router reads {TOP_LOGITS} logits, and model.small={small} has fewer tokens.")
         self.small = load_frozen("model.small", small, device, dtype, run=tuned.get("small"))
+        self.small.require_packing("model.small", "routing")
         self.large = load_frozen("model.large", large, device, dtype, run=tuned.get("large"))
+        self.large.require_packing("model.large", "routing")
         self.chat_template = chat_template
         network = self.small.base.network
         sizes = network.get_output_embeddings().in_features, network.get_input_embeddings().embedding_dim

@@ -67,6 +67,13 @@ class SequenceParallelism(Parallelism):
     def shards_weights(self) -> bool:
         return self.fsdp
 
+    def require_suits(self, model: nn.Module) -> None:
+        if self.sequence_ranks > 1 and any(getattr(part, "has_recurrent_layers", False) for part in model.modules()):
+            raise UserError(
+                "The model has recurrent layers, which must read a whole sequence in order, so ranks cannot share its "
+                "tokens. Use parallel=ddp or parallel=fsdp."
+            )
+
     def attention(self, links: Links) -> SpreadAttention:
         raise NotImplementedError
 

@@ -41,7 +41,7 @@ class StarTrail(SequenceParallelism):
             )
 
     def attention(self, links: Links) -> SpreadAttention:
-        return partial(_Attention.apply, Trail(links(self.sequence_ranks), links(self.team_size)))
+        return partial(_attend, Trail(links(self.sequence_ranks), links(self.team_size)))
 
 
 def team_sizes(ranks: int) -> list[int]:
@@ -84,7 +84,9 @@ class Trail:
         self.route = Route(everyone.rank, everyone.size, team.size)
         self.hop = partial(everyone.shift, to=self.route.next, source=self.route.previous)
 
-    def forward(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout, rules: dict[str, Any]) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, q: Tensor, k: Tensor, v: Tensor, sink_logits: Tensor | None, layout: Layout, rules: dict[str, Any]
+    ) -> tuple[Tensor, Tensor]:
         """Keys and values go around the ring. Returns this rank's output, and its whole team's log-sum-exp."""
         route = self.route
         merged: list[tuple[Tensor, Tensor]] = []
@@ -98,6 +100,8 @@ class Trail:
             merged = [merge([*merged, (out.to(lse.dtype), lse)])]
         ((out, lse),) = merged
         whole = self.team.gather(lse[None], 0).logsumexp(0)
+        if sink_logits is not None:
+            whole = torch.logaddexp(whole, sink_logits.to(whole.dtype)[:, None])
         share = (lse - whole).exp().masked_fill(whole.isneginf(), 0)
         return self.team.scatter_sum((out * share[..., None]).to(q.dtype), TOKENS), whole
 
@@ -132,20 +136,33 @@ class Trail:
         return self.everyone.shift([pooled], self.route.target, self.route.source)
 
 
+def _attend(
+    trail: Trail, q: Tensor, k: Tensor, v: Tensor, layout: Layout, rules: dict[str, Any]
+) -> tuple[Tensor, Tensor]:
+    """Learned sinks are kept from the blocks, each of which would count them again."""
+    return _Attention.apply(trail, q, k, v, rules.get("sink_logits"), layout, rules | {"sink_logits": None})
+
+
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, trail: Trail, q: Tensor, k: Tensor, v: Tensor, layout: Layout, rules: dict[str, Any]
-    ) -> tuple[Tensor, Tensor]:
-        out, lse = trail.forward(q, k, v, layout, rules)
-        ctx.save_for_backward(q, k, v, out, lse)
+        ctx: Any, trail: Trail, q: Tensor, k: Tensor, v: Tensor, sink_logits: Tensor | None, layout: Layout,
+        rules: dict[str, Any],
+    ) -> tuple[Tensor, Tensor]:  # fmt: skip
+        out, lse = trail.forward(q, k, v, sink_logits, layout, rules)
+        own = lse.chunk(trail.team.size, -1)[trail.team.rank].clone()
+        sink_weights = None if sink_logits is None else (sink_logits[:, None] - own).exp()
+        ctx.save_for_backward(q, k, v, out, lse, sink_weights)
         ctx.trail = trail
         ctx.layout = layout
         ctx.rules = rules
-        ctx.mark_non_differentiable(own := lse.chunk(trail.team.size, -1)[trail.team.rank].clone())
+        ctx.mark_non_differentiable(own)
         return out, own
 
     @staticmethod
     def backward(ctx: Any, dout: Tensor, _dlse: Tensor) -> tuple[Tensor | None, ...]:
-        q, k, v, out, lse = ctx.saved_tensors
-        return None, *ctx.trail.backward(q, k, v, out, lse, dout, ctx.layout, ctx.rules), None, None
+        q, k, v, out, lse, sink_weights = ctx.saved_tensors
+        dsinks = None
+        if sink_weights is not None:  # from this rank's queries alone, like the gradient of any weight
+            dsinks = -(sink_weights * (dout.to(lse.dtype) * out).sum(-1)).sum((0, 2))
+        return None, *ctx.trail.backward(q, k, v, out, lse, dout, ctx.layout, ctx.rules), dsinks, None, None

@@ -28,6 +28,7 @@ class Ulysses(SequenceParallelism):
     zigzags = False
 
     def require_suits(self, model: nn.Module) -> None:
+        super().require_suits(model)
         for mixer in model.modules():
             if isinstance(mixer, SoftmaxMixer) and mixer.heads % self.sequence_ranks:
                 raise UserError(
@@ -43,8 +44,9 @@ def _attend(link: Link, q: Tensor, k: Tensor, v: Tensor, layout: Layout, rules: 
     kv = torch.stack([k, v]).repeat_interleave(link.size // math.gcd(link.size, k.shape[HEADS]), HEADS)
     q, (k, v) = (_Transpose.apply(each, link, HEADS, TOKENS) for each in (q, kv))
     rules = rules | layout.rules(slice(None), slice(None))
-    if rules.get("alibi") is not None:
-        rules["alibi"] = rules["alibi"].chunk(link.size)[link.rank]
+    for by_head in ("alibi", "sink_logits"):
+        if rules.get(by_head) is not None:
+            rules[by_head] = rules[by_head].chunk(link.size)[link.rank]
     return _Transpose.apply(attention_output(q, k, v, **rules), link, TOKENS, HEADS), None
 
 

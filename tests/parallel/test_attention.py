@@ -6,6 +6,8 @@ import pytest
 import torch
 
 from lcx.core.errors import UserError
+from lcx.core.mixer import Context
+from lcx.core.sequence import unsplit
 from lcx.kernels.attention import attention
 from lcx.parallel.layout import Layout
 from lcx.parallel.plan import Workload, estimates
@@ -67,6 +69,21 @@ def test_any_number_of_ranks_gives_dense_outputs_and_gradients(ranks, team, caus
 def test_rules_of_distance_see_the_whole_sequences_positions(parallelism, causal, length, rules):
     case = Case(length=length, causal=causal, key_heads=1, rules=rules | PLAIN)
     assert_dense(on_threads(parallelism, attend, case), case)
+
+
+@pytest.mark.parametrize("parallelism", [StarTrail(ranks=8, team_size=2), Ulysses(ranks=4)], ids=repr)
+def test_learned_sinks_count_once_and_the_ranks_gradients_for_them_add_up(parallelism):
+    sinks = torch.tensor([-1.0, 0.5, 2, 4], dtype=torch.float64, requires_grad=True)
+    case = Case(length=29, key_heads=2, rules={"softcap": 1.5, "sink_logits": sinks} | PLAIN)
+    assert_dense(on_threads(parallelism, attend, case), case)
+
+    def sinks_gradient(split_sequence, _traffic):
+        part = split_sequence(case.length, causal=True)
+        *inputs, dout = (part.take(each).transpose(1, 2) for each in case.tensors())
+        out = part.context(Context()).attend(*inputs, causal=True, **case.rules)[0]
+        return torch.autograd.grad(out, sinks, dout)[0]
+
+    torch.testing.assert_close(sum(on_threads(parallelism, sinks_gradient)), sinks_gradient(unsplit, None))
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ class Pretrained(nn.Module):
         except UnsupportedError as error:
             raise UserError(
                 f"The architecture of model.name={name} {error}, so lcx's attention cannot take the place of its own. "
-                "Llama, Qwen, Mistral, Gemma 3 and 4, and GPT-2 are among those that run."
+                "Llama, Qwen, Mistral, Gemma, gpt-oss, Granite and GPT-2 are among those that run."
             ) from error
         self.base = Changes(network, name, has_new_adapter=bool(lora_rank))
         length = run.length if run else spec.length
@@ -86,7 +86,9 @@ class Pretrained(nn.Module):
         self.is_spread = device_map is not None
         self.window = self.routed.window
         self.longest = self.routed.longest
-        self.has_learned_positions = all(layer.rotation == "none" for layer in self.routed.layers)
+        self.has_recurrent_layers = self.routed.has_recurrent_layers
+        has_rotation = any(layer.rotation != "none" for layer in self.routed.layers)
+        self.has_learned_positions = not (has_rotation or self.has_recurrent_layers)
         if run:
             self._take_weights(run)
 
@@ -139,6 +141,14 @@ class Pretrained(nn.Module):
         """Refuse a sequence that is longer than a table of learned positions. Rotary positions have no such limit."""
         if self.has_learned_positions:
             require_fits(self, length, "A sequence", "Shorten it: see task.length and task.eval_lengths.")
+
+    def require_packing(self, key: str, task: str) -> None:
+        """Refuse a model that cannot read several texts side by side in one row. `key` is the option that names it."""
+        if self.has_recurrent_layers:
+            raise UserError(
+                f"{key}={self.name} has recurrent layers, which cannot tell apart the texts that task={task} packs "
+                "into one row. Choose a model with attention in every layer."
+            )
 
     def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Lightning moves a whole model to one device, which would undo a device map."""

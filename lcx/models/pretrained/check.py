@@ -42,13 +42,14 @@ class Stock:
         self.logits = network(input_ids=self.tokens, use_cache=False).logits
 
     @torch.no_grad()
-    def require_same_logits(self, model: Model) -> None:
+    def require_same_logits(self, model: Model, *, can_pack: bool) -> None:
         paths: dict[str, Callable[[Model], tuple[Tensor, Tensor]]] = {
             "in a padded batch": self._padded,
             "when it reads in pieces and decodes": self._in_pieces,
-            "when texts are packed into one row": self._packed,
             "under a memory policy": partial(self._under_a_policy, self.positions, self.logits[:1]),
         }
+        if can_pack:
+            paths["when texts are packed into one row"] = self._packed
         if self.far_positions is not None:
             paths["where its rotation changes"] = partial(self._under_a_policy, self.far_positions, self.far_logits)
         for where, path in paths.items():
@@ -88,12 +89,14 @@ class Stock:
             if (layer := next(layers)) in held:
                 k, v = (torch.cat(pair, 2) for pair in zip(held[layer], (k, v), strict=True))
             held[layer] = k, v
-            return _attend(q, k, v, causal=True, scale=rules["scale"], window=rules["window"])
+            return _attend(q, k, v, **rules | {"q_positions": None, "k_positions": None})
 
         found = []
+        length = int(positions.max()) + 1
+        recurrent = Cache(length)
         for piece in (slice(PROMPT), slice(PROMPT, None)):
             ctx = Context(
-                positions=positions[:, piece], length=int(positions.max()) + 1, attend=partial(attend, count())
+                positions=positions[:, piece], length=length, recurrent=recurrent, attend=partial(attend, count())
             )
             found.append(model(self.tokens[:1, piece], ctx, 3))
         return torch.cat(found, 1), torch.cat([expected[:, PROMPT - 3 : PROMPT], expected[:, -3:]], 1)

@@ -1,7 +1,7 @@
 """The way from a transformers model's attention layers into lcx, through its `AttentionInterface`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from torch import Tensor, nn
 
@@ -9,6 +9,7 @@ from lcx.core.extras import library
 from lcx.models.pretrained.rotation import Rotation
 
 IMPLEMENTATION = "lcx"
+LAYOUTS: Final = ("usual", "by_pair")
 
 
 class Call(NamedTuple):
@@ -22,10 +23,15 @@ class Call(NamedTuple):
     options: dict[str, Any]
 
     @property
-    def rotation(self) -> Rotation | None:
+    def sink_logits(self) -> Tensor | None:
+        return self.options.get("s_aux")
+
+    def rotation(self, layout: str) -> Rotation | None:
+        """The layer's angles, taken to come for each channel (`usual`) or for each pair of them (`by_pair`)."""
         angles: Any = self.options.get("lcx_rotation")
-        is_usual = isinstance(angles, tuple) and len(angles) == 2 and angles[0].ndim == 3
-        return Rotation(*angles) if is_usual else None
+        if layout not in LAYOUTS or not (isinstance(angles, tuple) and len(angles) == 2 and angles[0].ndim == 3):
+            return None
+        return Rotation(*angles).doubled() if layout == "by_pair" else Rotation(*angles)
 
 
 Handler = Callable[[Call], Tensor]

@@ -20,6 +20,10 @@ class Rotation(NamedTuple):
         gain = cos.square() + sin.square()  # YaRN scales both
         return _turn(x, cos / gain, -sin / gain)
 
+    def doubled(self) -> "Rotation":
+        """The rotation whose angles these are, where a layer gives each only once for its pair of channels."""
+        return Rotation(self.cos.repeat(1, 1, 2), self.sin.repeat(1, 1, 2))
+
     def _like(self, x: Tensor) -> tuple[Tensor, Tensor]:
         precise = torch.promote_types(x.dtype, torch.float32)
         return self.cos[:, None].to(x.device, precise), self.sin[:, None].to(x.device, precise)

@@ -18,6 +18,7 @@ from lcx.core.mixer import Context
 from lcx.models.pretrained import stretch
 from lcx.models.pretrained.check import Stock
 from lcx.models.pretrained.hook import Call
+from lcx.models.pretrained.recurrent import RecurrentLayers
 from lcx.models.pretrained.survey import UnsupportedError, survey
 
 
@@ -34,6 +35,8 @@ class Routed:
     Attributes:
         window: The most tokens that it can read in pieces without being told the whole length.
         longest: The most tokens that it was trained on. This is more than `window` only under `longrope`.
+        layers: Its attention layers.
+        has_recurrent_layers: Whether there are others, whose state `RecurrentLayers` keeps.
     """
 
     def __init__(self, network: Any, forward: Callable[..., Any] | None = None) -> None:
@@ -41,6 +44,8 @@ class Routed:
         self.window, self.longest = stretch.windows(network)
         self.stretching = stretch.rotary_modules(network) if stretch.stretching(network) else []
         self.selects_logits = "logits_to_keep" in inspect.signature(network.forward).parameters
+        self.recurrent = RecurrentLayers(network)
+        self.has_recurrent_layers = bool(self.recurrent.indices)
         try:
             stock = Stock(network, stretches_after=self.window if self.stretching else None)
             self.layers = survey(network)
@@ -49,7 +54,7 @@ class Routed:
                 Dense(dim=layer.heads * layer.size, heads=layer.heads, causal=True, length=1, host=layer.host)
                 for layer in self.layers
             ]
-            stock.require_same_logits(self)
+            stock.require_same_logits(self, can_pack=not self.has_recurrent_layers)
         except (UnsupportedError, torch.OutOfMemoryError):
             raise
         except Exception as error:  # from a model's own code, which may raise anything
@@ -64,7 +69,7 @@ class Routed:
             tokens: [batch, length].
             ctx: As for any mixer.
             last: How many of the last places to return, or which places. By default all.
-            mixers: One for each layer. By default the model's own attention.
+            mixers: One for each attention layer. By default the model's own attention.
         """
         mixers = mixers or self.dense
         if isinstance(last, int) and 0 < last < tokens.shape[1]:
@@ -81,10 +86,8 @@ class Routed:
     def _logits(self, tokens: Tensor, ctx: Context, mixers: Sequence[nn.Module], **options: Any) -> Tensor:
         positions = token_positions(tokens[:, None], ctx, ctx.recall(mixers[0])).to(tokens.device).long().clamp(min=0)
         handler = partial(self._mix, mixers, ctx)
-        with self._rotation(positions, ctx):
-            output = self.forward(
-                input_ids=tokens, position_ids=positions, use_cache=False, lcx_handler=handler, **options
-            )
+        with self._rotation(positions, ctx), self.recurrent.continued(ctx) as caching:
+            output = self.forward(input_ids=tokens, position_ids=positions, lcx_handler=handler, **caching, **options)
         return output.logits.to(tokens.device, torch.promote_types(output.logits.dtype, torch.float32))
 
     def _rotation(self, positions: Tensor, ctx: Context) -> AbstractContextManager[None]:
@@ -104,10 +107,11 @@ class Routed:
         assert isinstance(mixer, SoftmaxMixer)
         q = call.q
         k = call.k
-        if self.layers[place].rotation == "usual" and not mixer.takes_rotated and (rotation := call.rotation):
+        if not mixer.takes_rotated and (rotation := call.rotation(self.layers[place].rotation)):
             q = rotation.undo(q)
             k = rotation.undo(k)
             ctx = replace(ctx, rotate=rotation.apply if mixer.positions == "auto" else None)
         # Under a device map, the layers lie on several devices.
         positions, mask = (None if each is None else each.to(q.device) for each in (ctx.positions, ctx.mask))
-        return mixer.core(mixer.normed(q), mixer.normed(k), call.v, replace(ctx, positions=positions, mask=mask))
+        ctx = replace(ctx, positions=positions, mask=mask, sink_logits=call.sink_logits)
+        return mixer.core(mixer.normed(q), mixer.normed(k), call.v, ctx)

@@ -10,16 +10,15 @@ from torch import Tensor, nn
 from lcx.core.extras import library
 from lcx.core.mixer import Host
 from lcx.kernels.attention import attention
-from lcx.models.pretrained.hook import Call, NotRoutedError, route_attention
+from lcx.models.pretrained.hook import LAYOUTS, Call, NotRoutedError, route_attention
+from lcx.models.pretrained.recurrent import RECURRENT_KINDS, layer_kinds
 
 PIECE = 4
 SHIFT = 7
 WITH_MASKS = "lcx_with_masks"
-BEYOND_THE_PRIMITIVE = {
-    "softcap": "caps its logits",
-    "s_aux": "has learned sinks",
-    "position_bias": "has learned biases",
-}
+ATTENTION_KINDS = {"full_attention", "sliding_attention"}
+
+RotationKind = Literal["none", "usual", "by_pair", "other"]
 
 
 class UnsupportedError(Exception):
@@ -33,15 +32,18 @@ class AttentionLayer:
     heads: int
     size: int
     host: Host
-    rotation: Literal["none", "usual", "other"]
+    rotation: RotationKind
 
 
 @torch.no_grad()
 def survey(network: Any) -> list[AttentionLayer]:
-    """Route the network's attention through lcx, and describe its layers."""
+    """Route the network's attention through lcx, and describe its attention layers."""
     config = network.config.get_text_config()
-    if odd := set(getattr(config, "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
+    kinds = set(layer_kinds(network))
+    if odd := kinds - ATTENTION_KINDS - RECURRENT_KINDS:
         raise UnsupportedError(f"has layers of the kind {min(odd)}")
+    if not kinds & ATTENTION_KINDS:
+        raise UnsupportedError("has no attention layers")
     if getattr(config, "attn_temperature_tuning", False):  # which shows only after thousands of tokens
         raise UnsupportedError("scales its queries by the length of its own cache")
     route_attention(network)
@@ -56,7 +58,7 @@ def survey(network: Any) -> list[AttentionLayer]:
             device=call.q.device,
             heads=call.q.shape[1],
             size=call.q.shape[3],
-            host=Host(scale=call.options.get("scaling"), window=window),
+            host=Host(scale=call.options.get("scaling"), window=window, softcap=call.options.get("softcap")),
             rotation=_rotation(call, later) if has_rotary else "none",
         )
         for call, later, window in zip(first, shifted, _sliding_windows(network), strict=True)
@@ -77,7 +79,8 @@ def _watch(network: Any, start: int) -> list[Call]:
     positions = torch.arange(start, start + PIECE, device=network.device)[None]
     with suppress(NotRoutedError, TypeError):  # the second, from a model that takes no such arguments
         network(input_ids=tokens, position_ids=positions, use_cache=False, lcx_handler=record)
-        if len({call.module for call in calls}) == len(calls) == network.config.get_text_config().num_hidden_layers:
+        expected = sum(kind in ATTENTION_KINDS for kind in layer_kinds(network))
+        if len({call.module for call in calls}) == len(calls) == expected:
             return calls
     raise UnsupportedError("does not run each layer's attention once through transformers' AttentionInterface")
 
@@ -102,22 +105,25 @@ def _window_as_mask(*, config: Any, local_size: int | None = None, **options: An
 
 
 def _require_plain(call: Call) -> None:
-    for option, deed in BEYOND_THE_PRIMITIVE.items():
-        if call.options.get(option) is not None:
-            raise UnsupportedError(deed)
+    if call.options.get("position_bias") is not None:
+        raise UnsupportedError("has learned biases")
     if not getattr(call.module, "is_causal", True):
         raise UnsupportedError("is not causal")
     if call.mask is not None:
         raise UnsupportedError("makes masks of its own")
 
 
-def _rotation(call: Call, later: Call) -> Literal["none", "usual", "other"]:
+def _rotation(call: Call, later: Call) -> RotationKind:
     """Rotary attention sees only distances. So at later positions the queries are the same, but for their rotation."""
     as_given = gap(call.q, later.q)
-    if call.rotation and later.rotation and call.rotation.cos.shape[-1] <= call.q.shape[-1]:
-        undone = gap(call.rotation.undo(call.q), later.rotation.undo(later.q))
-        if undone < min(noise(call.q.dtype), as_given):
-            return "usual"
+    undone: dict[RotationKind, float] = {}
+    for layout in LAYOUTS:
+        first = call.rotation(layout)
+        second = later.rotation(layout)
+        if first and second and first.cos.shape[-1] <= call.q.shape[-1] and first.cos.shape[-1] % 2 == 0:
+            undone[layout] = gap(first.undo(call.q), second.undo(later.q))
+    if undone and min(undone.values()) < min(noise(call.q.dtype), as_given):
+        return min(undone, key=undone.__getitem__)
     return "none" if as_given < noise(call.q.dtype) else "other"
 
 

@@ -149,5 +149,6 @@ def _attend_to_ancestors(
         "q_segments": torch.arange(q.shape[2], device=q.device),
         "k_segments": viewers,
         "k_positions": rules["k_positions"][:, seen],
+        "sink_logits": None,  # the trunk has counted them
     }
     return merge([trunk, attention(q, k[:, :, seen], v[:, :, seen], **rules)])

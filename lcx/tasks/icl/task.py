@@ -98,6 +98,8 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
         pack: ForPredict[Count],
     ) -> None:
         super().__init__(model.requires_grad_(False).eval())
+        if isinstance(model, Pretrained):
+            model.require_packing("model.name", "icl")
         if keep > candidates:
             raise UserError(f"task.keep={keep} leaves no new order among task.candidates={candidates}. Lower it.")
         if random_orders == 1:

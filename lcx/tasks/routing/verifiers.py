@@ -83,6 +83,7 @@ def judge(options: Options) -> Verifier:
             "Name an instruction-tuned model there, such as Qwen/Qwen2.5-7B-Instruct."
         )
     model = load_frozen("task.verifier_model", options.model, options.device).to(options.device)
+    model.require_packing("task.verifier_model", "routing")
     tokenizer = model.tokenizer
     yes, no = (tokenizer.encode(word, add_special_tokens=False)[0] for word in ("Yes", "No"))
 

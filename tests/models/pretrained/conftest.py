@@ -13,6 +13,11 @@ SHARED_KEYS = {
     "num_hidden_layers": 4, "num_kv_shared_layers": 2, "layer_types": ["sliding_attention", "full_attention"] * 2,
     "sliding_window": 6, "global_head_dim": 16, "vocab_size_per_layer_input": 258, "hidden_size_per_layer_input": 8,
 }  # fmt: skip
+ALTERNATING = {"num_hidden_layers": 4, "layer_types": ["linear_attention", "full_attention"] * 2}
+DELTA_RULE = {
+    "linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 8, "linear_value_head_dim": 8,
+}  # fmt: skip
+MAMBA_2 = {"mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 8}
 TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "head_dim": 8}
 ARCHITECTURES = {
     "gemma4_text": GROUPED | SHARED_KEYS,
@@ -31,7 +36,11 @@ ARCHITECTURES = {
     "gpt2": SMALL | {"max_position_embeddings": 128, "scale_attn_by_inverse_layer_idx": True},
     "gpt_neox": SMALL | {"intermediate_size": 32},
     "cohere": GROUPED,
-    "gemma2": GROUPED,
+    "gemma2": GROUPED | {"sliding_window": 5, "attn_logit_softcapping": 1.0, "query_pre_attn_scalar": 4},
+    "gpt_oss": GROUPED | {"sliding_window": 5, "num_local_experts": 4, "num_experts_per_tok": 2},
+    "qwen3_5_text": GROUPED | ALTERNATING | DELTA_RULE | {"head_dim": 32},
+    "granitemoehybrid": GROUPED | ALTERNATING | MAMBA_2 | {"num_local_experts": 0, "shared_intermediate_size": 32},
+    "lfm2": GROUPED | {"layer_types": ["conv", "full_attention"]},
     "roberta": SMALL | {"intermediate_size": 32, "is_decoder": True},
     "phi3": GROUPED
     | {"rope_parameters": LONGROPE, "max_position_embeddings": 4096, "original_max_position_embeddings": 256},
@@ -55,8 +64,10 @@ def saved(tmp_path_factory):
             torch.manual_seed(0)
             config = transformers.AutoConfig.for_model(architecture, **ARCHITECTURES[architecture])
             model = auto_class(config).from_config(config)
-            for weight in model.parameters():
-                weight.data += 0.2 * torch.randn_like(weight)
+            for name, weight in model.named_parameters():
+                weight.data += (2 if name.endswith("sinks") else 0.2) * torch.randn_like(weight)
+                if name.endswith("A_log"):
+                    weight.data -= 5  # or a recurrent state would fade within a token or two
             model.save_pretrained(folder)
             toy.tokenizer().save_pretrained(folder)
         return folder

@@ -16,11 +16,16 @@ from lcx.kernels.attention import attention
 from lcx.memory import KVzip, Streaming, attached, prefill
 from lcx.memory.memory import MixerMemory
 from lcx.memory.policy import FULL
+from lcx.parallel.startrail import StarTrail
+from lcx.parallel.ulysses import Ulysses
+from lcx.tasks.icl.label_tree import ROOT, LabelTree
+from lcx.tasks.icl.prefix_cache import PackedQueries, PrefixCache
 from lcx.tasks.routing.packed_cache import PackedCache
 from tests.helpers import job_of
 from tests.models.pretrained.conftest import auto_class
 
-PROMISED = ["llama", "qwen2", "qwen3", "mistral", "gemma3_text", "gemma4_text", "mistral3", "gpt2"]
+PROMISED = ["llama", "qwen2", "qwen3", "mistral", "gemma3_text", "gemma4_text", "mistral3", "gpt2", "gemma2", "gpt_oss"]
+HYBRIDS = ["qwen3_5_text", "granitemoehybrid", "lfm2"]
 TOKENS = torch.randint(258, (3, 21), generator=torch.Generator().manual_seed(0))
 
 
@@ -71,11 +76,67 @@ def test_logits_are_stock_whole_padded_and_in_pieces(saved, architecture):
     assert_close(pack.read({0: TOKENS[0, 9:].tolist(), 1: TOKENS[1, 4:].tolist()}).logits, expected[:2, -1])
 
 
-@pytest.mark.parametrize("checkpointing", [False, True])
-def test_gradients_are_stock(saved, checkpointing):
-    model = ours(saved("mistral"), f"trainer.activation_checkpointing={checkpointing}").train()
+@pytest.mark.parametrize(("architecture", "rule"), [("gemma2", "softcap"), ("gpt_oss", "sink_logits")])
+@torch.no_grad()
+def test_caps_and_sinks_matter_and_reach_each_step_of_decoding(saved, architecture, rule):
+    model, expected = ours(saved(architecture)), stock(saved(architecture))(TOKENS).logits
+    without = Context(attend=lambda *tensors, **rules: attention(*tensors, **rules | {rule: None}))
+    assert (model(TOKENS, without) - expected).abs().max() > 0.1
+    ctx = Context(cache=Cache(21))
+    assert_close(torch.cat([model(piece, ctx) for piece in TOKENS.split([16, *[1] * 5], 1)], 1), expected)
+
+
+@torch.no_grad()
+def test_packed_queries_count_a_learned_sink_once(saved):
+    prefixes = PrefixCache(ours(saved("gpt_oss")), torch.device("cpu"), 21)
+    prompt, tail, tree = TOKENS[0, :9].tolist(), TOKENS[0, 9:12].tolist(), LabelTree([[5, 6], [5, 7]])
+    queries = PackedQueries(prefixes, prefixes.read([prompt]), [tail], tree)
+    queries.read([(0, ROOT)])
+    found = queries.read([(0, tree.nodes.index((5,)))])
+    expected = stock(saved("gpt_oss"))(torch.tensor([[*prompt, *tail, 5]])).logits[0, -1].log_softmax(0)
+    assert_close(torch.tensor(found[0]).float(), expected[tree.vocabulary])
+
+
+@pytest.mark.parametrize("architecture", HYBRIDS)
+@torch.no_grad()
+def test_a_hybrid_gives_stock_logits_whole_padded_and_from_forks_of_its_state(saved, architecture):
+    model, theirs = ours(saved(architecture), "attention=seer", "attention.sparsity=0"), stock(saved(architecture))
+    expected = theirs(TOKENS).logits
+    assert len(model.mixers) == theirs.config.layer_types.count("full_attention")
+    assert_close(model(TOKENS, Context()), expected)
+
+    mask = torch.ones_like(TOKENS, dtype=torch.bool)
+    mask[0, :6] = False
+    assert_close(model(TOKENS, Context(mask=mask))[0, 6:], theirs(TOKENS[:1, 6:]).logits[0])
+
+    model(TOKENS[:, :2], Context(cache=(cache := Cache(21))))  # which is shorter than the convolution
+    for sizes in ([1, 1, 17], [9, 1, 9]):
+        ctx = Context(cache=cache.fork())
+        assert_close(torch.cat([model(piece, ctx) for piece in TOKENS[:, 2:].split(sizes, 1)], 1), expected[:, 2:])
+
+
+def test_a_hybrid_is_refused_where_a_row_is_not_one_text_from_its_start(saved):
+    model = ours(folder := saved("granitemoehybrid"))
+    for ctx in (Context(positions=torch.arange(5, 26)[None]), Context(cache=Cache(21, keeps_all=True))):
+        with pytest.raises(UserError, match="each row must be one text"):
+            model(TOKENS, ctx)
+    for strategy in (StarTrail(ranks=2), Ulysses(ranks=2)):
+        with pytest.raises(UserError, match="ranks cannot share its tokens"):
+            strategy.require_suits(model)
+    with pytest.raises(UserError, match="task=icl packs"):
+        job_of("+experiment=icl/tiny", f"model.name={folder}")
+    with pytest.raises(UserError, match=r"model\.small=.* task=routing packs"):
+        job_of("+experiment=routing/tiny", f"model.small={folder}")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "checkpointing"),
+    [("mistral", False), ("mistral", True), ("gemma2", False), ("gpt_oss", True), ("qwen3_5_text", True)],
+)
+def test_gradients_are_stock(saved, architecture, checkpointing):
+    model = ours(saved(architecture), f"trainer.activation_checkpointing={checkpointing}").train()
     model(TOKENS, Context()).square().mean().backward()
-    (theirs := stock(saved("mistral")))(TOKENS).logits.square().mean().backward()
+    (theirs := stock(saved(architecture)))(TOKENS).logits.square().mean().backward()
     assert model.base.network.is_gradient_checkpointing == checkpointing
     assert_close(*([weight.grad for weight in each.parameters()] for each in (model, theirs)))
 
@@ -120,7 +181,6 @@ def test_a_window_of_ours_joins_the_models_own(saved):
 @pytest.mark.parametrize(
     ("architecture", "overrides", "message"),
     [
-        ("gemma2", [], "caps its logits"),
         ("bloom", [], "AttentionInterface"),
         ("roberta", [], "counts positions"),
         ("bart", [], "when it reads in pieces"),
