@@ -1,4 +1,4 @@
-defaults: [_budget, _self_]
+defaults: [_evicting, _self_]
 
 _target_: lcx.memory.H2O
 _about_:

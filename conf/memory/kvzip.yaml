@@ -1,4 +1,4 @@
-defaults: [_budget, _self_]
+defaults: [_scoring, _self_]
 
 _target_: lcx.memory.KVzip
 _about_:
@@ -6,3 +6,4 @@ _about_:
 
 chunk: 2000
 ranking: global  # or per_layer, per_head, whole_heads
+prefix: within  # or beside: whether the protected prefix counts towards the budget

@@ -1,4 +1,4 @@
-defaults: [_budget, _self_]
+defaults: [_scoring, _self_]
 
 _target_: lcx.memory.SnapKV
 _about_:

@@ -18,6 +18,8 @@ task:
     baseline_is_full_cache: true
 
   curve: []  # more values of memory.keep, which share the prefill
+  baseline: true  # false leaves out the full cache, for a context that does not fit the device
+  batch_size: auto  # the questions on one context that are answered at once
   sees_question: false  # true compresses the context anew with each question
   chat_template: true  # if the model has one
   max_length: null  # the model's window. A longer prompt loses its middle

@@ -17,6 +17,7 @@ BY_CHOICE: dict[int, dict[str, dict[str, Change]]] = {
     2: {
         "": {"trainer.precision": Change("32-true")},
         **{f"data={name}": {"data.split": Change([0.7, 0.1, 0.2])} for name in ("csv", "weather")},
+        **{f"memory={name}": {"memory.keep": Change(0.3)} for name in ("attention_predictor", "lrqk", "quest")},
         **{f"model={name}": {"model.dropout": Change(0.3)} for name in ("patchtst", "pih")},
         "model=ridge": {"model.penalty": Change(1.0)},
         "task=diffusion": {

@@ -26,6 +26,7 @@ _TABLE_KEYS = {
     "mase_history": "training",
     "saved_forecasts": 0,
 }
+_EVICTING_KEYS = {"bytes": None, "prefill_chunk": None}
 ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
         RUNNER: {"tracking.name": None, "trainer.deterministic": True},
@@ -42,6 +43,12 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
         },
         "data=turbulence": {"history": 2},
         **{f"data={name}": _TABLE_KEYS for name in _TABLES},
+        **{f"memory={name}": {"bytes": None} for name in ("lrqk", "oracle", "retrieval")},
+        **{f"memory={name}": _EVICTING_KEYS for name in ("h2o", "streaming")},
+        "memory=attention_predictor": {"bytes": None, "protocol": "sparse"},
+        "memory=kvzip": {**_EVICTING_KEYS, "bits": None, "prefix": "beside"},
+        "memory=quest": {"bytes": None, "offload": False},
+        "memory=snapkv": {**_EVICTING_KEYS, "bits": None},
         **{f"model={name}": {"quantiles": False} for name in ("patchtst", "pih", "transformer")},
         **{f"model={name}": {"thinking": None} for name in ("pair", "pretrained")},
         "task=diffusion": {
@@ -64,6 +71,7 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
             "spare_rows": 0,
         },
         "task=lm": {"start_token": False},
+        "task=longqa": {"baseline": True, "batch_size": 1},
         "task=ltsf": {"point": "auto", "quantiles": [], "refit_every": None},
         "task=pde": {"conserve": [], "noise": 0.0},
         "task=video_qa": {"max_parse_failures": 1.0},

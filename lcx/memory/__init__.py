@@ -7,19 +7,25 @@ from lcx.memory.kvzip import KVzip
 from lcx.memory.lrqk import LRQK
 from lcx.memory.oracle import Oracle
 from lcx.memory.prefill import LayerPrefill
+from lcx.memory.quantised import Quantised
 from lcx.memory.quest import Quest
 from lcx.memory.retrieval import Retrieval
 from lcx.memory.scoring import ScoringPolicy
+from lcx.memory.simple_scores import ExpectedAttention, KeyNorm, Random
 from lcx.memory.snapkv import SnapKV
 
 __all__ = [
     "H2O",
     "LRQK",
     "AttentionPredictor",
+    "ExpectedAttention",
     "KVzip",
+    "KeyNorm",
     "LayerPrefill",
     "Oracle",
+    "Quantised",
     "Quest",
+    "Random",
     "Retrieval",
     "ScoringPolicy",
     "SnapKV",

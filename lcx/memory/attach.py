@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,13 +15,15 @@ from lcx.core.extras import library
 from lcx.generation.prompt_format import PromptFormat
 from lcx.generation.thinking import with_thinking
 from lcx.memory import saved
-from lcx.memory.layer import BytesHeld
 from lcx.memory.memory import PolicyMemory
 from lcx.memory.policy import Policy
+from lcx.memory.storage import BytesHeld
 from lcx.models.pretrained.routed import Routed
 from lcx.models.pretrained.survey import UnsupportedError
 
-ROOM = 64
+ROOM = 64  # the tokens that are expected to follow a context
+PADDING = -1
+NO_CONTEXT = "There is no context yet. Call read or load first."
 
 
 @contextmanager
@@ -54,6 +57,17 @@ def attached(
         model.set_attn_implementation(implementation)
 
 
+class _Context(NamedTuple):
+    memory: PolicyMemory
+    tokens: Tensor
+
+
+class _Batch(NamedTuple):
+    memories: list[PolicyMemory]
+    tokens: Tensor
+    """All that they have read, [rows, length], with `PADDING` where a row has none."""
+
+
 class Attachment:
     """A prompt that starts with the context shares its memory. Any other is compressed itself, but for one token."""
 
@@ -65,70 +79,112 @@ class Attachment:
         self._device = network.device
         self._policy = policy
         self._format = prompt_format
-        self._context: tuple[PolicyMemory, Tensor] | None = None
-        self._current: tuple[PolicyMemory, Tensor] | None = None
+        self._context: _Context | None = None
+        self._batch: _Batch | None = None
 
     def read(self, tokens: Tensor | Sequence[int], protected: int = 0) -> None:
         """Compress a context before any question is known. KVzip keeps all of its first `protected` tokens."""
         if isinstance(tokens, str | Mapping):
             raise UserError("read takes token ids. Give it tokenizer.encode(text).")
-        self._context = self._current = None
-        self._context = self._compressed(_one_sequence(torch.as_tensor(tokens, device=self._device)), protected)
+        tokens = torch.as_tensor(tokens, device=self._device)
+        if tokens.ndim > 1 and len(tokens) > 1:
+            raise UserError("read takes one context. Prompts with different contexts go straight to generate.")
+        self._context = self._batch = None
+        tokens = tokens.flatten().clone()
+        self._context = _Context(self._compressed(tokens, protected), tokens)
 
     def held(self) -> BytesHeld:
-        return self._require(self._current or self._context)[0].held()
+        """The bytes of the context and of the latest batch's rows. What they share counts once."""
+        return BytesHeld.of(part for memory in self._memories() for part in memory.storage())
+
+    def peak_bytes(self) -> int:
+        """The most that the cache of any one of them held on the device while it was read and compressed."""
+        return max(memory.peak_bytes for memory in self._memories())
 
     @torch.inference_mode()
     def save(self, path: str | Path) -> None:
-        saved.save(*self._require(self._context), Path(path))
+        if self._context is None:
+            raise UserError(NO_CONTEXT)
+        saved.save(*self._context, Path(path))
 
     @torch.inference_mode()
     def load(self, path: str | Path) -> None:
-        self._context = saved.load(self._model, Path(path), self._device, ROOM)
-        self._current = None
+        memory, tokens = saved.load(self._model, Path(path), self._device, ROOM)
+        self._context = _Context(self._ready_for_batches(memory), tokens)
+        self._batch = None
 
     def forward(self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **options: Any) -> Any:
-        if input_ids is None or options.get("use_cache") or (attention_mask is not None and not attention_mask.all()):
-            raise UserError("Under a memory policy, give the model input_ids with no padding, and leave out use_cache.")
+        if input_ids is None or options.get("use_cache"):
+            raise UserError("Under a memory policy, give the model input_ids, and leave out use_cache.")
         if options.get("labels") is not None:
             raise UserError("Under a memory policy the model gives only the next token's logits, and so no loss.")
-        tokens = _one_sequence(input_ids)
-        if not _leads_to(self._current, tokens, step=True):
-            context = self._context if _leads_to(self._context, tokens) else None
-            self._current = (context[0].fork(), context[1]) if context else self._compressed(tokens[:-1], 0)
-        if self._outgrows_its_rotation(self._require(self._current)[0], len(tokens)):
-            self._current = self._compressed(tokens[:-1], 0)
-        memory, seen = self._require(self._current)
-        self._current = None  # in case the step is interrupted
-        logits = memory.feed(tokens[len(seen) :])
-        self._current = memory, tokens
-        return library("transformers.modeling_outputs").CausalLMOutputWithPast(logits=logits[None].clone())
+        tokens = input_ids.clone() if attention_mask is None else input_ids.masked_fill(attention_mask == 0, PADDING)
+        tokens = torch.atleast_2d(tokens)
+        before, self._batch = self._batch, None  # in case the step is interrupted
+        memories = self._continued(before, tokens) if before else None
+        del before
+        if memories is None:
+            memories, logits = self._started(tokens)
+        else:
+            logits = PolicyMemory.feed_batch(memories, tokens[:, -1:].unbind())
+        self._batch = _Batch(memories, tokens)
+        return library("transformers.modeling_outputs").CausalLMOutputWithPast(logits=torch.stack(logits).clone())
+
+    def _continued(self, before: _Batch, tokens: Tensor) -> list[PolicyMemory] | None:
+        """A memory for each row, if each is an earlier row with one more token, as within one call of `generate`."""
+        if tokens.shape[1] != before.tokens.shape[1] + 1:
+            return None
+        is_parent = (tokens[:, None, :-1] == before.tokens).all(2) & (tokens[:, -1:] != PADDING)
+        found = is_parent.tolist()
+        if not all(map(any, found)):
+            return None
+        # Beam search goes on from some rows several times, and from others not at all.
+        parents = [row if row < len(own) and own[row] else own.index(True) for row, own in enumerate(found)]
+        sources = [before.memories[parent] for parent in parents]
+        memories = [each.fork() if each in sources[:row] else each for row, each in enumerate(sources)]
+        for row, memory in enumerate(memories):
+            if self._outgrows_its_rotation(memory, memory.length + 1):
+                memories[row] = self._compressed(tokens[row][tokens[row] != PADDING][:-1], 0)
+        return memories
+
+    def _started(self, tokens: Tensor) -> tuple[list[PolicyMemory], list[Tensor]]:
+        """A memory for each row, and its logits. Equal prompts, as under `num_return_sequences`, are read once."""
+        if (tokens[:, -1] == PADDING).any():
+            raise UserError('A batch must be padded on the left. Set tokenizer.padding_side = "left".')
+        distinct, places = tokens.unique(dim=0, return_inverse=True)
+        prompts = [row[row != PADDING] for row in distinct]
+        memories = [self._before_the_question(prompt) for prompt in prompts]
+        questions = [prompt[memory.length :] for prompt, memory in zip(prompts, memories, strict=True)]
+        logits = PolicyMemory.feed_batch(memories, questions, is_question=True)
+        sources = [memories[place] for place in places.tolist()]
+        rows = [each.fork() if each in sources[:row] else each for row, each in enumerate(sources)]
+        return rows, [logits[place] for place in places.tolist()]
+
+    def _before_the_question(self, prompt: Tensor) -> PolicyMemory:
+        if self._context is not None:
+            memory, tokens = self._context
+            leads_to_it = len(tokens) < len(prompt) and torch.equal(tokens, prompt[: len(tokens)])
+            if leads_to_it and not self._outgrows_its_rotation(memory, len(prompt)):
+                return memory.fork()
+        return self._compressed(prompt[:-1], 0)
 
     def _outgrows_its_rotation(self, memory: PolicyMemory, length: int) -> bool:
         """Whether the keys were rotated for a short sequence, and the model rotates one of this length otherwise."""
         window = self._model.window
-        return bool(self._model.stretching and window and memory.planned_length <= window < length)
+        return bool(window and memory.planned_length and memory.planned_length <= window < length)
 
-    def _compressed(self, tokens: Tensor, protected: int) -> tuple[PolicyMemory, Tensor]:
+    def _compressed(self, tokens: Tensor, protected: int) -> PolicyMemory:
         if not 0 <= protected <= len(tokens) or not len(tokens):
             raise UserError("A context needs at least one token, and no fewer than are protected.")
-        prefill = self._policy.prefill(self._model, tokens, room=ROOM, protected=protected, prompt_format=self._format)
-        return self._policy.compress(prefill), tokens
+        memory = self._policy.read(self._model, tokens, room=ROOM, protected=protected, prompt_format=self._format)
+        return self._ready_for_batches(memory)
 
-    def _require(self, state: tuple[PolicyMemory, Tensor] | None) -> tuple[PolicyMemory, Tensor]:
-        if state is None:
-            raise UserError("There is no context yet. Call read or load first.")
-        return state
+    def _ready_for_batches(self, memory: PolicyMemory) -> PolicyMemory:
+        """Rows share a pass only if they are rotated for one length, which to most models is all the same."""
+        return memory if self._model.stretching else replace(memory, planned_length=None)
 
-
-def _one_sequence(tokens: Tensor) -> Tensor:
-    if tokens.ndim > 1 and len(tokens) > 1:
-        raise UserError("A memory policy follows one sequence at a time: no batches, and no beam search.")
-    return tokens.flatten().clone()
-
-
-def _leads_to(state: tuple[PolicyMemory, Tensor] | None, tokens: Tensor, *, step: bool = False) -> bool:
-    """Whether `tokens` continue the state's. With `step`, by a single token, as within one call of `generate`."""
-    if state is None or not (len(state[1]) + 1 == len(tokens) if step else len(state[1]) < len(tokens)):
-        return False
-    return torch.equal(state[1], tokens[: len(state[1])])
+    def _memories(self) -> list[PolicyMemory]:
+        memories = ([self._context.memory] if self._context else []) + (self._batch.memories if self._batch else [])
+        if not memories:
+            raise UserError(NO_CONTEXT)
+        return memories

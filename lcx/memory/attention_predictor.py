@@ -1,6 +1,5 @@
 """AttentionPredictor."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,14 +8,17 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.core.errors import UserError
-from lcx.core.options import Auto, Count, NameOrFolder, Natural
+from lcx.core.options import Auto, Count, NameOrFolder, Natural, Share
 from lcx.core.seeds import digest
-from lcx.memory.layer import BytesHeld, CacheLayer, storage_bytes
-from lcx.memory.offload import NewToken, OffloadedLayer
+from lcx.kernels.attention import attention_output
+from lcx.kernels.inputs import accumulator
+from lcx.memory.layer import CacheLayer
+from lcx.memory.offload import NewToken, OffloadedLayer, slot_bytes
 from lcx.memory.policy import SinksAndRecent
 from lcx.memory.prefill import LayerPrefill, Prefill
 from lcx.memory.rows import attention_rows, best, in_blocks, tokens_of
-from lcx.memory.transfer import upload
+from lcx.memory.storage import Storage
+from lcx.memory.transfer import download, upload
 from lcx.models.row_predictor import RowPredictor, TraceSpec
 
 
@@ -26,8 +28,11 @@ class AttentionPredictor(SinksAndRecent):
 
     All keys are on the host. A head's latest rows of attention forecast its next, so its blocks can be fetched a token
     ahead. The authors' code masks a dense map, and has no prefetching; ours follows the paper's description.
+    Under their `protocol`, a question is read with full attention and seeds the rows, and the sinks are whole blocks.
     """
 
+    keep: Share | Auto = "auto"
+    protocol: Literal["authors", "sparse"] = "authors"
     selector: Literal["network", "previous", "average"] = "network"
     predictor: NameOrFolder | None = None
     history: Count | Auto = "auto"
@@ -71,12 +76,24 @@ class AttentionPredictor(SinksAndRecent):
     def analyse(self, prefill: Prefill) -> list[Tensor]:
         return [last_rows(layer, self.shape.history, self.shape.block) for layer in prefill.layers]
 
+    def acts_on(self, layer: LayerPrefill) -> bool:
+        return not layer.is_among_first(self.dense_layers)
+
     def make_layer(self, layer: LayerPrefill, analysis: Tensor) -> CacheLayer:
-        return (
-            CacheLayer(layer.store, layer.rules)
-            if layer.is_among_first(self.dense_layers)
-            else ForecastingLayer(self, layer, analysis)
-        )
+        return ForecastingLayer(self, layer, analysis)
+
+    def device_bytes(self, layer: LayerPrefill) -> int:
+        length = layer.prefill.length
+        rows = layer.query_heads * min(self.shape.history, length) * -(-length // self.shape.block)
+        return slot_bytes(layer, self.budget(length + 1)) + rows * accumulator(layer.store.k).itemsize
+
+    def ends(self, length: int) -> tuple[int, int]:
+        sinks, recent = super().ends(length)
+        if self.protocol == "authors" and self.sinks == "auto":
+            # Or the forecast would see the sinks' weight in its first block, and spend a choice on that block's rest.
+            on_grid = max(1, sinks // self.shape.block) * self.shape.block
+            sinks = min(on_grid, (self.tokens or self.budget(length)) - recent)
+        return sinks, recent
 
     def forecast(self, rows: Tensor) -> Tensor:
         return rows.mean(1) if self.network is None else self.network.to(rows.device)(rows)
@@ -92,12 +109,28 @@ def last_rows(layer: LayerPrefill, count: int, block: int) -> Tensor:
 class ForecastingLayer(OffloadedLayer):
     def __init__(self, policy: AttentionPredictor, layer: LayerPrefill, rows: Tensor) -> None:
         self.start = layer.prefill.length
-        super().__init__(layer, len(rows), policy.budget(self.start + layer.prefill.room))
+        super().__init__(layer, policy.budget(self.start + 1))
         self.policy = policy
         self.rows = rows
         self.ends = policy.ends(self.start)
         if policy.prefetch:
             self.fetch(self.wanted(self.start))
+
+    def attend_to_question(self, q: Tensor, k: Tensor, v: Tensor, first: int) -> Tensor:
+        """Under the authors' protocol all of this layer's keys and values cross to the device, for a moment."""
+        if self.policy.protocol == "sparse":
+            return self.attend(q, k, v, first)
+        self.arrive()
+        keys, values = (torch.cat([self._uploaded(part), own], 1) for part, own in enumerate((k, v)))
+        k, v = download(k.contiguous(), v.contiguous())
+        self.store = self.store.appended(k, v, first)
+        self.transfers.count(k, v)
+        self.start = first + q.shape[1]
+        latest = q[:, -self.policy.shape.history :]
+        self._remember(self._rows_over(keys, latest))
+        if self.policy.prefetch:
+            self.fetch(self.wanted(self.start))
+        return attention_output(q[None], keys[None], values[None], **self.rules)[0]
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
         new = NewToken(k, v, position)
@@ -108,9 +141,7 @@ class ForecastingLayer(OffloadedLayer):
         elif calibrates:  # for which the host's keys must be complete now
             self.write(new)
         out = self.read(q, new)
-        row = in_blocks((self._dense_row if calibrates else self._sparse_row)(q, position), self.policy.shape.block)
-        earlier = F.pad(self.rows, (0, row.shape[2] - self.rows.shape[2]))
-        self.rows = torch.cat([earlier, row], 1)[:, -self.policy.shape.history :].clone()
+        self._remember(self._rows_over(self._uploaded(0), q) if calibrates else self._sparse_row(q, position))
         if self.policy.prefetch:
             self.fetch(self.wanted(position + 1), None if calibrates else new)
         return out
@@ -131,16 +162,27 @@ class ForecastingLayer(OffloadedLayer):
             chosen.append(tokens.where((tokens >= sinks) & (tokens < first_recent), -1))
         return torch.cat(chosen, 1)
 
-    def held(self) -> BytesHeld:
-        return replace(super().held(), index=storage_bytes(self.rows))
+    def storage(self) -> Storage:
+        return {**super().storage(), "index": [self.rows]}
 
-    def _dense_row(self, q: Tensor, position: int) -> Tensor:
-        """The probabilities of full attention, for which every key must cross."""
-        on_host = self.store.even()[0]
-        self.transfers.count(on_host)
-        keys = torch.stack(upload(on_host.unbind(), q.device))  # head by head, since only their runs are contiguous
-        positions = torch.arange(position + 1, device=q.device).expand(len(keys), -1)
-        return attention_rows(q, position, keys, positions, self.rules)
+    def _remember(self, probabilities: Tensor) -> None:
+        """Add rows of attention, [query heads, rows, tokens], to the history."""
+        rows = in_blocks(probabilities, self.policy.shape.block)
+        earlier = F.pad(self.rows, (0, rows.shape[2] - self.rows.shape[2]))
+        self.rows = torch.cat([earlier, rows], 1)[:, -self.policy.shape.history :].clone()
+
+    def _uploaded(self, part: int) -> Tensor:
+        """All keys (part 0) or all values (part 1) on the device, [key heads, tokens, head size]."""
+        on_host = [self.store.context.unpacked().even()[part]]
+        if self.store.later is not None:
+            on_host.append(self.store.later[part])
+        self.transfers.count(*on_host)
+        return torch.cat(upload(on_host, self.kv.device), 1)
+
+    def _rows_over(self, keys: Tensor, q: Tensor) -> Tensor:
+        """The probabilities of full attention, for the queries of the last tokens among these keys."""
+        positions = torch.arange(keys.shape[1], device=q.device).expand(len(keys), -1)
+        return attention_rows(q, keys.shape[1] - q.shape[1], keys, positions, self.rules)
 
     def _sparse_row(self, q: Tensor, position: int) -> Tensor:
         """This step's own probabilities, with 0 for the tokens that it did not read."""

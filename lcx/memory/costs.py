@@ -8,14 +8,16 @@ import torch
 
 from lcx.core.mixer import Measures
 from lcx.kernels.compile_time import work_clock
-from lcx.memory.memory import Memory
+from lcx.memory.memory import Memory, PolicyMemory
 
 
 class Costs(Measures):
     def add_held(self, memory: Memory) -> None:
         held = memory.held()
-        for tier, size in (asdict(held) | {"device": held.kv + held.index}).items():
+        for tier, size in (asdict(held) | {"device": held.device}).items():
             self.add(f"cost/{tier}_bytes", size)
+        if isinstance(memory, PolicyMemory):
+            self.add("cost/prefill_peak_bytes", memory.peak_bytes)
 
     def add_decoding(self, steps: int, seconds: float, moved: int) -> None:
         self.add("cost/decode_tokens_per_second", steps, seconds)
@@ -35,10 +37,10 @@ class Costs(Measures):
         self.add("cost/prefill_tokens_per_second", tokens, clock() - began)
 
     @contextmanager
-    def compressing(self, already: float = 0) -> Iterator[None]:
+    def compressing(self, already: float = 0, contexts: int = 1) -> Iterator[None]:
         began = clock()
         yield
-        self.add("cost/compress_seconds", already + clock() - began)
+        self.add("cost/compress_seconds", already + clock() - began, contexts)
 
 
 def clock() -> float:

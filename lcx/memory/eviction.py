@@ -1,6 +1,5 @@
 """StreamingLLM and H2O, which forget a token for good whenever they are over their budget."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -9,13 +8,21 @@ from torch.nn import functional as F
 
 from lcx.core.options import Natural, Share
 from lcx.kernels.attention import attention, key_weights
-from lcx.memory.layer import BytesHeld, CacheLayer, TokenwiseLayer, storage_bytes
-from lcx.memory.policy import Policy
+from lcx.kernels.inputs import accumulator
+from lcx.memory.layer import CacheLayer, TokenwiseLayer
+from lcx.memory.policy import EvictingPolicy
 from lcx.memory.prefill import LayerPrefill, Prefill
 from lcx.memory.rows import attention_rows, best, marked
+from lcx.memory.shared_store import SharedKV, query_positions
+from lcx.memory.storage import Storage
+from lcx.memory.store import PackedKV
+
+ROWS = 64  # of the attention map at a time
 
 
-class Evicting(Policy):
+class BoundedPolicy(EvictingPolicy):
+    """A policy whose budget holds at every token, those that follow the context too."""
+
     def worth(self, positions: Tensor, received: Tensor | None, length: int) -> Tensor:
         """The score of each token that a head holds now, [key heads, tokens]. The lowest is evicted next."""
         raise NotImplementedError
@@ -24,7 +31,7 @@ class Evicting(Policy):
         return EvictingLayer(self, layer, analysis)
 
 
-class Streaming(Evicting):
+class Streaming(BoundedPolicy):
     """Xiao et al., "Efficient Streaming Language Models with Attention Sinks", ICLR 2024, arXiv 2309.17453.
 
     It keeps the first tokens and the latest. Unlike there, they keep their true positions.
@@ -37,7 +44,7 @@ class Streaming(Evicting):
         return positions.double().masked_fill(is_sink, torch.inf)
 
 
-class H2O(Evicting):
+class H2O(BoundedPolicy):
     """Zhang et al., "H2O: Heavy-Hitter Oracle", NeurIPS 2023, arXiv 2306.14048.
 
     It keeps the latest tokens, and those that have received the most attention. Grouped heads add theirs up.
@@ -51,47 +58,70 @@ class H2O(Evicting):
     def analyse(self, prefill: Prefill) -> list[Any]:
         return [_received(layer) for layer in prefill.layers]
 
+    def device_bytes(self, layer: LayerPrefill) -> int:
+        sums = layer.store.heads * self.budget(layer.prefill.length)
+        return super().device_bytes(layer) + sums * accumulator(layer.store.k).itemsize
+
     def worth(self, positions: Tensor, received: Tensor | None, length: int) -> Tensor:
         assert received is not None
         recent = max(1, int(self.recent_share * self.budget(length)))
         return received.masked_fill(positions >= length - recent, torch.inf)
 
 
+def _candidates(layer: LayerPrefill) -> PackedKV:
+    """The tokens that have just been read, behind those that are left of the context's earlier parts."""
+    return layer.earlier.store.context.unpacked().joined(layer.store) if layer.earlier else layer.store
+
+
 def _received(layer: LayerPrefill) -> Tensor:
-    q = layer.queries[None]
-    k, v, _ = layer.store.even()
-    lse = attention(q, k[None], v[None], **layer.rules)[1]
-    return key_weights(q, k[None], lse, **layer.rules)[1][0].unflatten(0, (len(k), -1)).sum(1)
+    """The attention that each of the candidates has had so far, [key heads, tokens]."""
+    q = layer.queries
+    k, v, positions = _candidates(layer).even()
+    if isinstance(earlier := layer.earlier, EvictingLayer) and earlier.received is not None:
+        received = F.pad(earlier.received, (0, layer.prefill.length))
+        for at in range(0, q.shape[1], ROWS):  # the kernel knows no positions that differ by head
+            rows = attention_rows(q[:, at : at + ROWS], layer.prefill.start + at, k, positions, layer.rules)
+            received += rows.reshape(len(k), -1, k.shape[1]).sum(1)
+        return received
+    lse = attention(q[None], k[None], v[None], **layer.rules)[1]
+    return key_weights(q[None], k[None], lse, **layer.rules)[1][0].unflatten(0, (len(k), -1)).sum(1)
 
 
 class EvictingLayer(TokenwiseLayer):
-    def __init__(self, policy: Evicting, layer: LayerPrefill, received: Tensor | None) -> None:
-        length = layer.prefill.length
-        whole = layer.store
-        kept = marked(best(policy.worth(whole.even()[2], received, length), policy.budget(length)), length)
-        room = 1 + policy.budget(length + layer.prefill.room) - policy.budget(length)
-        super().__init__(whole.keeping(kept, room), layer.rules)
+    """It writes over what it evicts. So unlike other layers it appends into its store, and each fork has a copy."""
+
+    def __init__(self, policy: BoundedPolicy, layer: LayerPrefill, received: Tensor | None) -> None:
+        length = layer.prefill.end
+        whole = _candidates(layer)
+        positions = whole.even()[2]
+        kept = marked(best(policy.worth(positions, received, length), policy.budget(length)), positions.shape[1])
+        super().__init__(whole.keeping(kept), layer.rules)
         self.policy = policy
+        self.room = 1 + policy.budget(layer.prefill.planned_length) - policy.budget(length)
         self.received = None if received is None else received[kept].view(whole.heads, -1)
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
-        self.store = self.store.appended(k, v, position)
+        store = self.store.context.unpacked()
+        if not store.room:
+            store = PackedKV.of(*store.even(), self.room)
+        store = store.appended(k, v, position)
         received = None if self.received is None else F.pad(self.received, (0, 1))
-        positions = self.store.even()[2]
+        positions = store.even()[2]
         if positions.shape[1] > self.policy.budget(position + 1):
             least = self.policy.worth(positions, received, position + 1).argmin(1)
-            self.store = self.store.without(least)
+            store = store.without(least)
             received = None if received is None else received.scatter(1, least[:, None], received[:, -1:])[:, :-1]
         if received is not None:
-            keys, _, positions = self.store.even()
+            keys, _, positions = store.even()
             row = attention_rows(q, position, keys, positions, self.rules)
             self.received = received + row.view(len(keys), -1, row.shape[2]).sum(1)
-        return self.store.attend(q, position, self.rules)[0]
+        self.store = SharedKV(store)
+        return store.attend(q, query_positions((position,), 1, q.device)[0], self.rules)[0]
 
     def fork(self) -> Self:
         forked = super().fork()
-        forked.store = self.store.keeping(None, self.store.room)
+        forked.store = SharedKV(PackedKV.of(*self.store.even(), self.room))
         return forked
 
-    def held(self) -> BytesHeld:
-        return replace(super().held(), index=0 if self.received is None else storage_bytes(self.received))
+    def storage(self) -> Storage:
+        return {**super().storage(), "index": [] if self.received is None else [self.received]}

@@ -16,9 +16,10 @@ from lcx.data.text.reference import python_reference
 from lcx.generation.model import LanguageModel, PretrainedModel
 from lcx.generation.prompt_format import PromptFormat
 from lcx.kernels.attention import attention, key_weights, merge
-from lcx.memory.prefill import LayerPrefill, Prefill, run
+from lcx.memory.passes import run
+from lcx.memory.prefill import LayerPrefill, Prefill, attend_to_earlier
 from lcx.memory.scoring import ScoringPolicy
-from lcx.memory.store import Rules
+from lcx.memory.store import Rules, without_sink_logits
 from lcx.models.pretrained.routed import Routed
 
 REPEAT = "\n\nWrite out the text above, word for word."
@@ -33,12 +34,14 @@ class KVzip(ScoringPolicy):
     arXiv 2505.23416.
 
     The model is made to repeat the context, and the pairs to which it then attends most are kept. As in the authors'
-    code, the protected prefix is in the scores' softmax, and is kept beside the budget. We rank in float32 and keep
-    exactly the budget, where they cut at a threshold. Whole heads are scored on Python's reference, not on a book.
+    code, the protected prefix is in the scores' softmax, and is kept whole. It counts towards the budget, where theirs
+    is beside it. We rank in float32 and keep exactly the budget, where they cut at a threshold. Whole heads are scored
+    on Python's reference, not on a book.
     """
 
     chunk: Count = 2000
     ranking: Literal["global", "per_layer", "per_head", "whole_heads"] = "global"
+    prefix: Literal["within", "beside"] = "within"
 
     headroom = INSTRUCTION + SHORTEST_CHUNK
 
@@ -59,20 +62,31 @@ class KVzip(ScoringPolicy):
 
     def select(self, scores: Sequence[Tensor], prefill: Prefill) -> list[Tensor]:
         device = scores[0].device  # under a device map, the layers lie on several
-        kept = self.survivors(torch.stack([each[:, prefill.protected :].to(device) for each in scores]))
+        text_scores = torch.stack([each[:, prefill.protected :].to(device) for each in scores])
+        kept = self.survivors(text_scores, prefill.protected)
         return list(F.pad(kept, (prefill.protected, 0), value=True))
 
-    def survivors(self, scores: Tensor) -> Tensor:
-        """The mask of the pairs that are kept. It and `scores` are [layers, heads, tokens]."""
+    def device_bytes(self, layer: LayerPrefill) -> int:
+        protected = layer.prefill.protected
+        count = protected + math.ceil(self._text_budget(layer.prefill.length - protected, protected) - 1e-9)
+        return ScoringPolicy.device_bytes(self.with_options(tokens=max(1, count)), layer)
+
+    def survivors(self, scores: Tensor, protected: int = 0) -> Tensor:
+        """The mask of the pairs kept behind so many protected ones. It and `scores` are [layers, heads, tokens]."""
         if not (length := scores.shape[2]):
             return scores.bool()
         rivals = {"per_head": scores, "per_layer": scores.flatten(1), "whole_heads": scores[..., 0].flatten()}
         ranked = rivals.get(self.ranking, scores.flatten())
-        share = min(1, self.tokens / length) if self.tokens else self.keep
+        share = self._text_budget(length, protected) / length
         order = ranked.argsort(dim=-1, descending=True, stable=True)
         winners = order[..., : math.floor(share * ranked.shape[-1] + 1e-9)]
         kept = torch.zeros_like(ranked, dtype=torch.bool).scatter_(-1, winners, True)
         return kept.view(*scores.shape[:2], -1).expand_as(scores)
+
+    def _text_budget(self, length: int, protected: int) -> float:
+        """How many of the `length` tokens behind the protected ones a head keeps, on average."""
+        counted = protected if self.prefix == "within" else 0
+        return min(length, max(0, (self.tokens or self.kept_share * (length + counted)) - counted))
 
     @cached_property
     def _scores(self) -> WeakKeyDictionary[Prefill | LanguageModel, list[Tensor]]:
@@ -87,10 +101,12 @@ class KVzip(ScoringPolicy):
 
     def _score_tokens(self, prefill: Prefill, prompt_format: PromptFormat) -> list[Tensor]:
         """For each layer, [key heads, tokens after the protected ones]."""
-        size = min(self.chunk, max(SHORTEST_CHUNK, _window(prefill) - prefill.length - INSTRUCTION))
+        size = min(self.chunk, max(SHORTEST_CHUNK, _window(prefill) - prefill.end - INSTRUCTION))
+        text_start = prefill.start + prefill.protected if prefill.protected else 0
         by_chunk = [[layer.keys[:, :0, 0].float() for layer in prefill.layers]]
         for start in range(prefill.protected, prefill.length, size):
-            anchor = prefill.tokens[max(prefill.protected, start - ANCHOR) : start].tolist()
+            end = prefill.start + start
+            anchor = prefill.context[max(text_start, end - ANCHOR) : end].tolist()
             instruction = prompt_format.encode(GO_ON if anchor else REPEAT) + anchor + prompt_format.generation_prompt
             chunk = slice(start, min(start + size, prefill.length))
             by_chunk.append(score_chunk(prefill, prefill.tokens.new_tensor(instruction), chunk))
@@ -98,28 +114,34 @@ class KVzip(ScoringPolicy):
 
 
 def score_chunk(prefill: Prefill, instruction: Tensor, chunk: slice) -> list[Tensor]:
-    """The most that each of the chunk's pairs receives, in a softmax over the prefix, the chunk and the repetition."""
+    """The most that each of the chunk's pairs receives, in a softmax over the prefix, the chunk and the repetition.
+
+    Where the context is read in parts, what is kept of the earlier ones stands in for the prefix, which is among that.
+    """
     scores = []
     tokens = torch.cat([instruction, prefill.tokens[chunk]])
 
     def for_layer(index: int, q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> Tensor:
-        q = q[None]
         keys, values, positions = prefill.stores[index].even()
-        own_positions = prefill.length + torch.arange(len(tokens), device=q.device)
+        own_positions = prefill.end + torch.arange(len(tokens), device=q.device)
 
         def rules_for(part: slice) -> Rules:
-            return rules | {"q_positions": own_positions, "k_positions": positions[0, part]}
+            return without_sink_logits(rules) | {"q_positions": own_positions, "k_positions": positions[0, part]}
 
         def over(part: slice) -> tuple[Tensor, Tensor]:
             return attention(q, keys[None, :, part], values[None, :, part], **rules_for(part))
 
-        own = attention(q, k[None], v[None], **rules, q_positions=own_positions, k_positions=own_positions)
-        near = merge([own, over(slice(prefill.protected)), over(chunk)])
+        own = attention(q, k, v, **rules, q_positions=own_positions, k_positions=own_positions)
+        earlier = [attend_to_earlier(prefill.earlier.layers[index], q, own_positions)] if prefill.earlier else []
+        near = merge([own, *earlier, over(slice(prefill.protected)), over(chunk)])
         peaks = key_weights(q, keys[None, :, chunk], near[1], **rules_for(chunk))[0]
         scores.append(peaks[0].unflatten(0, (len(keys), -1)).amax(1))
-        return merge([near, over(slice(prefill.protected, chunk.start)), over(slice(chunk.stop, None))])[0][0]
+        return merge([near, over(slice(prefill.protected, chunk.start)), over(slice(chunk.stop, None))])[0]
 
-    run(prefill.model, tokens, prefill.length, prefill.length + prefill.room, 1, for_layer)
+    # Every chunk is repeated straight behind the context, so each starts from the same recurrent state.
+    run(
+        prefill.model, tokens[None], for_layer, firsts=[prefill.end], length=prefill.planned_length, state=prefill.state
+    )
     return scores
 
 
@@ -128,4 +150,4 @@ def _window(prefill: Prefill) -> int:
     model = prefill.model
     if not isinstance(model, PretrainedModel | Routed) or not model.window:
         return 2**31
-    return model.window if prefill.length + prefill.room <= model.window else model.longest or model.window
+    return model.window if prefill.planned_length <= model.window else model.longest or model.window

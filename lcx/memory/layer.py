@@ -1,34 +1,19 @@
 """What a policy leaves in each attention layer, to answer the tokens that follow."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from lcx.memory.quantised_store import QuantisedKV
+from lcx.memory.shared_store import SharedKV, attend_together
+from lcx.memory.storage import Storage
 from lcx.memory.store import PackedKV, Rules
 
-
-@dataclass(frozen=True)
-class BytesHeld:
-    """The bytes that a memory holds, measured on the storage that it keeps alive."""
-
-    kv: int = 0
-    host: int = 0
-    """Keys and values, on the device and on the host."""
-    index: int = 0
-    host_index: int = 0
-    """Whatever else a policy keeps in order to choose among them."""
-
-    @classmethod
-    def total(cls, parts: Iterable[Self]) -> Self:
-        return cls(*map(sum, zip(*map(astuple, parts), strict=True)))
-
-
-def storage_bytes(*tensors: Tensor) -> int:
-    return sum(tensor.untyped_storage().nbytes() for tensor in tensors)
+TRIM_EVERY = 64  # tokens
 
 
 @dataclass
@@ -42,10 +27,10 @@ class TransferCounter:
 
 
 class CacheLayer:
-    """One layer's cache. This base keeps and reads every token. Tensors are [heads, tokens, head size]."""
+    """One layer's cache of one sequence. This base reads all that it holds. Tensors are [heads, tokens, head size]."""
 
-    def __init__(self, store: PackedKV, rules: Rules) -> None:
-        self.store = store
+    def __init__(self, store: PackedKV | QuantisedKV | SharedKV, rules: Rules) -> None:
+        self.store = store if isinstance(store, SharedKV) else SharedKV(store)
         self.rules = rules
         self.transfers = TransferCounter()  # which its forks share
 
@@ -54,12 +39,31 @@ class CacheLayer:
         self.store = self.store.appended(k, v, first)
         return self.store.attend(q, first, self.rules)[0]
 
+    def attend_to_question(self, q: Tensor, k: Tensor, v: Tensor, first: int) -> Tensor:
+        """`attend`, for tokens that stand between the context and a reply."""
+        return self.attend(q, k, v, first)
+
     def fork(self) -> Self:
-        """A copy that can go on while this one waits. It must have its own of whatever is changed in place."""
+        """A copy that goes on by itself. It must have its own of whatever is changed in place."""
         return copy(self)
 
-    def held(self) -> BytesHeld:
-        return BytesHeld(kv=storage_bytes(*self.store.tensors))
+    def storage(self) -> Storage:
+        """All that the layer holds, by tier."""
+        return {"kv": self.store.tensors}
+
+
+def attend_in_batch(
+    layers: Sequence[CacheLayer], q: Tensor, k: Tensor, v: Tensor, firsts: Sequence[int], *, is_question: bool
+) -> Tensor:
+    """The outputs of one layer for several sequences, each with its own cache. Tensors have the batch in front."""
+    rows = zip(layers, q, k, v, firsts, strict=True)
+    context = layers[0].store.context
+    if len(layers) > 1 and all(type(layer) is CacheLayer and layer.store.context is context for layer in layers):
+        for layer, _, keys, values, first in rows:
+            layer.store = layer.store.appended(keys, values, first)
+        return attend_together([layer.store for layer in layers], q, firsts, layers[0].rules)[0]
+    outputs = [(layer.attend_to_question if is_question else layer.attend)(*row) for layer, *row in rows]
+    return torch.stack(outputs) if len(outputs) > 1 else outputs[0][None]
 
 
 def slides(rules: Rules, length: int) -> bool:
@@ -67,22 +71,21 @@ def slides(rules: Rules, length: int) -> bool:
 
 
 class SlidingLayer(CacheLayer):
-    """A layer with a window of its own. Whenever it runs out of room, it drops what no later token can see."""
+    """A layer with a window of its own. Now and then it drops what no later token can see."""
 
-    def __init__(self, store: PackedKV, rules: Rules, length: int, room: int) -> None:
-        super().__init__(store, rules)
-        self.room = room
-        self._trim(length, room)
+    def __init__(self, store: PackedKV, rules: Rules, length: int) -> None:
+        super().__init__(_visible(store, rules, length), rules)
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, first: int) -> Tensor:
-        if self.store.room < q.shape[1]:
-            self._trim(first, max(self.room, q.shape[1]))
+        if self.store.added >= max(TRIM_EVERY, self.rules["window"] // 4):
+            self.store = SharedKV(_visible(PackedKV.of(*self.store.even()), self.rules, first))
         return super().attend(q, k, v, first)
 
-    def _trim(self, length: int, room: int) -> None:
-        positions = self.store.even()[2]
-        is_visible = (positions > length - self.rules["window"]) | (positions < self.rules.get("sinks", 0))
-        self.store = self.store.keeping(is_visible, room)
+
+def _visible(store: PackedKV, rules: Rules, position: int) -> PackedKV:
+    """What the tokens from this position on can see."""
+    positions = store.even()[2]
+    return store.keeping((positions > position - rules["window"]) | (positions < rules.get("sinks", 0)))
 
 
 class TokenwiseLayer(CacheLayer):

@@ -1,18 +1,19 @@
 """LRQK. Every tensor has one entry for each query head, and the names are the paper's."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from lcx.core.options import Auto, Count, Natural, NonNegative, Positive
-from lcx.kernels.inputs import accumulator, without_autocast
-from lcx.memory.layer import BytesHeld, CacheLayer, storage_bytes
-from lcx.memory.offload import NewToken, OffloadedLayer
+from lcx.core.options import Auto, Count, Natural, NonNegative, Positive, Share
+from lcx.kernels.inputs import accumulator
+from lcx.memory.layer import CacheLayer
+from lcx.memory.offload import NewToken, OffloadedLayer, slot_bytes
 from lcx.memory.policy import SinksAndRecent
-from lcx.memory.prefill import LayerPrefill, Prefill
+from lcx.memory.prefill import LayerPrefill
 from lcx.memory.rows import best
+from lcx.memory.storage import Storage
 
 
 class Factors(NamedTuple):
@@ -32,6 +33,7 @@ class LRQK(SinksAndRecent):
     authors' code, we always do all `iterations`, solve with a tiny ridge, and write each token to the host at once.
     """
 
+    keep: Share | Auto = "auto"
     rank: Count | Auto = "auto"
     iterations: Count = 2
     reuse: bool = True
@@ -44,12 +46,18 @@ class LRQK(SinksAndRecent):
     def queries_needed(self, length: int) -> int:
         return length
 
-    def analyse(self, prefill: Prefill) -> list[Factors]:
-        with without_autocast(prefill.tokens):
-            return [self._factors_of(layer) for layer in prefill.layers]
+    def make_layer(self, layer: LayerPrefill, analysis: Any) -> CacheLayer:
+        return LowRankLayer(self, layer, self._factors_of(layer))
 
-    def make_layer(self, layer: LayerPrefill, analysis: Factors) -> CacheLayer:
-        return LowRankLayer(self, layer, analysis)
+    def device_bytes(self, layer: LayerPrefill) -> int:
+        slots = slot_bytes(layer, self.budget(layer.prefill.length + 1))
+        return slots + self._index_bytes(layer, self._rank_for(layer))
+
+    def within_bytes(self, allowed: float, layers: Sequence[LayerPrefill], most: float = 1) -> Self | None:
+        """`rank=auto` is lowered until the codes take no more than half of the bytes."""
+        affordable = int(allowed / 2 / sum(self._index_bytes(layer, 1) for layer in layers))
+        rank = max(1, min(affordable, self._rank_for(layers[0]))) if self.rank == "auto" else self.rank
+        return SinksAndRecent.within_bytes(self.with_options(rank=rank), allowed, layers, most)
 
     def sweep(self, q: Tensor, k: Tensor, a_q: Tensor, a_k: Tensor) -> Factors:
         """One round of block descent. Each update is the exact minimum, given the others."""
@@ -73,11 +81,20 @@ class LRQK(SinksAndRecent):
             k_code = _over(k @ b_k.mT + weight * logit * q_code, gram_k + weight * q_code.mT @ q_code)
         return q_code, k_code
 
+    def _rank_for(self, layer: LayerPrefill) -> int:
+        size = layer.store.k.shape[1]
+        return max(1, size // 4) if self.rank == "auto" else min(self.rank, size)
+
+    def _index_bytes(self, layer: LayerPrefill, rank: int) -> int:
+        keys = layer.store.k
+        codes = layer.prefill.length * keys.itemsize
+        return layer.query_heads * rank * (codes + 2 * keys.shape[1] * accumulator(keys).itemsize)
+
     def _factors_of(self, layer: LayerPrefill) -> Factors:
         q = layer.queries
         k = layer.keys
         q, k = q.to(accumulator(q)), k.to(accumulator(q)).repeat_interleave(len(q) // len(k), 0)
-        rank = max(1, q.shape[2] // 4) if self.rank == "auto" else min(self.rank, q.shape[2])
+        rank = self._rank_for(layer)
         generator = torch.Generator(q.device).manual_seed(0)
         a_q, a_k = torch.randn(2, *q.shape[:2], rank, generator=generator, device=q.device).to(q)
         for _ in range(self.iterations):
@@ -88,7 +105,7 @@ class LRQK(SinksAndRecent):
 class LowRankLayer(OffloadedLayer):
     def __init__(self, policy: LRQK, layer: LayerPrefill, factors: Factors) -> None:
         length = layer.prefill.length
-        super().__init__(layer, len(factors.a_k), policy.budget(length + layer.prefill.room), reuse=policy.reuse)
+        super().__init__(layer, policy.budget(length + 1), reuse=policy.reuse)
         self.policy = policy
         self.ends = policy.ends(length)
         last_query, self.a_k, self.b_q, self.b_k = factors
@@ -106,8 +123,8 @@ class LowRankLayer(OffloadedLayer):
         self.a_k = torch.cat([self.a_k, codes[1].to(self.a_k)], 1)
         return self.read(q, new)
 
-    def held(self) -> BytesHeld:
-        return replace(super().held(), index=storage_bytes(self.a_k, self.b_q, self.b_k))
+    def storage(self) -> Storage:
+        return {**super().storage(), "index": [self.a_k, self.b_q, self.b_k]}
 
     def _wanted(self, code: Tensor, position: int) -> Tensor:
         """The token at `position` is one of the budget and of the recent ones, and needs no fetching."""

@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.kernels.decode import decode
-from lcx.memory.layer import BytesHeld, TokenwiseLayer, storage_bytes
+from lcx.memory.layer import TokenwiseLayer
 from lcx.memory.prefill import LayerPrefill
 from lcx.memory.rows import marked
+from lcx.memory.storage import Storage
 from lcx.memory.store import Rules
 from lcx.memory.transfer import download, start_upload
 
@@ -29,10 +30,13 @@ class OffloadedLayer(TokenwiseLayer):
     A step makes the host wait once, to learn which rows the device lacks. The new token goes to the host with that.
     """
 
-    def __init__(self, layer: LayerPrefill, heads: int, capacity: int, *, reuse: bool = True) -> None:
+    def __init__(self, layer: LayerPrefill, capacity: int, *, reuse: bool = True) -> None:
         whole = layer.store
-        super().__init__(whole.keeping(None, layer.prefill.room, on_host=True), layer.rules)
+        heads = layer.query_heads
+        super().__init__(whole.on_host(), layer.rules)
         self.reuse = reuse
+        self.context_length = layer.prefill.length
+        self.group = heads // whole.heads
         self.kv = whole.k.new_zeros(2, heads, capacity, whole.k.shape[1])
         self.tokens = torch.full((heads, capacity), -1, dtype=torch.int32, device=whole.k.device)
         """The position in each slot, or -1."""
@@ -42,10 +46,10 @@ class OffloadedLayer(TokenwiseLayer):
         """Begin to hold just these tokens, [heads, n], with -1 for none. The `new` token is written to the host."""
         incoming = self._assign_slots(wanted)
         incoming = incoming.cpu() if new is None else self.write(new, incoming)[0]
-        is_filled = incoming >= 0
-        on_host = self.store.slots_of(incoming)[is_filled]
-        self.transfers.count(rows := torch.stack([self.store.k[on_host], self.store.v[on_host]]))
-        self._arriving = start_upload([is_filled.flatten().nonzero().flatten(), rows], self.kv.device)
+        slots = (incoming >= 0).flatten().nonzero().flatten()
+        key_heads = slots // (incoming.shape[1] * self.group)
+        self.transfers.count(rows := self.store.gather(key_heads, incoming.flatten()[slots].long()))
+        self._arriving = start_upload([slots, rows], self.kv.device)
 
     def write(self, new: NewToken, *others: Tensor) -> list[Tensor]:
         """Add a token to the host's store. The `others` come to the host in the same wait, and are returned."""
@@ -81,9 +85,9 @@ class OffloadedLayer(TokenwiseLayer):
         return forked
 
     @torch.inference_mode()
-    def held(self) -> BytesHeld:
+    def storage(self) -> Storage:
         self.arrive()  # or the rows on their way would go uncounted
-        return BytesHeld(kv=storage_bytes(self.kv, self.tokens), host=storage_bytes(*self.store.tensors))
+        return {"kv": [self.kv, self.tokens], "host": self.store.tensors}
 
     def _assign_slots(self, wanted: Tensor) -> Tensor:
         """Give the wanted tokens their slots, and return the token that each slot has yet to receive, or -1.
@@ -94,7 +98,7 @@ class OffloadedLayer(TokenwiseLayer):
             more = max(lacking, self.tokens.shape[1] // 8)
             self.kv = F.pad(self.kv, (0, 0, 0, more))
             self.tokens = F.pad(self.tokens, (0, more), value=-1)
-        length = int(self.store.lengths[0]) + 1  # the newest token may not be on the host yet
+        length = self.context_length + self.store.added + 1  # the newest token may not be on the host yet
         is_free = ~(_is_among(self.tokens, wanted, length) & self.reuse)
         staying = self.tokens.masked_fill(is_free, -1)
         misses = (wanted >= 0) & ~_is_among(wanted, staying, length)
@@ -103,6 +107,12 @@ class OffloadedLayer(TokenwiseLayer):
         queue.scatter_(1, misses.cumsum(1) * misses, wanted.int())
         self.tokens = queue.gather(1, is_free.cumsum(1)).where(is_free, staying)
         return self.tokens.where(is_free, -1)
+
+
+def slot_bytes(layer: LayerPrefill, capacity: int) -> int:
+    """What an `OffloadedLayer` with so many slots for each query head holds of keys and values on the device."""
+    keys = layer.store.k
+    return layer.query_heads * capacity * (2 * keys.shape[1] * keys.itemsize + torch.int32.itemsize)
 
 
 def _is_among(tokens: Tensor, others: Tensor, length: int) -> Tensor:

@@ -1,61 +1,58 @@
-"""Reading a context with full attention, in chunks, and keeping what a policy will want to know of it."""
+"""Reading a context, or the next part of one, and keeping what a policy will want to know of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from lcx.core.mixer import Context
 from lcx.generation.model import LanguageModel
 from lcx.generation.prompt_format import PromptFormat
-from lcx.kernels.attention import attention_output
-from lcx.kernels.inputs import without_autocast
-from lcx.memory.store import PackedKV, Rules
-
-CHUNK = 2048
-
-ForLayer = Callable[[int, Tensor, Tensor, Tensor, Rules], Tensor]
-"""From a layer's number, its new q, k and v as [heads, tokens, head size] and its rules, to its output."""
-
-
-def run(model: LanguageModel, tokens: Tensor, first: int, length: int, last: int, for_layer: ForLayer) -> Tensor:
-    """The logits after the `last` of `tokens`, which stand from position `first` on in a sequence of `length`.
-
-    The mixers keep nothing, and `for_layer` attends in their place.
-    """
-    layers = count()
-
-    def attend(q: Tensor, k: Tensor, v: Tensor, **options: Any) -> tuple[Tensor, Any]:
-        rules = {key: each for key, each in options.items() if each is not None and not key.endswith("positions")}
-        with without_autocast(q):
-            return for_layer(next(layers), q[0].to(v.dtype), k[0].to(v.dtype), v[0], rules)[None], None
-
-    positions = first + torch.arange(len(tokens), device=tokens.device)[None]
-    return model(tokens[None], Context(positions=positions, length=length, attend=attend), last)[0]
+from lcx.kernels.attention import attention, attention_output, merge
+from lcx.memory.layer import CacheLayer
+from lcx.memory.memory import CHUNK, PolicyMemory
+from lcx.memory.passes import run
+from lcx.memory.store import PackedKV, Rules, without_sink_logits
+from lcx.models.pretrained.recurrent import State
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Prefill:
-    """A context that a model has read with full attention."""
+    """Tokens that a model has read, with all of their keys and values.
+
+    As a rule they are a whole context. Under `prefill_chunk` they are one part of it, behind the `earlier` ones.
+    """
 
     model: LanguageModel
     prompt_format: PromptFormat | None
-    tokens: Tensor
+    context: Tensor
+    """All of the context's tokens."""
+    start: int
+    end: int
+    """The positions between which this part lies."""
     protected: int
-    """The first so many tokens are an instruction or a chat's header, and no part of the text."""
+    """So many of this part's first tokens are an instruction or a chat's header, and no part of the text."""
     room: int
-    """How many tokens are expected to follow."""
+    """How many tokens are expected to follow the context."""
+    earlier: PolicyMemory | None
+    state: State
+    """Of a hybrid's recurrent layers, after this part."""
     stores: Sequence[PackedKV]
     rules: Sequence[Rules]
     query_chunks: Sequence[list[Tensor]]
-    """These three have an entry for each layer. The queries lie on the host."""
+    """These three have an entry for each attention layer. The queries lie on the host."""
+
+    @property
+    def tokens(self) -> Tensor:
+        return self.context[self.start : self.end]
 
     @property
     def length(self) -> int:
-        return len(self.tokens)
+        return self.end - self.start
+
+    @property
+    def planned_length(self) -> int:
+        return len(self.context) + self.room
 
     @property
     def layers(self) -> list["LayerPrefill"]:
@@ -86,7 +83,7 @@ class LayerPrefill:
 
     @property
     def positions(self) -> Tensor:
-        """Each token's position, from 0: [key heads, tokens]."""
+        """Each token's position in the context, from 0: [key heads, tokens]."""
         return self.store.even()[2]
 
     @property
@@ -97,6 +94,15 @@ class LayerPrefill:
         """
         return self.last_queries(self.prefill.length)
 
+    @property
+    def query_heads(self) -> int:
+        return len(self.query_chunks[0])
+
+    @property
+    def earlier(self) -> CacheLayer | None:
+        """What this layer has kept of the context's earlier parts, if there are any."""
+        return self.prefill.earlier.layers[self.index] if self.prefill.earlier else None
+
     def last_queries(self, count: int) -> Tensor:
         return torch.cat(self.query_chunks, 1)[:, -count:].to(self.keys.device)
 
@@ -106,28 +112,42 @@ class LayerPrefill:
 
 
 def prefill(
-    model: LanguageModel, tokens: Tensor, *, queries: int, room: int, protected: int = 0,
-    prompt_format: PromptFormat | None = None,
+    model: LanguageModel, context: Tensor, *, queries: int, room: int, protected: int = 0,
+    prompt_format: PromptFormat | None = None, earlier: PolicyMemory | None = None, end: int | None = None,
 ) -> Prefill:  # fmt: skip
-    """Read `tokens`, [length], in chunks, and keep the last so many `queries` of each layer."""
+    """Read a `context`, [length], from where `earlier` stops up to `end`, and keep each layer's last `queries`."""
+    start = earlier.length if earlier else 0
+    stop = end or len(context)
+    state = earlier.state if earlier else {}
     stores: list[PackedKV] = []
     layer_rules: list[Rules] = []
     query_chunks: list[list[Tensor]] = []
 
     def for_layer(index: int, q: Tensor, k: Tensor, v: Tensor, rules: Rules) -> Tensor:
         if index == len(stores):
-            stores.append(PackedKV.empty(k, len(tokens) + room))
+            stores.append(PackedKV.empty(k[0], stop - start))
             layer_rules.append(rules)
             query_chunks.append([])
-        stores[index] = stores[index].appended(k, v, first)
-        if (wanted := first + q.shape[1] - (len(tokens) - queries)) > 0:
-            query_chunks[index].append(q[:, -wanted:].to("cpu", copy=True))
-        keys, values, _ = stores[index].even()
-        return attention_output(q[None], keys[None], values[None], **rules)[0]
+        stores[index] = stores[index].appended(k[0], v[0], first)
+        query_chunks[index].append(q[0, :, max(0, stop - queries - first) :].to("cpu", copy=True))
+        keys, values, positions = stores[index].even()
+        if earlier is None:
+            return attention_output(q, keys[None], values[None], **rules)
+        own_positions = positions[0, -q.shape[2] :]
+        own = attention(q, keys[None], values[None], q_positions=own_positions, k_positions=positions[0], **rules)
+        return merge([own, attend_to_earlier(earlier.layers[index], q, own_positions)])[0]
 
-    for first in range(0, len(tokens), CHUNK):
-        run(model, tokens[first : first + CHUNK], first, len(tokens) + room, 1, for_layer)
+    for first in range(start, stop, CHUNK):
+        tokens = context[None, first : min(first + CHUNK, stop)]
+        state = run(model, tokens, for_layer, firsts=[first], length=len(context) + room, state=state)[1]
     return Prefill(
-        model=model, prompt_format=prompt_format, tokens=tokens, protected=protected, room=room,
+        model=model, prompt_format=prompt_format, context=context, start=start, end=stop,
+        protected=min(max(protected - start, 0), stop - start), room=room, earlier=earlier, state=state,
         stores=stores, rules=layer_rules, query_chunks=query_chunks,
     )  # fmt: skip
+
+
+def attend_to_earlier(layer: CacheLayer, q: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+    """The output and log-sum-exp of q, [1, heads, queries, head size], over what is kept of the earlier parts."""
+    out, lse = layer.store.context.unpacked().attend(q[0], positions, without_sink_logits(layer.rules))
+    return out[None], lse[None]

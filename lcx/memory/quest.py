@@ -1,31 +1,58 @@
 """Quest."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from lcx.core.options import Count, Natural
-from lcx.memory.layer import BytesHeld, CacheLayer, TokenwiseLayer, storage_bytes
+from lcx.core.options import Auto, Count, Natural, Share
+from lcx.memory.layer import CacheLayer, TokenwiseLayer
+from lcx.memory.offload import NewToken, OffloadedLayer, slot_bytes
 from lcx.memory.policy import Policy
 from lcx.memory.prefill import LayerPrefill
 from lcx.memory.rows import best, tokens_of
+from lcx.memory.storage import Storage
 
 
 class Quest(Policy):
     """Tang et al., "Quest: Query-Aware Sparsity for Efficient Long-Context LLM Inference", ICML 2024, arXiv 2406.10774.
 
-    All keys stay on the device. Each query reads the newest page, and those whose keys could score highest.
+    Each query reads the newest page, and those whose keys could score highest. The paper leaves all keys on the device,
+    and so holds more than the full cache does. With `offload` they lie on the host, and the same pages are fetched.
     """
 
+    keep: Share | Auto = "auto"
     page: Count = 16
     dense_layers: Natural = 2
+    offload: bool = True
+
+    def acts_on(self, layer: LayerPrefill) -> bool:
+        return not layer.is_among_first(self.dense_layers)
 
     def make_layer(self, layer: LayerPrefill, analysis: Any) -> CacheLayer:
-        return (
-            CacheLayer(layer.store, layer.rules) if layer.is_among_first(self.dense_layers) else QuestLayer(self, layer)
-        )
+        return OffloadedQuestLayer(self, layer) if self.offload else QuestLayer(self, layer)
+
+    def device_bytes(self, layer: LayerPrefill) -> int:
+        length = layer.prefill.length
+        keys = layer.store.k
+        bounds = layer.store.heads * -(-length // self.page) * 2 * keys.shape[1] * keys.itemsize
+        return bounds + (slot_bytes(layer, self.capacity(length)) if self.offload else super().device_bytes(layer))
+
+    def capacity(self, length: int) -> int:
+        """The slots that a query head needs for the token that follows so many."""
+        return max(self.budget(length + 1), self.page) + 1
+
+    def extended(self, bounds: Tensor, k: Tensor, position: int) -> Tensor:
+        """The pages' bounds with those of one more key, [key heads, 1, head size]."""
+        newest = bounds[:, position // self.page :].unflatten(2, (2, -1)).flatten(1, 2)
+        return torch.cat([bounds[:, : position // self.page], page_bounds(torch.cat([newest, k], 1), 3)], 1)
+
+    def wanted(self, q: Tensor, bounds: Tensor, position: int) -> Tensor:
+        """The tokens that the query at this position reads, [query heads, n]. Its newest page may end beyond it."""
+        budget = self.budget(position + 1)
+        if budget > position:
+            return torch.arange(budget, device=q.device).expand(len(q), -1)
+        return tokens_of(best(page_scores(q, bounds), max(1, budget // self.page), last=1), self.page)
 
 
 def page_bounds(k: Tensor, page: int) -> Tensor:
@@ -44,18 +71,30 @@ class QuestLayer(TokenwiseLayer):
     def __init__(self, policy: Quest, layer: LayerPrefill) -> None:
         super().__init__(layer.store, layer.rules)
         self.policy = policy
-        self.bounds = page_bounds(self.store.even()[0], policy.page)
+        self.bounds = page_bounds(layer.keys, policy.page)
 
     def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
         self.store = self.store.appended(k, v, position)
-        page = self.policy.page
-        budget = self.policy.budget(position + 1)
-        newest = page_bounds(self.store.even()[0][:, position - position % page :], page)
-        self.bounds = torch.cat([self.bounds[:, : position // page], newest], 1)
-        if budget > position:
-            return self.store.attend(q, position, self.rules)[0]
-        places = tokens_of(best(page_scores(q, self.bounds), max(1, budget // page), last=1), page)
+        self.bounds = self.policy.extended(self.bounds, k, position)
+        places = self.policy.wanted(q, self.bounds, position)
         return self.store.attend(q, position, self.rules, places.where(places <= position, -1))[0]
 
-    def held(self) -> BytesHeld:
-        return replace(super().held(), index=storage_bytes(self.bounds))
+    def storage(self) -> Storage:
+        return {**super().storage(), "index": [self.bounds]}
+
+
+class OffloadedQuestLayer(OffloadedLayer):
+    def __init__(self, policy: Quest, layer: LayerPrefill) -> None:
+        super().__init__(layer, policy.capacity(layer.prefill.length))
+        self.policy = policy
+        self.bounds = page_bounds(layer.keys, policy.page)
+
+    def step(self, q: Tensor, k: Tensor, v: Tensor, position: int) -> Tensor:
+        new = NewToken(k, v, position)
+        self.bounds = self.policy.extended(self.bounds, k, position)
+        places = self.policy.wanted(q, self.bounds, position)
+        self.fetch(places.where(places < position, -1), new)
+        return self.read(q, new)
+
+    def storage(self) -> Storage:
+        return {**super().storage(), "index": [self.bounds]}

@@ -17,6 +17,8 @@ def attention_rows(q: Tensor, first: int, k: Tensor, positions: Tensor, rules: R
     q, k = q.to(accumulator(q)), k.to(accumulator(q))
     with without_autocast(q):
         logits = (q.reshape(len(k), -1, size) @ k.mT).view(heads, count, -1) * (rules.get("scale") or size**-0.5)
+    if softcap := rules.get("softcap"):
+        logits = softcap * (logits / softcap).tanh()
     positions = positions.repeat_interleave(heads // len(k), 0)[:, None]
     distance = first + torch.arange(count, device=q.device)[:, None] - positions
     hidden = (distance < 0) | (positions < 0)
@@ -27,7 +29,10 @@ def attention_rows(q: Tensor, first: int, k: Tensor, positions: Tensor, rules: R
         logits = logits - slopes[:, None, None].to(q) * distance
     if window := rules.get("window"):
         hidden |= (distance >= window) & (positions >= rules.get("sinks", 0))
-    return logits.masked_fill(hidden, -torch.inf).softmax(-1)
+    logits = logits.masked_fill(hidden, -torch.inf)
+    if (sink_logits := rules.get("sink_logits")) is None:
+        return logits.softmax(-1)
+    return torch.cat([logits, sink_logits[:, None, None].to(q).expand(-1, count, 1)], -1).softmax(-1)[..., :-1]
 
 
 def in_blocks(rows: Tensor, size: int) -> Tensor:

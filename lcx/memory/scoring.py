@@ -1,22 +1,30 @@
 """The contract of a policy that evicts by a score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from torch import Tensor
 
 from lcx.core.errors import UserError
 from lcx.memory.layer import CacheLayer
-from lcx.memory.policy import Policy
+from lcx.memory.policy import EvictingPolicy
 from lcx.memory.prefill import LayerPrefill, Prefill
+from lcx.memory.quantised_store import Bits, QuantisedKV
 from lcx.memory.rows import best, marked
+from lcx.memory.store import PackedKV
 
 
-class ScoringPolicy(Policy):
+class ScoringPolicy(EvictingPolicy):
     """A policy that compresses a context once, keeping the tokens with the highest scores in each head.
 
     A subclass defines `score`. Any annotated attribute, as in `power: float = 2.0`, becomes one of its options beside
-    `keep` and `tokens`. The tokens that follow the context are kept beside the budget.
+    the budget. The tokens that follow the context are kept beside the budget, and are not quantised.
+
+    Args:
+        bits: Hold what is kept in so many bits a number, in place of the model's dtype.
     """
+
+    bits: Bits | None = None
 
     def __post_init__(self) -> None:
         if type(self).score is ScoringPolicy.score:
@@ -41,12 +49,23 @@ class ScoringPolicy(Policy):
     def analyse(self, prefill: Prefill) -> list[Tensor]:
         return [self._checked_score(layer) for layer in prefill.layers]
 
-    def make_layers(self, layers: Sequence[LayerPrefill], analyses: Sequence[Tensor]) -> list[CacheLayer]:
+    def device_bytes(self, layer: LayerPrefill) -> int:
+        if self.bits is None:
+            return super().device_bytes(layer)
+        return QuantisedKV.bytes_for(layer.store, self.budget(layer.prefill.length), self.bits)
+
+    def make_layers(self, layers: Sequence[LayerPrefill], analyses: Sequence[Tensor]) -> Iterator[CacheLayer]:
         prefill = layers[0].prefill
-        return [
-            CacheLayer(layer.store.keeping(kept.to(layer.keys.device), prefill.room), layer.rules)
-            for layer, kept in zip(layers, self.select(analyses, prefill), strict=True)
-        ]
+        policy = self
+        if self.tokens and prefill.length < len(prefill.context):  # each part has its share of them
+            policy = self.with_keep(min(1, self.tokens / len(prefill.context)))
+        for layer, kept in zip(layers, policy.select(analyses, prefill), strict=True):
+            yield CacheLayer(self._packed(layer, kept), layer.rules)
+
+    def _packed(self, layer: LayerPrefill, kept: Tensor) -> PackedKV | QuantisedKV:
+        plain = layer.store.keeping(kept.to(layer.keys.device))
+        store: Any = plain if self.bits is None else QuantisedKV.of(plain, self.bits)
+        return layer.earlier.store.context.joined(store) if layer.earlier else store
 
     def _checked_score(self, layer: LayerPrefill) -> Tensor:
         scores = self.score(layer)

@@ -26,9 +26,10 @@ class SnapKV(ScoringPolicy):
         return self.window
 
     def score(self, layer: LayerPrefill) -> Tensor:
-        queries = layer.queries
+        queries = layer.last_queries(self.window)
         window_start = layer.prefill.length - queries.shape[1]
-        votes = attention_rows(queries, window_start, layer.keys, layer.positions, layer.rules).mean(1)
+        first = layer.prefill.start + window_start
+        votes = attention_rows(queries, first, layer.keys, layer.positions, layer.rules).mean(1)
         votes[:, window_start:] = 0
         pool = F.max_pool1d if self.pooling == "max" else F.avg_pool1d
         pooled = pool(votes, 2 * self.neighbours + 1, 1, self.neighbours)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from lcx.kernels.decode import decode
 
@@ -16,10 +17,7 @@ GROWTH = 1.25
 
 @dataclass(frozen=True)
 class PackedKV:
-    """One layer's keys and values for one sequence. Heads may hold different numbers of tokens, with no padding.
-
-    Appending writes behind the runs and gives a new store, so the old one is a snapshot that costs nothing.
-    """
+    """One layer's keys and values for one sequence. Heads may hold different numbers of tokens, with no padding."""
 
     k: Tensor
     v: Tensor
@@ -27,26 +25,26 @@ class PackedKV:
     positions: Tensor
     starts: Tensor
     lengths: Tensor
-    room: int
-    """The free slots behind each head's run."""
+    room: int = 0
+    """The free slots behind each head's run. A store with none is never written to, so sequences can share it."""
 
     @classmethod
-    def packed(cls, k: Tensor, v: Tensor, positions: Tensor, lengths: Tensor, room: int, *, pinned: bool) -> Self:
+    def packed(cls, k: Tensor, v: Tensor, positions: Tensor, lengths: Tensor) -> Self:
         """A store of these rows, which are those of one head after another."""
-        starts = (lengths + room).cumsum(0) - lengths - room
-        slots = _runs(starts, lengths)
+        return cls(k, v, positions, lengths.cumsum(0) - lengths, lengths)
 
-        def pool(rows: Tensor) -> Tensor:
-            shape = len(rows) + room * len(lengths), *rows.shape[1:]
-            return rows.new_zeros(shape, pin_memory=pinned).index_copy_(0, slots, rows)
-
-        return cls(pool(k), pool(v), pool(positions.int()), starts, lengths, room)
+    @classmethod
+    def of(cls, k: Tensor, v: Tensor, positions: Tensor, room: int = 0) -> Self:
+        """A copy of keys and values, [heads, tokens, head size], that stand at these positions, [heads, tokens]."""
+        heads, count, _ = k.shape
+        k, v = (F.pad(each, (0, 0, 0, room)).flatten(0, 1) for each in (k, v))
+        starts = torch.arange(heads, device=k.device) * (count + room)
+        return cls(k, v, F.pad(positions.int(), (0, room)).flatten(), starts, torch.full_like(starts, count), room)
 
     @classmethod
     def empty(cls, like: Tensor, room: int) -> Self:
         """A store with no tokens, for keys `like` these, [heads, tokens, head size]."""
-        counts = torch.zeros(len(like), dtype=torch.int64, device=like.device)
-        return cls.packed(like[0, :0], like[0, :0], counts[:0], counts, room, pinned=False)
+        return cls.of(like[:, :0], like[:, :0], like[:, :0, 0], room)
 
     @property
     def heads(self) -> int:
@@ -56,38 +54,51 @@ class PackedKV:
     def tensors(self) -> list[Tensor]:
         return [self.k, self.v, self.positions, self.starts, self.lengths]
 
+    def bytes_for(self, tokens: int) -> int:
+        """The size of a store like this one, with so many tokens in each head."""
+        slot = 2 * self.k.shape[1] * self.k.itemsize + self.positions.itemsize
+        return self.heads * tokens * slot + self.starts.nbytes + self.lengths.nbytes
+
+    def unpacked(self) -> "PackedKV":
+        """The store in a form that the kernels read, which it is in already."""
+        return self
+
     def even(self) -> tuple[Tensor, Tensor, Tensor]:
         """Views of the keys, values and positions as [heads, tokens, ...], where all heads hold equally many."""
-        count = len(self.k) // self.heads - self.room
-        k, v, positions = (pool.unflatten(0, (self.heads, -1))[:, :count] for pool in self.tensors[:3])
+        slots = len(self.k) // self.heads
+        k, v, positions = (pool.unflatten(0, (self.heads, slots))[:, : slots - self.room] for pool in self.tensors[:3])
         return k, v, positions
 
-    def keeping(self, kept: Tensor | None, room: int, *, on_host: bool = False) -> Self:
-        """A copy with only the tokens that are marked in `kept`, [heads, tokens], or with all."""
-        slots = _runs(self.starts, self.lengths)
-        lengths = self.lengths
-        if kept is not None:
-            slots = slots[kept.flatten()]
-            lengths = kept.sum(1)
-        parts = self.k[slots], self.v[slots], self.positions[slots], lengths
-        k, v, positions, lengths = (each.cpu() if on_host else each for each in parts)
-        pinned = (on_host and self.k.is_cuda) or self.k.is_pinned()
-        return self.packed(k, v, positions, lengths, room, pinned=pinned)
+    def keeping(self, kept: Tensor) -> Self:
+        """A copy of an even store with only the tokens that are marked in `kept`, [heads, tokens]."""
+        slots = F.pad(kept, (0, self.room)).flatten().nonzero()[:, 0]
+        return self.packed(self.k[slots], self.v[slots], self.positions[slots], kept.sum(1))
+
+    def joined(self, later: Self) -> Self:
+        """A copy in which each head has the tokens of `later` behind its own."""
+        slots = joined_slots(self.starts, self.lengths, later.starts + len(self.k), later.lengths)
+        k, v, positions = (torch.cat(pair)[slots] for pair in zip(self.tensors[:3], later.tensors[:3], strict=True))
+        return self.packed(k, v, positions, self.lengths + later.lengths)
+
+    def on_host(self) -> Self:
+        """The store in the host's memory, which is pinned if it comes from a GPU."""
+        k, v, positions, starts, lengths = (each.cpu().pin_memory() if each.is_cuda else each for each in self.tensors)
+        return replace(self, k=k, v=v, positions=positions, starts=starts, lengths=lengths)
 
     def appended(self, k: Tensor, v: Tensor, first: int) -> Self:
-        """The store with [heads, tokens, head size] more, which stand from position `first` on."""
+        """An even store with [heads, tokens, head size] more, from position `first` on. This writes into its room."""
         count = k.shape[1]
         if count > self.room:
-            return self.keeping(None, count + int((GROWTH - 1) * len(self.k) / self.heads)).appended(k, v, first)
-        steps = torch.arange(count, device=self.k.device)
-        slots = (self.starts + self.lengths)[:, None] + steps
-        self.k[slots] = k.to(self.k)
-        self.v[slots] = v.to(self.v)
-        self.positions[slots] = (first + steps).int()
-        return replace(self, lengths=self.lengths + count, room=self.room - count)
+            return self.of(*self.even(), count + int((GROWTH - 1) * len(self.k) / self.heads)).appended(k, v, first)
+        longer = replace(self, lengths=self.lengths + count, room=self.room - count)
+        keys, values, positions = longer.even()
+        keys[:, -count:] = k
+        values[:, -count:] = v
+        positions[:, -count:] = torch.arange(first, first + count, device=positions.device)
+        return longer
 
     def without(self, places: Tensor) -> Self:
-        """The store less one token of each head, whose place its last token takes. This spoils earlier snapshots."""
+        """The store less one token of each head, whose place its last token takes. This writes into the store."""
         for pool in self.tensors[:3]:
             pool[self.starts + places] = pool[self.starts + self.lengths - 1]
         return replace(self, lengths=self.lengths - 1, room=self.room + 1)
@@ -97,15 +108,34 @@ class PackedKV:
         starts = self.starts.repeat_interleave(len(places) // self.heads)
         return torch.where(places >= 0, starts[:, None] + places, -1)
 
-    def attend(self, q: Tensor, first: int, rules: Rules, places: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The output and log-sum-exp of [heads, queries, head size], over all that is held or over those places."""
-        whole: Rules = {"starts": self.starts[None], "lengths": self.lengths[None]}
-        read = whole if places is None else {"slots": self.slots_of(places)[None]}
-        own = first + torch.arange(q.shape[1], device=q.device)
-        out, lse = decode(q[None], self.k, self.v, q_positions=own, k_positions=self.positions, **read, **rules)
+    def attend(self, q: Tensor, positions: Tensor, rules: Rules, places: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The output and log-sum-exp of queries at these `positions`, over all that is held or over those `places`.
+
+        Args:
+            q: [heads, queries, head size].
+            positions: [queries].
+            rules: The layer's.
+            places: [query heads, n], with -1 for none.
+        """
+        if places is None:
+            read: Rules = {"starts": self.starts[None], "lengths": self.lengths[None]}
+        else:
+            read = {"slots": self.slots_of(places)[None]}
+        out, lse = decode(q[None], self.k, self.v, q_positions=positions, k_positions=self.positions, **read, **rules)
         return out[0], lse[0]
 
 
-def _runs(starts: Tensor, lengths: Tensor) -> Tensor:
+def without_sink_logits(rules: Rules) -> Rules:
+    """The rules for a further part of the keys. A learned sink must count in just one of the parts that are merged."""
+    return {name: rule for name, rule in rules.items() if name != "sink_logits"}
+
+
+def joined_slots(starts: Tensor, lengths: Tensor, later_starts: Tensor, later_lengths: Tensor) -> Tensor:
+    """The slots of two runs for each head, head after head."""
+    return runs(torch.stack([starts, later_starts], 1).flatten(), torch.stack([lengths, later_lengths], 1).flatten())
+
+
+def runs(starts: Tensor, lengths: Tensor) -> Tensor:
+    """The slots of these runs, one run after another."""
     shifts = (starts - lengths.cumsum(0) + lengths).repeat_interleave(lengths)
     return shifts + torch.arange(len(shifts), device=shifts.device)

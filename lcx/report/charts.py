@@ -19,7 +19,7 @@ from lcx.report.settings import describe, has_policy
 COLOURS = (BLUE, ORANGE, "#2a9d5c", "#c9372c", "#8250df", "#0e9aa7", "#bf3989", "#7d6608")
 REST = "#b6bcc4"
 FULL_CACHE = "#1f2328"
-BUDGETS = ("memory.keep", "memory.tokens")
+BUDGETS = ("memory.keep", "memory.tokens", "memory.bytes")
 MAX_SEEDS_DRAWN = 5
 MAX_COSTS_DRAWN = 2
 

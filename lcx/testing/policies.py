@@ -27,7 +27,7 @@ KEEP = 0.25
 
 def checks(config: Config) -> Checks:
     policy = Builder(config).memory or FULL
-    chosen = (full_budget, forks) if policy is FULL else (full_budget, budget, forks)
+    chosen = (full_budget, forks, batches) if policy is FULL else (full_budget, budget, forks, batches)
     return {check.__name__: partial(check, policy, Probe()) for check in chosen}
 
 
@@ -41,17 +41,17 @@ class Probe:
         self.keys = torch.randn(LAYERS, KEY_HEADS, 256, LENGTH, generator=generator)
 
     def __call__(self, tokens: Tensor, ctx: Context, last: int) -> Tensor:
-        """In the place of logits, the `last` tokens' attention weights: [1, last, layers, heads, positions]."""
+        """In the place of logits, the `last` tokens' attention weights: [batch, last, layers, heads, positions]."""
         assert ctx.positions is not None
-        v = F.one_hot(ctx.positions % LENGTH, LENGTH).float().repeat(KEY_HEADS, 1, 1)
-        by_layer = zip(self.queries[:, :, tokens[0]], self.keys[:, :, tokens[0]], strict=True)
-        weights = torch.stack([ctx.attend(q[None], k[None], v[None], causal=True)[0] for q, k in by_layer])
+        v = F.one_hot(ctx.positions % LENGTH, LENGTH).float()[:, None].repeat(1, KEY_HEADS, 1, 1)
+        queries, keys = (each[:, :, tokens].transpose(1, 2) for each in (self.queries, self.keys))
+        weights = torch.stack([ctx.attend(q, k, v, causal=True)[0] for q, k in zip(queries, keys, strict=True)])
         return weights.permute(1, 3, 0, 2, 4)[:, -last:]
 
     def compressed(self, policy: Policy) -> Memory:
         """The policy's memory of the context."""
         prompt_format = PromptFormat.plain(Bytes())
-        return policy.compress(policy.prefill(self, self.tokens[:CONTEXT], room=FOLLOWING, prompt_format=prompt_format))
+        return policy.read(self, self.tokens[:CONTEXT], room=FOLLOWING, prompt_format=prompt_format)
 
     def weights(self, memory: Memory) -> Tensor:
         """The attention weights of the tokens after the context, [following, layers, heads, positions]."""
@@ -59,8 +59,8 @@ class Probe:
 
 
 def full_budget(policy: Policy, probe: Probe) -> None:
-    """With keep=1, the policy gives what the full cache does."""
-    found = probe.weights(probe.compressed(policy.with_keep(1)))
+    """With keep=1, the policy gives what the full cache does, unless for its quantisation."""
+    found = probe.weights(probe.compressed(policy.with_keep(1).with_options(bits=None)))
     expected = probe.weights(probe.compressed(FULL))
     complaint = "with keep=1, attention differs from the full cache's. Drop nothing then, and change no key or value"
     require_close(found, expected, complaint, 1e-5)
@@ -85,6 +85,16 @@ def forks(policy: Policy, probe: Probe) -> None:
     memory.fork().feed(probe.tokens[:FOLLOWING])
     complaint = "a question changes the answer to the next. A layer's `fork` must copy what is changed in place"
     require_close(probe.weights(memory.fork()), first, complaint, 1e-5)
+
+
+def batches(policy: Policy, probe: Probe) -> None:
+    """Questions of different lengths that are answered side by side each get what they would alone."""
+    memory = probe.compressed(policy.with_keep(KEEP))
+    questions = [probe.tokens[:3], probe.tokens[10:17], probe.tokens[20:25]]
+    together = memory.feed_batch([memory.fork() for _ in questions], questions, FOLLOWING)
+    alone = [memory.fork().feed(question, FOLLOWING) for question in questions]
+    complaint = "the questions of a batch change one another's answers. A layer's forks must share nothing that changes"
+    require_close(torch.cat(together), torch.cat(alone), complaint, 1e-5)
 
 
 class _KeepsFirst(ScoringPolicy):

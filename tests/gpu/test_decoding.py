@@ -93,7 +93,7 @@ def compressed(name, model, device, **options):
     return policy.compress(policy.prefill(model, TOKENS[:LENGTH].to(device), room=FOLLOWING, prompt_format=FORMAT))
 
 
-NEED_THE_HOST = {"lrqk", "retrieval", "attention_predictor"}
+NEED_THE_HOST = {"lrqk", "quest", "retrieval", "attention_predictor"}
 """In each layer, the host must learn what a token wants of the keys that it holds."""
 CASES = [(name, {}) for name in POLICIES if name != "attention_predictor"] + [
     ("attention_predictor", {"calibrate_every": None}),

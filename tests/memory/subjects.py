@@ -57,7 +57,10 @@ def follow(memory, monkeypatch):
     visible[:, :, LENGTH:] = False
     now = SimpleNamespace()
 
-    def watched(q, k, v, *, k_positions, starts=None, lengths=None, slots=None, **options):
+    def watched(q, k, v, *, k_positions=None, starts=None, lengths=None, slots=None, **options):
+        given = k_positions
+        if given is None:  # the latest tokens, with no gaps
+            k_positions = torch.arange(now.position + 1 - lengths[0, 0], now.position + 1).repeat(KEY_HEADS)
         runs = (
             slots[0]
             if starts is None
@@ -70,14 +73,14 @@ def follow(memory, monkeypatch):
             assert not row[positions].any(), "nor in two parts"
             assert (positions <= now.position).all()
             row[positions] = True
-        return decode(q, k, v, k_positions=k_positions, starts=starts, lengths=lengths, slots=slots, **options)
+        return decode(q, k, v, k_positions=given, starts=starts, lengths=lengths, slots=slots, **options)
 
     def announced(number, attend, q, k, v, first):
         now.layer, now.position = number, first
         return attend(q, k, v, first)
 
     with monkeypatch.context() as patch:
-        for module in ("store", "offload", "retrieval"):
+        for module in ("store", "shared_store", "offload", "retrieval"):
             patch.setattr(f"lcx.memory.{module}.decode", watched)
         for number, layer in enumerate(memory.layers):
             patch.setitem(vars(layer), "attend", partial(announced, number, layer.attend))

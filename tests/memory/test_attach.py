@@ -10,6 +10,7 @@ from lcx import UserError
 from lcx.memory import LRQK, KVzip, SnapKV, Streaming, attached
 from lcx.models.pretrained import toy
 from tests.memory.subjects import TOKENS
+from tests.memory.test_policies import POLICIES, make
 
 CONTEXT, QUESTIONS = TOKENS[:80], (TOKENS[80:90], TOKENS[90:])
 
@@ -73,7 +74,67 @@ def test_a_file_of_another_model_or_a_broken_one_is_refused(model):
             memory.save("other.pt")
 
 
-@pytest.mark.parametrize(("options", "told"), [({"num_beams": 2}, "one sequence"), ({"use_cache": True}, "use_cache")])
+def padded(prompts):
+    width = max(map(len, prompts))
+    mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts])
+    return {"input_ids": torch.zeros_like(mask).masked_scatter(mask.bool(), torch.cat(prompts)), "attention_mask": mask}
+
+
+def logits_of(model, prompts, **options):
+    output = model.generate(
+        **padded(prompts), max_new_tokens=3, eos_token_id=None, return_dict_in_generate=True, output_logits=True,
+        **options,
+    )  # fmt: skip
+    return torch.stack(output.logits, 1), output.sequences[:, -3:]
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_each_row_of_a_padded_batch_equals_its_single_run(model, name):
+    prompts = [torch.cat([CONTEXT[:40], TOKENS[90:93]]), TOKENS[50:75], torch.cat([CONTEXT[:40], TOKENS[95:96]])]
+    with attached(model.double(), make(name), toy.tokenizer()) as memory:
+        memory.read(CONTEXT[:40])
+        alone = [logits_of(model, [prompt])[0] for prompt in prompts]
+        torch.testing.assert_close(logits_of(model, prompts)[0], torch.cat(alone))
+
+
+@pytest.mark.parametrize("options", [{"do_sample": True, "num_return_sequences": 3}, {"num_beams": 3}], ids=str)
+def test_samples_and_beams_are_the_stock_models_at_full_budget_and_each_prompt_is_read_once(model, options):
+    prompts, read = [TOKENS[:30], TOKENS[40:60]], []
+
+    class Counted(Streaming):
+        def analyse(self, prefill):
+            read.append(prefill.length)
+            return super().analyse(prefill)
+
+    torch.manual_seed(0)
+    stock = logits_of(model, prompts, **options)
+    with attached(model, Counted(keep=1)):
+        torch.manual_seed(0)
+        torch.testing.assert_close(logits_of(model, prompts, **options), stock, rtol=1e-4, atol=1e-4)
+    assert sorted(read) == [19, 29]
+
+
+def test_a_batch_adds_only_its_own_tokens_to_the_context_that_it_shares(model):
+    with attached(model, SnapKV()) as memory:
+        memory.read(CONTEXT)
+        context = memory.held().device
+        logits_of(model, [torch.cat([CONTEXT, question]) for question in QUESTIONS])
+        tokens = sum(map(len, QUESTIONS)) + 2 * 2
+        assert memory.held().device - context == tokens * 2 * 2 * (2 * 8 * 4)  # layers, heads, and a key and a value
+
+
+def test_a_context_that_the_first_release_saved_still_opens(model):
+    with attached(model, SnapKV(keep=0.3)) as memory:
+        memory.read(CONTEXT[:30])
+        expected = logits_of(model, [TOKENS[:35]])
+        memory.load(Path(__file__).with_name("context_of_format_1.pt"))
+        torch.testing.assert_close(logits_of(model, [TOKENS[:35]]), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [({"attention_mask": torch.arange(90)[None] < 89}, "padded on the left"), ({"use_cache": True}, "use_cache")],
+)
 def test_what_it_cannot_follow_is_refused(model, options, told):
     with attached(model, Streaming()), pytest.raises(UserError, match=told):
         reply(model, QUESTIONS[0], **options)

@@ -54,6 +54,22 @@ def test_calibration_changes_the_history_but_not_its_own_step(network):
     assert memories[0].bytes_moved > memories[1].bytes_moved
 
 
+def test_the_authors_read_a_question_densely_and_it_seeds_the_history(network):
+    logits, layers = dense_pass(decoder())
+    found = {}
+    for protocol in ("sparse", "authors"):
+        memory = memory_of(protocol=protocol)
+        found[protocol] = memory.feed_batch([memory], [TOKENS[LENGTH:]], 3, is_question=True)[0]
+    torch.testing.assert_close(found["authors"], logits[-3:])
+    torch.testing.assert_close(memory.layers[-1].rows, in_blocks(layers[-1].weights[:, -5:], 4))
+    assert not torch.allclose(found["sparse"], logits[-3:])
+
+
+@pytest.mark.parametrize(("tokens", "ends"), [(512, (64, 64)), (300, (32, 64)), (60, (16, 15))])
+def test_the_authors_sinks_are_whole_blocks(tokens, ends):
+    assert AttentionPredictor(selector="average", tokens=tokens).ends(2000) == ends
+
+
 def test_the_set_is_known_a_token_ahead_so_prefetching_changes_nothing(network, monkeypatch):
     (logits, visible), (same, _) = (follow(memory_of(prefetch=ahead), monkeypatch) for ahead in (True, False))
     assert torch.equal(logits, same)

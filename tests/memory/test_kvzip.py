@@ -58,8 +58,8 @@ def test_exactly_the_budget_survives_in_nested_sets_even_among_ties(ranking, axe
 
 @pytest.mark.parametrize("keep", [0.3, 0.01])
 def test_the_storage_is_that_of_the_survivors_and_the_prefix(keep):
-    policy = KVzip(keep=keep)
-    stores = [layer.store for layer in policy.compress(read(policy, decoder(), room=0)).layers]
+    policy = KVzip(keep=keep, prefix="beside")
+    stores = [layer.store.context for layer in policy.compress(read(policy, decoder(), room=0)).layers]
     pairs = round(100 * keep) * LAYERS * KEY_HEADS * TEXT // 100 + LAYERS * KEY_HEADS * PROTECTED
     assert (
         sum(each.k.untyped_storage().nbytes() + each.v.untyped_storage().nbytes() for each in stores)
@@ -72,11 +72,18 @@ def test_the_storage_is_that_of_the_survivors_and_the_prefix(keep):
     )
 
 
+@pytest.mark.parametrize(("keep", "tokens"), [(0.3, 27), (0.01, PROTECTED)])
+def test_by_default_the_prefix_counts_towards_the_budget_and_is_never_cut(keep, tokens):
+    policy = KVzip(keep=keep)
+    lengths = torch.stack([layer.store.context.lengths for layer in policy.compress(read(policy, decoder())).layers])
+    assert (lengths.sum(), lengths.min() >= PROTECTED) == (tokens * LAYERS * KEY_HEADS, True)
+
+
 def test_whole_heads_are_scored_once_for_a_model(monkeypatch):
-    model, policy = decoder(), KVzip(keep=0.5, ranking="whole_heads", chunk=50)
-    first = torch.cat([layer.store.lengths for layer in policy.compress(read(policy, model)).layers])
+    model, policy = decoder(), KVzip(keep=0.5, ranking="whole_heads", chunk=50, prefix="beside")
+    first = torch.cat([layer.store.context.lengths for layer in policy.compress(read(policy, model)).layers])
     assert sorted(first.tolist()) == [PROTECTED] * 3 + [LENGTH] * 3
     monkeypatch.delattr("lcx.memory.kvzip.score_chunk")
     other = policy.compress(policy.prefill(model, TOKENS[40:60], room=1, prompt_format=FORMAT))
-    assert torch.equal(torch.cat([layer.store.lengths for layer in other.layers]) > 0, first > PROTECTED)
+    assert torch.equal(torch.cat([layer.store.context.lengths for layer in other.layers]) > 0, first > PROTECTED)
     assert other.feed(TOKENS[:3], 3).isfinite().all()

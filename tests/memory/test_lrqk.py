@@ -73,7 +73,8 @@ def test_only_misses_are_copied_and_each_slot_holds_the_row_that_it_claims(monke
     )
     assert sets[:, :, -1, -3:].all()
     for layer in reusing.layers:
-        on_host = layer.store.k[layer.store.slots_of(layer.tokens.long())]
+        keys = layer.store.even()[0].repeat_interleave(HEADS // KEY_HEADS, 0)
+        on_host = keys.take_along_dim(layer.tokens.long().clamp(min=0)[..., None], 1)
         assert torch.equal(layer.kv[0][layer.tokens >= 0], on_host[layer.tokens >= 0])
 
 

@@ -10,7 +10,7 @@ from lcx.attention.window import Window
 from lcx.config.catalog import Catalog
 from lcx.memory.policy import FULL
 from lcx.memory.rows import attention_rows
-from tests.memory.subjects import FOLLOWING, FORMAT, LENGTH, PROTECTED, TOKENS, decoder, dense_pass, follow, read
+from tests.memory.subjects import FOLLOWING, FORMAT, LENGTH, TOKENS, decoder, dense_pass, follow, read
 
 POLICIES = sorted(Catalog().files("memory").keys() - {"full"})
 SMALL = {
@@ -18,9 +18,14 @@ SMALL = {
     "quest": {"page": 4, "dense_layers": 0},
     "snapkv": {"window": 8},
     "kvzip": {"chunk": 40},
+    "quantised": {"bits": None},
 }
-ONCE = ("kvzip", "snapkv", "retrieval")
+SCORING = ("expected_attention", "knorm", "kvzip", "quantised", "random", "snapkv")
+EVICTING = (*SCORING, "h2o", "streaming")
+OFFLOADED = ("attention_predictor", "lrqk", "quest", "retrieval")
+ONCE = (*SCORING, "retrieval")
 """Their budget is for the context, and the tokens that follow are kept beside it."""
+VARIANTS = [("quest", {"offload": False}), ("kvzip", {"bits": 4})]
 MIXERS = {
     "dense": {},
     "alibi": {"positions": "alibi"},
@@ -34,7 +39,7 @@ def make(name, **options):
     own = {key: value for key, value in defaults.items() if not key.startswith("_")}
     cls = resolve_name(defaults["_target_"])
     assert all(getattr(cls, key) == value for key, value in own.items()), "Python's defaults must be the YAML file's"
-    return cls(**SMALL.get(name, {}) | options)
+    return cls(**{"keep": 0.3} | SMALL.get(name, {}) | options)
 
 
 def compressed(name, model, room=FOLLOWING, **options):
@@ -61,7 +66,7 @@ def test_a_smaller_budget_gives_dense_attention_masked_to_its_choice(name, mixer
 
     counts, steps = visible[:, :, LENGTH:].sum(-1).double(), torch.arange(1, FOLLOWING + 1)
     if name in ONCE:
-        assert (counts.mean((0, 1)) <= 0.3 * LENGTH + steps + PROTECTED * (name == "kvzip")).all()
+        assert (counts.mean((0, 1)) <= 0.3 * LENGTH + steps).all()
     else:
         assert (counts <= 0.3 * (LENGTH + steps)).all()
     assert counts.mean() > 0.2 * LENGTH
@@ -74,6 +79,20 @@ def test_a_question_leaves_no_trace_for_the_next(name):
     memory.fork().feed(TOKENS[:FOLLOWING])
     memory.fork().feed(TOKENS[:50])
     assert torch.equal(memory.fork().feed(TOKENS[-6:], 6), first)
+
+
+@pytest.mark.parametrize(("name", "options"), [*((name, {}) for name in POLICIES), *VARIANTS])
+@pytest.mark.parametrize("is_question", [False, True])
+def test_each_row_of_a_batch_gets_what_it_would_alone(name, options, is_question):
+    memory = compressed(name, decoder(**MIXERS["window"], positions="alibi"), **options)
+    questions, reply = [TOKENS[:2], TOKENS[10:17], TOKENS[20:25]], TOKENS[30:32]
+
+    def answers(asked):
+        forks = [memory.fork() for _ in asked]
+        first = memory.feed_batch(forks, asked, 3, is_question=is_question)
+        return [*map(torch.cat, zip(first, memory.feed_batch(forks, [reply] * len(asked), 2), strict=True))]
+
+    torch.testing.assert_close(answers(questions), [answers([each])[0] for each in questions], rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("name", POLICIES)
@@ -91,20 +110,19 @@ def test_bytes_are_freed_on_the_tier_where_the_method_says(name):
     model = decoder()
     full, memory = FULL.compress(read(FULL, model)).held(), compressed(name, model, keep=0.1)
     memory.feed(TOKENS[LENGTH:])
-    held, is_offloaded = memory.held(), name in ("lrqk", "attention_predictor", "retrieval")
-    assert held.kv == full.kv if name in ("quest", "oracle") else held.kv < 0.3 * full.kv
+    held, is_offloaded = memory.held(), name in OFFLOADED
+    assert held.kv >= full.kv if name == "oracle" else held.kv < 0.3 * full.kv
     assert (held.host > 0.8 * full.kv, memory.bytes_moved > 0) == (is_offloaded, is_offloaded)
 
 
 @pytest.mark.parametrize("name", POLICIES)
-def test_a_layer_with_a_short_window_keeps_just_that_and_loses_nothing(name):
+def test_a_layer_with_a_short_window_keeps_just_that_and_loses_nothing(name, monkeypatch):
+    monkeypatch.setattr("lcx.memory.layer.TRIM_EVERY", 3)
     model = decoder(Window, window=20, sinks=2)
     memory = compressed(name, model, room=3, keep=0.05)
-    before = memory.held()
     logits = torch.cat([memory.feed(token) for token in TOKENS[LENGTH:].split(1)])
     torch.testing.assert_close(logits, dense_pass(model)[0][LENGTH:], rtol=0, atol=1e-10)
-    assert {len(layer.store.k) for layer in memory.layers} == {2 * (2 + 19 + 3)}
-    assert memory.held() == before
+    assert {layer.store.even()[0].shape[1] for layer in memory.layers} == {2 + 19 + FOLLOWING % 5}
 
 
 @pytest.mark.parametrize("name", POLICIES)
@@ -119,6 +137,7 @@ def test_mixed_precision_stays_near_single(name):
 @pytest.mark.parametrize("name", ["streaming", "h2o"])
 def test_a_budget_in_tokens_holds_however_long_the_reply(name):
     memory = compressed(name, decoder(), tokens=20)
+    memory.feed(TOKENS[:1])
     before = memory.held().kv
     memory.feed(TOKENS)
     assert memory.held().kv == before

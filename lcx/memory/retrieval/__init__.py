@@ -1,7 +1,7 @@
 """RetrievalAttention."""
 
-from dataclasses import replace
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
@@ -10,11 +10,12 @@ from lcx.core.extras import library
 from lcx.core.options import Count, Positive
 from lcx.kernels.attention import merge
 from lcx.kernels.decode import decode
-from lcx.memory.layer import BytesHeld, CacheLayer, storage_bytes
+from lcx.memory.layer import CacheLayer
 from lcx.memory.policy import SinksAndRecent
 from lcx.memory.prefill import LayerPrefill
 from lcx.memory.retrieval.index import Flat, Index
-from lcx.memory.store import Rules
+from lcx.memory.storage import Storage
+from lcx.memory.store import Rules, without_sink_logits
 from lcx.memory.transfer import upload
 
 
@@ -46,6 +47,14 @@ class Retrieval(SinksAndRecent):
             CacheLayer(layer.store, layer.rules) if sum(self.ends(length)) >= length else RetrievingLayer(self, layer)
         )
 
+    def device_bytes(self, layer: LayerPrefill) -> int:
+        length = layer.prefill.length
+        return layer.store.bytes_for(min(length, sum(self.ends(length))))
+
+    def within_bytes(self, allowed: float, layers: Sequence[LayerPrefill], most: float = 1) -> Self | None:
+        """What it reads on the host costs the device nothing, so a budget in bytes never raises `keep`."""
+        return super().within_bytes(allowed, layers, min(most, self.kept_share))
+
     def index_for(self, keys: Tensor, queries: Tensor) -> Index:
         """An index of one head's `keys`, [tokens, head size], for its group's `queries`, [heads, tokens, head size]."""
         if self.index == "flat":
@@ -64,9 +73,10 @@ class RetrievingLayer(CacheLayer):
         sinks, recent = policy.ends(length)
         positions = whole.even()[2]
         is_static = (positions < sinks) | (positions >= length - recent)
-        super().__init__(whole.keeping(is_static, layer.prefill.room), layer.rules)
-        self.host = whole.keeping(~is_static, 0, on_host=True)
-        self.host_rules = {key: each.cpu() if isinstance(each, Tensor) else each for key, each in self.rules.items()}
+        super().__init__(whole.keeping(is_static), layer.rules)
+        self.host = whole.keeping(~is_static).on_host()
+        rules = without_sink_logits(self.rules)
+        self.host_rules = {key: each.cpu() if isinstance(each, Tensor) else each for key, each in rules.items()}
         self.effort = policy.effort
         self.count = policy.budget(length) - sinks - recent
         keys = self.host.even()[0]
@@ -90,9 +100,8 @@ class RetrievingLayer(CacheLayer):
         pairs = zip(self.indexes, q.chunk(len(self.indexes)), strict=True)
         return torch.cat([index.search(group, self.count, self.effort) for index, group in pairs])
 
-    def held(self) -> BytesHeld:
-        indexes = sum(index.nbytes for index in self.indexes)
-        return replace(super().held(), host=storage_bytes(*self.host.tensors), host_index=indexes)
+    def storage(self) -> Storage:
+        return {**super().storage(), "host": self.host.tensors, "host_index": self.indexes}
 
     def _attend_on_host(self, q: Tensor, first: int) -> tuple[Tensor, Tensor]:
         """Each query has its own keys, so to the kernel it is a row of the batch."""

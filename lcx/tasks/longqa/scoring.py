@@ -70,7 +70,7 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
         if (half := half_length(answers)) is not None:
             own["length_50"] = half
         metrics = {f"{self.name}/{key}": float(value) for key, value in own.items()}
-        if self.name == "test":
+        if self.name == "test" and OF_FULL_CACHE in self.rows:
             full = summary(self._answers(OF_FULL_CACHE))
             metrics |= {f"baseline/{key}": full[key] for key in ("score", "score_low", "score_high", "answer_loss")}
             spent = self.costs[OF_FULL_CACHE].ratios()
@@ -85,11 +85,12 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
         parts |= {f"score_keeping_{each}": self._answers(each) for each in self._curve}
         scores = {
             "score": ItemScores(answers["score"], answers["weight"]),
-            "difference": ItemScores(answers["difference"], answers["weight"]),
             "answer_loss": ItemScores.of_sums(answers["loss"], answers["tokens"]),
-            "divergence": ItemScores.of_sums(answers["divergence"], answers["tokens"]),
             **{name: ItemScores(part["score"], part["weight"]) for name, part in parts.items()},
         }
+        if OF_FULL_CACHE in self.rows:
+            scores["difference"] = ItemScores(answers["difference"], answers["weight"])
+            scores["divergence"] = ItemScores.of_sums(answers["divergence"], answers["tokens"])
         return {
             name: each.grouped(parts.get(name, answers)["context"], "on these documents only")
             for name, each in scores.items()
@@ -99,7 +100,7 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
         if not self.rows:
             return {}
         answers = self._answers(self._chosen)
-        tables = {"answers": answers, "budgets": self._budgets()}
+        tables = {"answers": answers, "budgets": self.budgets()}
         for name, column in {"by_kind": "kind", "by_domain": "domain", "by_length": "length_up_to"}.items():
             rows = [{column: key, "questions": len(part)} | summary(part) for key, part in _groups(answers, column)]
             if rows:
@@ -110,11 +111,11 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
         if not self.rows:
             return {}
         answers = self._answers(self._chosen)
-        names = {"full_score": "full cache"}
+        names = {"full_score": "full cache"} if OF_FULL_CACHE in self.rows else {}
         names |= {"score": self.method} if OF_POLICY in self.rows else {}
         return {
             "score_by_length": figures.by_length_and_depth(answers, names),
-            "quality_by_bytes": figures.by_bytes(self._budgets(), self.method),
+            "quality_by_bytes": figures.by_bytes(self.budgets(), self.method),
         }
 
     @property
@@ -127,10 +128,13 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
 
     def _answers(self, budget: str) -> pd.DataFrame:
         own = pd.DataFrame(self.rows[budget])
+        if OF_FULL_CACHE not in self.rows:
+            return own
         full = pd.DataFrame(self.rows[OF_FULL_CACHE])
         return own.assign(full_reply=full["reply"], full_score=full["score"], difference=own["score"] - full["score"])
 
-    def _budgets(self) -> pd.DataFrame:
+    def budgets(self) -> pd.DataFrame:
+        """A row of scores and costs for each budget."""
         costs = {
             name: {key.removeprefix("cost/"): each for key, each in own.ratios().items()}
             for name, own in self.costs.items()
@@ -141,21 +145,17 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
 def summary(answers: pd.DataFrame) -> dict[str, float]:
     """Scores run from 0 to 100. The loss and the divergence are in nats for each token of the ideal replies."""
     scores = _weighted(answers, "score")
-    differences = _weighted(answers, "difference")
     contexts = answers["context"].to_numpy()
     low, high = share_interval(scores / 100, contexts)
-    least, most = np.clip(mean_interval(differences, contexts, 100), -100, 100).tolist()
     tokens = max(1, answers["tokens"].sum())
-    return {
-        "score": float(scores.mean()),
-        "score_low": 100 * low,
-        "score_high": 100 * high,
-        "difference": float(differences.mean()),
-        "difference_low": least,
-        "difference_high": most,
-        "answer_loss": float(answers["loss"].sum() / tokens),
-        "divergence": float(answers["divergence"].sum() / tokens),
-    }
+    own = {"score": float(scores.mean()), "score_low": 100 * low, "score_high": 100 * high}
+    loss = {"answer_loss": float(answers["loss"].sum() / tokens)}
+    if "difference" not in answers:  # the full cache has not answered
+        return own | loss
+    differences = _weighted(answers, "difference")
+    least, most = np.clip(mean_interval(differences, contexts, 100), -100, 100).tolist()
+    own |= {"difference": float(differences.mean()), "difference_low": least, "difference_high": most}
+    return own | loss | {"divergence": float(answers["divergence"].sum() / tokens)}
 
 
 def _weighted(answers: pd.DataFrame, column: str) -> np.ndarray:

@@ -15,7 +15,7 @@ from lcx.attention.window import Window
 from lcx.core.data import Data, SplitName
 from lcx.core.metrics import POLICY_COSTS
 from lcx.core.mixer import Context
-from lcx.core.options import Count, ForPredict, NonNegative, Share
+from lcx.core.options import Auto, Count, ForPredict, NonNegative, Share
 from lcx.core.result_cache import ResultCache
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
@@ -26,7 +26,7 @@ from lcx.memory.costs import Costs
 from lcx.memory.policy import Policy
 from lcx.models.decoder import Decoder
 from lcx.models.pretrained import Pretrained
-from lcx.tasks.longqa.evaluation import BudgetResult, PolicyEvaluator
+from lcx.tasks.longqa.evaluation import OF_POLICY, Budgets, BudgetResult, PolicyEvaluator
 from lcx.tasks.longqa.prompts import Prompt, Prompter
 from lcx.tasks.longqa.questions import Document, DocumentSplit, Question
 from lcx.tasks.longqa.scoring import AnswerScorer, DocumentResult
@@ -53,6 +53,8 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
         memory: Policy | None,
         cache: ResultCache,
         curve: list[Share],
+        baseline: bool,
+        batch_size: ForPredict[Count | Auto],
         sees_question: ForPredict[bool],
         chat_template: ForPredict[bool],
         max_length: ForPredict[Count | None],
@@ -65,6 +67,8 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
         self.seed = seed
         self.policy = memory
         self.curve = curve
+        self.baseline = baseline
+        self.batch_size = batch_size
         self.temperature = temperature
         self.cache = cache
         window = model.longest if isinstance(model, Pretrained) else None
@@ -98,7 +102,7 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
             (ask.question, reply.strip(), prompt.is_truncated)
             for document in inputs
             for prompt in self.prompter.prompts(document)
-            for ask, reply in zip(prompt.asks, self._evaluator().replies(prompt), strict=True)
+            for ask, reply in zip(prompt.asks, self._evaluator(with_baseline=False).replies(prompt), strict=True)
         ]
         answered.sort(key=lambda each: each[0].row)
         return [
@@ -106,14 +110,18 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
             for question, reply, is_truncated in answered
         ]
 
-    def _evaluator(self) -> PolicyEvaluator:
+    def _evaluator(self, *, with_baseline: bool) -> PolicyEvaluator:
+        policies: list[Budgets] = []
+        if self.policy is not None:
+            policies = [{OF_POLICY: self.policy} | {f"{keep:g}": self.policy.with_keep(keep) for keep in self.curve}]
         mixers = self.model.mixers if isinstance(self.model, Decoder | Pretrained) else [None]
         return PolicyEvaluator(
             model=self.model,
             device=next(self.model.parameters()).device,
-            policy=self.policy,
+            policies=policies,
+            with_full_cache=with_baseline or not policies,
             keeps_own_states=any(type(each) not in (Dense, ScaleInvariant, Window) for each in mixers),
-            curve=self.curve,
+            batch_size=self.batch_size,
             temperature=self.temperature,
             seed=self.seed,
         )
@@ -122,14 +130,20 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
         result = DocumentResult({}, {})
         for prompt in self.prompter.prompts(document):
             asked = [prompt.shared, [(ask.tail, ask.ideal, ask.new_tokens) for ask in prompt.asks]]
-            by_budget = self.cache.get_or_compute(asked, partial(self._evaluator().evaluate, prompt))
-            for name, answers, costs in map(BudgetResult._make, by_budget):
-                result.costs.setdefault(name, Costs()).merge(costs)
-                result.rows.setdefault(name, []).extend(
-                    _row(ask.question, answer, prompt, document.nominal_length)
-                    for ask, answer in zip(prompt.asks, answers, strict=True)
-                )
+            evaluator = self._evaluator(with_baseline=self.baseline)
+            by_budget = self.cache.get_or_compute(asked, partial(evaluator.evaluate, prompt))
+            add_results(result, document, prompt, by_budget)
         return result
+
+
+def add_results(result: DocumentResult, document: Document, prompt: Prompt, by_budget: Iterable[Any]) -> None:
+    """Grade what `PolicyEvaluator.evaluate` has returned for one of a document's prompts, and add it to `result`."""
+    for name, answers, costs in map(BudgetResult._make, by_budget):
+        result.costs.setdefault(name, Costs()).merge(costs)
+        result.rows.setdefault(name, []).extend(
+            _row(ask.question, answer, prompt, document.nominal_length)
+            for ask, answer in zip(prompt.asks, answers, strict=True)
+        )
 
 
 def _row(question: Question, answer: dict[str, Any], prompt: Prompt, nominal_length: int | None) -> dict[str, Any]:

@@ -102,7 +102,8 @@ def test_a_vision_model_never_thinks():
 
 
 def test_longqa_grades_the_reply_and_not_the_thoughts(reasoner, monkeypatch):
-    monkeypatch.setattr(Memory, "generate", lambda *_: toy.tokenizer().encode("<think>Is it 7?</think>It is 8."))
+    reply = toy.tokenizer().encode("<think>Is it 7?</think>It is 8.")
+    monkeypatch.setattr(Memory, "generate_batch", lambda _, memories, *__: [reply] * len(memories))
     job = job_of("+experiment=longqa/tiny", f"model.name={reasoner}", "model.thinking=true")
     (marked,) = job.task(job.items("val")[torch.tensor([0])], Context())
     assert {row["reply"] for row in marked.rows["full"]} == {"It is 8."}

@@ -15,7 +15,7 @@ from lcx.run import start
 from lcx.tasks.longqa.evaluation import PolicyEvaluator
 from lcx.tasks.longqa.own import LEAD
 from lcx.tasks.longqa.scoring import half_length
-from tests.helpers import config_of, scores
+from tests.helpers import config_of, job_of, scores
 
 CONTEXT = "The ferry <|turn|> leaves at nine, and is called Marigold. " * 3
 ASKED = [
@@ -66,6 +66,34 @@ def test_the_reply_and_the_loss_are_those_of_the_stock_model_and_control_tokens_
 @pytest.mark.parametrize("overrides", [["memory=h2o"], ["memory=kvzip", "task.temperature=1"]], ids=" ".join)
 def test_answers_do_not_depend_on_the_order_of_the_questions(overrides):
     pd.testing.assert_frame_equal(ask(*overrides)[1], ask(*overrides, questions=ASKED[::-1])[1].iloc[::-1])
+
+
+@pytest.mark.parametrize("policy", ["kvzip", "h2o"])
+def test_a_batch_of_questions_gives_the_answers_of_single_ones_and_their_copies_are_counted(policy):
+    chosen = f"memory={policy}", "task.temperature=1"
+    (result, together), (single, alone) = (ask(*chosen, f"task.batch_size={size}") for size in (2, 1))
+    pd.testing.assert_frame_equal(together, alone, rtol=1e-3)
+    assert result.metrics["cost/question_bytes"] == single.metrics["cost/question_bytes"] > 0
+    if policy == "h2o":  # whose every fork is a copy
+        assert result.metrics["cost/scoring_bytes"] > result.metrics["cost/device_bytes"]
+
+
+def test_without_the_baseline_a_context_in_parts_never_takes_the_full_caches_bytes():
+    chosen = "memory=kvzip", "memory.prefill_chunk=50"
+    beside, alone = ask(*chosen)[0].metrics, ask(*chosen, "task.baseline=false")[0].metrics
+    assert alone["test/answer_loss"] == beside["test/answer_loss"]
+    assert alone["cost/prefill_peak_bytes"] < 0.8 * beside["cost/full_cache_device_bytes"]
+    assert not [name for name in alone if "baseline" in name or "divergence" in name]
+
+
+def test_the_controls_passage_follows_its_cue_and_counts_up_to_the_first_mistake():
+    job = job_of("+experiment=longqa/control_attention_predictor", "model.name=toy", "data.words=60", "data.copied=4")
+    document = next(iter(job.items("test")))
+    for question in document.questions:
+        assert f"{question.opening} {question.ideal}" in document.context
+        words = question.ideal.split()
+        replies = question.ideal + " and more", " ".join([words[0], "?", *words[2:]]), ""
+        assert [question.grade(reply, question.answers) for reply in replies] == [1, 0.25, 0]
 
 
 def test_a_curve_gives_what_separate_runs_do_and_the_baseline_is_the_full_cache():

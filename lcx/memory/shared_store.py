@@ -1,0 +1,126 @@
+"""A context's keys and values, which many sequences share, with the tokens that one of them has added."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from lcx.kernels.attention import merge
+from lcx.kernels.decode import decode
+from lcx.memory.quantised_store import QuantisedKV
+from lcx.memory.store import PackedKV, Rules, without_sink_logits
+from lcx.memory.transfer import upload
+
+
+@dataclass(frozen=True)
+class SharedKV:
+    """One layer's keys and values. Nothing in it is ever written to, so any number of sequences can go on from it."""
+
+    context: PackedKV | QuantisedKV
+    later: Tensor | None = None
+    """The keys and values of the tokens that follow the context, [2, heads, tokens, head size]."""
+    first: int = 0
+    """The position of the first of those."""
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return self.context.tensors + ([] if self.later is None else [self.later])
+
+    @property
+    def added(self) -> int:
+        """How many tokens follow the context."""
+        return 0 if self.later is None else self.later.shape[2]
+
+    def appended(self, k: Tensor, v: Tensor, first: int) -> "SharedKV":
+        """The store with [heads, tokens, head size] more, which stand from position `first` on."""
+        new = torch.stack([k, v])
+        if self.later is None:
+            return SharedKV(self.context, new, first)
+        return SharedKV(self.context, torch.cat([self.later, new], 2), self.first)
+
+    def even(self) -> tuple[Tensor, Tensor, Tensor]:
+        """All keys, values and positions as [heads, tokens, ...], where the heads hold equally many. This copies."""
+        context = self.context.unpacked().even()
+        if self.later is None:
+            return context
+        k, v, positions = (torch.cat(pair, 1) for pair in zip(context, self._later_even(self.later), strict=True))
+        return k, v, positions
+
+    def gather(self, heads: Tensor, places: Tensor) -> Tensor:
+        """The key and the value at each pair of a head and a place in an even store: [2, pairs, head size]."""
+        k, v, _ = self.context.unpacked().even()
+        inside = places.clamp(max=k.shape[1] - 1)
+        rows = torch.stack([k[heads, inside], v[heads, inside]])
+        if self.later is not None:
+            beyond = (places > inside).nonzero()[:, 0]
+            rows[:, beyond] = self.later[:, heads[beyond], places[beyond] - k.shape[1]]
+        return rows
+
+    def attend(self, q: Tensor, first: int, rules: Rules, places: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The output and log-sum-exp of the last tokens that were appended, which stand from position `first` on.
+
+        Args:
+            q: [heads, queries, head size].
+            first: The position of the first query.
+            rules: The layer's.
+            places: What each query head reads of an even store, [query heads, n], with -1 for none. By default all.
+        """
+        if places is None:
+            out, lse = attend_together([self], q[None], [first], rules)
+            return out[0], lse[0]
+        assert self.later is not None
+        context = self.context.unpacked()
+        count = len(context.k) // context.heads
+        positions = query_positions((first,), q.shape[1], q.device)[0]
+        far = context.attend(q, positions, rules, places.where(places < count, -1))
+        near = PackedKV.of(*self._later_even(self.later))
+        return merge([far, near.attend(q, positions, without_sink_logits(rules), (places - count).clamp(min=-1))])
+
+    def _later_even(self, later: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        positions = torch.arange(self.first, self.first + self.added, dtype=torch.int32, device=later.device)
+        return later[0], later[1], positions.expand(later.shape[1], -1)
+
+
+def attend_together(
+    stores: Sequence[SharedKV], q: Tensor, firsts: Sequence[int], rules: Rules
+) -> tuple[Tensor, Tensor]:
+    """`SharedKV.attend` for sequences that share one context, which is read once for them all.
+
+    Args:
+        stores: One for each sequence, with the queries' own keys appended.
+        q: [sequences, heads, queries, head size].
+        firsts: The position of each sequence's first query.
+        rules: The layer's.
+    """
+    batch, _, count, _ = q.shape
+    positions = query_positions(tuple(firsts), count, q.device)
+    out, lse = stores[0].context.unpacked().attend(q.transpose(0, 1).flatten(1, 2), positions.flatten(), rules)
+    far = out.unflatten(1, (batch, count)).transpose(0, 1), lse.unflatten(1, (batch, count)).transpose(0, 1)
+    return merge([far, _attend_to_later(stores, q, rules)])
+
+
+def _attend_to_later(stores: Sequence[SharedKV], q: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
+    """These keys have no gaps, so the kernel counts their positions itself, from 0."""
+    laters = [store.later for store in stores if store.later is not None]
+    k, v = torch.cat([later.flatten(1, 2) for later in laters], 1) if len(laters) > 1 else laters[0].flatten(1, 2)
+    starts, lengths = _runs_of(tuple(store.added for store in stores), laters[0].shape[1], q.device)
+    own = without_sink_logits(rules) | {"sinks": max(0, rules.get("sinks", 0) - stores[0].first)}
+    return decode(q, k, v, starts=starts, lengths=lengths, **own)
+
+
+# Every layer asks for the same in a pass, so the next two are cached.
+@lru_cache(64)
+def query_positions(firsts: tuple[int, ...], count: int, device: torch.device) -> Tensor:
+    """The positions of `count` tokens from each of `firsts` on, [sequences, count]."""
+    return upload([torch.tensor(firsts)[:, None] + torch.arange(count)], device)[0]
+
+
+@lru_cache(64)
+def _runs_of(counts: tuple[int, ...], heads: int, device: torch.device) -> tuple[Tensor, ...]:
+    """The starts and lengths, [sequences, heads], of runs that lie one behind another."""
+    lengths = [count for count in counts for _ in range(heads)]
+    table = torch.tensor([[*accumulate(lengths[:-1], initial=0)], lengths]).view(2, len(counts), heads)
+    return upload([table], device)[0].unbind()
