@@ -112,7 +112,7 @@ class Policy(Options):
         return layer.store.bytes_for(layer.prefill.length)
 
     def within_bytes(self, allowed: float, layers: Sequence[LayerPrefill], most: float = 1) -> Self | None:
-        """This policy with the highest `keep`, up to `most`, at which these layers hold the `allowed` bytes or fewer."""
+        """This policy with the highest `keep`, up to `most`, at which these layers stay within `allowed` bytes."""
         length = layers[0].prefill.length
 
         def size(count: int) -> int:
@@ -194,8 +194,8 @@ class Policy(Options):
         if fitted := self.within_bytes(allowed - spared, own):
             return fitted
         raise UserError(
-            f"{type(self).__name__} cannot hold {read.length:,} tokens within memory.bytes={self.bytes:.10g}, where the "
-            f"full cache takes {whole + spared:,} bytes. Raise it, or choose another policy."
+            f"{type(self).__name__} cannot hold {read.length:,} tokens within memory.bytes={self.bytes:.10g}, where "
+            f"the full cache takes {whole + spared:,} bytes. Raise it, or choose another policy."
         )
 
 

@@ -16,7 +16,7 @@ class Quantised(ScoringPolicy):
     """Liu et al., "KIVI: A Tuning-Free Asymmetric 2bit Quantization for KV Cache", ICML 2024, arXiv 2402.02750.
 
     It keeps every token of the context in a few `bits`. Unlike the paper, we give a token's value one range for the
-    whole head, and leave just the tokens after the context unquantised. With a lower `keep`, the oldest go but the first.
+    whole head, and leave just the tokens after the context unquantised. A lower `keep` drops the oldest but one.
     """
 
     keep: Share | Auto = 1.0

@@ -72,7 +72,7 @@ class QuantisedKV:
 
     @staticmethod
     def bytes_for(store: PackedKV, tokens: int, bits: int) -> int:
-        """The most that a store like this one takes once it is quantised, if its heads have so many tokens on average."""
+        """The most that a store like this takes once quantised, if its heads have so many tokens on average."""
         size = store.k.shape[1]
         codes = 2 * GROUP * -(-size * bits // 8)
         group = codes + 2 * RANGES.itemsize * (size + GROUP) + GROUP * store.positions.itemsize

@@ -16,7 +16,17 @@ from lcx.memory.quantised_store import GROUP, NEVER, QuantisedKV
 from lcx.memory.store import PackedKV
 from lcx.models.decoder import Decoder
 from tests.memory.subjects import (
-    FOLLOWING, FORMAT, HEADS, KEY_HEADS, LAYERS, LENGTH, PROTECTED, TOKENS, decoder, dense_pass, follow,
+    FOLLOWING,
+    FORMAT,
+    HEADS,
+    KEY_HEADS,
+    LAYERS,
+    LENGTH,
+    PROTECTED,
+    TOKENS,
+    decoder,
+    dense_pass,
+    follow,
 )  # fmt: skip
 from tests.memory.test_policies import EVICTING, POLICIES, make
 

@@ -1,28 +1,80 @@
-"""Memory policies on SmolLM2-135M."""
+"""Memory policies at equal bytes on SmolLM2-360M, and indexes on SmolLM2-135M."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import cast
 
 import pandas as pd
 import torch
 
 from benchmarks.memory import read_prose
+from benchmarks.training import build
+from lcx import memory
+from lcx.core.result_cache import ResultCache
 from lcx.memory import Retrieval
-from tables.runs import Runs, Table, own_table
+from lcx.memory.policy import Policy
+from lcx.tasks.longqa.evaluation import OF_FULL_CACHE, Budgets, PolicyEvaluator
+from lcx.tasks.longqa.scoring import AnswerScorer, DocumentResult
+from lcx.tasks.longqa.task import LongQuestions, add_results
+from tables.runs import Runs, Table
 
-POLICIES = ("kvzip", "snapkv", "h2o", "streaming", "lrqk", "retrieval", "attention_predictor", "quest", "oracle")
-BUDGETS = {"chosen": "0.3", "0.1": "0.1"}
+EXPERIMENT = "longqa/equal_bytes"
+THIRD, TENTH = 0.33, 0.1  # of the full cache's bytes
 KEYS, QUERIES, WANTED = 4096, 128, 32
 
 
+def _rivals() -> Iterator[Budgets]:
+    """Each policy at each budget. Those that evict by one score share it, with and without quantisation."""
+
+    def at(name: str, policy: Policy, *shares: float) -> Budgets:
+        return {f"{name}@{share}": policy.with_options(bytes=share) for share in shares}
+
+    yield {
+        **at("`kvzip`", memory.KVzip(), THIRD, TENTH),
+        **at("`kvzip bits=4`", memory.KVzip(bits=4), TENTH),
+    }
+    yield at("`quantised`", memory.Quantised(), THIRD)
+    yield at("`expected_attention`", memory.ExpectedAttention(), THIRD)
+    yield at("`snapkv`", memory.SnapKV(), THIRD)
+    yield at("`knorm`", memory.KeyNorm(), THIRD)
+    yield at("`random`", memory.Random(), THIRD)
+    yield at("`h2o`", memory.H2O(), THIRD)
+    yield at("`streaming`", memory.Streaming(), THIRD)
+    yield at("`lrqk`", memory.LRQK(), THIRD)
+    yield at("`quest`", memory.Quest(), THIRD)
+    yield at("`attention_predictor selector=previous`", memory.AttentionPredictor(selector="previous"), THIRD)
+    yield at("`retrieval index=flat`", Retrieval(index="flat"), TENTH)
+
+
 def policies(runs: Runs) -> pd.DataFrame:
-    typed = {name: f"memory={name}" for name in POLICIES}
-    typed["attention_predictor"] += f" memory.predictor={runs.run('traces/quick').run_dir}"
-    results = {name: runs.run("longqa/policies", chosen, name=name) for name, chosen in typed.items()}
-    budgets = {name: own_table(result, "budgets").set_index("budget") for name, result in results.items()}
-    runs.show(results["kvzip"], "quality_by_bytes", "memory")
-    full = budgets["kvzip"].loc["full"].to_dict()
-    rows = [{"Policy": "`full`", "`keep`": ""} | _described(full, full) | {"Against full": ""}]
-    for budget, keep in BUDGETS.items():
-        for name, table in budgets.items():
-            rows.append({"Policy": f"`{name}`", "`keep`": keep} | _described(table.loc[budget].to_dict(), full))
+    """All policies share each context's prefill, which separate runs could not. Its results are kept as they come."""
+    job = build(f"+experiment={EXPERIMENT}", "trainer.accelerator=cpu")
+    task = cast(LongQuestions, job.task)
+    rivals = list(_rivals())
+    evaluator = PolicyEvaluator(
+        model=task.model, device=torch.device("cpu"), policies=rivals, with_full_cache=True, keeps_own_states=False,
+        batch_size=8, temperature=0, seed=0,
+    )  # fmt: skip
+    (folder := runs.folder / EXPERIMENT).mkdir(parents=True, exist_ok=True)
+    cache = ResultCache(folder / "answers.jsonl")
+    scorer = AnswerScorer("test", "", saw_question=False)
+    for document in job.items("test"):
+        (prompt,) = task.prompter.prompts(document)
+        key = [prompt.shared, [list(budgets) for budgets in rivals]]
+        result = DocumentResult({}, {})
+        add_results(result, document, prompt, cache.get_or_compute(key, partial(evaluator.evaluate, prompt)))
+        scorer.add(None, [result])
+        print(table := _compared(scorer.budgets().set_index("budget")), flush=True)
+    return table
+
+
+def _compared(budgets: pd.DataFrame) -> pd.DataFrame:
+    full = budgets.loc[OF_FULL_CACHE].to_dict()
+    rows = [{"Policy": "`full`", "`bytes`": ""} | _described(full, full) | {"Against full": ""}]
+    for share in (THIRD, TENTH):
+        for name in (name for name in budgets.index if name.endswith(f"@{share}")):
+            own = budgets.loc[name].to_dict()
+            rows.append({"Policy": name.partition("@")[0], "`bytes`": str(share)} | _described(own, full))
     return pd.DataFrame(rows)
 
 
@@ -35,7 +87,8 @@ def _described(own: dict, full: dict) -> dict[str, str]:
         "Against full": f"{own['difference']:+.0f} ± {(own['difference_high'] - own['difference_low']) / 2:.0f}",
         "Loss": f"{own['answer_loss']:.2f}",
         "Divergence": f"{own['divergence']:.3f}",
-        "On the device": share("kv", "index"),
+        "On the device": share("device"),
+        "A question adds": share("question"),
         "On the host": share("host", "host_index"),
         "MB moved a step": f"{own['bytes_moved_per_step'] / 1e6:.2f}" if own["bytes_moved_per_step"] else "",
     }

@@ -27,8 +27,8 @@ COMMONEST = 600  # words of Python's reference, from which a context is drawn
 class Copying(QuestionSource):
     """A context is `words` random words. A question gives a few from its middle, and asks for the `copied` that follow.
 
-    No word can be guessed, and which of them will be needed shows only as the reply goes on. So a policy succeeds only if
-    it follows attention from token to token.
+    No word can be guessed, and which of them will be needed shows only as the reply goes on. So a policy succeeds only
+    if it follows attention from token to token.
     """
 
     size_unit: ClassVar[str] = "documents"

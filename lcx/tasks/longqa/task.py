@@ -26,7 +26,7 @@ from lcx.memory.costs import Costs
 from lcx.memory.policy import Policy
 from lcx.models.decoder import Decoder
 from lcx.models.pretrained import Pretrained
-from lcx.tasks.longqa.evaluation import OF_POLICY, Budgets, BudgetResult, PolicyEvaluator
+from lcx.tasks.longqa.evaluation import OF_POLICY, BudgetResult, Budgets, PolicyEvaluator
 from lcx.tasks.longqa.prompts import Prompt, Prompter
 from lcx.tasks.longqa.questions import Document, DocumentSplit, Question
 from lcx.tasks.longqa.scoring import AnswerScorer, DocumentResult
