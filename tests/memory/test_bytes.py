@@ -47,7 +47,7 @@ def memory_of(policy, model, tokens=TOKENS[:LENGTH]):
 
 
 @pytest.mark.parametrize("name", POLICIES)
-@pytest.mark.parametrize(("group", "length"), [(1, 150), (3, 20), (8, 150)])
+@pytest.mark.parametrize(("group", "length"), [(1, 150), (3, 20), (8, 400)])
 def test_no_default_holds_more_on_the_device_than_the_full_cache(name, group, length):
     needed = {"selector": "average"} if name == "attention_predictor" else {}
     policy = resolve_name(Catalog().defaults("memory", name)["_target_"])(**needed)

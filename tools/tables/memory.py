@@ -33,7 +33,7 @@ def _rivals() -> Iterator[Budgets]:
         **at("`kvzip`", memory.KVzip(), THIRD, TENTH),
         **at("`kvzip bits=4`", memory.KVzip(bits=4), TENTH),
     }
-    yield at("`quantised`", memory.Quantised(), THIRD)
+    yield at("`quantised`", memory.Quantised(), THIRD, TENTH)
     yield at("`expected_attention`", memory.ExpectedAttention(), THIRD)
     yield at("`snapkv`", memory.SnapKV(), THIRD)
     yield at("`knorm`", memory.KeyNorm(), THIRD)

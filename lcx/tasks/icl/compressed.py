@@ -27,7 +27,7 @@ def log_probabilities(
     tensor = partial(torch.tensor, dtype=torch.int64, device=model.base.network.device)
     tokens = tensor([token for piece in prompt.pieces for token in piece])
     tree = LabelTree(labels)
-    room = _room(prompt, labels)
+    room = max(map(len, prompt.tails)) + max(map(len, labels))
     form = PromptFormat.of(model.tokenizer, chat=model.chat_template)
     memory = policy.read(model, tokens, costs, room=room, protected=len(form.opening), prompt_format=form)
     costs.add_held(memory)
@@ -50,18 +50,12 @@ def log_probabilities(
         return np.stack([score(memory.fork(), tail) for tail in prompt.tails])
 
 
-def full_cache_bytes(prefix: Prefix, prompt: Prompt, labels: Sequence[Tokens]) -> int:
-    """The bytes of the uncompressed demonstrations, with the room for a query that a policy's cache has too."""
+def full_cache_bytes(prefix: Prefix) -> int:
+    """The bytes of the uncompressed demonstrations. As in a policy's cache, no room for a query is among them."""
     total = 0
     for mixer, state in prefix.cache.states.items():
-        if not isinstance(state, KVCache):
+        if isinstance(state, KVCache):
+            total += state.k.nbytes + state.v.nbytes + state.positions.nbytes
+        else:
             total += Cache(0, {mixer: state}).nbytes
-            continue
-        room = _room(prompt, labels) if state.tokens == prefix.length else 0  # a full window takes no more
-        token_bytes = (state.k.nbytes + state.v.nbytes + state.positions.nbytes) // state.tokens
-        total += token_bytes * (state.tokens + room)
     return total
-
-
-def _room(prompt: Prompt, labels: Sequence[Tokens]) -> int:
-    return max(map(len, prompt.tails)) + max(map(len, labels))

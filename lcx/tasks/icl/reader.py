@@ -100,7 +100,7 @@ class LanguageModelReader(Reader):
     def full_cache_bytes(self, blocks: Blocks, texts: Sequence[str]) -> int:
         """What `ask_from_memory` would hold with no policy."""
         prompt = self.prompter.prompt(blocks, texts)
-        return compressed.full_cache_bytes(self.prefixes[0].read(prompt.pieces), prompt, self.prompter.labels)
+        return compressed.full_cache_bytes(self.prefixes[0].read(prompt.pieces))
 
     def tokens_needed(self, demonstrations: Sequence[Demonstration], query: str) -> int:
         """The room in the model's window that the query takes behind these demonstrations."""

@@ -82,7 +82,7 @@ def test_without_the_baseline_a_context_in_parts_never_takes_the_full_caches_byt
     chosen = "memory=kvzip", "memory.prefill_chunk=50"
     beside, alone = ask(*chosen)[0].metrics, ask(*chosen, "task.baseline=false")[0].metrics
     assert alone["test/answer_loss"] == beside["test/answer_loss"]
-    assert alone["cost/prefill_peak_bytes"] < 0.8 * beside["cost/full_cache_device_bytes"]
+    assert alone["cost/prefill_peak_bytes"] < 0.9 * beside["cost/full_cache_device_bytes"]
     assert not [name for name in alone if "baseline" in name or "divergence" in name]
 
 
