@@ -14,6 +14,9 @@ FILES = {
     "problems.csv": "prompt,answer\n" + "".join(f"What is {number} + 1?,{number + 1}\n" for number in range(20)),
     "lcc.jsonl": [{"_id": str(at), "input": "", "context": f"x = {at}", "answers": ["y"], "all_classes": None}
                   for at in range(20)],
+    "choices.jsonl": [{"_id": at, "domain": "d", "sub_domain": "s", "difficulty": "easy", "length": "short",
+                       "question": "Why?", **{f"choice_{letter}": letter for letter in "ABCD"}, "answer": "B",
+                       "context": f"Text {at}"} for at in range(20)],
     "loogle.jsonl": [{"id": at, "source": "Game", "task": "Rule Understanding", "type": "MC", "context": f"Log {at}",
                       "instruction": "{context} {question} {options}", "question": "Why?", "options": ["A. x", "B. y"],
                       "answer": "B"} for at in range(20)],
@@ -26,6 +29,7 @@ STAND_INS = {
     "lm/paper_scale": "data.path=corpus.txt data.split=[0.6,0.2,0.2] task.eval_lengths=[16384]",
     "lm/seer_distill": "init_from=teacher",
     "longqa/longbench": f"model.name={SMALL} task.max_length=4096 data.path=. data.kinds=[lcc]",
+    "longqa/longbench_v2": f"model.name={SMALL} task.max_length=4096 data.path=choices.jsonl",
     "longqa/loogle_v2": f"model.name={SMALL} task.max_length=4096 data.path=loogle.jsonl",
     "longqa/ruler": f"model.name={SMALL} data.lengths=[4096] data.val_items=7 data.test_items=7",
     "ltsf/auto": "data=weather",

@@ -17,6 +17,11 @@ def share_found(reply: str, answers: Sequence[str]) -> float:
     return sum(answer.lower() in reply.lower() for answer in answers) / len(answers)
 
 
+def any_found(reply: str, answers: Sequence[str]) -> float:
+    """RULER's score where the answers are alternatives: 1 if any stands in the reply, in either case."""
+    return float(share_found(reply, answers) > 0)
+
+
 def best_of(compare: Callable[[str, str], float]) -> Grader:
     return lambda reply, answers: max(compare(reply, answer) for answer in answers)
 

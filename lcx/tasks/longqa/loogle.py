@@ -8,13 +8,12 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, Field
 
 from lcx.core.errors import UserError, suggest
-from lcx.core.extras import library
 from lcx.data.text.files import find_files
 from lcx.data.text.objects import json_lines
 from lcx.data.text.opening import open_text
 from lcx.tasks.longqa import loogle_grading as grading
 from lcx.tasks.longqa.questions import Document, Question
-from lcx.tasks.longqa.rows import Answers, Row, Text, checked, unwritten
+from lcx.tasks.longqa.rows import Answers, Row, Text, checked, rows_on_hub, unwritten
 from lcx.tasks.longqa.source import Written
 
 HOME = "MuLabPKU/LooGLE-v2"
@@ -70,7 +69,7 @@ class Loogle(Written):
 
     def _rows(self) -> Iterator[tuple[str, dict[str, Any]]]:
         if self.path is None:
-            yield from ((f"{HOME}, row {number}", cells) for number, cells in enumerate(_download(), start=1))
+            yield from rows_on_hub(HOME, "test")
             return
         for path in find_files(self.path):
             with open_text(path, self.encoding) as lines:
@@ -99,13 +98,3 @@ def _document(row: LoogleRow, place: str) -> Document:
         domain=row.source,
     )
     return Document(before, row.context, [question])
-
-
-def _download() -> Any:
-    datasets = library("datasets")
-    try:
-        return datasets.load_dataset(HOME, split="test")
-    except Exception as error:  # the library raises all kinds
-        raise UserError(
-            f"Could not download {HOME}. Save its rows as JSON lines elsewhere, and set data.path."
-        ) from error

@@ -1,12 +1,13 @@
 """What every source of this task gives."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
 Grader = Callable[[str, Sequence[str]], float]
 """A function from a reply and the gold answers, to a score from 0 to 1."""
+CLASSIFIED_BY = ("difficulty", "length_class")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,8 @@ class Question:
     new_tokens: int
     kind: str
     domain: str | None = None
+    classes: Mapping[str, str] = field(default_factory=dict)
+    """What a benchmark says of it under each of `CLASSIFIED_BY`, such as "hard"."""
     depth: float | None = None
     """Where in the context the answer stands, from 0 to 1."""
     weight: float = 1.0

@@ -3,12 +3,14 @@
 import ast
 import math
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lcx.core.errors import UserError
+from lcx.core.extras import library
 
 Text = Annotated[str, Field(pattern=r"\S")]
 
@@ -53,3 +55,15 @@ def checked(kind: type[R], cells: dict[str, Any], place: str) -> R:
         complaints = {"missing": "is missing", "string_pattern_mismatch": "is empty", "too_short": "is empty"}
         complaint = complaints.get(fault["type"], fault["msg"].removeprefix("Input ").removeprefix("Value error, "))
         raise UserError(f"{place}: {field!r} {complaint}.") from error
+
+
+def rows_on_hub(home: str, split: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The rows of a data set on the Hugging Face Hub, each with its place for messages."""
+    datasets = library("datasets")
+    try:
+        rows = datasets.load_dataset(home, split=split)
+    except Exception as error:  # the library raises all kinds
+        raise UserError(
+            f"Could not download {home}. Save its rows as JSON lines elsewhere, and set data.path."
+        ) from error
+    return ((f"{home}, row {number}", cells) for number, cells in enumerate(rows, start=1))

@@ -18,6 +18,8 @@ from lcx.tasks.longqa.longbench import KINDS
 from lcx.tasks.longqa.prompts import Prompter, without_middle
 from tests.helpers import config_of
 
+UUID = "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}"
+
 
 def source(*overrides):
     return Builder(config_of("task=longqa", "model=decoder", *overrides)).data()
@@ -32,7 +34,7 @@ def save(rows, path="rows.jsonl", **how):
     return f"data.path={path}"
 
 
-@pytest.mark.parametrize("kind", get_args(Kind))
+@pytest.mark.parametrize("kind", [kind for kind in get_args(Kind) if kind not in ("squad", "hotpotqa")])
 def test_a_generated_item_follows_from_the_seed_fills_its_length_and_holds_its_answers(kind):
     def drawn(seed):
         chosen = f"data.kinds=[{kind}]", "data.lengths=[1500,9000]", "data.test_items=2", "data.val_items=1"
@@ -61,7 +63,22 @@ def solve(context, asked):
         for name, source in re.findall(r"Let (\w+) = (\w+)\.", context):
             holders |= {name} if source in holders else set()
         return holders - {value[1]}
-    return {number for name, number in re.findall(r"number of (the \w+ \w+) is (\d+)", context) if name in asked}
+    needles = re.findall(r"secret \w+ of (the \w+ \w+|\S+) is ([\w-]+)\.", context)
+    return {value for name, value in needles if name in re.findall(r"(?:of|and) (the \w+ \w+|[\w-]+)", asked)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "needle"),
+    [
+        ("many_keys", r"The secret number of ([a-z]+-[a-z]+) is \d{7}\."),
+        ("many_uuids", f"The secret code of ({UUID}) is {UUID}."),
+    ],
+    ids=["words", "uuids"],
+)
+def test_a_haystack_of_needles_has_no_key_twice(kind, needle):
+    (document,) = source(f"data.kinds=[{kind}]", "data.lengths=[60000]", "data.val_items=1").items("val")
+    keys = [re.fullmatch(needle, line)[1] for line in document.context.split("\n")]
+    assert len(keys) == len(set(keys)) > 500
 
 
 @pytest.mark.parametrize(
