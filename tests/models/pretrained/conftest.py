@@ -16,9 +16,11 @@ SHARED_KEYS = {
 ALTERNATING = {"num_hidden_layers": 4, "layer_types": ["linear_attention", "full_attention"] * 2}
 DELTA_RULE = {
     "linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 8, "linear_value_head_dim": 8,
+    "head_dim": 32,
 }  # fmt: skip
 MAMBA_2 = {"mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 8}
 TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "head_dim": 8}
+QWEN_TOWER = {"hidden_size": 16, "intermediate_size": 16, "depth": 1, "num_heads": 2, "out_hidden_size": 32}
 ARCHITECTURES = {
     "gemma4_text": GROUPED | SHARED_KEYS,
     "mistral3": {"text_config": GROUPED | {"model_type": "mistral"}, "vision_config": TOWER},
@@ -38,7 +40,8 @@ ARCHITECTURES = {
     "cohere": GROUPED,
     "gemma2": GROUPED | {"sliding_window": 5, "attn_logit_softcapping": 1.0, "query_pre_attn_scalar": 4},
     "gpt_oss": GROUPED | {"sliding_window": 5, "num_local_experts": 4, "num_experts_per_tok": 2},
-    "qwen3_5_text": GROUPED | ALTERNATING | DELTA_RULE | {"head_dim": 32},
+    "qwen3_5_text": GROUPED | ALTERNATING | DELTA_RULE,
+    "qwen3_5": {"text_config": GROUPED | ALTERNATING | DELTA_RULE, "vision_config": QWEN_TOWER},
     "granitemoehybrid": GROUPED | ALTERNATING | MAMBA_2 | {"num_local_experts": 0, "shared_intermediate_size": 32},
     "lfm2": GROUPED | {"layer_types": ["conv", "full_attention"]},
     "roberta": SMALL | {"intermediate_size": 32, "is_decoder": True},
@@ -50,7 +53,7 @@ ARCHITECTURES = {
 
 
 def auto_class(config):
-    has_tower = config.model_type == "mistral3"
+    has_tower = config.model_type in ("mistral3", "qwen3_5")
     return transformers.AutoModelForImageTextToText if has_tower else transformers.AutoModelForCausalLM
 
 

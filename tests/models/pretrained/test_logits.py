@@ -23,9 +23,10 @@ from lcx.tasks.icl.prefix_cache import PackedQueries, PrefixCache
 from lcx.tasks.routing.packed_cache import PackedCache
 from tests.helpers import job_of
 from tests.models.pretrained.conftest import auto_class
+from tests.parallel.ranks import on_threads
 
 PROMISED = ["llama", "qwen2", "qwen3", "mistral", "gemma3_text", "gemma4_text", "mistral3", "gpt2", "gemma2", "gpt_oss"]
-HYBRIDS = ["qwen3_5_text", "granitemoehybrid", "lfm2"]
+HYBRIDS = ["qwen3_5_text", "qwen3_5", "granitemoehybrid", "lfm2"]
 TOKENS = torch.randint(258, (3, 21), generator=torch.Generator().manual_seed(0))
 
 
@@ -86,6 +87,19 @@ def test_caps_and_sinks_matter_and_reach_each_step_of_decoding(saved, architectu
     assert_close(torch.cat([model(piece, ctx) for piece in TOKENS.split([16, *[1] * 5], 1)], 1), expected)
 
 
+@pytest.mark.parametrize("strategy", [StarTrail(ranks=4, team_size=2), Ulysses(ranks=2)], ids=repr)
+@pytest.mark.parametrize("architecture", ["gemma2", "gpt_oss"])
+def test_caps_and_sinks_hold_on_a_split_sequence(saved, architecture, strategy):
+    model = ours(saved(architecture))
+
+    @torch.no_grad()
+    def as_rank(split_sequence, _traffic):
+        part = split_sequence(TOKENS.shape[1], causal=True)
+        return part.join(model(part.take(TOKENS), part.context(Context())))
+
+    assert_close(on_threads(strategy, as_rank)[0], stock(saved(architecture))(TOKENS).logits)
+
+
 @torch.no_grad()
 def test_packed_queries_count_a_learned_sink_once(saved):
     prefixes = PrefixCache(ours(saved("gpt_oss")), torch.device("cpu"), 21)
@@ -102,7 +116,7 @@ def test_packed_queries_count_a_learned_sink_once(saved):
 def test_a_hybrid_gives_stock_logits_whole_padded_and_from_forks_of_its_state(saved, architecture):
     model, theirs = ours(saved(architecture), "attention=seer", "attention.sparsity=0"), stock(saved(architecture))
     expected = theirs(TOKENS).logits
-    assert len(model.mixers) == theirs.config.layer_types.count("full_attention")
+    assert len(model.mixers) == theirs.config.get_text_config().layer_types.count("full_attention")
     assert_close(model(TOKENS, Context()), expected)
 
     mask = torch.ones_like(TOKENS, dtype=torch.bool)
