@@ -1,18 +1,25 @@
 """Small matrix products and copies, for the Numba kernels to call."""
 
+from typing import Any
+
 import numba
 import numpy as np
 
 from lcx.kernels.cpu import Array, helper
-from lcx.kernels.simd import LANES, filled, load, store
+from lcx.kernels.simd import HAS_AVX_512, LANES, WIDE_LANES, filled, load, load_like, store, wide_zeros
 
+CACHE_LINE = 64  # bytes
 ROWS = 4  # of a product at a time: with AVX2, eight sums keep two multipliers busy
 
 
 @numba.njit
 def scratch(rows: int, columns: int, like: Array) -> Array:
-    """Zeros, with room for `multiply` to overrun."""
-    return np.zeros((-(-rows // LANES) * LANES, -(-columns // LANES) * LANES), like.dtype)
+    """Zeros, with room for `multiply` to overrun. They start at a cache line, or each load might straddle two."""
+    rows = -(-rows // LANES) * LANES
+    columns = -(-columns // LANES) * LANES
+    cells = np.zeros(rows * columns + LANES, like.dtype)
+    first = -np.intp(cells.ctypes.data) % CACHE_LINE // cells.itemsize
+    return cells[first : first + rows * columns].reshape(rows, columns)
 
 
 @helper
@@ -21,23 +28,34 @@ def multiply(a: Array, b: Array, out: Array, rows: int, inner: int, columns: int
 
     It overruns `rows` and `columns` up to the next multiple of ROWS and of LANES.
     """
-    for column in range(0, columns, LANES):
-        for block in range((rows + ROWS - 1) // ROWS):
-            i = ROWS * block
-            s0 = s1 = s2 = s3 = filled(out, 0)
-            if add:
-                s0, s1 = load(out, (i, column)), load(out, (i + 1, column))
-                s2, s3 = load(out, (i + 2, column)), load(out, (i + 3, column))
-            for j in range(inner):
-                vector = load(b, (j, column))
-                s0 += vector * a[np.uintp(i), j]
-                s1 += vector * a[np.uintp(i + 1), j]
-                s2 += vector * a[np.uintp(i + 2), j]
-                s3 += vector * a[np.uintp(i + 3), j]
-            store(out, (i, column), s0)
-            store(out, (i + 1, column), s1)
-            store(out, (i + 2, column), s2)
-            store(out, (i + 3, column), s3)
+    done = 0
+    if HAS_AVX_512:  # where four sums of one register each would leave the multipliers waiting half of the time
+        done = (columns + LANES - 1) // WIDE_LANES * WIDE_LANES
+        for column in range(0, done, WIDE_LANES):
+            _multiply_columns(a, b, out, rows, inner, column, add, wide_zeros(out))
+    for column in range(done, columns, LANES):
+        _multiply_columns(a, b, out, rows, inner, column, add, filled(out, 0))
+
+
+@helper
+def _multiply_columns(a: Array, b: Array, out: Array, rows: int, inner: int, column: int, add: bool, zero: Any) -> None:
+    """`multiply` for as many columns from `column` on as the vector `zero` has lanes."""
+    for block in range((rows + ROWS - 1) // ROWS):
+        i = ROWS * block
+        s0 = s1 = s2 = s3 = zero
+        if add:
+            s0, s1 = load_like(zero, out, (i, column)), load_like(zero, out, (i + 1, column))
+            s2, s3 = load_like(zero, out, (i + 2, column)), load_like(zero, out, (i + 3, column))
+        for j in range(inner):
+            vector = load_like(zero, b, (j, column))
+            s0 += vector * a[np.uintp(i), j]
+            s1 += vector * a[np.uintp(i + 1), j]
+            s2 += vector * a[np.uintp(i + 2), j]
+            s3 += vector * a[np.uintp(i + 3), j]
+        store(out, (i, column), s0)
+        store(out, (i + 1, column), s1)
+        store(out, (i + 2, column), s2)
+        store(out, (i + 3, column), s3)
 
 
 @helper

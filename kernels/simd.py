@@ -10,23 +10,28 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
+HAS_AVX_512 = "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES)
+WIDE_LANES = 4 * LANES
+"""Of a wide vector, which fills four of AVX-512's registers. It has `load_like`, `store` and the arithmetic."""
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, lanes: int = LANES) -> None:
         self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+        self.lanes = lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
 
 
 @intrinsic
@@ -40,11 +45,30 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_like(_: Any, like: Any, array: Any, index: Any) -> Any:
+    """`load`, of as many values as the vector `like` has."""
+
+    def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        address = _address(context, builder, types.void(array, index), values[1:])
+        return builder.load(builder.bitcast(address, values[0].type.as_pointer()), align=4)
+
+    return (like(like, array, index), build) if array.dtype == like.dtype else None
+
+
+@intrinsic
+def wide_zeros(_: Any, like: Any) -> Any:
+    """A wide vector of zeros, with the dtype of the array `like`."""
+    vector = Vector(like.dtype, WIDE_LANES)
+    return vector(like), lambda context, *_: context.get_value_type(vector)(0.0)
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """The inverse of `load`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, signature, values), align=4)
+        address = _address(context, builder, signature, values)
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=4)
 
     return (types.void(array, index, vector), build) if array.dtype == vector.dtype else None
 
@@ -227,7 +251,7 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
         return value
     scalar = context.cast(builder, value, kind, vector.dtype)
     first_lane = builder.insert_element(context.get_value_type(vector)(ir.Undefined), scalar, ir.IntType(32)(0))
-    return _shuffle(builder, first_lane, [0] * LANES)
+    return _shuffle(builder, first_lane, [0] * vector.lanes)
 
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:

@@ -8,6 +8,7 @@ A case that fails is reported, the others still run, and the exit status is 1. A
 import argparse
 import json
 import platform
+import re
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -105,9 +106,19 @@ def search() -> Iterator[Row]:
     yield from report()
 
 
+def processor() -> str:
+    """Its name, with the family and model on Linux, since a virtual machine's name may not tell the generation."""
+    info = Path("/proc/cpuinfo")
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", info.read_text(), re.MULTILINE)) if info.exists() else {}
+    if "model name" not in fields:
+        return platform.processor() or platform.machine()
+    return f"{fields['model name']} (family {fields.get('cpu family')}, model {fields.get('model')})"
+
+
 def describe_machine() -> dict[str, object]:
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
     return {
+        "processor": processor(),
         "threads": torch.get_num_threads(),
         "simd": torch.backends.cpu.get_cpu_capability(),
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,

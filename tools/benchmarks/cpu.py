@@ -1,5 +1,6 @@
 """The kernels on a CPU, in float32."""
 
+import math
 import resource
 import sys
 from collections.abc import Iterator
@@ -36,11 +37,17 @@ def dense() -> Iterator[Row]:
 
 
 def sparse() -> Iterator[Row]:
-    (q, k, v), mask = torch.randn(3, 1, 4, 16384, 64), sparse_blocks(4, 256, 0.9, "cpu")
-    last_rows = causal(q[:, :, -512:], k, v, block_mask=mask[:, :, -8:], backend="reference")
-    agree([causal(q, k, v, block_mask=mask)[:, :, -512:]], [last_rows], TOLERANCE)
-    times = race(timed(lambda: causal(q, k, v, block_mask=mask)), timed(lambda: sdpa(q, k, v)), 7)
-    yield Row("90% sparse, forward, 16k tokens, 4 heads of 64", "dense SDPA", *times, 5)
+    """Under a random mask, at a length that whole blocks fill and at one that they do not."""
+    for length in (16384, 17001):
+        q, k, v = torch.randn(3, 1, 4, length, 64)
+        blocks = math.ceil(length / 64)
+        mask = sparse_blocks(4, blocks, 0.9, "cpu")
+        ours = partial(causal, q, k, v, block_mask=mask)
+        last = slice((blocks - 8) * 64, None)
+        expected = causal(q[:, :, last], k, v, block_mask=mask[:, :, -8:], backend="reference")
+        agree([ours()[:, :, last]], [expected], TOLERANCE)
+        times = race(timed(ours), timed(partial(sdpa, q, k, v)), 9)
+        yield Row(f"90% sparse, forward, {length:,} tokens, 4 heads of 64", "dense SDPA", *times, 7)
 
 
 def scale_invariant() -> Iterator[Row]:
