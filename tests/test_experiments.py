@@ -31,7 +31,7 @@ STAND_INS = {
     "longqa/longbench": f"model.name={SMALL} task.max_length=4096 data.path=. data.kinds=[lcc]",
     "longqa/longbench_v2": f"model.name={SMALL} task.max_length=4096 data.path=choices.jsonl",
     "longqa/loogle_v2": f"model.name={SMALL} task.max_length=4096 data.path=loogle.jsonl",
-    "longqa/ruler": f"model.name={SMALL} data.lengths=[4096] data.val_items=7 data.test_items=7",
+    "longqa/ruler": f"model.name={SMALL} data.kinds=[many_keys] data.lengths=[4096] data.val_items=7 data.test_items=7",
     "ltsf/auto": "data=weather",
     "ltsf/best": "data=weather",
     "pde/jets": "data.spin_up=0.001 data.spacing=0.0005 data.count=3 data.split=[1,1,1] data.frames=8 task.horizon=4",

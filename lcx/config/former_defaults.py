@@ -58,6 +58,11 @@ BY_EXPERIMENT: dict[int, dict[str, dict[str, Any]]] = {
         "horizon/tiny": {"task.draws": 20},
         "icl/quick": {"task.method": "hido", "task.random_orders": 8},
         "icl/tiny": {"task.embedder": "tfidf"},
+        "longqa/ruler": {
+            "data.kinds": ["needle", "keys", "values", "queries", "tracing", "common_words", "frequent_words"],
+            "data.val_items": 42,
+            "data.test_items": 840,
+        },
         "pde/jets": {"trainer.gradient_clip_val": 1.0},
         "pde/kolmogorov": {**_PDE_BATCHES, "task.long_rollouts": 8, "task.together": 8, "trainer.max_epochs": 14},
         "pde/mixers": _PDE_TRAINING,

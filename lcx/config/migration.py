@@ -41,6 +41,7 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
             "masked_value": "auto",
             "solver_seconds": None,
         },
+        "data=ruler": {"squad_path": None, "hotpotqa_path": None},
         "data=turbulence": {"history": 2},
         **{f"data={name}": _TABLE_KEYS for name in _TABLES},
         **{f"memory={name}": {"bytes": None} for name in ("lrqk", "oracle", "retrieval")},

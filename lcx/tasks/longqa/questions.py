@@ -7,7 +7,7 @@ from torch import Tensor
 
 Grader = Callable[[str, Sequence[str]], float]
 """A function from a reply and the gold answers, to a score from 0 to 1."""
-CLASSIFIED_BY = ("difficulty", "length_class")
+CLASSIFIED_BY = ["difficulty", "length_class"]
 
 
 @dataclass(frozen=True, kw_only=True)

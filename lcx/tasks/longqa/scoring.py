@@ -16,6 +16,7 @@ from lcx.metrics import horizon
 from lcx.metrics.intervals import mean_interval, share_interval
 from lcx.tasks.longqa import figures
 from lcx.tasks.longqa.evaluation import OF_FULL_CACHE, OF_POLICY
+from lcx.tasks.longqa.questions import CLASSIFIED_BY
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -66,6 +67,8 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
         for column, prefix in (("domain", "score_in_"), ("length_up_to", "score_at_")):
             if answers[column].nunique() <= MAX_GROUPS:
                 own |= {f"{prefix}{key}": summary(part)["score"] for key, part in _groups(answers, column)}
+        for column in answers.columns.intersection(CLASSIFIED_BY):
+            own |= {f"score_{key}": summary(part)["score"] for key, part in _groups(answers, column)}
         own |= {f"score_keeping_{each}": summary(self._answers(each))["score"] for each in self._curve}
         if (half := half_length(answers)) is not None:
             own["length_50"] = half
@@ -105,6 +108,9 @@ class AnswerScorer(Scorer[Any, list[DocumentResult]]):
             rows = [{column: key, "questions": len(part)} | summary(part) for key, part in _groups(answers, column)]
             if rows:
                 tables[name] = pd.DataFrame(rows)
+        for column in answers.columns.intersection(CLASSIFIED_BY):
+            rows = [{column: key, "questions": len(part)} | summary(part) for key, part in _groups(answers, column)]
+            tables[f"by_{column}"] = pd.DataFrame(rows)
         return tables
 
     def figures(self) -> dict[str, "Figure"]:

@@ -151,6 +151,7 @@ def _row(question: Question, answer: dict[str, Any], prompt: Prompt, nominal_len
         "id": question.id,
         "kind": question.kind,
         "domain": question.domain,
+        **question.classes,
         "length": prompt.whole_length,
         "length_up_to": nominal_length or 1 << (prompt.whole_length - 1).bit_length(),
         "depth": question.depth,

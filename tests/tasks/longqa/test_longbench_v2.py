@@ -65,8 +65,8 @@ def test_scores_go_by_difficulty_length_and_domain(monkeypatch):
     ]
     monkeypatch.setattr(longbench_v2, "chosen_letter", lambda _, answers: float(answers == ["A"]))
     save(rows)
-    chosen = {"task": "longqa", "data": "longbench_v2", "data.path": "rows.jsonl", "model.name": "toy"}
-    result = lcx.launch(None, chosen | {"task.new_tokens": 1, "output_dir": "run"})
+    chosen = {"data.path": "rows.jsonl", "model.name": "toy", "task.max_length": 1024}
+    result = lcx.launch("longqa/longbench_v2", chosen | {"task.new_tokens": 1, "output_dir": "run"})
     answers = pd.read_csv("run/tables/answers.csv")
     assert len(answers) == 11
     hard = answers[answers["difficulty"] == "hard"]
