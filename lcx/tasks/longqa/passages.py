@@ -90,7 +90,7 @@ class PassageSet:
 
 
 class _SquadAnswer(Row):
-    text: Text
+    text: str
 
 
 class _SquadQuestion(Row):
@@ -127,8 +127,8 @@ def _read_squad(text: str, file: Path) -> Iterator[PassageQuestion]:
         related = tuple(sorted({paragraph.context for paragraph in article.paragraphs}))
         for paragraph in article.paragraphs:
             for asked in paragraph.qas:
-                if asked.answers and not asked.is_impossible:
-                    answers = tuple(dict.fromkeys(answer.text for answer in asked.answers))
+                answers = tuple(dict.fromkeys(answer.text for answer in asked.answers if answer.text.strip()))
+                if answers and not asked.is_impossible:
                     yield PassageQuestion(asked.question.strip(), answers, (paragraph.context,), related)
 
 
