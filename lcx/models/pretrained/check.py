@@ -89,7 +89,8 @@ class Stock:
             if (layer := next(layers)) in held:
                 k, v = (torch.cat(pair, 2) for pair in zip(held[layer], (k, v), strict=True))
             held[layer] = k, v
-            return _attend(q, k, v, **rules | {"q_positions": None, "k_positions": None})
+            del rules["q_positions"], rules["k_positions"]  # the last query stands at the last key
+            return _attend(q, k, v, **rules)
 
         found = []
         length = int(positions.max()) + 1
