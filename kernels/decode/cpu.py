@@ -12,13 +12,15 @@ from lcx.kernels.attention.tiles import FARTHEST
 from lcx.kernels.cpu import Array, dense_rows, helper, kernel, launch
 from lcx.kernels.decode import few_queries
 from lcx.kernels.decode.selection import Selection
+from lcx.kernels.decode.widening import read_rows
 from lcx.kernels.inputs import accumulator
-from lcx.kernels.products import copy_rows, multiply, scratch, transpose
+from lcx.kernels.products import multiply, scratch, transpose
 
 TILE = 64
 FEW_ROWS = 8  # up to so many queries of a key head would leave most lanes of a vector idle
 # Short splits keep the threads level where heads differ in length. Each has an output of its own, hence the cap.
 KEYS_IN_A_SPLIT, MOST_SPLITS = 256, 16
+KEYS_IN_TWO_SHARED_SPLITS = 1024  # a context's heads differ most, and its short ones would be cut into crumbs
 
 
 def decode(
@@ -27,7 +29,7 @@ def decode(
     """This prepares in NumPy, since as many small calls of torch would take as long as reading 4,000 keys."""
     dtype = accumulator(q)
     k_positions = rules.k_positions
-    if k.dtype != dtype:  # widen what is read, and not the whole pool
+    if k.dtype == torch.float16:  # widen what is read, and not the whole pool
         read, selection = selection.compacted()
         k = k[read]
         v = v[read]
@@ -35,7 +37,7 @@ def decode(
     starts, lengths, slots = _runs_and_lists(selection)
     batch, _, queries, d = q.shape
     rows = q.to(dtype).numpy(force=True).reshape(*starts.shape, -1, d)
-    keys, values = (dense_rows(pool, dtype).numpy(force=True) for pool in (k, v))
+    keys, values = _pool(k), _pool(v)
     q_positions = np.atleast_2d(_positions(rules.q_positions))
     q_positions = q_positions.repeat(batch // len(q_positions), 0)
     slopes = rules.slopes(q)
@@ -52,6 +54,49 @@ def decode(
     )  # fmt: skip
     out, lse = (outs, lses) if splits == 1 else _merge(outs.reshape(splits, -1, d), lses.reshape(splits, -1))
     return torch.from_numpy(out.reshape(q.shape)).to(q.dtype), torch.from_numpy(lse.reshape(q.shape[:3]))
+
+
+def decode_shared(
+    q: Tensor, k: Tensor, v: Tensor, own: Tensor, counts: tuple[int, ...], first: int, selection: Selection,
+    rules: Rules,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """`shared.decode_shared` in one launch, with no `alibi`. The rows' own keys are one more split of the context's.
+
+    `own` is [2, slots, d], with a run of `counts[row]` slots for each row and key head.
+    """
+    batch, _, queries, d = q.shape
+    starts, lengths, slots = _runs_and_lists(selection)
+    key_heads = starts.shape[1]
+    by_row = dense_rows(q, accumulator(q)).numpy(force=True).reshape(batch, key_heads, -1, d)
+    rows = by_row.swapaxes(0, 1).reshape(1, key_heads, -1, d)  # to the context, all are queries of one sequence
+    own_lengths = np.array(counts).repeat(key_heads).reshape(batch, key_heads)
+    own_starts = own_lengths.cumsum().reshape(batch, key_heads) - own_lengths
+    no_slots = np.empty((batch, key_heads, 0), np.int64)
+    q_positions = first + own_lengths[:, :1] - queries + np.arange(by_row.shape[2]) % queries
+
+    splits = min(2 * math.ceil(max(1, lengths.max()) / KEYS_IN_TWO_SHARED_SPLITS), MOST_SPLITS)
+    outs = np.empty((splits + 1, *rows.shape), rows.dtype)
+    lses = np.empty(outs.shape[:4], rows.dtype)
+    own_out = outs[splits:].reshape(1, key_heads, batch, -1, d).swapaxes(1, 2)
+    own_lse = lses[splits:].reshape(1, key_heads, batch, -1).swapaxes(1, 2)
+    launch(
+        _decode_shared, rows, _pool(k), _pool(v), starts, lengths, slots, q_positions.reshape(1, -1).astype(np.int32),
+        _positions(rules.k_positions), np.empty(0, rows.dtype), outs[:splits], lses[:splits],
+        by_row, _pool(own), own_starts, own_lengths, no_slots, own_out, own_lse, queries, first,
+        rules.causal, rules.scale_for(q), rules.window or 0, rules.sinks, float(rules.tau or 0),
+        float(rules.softcap or 0),
+    )  # fmt: skip
+    out, lse = _merge(outs.reshape(splits + 1, -1, d), lses.reshape(splits + 1, -1))
+    out = out.reshape(key_heads, batch, -1).swapaxes(0, 1).reshape(q.shape)
+    lse = lse.reshape(key_heads, batch, -1).swapaxes(0, 1).reshape(q.shape[:3])
+    return torch.from_numpy(out).to(q.dtype), torch.from_numpy(lse)
+
+
+def _pool(pool: Tensor) -> Array:
+    """Keys or values as the kernel reads them."""
+    if pool.dtype == torch.bfloat16:
+        return dense_rows(pool, pool.dtype).view(torch.uint16).numpy(force=True)
+    return dense_rows(pool, accumulator(pool)).numpy(force=True)
 
 
 def _runs_and_lists(selection: Selection) -> tuple[Array, Array, Array]:
@@ -137,6 +182,23 @@ def _decode(
 
 
 @kernel
+def _decode_shared(
+    worker: int, workers: int, q: Array, k: Array, v: Array, starts: Array, lengths: Array, slots: Array,
+    q_positions: Array, k_positions: Array, slopes: Array, out: Array, lse: Array,
+    own_q: Array, own: Array, own_starts: Array, own_lengths: Array, own_slots: Array, own_out: Array, own_lse: Array,
+    queries: int, first: int, causal: bool, scale: float, window: int, sinks: int, tau: float, softcap: float,
+) -> None:  # fmt: skip
+    _decode(
+        worker, workers, q, k, v, starts, lengths, slots, q_positions, k_positions, slopes,
+        q.shape[2], causal, scale, window, sinks, tau, softcap, out, lse,
+    )  # fmt: skip
+    _decode(
+        worker, workers, own_q, own[0], own[1], own_starts, own_lengths, own_slots, q_positions, k_positions[:0],
+        slopes, queries, causal, scale, window, max(0, sinks - first), tau, softcap, own_out, own_lse,
+    )  # fmt: skip
+
+
+@kernel
 def _merge(outs: Array, lses: Array) -> tuple[Array, Array]:
     """`attention.merge` over the splits, on one thread: it is less work than starting the others."""
     out = np.empty_like(outs[0])
@@ -162,16 +224,16 @@ def _gather(
 ) -> int:  # fmt: skip
     """Copy a head's rows at the places from `first` to `stop` into a tile, and return how many there are."""
     if not len(slots):
-        copy_rows(k, start + first, stop - first, keys, 0)
-        copy_rows(v, start + first, stop - first, values, 0)
+        read_rows(k, start + first, stop - first, keys, 0)
+        read_rows(v, start + first, stop - first, values, 0)
     count = 0
     for place in range(first, stop):
         slot = slots[place] if len(slots) else start + place
         if slot < 0:
             continue
         if len(slots):
-            copy_rows(k, slot, 1, keys, count)
-            copy_rows(v, slot, 1, values, count)
+            read_rows(k, slot, 1, keys, count)
+            read_rows(v, slot, 1, values, count)
         positions[count] = k_positions[slot] if len(k_positions) else place
         count += 1
     return count

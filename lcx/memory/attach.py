@@ -132,16 +132,10 @@ class Attachment:
 
     def _continued(self, before: _Batch, tokens: Tensor) -> list[PolicyMemory] | None:
         """A memory for each row, if each is an earlier row with one more token, as within one call of `generate`."""
-        if tokens.shape[1] != before.tokens.shape[1] + 1:
+        parents = _parents(before.tokens, tokens)
+        if parents is None:
             return None
-        is_parent = (tokens[:, None, :-1] == before.tokens).all(2) & (tokens[:, -1:] != PADDING)
-        found = is_parent.tolist()
-        if not all(map(any, found)):
-            return None
-        # Beam search goes on from some rows several times, and from others not at all.
-        parents = [row if row < len(own) and own[row] else own.index(True) for row, own in enumerate(found)]
-        sources = [before.memories[parent] for parent in parents]
-        memories = [each.fork() if each in sources[:row] else each for row, each in enumerate(sources)]
+        memories = _one_for_each_row([before.memories[parent] for parent in parents])
         for row, memory in enumerate(memories):
             if self._outgrows_its_rotation(memory, memory.length + 1):
                 memories[row] = self._compressed(tokens[row][tokens[row] != PADDING][:-1], 0)
@@ -156,8 +150,7 @@ class Attachment:
         memories = [self._before_the_question(prompt) for prompt in prompts]
         questions = [prompt[memory.length :] for prompt, memory in zip(prompts, memories, strict=True)]
         logits = PolicyMemory.feed_batch(memories, questions, is_question=True)
-        sources = [memories[place] for place in places.tolist()]
-        rows = [each.fork() if each in sources[:row] else each for row, each in enumerate(sources)]
+        rows = _one_for_each_row([memories[place] for place in places.tolist()])
         return rows, [logits[place] for place in places.tolist()]
 
     def _before_the_question(self, prompt: Tensor) -> PolicyMemory:
@@ -188,3 +181,21 @@ class Attachment:
         if not memories:
             raise UserError(NO_CONTEXT)
         return memories
+
+
+def _parents(before: Tensor, tokens: Tensor) -> list[int] | None:
+    """For each row of `tokens`, a row of `before` that it extends by one token. None if some row has no such parent."""
+    if tokens.shape[1] != before.shape[1] + 1:
+        return None
+    extends = tokens[:, -1] != PADDING
+    if len(tokens) == len(before) and ((tokens[:, :-1] == before).all(1) & extends).all():
+        return list(range(len(tokens)))
+    # Beam search goes on from some rows several times, and from others not at all.
+    is_parent = torch.stack([(row[:-1] == before).all(1) for row in tokens]) & extends[:, None]
+    found = is_parent.tolist()
+    return [own.index(True) for own in found] if all(map(any, found)) else None
+
+
+def _one_for_each_row(sources: Sequence[PolicyMemory]) -> list[PolicyMemory]:
+    """The memories, with a fork wherever one is wanted again."""
+    return [each.fork() if each in sources[:row] else each for row, each in enumerate(sources)]

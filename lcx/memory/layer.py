@@ -61,7 +61,7 @@ def attend_in_batch(
     if len(layers) > 1 and all(type(layer) is CacheLayer and layer.store.context is context for layer in layers):
         for layer, _, keys, values, first in rows:
             layer.store = layer.store.appended(keys, values, first)
-        return attend_together([layer.store for layer in layers], q, firsts, layers[0].rules)[0]
+        return attend_together([layer.store for layer in layers], q, layers[0].rules)[0]
     outputs = [(layer.attend_to_question if is_question else layer.attend)(*row) for layer, *row in rows]
     return torch.stack(outputs) if len(outputs) > 1 else outputs[0][None]
 

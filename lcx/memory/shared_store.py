@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 from lcx.kernels.attention import merge
-from lcx.kernels.decode import decode
+from lcx.kernels.decode.shared import decode_shared
 from lcx.memory.quantised_store import QuantisedKV
 from lcx.memory.store import PackedKV, Rules, without_sink_logits
 from lcx.memory.transfer import upload
@@ -69,7 +68,7 @@ class SharedKV:
             places: What each query head reads of an even store, [query heads, n], with -1 for none. By default all.
         """
         if places is None:
-            out, lse = attend_together([self], q[None], [first], rules)
+            out, lse = attend_together([self], q[None], rules)
             return out[0], lse[0]
         assert self.later is not None
         context = self.context.unpacked()
@@ -84,43 +83,22 @@ class SharedKV:
         return later[0], later[1], positions.expand(later.shape[1], -1)
 
 
-def attend_together(
-    stores: Sequence[SharedKV], q: Tensor, firsts: Sequence[int], rules: Rules
-) -> tuple[Tensor, Tensor]:
+def attend_together(stores: Sequence[SharedKV], q: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
     """`SharedKV.attend` for sequences that share one context, which is read once for them all.
 
     Args:
         stores: One for each sequence, with the queries' own keys appended.
         q: [sequences, heads, queries, head size].
-        firsts: The position of each sequence's first query.
         rules: The layer's.
     """
-    batch, _, count, _ = q.shape
-    positions = query_positions(tuple(firsts), count, q.device)
-    out, lse = stores[0].context.unpacked().attend(q.transpose(0, 1).flatten(1, 2), positions.flatten(), rules)
-    far = out.unflatten(1, (batch, count)).transpose(0, 1), lse.unflatten(1, (batch, count)).transpose(0, 1)
-    return merge([far, _attend_to_later(stores, q, rules)])
+    context = stores[0].context.unpacked()
+    return decode_shared(
+        q, context.k, context.v, [store.later for store in stores if store.later is not None], starts=context.starts,
+        lengths=context.lengths, k_positions=context.positions, first=stores[0].first, **rules,
+    )  # fmt: skip
 
 
-def _attend_to_later(stores: Sequence[SharedKV], q: Tensor, rules: Rules) -> tuple[Tensor, Tensor]:
-    """These keys have no gaps, so the kernel counts their positions itself, from 0."""
-    laters = [store.later for store in stores if store.later is not None]
-    k, v = torch.cat([later.flatten(1, 2) for later in laters], 1) if len(laters) > 1 else laters[0].flatten(1, 2)
-    starts, lengths = _runs_of(tuple(store.added for store in stores), laters[0].shape[1], q.device)
-    own = without_sink_logits(rules) | {"sinks": max(0, rules.get("sinks", 0) - stores[0].first)}
-    return decode(q, k, v, starts=starts, lengths=lengths, **own)
-
-
-# Every layer asks for the same in a pass, so the next two are cached.
-@lru_cache(64)
+@lru_cache(16)  # since every layer asks for the same in a pass
 def query_positions(firsts: tuple[int, ...], count: int, device: torch.device) -> Tensor:
     """The positions of `count` tokens from each of `firsts` on, [sequences, count]."""
     return upload([torch.tensor(firsts)[:, None] + torch.arange(count)], device)[0]
-
-
-@lru_cache(64)
-def _runs_of(counts: tuple[int, ...], heads: int, device: torch.device) -> tuple[Tensor, ...]:
-    """The starts and lengths, [sequences, heads], of runs that lie one behind another."""
-    lengths = [count for count in counts for _ in range(heads)]
-    table = torch.tensor([[*accumulate(lengths[:-1], initial=0)], lengths]).view(2, len(counts), heads)
-    return upload([table], device)[0].unbind()

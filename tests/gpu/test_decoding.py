@@ -116,6 +116,34 @@ def test_a_policy_waits_once_a_layer_and_token_if_it_offloads_and_otherwise_neve
     assert memory.bytes_moved == on_cpu.bytes_moved
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("kvzip", {"prefill_chunk": 50, "bits": 8}), ("h2o", {"prefill_chunk": 50}), ("attention_predictor", {})],
+)
+def test_a_batch_of_questions_gets_the_cpus_logits_and_bytes(name, options):
+    def answer(model, device):
+        tokens = TOKENS.to(device)
+        memory = make(name, bytes=0.45, **options).read(model, tokens[:LENGTH], room=FOLLOWING, prompt_format=FORMAT)
+        forks, questions = [memory.fork(), memory.fork()], tokens[LENGTH : LENGTH + 3].split(2)
+        return torch.cat(memory.feed_batch(forks, questions, is_question=True)).cpu(), memory.held().device
+
+    model = decoder().float()
+    logits, size = answer(deepcopy(model).cuda(), "cuda")
+    with use_backend("reference"):
+        expected, expected_size = answer(model, "cpu")
+    torch.testing.assert_close(logits, expected, rtol=1e-2, atol=1e-2)
+    assert size == expected_size
+
+
+def test_a_batch_reads_its_shared_context_once_and_never_waits():
+    memory = compressed("kvzip", decoder().float().cuda(), "cuda")
+    forks, tokens = [memory.fork() for _ in range(4)], TOKENS[LENGTH : LENGTH + 4].cuda().split(1)
+    with counting() as counts:
+        memory.feed_batch(forks, tokens)
+    assert counts.kernels["triton attend_to_split"] == 2 * LAYERS  # the context, and all rows' own tokens
+    assert not counts.waits
+
+
 def test_a_calibration_before_a_prefetch_takes_one_more_wait():
     memory = compressed("attention_predictor", decoder().float().cuda(), "cuda", calibrate_every=5)
     tokens = TOKENS[LENGTH : LENGTH + 5].cuda()

@@ -5,7 +5,8 @@ import torch
 
 from lcx.kernels.attention import attention
 from lcx.kernels.decode import decode
-from tests.kernels.paths import CPU, EVERY_DTYPE, HALF, TRITON, needs_gpu, on
+from lcx.kernels.decode.shared import decode_shared
+from tests.kernels.paths import CHUNKED, CPU, EVERY_DTYPE, HALF, TRITON, needs_gpu, on
 
 
 def random_decoding(draw, lengths, group, queries, *, is_packed):
@@ -90,6 +91,46 @@ def test_random_problems(path, seed):
     lengths = [[draw.randint(0, 100) for _ in range(key_heads)] for _ in range(batch)]
     inputs, options = random_decoding(draw, lengths, group, queries, is_packed=bool(seed % 2))
     path.check(decode, inputs, False, causal=seed > 1, splits=draw.randint(1, 3), **options)
+
+
+@on(CPU, CPU._replace(dtype=torch.bfloat16), CHUNKED)
+@pytest.mark.parametrize(
+    ("queries", "context", "options"),
+    [
+        (1, [1100, 0], {}),
+        (1, [0, 0], {"softcap": 1.5, "sink_logits": torch.tensor([3.0, 0, -1, 1, 2, 4])}),
+        (3, [70, 9], {"window": 4, "sinks": 1202, "tau": 10.0, "scale": 0.2}),
+        (23, [5, 200], {"window": 150, "sinks": 30}),
+        (2, [70, 9], {"alibi": torch.arange(6) / 64}),
+    ],
+    ids=["long", "empty", "sinks_past_the_context", "window", "alibi"],
+)
+def test_rows_that_share_a_context_get_what_a_copy_of_it_for_each_would_give(path, queries, context, options):
+    first, counts = 1200, [queries, queries + 70, queries + 1]
+    positions = [torch.randperm(first)[:count] for count in context]
+    shared = {name: each[0] for name, each in packed([context]).items()} | {"k_positions": torch.cat(positions)}
+
+    def attend(q, k, v, *own, backend, **rules):
+        if backend != "reference":
+            return decode_shared(q, k, v, own, **path.place(shared), first=first, backend=backend, **rules)
+        heads = list(zip(torch.stack([k, v]).split(context, 1), positions, strict=True))
+        pools = torch.cat([torch.cat([kv, row[:, head]], 1) for row in own for head, (kv, _) in enumerate(heads)], 1)
+        k_positions = torch.cat([torch.cat([at, first + torch.arange(n)]) for n in counts for at in positions])
+        q_positions = first + torch.tensor(counts)[:, None] + torch.arange(-queries, 0)
+        copies = packed([[count + n for count in context] for n in counts])
+        return decode(q, *pools, **copies, q_positions=q_positions, k_positions=k_positions, backend=backend, **rules)
+
+    inputs = [torch.randn(3, 6, queries, 24), *torch.randn(2, sum(context), 24)]
+    path.check(attend, inputs + [torch.randn(2, 2, n, 24) for n in counts], False, causal=True, **options)
+
+
+def test_a_shared_context_is_never_read_beyond_its_pool():
+    q, pool, own = torch.randn(1, 1, 1, 8), torch.randn(5, 8), torch.randn(2, 1, 1, 8)
+    rest = {"starts": torch.tensor([2]), "k_positions": torch.arange(5), "first": 5, "causal": True}
+    with pytest.raises(ValueError, match="outside the pool"):
+        decode_shared(q, pool, pool, [own], lengths=torch.tensor([4]), **rest)
+    with pytest.raises(ValueError, match="for each row"):
+        decode_shared(q, pool, pool, [own, own], lengths=torch.tensor([3]), **rest)
 
 
 @on(CPU, TRITON)

@@ -11,6 +11,7 @@ from lcx.data.text.tokenizer import Bytes
 from lcx.generation.prompt_format import PromptFormat
 from lcx.kernels.attention import attention
 from lcx.kernels.decode import decode
+from lcx.kernels.decode.shared import decode_shared
 from lcx.models.decoder import Decoder
 
 LAYERS, HEADS, KEY_HEADS, SIZE = 3, 4, 2, 8
@@ -57,15 +58,7 @@ def follow(memory, monkeypatch):
     visible[:, :, LENGTH:] = False
     now = SimpleNamespace()
 
-    def watched(q, k, v, *, k_positions=None, starts=None, lengths=None, slots=None, **options):
-        given = k_positions
-        if given is None:  # the latest tokens, with no gaps
-            k_positions = torch.arange(now.position + 1 - lengths[0, 0], now.position + 1).repeat(KEY_HEADS)
-        runs = (
-            slots[0]
-            if starts is None
-            else [first + torch.arange(n) for first, n in zip(starts[0], lengths[0], strict=True)]
-        )
+    def mark(runs, k_positions):
         for head in range(HEADS):
             own = runs[head * len(runs) // HEADS]
             positions, row = k_positions[own[own >= 0]].long(), visible[now.layer, head, now.position]
@@ -73,15 +66,28 @@ def follow(memory, monkeypatch):
             assert not row[positions].any(), "nor in two parts"
             assert (positions <= now.position).all()
             row[positions] = True
-        return decode(q, k, v, k_positions=given, starts=starts, lengths=lengths, slots=slots, **options)
+
+    def runs_of(starts, lengths):
+        return [first + torch.arange(n) for first, n in zip(starts, lengths, strict=True)]
+
+    def watched(*tensors, **options):
+        runs = options["slots"][0] if "slots" in options else runs_of(options["starts"][0], options["lengths"][0])
+        mark(runs, options["k_positions"])
+        return decode(*tensors, **options)
+
+    def watched_shared(q, k, v, own, **options):
+        mark(runs_of(options["starts"], options["lengths"]), options["k_positions"])
+        mark([places := torch.arange(own[0].shape[2])], options["first"] + places)
+        return decode_shared(q, k, v, own, **options)
 
     def announced(number, attend, q, k, v, first):
         now.layer, now.position = number, first
         return attend(q, k, v, first)
 
     with monkeypatch.context() as patch:
-        for module in ("store", "shared_store", "offload", "retrieval"):
+        for module in ("store", "offload", "retrieval"):
             patch.setattr(f"lcx.memory.{module}.decode", watched)
+        patch.setattr("lcx.memory.shared_store.decode_shared", watched_shared)
         for number, layer in enumerate(memory.layers):
             patch.setitem(vars(layer), "attend", partial(announced, number, layer.attend))
         return torch.cat([memory.feed(token) for token in TOKENS[LENGTH:].split(1)]), visible
