@@ -4,13 +4,14 @@ defaults:
   - override /task: longqa
 
 _about_:
-  summary: SmolLM2-360M looks up eight numbers in each of 6 contexts of 4,096 tokens, in 10 to 20 minutes on a core
+  summary: SmolLM2-360M looks up eight numbers in each of 6 contexts of 4,096 tokens, in bfloat16
 
 task:
   new_tokens: 7
 
 model:
   name: HuggingFaceTB/SmolLM2-360M-Instruct
+  dtype: bfloat16  # as on a GPU. On a CPU that lacks this type, float32 is faster
 
 data:
   lengths: [4096]
