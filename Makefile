@@ -42,9 +42,11 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 # The tests compare forecasting's scores with fev's. Its own requirements would hold datasets at an older version.
+# flash-linear-attention is an oracle too. It stays off the import path, where transformers would find it and use it.
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(INSTALL) --editable ".[dev]"
 	$(INSTALL) --no-deps fev
+	$(INSTALL) --no-deps --upgrade --target $(VENV)/oracles einops fla-core
 	@touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed

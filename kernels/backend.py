@@ -119,7 +119,7 @@ def obstacle(backend: str, device: torch.device, dtype: torch.dtype, size: int =
     if dtype == torch.bfloat16 and interpreted():
         return "Triton's interpreter gets bfloat16 wrong. Use float32, or backend=auto."
     if size > WIDEST:
-        return f"The triton kernels take heads and states of up to {WIDEST}, not {size}. Use backend=auto."
+        return f"The triton kernels take heads, states and chunks of up to {WIDEST}, not {size}. Use backend=auto."
     return None
 
 
@@ -138,7 +138,7 @@ def pick(
         operator: Its name in the record.
         backend: The one that the call names, if any.
         like: A tensor of the call's device and dtype.
-        size: Of a head, or of a scan's state.
+        size: Of a head, of a scan's state, or of Titans' chunk.
         options: Those that change which code runs.
         workload: The call's sizes, if SDPA can do it.
     """

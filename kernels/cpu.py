@@ -88,6 +88,16 @@ def _call_back(_: Any, _address: Any, _worker: Any) -> Any:
     return numba.void(numba.uintp, numba.int64), build
 
 
+@intrinsic
+def never_inline(_: Any) -> Any:
+    """Keep the helper that calls this a function of its own. Copies of it in dozens of places take long to compile."""
+
+    def build(_context: Any, builder: Any, _signature: Any, _values: Any) -> None:
+        builder.function.attributes.add("noinline")
+
+    return numba.void(), build
+
+
 def _as_arrays(value: Any) -> Any:
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(map(_as_arrays, value))

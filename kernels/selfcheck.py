@@ -13,8 +13,10 @@ from lcx.kernels.attention import attention, attention_output, block_maxima, key
 from lcx.kernels.backend import SDPA, use_backend
 from lcx.kernels.compile_time import compiling
 from lcx.kernels.decode import decode
+from lcx.kernels.delta import gated_delta_rule
 from lcx.kernels.scan import selective_scan_with_state
 from lcx.kernels.ssd import chunked_scan
+from lcx.kernels.titans import Gates, State, write_and_read
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ SQUARE, ONE_QUERY, NO_GRADIENTS = "square", "one_query", "no_gradients"
 class Case(NamedTuple):
     operator: str
     dtype: torch.dtype
-    size: int  # of a head, or of a scan's state
+    size: int  # of a head, of a scan's state, or of Titans' chunk
     options: tuple[str, ...] = ()  # as `Rules.in_use` names them
 
     def __str__(self) -> str:
@@ -62,6 +64,8 @@ def cases(dtype: torch.dtype, backend: str = "triton") -> Iterator[Case]:
     yield Case("decode", dtype, 64, EVERY_DECODING_RULE)
     yield Case("scan", dtype, 16)
     yield Case("ssd", dtype, 64)
+    yield Case("delta", dtype, 64)
+    yield Case("titans", dtype, 64)
 
 
 @functools.cache
@@ -154,6 +158,28 @@ def _ssd(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
     return _with_gradients(lambda *tensors: chunked_scan(*tensors[:6], state=tensors[6]), inputs, draw)
 
 
+def _delta(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
+    q, k, v = draw(3, BATCH, 81, HEADS, case.size)
+    log_decay, beta = draw(2, BATCH, 81, HEADS).abs() / 4
+    k = k / 2 ** (case.size.bit_length() // 2)  # of about unit length, by a factor that rounds nothing
+    inputs = [q, k, v, -log_decay / 8, beta, draw(BATCH, HEADS, case.size, case.size)]
+    return _with_gradients(lambda *tensors: gated_delta_rule(*tensors[:5], state=tensors[5]), inputs, draw)
+
+
+def _titans(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
+    """Two chunks and a token, through a memory whose hidden layer is wider than a slice."""
+
+    def operator(*tensors: Tensor) -> list[Tensor]:
+        state = State([*tensors[6:8]], [*tensors[8:]])
+        read, state = write_and_read(*tensors[:3], Gates(*tensors[3:6]), state, case.size)
+        return [read, *state.weights, *state.momenta]
+
+    q, k, v = draw(3, BATCH, 2 * case.size + 1, HEADS, 16) / 4
+    theta, log_eta, log_kept = draw(3, *q.shape[:3]).abs()
+    matrices = [draw(BATCH, HEADS, *shape) / scale for scale in (4, 64) for shape in ((16, 48), (48, 16))]
+    return _with_gradients(operator, [q, k, v, theta / 256, -log_eta, -log_kept / 256, *matrices], draw)
+
+
 _RUNS = {
     "attention": _attention,
     "attention_output": _attention_output,
@@ -162,6 +188,8 @@ _RUNS = {
     "decode": _decode,
     "scan": _scan,
     "ssd": _ssd,
+    "delta": _delta,
+    "titans": _titans,
 }
 
 

@@ -74,6 +74,28 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def transpose_tile(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """Copy the square of LANES by LANES at source[row, column] to target[column, row], transposed. Unchecked."""
+
+    def build(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        def line(array_type: Any, array: Any, top: Any, left: Any, offset: int) -> Any:
+            index_type = types.UniTuple(types.intp, 2)
+            index = context.make_tuple(builder, index_type, [builder.add(top, top.type(offset)), left])
+            return _address(context, builder, types.void(array_type, index_type), [array, index])
+
+        half = LANES // 2
+        lanes = ir.VectorType(ir.IntType(32), LANES)
+        zipped = [lanes([first + lane // 2 + lane % 2 * LANES for lane in range(LANES)]) for first in (0, half)]
+        rows = [builder.load(line(source, values[0], values[1], values[2], i), align=4) for i in range(LANES)]
+        for _round in range(half.bit_length()):  # each turns the bits of (row, column) by one place
+            rows = [builder.shuffle_vector(rows[i], rows[i + half], order) for i in range(half) for order in zipped]
+        for i, vector in enumerate(rows):
+            builder.store(vector, line(target, values[3], values[2], values[1], i), align=4)
+
+    return types.void(source, types.intp, types.intp, target), build
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring the line of memory at `index` into the processor's cache. Past the array's end it does no harm."""
 

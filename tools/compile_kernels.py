@@ -88,7 +88,9 @@ def every_case() -> Iterator[Case]:
             Case("block_maxima", dtype, size, options) for options in (("causal",), ("block_mask", "fine_blocks"))
         )
         yield from (Case("decode", dtype, size, options) for options in (("causal",), EVERY_DECODING_RULE))
-        yield from (Case(operator, dtype, size) for operator in ("scan", "ssd"))
+        yield from (Case(operator, dtype, size) for operator in ("scan", "ssd", "delta"))
+        if dtype == torch.float32:  # which Titans always computes in
+            yield Case("titans", dtype, size)
 
 
 def variant_cases() -> Iterator[Case]:

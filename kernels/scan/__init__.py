@@ -84,4 +84,4 @@ def _checkpoints_like(x: Tensor, state: Tensor, backend: str) -> Tensor:
     return state.new_empty(batch, width // CHANNELS, chunks, state.shape[1], CHANNELS)
 
 
-_operator = define_operator("scan", __name__, _checkpoints_like)
+_operator = define_operator("scan", __name__, "x delta A B C D", _checkpoints_like)

@@ -77,4 +77,4 @@ def _checkpoints_like(x: Tensor, state: Tensor, backend: str) -> Tensor:
     return state.new_empty(batch, heads, (x.shape[1] + CHUNK[backend] - 1) // CHUNK[backend], size, d)
 
 
-_operator = define_operator("ssd", __name__, _checkpoints_like)
+_operator = define_operator("ssd", __name__, "x delta A B C D", _checkpoints_like)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lcx.kernels import ssd
+from lcx.kernels.chunks import in_chunks, joined, products_between
 from lcx.kernels.inputs import without_autocast
 
 CHUNK = ssd.CHUNK["chunked"]
@@ -38,7 +39,7 @@ def forward(
         state = torch.addcmul(gains[:, :, index], whole[:, :, index], state)
     final.copy_(state)
     mixed = (C @ B.mT * M) @ u + from_start * (C @ checkpoints)
-    y.copy_(_joined(mixed, x)).addcmul_(x, D[:, None])
+    y.copy_(joined(mixed, x.shape[1])).addcmul_(x, D[:, None])
 
 
 def backward(
@@ -60,15 +61,15 @@ def backward(
         W = upstream @ u.mT * M
         du_by_state = to_end * (B @ dends)
         dC_by_state = from_start * (upstream @ checkpoints.mT)
-        du = _joined((scores * M).mT @ upstream + du_by_state, x)
-        dC = _joined(W @ B + dC_by_state, x)
-        dB = _joined(W.mT @ C + to_end * (u @ dends.mT), x)
+        du = joined((scores * M).mT @ upstream + du_by_state, x.shape[1])
+        dC = joined(W @ B + dC_by_state, x.shape[1])
+        dB = joined(W.mT @ C + to_end * (u @ dends.mT), x.shape[1])
 
     dexponents = _sums_before(W * scores).tril().sum(-2)
     dexponents += (C * dC_by_state).sum(-1).flip(-1).cumsum(-1).flip(-1)
     dexponents += _sums_before((u * du_by_state).sum(-1))
     dexponents += (whole * checkpoints * dends).sum((-1, -2))[..., None]
-    dexponents = _joined(dexponents[..., None], x)[..., 0]
+    dexponents = joined(dexponents[..., None], x.shape[1])[..., 0]
     dx = du * delta[..., None] + dy * D[:, None]
     ddelta = (du * x).sum(-1) + dexponents * A
     dA = (dexponents * delta).sum((0, 1))
@@ -79,8 +80,7 @@ def backward(
 def _terms(x: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> _Terms:
     B, C = (_in_chunks(shared.repeat_interleave(x.shape[2] // shared.shape[2], 2)) for shared in (B, C))
     exponents = _in_chunks((delta * A)[..., None])
-    # Each g[t] - g[i] is summed by itself, since a difference of two large sums would lose its digits.
-    M = exponents.expand(-1, -1, -1, -1, exponents.shape[3]).tril(-1).cumsum(-2).exp().tril()
+    M = products_between(exponents)
     from_start = exponents.cumsum(-2).exp()
     return _Terms(_in_chunks(delta[..., None] * x), B, C, M, from_start, M[..., -1:, :].mT, from_start[..., -1:, :])
 
@@ -91,12 +91,5 @@ def _sums_before(terms: Tensor) -> Tensor:
 
 
 def _in_chunks(sequence: Tensor) -> Tensor:
-    """From [batch, length, heads, n] to [batch, heads, chunks, steps, n]. The steps of zeros at the end do nothing."""
-    length = sequence.shape[1]
-    steps = min(length, CHUNK)
-    return F.pad(sequence.transpose(1, 2), (0, 0, 0, -length % steps)).unflatten(2, (-1, steps))
-
-
-def _joined(chunks: Tensor, x: Tensor) -> Tensor:
-    """The inverse of `_in_chunks`."""
-    return chunks.flatten(2, 3)[:, :, : x.shape[1]].transpose(1, 2)
+    """The steps of zeros at the end do nothing."""
+    return in_chunks(sequence, min(sequence.shape[1], CHUNK))

@@ -12,7 +12,8 @@ import triton.language as tl
 from torch import Tensor
 
 from lcx.kernels import gpu, ssd
-from lcx.kernels.gpu import INF, Strided, dot, load_tile, store_tile, strided
+from lcx.kernels.gpu import Strided, dot, load_tile, store_tile, strided
+from lcx.kernels.gpu_chunks import by_head, decays, products, stacked
 
 CHUNK = tl.constexpr(ssd.CHUNK["triton"])
 
@@ -37,7 +38,7 @@ def forward(
 ) -> None:  # fmt: skip
     steps = _steps(x, delta, A, B)
     _carry(steps, B, x, state, checkpoints, final, backward=False)
-    arguments = *steps.apart(), *_by_head(x, B, C, y), D, _stacked(checkpoints)
+    arguments = *steps.apart(), *by_head(x, B, C, y), D, stacked(checkpoints)
     gpu.launch(chunk_outputs, checkpoints.shape[:3].numel(), x.device, *arguments, **_sizes(x, B), num_stages=1)
 
 
@@ -57,8 +58,8 @@ def backward(
     dBC, (dA, dD) = A.new_empty(2, *x.shape[:3], B.shape[3]), A.new_empty(2, *checkpoints.shape[:3])
     _carry(steps, C, dy, dfinal, dcheckpoints, dstate, backward=True)
     gpu.launch(
-        chunk_gradients, dA.numel(), x.device, *steps.apart(), *_by_head(x, B, C, dy, dx, *dBC), D,
-        _stacked(checkpoints), _stacked(dcheckpoints), ddelta, dA, dD, **_sizes(x, B, widest=32), num_stages=1,
+        chunk_gradients, dA.numel(), x.device, *steps.apart(), *by_head(x, B, C, dy, dx, *dBC), D,
+        stacked(checkpoints), stacked(dcheckpoints), ddelta, dA, dD, **_sizes(x, B, widest=32), num_stages=1,
     )  # fmt: skip
     dB, dC = (each.unflatten(2, (B.shape[2], -1)).sum(3) for each in dBC)
     return [dx, ddelta, dA.sum((0, 2)), dB, dC, dD.sum((0, 2)), dstate]
@@ -75,21 +76,12 @@ def _sizes(x: Tensor, B: Tensor, widest: int = 64) -> dict[str, int]:
     return {"N": size, "P": d, "N_SLICE": min(gpu.padded(size), widest), "P_SLICE": min(gpu.padded(d), widest)}
 
 
-def _by_head(*tensors: Tensor) -> list[Strided]:
-    return [strided(tensor.transpose(1, 2)) for tensor in tensors]
-
-
-def _stacked(states: Tensor) -> Strided:
-    """With a head's chunks in the place of heads, and heads in the place of the batch."""
-    return strided(states.flatten(0, 1))
-
-
 def _carry(
     steps: Steps, left: Tensor, right: Tensor, first: Tensor, each: Tensor, last: Tensor, backward: bool
 ) -> None:
     sizes = _sizes(right, left)
     slices = triton.cdiv(sizes["N"], sizes["N_SLICE"]) * triton.cdiv(sizes["P"], sizes["P_SLICE"])
-    arguments = *steps.apart(), *_by_head(left, right), strided(first), _stacked(each), strided(last), backward
+    arguments = *steps.apart(), *by_head(left, right), strided(first), stacked(each), strided(last), backward
     gpu.launch(carry, first.shape[:2].numel() * slices, first.device, *arguments, **sizes, num_stages=2)
 
 
@@ -127,7 +119,7 @@ def chunk_outputs(
     job, chunk, b, head, group = _place(steps)
     t = chunk * CHUNK
     step, g, _G = _load_steps(steps, b, head, chunk)
-    mixing = _products(C, B, b, group, t, length, N, N_SLICE) * _decays(g) * step[None, :]
+    mixing = products(C, B, b, group, t, length, CHUNK, N, N_SLICE) * decays(g) * step[None, :]
     for p in range(0, P, P_SLICE):
         out = tl.full([CHUNK, P_SLICE], 0, tl.float32)
         for n in range(0, N, N_SLICE):
@@ -152,9 +144,9 @@ def chunk_gradients(
     dtype: tl.constexpr = x.data.dtype.element_ty
     step, g, G = _load_steps(steps, b, head, chunk)
     from_start, to_end = tl.exp(g)[:, None], tl.exp(G - g)[:, None]
-    dy_x = _products(dy, x, b, head, t, length, P, P_SLICE)
+    dy_x = products(dy, x, b, head, t, length, CHUNK, P, P_SLICE)
     tl.store(dD + tl.program_id(0), tl.sum(tl.where(row[:, None] == row[None, :], dy_x, 0.0)))
-    M, CB = _decays(g), _products(C, B, b, group, t, length, N, N_SLICE)
+    M, CB = decays(g), products(C, B, b, group, t, length, CHUNK, N, N_SLICE)
     W = dy_x * M * step[None, :]
     pairs = tl.where(row[:, None] > row[None, :], W * CB, 0.0)
     from_here_on = tl.sum(pairs, 1) - tl.sum(pairs, 0)  # summed over t >= r, this leaves the pairs that span r
@@ -207,29 +199,3 @@ def _load_steps(steps: Steps, b: tl.tensor, head: tl.tensor, chunk: tl.tensor) -
     step = tl.load(steps.delta + (b * steps.length + t) * steps.heads + head, t < steps.length, other=0)
     g = tl.cumsum(step * tl.load(steps.A + head), 0)
     return step, g, tl.sum(tl.where(row == CHUNK - 1, g, 0.0))
-
-
-@triton.jit
-def _decays(g: tl.tensor) -> tl.tensor:
-    """M. The upper triangle is masked before the exponential, where it would overflow."""
-    row = tl.arange(0, CHUNK)
-    return tl.exp(tl.where(row[:, None] >= row[None, :], g[:, None] - g[None, :], -INF))
-
-
-@triton.jit
-def _products(
-    left: Strided,
-    right: Strided,
-    b: tl.tensor,
-    h: tl.tensor,
-    t: tl.tensor,
-    length: tl.tensor,
-    SIZE: tl.constexpr,
-    SLICE: tl.constexpr,
-) -> tl.tensor:
-    """A chunk of `left` times the transpose of the same chunk of `right`."""
-    products = tl.full([CHUNK, CHUNK], 0, tl.float32)
-    for first in range(0, SIZE, SLICE):
-        rights = load_tile(right, b, h, t, length, SIZE, CHUNK, SLICE, first)
-        products = dot(load_tile(left, b, h, t, length, SIZE, CHUNK, SLICE, first), rights.T, products)
-    return products

@@ -1,5 +1,5 @@
 # lcx sweep lm/recall
-summary: A contest on recall between attention, Mamba, Titans and a hybrid; hours on a CPU
+summary: A contest on recall between attention, Mamba, Gated DeltaNet, Titans and a hybrid; hours on a CPU
 experiment: lm/recall
 objective: {val/recall: maximize}
 trials: 6
@@ -15,6 +15,8 @@ space:
         attention.state: [16, 32, 64]
       mamba2:
         attention.state: [32, 64, 128]
+      gated_deltanet:
+        attention.expand: [1, 2]
       titans_lmm: &titans
         attention.depth: [1, 2]
         attention.step: {low: 0.1, high: 1.0, log: true}

@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from lcx.attention.dense import Dense
+from lcx.attention.gated_deltanet import GatedDeltaNet
 from lcx.attention.mamba import Mamba
 from lcx.attention.mamba2 import Mamba2
 from lcx.attention.positions import Positions
@@ -61,6 +62,28 @@ def test_mamba2_is_mamba_with_its_step_and_decay_tied_within_each_head(x):
     gated = peer.selective_scan(values, delta, A[:, None].expand(-1, 3), B, C, D) * F.silu(mixer.gate_proj(x))
     expected = mixer.out(gated / (gated.square().mean(-1, keepdim=True) + 1e-5).sqrt())
     torch.testing.assert_close(mixer(x, Context()), expected)
+
+
+def test_gated_deltanet_equals_qwen3_nexts_layer(x):
+    qwen = pytest.importorskip("transformers.models.qwen3_next.modeling_qwen3_next")
+    heads = {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
+    config = qwen.Qwen3NextConfig(
+        hidden_size=8, linear_key_head_dim=4, linear_value_head_dim=8, rms_norm_eps=1e-5, **heads
+    )
+    ours, peer = GatedDeltaNet(dim=8, heads=2), qwen.Qwen3NextGatedDeltaNet(config, 0)
+    nn.init.zeros_(ours.conv.bias)
+    by_head = [part.unflatten(0, (2, -1)) for part in (*ours.qkv.weight.split([8, 8, 16]), ours.gate_proj.weight)]
+    weights = {
+        "in_proj_qkvz.weight": torch.cat(by_head, 1).flatten(0, 1),
+        "in_proj_ba.weight": torch.stack([ours.beta_proj.weight, ours.delta_proj.weight], 1).flatten(0, 1),
+        "conv1d.weight": ours.conv.weight,
+        "dt_bias": ours.delta_proj.bias,
+        "A_log": ours.A_log,
+        "norm.weight": ours.norm.weight,
+        "out_proj.weight": ours.out.weight,
+    }
+    peer.load_state_dict(weights)
+    torch.testing.assert_close(ours(x.float(), Context()), peer(x.float()))
 
 
 def test_a_window_reaches_as_far_as_it_says_and_its_sinks_reach_everything(x):

@@ -129,7 +129,8 @@ def test_doctor_checks_each_kernel_and_names_one_that_is_wrong(cli, monkeypatch)
     healthy = cli("doctor")
     checked = {line.split()[1] for line in healthy.out.splitlines() if line.startswith("  ok")}
     assert healthy.status == 0
-    assert checked == {"attention", "attention_output", "key_weights", "block_maxima", "decode", "scan", "ssd"}
+    recurrences = "scan", "ssd", "delta", "titans"
+    assert checked == {"attention", "attention_output", "key_weights", "block_maxima", "decode", *recurrences}
     assert "chunked kernels on the CPU" in healthy.out
 
     monkeypatch.setattr("lcx.kernels.scan.cpu.forward", lambda *tensors: [result.zero_() for result in tensors[-3:]])

@@ -6,8 +6,10 @@ import torch
 import lcx
 from lcx.kernels.attention import attention, block_maxima, key_weights
 from lcx.kernels.decode import decode
+from lcx.kernels.delta import gated_delta_rule
 from lcx.kernels.scan import selective_scan
 from lcx.kernels.ssd import chunked_scan
+from lcx.kernels.titans import Gates, State, write_and_read
 from tests.gpu.simulated import counting
 
 pytest.importorskip("triton")
@@ -92,11 +94,22 @@ def _scans(length, d):
     y.backward(torch.ones_like(y))
 
 
+def _memories(length, d):
+    x = draw(2, length, 2, d)
+    gate = draw(2, length, 2)
+    y = gated_delta_rule(x, x, x, gate, gate, backend="triton")[0]
+    y.backward(torch.ones_like(y))
+    weights = [draw(2, 2, d, 2 * d), draw(2, 2, 2 * d, d)]
+    y = write_and_read(x, x, x, Gates(gate, gate, gate), State(weights, weights), 8, backend="triton")[0]
+    y.backward(torch.ones_like(y))
+
+
 CALLS = {
     "window": lambda length, d: _attention(length, d, "window"),
     "every rule": lambda length, d: _attention(length, d, "all"),
     "decode": _decode,
     "scans": _scans,
+    "memories": _memories,
 }
 
 

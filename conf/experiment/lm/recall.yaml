@@ -1,5 +1,5 @@
 # @package _global_
-# lcx -m +experiment=lm/recall attention=dense,window,mamba,mamba2,titans_lmm,titans_mac,titans_mag,titans_mal
+# lcx -m +experiment=lm/recall 'attention=glob([dense,window,mamba*,gated_deltanet,titans*])'
 defaults:
   - override /task: lm
   - override /data: recall

@@ -2,20 +2,30 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lcx.attention.cache import KVCache
 from lcx.attention.convolution import CausalConvolution
 from lcx.attention.dense import Dense
-from lcx.attention.titans import rule
 from lcx.attention.titans.base import Titans, default_chunk
 from lcx.attention.titans.gate import MutualGate
 from lcx.attention.window import window_size
 from lcx.core.errors import UserError
 from lcx.core.mixer import Cache, Context
 from lcx.core.options import Auto, Count
+from lcx.kernels.titans import retrieve
+
+
+class Segment(NamedTuple):
+    """The segment under way."""
+
+    weights: list[Tensor]  # the memory's, at its start
+    tokens: int
+    attended: KVCache
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -50,30 +60,36 @@ class MemoryAsContext(Titans):
 
     def mix(self, x: Tensor, ctx: Context) -> Tensor:
         queries = F.normalize(self.memory.split_heads(F.silu(self.query_conv(self.query(x), ctx))), dim=-1)
+        ends_here = ctx.cache is None
         ctx = replace(ctx, cache=ctx.cache or Cache(x.shape[1]))  # the memory carries over between segments in it
-        # In the segment under way: the memory's weights at its start, and [batch, tokens, (retrieved, own), dim].
-        weights, pairs = ctx.recall(self) or (None, None)
-        room = self.segment - (0 if pairs is None else pairs.shape[1])
-        borders = list(range(room, x.shape[1], self.segment))
-        outputs = []
-        for tokens, q in zip(_cut(x, borders, 1), _cut(queries, borders, 2), strict=True):
-            weights = weights or self.memory.state(x, ctx).weights
-            retrieved = self.memory.merge_heads(rule.retrieve(weights, q))
-            new = torch.stack([retrieved, tokens.to(retrieved.dtype)], 2)
-            pairs = new if pairs is None else torch.cat([pairs, new], 1)
-            near = tokens + self._attend(pairs, ctx)[:, -tokens.shape[1] :]
-            outputs.append(self.join(near, self.memory(near, ctx)))
-            if pairs.shape[1] == self.segment:
-                weights = pairs = None
-        ctx.keep(self, (weights, pairs))
-        return torch.cat(outputs, 1)
+        begun: Segment | None = ctx.recall(self)
+        borders = list(range(self.segment - (begun.tokens if begun else 0), x.shape[1], self.segment))
+        nears = []
+        reads = []
+        for tokens, q in zip(_cut(x, borders), _cut(queries, borders), strict=True):
+            weights = begun.weights if begun else self.memory.state(x, ctx).weights
+            count = tokens.shape[1] + (begun.tokens if begun else 0)
+            goes_on = count < self.segment and not ends_here
+            cache = None
+            if begun or goes_on:
+                cache = Cache(self.persistent + 2 * self.segment, {self.attention: begun.attended} if begun else {})
+            retrieved = self.memory.merge_heads(retrieve(weights, q))
+            nears.append(tokens + self._attend(retrieved, tokens, replace(ctx, cache=cache)))
+            reads.append(self.memory.write_and_read(nears[-1], ctx))
+            begun = Segment(weights, count, cache.states[self.attention]) if cache and goes_on else None
+        ctx.keep(self, begun)
+        near = torch.cat(nears, 1)
+        return self.join(near, self.memory.output(torch.cat(reads, 1), near))
 
-    def _attend(self, pairs: Tensor, ctx: Context) -> Tensor:
+    def _attend(self, retrieved: Tensor, tokens: Tensor, ctx: Context) -> Tensor:
         """Attend within a segment. Each retrieved vector stands just before its token, so causality hides the rest."""
-        shown = torch.cat([self.persistent_tokens.expand(len(pairs), -1, -1), pairs.flatten(1, 2)], 1)
-        return self.attention(shown, replace(ctx, cache=None))[:, self.persistent + 1 :: 2]
+        shown = torch.stack([retrieved, tokens.to(retrieved.dtype)], 2).flatten(1, 2)
+        if ctx.recall(self.attention) is None:
+            shown = torch.cat([self.persistent_tokens.expand(len(shown), -1, -1), shown], 1)
+        mixed = self.attention.core(*self.attention.project(shown), ctx)
+        return self.attention.out(mixed[:, :, 1 - 2 * tokens.shape[1] :: 2].transpose(1, 2).flatten(2))
 
 
-def _cut(x: Tensor, borders: list[int], axis: int) -> tuple[Tensor, ...]:
+def _cut(x: Tensor, borders: list[int]) -> tuple[Tensor, ...]:
     """Cut `x` at `borders`. Unlike the pieces of `split`, slices would each get a gradient of full length."""
-    return x.split([stop - start for start, stop in itertools.pairwise([0, *borders, x.shape[axis]])], axis)
+    return x.split([stop - start for start, stop in itertools.pairwise([0, *borders, x.shape[1]])], 1)

@@ -9,9 +9,8 @@ from torch.nn import functional as F
 
 from lcx.attention.base import head_size
 from lcx.attention.convolution import CausalConvolution
-from lcx.attention.titans import rule
 from lcx.core.mixer import Context
-from lcx.kernels.inputs import without_autocast
+from lcx.kernels.titans import Gates, State, write_and_read
 
 SHUT = -1e4  # the logit of a gate that is shut
 
@@ -19,7 +18,7 @@ SHUT = -1e4  # the logit of a gate that is shut
 class ChunkCache(NamedTuple):
     """The state at the last chunk border, and the tokens since then, which the next call goes over again."""
 
-    state: rule.State
+    state: State
     qkv: Tensor
     gates: Tensor
 
@@ -41,7 +40,7 @@ class NeuralMemory(nn.Module):
         self.step = step
         self.momentum = momentum
         self.forgetting = forgetting
-        size = head_size(dim, heads)
+        self.size = size = head_size(dim, heads)
         self.qkv = nn.Linear(dim, 3 * dim, bias=False)
         self.conv = CausalConvolution(3 * dim, conv)
         self.gates = nn.Linear(dim, 3 * heads)
@@ -57,38 +56,44 @@ class NeuralMemory(nn.Module):
             self.gates.bias.copy_(torch.tensor([0.0, 0.0, -7.0]).repeat_interleave(heads))
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
+        return self.output(self.write_and_read(x, ctx), x)
+
+    def write_and_read(self, x: Tensor, ctx: Context) -> Tensor:
+        """What each token reads once it is written, [batch, length, heads, head size]."""
         dtype = self.norm.weight.dtype  # the state stays in float32 under autocast
         qkv = F.silu(self.conv(self.qkv(x), ctx)).to(dtype)
         gates = self.gates(x).to(dtype)
-        if (past := ctx.recall(self)) is not None:
+        past = ctx.recall(self)
+        if is_mid_chunk := past is not None and past.qkv.shape[1]:
             qkv = torch.cat([past.qkv, qkv], 1)
             gates = torch.cat([past.gates, gates], 1)
-        q, k, v = (self.split_heads(part) for part in qkv.chunk(3, dim=-1))
-        with without_autocast(x):
-            read, state = rule.write_and_read(
-                F.normalize(q, dim=-1), F.normalize(k, dim=-1), v, self._gates(gates), self.state(x, ctx), self.chunk
-            )
+        qk, v = self.split_heads(qkv).split([2 * self.heads, self.heads], dim=2)
+        q, k = F.normalize(qk, dim=-1).chunk(2, dim=2)
+        read, state = write_and_read(q, k, v, self._gates(gates), self.state(x, ctx), self.chunk)
         if ctx.cache is not None:
             border = qkv.shape[1] // self.chunk * self.chunk
             ctx.keep(self, ChunkCache(state, qkv[:, border:].clone(), gates[:, border:].clone()))
-        return self.out(self.merge_heads(read[:, :, -x.shape[1] :]) * F.silu(self.gate(x)))
+        return read[:, -x.shape[1] :] if is_mid_chunk else read
 
-    def state(self, x: Tensor, ctx: Context) -> rule.State:
+    def output(self, read: Tensor, x: Tensor) -> Tensor:
+        return self.out(self.merge_heads(read) * F.silu(self.gate(x)))
+
+    def state(self, x: Tensor, ctx: Context) -> State:
         """The weights and momenta at the last chunk border, or those that a sequence starts with."""
         if (past := ctx.recall(self)) is not None:
             return past.state
         weights = [matrix.repeat(len(x), 1, 1, 1) for matrix in self.first_weights]
-        return rule.State(weights, [torch.zeros_like(matrix) for matrix in weights])
+        return State(weights, [torch.zeros_like(matrix) for matrix in weights])
 
     def split_heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return x.unflatten(-1, (-1, self.size))
 
     def merge_heads(self, read: Tensor) -> Tensor:
-        return self.norm(read.to(self.norm.weight.dtype)).transpose(1, 2).flatten(2)
+        return self.norm(read.to(self.norm.weight.dtype)).flatten(2)
 
-    def _gates(self, logits: Tensor) -> rule.Gates:
-        theta, eta, alpha = logits.mT.chunk(3, dim=1)
+    def _gates(self, logits: Tensor) -> Gates:
+        theta, eta, alpha = logits.chunk(3, dim=-1)
         eta = eta if self.momentum else torch.full_like(eta, SHUT)
         alpha = alpha if self.forgetting else torch.full_like(alpha, SHUT)
         limit = self.step * (-eta).sigmoid() / (2 * self.chunk)
-        return rule.Gates(theta.sigmoid() * limit, F.logsigmoid(eta), F.logsigmoid(-alpha))
+        return Gates(theta.sigmoid() * limit, F.logsigmoid(eta), F.logsigmoid(-alpha))

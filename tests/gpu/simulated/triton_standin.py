@@ -12,7 +12,7 @@ from lcx.kernels.decode import reference as decode_reference
 from lcx.kernels.decode import triton as decode_host
 from tests.gpu.simulated.counts import record, uncounted
 
-WITHOUT_A_STAND_IN = ("scan", "ssd")
+WITHOUT_A_STAND_IN = ("scan", "ssd", "delta", "titans")
 _KEYS_OUTSIDE_OPERATORS = torch._C._dispatch_tls_local_exclude_set()
 
 
