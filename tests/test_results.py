@@ -28,13 +28,14 @@ STAND_INS = {
     "icl/control": "task.rounds=1 task.random_orders=0",
     "lm/length_generalization": f"{ONE_STEP} data=pydoc task.probes=1",
     "lm/recall": f"{ONE_STEP} task.probes=1",
+    "lm/control": ONE_STEP,
     "lm/pretrained": "model.name=toy model.frozen=true task.probes=1",
     "robustness/text": ONE_STEP,
 }
 """One brief run stands for all of an experiment's, since only the names of its metrics matter here."""
 BRIEF = (
     "weather etth1 ridge_window pih_window emulator multiscale draft_control "
-    "digits ordering suffixes length recall pretrained"
+    "digits ordering suffixes length recall recall_control pretrained"
 )
 
 

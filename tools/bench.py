@@ -47,6 +47,13 @@ def mixers() -> Iterator[Row]:
     yield from growth()
 
 
+def recurrent() -> Iterator[Row]:
+    from benchmarks.recurrent import fits, titans_against_its_release
+
+    yield from fits()
+    yield from titans_against_its_release()
+
+
 def emulator() -> Iterator[Row]:
     from benchmarks.solver import against_exponax
     from benchmarks.training import levels
@@ -137,6 +144,7 @@ def main() -> int:
             forecasting,
             loaded,
             mixers,
+            recurrent,
             emulator,
             fno,
             horizon,

@@ -167,6 +167,11 @@ PARTS = {
         _benchmark("Decoding, 32k keys, batch 16", "70% of a copy's bandwidth", "gpu_decoding"),
         _benchmark("Selective scan, forward and backward, 4k tokens, in float32", "20 times the reference", "gpu_scan"),
         _benchmark(
+            "The gated delta rule and Titans', forward and backward, 2k tokens, in float32",
+            "At least `chunked`",
+            "gpu_memory_rules",
+        ),
+        _benchmark(
             "Both scans in `chunked`, forward and backward, 1k tokens, in float32",
             "At least the reference",
             "gpu_chunked_scans",

@@ -5,3 +5,4 @@ _about_:
 
 conv: 4
 expand: 2
+stretch: 1.0

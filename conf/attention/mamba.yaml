@@ -6,3 +6,4 @@ _about_:
 state: 16
 conv: 4
 expand: 2
+stretch: auto

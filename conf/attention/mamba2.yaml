@@ -6,3 +6,4 @@ _about_:
 state: 64
 conv: 4
 expand: 2
+stretch: 1.0

@@ -6,9 +6,9 @@ from torch.nn import functional as F
 
 from lcx.attention.base import head_size
 from lcx.attention.convolution import CausalConvolution
-from lcx.attention.mamba import initial_step_bias
+from lcx.attention.mamba import initial_step_bias, stretched
 from lcx.core.mixer import Context
-from lcx.core.options import Count
+from lcx.core.options import Auto, Count, ForFit, Positive
 from lcx.kernels.delta import gated_delta_rule
 
 
@@ -16,10 +16,14 @@ class GatedDeltaNet(nn.Module):
     """The delta rule with Mamba-2's decay (Yang, Kautz and Hatamizadeh, ICLR 2025, arXiv 2412.06464).
 
     It has as many heads as the backbone, with keys of the backbone's head size and values `expand` times as large. The
-    authors' keys fill three quarters of the width, and their convolution has no bias.
+    authors' keys fill three quarters of the width, and their convolution has no bias. The heads' first decay rates
+    are theirs, unless `stretch` asks for them to be `stretched`.
     """
 
-    def __init__(self, *, dim: int, heads: int, conv: Count = 4, expand: Count = 2) -> None:
+    def __init__(
+        self, *, dim: int, heads: int, length: int = 1, conv: Count = 4, expand: Count = 2,
+        stretch: ForFit[Positive | Auto] = 1.0,
+    ) -> None:  # fmt: skip
         super().__init__()
         self.size = head_size(dim, heads)
         self.heads = heads
@@ -28,7 +32,7 @@ class GatedDeltaNet(nn.Module):
         self.conv = CausalConvolution(sum(self.splits), conv)
         self.beta_proj = nn.Linear(dim, heads, bias=False)
         self.delta_proj = nn.Linear(dim, heads)
-        self.A_log = nn.Parameter((16 * (1 - torch.rand(heads))).log())
+        self.A_log = nn.Parameter(stretched(16 * (1 - torch.rand(heads)), stretch, length).log())
         self.norm = nn.RMSNorm(expand * self.size, eps=1e-5)
         self.gate_proj = nn.Linear(dim, expand * dim, bias=False)
         self.out = nn.Linear(expand * dim, dim, bias=False)

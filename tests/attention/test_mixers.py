@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -62,6 +63,16 @@ def test_mamba2_is_mamba_with_its_step_and_decay_tied_within_each_head(x):
     gated = peer.selective_scan(values, delta, A[:, None].expand(-1, 3), B, C, D) * F.silu(mixer.gate_proj(x))
     expected = mixer.out(gated / (gated.square().mean(-1, keepdim=True) + 1e-5).sqrt())
     torch.testing.assert_close(mixer(x, Context()), expected)
+
+
+@pytest.mark.parametrize("mixer", [Mamba, partial(Mamba2, heads=3), partial(GatedDeltaNet, heads=3)])
+def test_the_slowest_first_decay_follows_the_training_length_and_the_fastest_stays(mixer):
+    def rates(stretch):
+        torch.manual_seed(0)
+        return mixer(dim=6, length=100, stretch=stretch).A_log.exp()
+
+    slowed = (rates(1) / rates("auto")).reshape(-1, rates(1).shape[-1])[0]
+    torch.testing.assert_close(slowed, torch.logspace(2, 0, len(slowed)))
 
 
 def test_gated_deltanet_equals_qwen3_nexts_layer(x):

@@ -46,6 +46,19 @@ def test_chunks_that_do_not_fill_a_segment_are_refused():
 
 
 @torch.inference_mode()
+def test_two_replies_that_fork_within_a_segment_of_mac_do_not_see_each_other():
+    mixer = MemoryAsContext(dim=16, heads=2, length=64, window=16)
+    prompt, first, second = torch.randn(3, 1, 5, 16)
+    ctx = Context(cache=Cache(10))
+    for piece in prompt.split(4, 1):  # the last token leaves room in the cache, which both replies would write into
+        mixer(piece, ctx)
+    forks = [Context(cache=Cache(10, dict(ctx.cache.states))) for _ in range(2)]
+    steps = [[mixer(reply[:, [t]], fork) for reply, fork in zip((first, second), forks, strict=True)] for t in range(5)]
+    for reply, outputs in zip((first, second), zip(*steps, strict=True), strict=True):
+        torch.testing.assert_close(torch.cat(outputs, 1), mixer(torch.cat([prompt, reply], 1), Context())[:, 5:])
+
+
+@torch.inference_mode()
 def test_mac_attends_with_only_the_new_token_and_what_it_retrieved_when_decoding():
     mixer = MemoryAsContext(dim=16, heads=2, length=64, window=16)
     projected = []

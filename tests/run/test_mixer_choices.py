@@ -54,7 +54,7 @@ def test_a_pattern_repeats_and_its_members_take_options(cli):
 
     result = lcx.launch("lm/tiny", [*hybrid, "trainer.max_steps=2"])
     saved = RunFolder(result.run_dir).read_config()["attention"]
-    assert (saved["window"]["window"], saved["mamba"]) == (5, {"state": 16, "conv": 4, "expand": 2})
+    assert (saved["window"]["window"], saved["mamba"]) == (5, {"state": 16, "conv": 4, "expand": 2, "stretch": "auto"})
     assert cli("evaluate", result.run_dir, "output_dir=again").status == 0
     assert RunFolder("again").read_result().metrics["test/loss"] == result.metrics["test/loss"]
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
 
-from benchmarks.inputs import scan_inputs, sparse_blocks
+from benchmarks.inputs import memory_rules, scan_inputs, sparse_blocks
 from benchmarks.measure import Row, agree, race, timed_on_gpu, with_gradients
 from lcx.kernels.attention import attention, attention_output
 from lcx.kernels.decode import decode
@@ -106,6 +106,15 @@ def gpu_scan() -> Iterator[Row]:
     yield Row("selective scan, forward and backward, (4, 4k, 2k)", "the reference", *times, 20)
 
 
+def gpu_memory_rules() -> Iterator[Row]:
+    """In float32, as `chunked` computes."""
+    for name, (rule, inputs) in memory_rules(4, 2 * K, HEADS, D // 2, DEVICE).items():
+        ours, theirs = (with_gradients(partial(rule, backend=backend), inputs) for backend in ("triton", "chunked"))
+        agree(ours(), theirs(), 1e-3)
+        times = race(timed_on_gpu(ours, repeats=2), timed_on_gpu(theirs, repeats=1), 3)
+        yield Row(f"{name}, forward and backward, (4, 2k)", "chunked", *times, 1)
+
+
 def gpu_chunked_scans() -> Iterator[Row]:
     """What a card without Triton runs, in float32."""
     x, delta, A, B, C, *_ = mamba = scan_inputs(2, K, K, DEVICE)
@@ -144,4 +153,13 @@ def _for_flex(mask: Tensor) -> BlockMask:
     return BlockMask.from_kv_blocks(*partial_blocks, *full_blocks, BLOCK_SIZE=64, mask_mod=_is_causal)
 
 
-CASES = [gpu_auto, gpu_chunked_scans, gpu_dense, gpu_sparse, gpu_decoding, gpu_scan, gpu_scale_invariant]
+CASES = [
+    gpu_auto,
+    gpu_chunked_scans,
+    gpu_dense,
+    gpu_sparse,
+    gpu_decoding,
+    gpu_scan,
+    gpu_memory_rules,
+    gpu_scale_invariant,
+]

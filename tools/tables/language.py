@@ -20,7 +20,11 @@ SCHEMES = {
     "ALiBi": "attention.positions=alibi",
     "ALiBi, 8 heads": "attention.positions=alibi model.heads=8",
 }
-RECALLERS = ("dense", "window", "mamba", "mamba2", "titans_lmm", "titans_mac", "titans_mag", "titans_mal")
+TITANS = ("titans_lmm", "titans_mac", "titans_mag", "titans_mal")
+RECALLERS = {
+    name: f"attention={name}" + " attention.stretch=1" * name.startswith("mamba")  # each as its paper starts it
+    for name in ("dense", "window", "mamba", "mamba2", *TITANS)
+}
 TEACHERS = {
     "text": (
         "lm/length_generalization",
@@ -42,14 +46,24 @@ def recall(runs: Runs) -> pd.DataFrame:
         for seed, (name, typed) in itertools.product(SEEDS, SCHEMES.items())
     )
     recalls = (
-        own_table(runs.run("lm/recall", f"attention={name}"), "by_length").assign(method=name) for name in RECALLERS
+        own_table(runs.run("lm/recall", typed), "by_length").assign(method=name) for name, typed in RECALLERS.items()
     )
     draw(pd.concat(lengths), pd.concat(recalls)).savefig(runs.images / "language.png", dpi=100)
     columns = {"Recall at 48": "test/recall .0%"} | {str(at): f"test/recall_at_{at} .0%" for at in (96, 192, 384, 768)}
-    columns |= {"State at 768": "cost/state_bytes_at_768 .0f", "Fit, s": "cost/train_seconds .0f"}
-    table = runs.compare("lm/recall", "Mixer", choices("attention", *RECALLERS), columns, seeds=[0])
+    columns |= {"State at 768": "cost/state_bytes_at_768 .0f"}
+    rows = {f"`{name}`": typed for name, typed in RECALLERS.items()}
+    table = runs.compare("lm/recall", "Mixer", rows, columns, seeds=[0])
     table["State at 768"] = table["State at 768"].astype(float).map(EngFormatter("B", places=0))
     return table
+
+
+def recall_control(runs: Runs) -> pd.DataFrame:
+    rows = choices("attention", "window")
+    rows["`mamba`, with `stretch=1`"] = "attention=mamba attention.stretch=1"
+    rows |= choices("attention", "mamba", "mamba2", "gated_deltanet", *TITANS)
+    for name in ("titans_mac", "titans_mal"):
+        rows[f"`{name}`, with `optimizer.lr=3e-3`"] = f"attention={name} optimizer.lr=3e-3"
+    return runs.compare("lm/control", "Mixer", rows, {"Recall": "test/recall .0%", "Loss": "test/loss .2f"}, seeds=[0])
 
 
 def seer(runs: Runs) -> pd.DataFrame:
@@ -119,4 +133,4 @@ def _lines(axes: Axes, table: pd.DataFrame, metric: str, title: str) -> None:
     axes.set_title(title, loc="left")
 
 
-TABLES: list[Table] = [length, recall, seer, pretrained]
+TABLES: list[Table] = [length, recall, recall_control, seer, pretrained]

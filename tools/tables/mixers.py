@@ -5,7 +5,7 @@ import pandas as pd
 from tables.runs import Runs, Table
 
 MIXERS = (
-    *("dense", "window", "scale_invariant", "seer", "mamba", "mamba2"),
+    *("dense", "window", "scale_invariant", "seer", "mamba", "mamba2", "gated_deltanet"),
     *("titans_lmm", "titans_mac", "titans_mag", "titans_mal", "hybrid"),
 )
 TASKS = {
