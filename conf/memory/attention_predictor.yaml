@@ -4,7 +4,7 @@ _target_: lcx.memory.AttentionPredictor
 _about_:
   summary: "AttentionPredictor: keys on the host, fetched a token ahead by a forecast of the next row"
 
-keep: auto  # 0.3, or less if the device would then hold over half of the full cache
+keep: auto  # 0.3, or less if the device would then hold over three quarters of the full cache
 protocol: authors  # a question is read densely; or sparse, as by the other policies
 selector: network  # or previous, average
 predictor: null  # the folder of a run of task=traces

@@ -4,7 +4,7 @@ _target_: lcx.memory.LRQK
 _about_:
   summary: "LRQK: keys on the host, ranked on the device by low-rank codes"
 
-keep: auto  # 0.3, or less if the device would then hold over half of the full cache
+keep: auto  # 0.3, or less if the device would then hold over three quarters of the full cache
 rank: auto  # a quarter of the head size, or less to fit a budget in bytes
 iterations: 2
 reuse: true  # false fetches every chosen token anew

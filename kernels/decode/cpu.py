@@ -20,7 +20,6 @@ TILE = 64
 FEW_ROWS = 8  # up to so many queries of a key head would leave most lanes of a vector idle
 # Short splits keep the threads level where heads differ in length. Each has an output of its own, hence the cap.
 KEYS_IN_A_SPLIT, MOST_SPLITS = 256, 16
-KEYS_IN_TWO_SHARED_SPLITS = 1024  # a context's heads differ most, and its short ones would be cut into crumbs
 
 
 def decode(
@@ -37,7 +36,7 @@ def decode(
     starts, lengths, slots = _runs_and_lists(selection)
     batch, _, queries, d = q.shape
     rows = q.to(dtype).numpy(force=True).reshape(*starts.shape, -1, d)
-    keys, values = _pool(k), _pool(v)
+    keys, values = as_pool(k), as_pool(v)
     q_positions = np.atleast_2d(_positions(rules.q_positions))
     q_positions = q_positions.repeat(batch // len(q_positions), 0)
     slopes = rules.slopes(q)
@@ -47,52 +46,16 @@ def decode(
     outs = np.empty((splits, *rows.shape), rows.dtype)
     lses = np.empty(outs.shape[:4], rows.dtype)
     launch(
-        _decode, rows, keys, values, starts, lengths, slots, q_positions, _positions(k_positions),
+        attend_to_splits, rows, keys, values, starts, lengths, slots, q_positions, _positions(k_positions),
         np.empty(0, rows.dtype) if slopes is None else slopes,
         queries, rules.causal, rules.scale_for(q), rules.window or 0, rules.sinks, float(rules.tau or 0),
         float(rules.softcap or 0), outs, lses,
     )  # fmt: skip
-    out, lse = (outs, lses) if splits == 1 else _merge(outs.reshape(splits, -1, d), lses.reshape(splits, -1))
+    out, lse = (outs, lses) if splits == 1 else merge_splits(outs.reshape(splits, -1, d), lses.reshape(splits, -1))
     return torch.from_numpy(out.reshape(q.shape)).to(q.dtype), torch.from_numpy(lse.reshape(q.shape[:3]))
 
 
-def decode_shared(
-    q: Tensor, k: Tensor, v: Tensor, own: Tensor, counts: tuple[int, ...], first: int, selection: Selection,
-    rules: Rules,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
-    """`shared.decode_shared` in one launch, with no `alibi`. The rows' own keys are one more split of the context's.
-
-    `own` is [2, slots, d], with a run of `counts[row]` slots for each row and key head.
-    """
-    batch, _, queries, d = q.shape
-    starts, lengths, slots = _runs_and_lists(selection)
-    key_heads = starts.shape[1]
-    by_row = dense_rows(q, accumulator(q)).numpy(force=True).reshape(batch, key_heads, -1, d)
-    rows = by_row.swapaxes(0, 1).reshape(1, key_heads, -1, d)  # to the context, all are queries of one sequence
-    own_lengths = np.array(counts).repeat(key_heads).reshape(batch, key_heads)
-    own_starts = own_lengths.cumsum().reshape(batch, key_heads) - own_lengths
-    no_slots = np.empty((batch, key_heads, 0), np.int64)
-    q_positions = first + own_lengths[:, :1] - queries + np.arange(by_row.shape[2]) % queries
-
-    splits = min(2 * math.ceil(max(1, lengths.max()) / KEYS_IN_TWO_SHARED_SPLITS), MOST_SPLITS)
-    outs = np.empty((splits + 1, *rows.shape), rows.dtype)
-    lses = np.empty(outs.shape[:4], rows.dtype)
-    own_out = outs[splits:].reshape(1, key_heads, batch, -1, d).swapaxes(1, 2)
-    own_lse = lses[splits:].reshape(1, key_heads, batch, -1).swapaxes(1, 2)
-    launch(
-        _decode_shared, rows, _pool(k), _pool(v), starts, lengths, slots, q_positions.reshape(1, -1).astype(np.int32),
-        _positions(rules.k_positions), np.empty(0, rows.dtype), outs[:splits], lses[:splits],
-        by_row, _pool(own), own_starts, own_lengths, no_slots, own_out, own_lse, queries, first,
-        rules.causal, rules.scale_for(q), rules.window or 0, rules.sinks, float(rules.tau or 0),
-        float(rules.softcap or 0),
-    )  # fmt: skip
-    out, lse = _merge(outs.reshape(splits + 1, -1, d), lses.reshape(splits + 1, -1))
-    out = out.reshape(key_heads, batch, -1).swapaxes(0, 1).reshape(q.shape)
-    lse = lse.reshape(key_heads, batch, -1).swapaxes(0, 1).reshape(q.shape[:3])
-    return torch.from_numpy(out).to(q.dtype), torch.from_numpy(lse)
-
-
-def _pool(pool: Tensor) -> Array:
+def as_pool(pool: Tensor) -> Array:
     """Keys or values as the kernel reads them."""
     if pool.dtype == torch.bfloat16:
         return dense_rows(pool, pool.dtype).view(torch.uint16).numpy(force=True)
@@ -120,7 +83,7 @@ def _positions(given: Tensor | None) -> Array:
 
 
 @kernel
-def _decode(
+def attend_to_splits(
     worker: int, workers: int, q: Array, k: Array, v: Array, starts: Array, lengths: Array, slots: Array,
     q_positions: Array, k_positions: Array, slopes: Array,
     queries: int, causal: bool, scale: float, window: int, sinks: int, tau: float, softcap: float,
@@ -182,24 +145,7 @@ def _decode(
 
 
 @kernel
-def _decode_shared(
-    worker: int, workers: int, q: Array, k: Array, v: Array, starts: Array, lengths: Array, slots: Array,
-    q_positions: Array, k_positions: Array, slopes: Array, out: Array, lse: Array,
-    own_q: Array, own: Array, own_starts: Array, own_lengths: Array, own_slots: Array, own_out: Array, own_lse: Array,
-    queries: int, first: int, causal: bool, scale: float, window: int, sinks: int, tau: float, softcap: float,
-) -> None:  # fmt: skip
-    _decode(
-        worker, workers, q, k, v, starts, lengths, slots, q_positions, k_positions, slopes,
-        q.shape[2], causal, scale, window, sinks, tau, softcap, out, lse,
-    )  # fmt: skip
-    _decode(
-        worker, workers, own_q, own[0], own[1], own_starts, own_lengths, own_slots, q_positions, k_positions[:0],
-        slopes, queries, causal, scale, window, max(0, sinks - first), tau, softcap, own_out, own_lse,
-    )  # fmt: skip
-
-
-@kernel
-def _merge(outs: Array, lses: Array) -> tuple[Array, Array]:
+def merge_splits(outs: Array, lses: Array) -> tuple[Array, Array]:
     """`attention.merge` over the splits, on one thread: it is less work than starting the others."""
     out = np.empty_like(outs[0])
     lse = np.empty_like(lses[0])

@@ -12,7 +12,6 @@ from lcx.kernels.attention import add_sinks, merge
 from lcx.kernels.attention.rules import Rules, require_heads
 from lcx.kernels.backend import implementation, pick
 from lcx.kernels.decode import decode
-from lcx.kernels.decode.selection import Selection
 from lcx.kernels.inputs import require
 
 
@@ -37,11 +36,9 @@ def decode_shared(
     is_plain = q.is_cpu and q.numel() and q.dtype == k.dtype == v.dtype == own_pools.dtype != torch.float16
     if is_plain and rules.alibi is None and pick("decode", backend, q, q.shape[3]) == "cpu":
         # Two calls of the operator and a merge would take longer to start than a long context takes to read.
-        selection = Selection(starts[None], lengths[None], None)
-        _check(q, k, v, own_pools, counts, selection, k_positions, rules)
-        rules = rules._replace(k_positions=k_positions)
-        fused = implementation("lcx.kernels.decode", "cpu").decode_shared
-        out, lse = fused(q, k, v, own_pools, counts, first, selection, rules)
+        _check(q, k, v, own_pools, counts, starts, lengths, k_positions, rules)
+        fused = implementation("lcx.kernels.decode", "shared_cpu").decode_shared
+        out, lse = fused(q, k, v, own_pools, counts, first, starts, lengths, k_positions, rules)
         return add_sinks(out, lse, rules.sink_logits)
 
     batch, _, queries, _ = q.shape
@@ -58,18 +55,19 @@ def decode_shared(
 
 
 def _check(
-    q: Tensor, k: Tensor, v: Tensor, own_pools: Tensor, counts: Sequence[int], selection: Selection,
+    q: Tensor, k: Tensor, v: Tensor, own_pools: Tensor, counts: Sequence[int], starts: Tensor, lengths: Tensor,
     k_positions: Tensor, rules: Rules,
 ) -> None:  # fmt: skip
-    """All that the kernel needs in order to stay within its arrays."""
+    """The shapes that the kernel needs in order to stay within its arrays."""
     size = q.shape[3]
-    is_whole = k.shape == v.shape == (len(k), size) and own_pools.shape == (2, selection.key_heads * sum(counts), size)
-    if not (is_whole and len(counts) == len(q) and selection.starts.shape == selection.lengths.shape):
+    is_whole = k.shape == v.shape == (len(k), size) and own_pools.shape == (2, len(starts) * sum(counts), size)
+    if not (is_whole and len(counts) == len(q)):
         raise ValueError("decode_shared takes pools of [slots, d], and [2, key heads, tokens, d] for each row of q.")
     require("k_positions", k_positions, "integer", [len(k)], None)
-    require_heads(q, selection.key_heads)
+    require("starts", starts, "integer", ["key heads"], None)
+    require("lengths", lengths, "integer", starts.shape, None)
+    require_heads(q, len(starts))
     rules.check_common(q)
-    selection.check_within(k)
 
 
 @lru_cache(16)  # since every layer asks for the same in a pass

@@ -15,6 +15,8 @@ from lcx.memory.prefill import LayerPrefill
 from lcx.memory.rows import best
 from lcx.memory.storage import Storage
 
+CODES_SHARE = 0.75  # of a budget in bytes. Look-ups suffer more from a low rank than from reading few tokens.
+
 
 class Factors(NamedTuple):
     """Q is about a_q b_q, K about a_k b_k, and Q K^T about a_q a_k^T."""
@@ -54,8 +56,8 @@ class LRQK(SinksAndRecent):
         return slots + self._index_bytes(layer, self._rank_for(layer))
 
     def within_bytes(self, allowed: float, layers: Sequence[LayerPrefill], most: float = 1) -> Self | None:
-        """`rank=auto` is lowered until the codes take no more than half of the bytes."""
-        affordable = int(allowed / 2 / sum(self._index_bytes(layer, 1) for layer in layers))
+        """`rank=auto` is lowered until the codes take no more than their share of the bytes."""
+        affordable = int(CODES_SHARE * allowed / sum(self._index_bytes(layer, 1) for layer in layers))
         rank = max(1, min(affordable, self._rank_for(layers[0]))) if self.rank == "auto" else self.rank
         return SinksAndRecent.within_bytes(self.with_options(rank=rank), allowed, layers, most)
 

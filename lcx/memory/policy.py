@@ -29,6 +29,7 @@ from lcx.memory.storage import BytesHeld, Storage, added_on_device
 log = logging.getLogger(__name__)
 
 USUAL_KEEP = 0.3
+USUAL_BYTES = 0.75  # of the full cache's: the most that `keep=auto` holds, unless the context is too short for that
 
 
 def _without_unit(size: Any) -> Any:
@@ -57,7 +58,7 @@ class Policy(Options):
 
     Args:
         keep: The share of the tokens that a head keeps or reads. `auto` is 0.3, or less if the device would then hold
-            over half of the full cache's bytes.
+            over three quarters of the full cache's bytes.
         tokens: Their number, which takes the place of `keep`.
         bytes: The most that a context may hold on the device, which takes the place of `keep`. Up to 1 it is a share of
             the full cache's. Otherwise it is a size, such as `"500MB"`.
@@ -183,7 +184,8 @@ class Policy(Options):
         if self.bytes is None:
             if self.keep != "auto" or self.tokens:
                 return self
-            return self.within_bytes(whole / 2, own, USUAL_KEEP) or self.within_bytes(whole, own, USUAL_KEEP) or FULL
+            saving = self.within_bytes(USUAL_BYTES * whole, own, USUAL_KEEP)
+            return saving or self.within_bytes(whole, own, USUAL_KEEP) or FULL
         spared = sum(map(FULL.device_bytes, dense))
         if self.bytes <= 1:
             allowed = self.bytes * (whole + spared)

@@ -1,8 +1,9 @@
-"""Memory policies at equal bytes on SmolLM2-360M, and indexes on SmolLM2-135M."""
+"""Memory policies at equal bytes on SmolLM2-360M, and a positive control and indexes on SmolLM2-135M."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import pandas as pd
 import torch
@@ -14,16 +15,18 @@ from lcx.core.result_cache import ResultCache
 from lcx.memory import Retrieval
 from lcx.memory.policy import Policy
 from lcx.tasks.longqa.evaluation import OF_FULL_CACHE, Budgets, PolicyEvaluator
+from lcx.tasks.longqa.prompts import Prompt
 from lcx.tasks.longqa.scoring import AnswerScorer, DocumentResult
 from lcx.tasks.longqa.task import LongQuestions, add_results
 from tables.runs import Runs, Table
 
-EXPERIMENT = "longqa/equal_bytes"
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 THIRD, TENTH = 0.33, 0.1  # of the full cache's bytes
+CONTROL_BUDGET = 512  # tokens
 KEYS, QUERIES, WANTED = 4096, 128, 32
 
 
-def _rivals() -> Iterator[Budgets]:
+def _rivals(predictor: str) -> Iterator[Budgets]:
     """Each policy at each budget. Those that evict by one score share it, with and without quantisation."""
 
     def at(name: str, policy: Policy, *shares: float) -> Budgets:
@@ -33,60 +36,98 @@ def _rivals() -> Iterator[Budgets]:
         **at("`kvzip`", memory.KVzip(), THIRD, TENTH),
         **at("`kvzip bits=4`", memory.KVzip(bits=4), TENTH),
     }
-    yield at("`quantised`", memory.Quantised(), THIRD, TENTH)
+    yield at("`quantised`", memory.Quantised(), THIRD)
     yield at("`expected_attention`", memory.ExpectedAttention(), THIRD)
     yield at("`snapkv`", memory.SnapKV(), THIRD)
     yield at("`knorm`", memory.KeyNorm(), THIRD)
     yield at("`random`", memory.Random(), THIRD)
     yield at("`h2o`", memory.H2O(), THIRD)
     yield at("`streaming`", memory.Streaming(), THIRD)
-    yield at("`lrqk`", memory.LRQK(), THIRD)
     yield at("`quest`", memory.Quest(), THIRD)
-    yield at("`attention_predictor selector=previous`", memory.AttentionPredictor(selector="previous"), THIRD)
-    yield at("`retrieval index=flat`", Retrieval(index="flat"), TENTH)
+    yield at("`attention_predictor`", memory.AttentionPredictor(predictor=predictor), THIRD)
+    yield at("`lrqk`", memory.LRQK(), THIRD)
+    yield at("`retrieval index=flat keep=0.1`", Retrieval(index="flat", keep=0.1), TENTH)
 
 
 def policies(runs: Runs) -> pd.DataFrame:
-    """All policies share each context's prefill, which separate runs could not. Its results are kept as they come."""
-    job = build(f"+experiment={EXPERIMENT}", "trainer.accelerator=cpu")
+    predictor = runs.run("traces/quick", f"data.name={MODEL}").run_dir
+    budgets = _scored(runs, "longqa/equal_bytes", list(_rivals(str(predictor))))
+    full = budgets.loc[OF_FULL_CACHE].to_dict()
+    rows = [{"Policy": "`full`", "`bytes`": ""} | _scores(full) | _bytes(full, full) | {"Against full": ""}]
+    for share in (THIRD, TENTH):
+        for name in (name for name in budgets.index if name.endswith(f"@{share}")):
+            own = budgets.loc[name].to_dict()
+            rows.append({"Policy": name.partition("@")[0], "`bytes`": str(share)} | _scores(own) | _bytes(own, full))
+    return pd.DataFrame(rows)
+
+
+def copying(runs: Runs) -> pd.DataFrame:
+    """AttentionPredictor's positive control, beside policies that cannot follow attention along the passage."""
+    forecasting = partial(memory.AttentionPredictor, tokens=CONTROL_BUDGET)
+    predictor = str(runs.run("traces/quick").run_dir)
+    rivals = {
+        "`attention_predictor`": forecasting(predictor=predictor),
+        "The same with `protocol=sparse`": forecasting(predictor=predictor, protocol="sparse"),
+        "With `selector=previous`": forecasting(selector="previous"),
+        "With `selector=average history=64`": forecasting(selector="average", history=64),
+        "`snapkv`": memory.SnapKV(tokens=CONTROL_BUDGET),
+        "`streaming`": memory.Streaming(tokens=CONTROL_BUDGET),
+    }
+    budgets = _scored(runs, "longqa/control_attention_predictor", [{name: each} for name, each in rivals.items()])
+    rows = [{"Policy": "`full`"} | _scores(budgets.loc[OF_FULL_CACHE].to_dict()) | {"Against full": ""}]
+    return pd.DataFrame(rows + [{"Policy": name} | _scores(budgets.loc[name].to_dict()) for name in rivals])
+
+
+def _scored(runs: Runs, experiment: str, rivals: list[Budgets]) -> pd.DataFrame:
+    """A row for each budget. All share each context's prefill, which separate runs could not."""
+    job = build(f"+experiment={experiment}", "trainer.accelerator=cpu")
     task = cast(LongQuestions, job.task)
-    rivals = list(_rivals())
     evaluator = PolicyEvaluator(
         model=task.model, device=torch.device("cpu"), policies=rivals, with_full_cache=True, keeps_own_states=False,
         batch_size=8, temperature=0, seed=0,
     )  # fmt: skip
-    (folder := runs.folder / EXPERIMENT).mkdir(parents=True, exist_ok=True)
+    (folder := runs.folder / experiment).mkdir(parents=True, exist_ok=True)
     cache = ResultCache(folder / "answers.jsonl")
     scorer = AnswerScorer("test", "", saw_question=False)
-    for document in job.items("test"):
+    for done, document in enumerate(job.items("test"), 1):
         (prompt,) = task.prompter.prompts(document)
-        key = [prompt.shared, [list(budgets) for budgets in rivals]]
         result = DocumentResult({}, {})
-        add_results(result, document, prompt, cache.get_or_compute(key, partial(evaluator.evaluate, prompt)))
+        add_results(result, document, prompt, _evaluated(evaluator, prompt, cache))
         scorer.add(None, [result])
-        print(table := _compared(scorer.budgets().set_index("budget")), flush=True)
-    return table
+        print(f"{experiment}: context {done} is done", flush=True)
+    return scorer.budgets().set_index("budget")
 
 
-def _compared(budgets: pd.DataFrame) -> pd.DataFrame:
-    full = budgets.loc[OF_FULL_CACHE].to_dict()
-    rows = [{"Policy": "`full`", "`bytes`": ""} | _described(full, full) | {"Against full": ""}]
-    for share in (THIRD, TENTH):
-        for name in (name for name in budgets.index if name.endswith(f"@{share}")):
-            own = budgets.loc[name].to_dict()
-            rows.append({"Policy": name.partition("@")[0], "`bytes`": str(share)} | _described(own, full))
-    return pd.DataFrame(rows)
+def _evaluated(evaluator: PolicyEvaluator, prompt: Prompt, cache: ResultCache) -> Iterator[Any]:
+    """Each budget's result. The policies are run from the first whose result is missing, so a new one can join last."""
+    fresh: dict[str, Any] = {}
+
+    def compute(name: str, place: int) -> Any:
+        if name not in fresh:
+            remaining = replace(evaluator, policies=evaluator.policies[place:])
+            fresh.update((result.name, result) for result in remaining.evaluate(prompt))
+        return fresh[name]
+
+    yield cache.get_or_compute([prompt.shared, OF_FULL_CACHE], partial(compute, OF_FULL_CACHE, 0))
+    for place, budgets in enumerate(evaluator.policies):
+        for name in budgets:
+            yield cache.get_or_compute([prompt.shared, name], partial(compute, name, place))
 
 
-def _described(own: dict, full: dict) -> dict[str, str]:
-    def share(*parts: str) -> str:
-        return f"{total / full['kv_bytes']:.0%}" if (total := sum(own[f"{part}_bytes"] for part in parts)) else ""
-
+def _scores(own: dict) -> dict[str, str]:
     return {
         "Score": f"{own['score']:.0f} ({own['score_low']:.0f} to {own['score_high']:.0f})",
         "Against full": f"{own['difference']:+.0f} ± {(own['difference_high'] - own['difference_low']) / 2:.0f}",
         "Loss": f"{own['answer_loss']:.2f}",
         "Divergence": f"{own['divergence']:.3f}",
+    }
+
+
+def _bytes(own: dict, full: dict) -> dict[str, str]:
+    def share(*parts: str) -> str:
+        return f"{total / full['kv_bytes']:.0%}" if (total := sum(own[f"{part}_bytes"] for part in parts)) else ""
+
+    return {
         "On the device": share("device"),
         "A question adds": share("question"),
         "On the host": share("host", "host_index"),
@@ -120,4 +161,4 @@ def indexes(runs: Runs) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-TABLES: list[Table] = [policies, indexes]
+TABLES: list[Table] = [policies, copying, indexes]
