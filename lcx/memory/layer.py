@@ -56,12 +56,13 @@ def attend_in_batch(
     layers: Sequence[CacheLayer], q: Tensor, k: Tensor, v: Tensor, firsts: Sequence[int], *, is_question: bool
 ) -> Tensor:
     """The outputs of one layer for several sequences, each with its own cache. Tensors have the batch in front."""
-    rows = zip(layers, q, k, v, firsts, strict=True)
     context = layers[0].store.context
-    if len(layers) > 1 and all(type(layer) is CacheLayer and layer.store.context is context for layer in layers):
-        for layer, _, keys, values, first in rows:
-            layer.store = layer.store.appended(keys, values, first)
+    if all(type(layer) is CacheLayer and layer.store.context is context for layer in layers):
+        new = torch.stack([k, v], 1)
+        for row, layer in enumerate(layers):
+            layer.store = layer.store.extended(new[row], firsts[row])
         return attend_together([layer.store for layer in layers], q, layers[0].rules)[0]
+    rows = zip(layers, q, k, v, firsts, strict=True)
     outputs = [(layer.attend_to_question if is_question else layer.attend)(*row) for layer, *row in rows]
     return torch.stack(outputs) if len(outputs) > 1 else outputs[0][None]
 

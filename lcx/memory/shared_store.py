@@ -35,9 +35,12 @@ class SharedKV:
 
     def appended(self, k: Tensor, v: Tensor, first: int) -> "SharedKV":
         """The store with [heads, tokens, head size] more, which stand from position `first` on."""
-        new = torch.stack([k, v])
+        return self.extended(torch.stack([k, v]), first)
+
+    def extended(self, new: Tensor, first: int) -> "SharedKV":
+        """`appended`, for keys and values as [2, heads, tokens, head size]."""
         if self.later is None:
-            return SharedKV(self.context, new, first)
+            return SharedKV(self.context, new.clone(), first)  # a view would keep the whole batch's tokens alive
         return SharedKV(self.context, torch.cat([self.later, new], 2), self.first)
 
     def even(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -12,6 +12,7 @@ from lcx.generation.prompt_format import PromptFormat
 from lcx.kernels.attention import attention
 from lcx.kernels.decode import decode
 from lcx.kernels.decode.shared import decode_shared
+from lcx.memory.layer import attend_in_batch
 from lcx.models.decoder import Decoder
 
 LAYERS, HEADS, KEY_HEADS, SIZE = 3, 4, 2, 8
@@ -80,14 +81,13 @@ def follow(memory, monkeypatch):
         mark([places := torch.arange(own[0].shape[2])], options["first"] + places)
         return decode_shared(q, k, v, own, **options)
 
-    def announced(number, attend, q, k, v, first):
-        now.layer, now.position = number, first
-        return attend(q, k, v, first)
+    def announced(layers, q, k, v, firsts, **options):
+        now.layer, now.position = memory.layers.index(layers[0]), firsts[0]
+        return attend_in_batch(layers, q, k, v, firsts, **options)
 
     with monkeypatch.context() as patch:
         for module in ("store", "offload", "retrieval"):
             patch.setattr(f"lcx.memory.{module}.decode", watched)
         patch.setattr("lcx.memory.shared_store.decode_shared", watched_shared)
-        for number, layer in enumerate(memory.layers):
-            patch.setitem(vars(layer), "attend", partial(announced, number, layer.attend))
+        patch.setattr("lcx.memory.memory.attend_in_batch", announced)
         return torch.cat([memory.feed(token) for token in TOKENS[LENGTH:].split(1)]), visible

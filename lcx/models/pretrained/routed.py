@@ -113,5 +113,6 @@ class Routed:
             ctx = replace(ctx, rotate=rotation.apply if mixer.positions == "auto" else None)
         # Under a device map, the layers lie on several devices.
         positions, mask = (None if each is None else each.to(q.device) for each in (ctx.positions, ctx.mask))
-        ctx = replace(ctx, positions=positions, mask=mask, sink_logits=call.sink_logits)
+        if positions is not ctx.positions or mask is not ctx.mask or call.sink_logits is not ctx.sink_logits:
+            ctx = replace(ctx, positions=positions, mask=mask, sink_logits=call.sink_logits)
         return mixer.core(mixer.normed(q), mixer.normed(k), call.v, ctx)
