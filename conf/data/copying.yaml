@@ -1,10 +1,10 @@
 _target_: lcx.tasks.longqa.copying.Copying
 _about_:
-  summary: Generated lists of random words, from which a passage is to be copied
+  summary: Generated lists of shuffled sentences, from which a passage is to be copied
   offers: [questions, any_tokenizer]
 
-words: 1500  # in a context
-copied: 32  # words in an answer
+words: 1200  # in a context
+copied: 24  # words in an answer
 questions: 2  # on each context
 val_items: 1
 test_items: 6

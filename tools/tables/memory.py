@@ -62,16 +62,14 @@ def policies(runs: Runs) -> pd.DataFrame:
 
 
 def copying(runs: Runs) -> pd.DataFrame:
-    """AttentionPredictor's positive control, beside policies that cannot follow attention along the passage."""
+    """AttentionPredictor's positive control, beside a policy that cannot follow attention along the passage."""
     forecasting = partial(memory.AttentionPredictor, tokens=CONTROL_BUDGET)
     predictor = str(runs.run("traces/quick").run_dir)
     rivals = {
         "`attention_predictor`": forecasting(predictor=predictor),
-        "The same with `protocol=sparse`": forecasting(predictor=predictor, protocol="sparse"),
         "With `selector=previous`": forecasting(selector="previous"),
         "With `selector=average history=64`": forecasting(selector="average", history=64),
         "`snapkv`": memory.SnapKV(tokens=CONTROL_BUDGET),
-        "`streaming`": memory.Streaming(tokens=CONTROL_BUDGET),
     }
     budgets = _scored(runs, "longqa/control_attention_predictor", [{name: each} for name, each in rivals.items()])
     rows = [{"Policy": "`full`"} | _scores(budgets.loc[OF_FULL_CACHE].to_dict()) | {"Against full": ""}]

@@ -9,7 +9,8 @@ _about_:
   summary: AttentionPredictor's positive control, in which a passage is copied with a budget of 512 tokens
 
 task:
-  new_tokens: 36
+  new_tokens: 32
+  chat_template: false
 
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct

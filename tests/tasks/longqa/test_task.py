@@ -87,7 +87,7 @@ def test_without_the_baseline_a_context_in_parts_never_takes_the_full_caches_byt
 
 
 def test_the_controls_passage_follows_its_cue_and_counts_up_to_the_first_mistake():
-    job = job_of("+experiment=longqa/control_attention_predictor", "model.name=toy", "data.words=60", "data.copied=4")
+    job = job_of("+experiment=longqa/control_attention_predictor", "model.name=toy", "data.words=200", "data.copied=4")
     document = next(iter(job.items("test")))
     for question in document.questions:
         assert f"{question.opening} {question.ideal}" in document.context
