@@ -53,7 +53,8 @@ def test_no_default_holds_more_on_the_device_than_the_full_cache(name, group, le
     policy = resolve_name(Catalog().defaults("memory", name)["_target_"])(**needed)
     own, full = (memory_of(each, grouped(group), LONG[:length]).held().device for each in (policy, FULL))
     assert own <= full
-    assert own < 0.85 * full or name == "oracle" or length == 20
+    share = (2 + 0.75) / 3 if hasattr(policy, "dense_layers") else 0.75  # two of the three layers may be left whole
+    assert own <= share * full or name == "oracle" or length == 20
 
 
 @pytest.mark.parametrize(
