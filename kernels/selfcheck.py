@@ -171,7 +171,7 @@ def _titans(case: Case, draw: Callable[..., Tensor]) -> list[Tensor]:
 
     def operator(*tensors: Tensor) -> list[Tensor]:
         state = State([*tensors[6:8]], [*tensors[8:]])
-        read, state = write_and_read(*tensors[:3], Gates(*tensors[3:6]), state, case.size)
+        read, state = write_and_read(tensors[0], tensors[1], tensors[2], Gates(*tensors[3:6]), state, case.size)
         return [read, *state.weights, *state.momenta]
 
     q, k, v = draw(3, BATCH, 2 * case.size + 1, HEADS, 16) / 4
