@@ -62,8 +62,8 @@ def attend_in_batch(
         for row, layer in enumerate(layers):
             layer.store = layer.store.extended(new[row], firsts[row])
         return attend_together([layer.store for layer in layers], q, layers[0].rules)[0]
-    rows = zip(layers, q, k, v, firsts, strict=True)
-    outputs = [(layer.attend_to_question if is_question else layer.attend)(*row) for layer, *row in rows]
+    attends = [layer.attend_to_question if is_question else layer.attend for layer in layers]
+    outputs = [attend(q[row], k[row], v[row], firsts[row]) for row, attend in enumerate(attends)]
     return torch.stack(outputs) if len(outputs) > 1 else outputs[0][None]
 
 

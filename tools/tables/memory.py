@@ -16,6 +16,7 @@ from lcx.memory import Retrieval
 from lcx.memory.policy import Policy
 from lcx.tasks.longqa.evaluation import OF_FULL_CACHE, Budgets, PolicyEvaluator
 from lcx.tasks.longqa.prompts import Prompt
+from lcx.tasks.longqa.questions import DocumentSplit
 from lcx.tasks.longqa.scoring import AnswerScorer, DocumentResult
 from lcx.tasks.longqa.task import LongQuestions, add_results
 from tables.runs import Runs, Table
@@ -87,7 +88,7 @@ def _scored(runs: Runs, experiment: str, rivals: list[Budgets]) -> pd.DataFrame:
     (folder := runs.folder / experiment).mkdir(parents=True, exist_ok=True)
     cache = ResultCache(folder / "answers.jsonl")
     scorer = AnswerScorer("test", "", saw_question=False)
-    for done, document in enumerate(job.items("test"), 1):
+    for done, document in enumerate(cast(DocumentSplit, job.items("test")), 1):
         (prompt,) = task.prompter.prompts(document)
         result = DocumentResult({}, {})
         add_results(result, document, prompt, _evaluated(evaluator, prompt, cache))
