@@ -126,7 +126,7 @@ def test_prompts_ask_for_what_the_graders_expect():
 
 def test_longbenchs_score_is_the_mean_of_its_domains_and_each_of_those_of_its_tasks(monkeypatch):
     monkeypatch.setattr("lcx.tasks.longqa.scoring.AnswerScorer.figures", lambda scorer: {})
-    monkeypatch.setattr(PolicyEvaluator, "_reply", lambda *given: "x")
+    monkeypatch.setattr(PolicyEvaluator, "_replies", lambda evaluator, asks, *others: ["x"] * len(asks))
     save_longbench("lcc", ["x"], rows=5)
     save_longbench("repobench-p", ["y"], rows=2)
     save_longbench("hotpotqa", ["x"], rows=2)
