@@ -68,7 +68,8 @@ def _on_each_thread(work: Callable[[int], None], workers: int) -> None:
     numba.set_num_threads(workers)
     torch.set_num_threads(threads)  # Numba shares torch's OpenMP runtime, and resets its thread count on first use
     callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(guarded)
-    _fork(ctypes.cast(callback, ctypes.c_void_p).value, workers)
+    # ctypes.cast would make a cycle of references, which keeps the kernel's tensors until garbage is collected.
+    _fork(ctypes.c_void_p.from_buffer(callback).value, workers)
     for error in failures.values():
         raise error
 

@@ -1,8 +1,10 @@
 """What holds for every operator: back ends, autocast, torch.compile, memory and errors."""
 
+import gc
 import itertools
 import logging
 import tracemalloc
+import weakref
 
 import pytest
 import torch
@@ -102,6 +104,22 @@ def test_results_do_not_depend_on_the_thread_count_and_leave_it_alone():
     finally:
         torch.set_num_threads(before)
     torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+def test_a_kernel_on_two_threads_frees_its_tensors_without_the_garbage_collector():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    gc.disable()
+    try:
+        for _ in range(2):  # the first call may compile
+            x = torch.randn(1, 2, 150, 8)
+            storage = weakref.ref(x.untyped_storage())
+            attention(x, x, x, causal=True, backend="cpu")
+            del x
+        assert storage() is None
+    finally:
+        gc.enable()
+        torch.set_num_threads(before)
 
 
 def test_no_tokens_give_empty_results_or_zeros():
