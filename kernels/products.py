@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from lcx.kernels.cpu import Array, helper
-from lcx.kernels.simd import HAS_AVX_512, LANES, WIDE_LANES, filled, load, load_like, store, wide_zeros
+from lcx.kernels.simd import HAS_AVX_512, LANES, WIDE_LANES, filled, load, load_like, store, wide_zeros, widened
 
 CACHE_LINE = 64  # bytes
 ROWS = 4  # of a product at a time: with AVX2, eight sums keep two multipliers busy
@@ -60,13 +60,13 @@ def _multiply_columns(a: Array, b: Array, out: Array, rows: int, inner: int, col
 
 @helper
 def copy_rows(source: Array, first: int, count: int, target: Array, to: int) -> None:
-    """target[to:to + count] = source[first:first + count], for a target at least as wide."""
+    """target[to:to + count] = source[first:first + count], for a target at least as wide. bfloat16 is widened."""
     whole = source.shape[1] // LANES * LANES
     for i in range(count):
         for column in range(0, whole, LANES):
-            store(target, (to + i, column), load(source, (first + i, column)))
+            store(target, (to + i, column), widened(load(source, (first + i, column))))
         for column in range(whole, source.shape[1]):
-            target[np.uintp(to + i), np.uintp(column)] = source[np.uintp(first + i), np.uintp(column)]
+            target[np.uintp(to + i), np.uintp(column)] = widened(source[np.uintp(first + i), np.uintp(column)])
 
 
 @helper

@@ -74,6 +74,21 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def widened(_: Any, value: Any) -> Any:
+    """A bfloat16, or a vector of them, as float32. NumPy lacks that type, so it comes as uint16. Floats pass as is."""
+    is_vector = isinstance(value, Vector)
+    if (value.dtype if is_vector else value) != types.uint16:
+        return value(value), lambda _context, _builder, _signature, values: values[0]
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(32), LANES) if is_vector else ir.IntType(32)
+        bits = builder.shl(builder.zext(values[0], integers), integers(16))
+        return builder.bitcast(bits, context.get_value_type(signature.return_type))
+
+    return (Vector(types.float32) if is_vector else types.float32)(value), build
+
+
+@intrinsic
 def transpose_tile(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
     """Copy the square of LANES by LANES at source[row, column] to target[column, row], transposed. Unchecked."""
 

@@ -12,9 +12,8 @@ from lcx.kernels.attention.tiles import FARTHEST
 from lcx.kernels.cpu import Array, dense_rows, helper, kernel, launch
 from lcx.kernels.decode import few_queries
 from lcx.kernels.decode.selection import Selection
-from lcx.kernels.decode.widening import read_rows
 from lcx.kernels.inputs import accumulator
-from lcx.kernels.products import multiply, scratch, transpose
+from lcx.kernels.products import copy_rows, multiply, scratch, transpose
 
 TILE = 64
 FEW_ROWS = 8  # up to so many queries of a key head would leave most lanes of a vector idle
@@ -170,16 +169,16 @@ def _gather(
 ) -> int:  # fmt: skip
     """Copy a head's rows at the places from `first` to `stop` into a tile, and return how many there are."""
     if not len(slots):
-        read_rows(k, start + first, stop - first, keys, 0)
-        read_rows(v, start + first, stop - first, values, 0)
+        copy_rows(k, start + first, stop - first, keys, 0)
+        copy_rows(v, start + first, stop - first, values, 0)
     count = 0
     for place in range(first, stop):
         slot = slots[place] if len(slots) else start + place
         if slot < 0:
             continue
         if len(slots):
-            read_rows(k, slot, 1, keys, count)
-            read_rows(v, slot, 1, values, count)
+            copy_rows(k, slot, 1, keys, count)
+            copy_rows(v, slot, 1, values, count)
         positions[count] = k_positions[slot] if len(k_positions) else place
         count += 1
     return count
