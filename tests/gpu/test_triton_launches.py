@@ -127,4 +127,6 @@ def test_no_length_compiles_a_kernel_again(triton_launches, name, d):
 def test_kvzip_compiles_few_binaries(triton_launches, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lcx.launch("longqa/tiny", ["memory=kvzip", "backend=triton", "tracking.uri=none"])
-    assert 0 < len(binaries(triton_launches)) <= 10  # for its options, layouts and dtypes
+    compiled = binaries(triton_launches)
+    assert compiled.count("attend_to_split") == 2  # over the shared context, and over a question's own tokens
+    assert len(compiled) <= 11  # for its options, layouts and dtypes
