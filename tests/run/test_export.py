@@ -46,7 +46,8 @@ def test_the_scored_weights_load_into_a_new_model(cli, task):
         assert task in ("icl", "longqa")
         return
     spec = json.loads(Path("out/spec.json").read_text())
-    assert not any(spec.get(key) for key in ("marks", "seen", "seen_sketches"))  # hashes of the training data
+    hashes_of_data = ("marks", "seen", "seen_sketches", "seen_frames", "validated", "validated_questions")
+    assert not any(spec.get(key) for key in hashes_of_data)
     new = rebuilt("out")
     module = new.get_submodule(new.scored_model)
     module.load_state_dict(state_in("out/model"))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from lcx.core.data import NOT_EXPORTED
 from lcx.core.seeds import digest
 from lcx.data.text.spec import TextSpec
 from lcx.tasks.longqa.questions import Document, Question
@@ -17,7 +18,7 @@ HASH_DIGITS = 16
 class QuestionSpec(TextSpec):
     """The spec of an `lm` run loads as one with no questions."""
 
-    validated_questions: list[tuple[str, str, int, str]] = field(default_factory=list)
+    validated_questions: list[tuple[str, str, int, str]] = field(default_factory=list, metadata=NOT_EXPORTED)
     """A `Mark`, as a plain tuple, for each question that this run or one before it has used for validation."""
     unmarked_val_share: float | None = None
     """Where a run of format 1 validated on written questions, of which it kept no marks: its `data.val_share`."""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lcx.core.data import NOT_EXPORTED
 from lcx.core.errors import UserError
 from lcx.models.unet.grids import pool
 from lcx.tasks.pde.fields.contents import Role
@@ -52,9 +53,9 @@ class FieldSpec:
     horizon: int
     training_frames: int
     """The number of frames in the shortest training trajectory, at the stride."""
-    seen: dict[str, int]
+    seen: dict[str, int] = field(metadata=NOT_EXPORTED)
     """By a mark that a trajectory has wherever it is, how far into it training and selection went."""
-    seen_frames: str = ""
+    seen_frames: str = field(default="", metadata=NOT_EXPORTED)
     """The hashes of stored frames that went to training or selection, in base64."""
     revision: int = 1
     """The rules under which the first weights were trained and scored. Under 1, Fourier transforms wrap around any

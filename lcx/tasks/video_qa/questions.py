@@ -3,7 +3,7 @@
 import math
 import os
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from string import ascii_uppercase
@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
-from lcx.core.data import Data, Listed, SplitName
+from lcx.core.data import NOT_EXPORTED, Data, Listed, SplitName
 from lcx.core.errors import UserError
 from lcx.core.in_memory import save_records
 from lcx.data.labelled.rows import cell_text
@@ -24,7 +24,7 @@ Span = tuple[float, float]
 
 @dataclass(frozen=True, kw_only=True)
 class VideoSpec:
-    validated: list[str] | None = None
+    validated: list[str] | None = field(default=None, metadata=NOT_EXPORTED)
     """A hash of each question that this run or one before it has used for validation. Format 1 kept none."""
 
 
