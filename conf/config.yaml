@@ -1,4 +1,4 @@
-# Every key here can be set on the command line. docs/configuration.md explains them.
+# Every key here can be set on the command line. docs/reference/configuration.md explains them.
 defaults:
   - _self_
   - model: null

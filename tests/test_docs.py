@@ -44,8 +44,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert {page.name for page in ROOT.glob("docs/*.md")} == {
-        *re.findall(r"docs/(\w+\.md)", (ROOT / "README.md").read_text())
+    assert {page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")} == {
+        *re.findall(r"docs/[\w/]+\.md", (ROOT / "README.md").read_text())
     }
 
 
@@ -75,7 +75,7 @@ def test_the_readmes_commands_run_as_they_stand(cli, monkeypatch):
 
 
 def test_the_example_of_the_python_api_runs(capsys):
-    exec(blocks(ROOT / "docs/python.md", "python")[0], {})
+    exec(blocks(ROOT / "docs/guides/python.md", "python")[0], {})
     assert "2024-05-28" in capsys.readouterr().out  # the fourteenth day after the table's end
 
 
@@ -100,5 +100,5 @@ def served_page(port):
 @pytest.mark.slow
 @pytest.mark.hub
 def test_the_example_of_a_policy_around_generate_runs(capsys):
-    exec(blocks(ROOT / "docs/memory.md", "python")[0], {})
+    exec(blocks(ROOT / "docs/guides/memory.md", "python")[0], {})
     assert "Held(kv=" in capsys.readouterr().out

@@ -11,7 +11,7 @@ import pytest
 from lcx.records.folder import RunFolder
 from lcx.testing import __main__ as testing
 
-GUIDES = Path(__file__).parents[1] / "docs/guides"
+GUIDES = Path(__file__).parents[1] / "docs/extending"
 CHOICES = {
     "mixer": ("attention", "running_mean"),
     "policy": ("memory", "key_norm"),

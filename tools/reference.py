@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the commands' parsers and from conf/. A test holds the page to this."""
+"""Writes docs/reference/options.md from the commands' parsers and conf/. A test holds the page to this."""
 
 import argparse
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from lcx.config.capabilities import METHODS, in_words, matrix
 from lcx.config.catalog import GROUPS, Catalog, read_node
 from pages import table
 
-PAGE = Path(__file__).parents[1] / "docs/reference.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/options.md"
 OPENING = """\
 # Reference
 
-Every command, choice and option, with its default. The [topics' pages](../README.md#docs) explain them, and
+Every command, choice and option, with its default. The [topics' pages](../../README.md#docs) explain them, and
 [Configuration](configuration.md#keys) has the keys that all runs share. `python tools/reference.py` writes this page.
 """
 

@@ -1,6 +1,6 @@
 """How often reports claim a difference between equal methods, and how often they find one of 10%.
 
-Simulated item scores go through the code that a run and a report use. docs/verdicts.md shows the output.
+Simulated item scores go through the code that a run and a report use. docs/explanations/verdicts.md shows the output.
 """
 
 import argparse

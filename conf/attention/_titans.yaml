@@ -1,4 +1,4 @@
-# What the four Titans share. docs/mixers.md explains it.
+# What the four Titans share. docs/reference/mixers.md explains it.
 chunk: auto
 depth: 2
 conv: 4

@@ -1,4 +1,4 @@
-# What the generated texts share. docs/language.md explains it.
+# What the generated texts share. docs/guides/language.md explains it.
 
 train_items: 1000000
 eval_items: 512

@@ -1,4 +1,4 @@
-# What the generated graphs share. docs/graph_reasoning.md explains it.
+# What the generated graphs share. docs/guides/graph_reasoning.md explains it.
 
 pool: null  # of names for nodes; by default as many as there are nodes
 train_items: 500000  # of shortest paths; another strategy gets as many tokens

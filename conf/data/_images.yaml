@@ -1,4 +1,4 @@
-# What all sources of images share. docs/images.md explains it.
+# What all sources of images share. docs/reference/images.md explains it.
 
 held_out: 0.15  # of each class, for validation and again for the test: a share, or a number
 imbalance: null

@@ -1,4 +1,4 @@
-# What all sources of labelled texts share. docs/labelled.md explains it.
+# What all sources of labelled texts share. docs/reference/labelled.md explains it.
 _about_:
   only_for:
     prompted: [template, label_words]

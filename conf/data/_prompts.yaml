@@ -1,4 +1,4 @@
-# What the sources of prompts share. docs/routing.md explains it.
+# What the sources of prompts share. docs/guides/routing.md explains it.
 
 val_share: 0.15
 test_share: 0.2

@@ -1,4 +1,4 @@
-# What all time-series sources share. docs/forecasting.md explains the first group, and docs/tables.md the second.
+# What all time-series sources share. docs/guides/forecasting.md explains the first group, and docs/reference/tables.md the second.
 split: auto
 test_windows: null
 season: null

@@ -1,4 +1,4 @@
-# What all corpora share. docs/language.md explains it.
+# What all corpora share. docs/guides/language.md explains it.
 tokenizer: bytes
 split: [0.9, 0.05, 0.05]
 eval_tokens: 1000000

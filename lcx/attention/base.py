@@ -21,7 +21,7 @@ class SoftmaxMixer(nn.Module):
     """Multi-head softmax attention. A subclass overrides `rules` or `core`, and otherwise attends to every token.
 
     A subclass with options of its own declares them as fields, under `@dataclass(eq=False, repr=False, kw_only=True)`.
-    The backbone gives the first six fields, which `MixerFactory` explains. docs/mixers.md has the others.
+    The backbone gives the first six fields, which `MixerFactory` explains. docs/reference/mixers.md has the others.
     """
 
     dim: int

@@ -1,4 +1,4 @@
-"""What the cache of keys and values keeps and reads at inference, with one method a file. See docs/memory.md."""
+"""What the cache of keys and values keeps and reads at inference, with one method a file. See docs/guides/memory.md."""
 
 from lcx.memory.attach import attached
 from lcx.memory.attention_predictor import AttentionPredictor

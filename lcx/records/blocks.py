@@ -1,4 +1,4 @@
-"""A run's scores by block of items, which a report compares in pairs. docs/verdicts.md has the method."""
+"""A run's scores by block of items, which a report compares in pairs. docs/explanations/verdicts.md has the method."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""Means over seeds, and differences between them with their verdicts. docs/verdicts.md has the method."""
+"""Means over seeds, and differences between them with their verdicts. docs/explanations/verdicts.md has the method."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace

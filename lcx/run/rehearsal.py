@@ -81,7 +81,7 @@ def _as_user_error(config: Config) -> Iterator[None]:
         caller = traceback.extract_tb(error.__traceback__)[-1]
         raise UserError(
             f"{what}\n  at {caller.name}: {caller.line}\nlcx could not use what {' or '.join([*own, *config.nested])} "
-            "takes or returns. Compare it with its guide in docs/guides."
+            "takes or returns. Compare it with its guide in docs/extending."
         ) from error
 
 

@@ -126,8 +126,8 @@ class TrainedModel:
         """What `lcx predict` would write. The same input always gives the same result.
 
         Args:
-            inputs: A DataFrame, arrays or text, as docs/python.md lists for each task. Left out, it is what the command
-                takes without `--input`.
+            inputs: A DataFrame, arrays or text, as docs/guides/python.md lists by task. Left out, it is what the
+                command takes without `--input`.
 
         Returns:
             A DataFrame, arrays or text.

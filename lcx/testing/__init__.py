@@ -1,4 +1,4 @@
-"""The checks that a component must pass, lcx's own and yours alike. The guides in docs/guides/ list them.
+"""The checks that a component must pass, lcx's own and yours alike. The guides in docs/extending/ list them.
 
 In a test:
 

@@ -1,4 +1,4 @@
-"""The files and commands of a guide in docs/guides."""
+"""The files and commands of a guide in docs/extending."""
 
 import re
 import shlex
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-GUIDES = Path(__file__).parents[2] / "docs/guides"
+GUIDES = Path(__file__).parents[2] / "docs/extending"
 
 
 def write_files(guide):

@@ -78,7 +78,7 @@ def test_an_installed_plugin_is_listed_and_trusted():
 
 
 def test_the_manuals_mixer_trains_and_continues_a_prompt(cli):
-    manual = (Path(__file__).parents[2] / "docs/guides/mixer.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/extending/mixer.md").read_text()
     write({name: code for code, name in re.findall(r"```\w+\n(# (mine/\S+)\n.*?)```", manual, re.DOTALL)})
     assert cli("-cd", "mine", "+experiment=lm/tiny", "attention=running_mean", "output_dir=run").status == 0
     assert RunFolder("run").read_result().metrics["cost/state_bytes_at_80"] == 2 * 80 * 16 * 4  # each layer's inputs

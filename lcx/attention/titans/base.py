@@ -15,7 +15,7 @@ from lcx.core.options import Auto, Count, Natural, Positive
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Titans(nn.Module, ABC):
-    """A neural memory with persistent tokens. docs/mixers.md explains the options."""
+    """A neural memory with persistent tokens. docs/reference/mixers.md explains the options."""
 
     dim: int
     heads: int

@@ -1,4 +1,4 @@
-"""The labelled texts that can be chosen. docs/labelled.md credits their authors."""
+"""The labelled texts that can be chosen. docs/reference/labelled.md credits their authors."""
 
 from dataclasses import dataclass
 from pathlib import Path

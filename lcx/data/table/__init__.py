@@ -1,4 +1,4 @@
-"""Reads a user's time-series table into regular series. docs/tables.md describes the input."""
+"""Reads a user's time-series table into regular series. docs/reference/tables.md describes the input."""
 
 from lcx.data.table.options import Role, TableFormat
 from lcx.data.table.read import read_table

@@ -1,4 +1,4 @@
-"""The images that can be chosen. docs/images.md credits their authors."""
+"""The images that can be chosen. docs/reference/images.md credits their authors."""
 
 import tarfile
 from dataclasses import dataclass

@@ -52,7 +52,8 @@ Method = Literal["auto", "hido", "random", "global_entropy", "local_entropy", "p
 class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
     """Classify texts with the best classifier that validation finds, or with one prompt whose order is searched for.
 
-    Either way, TF-IDF and sentence embeddings are fitted to the same labelled rows. docs/ordering.md has the options.
+    Either way, TF-IDF and sentence embeddings are fitted to the same labelled rows.
+    docs/guides/classification.md has the options.
     """
 
     monitor = "val/accuracy"

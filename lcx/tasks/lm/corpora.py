@@ -1,4 +1,4 @@
-"""The corpora that can be chosen. docs/language.md credits their authors."""
+"""The corpora that can be chosen. docs/guides/language.md credits their authors."""
 
 import hashlib
 import itertools

@@ -1,4 +1,4 @@
-"""Small generated problems for studying a method. docs/fields.md gives their equations."""
+"""Small generated problems for studying a method. docs/reference/fields.md gives their equations."""
 
 import itertools
 import math
