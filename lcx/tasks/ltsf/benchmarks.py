@@ -1,4 +1,4 @@
-"""The public forecasting benchmarks. docs/guides/forecasting.md credits their authors."""
+"""The public forecasting benchmarks. docs/reference/tables.md credits their authors."""
 
 from dataclasses import dataclass
 from pathlib import Path
