@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow test-gpu lint format bench
+.PHONY: demo test test-slow test-gpu lint format docs bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m lcx +experiment=ltsf/quick
@@ -29,6 +29,11 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+# Every page is read afresh, or a link into a page that has since changed would go unchecked.
+docs: $(VENV)/.installed-docs
+	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning --conf-dir docs . build/docs
+	@echo "Open build/docs/index.html in a browser."
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python tools/bench.py

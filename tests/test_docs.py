@@ -9,7 +9,11 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
+import yaml
 
+import lcx.memory
+import lcx.testing
+from lcx.config.catalog import GROUPS, Catalog
 from tests.helpers import free_ports, hourly, wait_until
 
 ROOT = Path(__file__).parents[1]
@@ -25,22 +29,47 @@ def commands(page):
     return [words[1:] for line in lines if (words := shlex.split(line, comments=True))[:1] == ["lcx"]]
 
 
+def anchor(heading):
+    return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
+
+
 def anchors(page):
-    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+    return set(map(anchor, re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)))
 
 
-def test_the_reference_is_what_its_tool_writes(monkeypatch):
+@pytest.mark.parametrize("file", ["tools/reference.py", "tools/api.py"])
+def test_a_generated_page_is_what_its_tool_writes(file, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tools")
-    tool = runpy.run_path(ROOT / "tools/reference.py")
-    assert tool["PAGE"].read_text() == tool["page"](), "run python tools/reference.py"
+    tool = runpy.run_path(ROOT / file)
+    assert tool["PAGE"].read_text() == tool["page"](), f"run python {file}"
+
+
+def test_the_reference_has_the_default_of_every_option():
+    _, *parts = re.split(r"^##+ (.*)\n", (ROOT / "docs/reference/options.md").read_text(), flags=re.MULTILINE)
+    text_under = dict(zip(parts[::2], parts[1::2], strict=True))
+    by_anchor = {anchor(heading): text for heading, text in text_under.items()}
+    catalog = Catalog()
+    for group in GROUPS:
+        for name in catalog.files(group):
+            own = text_under[f"`{group}={name}`"]
+            nearest_first = [own, *(by_anchor[shared] for shared in re.findall(r"\]\(#(.*?)\)", own))]
+            rows = re.findall(rf"^\| `{group}\.(\w+)` \| (?:`(.*?)`|required)", "".join(nearest_first), re.MULTILINE)
+            shown = {key: yaml.safe_load(value or "???") for key, value in reversed(rows)}
+            assert shown == {key: value for key, value in catalog.defaults(group, name).items() if key[0] != "_"}
+
+
+def test_the_page_of_the_python_api_has_every_public_name():
+    page = (ROOT / "docs/reference/api.md").read_text()
+    for module in (lcx, lcx.memory, lcx.testing):
+        for name in set(module.__all__) - {"memory"}:
+            assert f"### `{module.__name__}.{name}`" in page
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for file, part in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         assert (target := page.parent / file if file else page).exists(), file
-        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+        assert not part or part in anchors(target), f"{file}#{part}"
 
 
 def test_the_readme_leads_to_every_page():
