@@ -3,7 +3,7 @@ _about_:
   summary: Needles, chains, word counts and questions among passages, in the style of RULER
   offers: [questions, any_tokenizer]
 
-kinds: [keys]  # docs/guides/questions.md lists the twelve
+kinds: [keys]  # docs/reference/benchmarks.md lists the twelve
 lengths: [1024]  # the most tokens of a context
 questions: 4  # on each
 digits: 7
