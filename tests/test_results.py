@@ -10,7 +10,8 @@ import pytest
 from lcx.config.catalog import Catalog
 
 ROOT = Path(__file__).parents[1]
-PRINTED = dict(re.findall(r"<!-- table: (\w+) -->\n((?:\|.*\n)*)", (ROOT / "docs/results.md").read_text()))
+PAGE = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+PRINTED = dict(re.findall(r"<!-- table: (\w+) -->\n((?:\|.*\n)*)", PAGE))
 ONE_STEP = "trainer.max_steps=1"
 BRIEF_FLOW = (
     "data.solver_grid=32 data.spin_up=1 data.count=5 data.frames=60 task.rollouts=1 task.long_steps=100 "
@@ -29,13 +30,12 @@ STAND_INS = {
     "lm/length_generalization": f"{ONE_STEP} data=pydoc task.probes=1",
     "lm/recall": f"{ONE_STEP} task.probes=1",
     "lm/control": ONE_STEP,
-    "lm/pretrained": "model.name=toy model.frozen=true task.probes=1",
     "robustness/text": ONE_STEP,
 }
 """One brief run stands for all of an experiment's, since only the names of its metrics matter here."""
 BRIEF = (
     "weather etth1 ridge_window pih_window emulator multiscale draft_control "
-    "digits ordering suffixes length recall recall_control pretrained"
+    "digits ordering suffixes length recall recall_control"
 )
 
 
@@ -52,8 +52,15 @@ def outline(table):
     return header, [row[0] for row in rows], {heading for heading in filled if "correlation" not in heading}
 
 
-def test_the_page_and_the_tool_have_the_same_tables(tool):
-    assert {name for name, table in PRINTED.items() if table} == {*tool.TABLES, "gpu"}  # gpu_check.py makes that
+def test_the_page_and_the_tools_have_the_same_tables(tool):
+    timed, compiled = (importlib.import_module(name) for name in ("benchmarks.layouts", "kernel_table"))
+    made = [*tool.TABLES, *timed.TABLES, compiled.NAME, "gpu"]  # gpu_check.py makes the last
+    assert sorted(name for name, table in PRINTED.items() if table) == sorted(made)
+
+
+def test_only_the_tables_of_papers_have_no_maker():
+    """Those two quote the papers, and the other tables."""
+    assert re.findall(r"^(?!\||<!-- table: ).*\n\| (.*?) \|", PAGE, re.MULTILINE) == ["Paper", "Paper"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
 """Times lcx beside its rivals, on one machine. The rivals come with `pip install ".[bench]"`.
 
-python tools/bench.py [CASE ...] [--json FILE]
+python tools/bench.py [CASE ...] [--write] [--json FILE]
+
+--write puts each case's rows into docs/results.md, and keeps the rows of the others. The cases for a GPU get there
+through gpu_check.py.
 
 A case that fails is reported, the others still run, and the exit status is 1. A missed target is no failure.
 """
@@ -17,9 +20,11 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import cpu, gpu
+from benchmarks import cpu, gpu, layouts
 from benchmarks.measure import Row
 from benchmarks.startup import startup
+
+PAGE = Path(__file__).parents[1] / "docs/results.md"
 
 
 def training() -> Iterator[Row]:
@@ -48,10 +53,9 @@ def mixers() -> Iterator[Row]:
 
 
 def recurrent() -> Iterator[Row]:
-    from benchmarks.recurrent import fits, titans_against_its_release
+    from benchmarks.recurrent import fits
 
     yield from fits()
-    yield from titans_against_its_release()
 
 
 def emulator() -> Iterator[Row]:
@@ -134,51 +138,51 @@ def describe_machine() -> dict[str, object]:
     }
 
 
+def in_a_cell(machine: dict[str, object]) -> str:
+    name = str(machine["processor"]).partition(" (family")[0]
+    return f"{name}, {machine['simd']}, {machine['threads']} thread{'s' * (machine['threads'] != 1)}"
+
+
+ON_CPU: dict[str, Callable[[], Iterator[Row]]] = {
+    case.__name__: case
+    for case in (
+        *cpu.CASES, startup, training, forecasting, loaded, mixers, recurrent, emulator, fno, horizon, peers, photos,
+        prompts, memory, decoding, search,
+    )
+}  # fmt: skip
+
+
 def main() -> int:
-    on_cpu: dict[str, Callable[[], Iterator[Row]]] = {
-        case.__name__: case
-        for case in (
-            *cpu.CASES,
-            startup,
-            training,
-            forecasting,
-            loaded,
-            mixers,
-            recurrent,
-            emulator,
-            fno,
-            horizon,
-            peers,
-            photos,
-            prompts,
-            memory,
-            decoding,
-            search,
-        )
-    }
-    cases = on_cpu | {case.__name__: case for case in gpu.CASES}
+    cases = ON_CPU | {case.__name__: case for case in gpu.CASES}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(cases)} (default: all)")
+    parser.add_argument("--write", action="store_true", help="put the rows into docs/results.md")
     parser.add_argument("--json", type=Path, help="also write the figures here")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.cases) - cases.keys():
         parser.error(f"there is no case {unknown.pop()}")
 
-    machine, rows, failed, unmeasured = describe_machine(), [], [], []
+    machine, failed, unmeasured = describe_machine(), [], []
+    rows: list[dict[str, object]] = []
     print(", ".join(f"{key} {value}" for key, value in machine.items()))
     for name in arguments.cases or cases:
-        if name not in on_cpu and not torch.cuda.is_available():
+        if name not in ON_CPU and not torch.cuda.is_available():
             print(f"{name:58} not measured: there is no GPU")
             unmeasured.append(name)
             continue
         torch.manual_seed(0)
+        own = []
         try:
             for row in cases[name]():
                 print(row, flush=True)
-                rows.append(asdict(row))
+                own.append(row)
         except Exception:
             print(f"{name:58} FAILED\n{traceback.format_exc()}", flush=True)
             failed.append(name)
+        rows += map(asdict, own)
+        if arguments.write and name in ON_CPU and name not in failed:
+            page = layouts.with_case(PAGE.read_text(encoding="utf-8"), name, own, in_a_cell(machine))
+            PAGE.write_text(page, encoding="utf-8")
     if arguments.json:
         report = machine | {"rows": rows, "failed": failed, "not_measured": unmeasured}
         arguments.json.write_text(json.dumps(report, indent=2))

@@ -1,9 +1,10 @@
 """Compiles the Triton kernels for a GPU that need not be there, and reports what each takes of it.
 
-python tools/compile_kernels.py [OPERATOR ...] [--arch 80 90] [--all | --variants] [--json FILE]
+python tools/compile_kernels.py [OPERATOR ...] [--arch 80 90] [--all | --variants | --write] [--json FILE]
 
 The operators' own host code runs on CPU tensors, and each launch becomes a compilation. The exit status is
-1 if a kernel wants more shared memory than the card has.
+1 if a kernel wants more shared memory than the card has. --write compiles what the table in docs/results.md needs, and
+replaces the rows of these operators there.
 
 `wgmma` is Hopper's matrix product, and `tma` its copying of tiles. --variants also reads the machine code for `atomic`
 sums, for `overlap` (exponentials while a product is in flight) and for `serialised` (a wait after each of its steps).
@@ -29,16 +30,19 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+import kernel_table
 from lcx.kernels import backend, gpu, selfcheck
 from lcx.kernels.attention.triton import variants
 from lcx.kernels.selfcheck import EVERY_DECODING_RULE, EVERY_RULE, Case
 
+PAGE = Path(__file__).parents[1] / "docs/results.md"
 # For one program. sm_80 has more, but its code also runs on sm_86 and sm_89, which have this much.
 SHARED_BYTES = {80: 101_376, 90: 232_448}
 
 
 @dataclass(frozen=True)
 class Report:
+    operator: str
     kernel: str
     arch: int
     dtype: str
@@ -111,6 +115,7 @@ def compile_case(case: Case, arch: int, with_variants: bool = False) -> list[Rep
         usage = _dump(compiled.asm["cubin"], triton.knobs.nvidia.cuobjdump.path, "-res-usage")
         registers, stack = re.findall(r"REG:(\d+) STACK:(\d+)", usage)[0]
         reports[compiled.hash] = Report(
+            operator=case.operator,
             kernel=kernel.__name__,
             arch=arch,
             dtype=str(case.dtype).removeprefix("torch."),
@@ -177,11 +182,16 @@ def main() -> int:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--variants", action="store_true", help="the variants of attention that a GPU would time")
     which.add_argument("--all", action="store_true", help="every dtype and size, and not just bfloat16's usual ones")
+    which.add_argument("--write", action="store_true", help="put the rows into docs/results.md")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     arguments = parser.parse_args()
     cases = list(every_case() if arguments.all else selfcheck.cases(torch.bfloat16))
     if arguments.variants:
         cases = list(variant_cases())
+    if arguments.write:
+        if arguments.arch != [kernel_table.ARCH]:
+            parser.error(f"the table is for --arch {kernel_table.ARCH}")
+        cases = [case for case in every_case() if kernel_table.shows(case)]
     if unknown := set(arguments.operators) - {case.operator for case in cases}:
         parser.error(f"there is no operator {unknown.pop()}")
 
@@ -191,8 +201,11 @@ def main() -> int:
             for report in compile_case(case, arch, arguments.variants):
                 print(report, flush=True)
                 reports.append(report)
+    figures = [asdict(report) for report in reports]
     if arguments.json:
-        arguments.json.write_text(json.dumps([asdict(report) for report in reports], indent=2))
+        arguments.json.write_text(json.dumps(figures, indent=2))
+    if arguments.write:
+        PAGE.write_text(kernel_table.with_reports(PAGE.read_text(encoding="utf-8"), figures), encoding="utf-8")
     return 0 if all(report.fits for report in reports) else 1
 
 

@@ -23,5 +23,18 @@ def as_markdown(comment: str) -> str:
 
 
 def with_table(page: str, name: str, table: str) -> str:
-    """In the place of the one that follows the comment `<!-- table: NAME -->`."""
-    return re.sub(f"(<!-- table: {name} -->\n)(\\|.*\n)*", lambda found: found[1] + table, page)
+    """The page with this table in place of the one that follows the comment `<!-- table: NAME -->`."""
+    start, end = _find(page, name).span(1)
+    return page[:start] + table + page[end:]
+
+
+def rows_of(page: str, name: str) -> list[dict[str, str]]:
+    """Each row of the table that follows that comment, by heading."""
+    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in _find(page, name)[1].splitlines()]
+    return [dict(zip(lines[0], cells, strict=True)) for cells in lines[2:]]
+
+
+def _find(page: str, name: str) -> re.Match[str]:
+    if found := re.search(f"<!-- table: {name} -->\n((?:\\|.*\n)*)", page):
+        return found
+    raise ValueError(f"The page has no line <!-- table: {name} --> to put the table under.")

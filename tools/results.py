@@ -3,7 +3,7 @@
 python tools/results.py FOLDER [TABLE ...] [--write]
 
 A run that is in FOLDER is not repeated, so the command can be given again after a stop. All tables together take many
-hours. The tables of speed come from bench.py and compile_kernels.py.
+hours. The page's other tables come from the tools that their sections name, each with --write.
 """
 
 import argparse
@@ -11,11 +11,37 @@ from pathlib import Path
 
 import pages
 from lcx.config.catalog import Catalog
-from tables import comparisons, diffusion, forecasting, inference, language, memory, mixers, ordering, scale
+from tables import (
+    comparisons,
+    controls,
+    diffusion,
+    forecasting,
+    inference,
+    language,
+    memory,
+    mixers,
+    ordering,
+    scale,
+    studies,
+    whole_commands,
+)
 from tables.runs import Runs
 
 PAGE = Path(__file__).parents[1] / "docs/results.md"
-MODULES = (mixers, forecasting, comparisons, diffusion, ordering, language, memory, inference, scale)
+MODULES = (
+    mixers,
+    forecasting,
+    comparisons,
+    diffusion,
+    ordering,
+    language,
+    memory,
+    inference,
+    scale,
+    controls,
+    studies,
+    whole_commands,
+)
 TABLES = {table.__name__: table for module in MODULES for table in module.TABLES}
 
 

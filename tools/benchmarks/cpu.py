@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchmarks.inputs import scan_inputs, sparse_blocks
-from benchmarks.measure import Row, agree, race, timed, with_gradients
+from benchmarks.measure import LIMIT, Row, agree, race, timed, with_gradients
 from lcx.kernels.attention import attention
-from lcx.kernels.decode import decode
+from lcx.kernels.decode import decode as decode_kernel
 from lcx.kernels.scan import selective_scan
 from lcx.kernels.ssd import chunked_scan
 
@@ -33,7 +33,8 @@ def dense() -> Iterator[Row]:
         inputs = torch.randn(3, *shape).unbind()
         ours, theirs = with_gradients(causal, inputs), with_gradients(sdpa, inputs)
         agree(ours(), theirs(), TOLERANCE)
-        yield Row(f"causal, forward and backward, {shape}", "SDPA", *race(timed(ours), timed(theirs), 9), None)
+        times = race(timed(ours), timed(theirs), 9)
+        yield Row(f"Causal attention, forward and backward, {shape}", "SDPA", *times, None)
 
 
 def sparse() -> Iterator[Row]:
@@ -47,7 +48,7 @@ def sparse() -> Iterator[Row]:
         expected = causal(q[:, :, last], k, v, block_mask=mask[:, :, -8:], backend="reference")
         agree([ours()[:, :, last]], [expected], TOLERANCE)
         times = race(timed(ours), timed(partial(sdpa, q, k, v)), 9)
-        yield Row(f"90% sparse, forward, {length:,} tokens, 4 heads of 64", "dense SDPA", *times, 7)
+        yield Row(f"Attention under a random 90% sparse block mask, forward, {tuple(q.shape)}", "dense SDPA", *times, 7)
 
 
 def scale_invariant() -> Iterator[Row]:
@@ -55,10 +56,10 @@ def scale_invariant() -> Iterator[Row]:
     ours = with_gradients(partial(causal, tau=10.0), inputs)
     agree(ours(), with_gradients(partial(causal, tau=10.0, backend="reference"), inputs)(), TOLERANCE)
     times = race(timed(ours), timed(with_gradients(sdpa, inputs)), 9)
-    yield Row("scale-invariant, forward and backward, 4k, 4 heads of 64", "plain SDPA", *times, 1 / 2.5)
+    yield Row("Scale-invariant attention, forward and backward, (1, 4, 4096, 64)", "plain SDPA", *times, 1 / 2.5)
     with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:
         peak = fresh.submit(_peak_bytes_at_32k).result()
-    yield Row("the same at 32k: the whole process's peak memory", "the limit", peak, 1e9, 1, "bytes")
+    yield Row("The process's peak memory for that at 32,768 tokens", LIMIT, peak, 1e9, 1, "bytes")
 
 
 def _peak_bytes_at_32k() -> int:
@@ -66,13 +67,14 @@ def _peak_bytes_at_32k() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def decoding() -> Iterator[Row]:
+def decode() -> Iterator[Row]:
     q, (k, v) = torch.randn(1, 9, 1, 64), torch.randn(2, 1, 3, 32768, 64)
     spans: dict[str, Any] = {"starts": 32768 * torch.arange(3)[None], "lengths": torch.full((1, 3), 32768)}
-    ours = partial(decode, q, k.view(-1, 64), v.view(-1, 64), causal=True, **spans)
+    ours = partial(decode_kernel, q, k.view(-1, 64), v.view(-1, 64), causal=True, **spans)
     theirs = partial(F.scaled_dot_product_attention, q, k, v, enable_gqa=True)
     agree([ours()[0]], [theirs()], TOLERANCE)
-    yield Row("decoding, 32k keys, 9 heads of 64 on 3", "SDPA", *race(timed(ours), timed(theirs), 31), None)
+    case = "Decoding one token from 32,768 keys, with 9 query heads and 3 key heads of size 64"
+    yield Row(case, "SDPA", *race(timed(ours), timed(theirs), 31), None)
 
 
 def scan() -> Iterator[Row]:
@@ -82,7 +84,7 @@ def scan() -> Iterator[Row]:
         inputs, rival = scan_inputs(*shape, "cpu"), MambaBlock(MambaConfig(d_model=shape[2] // 2, n_layers=1))
         ours, theirs = with_gradients(selective_scan, inputs), with_gradients(rival.selective_scan, inputs)
         agree(ours(), theirs(), TOLERANCE)
-        yield Row(f"selective scan, forward and backward, {shape}", "mambapy", *race(timed(ours), timed(theirs), 11), 8)
+        yield Row(f"Selective scan, forward and backward, {shape}", "mambapy", *race(timed(ours), timed(theirs), 11), 8)
 
 
 def ssd() -> Iterator[Row]:
@@ -91,7 +93,7 @@ def ssd() -> Iterator[Row]:
     theirs = with_gradients(lambda *tensors: chunked_scan(*tensors, backend="reference")[0], inputs)
     agree(ours(), theirs(), TOLERANCE)
     times = race(timed(ours), timed(theirs), 7)
-    yield Row("Mamba-2 scan, forward and backward, (4, 1024, 4, 32)", "the reference", *times, None)
+    yield Row("Mamba-2's scan, forward and backward, (4, 1024, 4, 32)", "lcx's reference", *times, None)
 
 
-CASES = [dense, sparse, scale_invariant, decoding, scan, ssd]
+CASES = [dense, sparse, scale_invariant, decode, scan, ssd]

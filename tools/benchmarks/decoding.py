@@ -46,5 +46,5 @@ def own_cache() -> Iterator[Row]:
     our_seconds, their_seconds = race(timed(ours), theirs, 3)
     if replies["lcx"] != replies["transformers"]:
         raise AssertionError(f"The replies differ: {replies}")
-    case = f"A token after {len(prompt):,} of SmolLM2-135M, the same {REPLY} tokens"
+    case = f"A token of SmolLM2-135M after {len(prompt):,}, from the mixers' own cache"
     yield Row(case, "transformers", our_seconds / REPLY, their_seconds / REPLY, 1)

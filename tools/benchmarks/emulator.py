@@ -59,7 +59,7 @@ FAMILIES = {
         "task=pde data=kuramoto_sivashinsky", 10, ON_A_LINE, [*CHANGES, {"modes": 64}, {"noise": 0.0}]
     ),
     "Kolmogorov flow": Family("+experiment=pde/quick", 20, ON_A_SQUARE, [*CHANGES, {"modes": 32}]),
-    "reaction-diffusion": Family("task=pde data=reaction_diffusion", 20, ON_A_SQUARE, [*CHANGES, {"modes": 32}]),
+    "Reaction-diffusion": Family("task=pde data=reaction_diffusion", 20, ON_A_SQUARE, [*CHANGES, {"modes": 32}]),
 }
 
 
@@ -92,10 +92,12 @@ def against_fno() -> Iterator[Row]:
         settings, rival = _tuned_rival(family)
         theirs = _scores(rival, "test")
         print(f"{name}: the FNO's best is {settings}")
+        subject = f"{name}, {family.seconds:g} s"
         for metric, target in (("mse", 2), ("vrmse", None)):
-            case = f"{name}, {family.seconds:g} s: {metric.upper()} over 25 steps"
+            case = f"{subject}: {metric.upper()} over 25 steps"
             yield Row(case, "tuned FNO", ours[f"test/{metric}"], theirs[f"test/{metric}"], target, "")
-        yield Row(f"{name}: a step", "the solver", ours["cost/step_seconds"], ours["cost/solver_step_seconds"], None)
+        times = ours["cost/step_seconds"], ours["cost/solver_step_seconds"]
+        yield Row(f"{subject}: a step", "the solver", *times, None)
 
 
 def _tuned_rival(family: Family) -> tuple[Settings, Job]:

@@ -73,6 +73,12 @@ def chronos(market: str) -> np.ndarray:
     return np.concatenate(days)
 
 
+def seasonal_naive(market: str) -> np.ndarray:
+    """The day before. It has no spread, so only its MASE is of use."""
+    day_before = read(market)["y"].to_numpy()[-(DAYS + 1) * HOURS : -HOURS]
+    return np.repeat(day_before[:, None], len(DECILES), 1)
+
+
 def measured(forecaster: Forecaster, market: str) -> dict[str, float]:
     began = time.perf_counter()
     deciles = forecaster(market)
@@ -86,8 +92,14 @@ def measured(forecaster: Forecaster, market: str) -> dict[str, float]:
 
 def prices() -> Iterator[Row]:
     for market in MARKETS:
-        for name, rival, rival_name in (("ltsf/auto", nhits, "NHITS"), ("ltsf/best", chronos, "Chronos-2")):
-            ours, theirs = measured(experiment(name), market), measured(rival, market)
-            for measure in ours:
+        title = market.removeprefix("epf_").upper()
+        auto, best = (measured(experiment(name), market) for name in ("ltsf/auto", "ltsf/best"))
+        pairs = [
+            ("ltsf/auto", auto, "Seasonal naive", {"MASE": measured(seasonal_naive, market)["MASE"]}),
+            ("ltsf/auto", auto, "NHITS", measured(nhits, market)),
+            ("ltsf/best", best, "Chronos-2 alone", measured(chronos, market)),
+        ]
+        for name, ours, rival, theirs in pairs:
+            for measure in theirs:
                 unit = "s" if measure == "time" else ""
-                yield Row(f"{name} on {market}: {measure}", rival_name, ours[measure], theirs[measure], None, unit)
+                yield Row(f"{name} on {title}: {measure}", rival, ours[measure], theirs[measure], None, unit)

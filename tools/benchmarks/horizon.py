@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.measure import Row, timed
+from benchmarks.measure import LIMIT, Row, timed
 from benchmarks.training import build
 
-SHAPES = {"13 models, 8 runs a task": ("13", "60", "8"), "1 model, 1 run a task": ("1", "6250", "1")}
+SHAPES = {"by 13 models": ("13", "60", "8"), "that share no task": ("1", "6250", "1")}
 
 
 def bootstrap() -> Iterator[Row]:
@@ -16,4 +16,4 @@ def bootstrap() -> Iterator[Row]:
             "+experiment=horizon/quick", f"data.models={models}", f"data.families={families}", f"data.runs={runs}"
         )
         seconds = timed(partial(job.task.fit, job.items("train")))()
-        yield Row(f"1,000 draws on 25,000 attempts; {name}", "the limit", seconds, 30, 1)
+        yield Row(f"1,000 bootstrap draws on 25,000 attempts {name}", LIMIT, seconds, 30, 1)

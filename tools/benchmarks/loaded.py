@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import lcx
-from benchmarks.measure import Row, race, timed
+from benchmarks.measure import LIMIT, Row, race, timed
 
 BUDGET = 0.02  # seconds a call
 ROUNDS = 200
@@ -23,4 +23,5 @@ def one_series() -> Iterator[Row]:
             overrides = [f"model={name}", *limits, "stages=[fit,validate]", "tracking.uri=none", f"output_dir={folder}"]
             model = lcx.load(lcx.launch("ltsf/quick", overrides, data=table), device="cpu")
         call = timed(partial(model.predict, table.tail(1000)))
-        yield Row(f"a loaded {name}: 96 hours from 1,000 rows", "the budget", *race(call, lambda: BUDGET, ROUNDS), 1)
+        case = f"A loaded `{name}` forecasts 96 hours from 1,000 rows"
+        yield Row(case, LIMIT, *race(call, lambda: BUDGET, ROUNDS), 1)

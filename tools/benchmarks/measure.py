@@ -8,6 +8,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+LIMIT = "the limit"
+"""The rival of a row that is held to a fixed time or size."""
+
 
 @dataclass(frozen=True)
 class Row:

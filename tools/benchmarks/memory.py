@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
-from benchmarks.measure import Row, race, timed
+from benchmarks.measure import LIMIT, Row, race, timed
 from benchmarks.training import build
 from lcx.data.text.reference import python_reference
 from lcx.generation.prompt_format import PromptFormat
@@ -51,7 +51,7 @@ def kvzip() -> Iterator[Row]:
             memory.read(context, protected=len(prompt_format.opening))
             stock(context[None], cache=(cache := DynamicCache()), logits_to_keep=1)
             full = sum(layer.keys.nbytes + layer.values.nbytes for layer in cache.layers)
-            case = f"KVzip at 30% of {length:,} tokens: bytes held"
+            case = f"SmolLM2-135M's KV cache of {length:,} tokens, under KVzip at 30%"
             yield Row(case, "transformers", memory.held().device, full, 1 / 0.33, "B")
         yield from _speeds(model, stock, cache, context)
 
@@ -65,14 +65,13 @@ def _speeds(model: Any, stock: Any, cache: Any, context: Tensor) -> Iterator[Row
         return timed(lambda: network.generate(prompts[:rows], max_new_tokens=REPLY, **options))() / (rows * REPLY)
 
     against_stock = race(lambda: per_token(model, 1), lambda: per_token(stock, 1, cache=deepcopy(cache)), ROUNDS)
-    yield Row("The same: a token of generate", "transformers", *against_stock, 1.5)
+    yield Row("A token of `generate` after the longer context", "transformers", *against_stock, 1.5)
     in_batch = race(lambda: per_token(model, BATCH), lambda: per_token(model, 1), ROUNDS)
-    yield Row(f"The same: a token in a batch of {BATCH}", "a batch of one", *in_batch, 3)
+    yield Row(f"The same token in a batch of {BATCH}", "a batch of one", *in_batch, 3)
 
 
 @torch.inference_mode()
 def graphs() -> Iterator[Row]:
     read = read_prose(policy := Retrieval(), 4096)
-    yield Row(
-        "RetrievalAttention: 270 graphs at 4,096 tokens", "two minutes", timed(lambda: policy.compress(read))(), 120, 1
-    )
+    seconds = timed(lambda: policy.compress(read))()
+    yield Row("Building RetrievalAttention's 270 graphs for SmolLM2-135M at 4,096 tokens", LIMIT, seconds, 120, 1)

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
-from benchmarks.measure import Row, timed
+from benchmarks.measure import LIMIT, Row, timed
 
 CLASSES = {
     "temple": ("china.jpg", (60, 60), 400),
@@ -46,4 +46,4 @@ def whole_run() -> Iterator[Row]:
             *(f"output_dir={scratch}/run", f"tracking.uri=sqlite:///{scratch}/mlflow.db"),
         ]
         seconds = timed(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL))()
-    yield Row(f"diffusion/auto on {count} photos of {SIZE[0]} by {SIZE[1]}", "the limit", seconds, TARGET_SECONDS, 1)
+    yield Row(f"`diffusion/auto` on {count} JPEGs of {SIZE[0]:,} by {SIZE[1]}", LIMIT, seconds, TARGET_SECONDS, 1)

@@ -48,8 +48,8 @@ def packed_against_plain() -> Iterator[Row]:
         raise AssertionError(f"The log-probabilities differ by {gap:.1e}.")
     own = sum(map(len, tails))
     allowed = (PROBES * len(shared) + own) / (len(shared) + own)
-    case = f"{PROBES} probes, equal to {gap:.0e}; tokens allow {allowed:.1f}x"
-    yield Row(case, "transformers", (before + after) / 2, theirs, 15)
+    case = f"{PROBES} texts scored after 50 demonstrations (equal to {gap:.0e}; {allowed:.0f} times fewer tokens)"
+    yield Row(case, "transformers, a pass for each", (before + after) / 2, theirs, 15)
 
 
 def skipped_against_whole() -> Iterator[Row]:
@@ -74,4 +74,5 @@ def skipped_against_whole() -> Iterator[Row]:
     if (found[0].argmax(1) != found[1].argmax(1)).any():
         raise AssertionError("Skipping labels has changed a prediction.")
     gap = np.abs(np.exp(found[0].max(1)) - np.exp(found[1].max(1))).mean()
-    yield Row(f"{QUESTIONS} questions, 77 labels; chances differ by {gap:.2f}", "no skipping", skipping, whole, None)
+    case = f"{QUESTIONS} texts with 77 labels, skipping those that cannot win (probabilities move by {gap:.2f})"
+    yield Row(case, "no skipping", skipping, whole, None)

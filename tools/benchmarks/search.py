@@ -15,7 +15,7 @@ from statistics import median
 import yaml
 
 import lcx
-from benchmarks.measure import Row, timed
+from benchmarks.measure import LIMIT, Row, timed
 from lcx.records.folder import RunFolder
 
 TRIALS = 100
@@ -41,11 +41,11 @@ def overhead() -> Iterator[Row]:
             raise subprocess.CalledProcessError(process.returncode, command)
         costs = [RunFolder(f"{scratch}/out/trials/{number}").read_result().metrics for number in range(TRIALS)]
     working = sum(cost["cost/train_seconds"] + cost["cost/eval_seconds"] for cost in costs)
-    yield Row(f"a sweep's overhead a trial, over {TRIALS}", "the limit", (seconds - working) / TRIALS, 1, 1)
+    yield Row(f"A sweep's overhead for each of {TRIALS} trials", LIMIT, (seconds - working) / TRIALS, 1, 1)
     for who, memory in {"worker": [cost["cost/peak_memory_bytes"] for cost in costs], "sweep": own_memory}.items():
         yield Row(
-            f"the {who}'s memory in trials 90-99",
-            "in trials 10-19",
+            f"The {who}'s memory in trials 90 to 99",
+            "trials 10 to 19",
             median(memory[90:]),
             median(memory[10:20]),
             None,
@@ -68,7 +68,7 @@ def report() -> Iterator[Row]:
             copy.write_result(replace(real, metrics=real.metrics | scores))
         command = [sys.executable, "-m", "lcx", "report", "runs", "--output", "report.html"]
         seconds = timed(lambda: subprocess.run(command, cwd=scratch, check=True, stdout=subprocess.DEVNULL))()
-    yield Row("a report's page for 1,000 runs", "the limit", seconds, 10, 1)
+    yield Row("A report's page for 1,000 run folders", LIMIT, seconds, 10, 1)
 
 
 def _link(source: str, target: str) -> None:

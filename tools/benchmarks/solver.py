@@ -45,5 +45,5 @@ def _compare(size: int, batch: int, dt: float, steps: int) -> Row:
 
     if (gap := float((ours() - theirs()).norm() / ours().norm())) > 1e-10:
         raise AssertionError(f"The two solvers differ by {gap:.1e} of the field.")
-    case = f"{steps} steps of {batch} x {size}^2, equal to {gap:.0e}"
+    case = f"The turbulence solver in float64, {steps} steps, batch {batch}, {size}² (equal to {gap:.0e})"
     return Row(case, "exponax", *race(timed(ours), timed(theirs), rounds=7), 1)

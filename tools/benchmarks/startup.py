@@ -35,10 +35,10 @@ def startup() -> Iterator[Row]:
             return python("-m", "lcx", *RIDGE)()
 
         cases = [
-            ("a whole ridge run, into a new MLflow store", first_run, 1 / 4),
-            ("a whole ridge run, into a store that exists", python("-m", "lcx", *RIDGE), 1 / 4),
-            ("lcx check of that run", python("-m", "lcx", "check", *RIDGE), 1 / 3),
-            ("refusing a mistyped key", python("-m", "lcx", *RIDGE, "model.penalti=1", status=2), None),
+            ("`ltsf/quick model=ridge`, with a new MLflow store", first_run, 1 / 4),
+            ("`ltsf/quick model=ridge`, tracked", python("-m", "lcx", *RIDGE), 1 / 4),
+            ("`lcx check` of that run", python("-m", "lcx", "check", *RIDGE), 1 / 3),
+            ("Refusing a mistyped key", python("-m", "lcx", *RIDGE, "model.penalti=1", status=2), None),
         ]
         for case, command, target in cases:
-            yield Row(case, "import torch", *race(command, python("-c", "import torch"), ROUNDS), target)
+            yield Row(case, "`import torch`", *race(command, python("-c", "import torch"), ROUNDS), target)

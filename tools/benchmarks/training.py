@@ -50,7 +50,7 @@ def step() -> Iterator[Row]:
         stepper(theirs, lambda: theirs({"insample_y": past})),
         rounds=15,
     )
-    yield Row("PatchTST training step, 896 series of 336", "neuralforecast", *times, 2)
+    yield Row("A training step of PatchTST, on 896 series of 336 steps", "neuralforecast", *times, 2)
 
 
 def levels() -> Iterator[Row]:
@@ -70,7 +70,7 @@ def levels() -> Iterator[Row]:
     for count in (2, 3):
         for kind, timer in timers(count).items():
             yield Row(
-                f"a {kind} step of the emulator, {count} levels", "one level", *race(timer, plain[kind], 60), None
+                f"A {kind} step of the UNet with {count} levels", "one level", *race(timer, plain[kind], 60), None
             )
 
 
@@ -88,7 +88,7 @@ def many_classes() -> Iterator[Row]:
 
     for networks in ("shared", "separate"):
         times = race(timer(100, networks), timer(10, networks), rounds=15)
-        yield Row(f"a step of mutual learning, 100 classes, {networks}", "10 classes", *times, None)
+        yield Row(f"A step of mutual learning on 100 classes, `task.networks={networks}`", "10 classes", *times, None)
 
 
 def run() -> Iterator[Row]:
@@ -99,7 +99,8 @@ def run() -> Iterator[Row]:
             places = {"output_dir": tempfile.mkdtemp(dir=scratch), "tracking.uri": f"{scratch}/mlruns"}
             return lcx.launch("ltsf/quick", places).metrics["cost/train_seconds"]
 
-        yield Row("the fit of ltsf/quick", "a bare loop", *race(whole_run, _bare_loop, rounds=3), 1 / 1.1)
+        times = race(whole_run, _bare_loop, rounds=3)
+        yield Row("The fit of `ltsf/quick`, with checkpoints and MLflow", "a bare PyTorch loop", *times, 1 / 1.1)
 
 
 def _bare_loop() -> float:

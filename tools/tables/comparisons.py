@@ -74,27 +74,15 @@ def emulator(runs: Runs) -> pd.DataFrame:
 
 
 def multiscale(runs: Runs) -> pd.DataFrame:
-    short = "data.history=2 trainer.max_epochs=2"
-    unet = f"{short} model.draft_blocks=0"
-    thrice = {
+    unet = "data.history=2 trainer.max_epochs=2 model.draft_blocks=0"
+    rows = {
         "1 level": f"{unet} model.levels=1",
         "2 levels, ratio 4": f"{unet} model.levels=2",
         "3 levels, ratios 4 and 8": f"{unet} model.levels=3",
         "1 level, `model.residual=false`": f"{unet} model.levels=1 model.residual=false",
         "3 levels, `model.residual=false`, as in the paper": f"{unet} model.residual=false",
     }
-    once = {
-        "1 level, `model.history=2`": f"{unet} model.levels=1 model.history=2",
-        "1 level, `task.pushforward=1`": f"{unet} model.levels=1 task.pushforward=1",
-        "`fno`": f"{short} model=fno",
-        "3 levels, with all 14,000 updates": "data.history=2 model.draft_blocks=0",
-    }
-    return pd.concat(
-        [
-            runs.compare("pde/multiscale", "Model", thrice, ROLLOUT_COLUMNS),
-            runs.compare("pde/multiscale", "Model", once, ROLLOUT_COLUMNS, seeds=[0]),
-        ]
-    )
+    return runs.compare("pde/multiscale", "Model", rows, ROLLOUT_COLUMNS)
 
 
 def wide_drafts(runs: Runs) -> pd.DataFrame:

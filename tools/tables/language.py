@@ -89,19 +89,6 @@ def seer(runs: Runs) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def pretrained(runs: Runs) -> pd.DataFrame:
-    typed = (
-        "model.frozen=true",
-        "attention=seer optimizer.lr=1e-2",
-        "attention=scale_invariant attention.positions=auto attention.qk_norm=false",
-    )
-    columns = {"Test bits per byte": "test/bits_per_byte .3f"}
-    columns |= {f"Behind {tokens:,} tokens": f"test/bits_per_byte_at_{tokens} .3f" for tokens in (256, 1024)}
-    return runs.compare(
-        "lm/pretrained", "Run", {f"`{each}`": f"data=moby_dick {each}" for each in typed}, columns, seeds=[0]
-    )
-
-
 def draw(lengths: pd.DataFrame, recalls: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(13, 4.9), layout="constrained")
     text, far, state = figure.subplots(1, 3)
@@ -134,4 +121,4 @@ def _lines(axes: Axes, table: pd.DataFrame, metric: str, title: str) -> None:
     axes.set_title(title, loc="left")
 
 
-TABLES: list[Table] = [length, recall, recall_control, seer, pretrained]
+TABLES: list[Table] = [length, recall, recall_control, seer]

@@ -1,10 +1,6 @@
 """The tables of `task=icl`."""
 
 import re
-import shutil
-import subprocess
-import sys
-import time
 
 import pandas as pd
 
@@ -112,21 +108,14 @@ def classifiers(runs: Runs) -> pd.DataFrame:
     """Each run has a process to itself, so that its time is that of the whole command."""
     rows = []
     for data, title in {**STUDIED, "banking77": "Banking77", "support": "Support messages"}.items():
-        folder = RunFolder(runs.folder / "icl" / "auto" / data)
-        timing = folder.path.with_suffix(".seconds")
-        if not timing.exists():
-            shutil.rmtree(folder.path, ignore_errors=True)
-            began = time.perf_counter()
-            command = ["+experiment=icl/auto", f"data={data}", f"output_dir={folder.path}"]
-            subprocess.run([sys.executable, "-m", "lcx", *command], check=True)
-            timing.write_text(f"{time.perf_counter() - began:.0f}")
-        board = pd.read_csv(folder.path / "leaderboard.csv")
+        result, seconds = runs.whole_command(f"icl/auto/{data}", ["+experiment=icl/auto", f"data={data}"])
+        board = pd.read_csv(result.run_dir / "leaderboard.csv")
         columns = {"Labels": "cost/labels ,.0f"} | {name: f"baseline/{key} .1%" for key, name in CHEAP.items()}
         rows.append(
             {"Data": title}
-            | cells([folder.read_result()], columns | {"`icl/auto`": "test/accuracy .1%"})
+            | cells([result], columns | {"`icl/auto`": "test/accuracy .1%"})
             | {"It chose": f"`{board.candidate[board.outcome == 'chosen'].item()}`"}
-            | {"The command, s": timing.read_text()}
+            | {"The command, s": str(seconds)}
         )
     return pd.DataFrame(rows)
 

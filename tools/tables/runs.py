@@ -3,6 +3,9 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +45,18 @@ class Runs:
             return start.resume(folder, [], self.catalog, trust=False)
         chosen = overrides.parse([*shlex.split(typed), f"output_dir={folder}"])
         return start.evaluate(parent.run_dir, chosen, self.catalog, trust=False)
+
+    def whole_command(self, name: str, typed: Sequence[str]) -> tuple[Result, int]:
+        """A run in a process of its own, whose peak memory is then the run's, and the seconds that the process took."""
+        folder = RunFolder(self.folder / name)
+        timing = folder.path.with_suffix(".seconds")
+        if not timing.exists():
+            shutil.rmtree(folder.path, ignore_errors=True)
+            command = [sys.executable, "-m", "lcx", *typed, f"output_dir={folder.path}"]
+            began = time.perf_counter()
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            timing.write_text(f"{time.perf_counter() - began:.0f}")
+        return folder.read_result(), int(timing.read_text())
 
     def show(self, result: Result, figure: str, name: str) -> None:
         shutil.copy(result.run_dir / "figures" / f"{figure}.png", self.images / f"{name}.png")

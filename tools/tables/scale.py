@@ -1,7 +1,5 @@
 """The four main tasks on a user's own files, at the usual size and at ten times that."""
 
-import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from lcx.data.labelled import sources
-from lcx.records.folder import RunFolder
 from tables.runs import Runs, Table
 
 
@@ -48,17 +45,14 @@ def scale(runs: Runs) -> pd.DataFrame:
     """The tiny models, so that the data's own cost shows. Each run has a process to itself, for its peak memory."""
 
     def cell(task: str, times: int) -> str:
-        (save, ending, typed), folder = CASES[task], RunFolder(runs.folder / "scale" / f"{task}_{times}")
-        file, seconds = folder.path.with_suffix(ending), folder.path.with_suffix(".seconds")
-        if not seconds.exists():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            save(times, file)
-            command = [f"+experiment={task}/tiny", *typed.split(), f"data.path={file}", f"output_dir={folder.path}"]
-            began = pd.Timestamp.now()
-            subprocess.run([sys.executable, "-m", "lcx", *command], check=True, stdout=subprocess.DEVNULL)
-            seconds.write_text(f"{(pd.Timestamp.now() - began).total_seconds():.0f}")
-        peak = folder.read_result().metrics["cost/peak_memory_bytes"]
-        return f"{file.stat().st_size / 1e6:,.1f} MB: {seconds.read_text()} s, {peak / 1e9:.2f} GB"
+        save, ending, typed = CASES[task]
+        name = f"scale/{task}_{times}"
+        file = runs.folder / f"{name}{ending}"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        save(times, file)
+        result, seconds = runs.whole_command(name, [f"+experiment={task}/tiny", *typed.split(), f"data.path={file}"])
+        peak = result.metrics["cost/peak_memory_bytes"]
+        return f"{file.stat().st_size / 1e6:,.1f} MB: {seconds} s, {peak / 1e9:.2f} GB"
 
     return pd.DataFrame(
         {"Task": f"`{task}`", "The usual size": cell(task, 1), "Ten times": cell(task, 10)} for task in CASES
