@@ -53,7 +53,7 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
     """Classify texts with the best classifier that validation finds, or with one prompt whose order is searched for.
 
     Either way, TF-IDF and sentence embeddings are fitted to the same labelled rows.
-    docs/guides/classification.md has the options.
+    docs/guides/classification.md and docs/explanations/hido.md explain the options.
     """
 
     monitor = "val/accuracy"
