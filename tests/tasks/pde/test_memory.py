@@ -1,5 +1,6 @@
 """In three dimensions, peak memory grows neither with the file nor with the rollouts. `-s` shows the figures."""
 
+import os
 import re
 import subprocess
 import sys
@@ -18,6 +19,8 @@ RUN = (
 )
 # A child's ru_maxrss starts at its parent's, so the child reports its own high-water mark.
 MEASURED = "from lcx.cli.main import main; assert not main(); print(open('/proc/self/status').read())"
+# By default glibc keeps freed arrays for reuse, which adds 100 to 200 MB by chance. With this it gives them back.
+RETURN_FREED_ARRAYS = {"MALLOC_MMAP_THRESHOLD_": "65536"}
 
 
 def volumes(path, count, frames):
@@ -35,7 +38,8 @@ def volumes(path, count, frames):
 
 
 def peak_megabytes(command):
-    told = subprocess.run([sys.executable, "-c", MEASURED, *command.split()], capture_output=True, text=True)
+    words = [sys.executable, "-c", MEASURED, *command.split()]
+    told = subprocess.run(words, capture_output=True, text=True, env=os.environ | RETURN_FREED_ARRAYS)
     assert (told.returncode, "blew up" in told.stderr) == (0, False), told.stderr
     peak = int(re.search(r"VmHWM:\s*(\d+)", told.stdout)[1]) * 1024 / 1e6
     print(f"{peak:.0f} MB: {command}")
@@ -45,7 +49,7 @@ def peak_megabytes(command):
 def test_a_larger_file_and_longer_rollouts_take_no_more_memory():
     small = f"data.path={volumes('small.nc', 10, 60)} task.horizon=25 task.long_steps=50"  # 79 MB
     large = f"data.path={volumes('large.nc', 60, 120)} task.horizon=100 task.long_steps=500"  # 944 MB
-    assert peak_megabytes(f"{RUN} {large} output_dir=large") < peak_megabytes(f"{RUN} {small} output_dir=small") + 80
+    assert peak_megabytes(f"{RUN} {large} output_dir=large") < peak_megabytes(f"{RUN} {small} output_dir=small") + 30
 
     with xr.open_dataset("small.nc") as dataset:
         dataset.isel(run=0, time=0).to_netcdf("state.nc")
