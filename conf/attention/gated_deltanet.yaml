@@ -1,6 +1,6 @@
 _target_: lcx.attention.gated_deltanet.GatedDeltaNet
 _about_:
-  summary: Gated DeltaNet, whose state decays and is corrected under each key
+  summary: Gated DeltaNet, linear attention whose state decays and is updated by the delta rule
   offers: [causal, decoding, constant_state]
 
 conv: 4

@@ -1,6 +1,6 @@
 _target_: lcx.tasks.horizon.tables.Attempts
 _about_:
-  summary: Your own table of attempts, as METR's JSON lines or as CSV
+  summary: Your own table of models' attempts at tasks, as METR's JSON lines or as CSV
   offers: [attempts]
 
 path: ???

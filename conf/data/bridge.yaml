@@ -2,7 +2,7 @@ defaults: [_graphs, _self_]
 
 _target_: lcx.tasks.graph_reasoning.sources.Bridge
 _about_:
-  summary: Two chains of junctions, each joined to the next by a short and a long path, with dead ends
+  summary: Generated graphs to search, with a short path, a long path and dead ends between junctions
   offers: [graphs, any_tokenizer]
 
 depth: 2

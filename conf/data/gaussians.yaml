@@ -1,6 +1,6 @@
 _target_: lcx.tasks.nash.data.Gaussians
 _about_:
-  summary: A few samples of Gaussian classes that lie near or far, drawn many times over
+  summary: Small generated samples of Gaussian classes at several distances, for task=nash
   offers: [known_scores]
 
 offsets: [0.25, 1.0, 3.0]

@@ -1,6 +1,6 @@
 _target_: lcx.data.regression.LinearPrompts
 _about_:
-  summary: Generated pairs of a linear map that is new in every prompt
+  summary: Generated inputs and outputs of a linear function that is new in every prompt
   offers: [regression_prompts]
 
 dim: 4

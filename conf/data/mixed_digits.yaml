@@ -2,7 +2,7 @@ defaults: [_images, _self_]
 
 _target_: lcx.tasks.diffusion.sources.MixedDigits
 _about_:
-  summary: The 8 by 8 digits, dealt at random into a class of 500 and one of 5, which thus have one distribution
+  summary: The 8 by 8 digits, split at random into classes of 500 and 5 that have the same distribution
   offers: [labelled_images]
 
 held_out: 148

@@ -1,6 +1,6 @@
 _target_: lcx.tasks.longqa.generated.Generated
 _about_:
-  summary: Needles, chains, word counts and questions among passages, in the style of RULER
+  summary: Long-context retrieval, variable tracking, word counting and questions, in the style of RULER
   offers: [questions, any_tokenizer]
 
 kinds: [keys]  # docs/reference/benchmarks.md lists the twelve

@@ -2,7 +2,7 @@ defaults: [_graphs, _self_]
 
 _target_: lcx.tasks.graph_reasoning.sources.TwoPath
 _about_:
-  summary: Two plain paths, of which one leads from the start to a target
+  summary: Generated graphs of two paths, one of which leads from the start to a target
   offers: [graphs, any_tokenizer]
 
 length: 5  # in edges

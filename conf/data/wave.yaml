@@ -2,7 +2,7 @@ defaults: [_fields, _self_]
 
 _target_: lcx.tasks.pde.families.Wave
 _about_:
-  summary: A wave on a circle, of which only the displacement is seen; generated
+  summary: A wave on a circle, whose displacement is observed but whose velocity is not; generated
   offers: [trajectories]
 
 wavenumbers: [1, 2]

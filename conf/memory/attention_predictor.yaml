@@ -2,7 +2,7 @@ defaults: [_budget, _self_]
 
 _target_: lcx.memory.AttentionPredictor
 _about_:
-  summary: "AttentionPredictor: keys on the host, fetched a token ahead by a forecast of the next row"
+  summary: "AttentionPredictor: offloads the cache, and prefetches the tokens that it predicts will get attention"
 
 keep: auto  # 0.3, or less if the device would then hold over three quarters of the full cache
 protocol: authors  # a question is read densely; or sparse, as by the other policies

@@ -2,7 +2,7 @@ defaults: [_budget, _self_]
 
 _target_: lcx.memory.LRQK
 _about_:
-  summary: "LRQK: keys on the host, ranked on the device by low-rank codes"
+  summary: "LRQK: offloads the cache, and fetches the tokens that a low-rank approximation of the keys ranks highest"
 
 keep: auto  # 0.3, or less if the device would then hold over three quarters of the full cache
 rank: auto  # a quarter of the head size, or less to fit a budget in bytes

@@ -2,4 +2,4 @@ defaults: [_budget, _self_]
 
 _target_: lcx.memory.Oracle
 _about_:
-  summary: Reads the tokens that full attention weighs most, as a yardstick
+  summary: Reads only the tokens that full attention weighs most; a reference that saves no memory

@@ -2,7 +2,7 @@ defaults: [_budget, _self_]
 
 _target_: lcx.memory.Quest
 _about_:
-  summary: "Quest: reads the pages whose keys could score highest"
+  summary: "Quest: divides the cache into pages, and reads those whose keys could score highest"
 
 keep: auto  # 0.3, or less if the device would then hold over three quarters of the full cache
 page: 16

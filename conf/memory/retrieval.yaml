@@ -2,7 +2,7 @@ defaults: [_budget, _self_]
 
 _target_: lcx.memory.Retrieval
 _about_:
-  summary: "RetrievalAttention: keys on the host, searched through a graph that the context's queries shape"
+  summary: "RetrievalAttention: offloads the cache, and finds each query's keys by a nearest-neighbour search"
 
 index: graph  # or hnsw, ivf, flat
 effort: 2.0  # candidates held for each key wanted

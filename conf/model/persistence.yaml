@@ -1,4 +1,4 @@
 _target_: lcx.models.emulator.base.Persistence
 _about_:
-  summary: Keeps the field as it is
+  summary: Predicts that the field does not change
   offers: [emulator, seedless]

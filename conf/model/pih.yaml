@@ -1,7 +1,7 @@
 defaults: [patchtst, _self_]
 
 _about_:
-  summary: PIH, which is PatchTST with IBF and HTM
+  summary: PatchTST with a learned filter on its patches (IBF) and a hybrid of Transformer and Mamba (HTM)
   offers: [forecaster, gradient, mixer_slot]
 
 ibf: true

@@ -1,6 +1,6 @@
 _target_: lcx.models.planted_order.PlantedOrder
 _about_:
-  summary: A stand-in for a language model, which answers best behind a planted order of its demonstrations
+  summary: A stand-in for a language model that answers best for a known order of its prompt's examples
   offers: [prompted]
   needs:
     topics: it matches whole words, which must tell the labels apart

@@ -1,6 +1,6 @@
 _target_: lcx.models.random_features.RandomFeatures
 _about_:
-  summary: A linear readout of random features for each class, as the score of a diffusion
+  summary: A linear model on random features for each class, which learns a diffusion's score function
   offers: [linear_players]
 
 features: 16

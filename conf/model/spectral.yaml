@@ -1,6 +1,6 @@
 _target_: lcx.models.emulator.spectral.Spectral
 _about_:
-  summary: An emulator built as a pseudo-spectral solver, whose equation is learned
+  summary: A PDE emulator built as a pseudo-spectral solver, whose equation is learned
   offers: [emulator, gradient]
 
 history: 1

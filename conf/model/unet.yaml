@@ -1,6 +1,6 @@
 _target_: lcx.models.roles.UNETS
 _about_:
-  summary: A UNet, for diffusion or, with Fourier layers and coarse drafts of the future, as an emulator
+  summary: A UNet, for diffusion or, with Fourier layers, as the multiscale PDE emulator
   offers: [emulator, denoiser, gradient, mixer_slot]
   only_for:
     emulator: [levels, ratios, history, residual, modes, draft_blocks]

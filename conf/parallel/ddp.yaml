@@ -1,3 +1,3 @@
 _target_: lcx.parallel.base.Parallelism
 _about_:
-  summary: Each of trainer.devices has the whole model, and its share of the items
+  summary: Data parallelism, in which each device has the whole model and a share of each batch

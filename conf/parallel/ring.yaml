@@ -1,6 +1,6 @@
 _target_: lcx.parallel.startrail.StarTrail
 _about_:
-  summary: "Ring Attention: ranks share each sequence's tokens, and pass keys and values around"
+  summary: "Ring Attention: splits each sequence over the devices, which pass keys and values around a ring"
   needs:
     splits_sequences: the task has to put one loss together from the ranks' tokens
     tokenwise: outside the mixer, no token may need its neighbours

@@ -1,6 +1,6 @@
 _target_: lcx.parallel.startrail.StarTrail
 _about_:
-  summary: "StarTrail: a ring of teams, which sends less than a plain one from 8 ranks on"
+  summary: "StarTrail: Ring Attention among groups of devices, which sends less from 8 devices on"
   needs:
     splits_sequences: the task has to put one loss together from the ranks' tokens
     tokenwise: outside the mixer, no token may need its neighbours

@@ -1,6 +1,6 @@
 _target_: lcx.parallel.ulysses.Ulysses
 _about_:
-  summary: "Ulysses: ranks share each sequence's tokens, and trade them for whole heads in attention"
+  summary: "Ulysses: splits each sequence over the devices, and splits attention by heads"
   needs:
     splits_sequences: the task has to put one loss together from the ranks' tokens
     tokenwise: outside the mixer, no token may need its neighbours

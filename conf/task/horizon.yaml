@@ -6,7 +6,7 @@ defaults:
 task:
   _target_: lcx.tasks.horizon.task.TimeHorizon
   _about_:
-    summary: The length of task that a model finishes half the time, and how fast it doubles
+    summary: The length of task that an AI model completes half the time, and how fast that length doubles
     needs:
       success_curve: it fits the chance of success against a task's length
       attempts: it reads which tasks each model finished, or the horizons themselves

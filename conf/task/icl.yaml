@@ -6,7 +6,7 @@ defaults:
 task:
   _target_: lcx.tasks.icl.task.Ordering
   _about_:
-    summary: Classifying text from labelled examples, in a prompt whose order is searched for or with a cheap classifier
+    summary: Text classification, by a language model with examples in its prompt or by a cheaper classifier
     offers: [takes_memory]
     needs:
       prompted: it asks a model that has already been trained

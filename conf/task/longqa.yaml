@@ -6,7 +6,7 @@ defaults:
 task:
   _target_: lcx.tasks.longqa.task.LongQuestions
   _about_:
-    summary: Questions on long contexts, answered under a memory policy and from the full cache
+    summary: Question answering on long contexts, with a compressed KV cache and with the full one
     offers: [takes_memory]
     needs:
       language_model: it has a model write its replies

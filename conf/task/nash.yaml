@@ -6,7 +6,7 @@ defaults:
 task:
   _target_: lcx.tasks.nash.task.MutualGame
   _about_:
-    summary: The game behind mutual learning for diffusion, solved exactly
+    summary: The game theory behind mutual learning for diffusion, on a problem that can be solved exactly
     needs:
       linear_players: a best response must have a closed form
       known_scores: errors are measured against the true score

@@ -6,7 +6,7 @@ defaults:
 task:
   _target_: lcx.tasks.pde.task.Emulation
   _about_:
-    summary: Emulating a PDE, judged by free rollouts
+    summary: Emulating a PDE, scored on autoregressive rollouts
     needs:
       emulator: it steps a field forward in time
       trajectories: it learns from fields on a grid

@@ -6,7 +6,7 @@ defaults:
 task:
   _target_: lcx.tasks.regression.task.Regression
   _about_:
-    summary: In-context linear regression, beside what theory says that one layer can reach
+    summary: In-context linear regression, compared with what one layer can achieve in theory
     needs:
       regressor: it predicts a query's label from the pairs before it
       regression_prompts: it knows each prompt's true weights

@@ -6,7 +6,7 @@ defaults:
 task:
   _target_: lcx.tasks.routing.task.Routing
   _about_:
-    summary: A small model writes, and a router has a large one supply the tokens that matter
+    summary: Token routing, in which a small language model writes and a large one supplies the difficult tokens
     needs:
       routed_pair: it chooses between two models at each token
       prompts: it has them answer prompts

@@ -6,7 +6,7 @@ defaults:
 task:
   _target_: lcx.tasks.traces.task.RowForecasting
   _about_:
-    summary: Forecasting rows of attention, to train the network of memory=attention_predictor
+    summary: Predicting the next token's attention weights, to train the network of memory=attention_predictor
     needs:
       row_predictor: it trains a network on rows of attention
       traces: it reads recordings of attention

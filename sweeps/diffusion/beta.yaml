@@ -1,5 +1,5 @@
 # lcx sweep diffusion/beta [data=images data.path=DIR]
-summary: The weight of mutual learning and the learning rate, for the tail's sake
+summary: The weight of mutual learning and the learning rate, tuned for the rare classes
 experiment: diffusion/quick
 objective: {val/frechet_tail: minimize}
 trials: 20

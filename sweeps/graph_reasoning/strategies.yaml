@@ -1,5 +1,5 @@
 # lcx sweep graph_reasoning/strategies
-summary: A contest between the four chains of thought, on equal tokens
+summary: A contest between the four kinds of chain of thought, with equal numbers of tokens
 experiment: graph_reasoning/quick
 objective: {val/evidence: maximize}
 trials: 4

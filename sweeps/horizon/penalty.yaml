@@ -1,5 +1,5 @@
 # lcx sweep horizon/penalty [data=attempts data.path=runs.jsonl]
-summary: The penalty on the slope that best predicts families of tasks that were held out
+summary: The penalty on the logistic curve's slope, tuned on held-out families of tasks
 experiment: horizon/quick
 overrides: [task.draws=10]
 objective: {val/log_loss: minimize}

@@ -1,5 +1,5 @@
 # lcx sweep lm/seer
-summary: SeerAttention's blocks and budget, for the front of loss against sparsity
+summary: SeerAttention's block size and budget, for the trade-off between loss and sparsity
 experiment: lm/quick
 overrides: [attention=seer]
 objective: {val/loss: minimize, val/sparsity: maximize}

@@ -1,5 +1,5 @@
 # lcx sweep longqa/budget
-summary: Which policy, at which budget, gives the most likely answers for its bytes
+summary: Memory policies and their budgets, for the trade-off between answer loss and cache size
 experiment: longqa/quick
 overrides: [data.val_items=6]
 objective: {val/answer_loss: minimize, cost/device_bytes: minimize}

@@ -1,5 +1,5 @@
 # lcx sweep ltsf/patchtst [data=csv data.path=load.csv]
-summary: PatchTST's lookback and size, for the front of error against time
+summary: PatchTST's lookback and size, for the trade-off between error and time
 experiment: ltsf/quick
 overrides: [model=patchtst]
 objective: {val/mse: minimize, cost/train_seconds: minimize}

@@ -1,5 +1,5 @@
 # lcx sweep ltsf/pih [data=csv data.path=load.csv]
-summary: PIH's gate, pieces and learning rate, over the ranges that its paper searched
+summary: PIH's patch filter, sequence splitting and learning rate, over the ranges that its paper searched
 experiment: ltsf/quick
 objective: {val/mse: minimize}
 trials: 20

@@ -1,5 +1,5 @@
 # lcx sweep pde/levels [data=fields data.path=flow.h5]
-summary: A contest between one, two and three levels, each with its own ratios and learning rate
+summary: A contest between multiscale emulators of one, two and three levels
 experiment: pde/quick
 overrides: [model=unet]
 objective: {val/mse: minimize}

@@ -1,5 +1,5 @@
 # lcx sweep regression/models
-summary: The selective layer's state, beside a decoder with each of three mixers
+summary: The state size of one Mamba-style layer, compared with a decoder with each of three mixers
 experiment: regression/mixers
 objective: {val/loss: minimize}
 trials: 20

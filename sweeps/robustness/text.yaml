@@ -1,5 +1,5 @@
 # lcx sweep robustness/text [data=trec]
-summary: The classifier's size and learning rate, for the suffix that it trains against
+summary: The text classifier's size and learning rate, under adversarial training
 experiment: robustness/text
 objective: {val/trained_accuracy: maximize}
 trials: 15

@@ -1,5 +1,5 @@
 # lcx sweep traces/predictor
-summary: The predictor's history, loss, input scale and learning rate
+summary: AttentionPredictor's history, loss, input scale and learning rate
 experiment: traces/quick
 objective: {val/recovery: maximize}
 trials: 16

@@ -1,5 +1,5 @@
 # lcx sweep video_qa/methods [data=videos data.path=FILE]
-summary: The three ways of selecting frames, as a front of accuracy against tokens
+summary: The three ways of selecting frames, for the trade-off between accuracy and tokens
 experiment: video_qa/quick
 overrides: [data.val_items=16, data.test_items=32]
 objective: {val/accuracy: maximize, val/tokens: minimize}

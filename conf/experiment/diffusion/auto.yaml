@@ -5,7 +5,7 @@ defaults:
   - override /data: images
 
 _about_:
-  summary: Your own images, at any size, and whether topping up their rare classes helps a classifier; in minutes
+  summary: Train on your own images, and test whether generating more of the rare classes helps a classifier; in minutes
 
 trainer:
   max_epochs: 4

@@ -6,7 +6,7 @@ defaults:
   - override /data: mixed_digits
 
 _about_:
-  summary: The positive control of mutual learning, in which a class of 5 images can learn from one of 500 like it
+  summary: The positive control of mutual learning, with classes of 5 and 500 images from the same distribution
 
 task:
   objective: mutual

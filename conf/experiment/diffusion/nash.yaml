@@ -4,4 +4,4 @@ defaults:
   - override /task: nash
 
 _about_:
-  summary: The theory of mutual learning, with exact Nash gaps and true scores, in seconds
+  summary: The theory behind mutual learning, on Gaussian classes for which it can be solved exactly; in seconds

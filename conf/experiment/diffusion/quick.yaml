@@ -4,7 +4,7 @@ defaults:
   - override /task: diffusion
 
 _about_:
-  summary: Long-tailed digits, and what topping them up is worth to a classifier, in under a minute
+  summary: Generate digits of rare classes, and test whether they help a classifier; in under a minute
 
 task:
   samples: 74

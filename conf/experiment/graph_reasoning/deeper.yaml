@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 _about_:
-  summary: The quick experiment's decoder on a bridge of depth 2; about five minutes on a core
+  summary: The quick experiment on larger graphs, of depth 2; about five minutes on a core
 
 data:
   depth: 2

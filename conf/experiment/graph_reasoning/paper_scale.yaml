@@ -4,7 +4,7 @@ defaults:
   - override /task: graph_reasoning
 
 _about_:
-  summary: The paper's four layers on a bridge of depth 5, with its tokens and its 200 epochs; for a GPU
+  summary: The paper's setting, with four layers, graphs of depth 5 and 200 epochs; for a GPU
 
 task:
   chains: 64

@@ -5,7 +5,7 @@ defaults:
   - override /attention: hybrid
 
 _about_:
-  summary: A small decoder learns to search a bridge of depth 1, in about a minute
+  summary: A small decoder learns to search small graphs with a chain of thought, in about a minute
 
 task:
   commas: true

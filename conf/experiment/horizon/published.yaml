@@ -5,4 +5,4 @@ defaults:
   - override /data: horizons
 
 _about_:
-  summary: The doubling time of a table of horizons, such as METR's
+  summary: How fast the length of tasks that models can do doubles, from a table of time horizons such as METR's

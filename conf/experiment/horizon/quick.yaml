@@ -4,4 +4,4 @@ defaults:
   - override /task: horizon
 
 _about_:
-  summary: Recover known horizons and their doubling time from simulated attempts, in seconds
+  summary: Estimate models' time horizons and their doubling time from simulated attempts at tasks, in seconds

@@ -4,7 +4,7 @@ defaults:
   - override /task: horizon
 
 _about_:
-  summary: A few simulated attempts, to test the plumbing
+  summary: A few simulated attempts, as a smoke test
 
 task:
   draws: 40

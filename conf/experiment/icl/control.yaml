@@ -6,7 +6,7 @@ defaults:
   - override /data: topics
 
 _about_:
-  summary: HIDO's positive control, in which a stand-in for a language model has a planted best order
+  summary: HIDO's positive control, in which the best order of the prompt's examples is known
 
 task:
   method: hido

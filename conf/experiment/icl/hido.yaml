@@ -5,7 +5,7 @@ defaults:
   - override /data: trec
 
 _about_:
-  summary: A short search by HIDO among the orders of 50 demonstrations, for SmolLM2-135M
+  summary: A short HIDO search for the best order of 50 examples in SmolLM2-135M's prompt
 
 task:
   method: hido

@@ -4,7 +4,7 @@ defaults:
   - override /task: icl
 
 _about_:
-  summary: SmolLM2-135M labels support messages behind 24 examples, calibrated and not, beside the cheap classifiers
+  summary: SmolLM2-135M classifies support messages from 24 examples in its prompt, compared with TF-IDF and embeddings
 
 task:
   method: random

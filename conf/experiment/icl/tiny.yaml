@@ -4,7 +4,7 @@ defaults:
   - override /task: icl
 
 _about_:
-  summary: A short search with a toy model that needs no download, to test the plumbing
+  summary: A short search with a toy model that needs no download, as a smoke test
 
 task:
   method: hido

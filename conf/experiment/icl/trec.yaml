@@ -5,7 +5,7 @@ defaults:
   - override /data: trec
 
 _about_:
-  summary: 50 TREC questions in the best order for SmolLM2-135M
+  summary: Search for the best order of 50 TREC questions in SmolLM2-135M's prompt
 
 task:
   method: hido

@@ -5,7 +5,7 @@ defaults:
   - override /data: trec
 
 _about_:
-  summary: 150 TREC questions in the best order for Zephyr-7B, one of the paper's models; for a GPU
+  summary: Search for the best order of 150 TREC questions in the prompt of Zephyr-7B, as in HIDO's paper; for a GPU
 
 task:
   method: hido

@@ -6,7 +6,7 @@ defaults:
   - override /data: recall
 
 _about_:
-  summary: The positive control of the recurrent mixers, four values to recall across a gap that only a state can bridge
+  summary: The positive control of the recurrent mixers, which must recall four values across a gap
 
 task:
   length: 24

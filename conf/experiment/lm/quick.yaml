@@ -4,7 +4,7 @@ defaults:
   - override /task: lm
 
 _about_:
-  summary: A byte-level decoder on Python's reference, in about a minute on two cores
+  summary: A byte-level language model, trained on Python's language reference in about a minute on two cores
 
 task:
   eval_lengths: [256, 512, 1024]

@@ -5,7 +5,7 @@ defaults:
   - override /data: recall
 
 _about_:
-  summary: Key-value recall across a gap wider than any window
+  summary: Recall the values of keys across a gap that is wider than the attention window
 
 task:
   length: 48

@@ -4,7 +4,7 @@ defaults:
   - override /task: lm
 
 _about_:
-  summary: A few steps of a very small model, to test the plumbing
+  summary: A few steps of a very small model, as a smoke test
 
 task:
   length: 32

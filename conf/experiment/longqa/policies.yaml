@@ -4,7 +4,7 @@ defaults:
   - override /task: longqa
 
 _about_:
-  summary: A policy at two budgets on 20 contexts of 1,024 tokens, in 5 to 25 minutes on a core
+  summary: A memory policy at two cache sizes, on 20 contexts of 1,024 tokens; 5 to 25 minutes on a core
 
 task:
   curve: [0.1]

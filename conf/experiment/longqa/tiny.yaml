@@ -4,7 +4,7 @@ defaults:
   - override /task: longqa
 
 _about_:
-  summary: Two short contexts and a toy model that needs no download, to test the plumbing
+  summary: Two short contexts and a toy model that needs no download, as a smoke test
 
 task:
   new_tokens: 4

@@ -4,7 +4,7 @@ defaults:
   - override /task: nash
 
 _about_:
-  summary: A few very small games, to test the plumbing
+  summary: A few very small games, as a smoke test
 
 task:
   betas: []

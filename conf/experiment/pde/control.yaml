@@ -6,7 +6,7 @@ defaults:
   - override /data: wave
 
 _about_:
-  summary: The positive control for drafts, a wave whose velocity is unseen, so that only a draft can carry it
+  summary: The multiscale emulator's positive control, a wave whose next frame cannot be told from one frame alone
 
 task:
   horizon: 21  # one period

@@ -5,7 +5,7 @@ defaults:
   - override /model: unet
 
 _about_:
-  summary: The paper's zonal jets at 256 x 256, with 18,000 training frames; for a GPU
+  summary: The zonal jets of the multiscale emulator's paper, at 256 x 256, with 18,000 training frames; for a GPU
 
 # The paper gives no forcing wavenumber, and uses a second-order solver at a fifth of this step.
 data:

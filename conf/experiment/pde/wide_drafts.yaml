@@ -5,7 +5,7 @@ defaults:
   - override /model: unet
 
 _about_:
-  summary: The multiscale emulator at Reynolds number 500, with drafts as wide as the paper's, of 32 and 8 cells
+  summary: The multiscale emulator at Reynolds number 500, with coarse levels of 32 and 8 cells as in its paper
 
 task:
   rollouts: 16

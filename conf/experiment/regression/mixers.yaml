@@ -5,7 +5,7 @@ defaults:
   - override /model: decoder
 
 _about_:
-  summary: A small decoder on the same prompts, for any mixer
+  summary: In-context regression with a small decoder, for comparing mixers
 
 model:
   dim: 32

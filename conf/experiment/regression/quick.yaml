@@ -4,7 +4,7 @@ defaults:
   - override /task: regression
 
 _about_:
-  summary: A bare selective layer learns online gradient descent, in half a minute
+  summary: One Mamba-style layer learns in-context regression by online gradient descent, in half a minute
 
 data:
   batch_size: 128

@@ -4,7 +4,7 @@ defaults:
   - override /task: robustness
 
 _about_:
-  summary: Linear attention, trained against 8 moved pairs and attacked with up to 64, in seconds
+  summary: Train linear attention against 8 adversarial examples in its prompt, and attack it with up to 64; in seconds
 
 data:
   shots: 64

@@ -6,7 +6,7 @@ defaults:
   - override /data: support
 
 _about_:
-  summary: A classifier of support messages, trained against suffixes of everyday words
+  summary: A classifier of support messages, trained against adversarial words that are appended to the text
 
 task:
   train_length: 4

@@ -4,7 +4,7 @@ defaults:
   - override /task: robustness
 
 _about_:
-  summary: A few steps on very small prompts, to test the plumbing
+  summary: A few steps on very small prompts, as a smoke test
 
 task:
   train_length: 2

@@ -5,7 +5,7 @@ defaults:
   - override /data: prompts
 
 _about_:
-  summary: The paper's pair of 1.5B and 32B, and its router; for a GPU of 141 GB
+  summary: Token routing between models of 1.5B and 32B, as in R2R's paper; for a GPU of 141 GB
 
 # The paper's verifier has 72B weights, and would not fit beside the pair.
 task:

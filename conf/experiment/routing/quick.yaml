@@ -4,7 +4,7 @@ defaults:
   - override /task: routing
 
 _about_:
-  summary: A router between SmolLM2-135M and 360M, from a thousand labels on word problems
+  summary: Train a router between SmolLM2-135M and 360M on a thousand labelled tokens from word problems
 
 task:
   new_tokens: 48

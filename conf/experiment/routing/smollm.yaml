@@ -4,7 +4,7 @@ defaults:
   - override /task: routing
 
 _about_:
-  summary: The router, the entropy rule and random routing on SmolLM2-135M and 360M; half an hour on a core
+  summary: Trained, entropy-based and random routing between SmolLM2-135M and 360M; half an hour on a core
 
 task:
   new_tokens: 48

@@ -4,7 +4,7 @@ defaults:
   - override /task: routing
 
 _about_:
-  summary: Two toy models that need no download, to test the plumbing
+  summary: Two toy models that need no download, as a smoke test
 
 task:
   new_tokens: 6

@@ -4,7 +4,7 @@ defaults:
   - override /task: traces
 
 _about_:
-  summary: Train the predictor on SmolLM2-135M's attention, in about a minute on two cores
+  summary: Train AttentionPredictor's network on SmolLM2-135M's attention, in about a minute on two cores
 
 trainer:
   max_epochs: 2

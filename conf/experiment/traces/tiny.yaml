@@ -4,7 +4,7 @@ defaults:
   - override /task: traces
 
 _about_:
-  summary: A few steps on a toy model that needs no download, to test the plumbing
+  summary: A few steps on a toy model that needs no download, as a smoke test
 
 data:
   name: toy

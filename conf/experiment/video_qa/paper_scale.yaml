@@ -5,7 +5,7 @@ defaults:
   - override /data: videos
 
 _about_:
-  summary: The paper's 120 frames from 12 segments of 64, with Idefics3-8B in Gemini's place; for a GPU
+  summary: Select 120 frames from 12 segments of 64 as in the paper, with Idefics3-8B instead of Gemini; for a GPU
 
 task:
   selector: json

@@ -4,7 +4,7 @@ defaults:
   - override /task: video_qa
 
 _about_:
-  summary: SmolVLM-256M looks for a brief event in short videos, by the yes-or-no variant
+  summary: SmolVLM-256M finds a brief event in short videos, selecting frames with yes-or-no questions
 
 task:
   threshold: 0.25

@@ -4,7 +4,7 @@ defaults:
   - override /task: video_qa
 
 _about_:
-  summary: Short videos and a toy model that needs no download, to test the plumbing
+  summary: Short videos and a toy model that needs no download, as a smoke test
 
 task:
   window: 3
