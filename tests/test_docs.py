@@ -78,6 +78,29 @@ def test_the_readme_leads_to_every_page():
     }
 
 
+def section(page, part):
+    """The text under the heading with this anchor, with its subsections."""
+    text = page.read_text()
+    heading = next(each for each in re.finditer(r"^(#+) (.*)", text, re.MULTILINE) if anchor(each[2]) == part)
+    return re.split(rf"^#{{1,{len(heading[1])}}} ", text[heading.end() :], flags=re.MULTILINE)[0]
+
+
+def numbers(text):
+    """Those that are no part of a name, such as SmolLM2-360M."""
+    return set(re.findall(r"(?<![\w.,])(?<![a-z]-)\d+(?:[.,]\d+)*(?![\w.,]*\w)", text))
+
+
+def test_each_of_the_readmes_figures_stands_in_a_table_that_it_links_to():
+    _, *claims = section(ROOT / "README.md", "figures").split("\n- ")
+    assert claims
+    for claim in claims:
+        part = re.search(r"docs/results\.md#([\w-]+)", claim)[1]
+        tables = "".join(re.findall(r"^\|.*", section(ROOT / "docs/results.md", part), re.MULTILINE))
+        figures = numbers(re.sub(r"\]\(.*?\)", "", claim))
+        assert figures
+        assert figures <= numbers(tables), part
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_runs_that_a_page_shows_have_valid_configs(cli, page):
@@ -90,7 +113,6 @@ def test_the_runs_that_a_page_shows_have_valid_configs(cli, page):
 
 
 @pytest.mark.slow
-@pytest.mark.hub
 def test_the_readmes_commands_run_as_they_stand(cli, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     hourly(3000).to_csv("load.csv", index=False)

@@ -29,6 +29,9 @@ def run_in_a_shell(command):
     if program == "cd" and not needs_a_shell:
         os.chdir(*arguments)
         return 0
+    if program == "make":  # with the environment that runs the tests, in place of a new one
+        settings = [f"--file={ROOT}/Makefile", "--assume-old=.venv/.installed", f"BIN={Path(sys.executable).parent}"]
+        return subprocess.run(["make", *settings, *arguments]).returncode
     return subprocess.run(["bash", "-c", command.replace("python tools/", f"python {ROOT}/tools/")]).returncode
 
 
