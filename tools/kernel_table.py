@@ -20,7 +20,7 @@ ROWS = {
     "Selective scan, forward": ("scan", {"scan_forward"}),
     "Selective scan, backward": ("scan", {"scan_backward"}),
     "Mamba-2 scan, forward": ("ssd", {"carry", "chunk_outputs"}),
-    "Mamba-2 scan, backward": ("ssd", {"chunk_gradients"}),
+    "Mamba-2 scan, backward": ("ssd", {"carry", "chunk_gradients"}),
     "Gated delta rule, forward": ("delta", {"delta_matrices", "delta_forward"}),
     "Gated delta rule, backward": ("delta", {"delta_backward", "delta_gradients"}),
     "Titans' writes, forward, in float32": ("titans", {"titans_forward"}),

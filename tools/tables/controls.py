@@ -132,9 +132,9 @@ def shifted_queries(runs: Runs) -> pd.DataFrame:
                 found.append((label, effort, recall, index.products / later.shape[1] / count))
     measured = pd.DataFrame(found, columns=["Index", "effort", "recall", "scanned"])
     table: dict[Any, dict[str, str]] = {}
-    for (label, effort), seeds in measured.groupby(["Index", "effort"], sort=False):
+    for (name, tried), seeds in measured.groupby(["Index", "effort"], sort=False):
         cell = f"{over_seeds(list(seeds.recall), '.2f', 'interval')} at {seeds.scanned.mean():.1%}"
-        table.setdefault(label, {"Index": label})[f"`effort={effort}`"] = cell
+        table.setdefault(name, {"Index": str(name)})[f"`effort={tried}`"] = cell
     return pd.DataFrame(table.values())
 
 
