@@ -53,7 +53,8 @@ def options_in(path: Path, group: str = "") -> list[Option]:
     text = path.read_text(encoding="utf-8")
     lines = text.splitlines()
 
-    def walk(node: yaml.MappingNode, values: dict[str, Any], prefix: str) -> Iterator[Option]:
+    def walk(node: yaml.Node | None, values: dict[str, Any], prefix: str) -> Iterator[Option]:
+        assert isinstance(node, yaml.MappingNode)
         for name, child in node.value:
             if name.value.startswith("_") or name.value == "defaults":
                 continue
