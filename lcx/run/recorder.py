@@ -1,9 +1,11 @@
 """What a fit leaves in the run folder as it goes: curves, the best weights, and a point to resume from."""
 
+import os
 from typing import Any
 
 from pytorch_lightning import LightningModule, Trainer, callbacks
 
+from lcx.config.schema import IN_JOB
 from lcx.records.checkpoint import Checkpoint
 from lcx.records.folder import RunFolder
 from lcx.run.fit import Fit
@@ -79,6 +81,7 @@ class Recorder(callbacks.Checkpoint):
                 interrupt(self.fit.agreed_signal)
 
     def _request_stop(self, number: int, _frame: object) -> None:
-        if self.fit.signal and self.writes:  # the second time, do not wait
+        # A second signal does not wait. In a Slurm job, though, one preemption can bring two signals.
+        if self.fit.signal and self.writes and IN_JOB not in os.environ:
             interrupt(number)
         self.fit.signal = number

@@ -41,7 +41,12 @@ SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 NodeName=127.0.0.1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=2
 NodeName=127.0.0.2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=2
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
 PartitionName=all Nodes=ALL Default=YES
+PartitionName=grace Nodes=ALL GraceTime=300
+PartitionName=cancel Nodes=ALL PreemptMode=CANCEL
+PartitionName=urgent Nodes=ALL PriorityTier=2
 """
 
 
@@ -153,6 +158,26 @@ def test_a_job_that_is_cut_short_is_requeued_and_ends_as_an_unbroken_run(slurm, 
     wait_until(lambda: not ask("squeue", "--noheader"), 400)
     assert RunFolder("out").read_result().status == "finished"
     assert_same_weights(Path("out"), lcx.launch("lm/tiny", run).run_dir)
+
+
+@pytest.mark.parametrize(
+    ("partition", "nodes", "state"),
+    [("all", 1, "PENDING"), ("grace", 1, "PENDING"), ("grace", 2, "PENDING"), ("cancel", 1, "PREEMPTED")],
+)
+def test_a_preempted_job_is_requeued_unless_the_cluster_cancels_it(slurm, cli, partition, nodes, state):
+    """A job that merely ends during its grace time would count as failed, and would not run again."""
+    run = ["trainer.max_epochs=null", "trainer.max_steps=100000", "trainer.limit_train_batches=50"]
+    launcher = [*SLURM, f"launcher.partition={partition}", "launcher.wait=false"]
+    launcher += ["parallel=ddp", "trainer.num_nodes=2"] if nodes == 2 else []
+    assert cli("+experiment=lm/tiny", *run, *launcher, "output_dir=out").status == 0
+    job = ask("squeue", "--noheader", "--format=%i").strip()
+    wait_until(RunFolder("out").last.exists)
+    subprocess.run(["sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true"], check=True)
+    wait_until(lambda: not ask("squeue", "--noheader", "--partition=urgent"))
+    found = ask("squeue", f"--jobs={job}", "--states=all", "--noheader", "--Format=State,PreemptTime").split()
+    ask("scancel", "--me")
+    assert (found[0], RunFolder("out").read_result().status) == (state, "killed")
+    assert state != "PENDING" or found[1] == "N/A"  # or a later failure would pass for a preemption
 
 
 def test_odd_text_in_paths_and_options_stays_text(slurm, cli, monkeypatch):

@@ -2,12 +2,15 @@
 
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 from lcx.config.overrides import quoted
-from tests.helpers import TINY
+from lcx.config.schema import IN_JOB
+from lcx.run.recorder import Recorder
+from tests.helpers import TINY, load
 
 SLURM = ["launcher=slurm", "launcher.wait=false"]
 STORED = Path(__file__).parents[1] / "run/format_1/ltsf"
@@ -60,9 +63,26 @@ def test_an_option_that_slurm_would_misread_is_refused(cli, script, typed):
     assert (outcome.status, "should n" in outcome.err, script.exists()) == (2, True, False), outcome.err
 
 
+@pytest.mark.parametrize(("typed", "flag"), [([], "requeue"), (["+launcher.sbatch.no-requeue=true"], "no-requeue")])
+def test_a_job_may_be_requeued_unless_the_user_forbids_it(cli, script, typed, flag):
+    assert cli(TINY, *SLURM, *typed).status == 0
+    assert [line for line in script.read_text().splitlines() if line.endswith("requeue")] == [f"#SBATCH --{flag}"]
+
+
 def test_options_reach_the_script_as_they_were_typed(cli, script):
     options = "+launcher.sbatch={nice:1,exclusive:true,hold:false,comment:1.10}"
     assert cli(TINY, *SLURM, "launcher.account=2024_01", "launcher.partition='a $(b)'", options).status == 0
     flags = {line.removeprefix("#SBATCH --") for line in script.read_text().splitlines()}
     assert {"nice=1", "exclusive", "comment=1.10", "account=2024_01", "partition='a $(b)'"} <= flags
     assert not any(flag.startswith("hold") for flag in flags)
+
+
+def test_a_run_in_a_job_saves_although_both_slurm_and_the_job_tell_it_to_stop(cli, monkeypatch):
+    def stop_twice(*_):
+        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setenv(IN_JOB, "1")
+    monkeypatch.setattr(Recorder, "on_train_batch_start", stop_twice)
+    assert cli(TINY, "output_dir=out").status == 1
+    assert load(Path("out"))["global_step"] == 1

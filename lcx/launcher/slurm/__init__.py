@@ -95,7 +95,7 @@ class Slurm:
         executor = submitit.SlurmExecutor(command.logs, self.attempts - 1)
         devices = self.trainer.devices
         gpus = f"{self.gpu_type}:{devices}" if self.gpu_type else devices
-        options = {"requeue": True, **self.sbatch}
+        options = {"requeue": not self.sbatch.get("no-requeue"), **self.sbatch}
         executor.update_parameters(
             job_name="lcx-" + hashlib.sha256(f"{command.folder} {worker}".encode()).hexdigest()[:10],
             dependency="singleton",

@@ -61,6 +61,9 @@ class Command:
             preexec_fn=lambda: signal.signal(signal.SIGUSR2, signal.SIG_IGN),  # Slurm may send it to every process
         )
         status = _wait(self.child, float("inf"))
+        if status and _is_in_grace_time(job.job_id):  # Slurm would take the job's end for a failure, and not requeue it
+            signal.raise_signal(signal.SIGUSR2)  # on the first node, submitit's handler requeues the job and exits
+            return
         if job.global_rank == 0:
             write_text(self._status_file(job.job_id), str(status))
         # Another node repeats rank 0's status, and by failing would have rank 0 killed before it requeues.
@@ -79,6 +82,13 @@ class Command:
 
     def _status_file(self, job_id: str) -> Path:
         return self.logs / f"{job_id}_status"
+
+
+def _is_in_grace_time(job_id: str) -> bool:
+    """Whether Slurm has preempted the job, but lets it run on for the partition's GraceTime."""
+    query = ["squeue", f"--jobs={job_id}", "--states=RUNNING", "--noheader", "--Format=PreemptTime"]
+    answer = subprocess.run(query, capture_output=True, text=True).stdout
+    return any(map(str.isdigit, answer))  # a time, and not "N/A"
 
 
 def _wait(child: subprocess.Popen[bytes], seconds: float) -> int | None:
