@@ -74,7 +74,8 @@ class Link:
         received = [torch.empty_like(tensor) for tensor in tensors]
         sends = [dist.P2POp(dist.isend, each, group=self.group, group_peer=to) for each in tensors]
         receipts = [dist.P2POp(dist.irecv, each, group=self.group, group_peer=source) for each in received]
-        requests = dist.batch_isend_irecv(sends + receipts)
+        # A gloo peer sends only once it is told of the receipt, and that notice must not queue behind our own data.
+        requests = dist.batch_isend_irecv(receipts + sends)
 
         def arrive() -> list[Tensor]:
             for request in requests:
@@ -82,3 +83,26 @@ class Link:
             return received
 
         return arrive
+
+
+class GlooLink(Link):
+    """A link whose collectives are made of plain messages, since gloo's own take up to twice as long on a slow network.
+
+    Its reduce-scatter sends twice the bytes that are needed, and in the others a late rank's peers send in turn.
+    """
+
+    def _all_gather(self, x: Tensor) -> list[Tensor]:
+        return list(self._all_to_all(x.expand(self.size, *x.shape)))
+
+    def _reduce_scatter(self, shares: list[Tensor]) -> Tensor:
+        return self._all_to_all(torch.stack(shares)).sum(0)
+
+    def _all_to_all(self, shares: Tensor) -> Tensor:
+        received = shares.new_empty(shares.shape)
+        peers = [(self.rank + step) % self.size for step in range(1, self.size)]
+        receipts = [dist.P2POp(dist.irecv, received[peer], group=self.group, group_peer=peer) for peer in peers]
+        sends = [dist.P2POp(dist.isend, shares[peer].contiguous(), group=self.group, group_peer=peer) for peer in peers]
+        received[self.rank] = shares[self.rank]
+        for request in dist.batch_isend_irecv(receipts + sends):
+            request.wait()
+        return received

@@ -10,7 +10,7 @@ from torch import distributed as dist
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 
 from lcx.parallel.base import Parallelism
-from lcx.parallel.links import Link, Traffic
+from lcx.parallel.links import GlooLink, Link, Traffic
 
 T = TypeVar("T")
 
@@ -81,7 +81,7 @@ class Ranks:
         group = self.mesh(self.count // size, size).get_group(1)
         # NCCL needs every member in a group's first call, and some members sit out StarTrail's first exchange.
         dist.all_reduce(torch.zeros(1, device=self.device), group=group)
-        return Link(group, self.traffic)
+        return (GlooLink if self.device.type == "cpu" else Link)(group, self.traffic)
 
 
 def _packed(value: Any) -> bytes:
