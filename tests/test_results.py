@@ -54,7 +54,7 @@ def outline(table):
 
 def test_the_page_and_the_tools_have_the_same_tables(tool):
     timed, compiled = (importlib.import_module(name) for name in ("benchmarks.layouts", "kernel_table"))
-    made = [*tool.TABLES, *timed.TABLES, compiled.NAME, "gpu"]  # gpu_check.py makes the last
+    made = [*tool.TABLES, *timed.TABLES, compiled.NAME, "gpu", "strategies"]  # gpu_check.py, time_strategies.py
     assert sorted(name for name, table in PRINTED.items() if table) == sorted(made)
 
 

@@ -1,4 +1,4 @@
-"""Which way of splitting a sequence suits a cluster? One attention layer's forward pass, for each rank."""
+"""Which way of splitting a sequence suits a cluster? What one attention layer costs a rank in a training step."""
 
 import argparse
 from typing import Any
@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--batch", type=count, default=1, help="sequences")
     parser.add_argument("--bits", type=int, choices=[16, 32], default=16, help="of a number")
     parser.add_argument("--bidirectional", action="store_true", help="as in the DiT")
+    parser.add_argument("--forward-only", action="store_true", help="leave out the backward pass")
     parser.add_argument("--node-size", type=count, default=8, help="devices in a node")
     parser.add_argument("--inside", type=amount, default=200, help="GB/s from a rank, inside a node")
     parser.add_argument("--between", type=amount, default=12, help="GB/s from a rank, between nodes")
@@ -54,14 +55,16 @@ def main() -> None:
         latency=given.latency / 1e6,
         operations=given.tflops * 1e12,
     )
-    found = estimates(given.ranks, work)
-    rows = {
-        name: (each.bytes / 1e6, each.hops, each.memory / 1e6, each.seconds(work, cluster) * 1e3)
-        for name, each in found.items()
-    }
+    rows = {}
+    times = {}
+    for name, estimate in estimates(given.ranks, work).items():
+        passes = [estimate.forward] if given.forward_only else [estimate.forward, estimate.backward]
+        sent = sum(each.bytes for each in passes)
+        hops = sum(each.hops for each in passes)
+        times[estimate.parallelism] = seconds = sum(each.seconds(cluster) for each in passes)
+        rows[name] = sent / 1e6, hops, estimate.memory / 1e6, seconds * 1e3
     table = pd.DataFrame.from_dict(rows, "index", columns=["MB sent", "hops", "MB held (modelled)", "ms (modelled)"])
     print(table.to_string(float_format="{:,.2f}".format))
-    times = {each.parallelism: each.seconds(work, cluster) for each in found.values()}
     team = min((each for each in times if isinstance(each, StarTrail)), key=times.__getitem__).team_size
     print(f"\nSuggested team size: {team}" + " (parallel=ring)" * (team == 1))
     if not isinstance(min(times, key=times.__getitem__), StarTrail):

@@ -1,4 +1,4 @@
-"""What one attention layer's forward pass would cost a rank under each way of splitting a sequence."""
+"""What one attention layer would cost a rank under each way of splitting a sequence."""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ from typing import NamedTuple
 from lcx.parallel.base import SequenceParallelism
 from lcx.parallel.startrail import Route, StarTrail, team_sizes
 from lcx.parallel.ulysses import Ulysses
+
+BACKWARD_OPERATIONS = 2.5
+"""Relative to the forward pass: five matrix products against two."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +24,7 @@ class Workload:
 
     @property
     def operations(self) -> float:
+        """The floating-point operations of the forward pass."""
         return 4 * self.batch * self.heads * self.head_size * self.length**2 / (1 + self.causal)
 
     def head_bytes(self, ranks: int, *, zigzag: bool) -> int:
@@ -30,11 +34,15 @@ class Workload:
 
 
 class Transfer(NamedTuple):
-    """So many hops of so many bytes each, between the two ranks of each pair."""
+    """Messages of so many bytes each. `peers` lists, for each rank, the ranks to which it sends them."""
 
     bytes: int
-    hops: int
-    pairs: list[tuple[int, int]]
+    peers: list[list[int]]
+    times: int = 1
+
+    @property
+    def hops(self) -> int:
+        return self.times * max(map(len, self.peers))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,35 +56,48 @@ class Cluster:
     """Floating-point operations a second, on one device."""
 
     def seconds(self, transfer: Transfer) -> float:
-        """The slowest link sets the pace."""
-        crosses = any(first // self.node_size != second // self.node_size for first, second in transfer.pairs)
-        return transfer.hops * (self.latency + transfer.bytes / (self.between if crosses else self.inside))
+        """A rank sends its messages one after another, and the slowest rank sets the pace."""
+        return transfer.times * max(
+            sum(self.latency + transfer.bytes / self._rate(rank, peer) for peer in peers)
+            for rank, peers in enumerate(transfer.peers)
+        )
+
+    def _rate(self, rank: int, peer: int) -> float:
+        return self.inside if rank // self.node_size == peer // self.node_size else self.between
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The cost of a forward or a backward pass. Bytes and hops are exact for the busiest rank. Time is modelled."""
+
+    operations: float
+    """Of one rank."""
+    waited_for: list[Transfer]
+    overlapped: list[Transfer]
+    blocks: int = 1
+    """A rank attends to so many blocks in turn, and the `overlapped` transfers run during all but one of them."""
+
+    @property
+    def bytes(self) -> int:
+        return sum(each.bytes * each.hops for each in self.waited_for + self.overlapped)
+
+    @property
+    def hops(self) -> int:
+        return sum(each.hops for each in self.waited_for + self.overlapped)
+
+    def seconds(self, cluster: Cluster) -> float:
+        block = self.operations / cluster.operations / self.blocks
+        overlap = max(block * (self.blocks - 1), sum(map(cluster.seconds, self.overlapped)))
+        return sum(map(cluster.seconds, self.waited_for)) + overlap + block
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A strategy's cost. Bytes and hops are exact for the busiest rank. Memory and time are modelled."""
-
     parallelism: SequenceParallelism
-    waited_for: list[Transfer]
-    overlapped: Transfer
+    forward: Pass
+    backward: Pass
     memory: int
-    """The bytes of the queries, keys, values and outputs that a rank holds at once."""
-
-    @property
-    def bytes(self) -> int:
-        return sum(each.bytes * each.hops for each in (*self.waited_for, self.overlapped))
-
-    @property
-    def hops(self) -> int:
-        return sum(each.hops for each in (*self.waited_for, self.overlapped))
-
-    def seconds(self, work: Workload, cluster: Cluster) -> float:
-        """Each hop around a ring hides behind one block of attention, and the last block has no hop."""
-        compute = work.operations / self.parallelism.ranks / cluster.operations
-        last_block = compute / (self.overlapped.hops + 1)
-        overlap = max(compute - last_block, cluster.seconds(self.overlapped))
-        return sum(map(cluster.seconds, self.waited_for)) + overlap + last_block
+    """The modelled bytes of the queries, keys, values and outputs that a rank holds at once in the forward pass."""
 
 
 def estimates(ranks: int, work: Workload) -> dict[str, Estimate]:
@@ -90,22 +111,50 @@ def estimates(ranks: int, work: Workload) -> dict[str, Estimate]:
 
 def _startrail(ranks: int, team: int, work: Workload) -> Estimate:
     routes = [Route(rank, ranks, team) for rank in range(ranks)]
-    ring_hops = ranks // team**2 - 1
+    blocks = ranks // team**2
     head = work.head_bytes(ranks, zigzag=True)
     q = work.heads * head
     kv = 2 * work.key_heads * head
-    log_sum_exp = team * q // work.head_size // work.item_bytes * max(4, work.item_bytes)
-    teams = [(first, first + team - 1) for first in range(0, ranks, team)]
-    waited_for = [Transfer(size, team - 1, teams) for size in (kv, q, log_sum_exp, q)]
-    placement = Transfer(team * kv, int(team > 1), [*enumerate(route.target for route in routes)])
-    ring = Transfer(team * kv, ring_hops, [*enumerate(route.next for route in routes)])
-    memory = q + kv + team * (2 * q + (2 if ring_hops else 1) * kv) - (q + kv) * (team == 1)
-    return Estimate(StarTrail(ranks=ranks, team_size=team), [*waited_for, placement], ring, memory)
+    q_accumulated = q // work.item_bytes * max(4, work.item_bytes)  # sums are kept in float32 at least
+    statistic = q_accumulated // work.head_size  # one number a query, such as its log-sum-exp
+    teammates = _others_in_group(ranks, team)
+
+    def in_team(*sizes: int) -> list[Transfer]:
+        return [Transfer(size, teammates) for size in sizes]
+
+    def shift(size: int, targets: list[int], times: int = 1) -> Transfer:
+        """Each rank sends its whole team's tensors, of `size` bytes a member."""
+        peers = [[] if target == rank else [target] for rank, target in enumerate(targets)]
+        return Transfer(team * size, peers, times)
+
+    around = [route.next for route in routes]
+    place = shift(kv, [route.target for route in routes])
+    send_home = shift(kv, [route.source for route in routes])
+    operations = work.operations / ranks
+    forward = Pass(operations, [place, *in_team(kv, q, team * statistic, q)], [shift(kv, around, blocks - 1)], blocks)
+    backward = Pass(
+        BACKWARD_OPERATIONS * operations,
+        [place, *in_team(kv, 2 * q, statistic, kv, q), shift(q_accumulated, around), send_home],
+        [shift(2 * q + 2 * statistic, around, blocks - 1), shift(q_accumulated, around, blocks - 1)],
+        blocks,
+    )
+    memory = q + kv + team * (2 * q + min(2, blocks) * kv) - (q + kv) * (team == 1)
+    return Estimate(StarTrail(ranks=ranks, team_size=team), forward, backward, memory)
 
 
 def _ulysses(ranks: int, work: Workload) -> Estimate:
     head = work.head_bytes(ranks, zigzag=False)
     q = work.heads * head
     kv = 2 * math.lcm(ranks, work.key_heads) * head
-    trades = [Transfer(size // ranks, ranks - 1, [(0, ranks - 1)]) for size in (q, kv, q)]
-    return Estimate(Ulysses(ranks=ranks), trades, Transfer(0, 0, []), 2 * (2 * q + kv))
+    everyone = _others_in_group(ranks, ranks)
+    trades = [Transfer(size // ranks, everyone) for size in (q, kv, q)]
+    operations = work.operations / ranks
+    forward = Pass(operations, trades, [])
+    backward = Pass(BACKWARD_OPERATIONS * operations, trades, [])
+    return Estimate(Ulysses(ranks=ranks), forward, backward, 2 * (2 * q + kv))
+
+
+def _others_in_group(ranks: int, size: int) -> list[list[int]]:
+    """For each rank, the others among its `size` adjacent ranks."""
+    firsts = [rank // size * size for rank in range(ranks)]
+    return [[*range(first, rank), *range(rank + 1, first + size)] for rank, first in enumerate(firsts)]

@@ -41,6 +41,7 @@ def assert_dense(results, case):
                 StarTrail(ranks=4),
                 StarTrail(ranks=8, team_size=2),
                 StarTrail(ranks=12, team_size=2),
+                StarTrail(ranks=9, team_size=3),
                 Ulysses(ranks=4),
             )
         ),
@@ -106,8 +107,8 @@ def test_counted_bytes_are_the_papers_formulas_and_the_planners(ranks, key_heads
     unit = 2 * 2 * case.heads * case.size * 8  # one rank's queries
     team = getattr(planned.parallelism, "team_size", 1)
     log_sum_exps = team * (team - 1) * unit // case.size
-    assert max(each.bytes for each in sent) == units * unit + log_sum_exps == planned.bytes
-    assert max(each.hops for each in sent) == hops == planned.hops
+    assert max(each.bytes for each in sent) == units * unit + log_sum_exps == planned.forward.bytes
+    assert max(each.hops for each in sent) == hops == planned.forward.hops
 
 
 @pytest.mark.parametrize(
