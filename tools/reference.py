@@ -26,7 +26,7 @@ INTRODUCTIONS = {
     "data": "A data source reads or generates what a task trains on. Its task's guide explains its options.",
     "model": "A model is the network or estimator that a task trains. Its task's guide explains its options.",
     "attention": "A mixer passes information between tokens. [Mixers](mixers.md) explains the options.",
-    "memory": "A memory policy decides what the KV cache keeps. [Its guide](../guides/memory.md) explains the options.",
+    "memory": "A memory policy decides what the KV cache keeps. [Its reference](policies.md) explains the options.",
     "parallel": "A strategy spreads a run over devices. [Its guide](../guides/parallel.md) explains the options.",
     "launcher": "A launcher starts the run. [Its guide](../guides/parallel.md) explains the options.",
 }
