@@ -121,6 +121,7 @@ def test_the_headline_metric_is_kept_by_block(finished):
 
 def test_a_baseline_and_the_cost_stand_beside_the_score(tiny, finished):
     assert {f"{split}/{finished.headline[0]}" for split in ("val", "test", "baseline")} <= finished.metrics.keys()
+    assert finished.notes[0].startswith("The baseline ")
     assert all(finished.metrics[f"cost/{name}"] > 0 for name in ("parameters", "peak_memory_bytes", "train_seconds"))
     has_training_items = len(job_of(f"+experiment={tiny}").items("train")) > 0
     assert (finished.metrics["cost/samples_seen"] > 0) == has_training_items

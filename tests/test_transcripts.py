@@ -136,7 +136,10 @@ def test_a_false_page_fails(follow, true, false, complaint):
     [
         ("dense  0.8 baseline\nmamba  +0.02   worse", "mamba -1.0e-04 within noise\ndense 0.81 baseline"),
         ("Against the baseline: 1 worse.", "Every difference is within noise: these runs do not show a thing."),
-        ("Over seeds.", 'Over seeds. "Same" is within 0.1% of the score. Some differences are within noise for want.'),
+        (
+            "Over seeds.",
+            'Over seeds.\n"Same" is within 0.1% of the score.\nSome differences are within noise for want.',
+        ),
         ("results  runs/2026-01-02_03-04-05_1b32", "results  runs/2027-11-12_13-14-15_aaaa"),
         ("4,326 parameters, 855 MB", "980 parameters, 1.02 GB"),
         ("2024-01-01,12,345.5", "2024-01-01,12.5,-3.5"),

@@ -19,7 +19,6 @@ MASKS = {
     r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d_[0-9a-f]+": "FOLDER",
     r"\b(?=[a-f]*\d)[0-9a-f]{12,}\b": "HASH",
     r"^(Against the baseline: |Every difference is within noise).*": "FINDING",
-    r' (Some differences are within noise|"Same" is within) .*?\.(?= |$)': "",
     r"(helps a classifier (more|less) than|shows no clear gain over) .*?(choices?)( does| do)?": "ANSWER",
     r"\b(better than|worse than|within noise of|better|worse|within noise|same|higher|lower)\b(?! is )": "VERDICT",
     r"(?<![A-Za-z_\d])[-+]?\d+(,\d{3}\b)*(\.\d+)?(e[-+]?\d+)?": "#",
@@ -27,6 +26,8 @@ MASKS = {
     r"# (GB|MB|kB)\b": "# BYTES",
     r"# (ms|s|min)\b": "# TIME",
 }
+# Lines that come and go with a verdict.
+OPTIONAL = ("Some differences are within noise", '"Same" is within', "This run loses to it")
 
 
 class Step(NamedTuple):
@@ -82,7 +83,7 @@ def differences(shown, out, err=""):
 
 
 def _lines(text):
-    return [line.strip() for line in text.splitlines() if line.strip()]
+    return [line.strip() for line in text.splitlines() if line.strip() and not line.startswith(OPTIONAL)]
 
 
 def _matches(shown, printed):

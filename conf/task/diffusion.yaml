@@ -10,7 +10,7 @@ task:
     offers: [splits_sequences]
     needs:
       denoiser: it takes the noise out of an image
-      labelled_images: it learns to draw each class
+      labelled_images: it learns to generate each class
     unused_with:
       objective=plain: [beta, beta_images, peers, tau]
     protocol:
@@ -32,14 +32,14 @@ task:
   sampler: dpm  # or ddim, ddpm
   sampling_steps: 10
   guidance: 0.0
-  samples: 148  # drawn of each class, for the test
+  samples: 148  # generated of each class, for the test
   val_samples: 74
   spread_penalty: true  # without it, the Fréchet distance of a small class favours a blur
   features: null  # a pretrained vision model that scores in place of the pixels, such as facebook/dinov2-small
   feature_size: 84  # the side to which images are scaled for it
   fid: false
 
-  classes: null  # that predict draws: all of them
+  classes: null  # that predict generates: all of them
   count: 16  # of each
   top_up: null  # in place of count: what each class lacks of this many
 

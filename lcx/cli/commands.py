@@ -120,7 +120,7 @@ def predict(arguments: Namespace) -> None:
         from lcx.config import overrides
         from lcx.run.predict import predict
 
-        predict(
+        written = predict(
             arguments.run_dir,
             overrides.parse(arguments.overrides),
             Catalog(arguments.config_dir),
@@ -130,7 +130,7 @@ def predict(arguments: Namespace) -> None:
             trust=arguments.trust,
             watch=watch,
         )
-    display.say(f"Wrote {arguments.output}")
+    display.say(f"Wrote {written} to {arguments.output}" if written else f"Wrote {arguments.output}")
 
 
 def export(arguments: Namespace) -> None:

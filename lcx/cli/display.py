@@ -1,5 +1,6 @@
 """Everything that lcx prints. Users' text is never read as markup."""
 
+import json
 import logging
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -133,8 +134,13 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 def params(chosen: Mapping[str, object]) -> str:
     from lcx.report.cells import printable
 
-    shown = (f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in chosen.items())
-    return printable(" ".join(shown))
+    return printable(" ".join(f"{key}={_as_override(value)}" for key, value in chosen.items()))
+
+
+def _as_override(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def values(metrics: Mapping[str, float]) -> str:

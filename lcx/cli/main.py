@@ -18,24 +18,24 @@ examples:
   lcx +experiment=ltsf/quick data=csv data.path=load.csv         the same on your own table
   lcx -m +experiment=ltsf/quick attention=dense,mamba seed=0,1   a grid of runs
   lcx sweep ltsf/pih --trials 10                                 search for good settings
-  lcx report runs/ --output report.html                          did it help?
+  lcx report runs/ --output report.html                          compare the runs
   lcx predict RUN_DIR --input load.csv --output forecast.csv     forecast with a saved run
 
 exit status: 0 done, 2 the input is wrong, 1 anything else"""
 
 COMMANDS = {
-    "sweep": (commands.sweep, "search for good settings with Optuna, or hold a fair contest between methods"),
-    "report": (commands.report, "compare runs over their seeds, with their costs"),
-    "check": (commands.check, "validate the config, the combination and the data; run nothing"),
-    "prepare": (commands.prepare, "download all that a machine with no network will need"),
-    "resume": (commands.resume, "carry on a run that was stopped"),
-    "evaluate": (commands.evaluate, "score a saved run again, as a new run"),
+    "sweep": (commands.sweep, "search for good settings with Optuna, or tune several methods and compare them"),
+    "report": (commands.report, "compare the scores and costs of finished runs"),
+    "check": (commands.check, "check the config and the data, without training"),
+    "prepare": (commands.prepare, "download a run's data and models, so that it can run offline"),
+    "resume": (commands.resume, "continue a run that was stopped"),
+    "evaluate": (commands.evaluate, "score a saved run's model again, as with other data or settings"),
     "predict": (commands.predict, "write a saved run's predictions to a file"),
     "export": (commands.export, "write a saved run's model for transformers or peft, or as safetensors"),
-    "new": (commands.new, "write a working component of your own, with its YAML file and a test"),
-    "list": (commands.list_choices, "show what exists; `list matrix` shows what combines"),
-    "ui": (commands.ui, "open the MLflow UI on this store, on 127.0.0.1"),
-    "sync": (commands.sync, "enter run and sweep folders into this store"),
+    "new": (commands.new, "write starter code for a component of your own, with its YAML file and a test"),
+    "list": (commands.list_choices, "list the experiments and components; `list matrix` shows which work together"),
+    "ui": (commands.ui, "browse your runs in the MLflow UI, on 127.0.0.1"),
+    "sync": (commands.sync, "log existing run and sweep folders to MLflow"),
     "doctor": (commands.doctor, "show versions and devices, and check each kernel on this hardware"),
 }
 
@@ -99,40 +99,42 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
         return parser
 
     if name in (None, "check", "prepare"):
-        add("-m", "--multirun", action="store_true", help="a grid over every KEY=A,B,C")
+        add("-m", "--multirun", action="store_true", help="run every combination of the values in KEY=A,B,C")
     if name in ("resume", "evaluate", "predict", "export"):
-        add("run_dir", metavar="RUN_DIR")
+        add("run_dir", metavar="RUN_DIR", help="the folder of a saved run")
     if name in (None, "check", "prepare", "resume", "evaluate", "predict", "export"):
         add(
-            "--trust", action="store_true", help="let a saved config build outside classes, and choose an MLflow server"
+            "--trust",
+            action="store_true",
+            help="allow a saved run to import code from outside lcx and to log to the MLflow server that it names",
         )
     if name == "sweep":
         add("sweep", metavar="SWEEP", help="a name from `lcx list sweep`, or a file")
-        add("--trials", type=int, metavar="N", help="the whole budget, for each contestant in a contest")
-        add("--max-time", metavar="TIME", help="seconds or HH:MM:SS, after which no trial begins")
-        add("--workers", type=int, default=1, metavar="K", help="trials at a time, which divide the cores or GPUs")
-        add("--dir", help="the sweep's folder, which the same command continues (default: runs/sweeps/NAME)")
-        add("--check", action="store_true", help="check the space and run nothing")
+        add("--trials", type=int, metavar="N", help="the number of trials in all, or for each method that is compared")
+        add("--max-time", metavar="TIME", help="seconds or HH:MM:SS, after which no new trial starts")
+        add("--workers", type=int, default=1, metavar="K", help="trials to run at once, which share the cores or GPUs")
+        add("--dir", help="the folder in which the sweep is saved or resumed (default: runs/sweeps/NAME)")
+        add("--check", action="store_true", help="check the sweep's settings, without running a trial")
     if name == "report":
-        add("--experiment", metavar="NAME", help="an MLflow experiment, in place of folders")
+        add("--experiment", metavar="NAME", help="read the runs of this MLflow experiment, in place of folders")
         add("--output", type=Path, metavar="FILE", help="a .html, .md, .tex or .csv file to write")
         for flag, metavar, meaning in (
-            ("--baseline", "KEY=VALUE", "what to compare with"),
-            ("--metric", "NAME", "what to show, such as mse or test/mse; the first is judged"),
-            ("--group-by", "KEY", "show only the best on validation for each value of KEY, such as model"),
+            ("--baseline", "KEY=VALUE", "the setting that the others are compared with, such as model=ridge"),
+            ("--metric", "NAME", "a metric to show, such as mse or val/mse; verdicts are on the first one"),
+            ("--group-by", "KEY", "for each value of KEY, such as model, show only the best runs on validation"),
         ):
             add(flag, action="append", default=[], metavar=metavar, help=f"{meaning}; may be repeated")
     if name == "predict":
-        add("--input", type=Path, metavar="FILE", help="what to predict from (default: the run's own data)")
-        add("--output", type=Path, metavar="PATH", required=True, help="the file to write")
-        add("--refit", action="store_true", help="first fit the model afresh to all of the input")
+        add("--input", type=Path, metavar="FILE", help="the data to predict from (default: the run's own data)")
+        add("--output", type=Path, metavar="PATH", required=True, help="the file to write, or a folder for images")
+        add("--refit", action="store_true", help="train the model again on all of the input before predicting")
     if name == "export":
         add("--output", type=Path, metavar="DIR", required=True, help="a new or empty folder")
-        add("--merge", action="store_true", help="add a LoRA adapter into its model's weights, and write the whole")
+        add("--merge", action="store_true", help="merge a LoRA adapter into its model, and write all the weights")
     if name == "ui":
         add("--port", type=int, default=5000, help="default: 5000")
     if name == "list":
-        add("group", nargs="?", metavar="GROUP", help="a config group, sweep or matrix")
+        add("group", nargs="?", metavar="GROUP", help="what to list: a config group such as model, or sweep, or matrix")
     elif name in ("sync", "report"):
         count = "+" if name == "sync" else "*"
         keys = "tracking.uri=URI" + " and tracking.experiment=NAME" * (name == "sync")
@@ -142,10 +144,15 @@ def parser_of(name: str | None) -> argparse.ArgumentParser:
             "overrides",
             nargs="*",
             metavar="KEY=VALUE",
-            help="tracking.uri=URI" if name == "ui" else "overrides, in Hydra's grammar",
+            help="tracking.uri=URI" if name == "ui" else "Hydra overrides of the config, such as optimizer.lr=0.01",
         )
     if name not in ("ui", "sync"):
         add(
-            "-cd", "--config-dir", action="append", default=[], metavar="DIR", help="a folder of your own config groups"
+            "-cd",
+            "--config-dir",
+            action="append",
+            default=[],
+            metavar="DIR",
+            help="a folder with your own configs and code",
         )
     return parser

@@ -50,7 +50,8 @@ def sweep(arguments: Namespace) -> int:
             pool = Pool(arguments.workers, watch)
             if arguments.check:
                 with pool:
-                    display.say(f"ok: {plan.name}, built at {run_preflight(plan, pool).points} points of its space")
+                    checked = run_preflight(plan, pool).points
+                display.say(f"ok: {plan.name}. Combinations of its settings that were checked: {checked}")
                 return 0
             result = run_sweep(plan, folder, pool, _show_trial)
     except Interrupted as stop:

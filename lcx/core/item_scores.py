@@ -1,4 +1,4 @@
-"""A metric's score for each item of a split, from which a report measures the luck of the data."""
+"""A metric's score for each item of a split, from which a report measures the noise from the data."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -21,7 +21,7 @@ class ItemScores:
         span: None if the groups are independent. Otherwise they are in order of time, neighbours may be alike, and
             this many in a row share some of their data: 1 if none overlap, or 96 for a 96-step forecast at every step.
         key: Text that differs between runs whose items differ, where neither the data's hash nor `groups` would.
-        caveat: A few words for the verdict, if the items cannot show all of the data's luck: "in this period only".
+        caveat: A few words for the verdict, if the items cannot show all of the data's noise: "in this period only".
     """
 
     values: ArrayLike

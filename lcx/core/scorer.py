@@ -41,7 +41,7 @@ class Scorer(ABC, Generic[BatchT, OutputT]):
     def item_scores(self) -> Mapping[str, ItemScores]:
         """Each item's score, for any of the metrics, by their names. It is called after `finish`.
 
-        With these, a report's verdict on a metric covers the luck of the data as well as that of the seeds.
+        With these, a report's verdict on a metric allows for noise from the test data as well as from the seeds.
         """
         return {}
 

@@ -46,6 +46,8 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
     """The metrics for which lower is not better, as {"accuracy": "higher"}."""
     headline: tuple[str, ...] = ()
     """The metrics that the summary shows, without their split. A report ranks by the first. By default, the monitor."""
+    baseline_name: str | None = None
+    """What the `baseline/` metrics score, such as "a bigram model". The summary names it, and says if it wins."""
     costs: tuple[str, ...] = USUAL_COSTS
     """The `cost/` metrics that a report shows, without that prefix. It charts quality against the first two.
 
@@ -75,6 +77,11 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
             model.requires_grad_(False)
             for part in parts:
                 part.requires_grad_(True)
+
+    @classmethod
+    def uses_model(cls, options: Mapping[str, Any]) -> bool:
+        """Whether a task with these options runs its model. If not, none is loaded, and it gets an `nn.Identity`."""
+        return True
 
     @abstractmethod
     def forward(self, batch: Any, ctx: Context) -> Any:
@@ -108,8 +115,11 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
         """
         raise NotImplementedError
 
-    def write_predictions(self, inputs: InputT, output: Path, batch_size: int) -> None:
-        """Write the predictions to the file `output`. By default the runner writes the table that `predict` returns."""
+    def write_predictions(self, inputs: InputT, output: Path, batch_size: int) -> str | None:
+        """Write the predictions to the file `output`. By default the runner writes the table that `predict` returns.
+
+        It may return what it wrote, such as "16 images", for `lcx predict` to print.
+        """
         raise NotImplementedError
 
     def example_input(self, data: Data) -> Any:

@@ -6,6 +6,7 @@ from html import escape
 from pathlib import Path
 
 from lcx.core.files import lies_in
+from lcx.core.metrics import Directions, direction_of
 
 SPLITS = ("all", "test", "baseline", "val")
 
@@ -15,6 +16,24 @@ def score_table(metrics: Mapping[str, float], headline: Sequence[str]) -> tuple[
     splits = [split for split in SPLITS if any(f"{split}/{name}" in metrics for name in headline)]
     rows = [[name, *(_number(metrics.get(f"{split}/{name}")) for split in splits)] for name in headline]
     return ["", *splits], rows
+
+
+def baseline_lines(name: str | None, metric: str, metrics: Mapping[str, float], directions: Directions) -> list[str]:
+    """Sentences that give the baseline's `name`, and say if it beats the run on the test's `metric`."""
+    own, other = metrics.get(f"test/{metric}"), metrics.get(f"baseline/{metric}")
+    if name is None or other is None:
+        return []
+    lines = [f"The baseline is {name}."]
+    direction = direction_of(directions, f"test/{metric}")
+    if own is None or direction.best is None or _number(own) == _number(other):
+        return lines
+    ranked, other_ranked = (direction.ranked_value(value, settings={}) for value in (own, other))
+    if ranked is None or other_ranked is None:
+        return lines
+    if ranked < other_ranked if direction.higher_is_better else ranked > other_ranked:
+        scores = f"its {metric} on the test is {_number(own)}, and the baseline's is {_number(other)}"
+        lines.append(f"This run loses to it: {scores}.")
+    return lines
 
 
 def cost_lines(metrics: Mapping[str, float]) -> dict[str, str]:
@@ -47,4 +66,6 @@ def _row(tag: str, cells: Iterable[str]) -> str:
 
 
 def _number(value: float | None) -> str:
+    if isinstance(value, int):  # a count
+        return f"{value:,}"
     return "-" if value is None else f"{value:.1e}" if 0 < abs(value) < 1e-3 else f"{value:.4f}"

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from lcx.report.statistics import Estimate
 
 ABSENT = "-"
-PLAIN_RANGE = 1e-3, 1e7  # outside it, a number is written with an exponent
+SMALLEST_PLAIN = 1e-3  # a column with a smaller number is written with exponents
+MOST_DIGITS = 12  # and so is one that would need more digits than this
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,20 @@ def smallest(values: Iterable[float]) -> float:
     return min((abs(value) for value in values if value and math.isfinite(value)), default=1)
 
 
-def with_margin(estimate: Estimate | None, like: float | None = None, sign: str = "") -> str:
-    """An estimate to four significant digits, or to the last place of those of `like`."""
+def column_format(estimates: Iterable[Estimate | None]) -> str:
+    """One format for a whole column, which shows its smallest number to four significant digits."""
+    sizes = [abs(each.mean) for each in estimates if each]
+    size = smallest(sizes)
+    places = decimals(size, digits=4)
+    is_plain = size >= SMALLEST_PLAIN and max(sizes, default=0) < 10 ** (MOST_DIGITS - places)
+    return f",.{places}f" if is_plain else ".3e"
+
+
+def with_margin(estimate: Estimate | None, form: str | None = None, sign: str = "") -> str:
+    """An estimate in the format of its column, or else to four significant digits."""
     if estimate is None:
         return ABSENT
-    size = like or smallest([estimate.mean])
-    is_plain = size >= PLAIN_RANGE[0] and abs(estimate.mean) < PLAIN_RANGE[1]
-    form = f",.{decimals(size, digits=4)}f" if is_plain else ".3e"
+    form = form or column_format([estimate])
     return f"{estimate.mean:{sign}{form}}" + (f" ± {estimate.margin:{form}}" if estimate.margin else "")
 
 

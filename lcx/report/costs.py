@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from lcx.core.files import naturally
+from lcx.core.units import byte_unit
 from lcx.report.cells import ABSENT, decimals
 from lcx.report.grouping import Group
 from lcx.report.settings import has_policy
@@ -25,7 +26,6 @@ HEADINGS = {
     "label_seconds": "labelling",
     "seconds_per_question": "time per question",
 }
-BYTE_UNITS = {"GB": 1e9, "MB": 1e6, "kB": 1e3}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _unit(name: str, largest: float) -> tuple[str, float]:
     if name.endswith("_per_second"):
         return "tok/s" if "tokens" in name else "/s", 1
     if "bytes" in name:
-        return next(((unit, size) for unit, size in BYTE_UNITS.items() if largest >= size), ("B", 1))
+        return byte_unit(largest)
     if "seconds" in name:
         return ("s", 1) if largest >= 0.1 else ("ms", 1e-3)
     return "", 1

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from lcx.core.files import naturally
-from lcx.report.cells import ABSENT, PLAIN_RANGE, Cell, Table, decimals, smallest
+from lcx.report.cells import ABSENT, SMALLEST_PLAIN, Cell, Table, decimals, smallest
 from lcx.report.comparison import Ranking, Section
 from lcx.report.grouping import ComparableRuns, Group
 from lcx.report.headings import headings, method_of
@@ -164,7 +164,7 @@ def _forms(scores: Sequence[list[list[_Score | None]]]) -> list[str]:
     own = [decimals(size, digits=3 if size < 1 else 4) for size in sizes]
     shared = max(own) - min(own) <= MAX_EXTRA_DECIMALS
     return [
-        ".2e" if size < PLAIN_RANGE[0] else f",.{max(own) if shared else places}f"
+        ".2e" if size < SMALLEST_PLAIN else f",.{max(own) if shared else places}f"
         for size, places in zip(sizes, own, strict=True)
     ]
 

@@ -50,7 +50,7 @@ class Record(ABC):
         try:
             return self.read_blocks()
         except (UserError, OSError) as error:
-            log.warning("The verdicts on %s leave out the luck of the data. %s", self.name, error)
+            log.warning("The verdicts on %s leave out the noise from the test data. %s", self.name, error)
             return {}
 
     @abstractmethod

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lcx.core.errors import some
-from lcx.report.cells import ABSENT, Cell, Table, smallest, with_margin
+from lcx.report.cells import ABSENT, Cell, Table, column_format, with_margin
 from lcx.report.comparison import Comparison, RankedGroup, Ranking, Section
 from lcx.report.grouping import Group
 from lcx.report.measures import Metric
@@ -32,10 +32,22 @@ def closing_notes(comparison: Comparison) -> list[str]:
     found = [entry.difference for _, _, entry in comparison.entries() if entry.difference]
     found += [each for curve in comparison.window_curves() for each in curve.differences.values()]
     written = [f"Note on {run.name}: {run.note}" for run in comparison.runs if run.note]
-    notes = [*comparison.notes, explanation(found)]
+    notes = [*comparison.notes, *explanation(found, has_seed_margins=_shows_seed_margins(comparison))]
     if any(each.verdict == "too few seeds" for each in found):
         notes.append("One seed cannot tell a difference from noise. Add seed=0,1,2 to the grid.")
     return [*notes, *written]
+
+
+def _shows_seed_margins(comparison: Comparison) -> bool:
+    """Whether any score is printed with a ±."""
+    return any(
+        estimate.margin
+        for section in comparison.sections
+        for ranking in section.rankings
+        for group in ranking.rows
+        for metric in (section.measures.validation, *section.measures.shown)
+        if (estimate := group.estimate(metric.name))
+    )
 
 
 def ranking_table(section: Section, ranking: Ranking) -> Table:
@@ -52,10 +64,12 @@ def ranking_table(section: Section, ranking: Ranking) -> Table:
         columns.append(_scores(groups, measures.validation, measures.order))
     columns.append(_scores(groups, measures.first, measures.order))
     if measures.first.direction.best == "nearest":
-        distances = [group.ranked_sample(measures.first.name, measures.first.direction) for group in groups]
-        columns.append(("distance", [Cell(with_margin(each.estimate if each else None)) for each in distances]))
+        samples = [group.ranked_sample(measures.first.name, measures.first.direction) for group in groups]
+        distances = [each.estimate if each else None for each in samples]
+        form = column_format(distances)
+        columns.append(("distance", [Cell(with_margin(each, form)) for each in distances]))
     if len(ranking.ranked) > 1:
-        columns += _against_baselines(ranking, _size(groups, measures.first))
+        columns += _against_baselines(ranking, _format(groups, measures.first.name))
     columns += [_scores(groups, metric, measures.order) for metric in measures.shown[1:]]
     columns += [(cost.heading, [Cell(cost.text(group)) for group in groups]) for cost in ranking.costs]
     return Table(
@@ -72,11 +86,12 @@ def window_table(section: Section, ranking: Ranking) -> Table:
     validation = section.measures.validation.name
     keys = list(ranking.windows[0].method)
     metrics = list(dict.fromkeys([validation, section.measures.first.name]))
+    forms = {metric: _format([curve.groups[curve.best] for curve in ranking.windows], metric) for metric in metrics}
     rows = [
         [
             *(shown_value(key, curve.method[key] or ABSENT) for key in keys),
             str(curve.best),
-            *(with_margin(curve.groups[curve.best].estimate(metric)) for metric in metrics),
+            *(with_margin(curve.groups[curve.best].estimate(metric), forms[metric]) for metric in metrics),
             curve.ties,
             f"the {curve.edge} tried: widen the grid" if curve.edge else "no",
         ]
@@ -94,19 +109,18 @@ def window_table(section: Section, ranking: Ranking) -> Table:
     )
 
 
-def _size(groups: list[Group], metric: Metric) -> float:
-    """The score that decides how many decimals a column has."""
-    return smallest(estimate.mean for group in groups if (estimate := group.estimate(metric.name)))
+def _format(groups: list[Group], metric: str) -> str:
+    return column_format(group.estimate(metric) for group in groups)
 
 
 def _scores(groups: list[Group], metric: Metric, order: Metric) -> Column:
     """A metric's column. Only the one that ranks has its best in bold, so that the eye does not choose on the test."""
-    size = _size(groups, metric)
+    form = _format(groups, metric.name)
     samples = [group.ranked_sample(metric.name, metric.direction) for group in groups]
     means = [sample and sample.estimate.mean for sample in samples]
     is_contest = metric == order and metric.direction.best is not None and len(set(means) - {None}) > 1
     return metric.name, [
-        Cell(with_margin(group.estimate(metric.name), size), is_contest and mean == means[0])
+        Cell(with_margin(group.estimate(metric.name), form), is_contest and mean == means[0])
         for group, mean in zip(groups, means, strict=True)
     ]
 
@@ -116,13 +130,13 @@ def _count(group: Group) -> str:
     return str(len(group.runs)) + "".join(f", {count} {status}" for status, count in lost.items())
 
 
-def _against_baselines(ranking: Ranking, size: float) -> list[Column]:
+def _against_baselines(ranking: Ranking, form: str) -> list[Column]:
     def verdict(entry: RankedGroup) -> Cell:
         if entry.difference:
             return Cell(entry.difference.words, verdict=entry.difference.verdict)
         return Cell("baseline" if entry.is_baseline else ABSENT)
 
-    gaps = [with_margin(each.difference.estimate, size, "+") if each.difference else ABSENT for each in ranking.ranked]
+    gaps = [with_margin(each.difference.estimate, form, "+") if each.difference else ABSENT for each in ranking.ranked]
     unjudged = [Cell(ABSENT)] * len(ranking.references)
     return [("difference", [*map(Cell, gaps), *unjudged]), ("verdict", [*map(verdict, ranking.ranked), *unjudged])]
 
@@ -146,7 +160,7 @@ def _findings(section: Section, ranking: Ranking) -> Iterator[str]:
         yield "A policy's run also measures the full cache. For verdicts against that, add a run with memory=full."
     simple = ranking.ranked[0].group.estimate(first.name.replace("test/", "baseline/", 1))
     if simple and measures.is_tested and not section.about.baseline_is_full_cache:
-        yield f"The task's simple baseline scores {with_margin(simple)}."
+        yield f"For scale, the task's simple reference method scores {with_margin(simple)}."
 
 
 def _caveats(section: Section, ranking: Ranking) -> Iterator[str]:

@@ -34,35 +34,35 @@ def differences(contrasts: Sequence[Contrast]) -> list[Difference | None]:
     return [judged.get(contrast) for contrast in contrasts]
 
 
-def explanation(found: Sequence[Difference]) -> str:
-    """The sentences under a report's tables, on what its intervals cover."""
+def explanation(found: Sequence[Difference], *, has_seed_margins: bool) -> list[str]:
+    """The lines under a report's tables, on what its intervals cover. `has_seed_margins` is whether a score has a ±."""
     judged = [each for each in found if each.estimate.margin is not None]
     with_data = [each for each in judged if each.evidence.data_noise]
     lacks_items = any(not (each.evidence.data_noise or each.evidence.is_cost) for each in found)
-    sentences = [f"A score's ± is half of a {LEVEL:.0%} interval over seeds."]
+    sentences = [f"A score's ± is half of a {LEVEL:.0%} interval over seeds."] if has_seed_margins else []
     if with_data:
-        seeds = " and of the seeds" if any(each.evidence.seed_noise for each in with_data) else ""
-        sentences.append(f"A difference's ± covers the luck of the scored data{seeds}.")
+        seeds = " and from the seeds" if any(each.evidence.seed_noise for each in with_data) else ""
+        sentences.append(f"A difference's ± allows for noise from the test data{seeds}.")
     if (count := max((each.comparisons for each in judged), default=0)) > 1:
         sentences.append(
-            f"The differences' intervals allow for the report's {count:,} comparisons, so that the chance of any false "
-            f"claim is about {1 - LEVEL:.0%} at most."
+            f"The intervals allow for {count:,} comparisons, so that the chance of any false claim is about "
+            f"{1 - LEVEL:.0%} at most."
         )
     if any(each.verdict == "same" for each in found):
         sentences.append(f'"Same" is within {NEGLIGIBLE:.1%} of the score.')
     if any(each.evidence.has_one_seed for each in with_data):
-        sentences.append(
-            'A verdict "for this seed only" is about the weights that were trained, and another seed may reverse it. '
-            "To judge the method, add seed=0,1,2 to the grid."
-        )
+        sentences += [
+            'A verdict "for this seed only" is about the weights that were trained. Another seed may reverse it.',
+            "To judge the method, add seed=0,1,2 to the grid.",
+        ]
     if any(map(_lacks_only_seeds, judged)):
         sentences.append(f"Some differences are within noise for want of seeds: try {FEW_SEEDS} or more.")
     if lacks_items:
-        sentences.append(
-            "Some runs have no scores by item for the metric, or too few items, so their differences cover the seeds "
-            "at most, not the luck of the scored data. `lcx evaluate` adds such scores to a run of an earlier version."
-        )
-    return " ".join(sentences)
+        sentences += [
+            "Some differences leave out the noise from the test data, since their runs have too few scores by item.",
+            "`lcx evaluate` adds such scores to a run of an earlier version.",
+        ]
+    return sentences
 
 
 def _lacks_only_seeds(difference: Difference) -> bool:

@@ -129,7 +129,7 @@ class Builder:
         """The task with a new model in it, built for data that has this `spec`."""
         settings = self.config.settings
         seed_all(derive_seed(settings.seed, "weights"))
-        model = self._model(spec)
+        model = self._model(spec) if self._task_class.uses_model(self.options["task"]) else nn.Identity()
         self.parallelism.require_suits(model)
         for module in model.modules():
             if settings.trainer.activation_checkpointing and isinstance(module, Recomputes):
@@ -150,8 +150,7 @@ class Builder:
     def arithmetic(self, device: torch.device) -> Arithmetic:
         """How the task computes on `device`."""
         trainer = self.config.settings.trainer
-        task = self.classes["task"]
-        fastest = task.fastest_format if isinstance(task, type) and issubclass(task, Task) else "float32"
+        fastest = self._task_class.fastest_format
         return Arithmetic.choose(trainer.precision, fastest, device, deterministic=trainer.deterministic)
 
     def optimizer(self, model: nn.Module) -> torch.optim.Optimizer:
@@ -202,6 +201,12 @@ class Builder:
         if causal or "bidirectional" in self.config.buildable[key].about.offers:
             return make(causal=causal)
         return BothWays(make(causal=True), make(causal=True))
+
+    @property
+    def _task_class(self) -> type[Task]:
+        """The base class stands in for a task that a function builds."""
+        task = self.classes["task"]
+        return task if isinstance(task, type) and issubclass(task, Task) else Task
 
     @property
     def _own_tokenizer(self) -> Callable[[], str] | None:

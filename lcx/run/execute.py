@@ -44,7 +44,7 @@ def execute(
                 result = replace(result, hardware=describe_hardware(job, ranks.device, result.hardware))
                 metrics = run_stages(job, folder, ranks, start, result.metrics)
             save_signature(job, folder)
-            result = replace(result, status="finished", metrics=metrics, notes=job.task.notes(metrics))
+            result = replace(result, status="finished", metrics=metrics, notes=job.notes(metrics))
         except Pruned as reason:
             result = replace(result, status="pruned", error=str(reason))
         except (Interrupted, KeyboardInterrupt) as stop:

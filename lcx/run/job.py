@@ -1,5 +1,6 @@
 """Everything that a run needs, built."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from lcx.core.result_cache import ResultCache
 from lcx.core.task import Task
 from lcx.records import provenance
 from lcx.records.folder import RunFolder
+from lcx.records.summary import baseline_lines
 from lcx.run.build import Builder, DataCache
 from lcx.run.contracts import require_sound_data, require_sound_directions, require_sound_task
 from lcx.run.cost import reset_peak_memory
@@ -86,6 +88,11 @@ class Job:
         """The metrics that the summary shows."""
         own = self.task.headline or [self.task.monitor.removeprefix("val/")]
         return list(dict.fromkeys([*own, *(name for name in self.added_directions if "*" not in name)]))
+
+    def notes(self, metrics: Mapping[str, float]) -> list[str]:
+        """What the summary says in words: of the baseline, and then whatever the task adds."""
+        of_baseline = baseline_lines(self.task.baseline_name, self.headline[0], metrics, self.directions)
+        return [*of_baseline, *self.task.notes(metrics)]
 
     @property
     def added_directions(self) -> Directions:

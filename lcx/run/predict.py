@@ -26,8 +26,11 @@ def predict(
     refit: bool = False,
     trust: bool = False,
     watch: Watcher = unwatched,
-) -> None:
-    """Predict from the file `source` with the run at `path`, after fitting it to that file if `refit` is set."""
+) -> str | None:
+    """Predict from the file `source` with the run at `path`, after fitting it to that file if `refit` is set.
+
+    Returns what was written, such as "16 images", if the task says so.
+    """
     folder = RunFolder.existing(path)
     config = prediction_config(folder, overrides, catalog, trust=trust)
     _require_apart(output, source, *local_paths(config, "data"))
@@ -50,9 +53,10 @@ def predict(
         try:
             with model.predicting():
                 if task.overrides("write_predictions"):
-                    task.write_predictions(inputs, output, batch_size)
-                else:
-                    write_table(task.predict(inputs, batch_size), output)
+                    written = task.write_predictions(inputs, output, batch_size)
+                    return written if isinstance(written, str) else None
+                write_table(task.predict(inputs, batch_size), output)
+                return None
         except OSError as error:
             raise UserError(f"Cannot write {output}: {error.strerror}. Choose another --output.") from error
 

@@ -168,3 +168,28 @@ def test_methods_that_round_alike_keep_their_own_columns(cli, make_run):
     header, first, *_ = markdown_tables(cli, "--metric", "mse")[0]
     assert header[1:] == ["model.penalty=1.000000001", "model.penalty=1.000000002"]
     assert first[1:] == ["**1.000**", "2.000"]
+
+
+@pytest.mark.parametrize(
+    ("scores", "shown"),
+    [
+        ((7_478_280, 24_924_240), ["7,478,280", "24,924,240"]),
+        ((0.5, 3e12), ["5.000e-01", "3.000e+12"]),
+        ((2e-5, 0.5), ["2.000e-05", "5.000e-01"]),
+    ],
+)
+def test_a_column_has_one_format(cli, make_run, scores, shown):
+    for mixer, score in zip(("dense", "mamba"), scores, strict=True):
+        make_run(f"attention={mixer}", score)
+    header, *rows = markdown_tables(cli)[0]
+    assert [row[header.index("test/mse")] for row in rows] == shown
+
+
+@pytest.mark.parametrize("scores", [[1.0], [1.0, 1.1]])
+def test_the_closing_notes_are_short_and_explain_a_scores_margin_only_if_one_is_shown(cli, seeds, scores):
+    seeds("attention=dense", scores, metrics={"baseline/mse": 3.0})
+    seeds("attention=mamba", [2 * score for score in scores])
+    lines = cli("report", "runs").out.splitlines()
+    assert ("A score's ± is half of a 95% interval over seeds." in lines) == (len(scores) > 1)
+    assert "For scale, the task's simple reference method scores 3.000." in lines
+    assert max(len(line) for line in lines if line.endswith(".")) <= 120

@@ -54,6 +54,7 @@ def test_a_fault_is_named_and_nothing_is_written(sweep, keys, message):
 def test_a_key_that_changes_the_test_draws_a_warning(sweep):
     outcome = sweep("--check", space={"task.horizon": [6, 12]}, objective={"val/mae_original": "minimize"})
     assert (outcome.status, "task.horizon changes what is scored" in outcome.err) == (0, True)
+    assert outcome.out.endswith("Combinations of its settings that were checked: 2\n")
 
 
 def test_an_objective_that_only_the_last_items_measure_is_known(sweep):

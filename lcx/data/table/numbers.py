@@ -113,6 +113,19 @@ def report_missing(
             report_unreadable(name, column, absent[:, j] & in_use, options, faults)
 
 
+def report_blank_ends(
+    columns: dict[str, pa.ChunkedArray], is_end: np.ndarray, known: list[str], faults: Faults
+) -> None:
+    """Reports the blank cells in the last rows, which would be the future if the `known` columns were no targets."""
+    remedy = (
+        f"If these rows are the future, set {override('known', known)} for the columns that are filled in there. "
+        "If the values are missing, set data.missing=mask, fill or zero."
+    )
+    for name, column in columns.items():
+        rows = np.flatnonzero(is_end)[_matches(_text_at(column, is_end), _BLANK)]
+        _report("Blank cells in the last rows", rows, name, column, remedy, faults)
+
+
 def report_unreadable(
     name: str, column: pa.ChunkedArray, is_absent: np.ndarray, options: TableFormat, faults: Faults
 ) -> None:

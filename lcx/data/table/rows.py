@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from lcx.data.table.dates import NAT
 from lcx.data.table.faults import Faults
 from lcx.data.table.ids import assign_series
 from lcx.data.table.layout import Layout
-from lcx.data.table.numbers import read_numbers, report_missing, report_unreadable
-from lcx.data.table.options import TableFormat, covariate_roles
+from lcx.data.table.numbers import read_numbers, report_blank_ends, report_missing, report_unreadable
+from lcx.data.table.options import TableFormat, as_list, covariate_roles
 from lcx.data.table.series import Covariate
 from lcx.data.table.stamps import Stamps, read_stamps, read_steps
 from lcx.data.table.unused import unused_numbers
+
+MOST_SUGGESTED = 20  # more columns than this are series, and no covariates
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,13 @@ def read_rows(
         targets = {name: column for name, column in targets.items() if name not in unused}
     has_target = ~np.isnan(values).all(axis=1)
     is_future = _future_rows(members, stamps, has_target)
+    if options.missing == "error" and not options.targets:
+        ends_early = _columns_that_end_early(members, stamps, values, has_target)
+        if ends_early.any() and 0 < len(ahead := [*compress(targets, ~ends_early)]) <= MOST_SUGGESTED:
+            is_end = _future_rows(members, stamps, ~np.isnan(values[:, ends_early]).all(axis=1))
+            ended = {name: targets[name] for name in compress(targets, ends_early)}
+            report_blank_ends(ended, is_end & ~is_future, [*as_list(options.known), *ahead], faults)
+            is_future = is_end
     report_missing(targets, values, is_placed | has_numbers, is_future, options, faults)
     for name, column in numeric.items():
         report_unreadable(name, column, np.isnan(covariate_numbers[name]) & is_placed, options, faults)
@@ -99,6 +109,19 @@ def _keep_columns(values: np.ndarray, kept: list[int]) -> np.ndarray:
     for new, old in enumerate(kept):
         values[:, new] = values[:, old]
     return values[:, : len(kept)]
+
+
+def _columns_that_end_early(
+    members: dict[tuple[str, ...], np.ndarray], stamps: Stamps, values: np.ndarray, has_target: np.ndarray
+) -> np.ndarray:
+    """Whether each column is blank in the series' last rows, while another goes on as a known covariate would."""
+    absent = np.isnan(values)
+    if not absent.any() or absent.all(axis=0).any():  # a column with no numbers is a fault of its own
+        return np.zeros(values.shape[1], bool)
+    filled = (rows[has_target[rows]] for rows in members.values())
+    last_rows = absent[[rows[stamps.instants[rows].argmax()] for rows in filled if len(rows)]]
+    with_blanks = last_rows[last_rows.any(axis=1)]
+    return with_blanks.all(axis=0) & with_blanks.any(axis=0)
 
 
 def _future_rows(members: dict[tuple[str, ...], np.ndarray], stamps: Stamps, has_target: np.ndarray) -> np.ndarray:

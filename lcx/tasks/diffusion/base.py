@@ -146,7 +146,7 @@ class ImageSource(Data[ImageSpec, Split]):
         if self.spec.shape != spec.shape:
             channels, height, width = spec.shape
             raise UserError(
-                f"The saved model draws images of {spec.shape}, and these are {self.spec.shape}. "
+                f"The saved model generates images of {spec.shape}, and these are {self.spec.shape}. "
                 f"For your own, set data.channels={channels} data.size=[{height},{width}]."
             )
         test = np.concatenate(self._places["test"])

@@ -1,4 +1,4 @@
-"""What drawn images are worth to a classifier, beside the cheaper remedies for rare classes."""
+"""What generated images are worth to a classifier, beside the cheaper remedies for rare classes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -148,10 +148,14 @@ def gain_with_margin(first: np.ndarray, second: np.ndarray, labels: np.ndarray) 
     """By how much the first predictions' balanced accuracy is the higher, and half of a 95% interval for that.
 
     As in McNemar's test, the variance is taken about zero. Each image on which only one is right counts as a degree of
-    freedom, so that a few such images show no more than they do in a sign test.
+    freedom, so that a few such images show no more than they do in a sign test. If there is none, the interval
+    follows the rule of three: another test of this size might well have three of them.
     """
-    differences = balanced_weights(labels) * ((first == labels).astype(float) - (second == labels))
-    quantile = stats.t.ppf(0.975, max(1, np.count_nonzero(differences)))
+    weights = balanced_weights(labels)
+    differences = weights * ((first == labels).astype(float) - (second == labels))
+    if not differences.any():
+        return 0.0, float(3 * weights.max())
+    quantile = stats.t.ppf(0.975, np.count_nonzero(differences))
     return float(differences.sum()), float(quantile * np.linalg.norm(differences))
 
 
@@ -178,7 +182,7 @@ def in_words(metrics: Mapping[str, float], feature_model: str | None, size: Sequ
     features = f"the features of {feature_model}" if feature_model else "random filters"
     hint = "" if feature_model else " For photos, task.features=facebook/dinov2-small gives a stronger one."
     return [
-        f"Topping up the rare classes with drawn images {answer}.",
+        f"Topping up the rare classes with generated images {answer}.",
         f"For this seed, it is {', '.join(comparisons[:-1])} and {comparisons[-1]}.",
         f"Balanced accuracy on real test images (and the worst class's): {', '.join(map(accuracies, TREATMENTS))}.",
         f"The classifier is linear, on {features}, and sees images of {size[0]} by {size[1]}.{hint}",

@@ -52,7 +52,7 @@ def samples(rows: Sequence[Row]) -> Figure:
     places = (np.arange(len(rows)) + 0.5) * left.get_ylim()[0] / len(rows)
     left.set_yticks(places, [row.name for row in rows], parse_math=False)
     left.tick_params(length=0)
-    left.set_title("The first images drawn, by class (and its training images)", fontsize=10)
+    left.set_title("The first generated images, by class (and its training images)", fontsize=10)
     right.set_title(f"Training images nearest\nto the first {widths[1]}", fontsize=10)
     return figure
 
@@ -60,7 +60,7 @@ def samples(rows: Sequence[Row]) -> Figure:
 def by_size(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(9.5, 6.5), layout="constrained")
     styles = {
-        "": ("drawn", MODEL, "o"),
+        "": ("generated", MODEL, "o"),
         "floor_": ("other real images", FLOOR, "_"),
         "baseline_": ("copies of training images", BASELINE, "x"),
     }

@@ -81,8 +81,8 @@ def read_requests(path: Path, spec: ImageSpec) -> Requests:
     """An image for each class name in an .npy file, in that order."""
     if path.suffix.lower() != ".npy":
         raise UserError(
-            "A diffusion model's input is the class of each image to draw: a list in Python, or an .npy file. "
-            "Without it, task.classes and task.count say what is drawn."
+            "A diffusion model's input is the class of each image to generate: a list in Python, or an .npy file. "
+            "Without it, task.classes and task.count say what is generated."
         )
     with explaining_damage(path):
         names = np.load(path, mmap_mode="r")

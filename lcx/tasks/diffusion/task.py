@@ -51,6 +51,7 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Requests])
         *("frechet_mean", "frechet_worst", "frechet_tail", "floor_frechet_tail", "precision_tail", "recall_tail"),
         *("nearest_tail", "floor_nearest_tail", "accuracy_mean", "balanced_accuracy", "worst_class_accuracy"),
     )
+    baseline_name = "copies of the training images, which for the classifier means oversampling"
     prediction_suffixes = (".npz", ".png")
     predicts_into_folders = True
 
@@ -148,7 +149,7 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Requests])
             self.sampling_steps,
         )
         if not images.isfinite().all():
-            raise RunError("The model has diverged: it draws pixels that are not finite. Try a lower optimizer.lr.")
+            raise RunError("The model has diverged: it generates pixels that are not finite. Try a lower optimizer.lr.")
         return images
 
     def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
@@ -174,9 +175,10 @@ class Diffusion(AveragedTask[Denoiser, Split[Batch], EvaluationItems, Requests])
         requests = inputs or Requests.of(self.wanted, "predict")
         return prediction.as_arrays(self._draw(requests, batch_size), requests, self.spec)
 
-    def write_predictions(self, inputs: Requests, output: Path, batch_size: int) -> None:
+    def write_predictions(self, inputs: Requests, output: Path, batch_size: int) -> str:
         requests = inputs or Requests.of(self.wanted, "predict")
         prediction.write_images(self._draw(requests, batch_size), requests, self.spec, self.seed, output)
+        return f"{len(requests):,} generated image{'s' * (len(requests) > 1)}"
 
     def example_input(self, data: Data) -> list[str]:
         return self.spec.classes[:1]

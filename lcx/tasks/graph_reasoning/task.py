@@ -38,6 +38,7 @@ class GraphReasoning(Task[nn.Module, Examples]):
     fastest_format = "bfloat16"
     directions = ChainScorer.directions
     costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
+    baseline_name = "a random search with the same budget"
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(

@@ -88,7 +88,7 @@ class StudyScorer(Scorer[Observations, None]):
         elif table.release_date.any():
             log.warning("There is no doubling time: it needs a frontier that rises between two release dates.")
         if "case" in table:
-            whole["fitted"] = (table.case == "fitted").sum()
+            whole["fitted"] = int((table.case == "fitted").sum())
         if "true_horizon" in table:
             whole["horizon_error"] = np.log2(table.horizon_50 / table.true_horizon).abs().mean()
             whole["coverage"] = table.true_horizon.between(table.horizon_50_low, table.horizon_50_high).mean()
@@ -123,7 +123,7 @@ class StudyScorer(Scorer[Observations, None]):
     def _trend(self) -> dict[str, float]:
         table, days, drawn = self.estimates
         front = table.in_trend.to_numpy()
-        found = {"frontier": float(front.sum())} if table.release_date.any() else {}
+        found: dict[str, float] = {"frontier": int(front.sum())} if table.release_date.any() else {}
         if len(np.unique(days[front])) < 2:
             return found
         log_horizons = np.log2(table.horizon_50.to_numpy()[front])
@@ -136,4 +136,6 @@ class StudyScorer(Scorer[Observations, None]):
 
 
 def _finite(metrics: dict[str, float]) -> dict[str, float]:
-    return {name: float(value) for name, value in metrics.items() if np.isfinite(value)}
+    """Counts stay integers, which the summary prints without decimals."""
+    finite = {name: value for name, value in metrics.items() if np.isfinite(value)}
+    return {name: value if isinstance(value, int) else float(value) for name, value in finite.items()}

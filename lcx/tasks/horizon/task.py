@@ -80,7 +80,10 @@ class TimeHorizon(Task[Logistic, Observations]):
         self.headline = ("log_loss", "fitted") if spec.has_attempts else ()
         if any(spec.dates):
             self.headline += ("doubling_days", "doubling_days_low", "doubling_days_high", "frontier")
-            self.headline += ("doublings_per_year_low", "doublings_per_year_high")
+            self.headline += ("doublings_per_year", "doublings_per_year_low", "doublings_per_year_high")
+        self.baseline_name = "each model's overall success rate" if spec.has_attempts else "a trend through all models"
+        if spec.has_attempts and any(spec.dates):
+            self.baseline_name += ", and for the doubling time a trend through all models"
         self.register_buffer("cases", torch.zeros(models, dtype=torch.int64))
         self.register_buffer("drawn", torch.zeros(draws * spec.has_attempts, models, 2, dtype=torch.float64))
         self.register_buffer("given", torch.zeros(models, dtype=torch.float64))

@@ -1,7 +1,7 @@
 """Choosing a classifier on validation: a cheap one, the language model behind some prompt, or a weighted sum."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal
@@ -94,8 +94,8 @@ class Selection:
     """The fitted cheap classifiers, on the validation texts."""
     test_texts: int
     """How many texts the choice will have to label within the time limit, after validation."""
-    evaluator: PromptEvaluator
-    reader: LanguageModelReader
+    make_evaluator: Callable[[], PromptEvaluator]
+    """It is called only if a prompt is tried, since there may be no language model otherwise."""
     budget: TimeBudget
     progress: Progress
     seed: int
@@ -136,6 +136,15 @@ class Selection:
         store = self._store if winner and winner.nearest else None
         counts = {"labels": max(map(self._labels_used, best.weights))}
         return Choice(weights=best.weights, prompted=winner, counts=counts, trials=trials), store
+
+    @cached_property
+    def evaluator(self) -> PromptEvaluator:
+        return self.make_evaluator()
+
+    @property
+    def reader(self) -> LanguageModelReader:
+        assert isinstance(self.evaluator.reader, LanguageModelReader)
+        return self.evaluator.reader
 
     def _labels_used(self, family: str) -> int:
         if family in ("drawn", "averaged"):

@@ -73,20 +73,25 @@ class Answers:
         assert self.fitted.embedding is not None
         return self.fitted.embedding.scores(self.embeddings)
 
-    def combined(self, evaluator: PromptEvaluator, prompter: Prompter) -> np.ndarray:
-        """The log-probabilities of the classifier that `method=auto` chose, [texts, labels]."""
-        choice = self.fitted.choice
-        logits = np.zeros((len(self.texts), evaluator.classes))
+    def cheap_sum(self, classes: int) -> np.ndarray:
+        """The weighted sum of the chosen cheap classifiers' logits, [texts, labels]."""
+        weights = self.fitted.choice.weights
+        logits = np.zeros((len(self.texts), classes))
         for name in CHEAP:
-            if name in choice.weights:
-                logits += choice.weights[name] * self.cheap(name)
-        if prompted := choice.prompted:
-            (weight,) = (weight for name, weight in choice.weights.items() if name not in CHEAP)
-            calibration = prompted.calibration
-            offsets = calibration.offsets + logits / (weight * calibration.scale)
-            log_p = ask(evaluator, prompted, shortened(prompter, self.texts), offsets, self._similarities)
-            logits += weight * calibration(log_p)
-        return log_softmax(logits, 1)
+            if name in weights:
+                logits += weights[name] * self.cheap(name)
+        return logits
+
+    def combined(self, evaluator: PromptEvaluator, prompter: Prompter) -> np.ndarray:
+        """The log-probabilities of a choice of `method=auto` that has a prompt, [texts, labels]."""
+        choice = self.fitted.choice
+        assert choice.prompted is not None
+        logits = self.cheap_sum(evaluator.classes)
+        (weight,) = (weight for name, weight in choice.weights.items() if name not in CHEAP)
+        calibration = choice.prompted.calibration
+        offsets = calibration.offsets + logits / (weight * calibration.scale)
+        log_p = ask(evaluator, choice.prompted, shortened(prompter, self.texts), offsets, self._similarities)
+        return log_softmax(logits + weight * calibration(log_p), 1)
 
     def _similarities(self) -> np.ndarray:
         assert self.fitted.store is not None

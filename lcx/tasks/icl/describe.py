@@ -9,7 +9,7 @@ import pandas as pd
 from lcx.data.labelled.spec import LabelledSpec
 from lcx.models.planted_order import PlantedOrder
 from lcx.models.pretrained import Pretrained
-from lcx.tasks.icl.fitted import CHEAP, Choice
+from lcx.tasks.icl.fitted import CHEAP, Choice, Prompted
 from lcx.tasks.icl.prompts import Prompter
 
 NAMES = {
@@ -22,10 +22,8 @@ NAMES = {
 }
 
 
-def prompt_tokens(choice: Choice, prompter: Prompter) -> int:
+def prompt_tokens(prompted: Prompted, prompter: Prompter) -> int:
     """The tokens of the demonstrations before a query. Where each query has its own, those of a sample."""
-    if (prompted := choice.prompted) is None:
-        return 0
     shown = [[each for block in blocks for each in block][: prompted.nearest or None] for blocks in prompted.prompts]
     return sum(len(prompter.start + prompter.encode(prompter.text(each))) for each in shown)
 
@@ -75,8 +73,11 @@ def notes(choice: Choice, metrics: Mapping[str, float]) -> list[str]:
 def _of_selection(choice: Choice, metrics: Mapping[str, float]) -> list[str]:
     members = [NAMES[name] for name in choice.weights]
     chosen = members[0] if len(members) == 1 else f"a weighted sum of {', '.join(members[:-1])} and {members[-1]}"
-    labels = f"{choice.counts['labels']:,} labels, and {metrics['val/texts']:,.0f} more of validation to choose it"
-    lines = [f"Chosen, and used by predict: {chosen}. It took {labels}."]
+    lines = [
+        f"Chosen, and used by predict: {chosen}.",
+        f"It learned from {choice.counts['labels']:,} labelled texts, "
+        f"and was chosen on {metrics['val/texts']:,.0f} other texts, the validation set.",
+    ]
     of_prompts = [trial for trial in choice.trials if trial.candidate.rpartition(" ")[2] not in CHEAP]
     if choice.prompted is None and any(trial.texts for trial in of_prompts):
         lines.append("A cheap classifier wins: the language model added too little on validation, and is not used.")
@@ -84,8 +85,6 @@ def _of_selection(choice: Choice, metrics: Mapping[str, float]) -> list[str]:
         lines.append(f"This is a cheap classifier. The language model was {of_prompts[0].outcome}.")
     if late := dict.fromkeys(each.candidate.rpartition(" ")[2] for each in of_prompts if "no time" in each.outcome):
         lines.append(f"trainer.max_time left no time for these prompts: {', '.join(late)}.")
-    if "baseline/accuracy" in metrics:
-        lines.append("The baseline is TF-IDF.")
     return lines
 
 
@@ -99,8 +98,6 @@ def _of_prompt(choice: Choice, metrics: Mapping[str, float]) -> list[str]:
     lines = [f"The prompt used {labels:,} labels: {', '.join(filter(None, uses))}."]
     if "test/uncalibrated_accuracy" in metrics:
         lines[0] += f" Without calibration it gets {metrics['test/uncalibrated_accuracy']:.1%}."
-    if "baseline/accuracy_std" in metrics:
-        lines.append("The baseline is the mean over random orders of the same demonstrations.")
     return lines
 
 

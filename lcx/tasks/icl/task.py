@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 import torch
 from pydantic import Field
+from scipy.special import log_softmax
+from torch import nn
 
 from lcx.core.data import Data, Progress, SplitName
 from lcx.core.errors import UserError
@@ -34,7 +36,7 @@ from lcx.tasks.icl.calibration import Calibration
 from lcx.tasks.icl.classifier import Answers
 from lcx.tasks.icl.clusters import cluster
 from lcx.tasks.icl.evaluation import ProbeLabel, PromptEvaluator
-from lcx.tasks.icl.fitted import Choice, Fitted, Prompted
+from lcx.tasks.icl.fitted import CHEAP, Choice, Fitted, Prompted
 from lcx.tasks.icl.hido import Hido
 from lcx.tasks.icl.items import OrderSplit
 from lcx.tasks.icl.prompts import Blocks, Prompter
@@ -49,7 +51,7 @@ AT_ONCE = 1024
 Method = Literal["auto", "hido", "random", "global_entropy", "local_entropy", "pdo"]
 
 
-class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
+class Ordering(Task[Pretrained | PlantedOrder | nn.Identity, Texts, OrderSplit, Unlabelled]):
     """Classify texts with the best classifier that validation finds, or with one prompt whose order is searched for.
 
     Either way, TF-IDF and sentence embeddings are fitted to the same labelled rows.
@@ -66,7 +68,7 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
     def __init__(
         self,
         *,
-        model: Pretrained | PlantedOrder,
+        model: Pretrained | PlantedOrder | nn.Identity,
         spec: LabelledSpec,
         seed: int,
         device: str,
@@ -140,7 +142,7 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
             probe_label=probe_label, probes_every=probes_every, temperature=temperature, prior=prior, tau=tau,
             epvi=epvi,
         )  # fmt: skip
-        self.prompter = Prompter(model.tokenizer, spec.template, spec.words, model.chat_template)
+        self.baseline_name = "TF-IDF" if method == "auto" else "the mean over random orders of the same demonstrations"
         self.drawn = Examples(spec.texts, spec.labels)
         self.fitted = Fitted()
         self.fit_seconds: dict[str, float] = {}
@@ -148,6 +150,15 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
         self.val = Examples([], [])
         self.test_texts = 0
         self._evaluators: dict[torch.device, PromptEvaluator] = {}
+
+    @classmethod
+    def uses_model(cls, options: Mapping[str, Any]) -> bool:
+        return options["method"] != "auto" or not set(options["families"]) <= set(CHEAP)
+
+    @cached_property
+    def prompter(self) -> Prompter:
+        model = self._language_model
+        return Prompter(model.tokenizer, self.spec.template, self.spec.words, model.chat_template)
 
     @property
     def source_hashes(self) -> dict[str, str]:
@@ -161,7 +172,8 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
             self.test_texts = len(data.items("test")) if "test" in names else 0
         else:
             self._require_room_for_search(data.items("train"), texts)
-        self.prompter.prompt([[("", 0)]], ["", *texts[:AT_ONCE]])  # which refuses a template that does not suit them
+        if not isinstance(self.model, nn.Identity):
+            self.prompter.prompt([[("", 0)]], ["", *texts[:AT_ONCE]])  # which refuses a template that does not suit
         if "train" in names or "test" in names:
             self._embedder  # noqa: B018  (it may have to be downloaded)
 
@@ -183,33 +195,29 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
 
     def forward(self, batch: tuple[list[int], OrderSplit], ctx: Context) -> list[OrderResult]:
         numbers, split = batch
-        evaluator = self._scoring_evaluator
-        return [
-            self._random_result(evaluator, number, split, ctx) if number else self._own_result(evaluator, split, ctx)
-            for number in numbers
-        ]
+        return [self._random_result(at, split, ctx) if at else self._own_result(split, ctx) for at in numbers]
 
     def scorer(self, name: SplitName, split: OrderSplit) -> Scorer:
         choice = self.fitted.choice
-        costs = choice.counts | self.fit_seconds | {"prompt_tokens": describe.prompt_tokens(choice, self.prompter)}
+        tokens = describe.prompt_tokens(choice.prompted, self.prompter) if choice.prompted else 0
+        costs = choice.counts | self.fit_seconds | {"prompt_tokens": tokens}
         return OrderScorer(name, split, self.spec, self.method, costs)
 
     def artifacts(self) -> dict[str, str]:
         if self.method == "auto":
             return {"leaderboard.csv": describe.leaderboard(self.fitted.choice)}
-        return describe.prompt_files(self.fitted.choice, self.spec, self.prompter, self.model, self.method)
+        return describe.prompt_files(self.fitted.choice, self.spec, self.prompter, self._language_model, self.method)
 
     def notes(self, metrics: Mapping[str, float]) -> list[str]:
         return describe.notes(self.fitted.choice, metrics)
 
     def predict(self, inputs: Unlabelled, batch_size: int) -> list[dict[str, Any]]:
-        evaluator = self._scoring_evaluator
         if not (texts := list(dict.fromkeys(filter(None, inputs.texts)))):
             raise UserError("The input holds no text to label.")
-        if self.method != "auto" and isinstance(evaluator.reader, LanguageModelReader):
-            evaluator.reader.require_room([each for block in self._prompted.prompts[0] for each in block], texts)
+        if self.method != "auto" and isinstance(reader := self._scoring_evaluator.reader, LanguageModelReader):
+            reader.require_room([each for block in self._prompted.prompts[0] for each in block], texts)
         parts = (Answers(self.fitted, texts[at : at + AT_ONCE], self._embed) for at in range(0, len(texts), AT_ONCE))
-        log_p = (row for part in parts for row in self._answer(evaluator, part, Context()).log_p)
+        log_p = (row for part in parts for row in self._answer(part, Context()).log_p)
         return labelled_rows(inputs, zip(texts, log_p, strict=True), self.spec.classes)
 
     def example_output(self, example_input: pd.DataFrame) -> pd.DataFrame:
@@ -219,8 +227,6 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
         """The fit of `method=auto`."""
         budget = TimeBudget(self.max_time, self.cache)
         cheap = self._fit_cheap(rows, budget)
-        evaluator = self._evaluator()
-        assert isinstance(evaluator.reader, LanguageModelReader)
         selection = Selection(
             families=self.families,
             rows=rows,
@@ -230,8 +236,7 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
             val=self.val,
             answers=Answers(self.fitted, self.val.texts, self._embed),
             test_texts=self.test_texts,
-            evaluator=evaluator,
-            reader=evaluator.reader,
+            make_evaluator=self._evaluator,
             budget=budget,
             progress=self.progress,
             seed=self.seed,
@@ -271,11 +276,11 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
         embed = None if self.embedder == TFIDF else self._embed
         return fit_cheap(self.fitted, rows, len(self.spec.classes), embed, budget, self.progress)
 
-    def _own_result(self, evaluator: PromptEvaluator, split: OrderSplit, ctx: Context) -> OrderResult:
+    def _own_result(self, split: OrderSplit, ctx: Context) -> OrderResult:
         answers = Answers(self.fitted, split.examples.texts, self._embed)
-        result = self._answer(evaluator, answers, ctx)
+        result = self._answer(answers, ctx)
         if self.method != "auto" and self.policy is None:  # a policy measures its own
-            held = evaluator.full_cache_bytes(self._prompted.prompts[0], split.examples.texts)
+            held = self._scoring_evaluator.full_cache_bytes(self._prompted.prompts[0], split.examples.texts)
             result = replace(result, device_bytes=held)
         if not split.is_test:
             return result
@@ -284,7 +289,8 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
         names = ["tfidf", "embedding"] if self.fitted.embedding else ["tfidf"]
         return replace(result, cheap={name: answers.cheap(name) for name in names})
 
-    def _random_result(self, evaluator: PromptEvaluator, number: int, split: OrderSplit, ctx: Context) -> OrderResult:
+    def _random_result(self, number: int, split: OrderSplit, ctx: Context) -> OrderResult:
+        evaluator = self._scoring_evaluator
         choice = self.fitted.choice
         shown = taken(self.drawn, sorted(at for block in choice.order for at in block))
         search = OrderSearch(self.search_options, evaluator, shown, split.pool, self.seed)
@@ -294,7 +300,10 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
         calibration = evaluator.calibration([blocks], choice.calibration_rows)
         return replace(self._answer_behind(evaluator, blocks, calibration, split.examples.texts, ctx), scores=found)
 
-    def _answer(self, evaluator: PromptEvaluator, answers: Answers, ctx: Context) -> OrderResult:
+    def _answer(self, answers: Answers, ctx: Context) -> OrderResult:
+        if self.fitted.choice.prompted is None:
+            return OrderResult(log_p=log_softmax(answers.cheap_sum(len(self.spec.classes)), 1))
+        evaluator = self._scoring_evaluator
         if self.method == "auto":
             return OrderResult(log_p=answers.combined(evaluator, self.prompter))
         prompted = self._prompted
@@ -327,11 +336,17 @@ class Ordering(Task[Pretrained | PlantedOrder, Texts, OrderSplit, Unlabelled]):
         assert self.fitted.choice.prompted is not None
         return self.fitted.choice.prompted
 
+    @property
+    def _language_model(self) -> Pretrained | PlantedOrder:
+        assert not isinstance(self.model, nn.Identity)
+        return self.model
+
     def _reader(self) -> LanguageModelReader | PlantedReader:
-        if isinstance(self.model, PlantedOrder):
-            return PlantedReader(self.model)
+        model = self._language_model
+        if isinstance(model, PlantedOrder):
+            return PlantedReader(model)
         return LanguageModelReader(
-            self.model, self.prompter, length=self.spec.length, pack=self.pack, skip_labels=self.skip_labels
+            model, self.prompter, length=self.spec.length, pack=self.pack, skip_labels=self.skip_labels
         )
 
     def _evaluator(self) -> PromptEvaluator:

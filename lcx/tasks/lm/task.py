@@ -1,6 +1,6 @@
 """The language-model task."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from lcx.core.scorer import Scorer
 from lcx.core.sequence import Part
 from lcx.core.task import Task
 from lcx.core.transfer import upload
+from lcx.core.units import shown_bytes
 from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import Tokenizer, restore
 from lcx.generation.prompt_format import PromptFormat
@@ -27,6 +28,7 @@ from lcx.models.pretrained import Pretrained
 from lcx.tasks.lm.examples import IGNORED, Batch, Examples, Sequences
 from lcx.tasks.lm.generation import Prompts, write_continuations
 from lcx.tasks.lm.scoring import Guesses, Output, TextScorer
+from lcx.tasks.lm.source import TextSource
 
 
 class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
@@ -59,6 +61,7 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         self.new_tokens = new_tokens or spec.answer_length or 200
         self.temperature = temperature
         self.headline = ("recall", "loss") if spec.answer_length else ("loss", "bits_per_byte")
+        self.baseline_name = "chance" if spec.answer_length else "a bigram model of the training text"
         self.opening = self._prompt_format.opening if start_token else []
         """The tokens with which the model's tokenizer begins every text. Llama 3 and Gemma rely on theirs."""
         self._state_bytes: dict[int, int] = {}
@@ -88,6 +91,9 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         return Output(guesses, probes, self._state_bytes)
 
     def prepare(self, data: Data[TextSpec, Sequences], names: Sequence[SplitName]) -> None:
+        if isinstance(data, TextSource) and len(data.lengths) > 1:
+            metric = "recall" if self.spec.answer_length else "bits_per_byte"
+            self.headline += tuple(f"{metric}_at_{length}" for length in data.lengths)
         if isinstance(self.model, Pretrained):
             self.model.require_room(max(self.spec.length, *data.items("val").lengths))
 
@@ -95,6 +101,11 @@ class LanguageModelling(Task[nn.Module, Sequences, Sequences, Prompts]):
         return TextScorer(
             name, self.spec.length, self.spec.answer_length, split.left_out, has_policy=self.policy is not None
         )
+
+    def notes(self, metrics: Mapping[str, float]) -> list[str]:
+        lengths = [name.rpartition("_")[2] for name in metrics if name.startswith("cost/state_bytes_at_")]
+        sizes = [f"{shown_bytes(metrics[f'cost/state_bytes_at_{at}'])} after {int(at):,} tokens" for at in lengths]
+        return [f"The model's state takes {', '.join(sizes)}."] if sizes else []
 
     def predict(self, inputs: Prompts, batch_size: int) -> list[str]:
         """The continuation of each prompt."""

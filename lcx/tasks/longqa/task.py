@@ -1,7 +1,7 @@
 """The task of answering questions on long contexts."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
@@ -19,6 +19,7 @@ from lcx.core.options import Auto, Count, ForPredict, NonNegative, Share
 from lcx.core.result_cache import ResultCache
 from lcx.core.scorer import Scorer
 from lcx.core.task import Task
+from lcx.core.units import shown_bytes
 from lcx.data.text.spec import TextSpec
 from lcx.data.text.tokenizer import restore
 from lcx.generation.prompt_format import PromptFormat
@@ -42,6 +43,7 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
     directions = AnswerScorer.directions
     costs = POLICY_COSTS
     headline = ("score", "score_low", "score_high", "answer_loss", "divergence")
+    baseline_name = "the same model with its full cache"
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(
@@ -95,6 +97,16 @@ class LongQuestions(Task[nn.Module, DocumentSplit]):
 
     def scorer(self, name: SplitName, split: DocumentSplit) -> Scorer:
         return AnswerScorer(name, type(self.policy).__name__, self.prompter.sees_question)
+
+    def notes(self, metrics: Mapping[str, float]) -> list[str]:
+        if (held := metrics.get("cost/device_bytes")) is None:
+            return []
+        line = f"The cache of a context takes {shown_bytes(held)} on the device"
+        if self.policy and (full := metrics.get("cost/full_cache_device_bytes")):
+            line += f", which is {held / full:.0%} of the full cache's {shown_bytes(full)}"
+        if on_host := metrics.get("cost/host_bytes"):
+            line += f". It also takes {shown_bytes(on_host)} on the host"
+        return [f"{line}."]
 
     def predict(self, inputs: DocumentSplit, batch_size: int) -> list[dict[str, Any]]:
         """A row for each question, in the order of the input, though those on one context are answered together."""

@@ -27,6 +27,7 @@ class MutualGame(Task[RandomFeatures, Games]):
     """Each game is solved exactly at every beta, and also approached by descent. The equilibria are what is scored."""
 
     monitor = "val/score_error_worst"
+    baseline_name = "the same game without mutual learning, at beta=0"
     prediction_suffixes = (".csv",)
 
     def __init__(

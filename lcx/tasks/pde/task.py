@@ -43,6 +43,7 @@ class Emulation(AveragedTask[Emulator, Split[Clips], EvaluationItems, InitialSta
     fastest_format = "tf32"
     directions = RolloutScorer.directions
     costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
+    baseline_name = "persistence, which repeats the last frame"
     prediction_suffixes = (".npy", ".h5", ".hdf5", ".nc")
 
     def __init__(

@@ -21,6 +21,7 @@ class Regression(Task[Regressor, Prompts]):
     monitor = "val/loss"
     directions = RegressionScorer.directions
     headline = ("loss", "loss_margin", "theory", "online_descent", "least_squares", "gain")
+    baseline_name = "optimal linear attention"
     prediction_suffixes = (".csv",)
     passes_once = True
 

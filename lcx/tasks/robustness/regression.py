@@ -28,6 +28,7 @@ class RegressionRobustness(Task[LinearAttention, Prompts]):
 
     monitor = "val/surrogate"
     directions = RiskScorer.directions
+    baseline_name = "the best layer that is trained without attacks"
     prediction_suffixes = (".csv",)
 
     def __init__(

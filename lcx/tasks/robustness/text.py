@@ -32,6 +32,7 @@ class TextRobustness(Task[WordClassifier, Texts, Texts, Unlabelled]):
 
     monitor = "val/trained_accuracy"
     directions = FlipScorer.directions
+    baseline_name = "always choosing the commonest class"
     prediction_suffixes = (".csv", ".jsonl")
 
     def __init__(

@@ -46,6 +46,7 @@ class Routing(Task[Pair, LabelledTokens, Cases, Prompts]):
     fastest_format = "tf32"
     directions = RouteScorer.directions
     costs = ("router_seconds_per_token", "label_seconds", "train_seconds")
+    baseline_name = "routing by the small model's entropy"
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(

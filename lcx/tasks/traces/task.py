@@ -22,6 +22,7 @@ class RowForecasting(Task[RowPredictor, Split[Samples], Recordings]):
     fastest_format = "tf32"
     directions = RecoveryScorer.directions
     headline = ("recovery",)
+    baseline_name = "the mean of the recent rows of attention"
     prediction_suffixes = (".csv",)
     artifact_names = (FILE,)
 

@@ -52,6 +52,7 @@ class VideoQA(Task[VisionLanguage, QuestionSplit, QuestionSplit, Questions]):
     monitor = "val/accuracy"
     directions = AnswerScorer.directions
     costs = ("seconds_per_question", "frames_encoded", "peak_memory_bytes")
+    baseline_name = "the same model on as many frames, spread evenly over the video"
     prediction_suffixes = (".jsonl", ".csv")
 
     def __init__(

@@ -114,3 +114,24 @@ def test_repeated_rows_with_covariates(read, rule, expected):
     text = "time,v,price,sky\n2024-01-01,3,1,rain\n2024-01-01,5,2,clear\n2024-01-02,1,1,rain\n"
     (series,) = read(text, known=["price", "sky"], duplicates=rule).series
     assert [*series.values[0], *series.covariates[0]] == expected
+
+
+def test_columns_that_go_on_past_the_others_are_suggested_as_known(read, refusal):
+    shop = SHOP[["time", "sold", "price", "open"]].assign(sold=[3, 4, None, None], price=[1.5, 2, 2.5, 3.5])
+    message = refusal(shop[::-1])
+    assert "Blank cells in the last rows: 2, first at row 2, column 'sold'" in message
+    assert "'data.known=[price,open]'" in message
+    assert "Blank cells: " not in message
+    assert "'data.known=[open,price]'" in refusal(shop, known=["open"])
+    assert read(shop, known=["price", "open"]).columns == ["sold"]
+
+    shops = pd.concat([shop.assign(shop="a"), shop.assign(shop="b", sold=[3, None, 5, 6])])
+    message = refusal(shops, id_column="shop")
+    assert "Blank cells in the last rows: 2, first at row 4" in message
+    assert "Blank cells: 1, first at row 7" in message
+
+
+def test_no_covariate_is_suggested_for_a_hole_or_among_named_targets(refusal):
+    shop = SHOP[["time", "sold"]].assign(price=[1.5, 2, 2.5, 3.5])
+    assert "data.known" not in refusal(shop.assign(sold=[3, None, 5, 6]))
+    assert "data.known" not in refusal(shop, targets=["sold", "price"])

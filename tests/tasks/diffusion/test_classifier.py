@@ -84,6 +84,12 @@ def test_a_gain_is_clear_where_the_sign_test_finds_it_so(wins, losses):
     assert (gain > margin) == (wins > 0 and stats.binomtest(wins, wins + losses).pvalue < 0.05)
 
 
+def test_classifiers_that_agree_on_every_test_image_may_still_differ():
+    labels = np.arange(200) % 2
+    exact = stats.binomtest(0, 200, alternative="less").proportion_ci().high
+    assert classifier.gain_with_margin(labels, labels, labels) == (0, pytest.approx(exact, rel=0.01))
+
+
 @pytest.mark.parametrize("flip", [False, True])
 def test_augmentation_moves_an_image_a_little_and_mirrors_it_only_if_allowed(flip):
     images = torch.zeros(200, 1, 20, 40)
@@ -97,7 +103,7 @@ def test_augmentation_moves_an_image_a_little_and_mirrors_it_only_if_allowed(fli
 def test_with_classes_of_one_size_the_summary_says_why_there_is_no_classifier():
     result = lcx.launch("diffusion/tiny", ["data.imbalance=1", "trainer.max_steps=1"])
     assert "test/balanced_accuracy" not in result.metrics
-    assert "No classifier was tried" in result.notes[0]
+    assert "No classifier was tried" in result.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_predict_tops_up_the_rare_classes_and_overwrites_nothing(cli, run):
     def written():
         return {folder.name[-1]: len(list(folder.iterdir())) for folder in Path("more").iterdir()}
 
-    assert cli("predict", run, "--output", "more", "task.top_up=10").status == 0
+    assert cli("predict", run, "--output", "more", "task.top_up=10").out == "Wrote 6 generated images to more\n"
     assert written() == {"7": 4, "ö": 2}
     assert "exists" in cli("predict", run, "--output", "more").err
     assert cli("predict", run, "--output", "more", "task.classes=7", "task.count=3", "seed=1").status == 0

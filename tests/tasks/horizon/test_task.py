@@ -203,3 +203,10 @@ def test_metrs_table_gives_its_frontier_and_doubling_times(until, days):
     assert result.metrics["all/doubling_days"] == pytest.approx(days, abs=0.005)
     ours, theirs = pd.read_csv(result.run_dir / "tables" / "horizons.csv"), pd.read_csv(path)
     assert until != "null" or set(ours.model[ours.on_frontier]) == set(theirs.model[theirs.is_sota == 1])
+
+
+def test_the_summary_has_whole_counts_and_the_rate_between_its_bounds(cli):
+    lines = cli(TINY).out.partition("\n\n")[0].splitlines()
+    shown = dict(line.split()[:2] for line in lines[1:])
+    assert (shown["fitted"].isdigit(), shown["frontier"].isdigit()) == (True, True)
+    assert float(shown["doublings_per_year"]) == pytest.approx(365.25 / float(shown["doubling_days"]), rel=1e-3)

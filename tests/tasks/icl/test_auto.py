@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import mlflow
 import numpy as np
@@ -49,8 +50,12 @@ def test_a_useless_model_is_dropped_early_and_predict_uses_the_cheap_winner(monk
         "dropped",
         "not tri",
     ]
-    assert result.notes[0].startswith("Chosen, and used by predict: TF-IDF. It took 385 labels, and 96 more")
-    assert result.notes[1].startswith("A cheap classifier wins")
+    assert result.notes[:3] == [
+        "The baseline is TF-IDF.",
+        "Chosen, and used by predict: TF-IDF.",
+        "It learned from 385 labelled texts, and was chosen on 96 other texts, the validation set.",
+    ]
+    assert result.notes[3].startswith("A cheap classifier wins")
     assert result.metrics["test/accuracy"] == result.metrics["baseline/tfidf"] > 0.7
     answers = pd.read_csv(result.run_dir / "tables" / "answers.csv", dtype={"text": str})
     predicted = lcx.load(result.run_dir).predict(answers[["text"]])
@@ -58,10 +63,20 @@ def test_a_useless_model_is_dropped_early_and_predict_uses_the_cheap_winner(monk
     assert len(asked) == 4 + 64
 
 
+def test_cheap_families_load_no_language_model(cli):
+    Path("no_model").mkdir()
+    rows = NUMBERS.assign(text=NUMBERS.text + NUMBERS.label)
+    result = lcx.launch("icl/tiny", [*AUTO, "task.families=[tfidf]", "model.name=no_model"], data=rows)
+    assert (result.metrics["cost/parameters"], result.metrics["test/accuracy"]) == (0, 1)
+    assert lcx.load(result.run_dir).predict(["5r2", "5r0"]).prediction.tolist() == ["r2", "r0"]
+    assert cli("evaluate", result.run_dir).status == 0
+    assert cli("export", result.run_dir, "--output", "exported").status == 0
+
+
 def test_a_model_that_knows_what_the_cheap_classifiers_cannot_is_calibrated_and_chosen(monkeypatch):
     answering(monkeypatch, knowing)
     result = lcx.launch("icl/tiny", [*AUTO, "task.calibration_rows=32"], data=NUMBERS)
-    assert "the language model behind drawn demonstrations" in result.notes[0]
+    assert "the language model behind drawn demonstrations" in result.notes[1]
     assert result.metrics["test/accuracy"] == 1 > 0.6 > result.metrics["baseline/tfidf"]
     assert lcx.load(result.run_dir).predict([str(7919 * 1001), str(7919 * 1002)]).prediction.tolist() == ["r2", "r0"]
 

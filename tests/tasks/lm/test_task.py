@@ -146,3 +146,11 @@ def test_the_triton_kernels_follow_the_references_losses():
 
     require_triton()
     assert losses("triton") == pytest.approx(losses("reference"), rel=1e-4)
+
+
+def test_the_summary_has_the_baseline_and_each_lengths_score_and_state(finished):
+    table = pd.read_csv(finished.run_dir / "tables/by_length.csv")
+    assert finished.headline[2:] == [f"bits_per_byte_at_{length}" for length in table.length]
+    assert finished.notes[0] == "The baseline is a bigram model of the training text."
+    assert finished.notes[1].startswith("This run loses to it: its loss on the test is")
+    assert finished.notes[2].endswith(f", {table.state_bytes.iloc[-1] / 1000:.1f} kB after 80 tokens.")

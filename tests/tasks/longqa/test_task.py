@@ -170,3 +170,11 @@ def test_the_half_length_is_where_a_logistic_curve_crosses_50_and_is_never_extra
     answers = pd.DataFrame({"length": lengths, "length_up_to": lengths, "score": 100 / (1 + (lengths / 3000) ** 2)})
     assert half_length(answers) == pytest.approx(3000, rel=1e-3)
     assert half_length(answers[:3]) is None
+
+
+def test_the_summary_says_what_the_policy_saves():
+    task = job_of("+experiment=longqa/tiny", "memory=kvzip").task
+    metrics = {"cost/device_bytes": 7_478_280, "cost/full_cache_device_bytes": 24_924_240, "cost/host_bytes": 0}
+    said = "The cache of a context takes 7.5 MB on the device, which is 30% of the full cache's 24.9 MB."
+    assert task.notes(metrics) == [said]
+    assert task.notes(metrics | {"cost/host_bytes": 2e9}) == [f"{said} It also takes 2.0 GB on the host."]
