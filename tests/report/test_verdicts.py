@@ -47,7 +47,7 @@ def test_one_seed_gets_a_verdict_that_says_so(cli, scored):
     scored("attention=mamba", 0.9 * ITEMS)
     printed = " ".join(cli("report", "runs").out.split())
     assert "better, for this seed only" in printed
-    assert "another seed may reverse it" in printed
+    assert "Another seed may reverse it" in printed
 
 
 def test_windows_are_judged_by_their_blocks_and_count_among_the_comparisons(cli, scored):
