@@ -20,7 +20,7 @@ This page lists every command, choice and option, with its default. Set an optio
 An experiment changes some of the defaults, and `--cfg job` prints the values that a command would use.
 `python tools/reference.py` writes this page from the files in `conf/`.
 """
-SHARED_KEYS = "[Configuration](configuration.md#keys) explains these keys. A [task](#task) may change their defaults."
+SHARED_KEYS = "[Configuration](configuration.md#keys) has more on these. A [task](#task) may change their defaults."
 INTRODUCTIONS = {
     "task": "A task decides the loss, the metrics and the figures. Each task has [a guide](../../README.md#docs).",
     "data": "A data source reads or generates what a task trains on. Its task's guide explains its options.",
@@ -35,7 +35,7 @@ INTRODUCTIONS = {
 class Option(NamedTuple):
     key: str
     default: Any
-    comment: str = ""
+    comment: str
 
 
 def arguments() -> Iterator[list[str]]:
@@ -68,7 +68,7 @@ def options_in(path: Path, group: str = "") -> list[Option]:
     values = yaml.safe_load(text)
     sets_other_groups = not group or group in values
     chosen = [
-        Option(entry.removeprefix("override /"), choice)
+        Option(entry.removeprefix("override /"), choice, "the default choice in this config group")
         for default in values.get("defaults", [])
         if isinstance(default, dict)
         for entry, choice in default.items()
@@ -78,10 +78,8 @@ def options_in(path: Path, group: str = "") -> list[Option]:
 
 
 def options_table(options: list[Option]) -> str:
-    """The table has a column for comments only if an option has one."""
-    width = 3 if any(option.comment for option in options) else 2
-    rows = ([f"`{key}`", as_typed(default), as_markdown(comment)][:width] for key, default, comment in options)
-    return table(["Option", "Default", "Note"][:width], rows)
+    rows = ([f"`{key}`", as_typed(default), as_markdown(comment)] for key, default, comment in options)
+    return table(["Option", "Default", "Meaning"], rows)
 
 
 def as_typed(value: Any) -> str:
@@ -143,11 +141,7 @@ def page() -> str:
         "Commands": table(["Command", "What it does"], ([f"`{name}`", told] for name, (_, told) in COMMANDS.items()))
         + "\n"
         + table(["Argument", "Commands", "Meaning"], arguments()),
-        "Keys of every run": f"{SHARED_KEYS}\n\n"
-        + table(
-            ["Key", "Default"],
-            ([f"`{option.key}`", as_typed(option.default)] for option in options_in(BUILT_IN / "config.yaml")),
-        ),
+        "Keys of every run": f"{SHARED_KEYS}\n\n{options_table(options_in(BUILT_IN / 'config.yaml'))}",
         "What combines": "Each row is a task with a model that serves it, and the methods that this pair accepts. "
         "lcx refuses any other\ncombination and gives the reason. `lcx list matrix` prints the same table.\n\n"
         + table(

@@ -1,4 +1,4 @@
 _about_:
   summary: A mixer for each layer, from a pattern that repeats
 
-pattern: [mamba, dense]  # a member's options go under its name, as in attention.mamba.state
+pattern: [mamba, dense]  # each layer's mixer, repeated if need be; set their options as in attention.mamba.state

@@ -5,4 +5,4 @@ _about_:
   summary: Titans, with the memory as context for attention over segments
   offers: [causal, decoding, constant_state]
 
-window: auto
+window: auto  # tokens in a segment, a multiple of `chunk`; auto is a quarter of the training length

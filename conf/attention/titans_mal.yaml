@@ -5,4 +5,4 @@ _about_:
   summary: Titans, with the memory as a layer before window attention
   offers: [causal, decoding, constant_state]
 
-window: auto
+window: auto  # the attention window in tokens; auto is a quarter of the training length

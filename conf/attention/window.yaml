@@ -5,5 +5,5 @@ _about_:
   summary: Sliding-window attention, with optional sink tokens
   offers: [causal, bidirectional, softmax, pairwise, decoding, constant_state]
 
-window: auto  # a quarter of the training length
-sinks: 0
+window: auto  # the attention window in tokens; auto is a quarter of the training length
+sinks: 0  # initial tokens that every token sees, even outside its window

@@ -5,7 +5,7 @@ _about_:
   summary: Generated graphs to search, with a short path, a long path and dead ends between junctions
   offers: [graphs, any_tokenizer]
 
-depth: 2
-short: 3
-long: 5
-dead_end: 3
+depth: 2  # segments in a row between the start and the target
+short: 3  # edges in each segment's short path
+long: 5  # edges in each segment's long path
+dead_end: 3  # edges in each segment's dead end

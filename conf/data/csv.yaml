@@ -5,4 +5,4 @@ _about_:
   summary: Your own table (CSV, TSV, Parquet or xlsx), wide or long
   offers: [time_series]
 
-path: ???
+path: ???  # the file that holds your table

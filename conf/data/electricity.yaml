@@ -5,5 +5,5 @@ _about_:
   summary: Hourly electricity use of 321 clients
   offers: [time_series]
 
-name: electricity
-columns_as_series: true
+name: electricity  # which published data set to load
+columns_as_series: true  # whether each column is a separate series, instead of a channel of one sample

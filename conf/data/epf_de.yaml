@@ -5,7 +5,7 @@ _about_:
   summary: Day-ahead electricity prices in Germany, with two covariates; use task.horizon=24
   offers: [time_series]
 
-name: epf_de
-targets: [OT]
-known: [Wind power forecast, Ampirion zonal load forecast]
-test_windows: 20
+name: epf_de  # which published data set to load
+targets: [OT]  # the columns to forecast
+known: [Wind power forecast, Ampirion zonal load forecast]  # covariate columns that are known in advance
+test_windows: 20  # horizons at the end of each series that form the test set, with one forecast each

@@ -5,7 +5,7 @@ _about_:
   summary: Day-ahead electricity prices in Nord Pool, with two covariates; use task.horizon=24
   offers: [time_series]
 
-name: epf_np
-targets: [OT]
-known: [Grid load forecast, Wind power forecast]
-test_windows: 20
+name: epf_np  # which published data set to load
+targets: [OT]  # the columns to forecast
+known: [Grid load forecast, Wind power forecast]  # covariate columns that are known in advance
+test_windows: 20  # horizons at the end of each series that form the test set, with one forecast each

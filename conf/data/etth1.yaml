@@ -5,5 +5,5 @@ _about_:
   summary: ETTh1, hourly load and oil temperature of an electricity transformer
   offers: [time_series]
 
-name: etth1
-split: [8640, 2880, 2880]
+name: etth1  # which published data set to load
+split: [8640, 2880, 2880]  # rows for training, validation and the test

@@ -3,8 +3,8 @@ _about_:
   summary: Small generated samples of Gaussian classes at several distances, for task=nash
   offers: [known_scores]
 
-offsets: [0.25, 1.0, 3.0]
-counts: [36, 14]
-deviation: 1.0
-draws: 20
-eval_samples: 500
+offsets: [0.25, 1.0, 3.0]  # for each of these, one problem has class means from minus to plus that offset
+counts: [36, 14]  # training samples of each class
+deviation: 1.0  # the standard deviation of each class
+draws: 20  # random games that are played at each offset
+eval_samples: 500  # fresh samples that score each class

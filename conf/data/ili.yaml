@@ -5,4 +5,4 @@ _about_:
   summary: Weekly influenza-like illness in the US, 2002 to 2020
   offers: [time_series]
 
-name: ili
+name: ili  # which published data set to load

@@ -5,6 +5,6 @@ _about_:
   summary: Your own texts and labels, as CSV or JSON lines
   offers: [labelled_texts, any_tokenizer]
 
-path: ???
-test_path: null
-label_column: label
+path: ???  # the file of texts and labels
+test_path: null  # a separate file of test texts; null holds out `test_share` of `path`
+label_column: label  # the column of labels

@@ -5,6 +5,6 @@ _about_:
   summary: LongBench v2's 503 questions with four choices, on 8 thousand to 2 million words
   offers: [questions, any_tokenizer]
 
-path: null  # its data.json, if not from the Hugging Face Hub
-kinds: null  # all domains and sub-domains
-prompt_path: null  # its prompts/0shot.txt, in place of our wording
+path: null  # LongBench v2's data.json; null downloads it from the Hugging Face Hub
+kinds: null  # the domains or sub-domains to run; null runs all
+prompt_path: null  # LongBench v2's prompts/0shot.txt, to use its prompt in place of lcx's wording

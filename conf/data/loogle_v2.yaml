@@ -5,5 +5,5 @@ _about_:
   summary: LooGLE v2's ten tasks, on contexts of 16 thousand to 2 million tokens
   offers: [questions, any_tokenizer]
 
-path: null  # JSON lines, if not from the Hugging Face Hub
-kinds: null  # all
+path: null  # the benchmark's rows as JSON lines; null downloads them from the Hugging Face Hub
+kinds: null  # the benchmark's tasks to run; null runs all

@@ -5,4 +5,4 @@ _about_:
   summary: Melville's Moby-Dick, 1.2 MB
   offers: [text, any_tokenizer]
 
-name: moby_dick
+name: moby_dick  # which published data set to load

@@ -5,4 +5,4 @@ _about_:
   summary: A generated pass key, hidden in text
   offers: [text]
 
-answer_length: 4
+answer_length: 4  # characters in the pass key

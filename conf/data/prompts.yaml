@@ -5,5 +5,5 @@ _about_:
   summary: Your own prompts, with or without answers, as CSV, JSON lines or plain lines
   offers: [prompts]
 
-path: ???
-answer_column: null
+path: ???  # the file of prompts
+answer_column: null  # the column of correct answers, which the accuracy needs

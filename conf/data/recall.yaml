@@ -5,6 +5,6 @@ _about_:
   summary: Generated keys and values, asked for again after a gap
   offers: [text]
 
-pairs: 8
-key_length: 1
-answer_length: 1
+pairs: 8  # key-value pairs in a sequence
+key_length: 1  # characters in a key
+answer_length: 1  # characters in a value

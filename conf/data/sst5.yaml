@@ -5,5 +5,5 @@ _about_:
   summary: Sentences from film reviews, in five grades of sentiment
   offers: [labelled_texts, any_tokenizer]
 
-name: sst5
-template: 'Review: {text}\nSentiment: {label}\n\n'
+name: sst5  # which published data set to load
+template: 'Review: {text}\nSentiment: {label}\n\n'  # the format of one example in the prompt

@@ -5,4 +5,4 @@ _about_:
   summary: 300 support messages in six classes, model-written and model-labelled
   offers: [labelled_texts, any_tokenizer]
 
-template: 'Message: {text}\nTopic: {label}\n\n'
+template: 'Message: {text}\nTopic: {label}\n\n'  # the format of one example in the prompt

@@ -5,4 +5,4 @@ _about_:
   summary: Your own text files or JSON lines
   offers: [text, any_tokenizer]
 
-path: ???
+path: ???  # a file, a folder or a quoted pattern such as `'src/**/*.py'`

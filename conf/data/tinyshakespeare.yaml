@@ -5,4 +5,4 @@ _about_:
   summary: Passages of Shakespeare's plays, 1.1 MB
   offers: [text, any_tokenizer]
 
-name: tinyshakespeare
+name: tinyshakespeare  # which published data set to load

@@ -5,4 +5,4 @@ _about_:
   summary: Generated graphs of two paths, one of which leads from the start to a target
   offers: [graphs, any_tokenizer]
 
-length: 5  # in edges
+length: 5  # edges in each path

@@ -5,10 +5,10 @@ _about_:
   summary: Your own videos, with multiple-choice questions as JSON lines
   offers: [video_questions]
 
-path: ???
-answer_column: answer
-evidence_column: null
-val_share: 0.3
-val_items: null
-test_items: null
-split_seed: 0
+path: ???  # the file of questions, which names the videos
+answer_column: answer  # the column of the correct option's text or letter
+evidence_column: null  # the column of the seconds in which the answer is visible, as [start, end], if there is one
+val_share: 0.3  # the fraction of the questions for validation; the rest form the test set
+val_items: null  # the most validation questions; null uses all
+test_items: null  # the most test questions; null uses all
+split_seed: 0  # the seed that assigns items to the splits, which the run's seed does not affect

@@ -1,3 +1,3 @@
 defaults: [_budget, _self_]
 
-prefill_chunk: null  # compress after every so many tokens, so that the full cache is never held
+prefill_chunk: null  # if set, the cache is compressed every this many tokens, so the full cache is never held

@@ -1,3 +1,3 @@
 defaults: [_evicting, _self_]
 
-bits: null  # 8, 4 or 2 quantises what is kept
+bits: null  # the bits to which kept keys and values are quantised: 8, 4 or 2; null does not quantise

@@ -4,5 +4,5 @@ _target_: lcx.memory.Quantised
 _about_:
   summary: "KIVI: keeps every token, quantised to a few bits"
 
-keep: 1.0
-bits: 4  # or 8, 2. A budget in bytes chooses them
+keep: 1.0  # the fraction of tokens to keep; below 1, the oldest are dropped, except the first
+bits: 4  # bits for each number of a key or value: 8, 4 or 2; a budget in `bytes` chooses them instead

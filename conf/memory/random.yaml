@@ -4,5 +4,5 @@ _target_: lcx.memory.Random
 _about_:
   summary: Keeps the first tokens and a random sample of the others, as a baseline
 
-sinks: 4
-draw: 0  # another number gives another sample
+sinks: 4  # initial tokens that are always kept, within the budget
+draw: 0  # the seed of the random sample of tokens

@@ -7,9 +7,9 @@ _about_:
   only_for:
     language_model: [tie_embeddings]
 
-dim: 64
-heads: 2
-layers: 2
-hidden: null  # four times dim
-dropout: 0.0
-tie_embeddings: false
+dim: 64  # the width of a token's embedding
+heads: 2  # attention heads in each layer
+layers: 2  # the number of layers
+hidden: null  # the width of each layer's MLP; null is four times `dim`
+dropout: 0.0  # the dropout probability
+tie_embeddings: false  # whether the input and output embeddings share one matrix

@@ -5,4 +5,4 @@ _about_:
   needs:
     topics: it matches whole words, which must tell the labels apart
 
-gain: 3.0
+gain: 3.0  # the correct label's lead in logits under the planted order; the noise has a standard deviation of 1

@@ -9,13 +9,13 @@ _about_:
     language_model: [frozen, lora_rank]
     prompted: [chat_template]
 
-name: HuggingFaceTB/SmolLM2-135M
-revision: null
-dtype: auto  # float32, but the stored type for a frozen model on a GPU
-device_map: null
-trust_remote_code: false
+name: HuggingFaceTB/SmolLM2-135M  # the model's Hugging Face name or folder, or the folder of an lm run
+revision: null  # the model's branch, tag or commit on the Hugging Face Hub
+dtype: auto  # the weights' type: float32, bfloat16 or float16; auto is float32, but as stored if frozen on a GPU
+device_map: null  # transformers' device_map; auto spreads the layers over several GPUs
+trust_remote_code: false  # whether to run Python code that comes with the model
 
-frozen: false  # true scores it as it is
-lora_rank: null  # fine-tune a new adapter in place of all weights
-chat_template: false
-thinking: false  # true lets a reasoning model think before it replies; null leaves that to its chat template
+frozen: false  # whether to score the model as it is, without fine-tuning
+lora_rank: null  # if set, a new LoRA adapter of this rank is fine-tuned in place of all weights
+chat_template: false  # whether task=icl writes its prompt in the model's chat template
+thinking: false  # whether a reasoning model thinks before it replies; null leaves that to its chat template

@@ -3,6 +3,6 @@ _about_:
   summary: One linear map from past to future, solved in closed form
   offers: [forecaster, seedless]
 
-penalty: auto  # or a number
-center: true
-max_windows: 500000
+penalty: auto  # the weight of the L2 penalty; auto chooses it on validation
+center: true  # whether to subtract each window's mean before the linear map
+max_windows: 500000  # the most training windows; a larger table is subsampled

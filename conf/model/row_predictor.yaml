@@ -3,4 +3,4 @@ _about_:
   summary: AttentionPredictor's small convolutional network
   offers: [row_predictor, gradient]
 
-gain: 100.0  # on the probabilities
+gain: 100.0  # a factor on the input attention weights, most of which are too small to train on as they are

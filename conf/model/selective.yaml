@@ -3,4 +3,4 @@ _about_:
   summary: One selective state-space layer, with no convolution, gate or MLP
   offers: [regressor, gradient]
 
-state: 80
+state: 80  # the size of the layer's recurrent state

@@ -5,5 +5,5 @@ _about_:
   needs:
     labelled_texts: it reads words
 
-dim: 32
-buckets: 16384
+dim: 32  # the width of a word's embedding
+buckets: 16384  # rows of the embedding table, into which words are hashed

@@ -6,6 +6,6 @@ _about_:
     tokenwise: outside the mixer, no token may need its neighbours
     pairwise: the mixer must be a softmax in which each logit needs only its own query and key
 
-team_size: 2  # its square must divide the ranks on a sequence
-replicas: 1  # groups of ranks, each with its own items
-fsdp: false  # also shard the weights over all ranks
+team_size: 2  # devices in a team; its square must divide the number of devices that share a sequence
+replicas: 1  # data-parallel groups of devices, each of which takes its own part of a batch
+fsdp: false  # whether to also shard the weights over all devices

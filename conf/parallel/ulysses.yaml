@@ -6,5 +6,5 @@ _about_:
     tokenwise: outside the mixer, no token may need its neighbours
     pairwise: the mixer must be a softmax in which each logit needs only its own query and key
 
-replicas: 1  # groups of ranks, each with its own items
-fsdp: false  # also shard the weights over all ranks
+replicas: 1  # data-parallel groups of devices, each of which takes its own part of a batch
+fsdp: false  # whether to also shard the weights over all devices

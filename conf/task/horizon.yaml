@@ -12,8 +12,8 @@ task:
       attempts: it reads which tasks each model finished, or the horizons themselves
     protocol: [task.weighting, task.since, task.until, data.test_share]
 
-  weighting: sqrt_family  # or equal_task
-  draws: 1000
-  since: null  # the first and last release dates in the trend
-  until: null
-  extrapolate: false  # whether a horizon outside the lengths that were tried joins the trend
+  weighting: sqrt_family  # sqrt_family gives a family of n tasks the weight sqrt(n); equal_task weights tasks alike
+  draws: 1000  # bootstrap samples for the confidence intervals
+  since: null  # the earliest release date of a model in the trend; null sets no limit
+  until: null  # the latest release date of a model in the trend; null sets no limit
+  extrapolate: false  # whether the trend includes horizons that lie outside the task lengths that were tried

@@ -5,7 +5,6 @@ _about_:
     plain_lightning: it runs the module's own steps on the data module's own loaders
   protocol: []
 
-monitor: val/loss  # as the module logs it; it picks the best checkpoint
-mode: auto  # min or max; auto is max if the monitor is among those of maximize
-# Patterns for the metrics for which higher is better.
-maximize: [acc*, '*_acc', '*accuracy*', '*auc*', '*auroc*', '*f1*', '*precision*', '*recall*', r2*, '*iou', dice*, psnr*, ssim*]
+monitor: val/loss  # the validation metric that picks the best checkpoint, named as your module logs it
+mode: auto  # whether the monitor is best at its min or its max; auto is max if it matches a pattern in `maximize`
+maximize: [acc*, '*_acc', '*accuracy*', '*auc*', '*auroc*', '*f1*', '*precision*', '*recall*', r2*, '*iou', dice*, psnr*, ssim*]  # name patterns of the metrics for which higher is better

@@ -14,9 +14,9 @@ task:
     protocol: [task.length, task.probes, data.tokenizer, data.split, data.eval_tokens,
                val/left_out, test/left_out]
 
-  length: 128
-  eval_lengths: [256, 512]
-  probes: 128  # items that are scored at each of those lengths
-  start_token: true  # begin each sequence as a pretrained model's tokenizer begins a text
-  new_tokens: null  # that predict writes: 200, or one answer of generated data
-  temperature: 0.0
+  length: 128  # tokens in a training sequence
+  eval_lengths: [256, 512]  # other sequence lengths to score at, in tokens
+  probes: 128  # sequences that are scored at each length
+  start_token: true  # whether each sequence begins with a pretrained model's start token, if it has one
+  new_tokens: null  # tokens that `lcx predict` writes; null is 200, or one answer for generated data
+  temperature: 0.0  # the sampling temperature of `lcx predict`; 0 is greedy

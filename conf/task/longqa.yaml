@@ -17,14 +17,14 @@ task:
     also_reported: [answer_loss]
     baseline_is_full_cache: true
 
-  curve: []  # more values of memory.keep, which share the prefill
-  baseline: true  # false leaves out the full cache, for a context that does not fit the device
-  batch_size: auto  # the questions on one context that are answered at once
-  sees_question: false  # true compresses the context anew with each question
-  chat_template: true  # if the model has one
-  max_length: null  # the model's window. A longer prompt loses its middle
-  new_tokens: null  # each kind of question has its own limit
-  temperature: 0.0
+  curve: []  # more values of memory.keep to score; the context is still read only once
+  baseline: true  # whether to also score the full cache; set false if the context does not fit the device
+  batch_size: auto  # questions on one context that are answered at once; auto is 8, or fewer to save memory
+  sees_question: false  # whether the context is compressed separately for each question, with the question appended
+  chat_template: true  # whether to use the model's chat template, if it has one
+  max_length: null  # the most tokens of prompt and reply; null is the model's limit. A longer context loses its middle
+  new_tokens: null  # the most tokens in a reply; null uses the data's own limit
+  temperature: 0.0  # the sampling temperature; 0 is greedy
 
 data:
-  eval_batch_size: 1  # an item is a context with its questions
+  eval_batch_size: 1  # contexts in an evaluation batch, each with all its questions

@@ -16,10 +16,10 @@ task:
     window: task.lookback
     also_reported: [mae]
 
-  lookback: auto  # 336 steps, or fewer for a short table
-  horizon: 96
-  loss: mse  # or mae, huber; the squared error picks the checkpoint whichever of them trains
-  interval: 0.9  # the share of values that prediction intervals aim to hold
-  quantiles: [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]  # those that are written
-  point: auto  # of a model with quantiles: their median, their mean, or auto for the mean where many values are 0
-  refit_every: null  # fit again after this many of data.test_windows
+  lookback: auto  # past time steps that the model reads; auto is about 336, or fewer for a short table
+  horizon: 96  # future time steps to forecast
+  loss: mse  # the training loss: mse, mae or huber; val/mse picks the checkpoint in every case
+  interval: 0.9  # the fraction of true values that the prediction interval should hold
+  quantiles: [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]  # the quantile levels that are written with a forecast
+  point: auto  # the point forecast of a quantile model: median or mean; auto is mean if over 40% of the history is 0
+  refit_every: null  # in a backtest, the model is trained again after this many of data.test_windows; null for never

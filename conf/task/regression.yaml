@@ -13,5 +13,5 @@ task:
     protocol: [data.val_items, data.test_items]
 
 data:
-  batch_size: 256
-  eval_batch_size: 1024
+  batch_size: 256  # prompts in a training batch
+  eval_batch_size: 1024  # prompts in a validation or test batch

@@ -12,25 +12,25 @@ task:
       prompts: it has them answer prompts
     protocol: [task.new_tokens, data.val_share, data.test_share, data.val_items, data.test_items, data.split_seed]
 
-  new_tokens: 64  # in an answer, at most
-  sentence_tokens: 16  # in a continuation that is verified, at most
-  label_batch: 16  # prompts that are labelled together, and cached as one file
+  new_tokens: 64  # the most tokens in an answer
+  sentence_tokens: 16  # the most tokens of the two sentences that the verifier compares where the models disagree
+  label_batch: 16  # prompts whose tokens are labelled together and cached as one file
 
-  verifier: embedding  # or judge, mismatch, or a plugin's
-  verifier_model: sentence-transformers/all-MiniLM-L6-v2
-  similarity: 0.8  # below this cosine, two embeddings diverge
+  verifier: embedding  # what decides whether a token changes the meaning: embedding, judge, mismatch or a plugin's name
+  verifier_model: sentence-transformers/all-MiniLM-L6-v2  # the verifier's sentence encoder or judge model
+  similarity: 0.8  # the cosine similarity below which verifier=embedding says that two sentences differ
 
-  recall: 0.95  # of validation's divergent tokens, from which the threshold follows
-  threshold: null  # in its place: 0 is the large model alone, and above 1 the small one
-  shares: [0.1, 0.25]  # of the large model, at which the test also tries each rule
+  recall: 0.95  # the threshold is set to catch this fraction of the validation tokens that change the meaning
+  threshold: null  # a fixed router threshold, in place of `recall`; 0 always uses the large model, and above 1 never
+  shares: [0.1, 0.25]  # fractions of tokens for the large model at which the test also scores each routing rule
 
 data:
-  batch_size: 256  # tokens
-  eval_batch_size: 16  # prompts
+  batch_size: 256  # tokens in a training batch of the router
+  eval_batch_size: 16  # prompts in a validation or test batch
 
 trainer:
-  max_epochs: 20
+  max_epochs: 20  # the most epochs of training
 
 optimizer:
-  lr: 3.0e-4
-  weight_decay: 5.0e-4
+  lr: 3.0e-4  # the peak learning rate
+  weight_decay: 5.0e-4  # the weight decay

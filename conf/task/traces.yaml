@@ -12,8 +12,8 @@ task:
       traces: it reads recordings of attention
     protocol: [task.keep, data.passages, data.rows, data.block, data.margin]
 
-  objective: cross_entropy  # or mse
-  keep: 0.15  # the share of blocks that a forecast may choose
+  objective: cross_entropy  # the training loss: cross_entropy or mse
+  keep: 0.15  # the fraction of blocks that a prediction may choose when it is scored
 
 data:
-  eval_batch_size: 512
+  eval_batch_size: 512  # rows of attention weights in a validation or test batch
