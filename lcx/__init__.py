@@ -88,7 +88,7 @@ def launch(
     Wrong input raises `UserError`, and a run that diverges raises `RunError`.
 
     Args:
-        experiment: Its name, such as "ltsf/auto".
+        experiment: The experiment's name, such as "ltsf/auto".
         overrides: Strings such as "seed=1", or a mapping such as {"seed": 1}.
         data: A DataFrame, arrays or texts, in place of `data.path`. The run's folder keeps a copy.
         config_dirs: The folders of your own components.
@@ -119,8 +119,8 @@ def load(
 
     Args:
         run: The run's folder, or what `launch` returned.
-        overrides: Those that `lcx predict` takes, such as {"task.new_tokens": 20}.
-        device: Such as "cpu" or "cuda:1". By default it is a GPU if there is one, unless the run asked for the CPU.
+        overrides: The overrides that `lcx predict` accepts, such as {"task.new_tokens": 20}.
+        device: The device, such as "cpu". The default is a GPU if there is one, unless the run asked for the CPU.
         trust: Whether the run may build classes that are neither lcx's nor in `config_dirs`.
         config_dirs: The folders of your own components.
     """
@@ -145,9 +145,9 @@ def compare(
 
     Args:
         runs: One or more of: a run's folder, a folder with runs at any depth, or what `launch` returned.
-        metrics: What to show, such as ["mse", "mae"]. Verdicts are on the first. By default they are the task's.
-        baseline: What to compare with, such as "model=ridge".
-        group_by: Keys, such as "model". Of the runs that agree in them, only the best on validation are shown.
+        metrics: The metrics to show, such as ["mse", "mae"]. Verdicts judge the first. The default is the task's.
+        baseline: The runs to compare the others with, such as "model=ridge".
+        group_by: Config keys, such as "model". For each of their values, only the best runs on validation are shown.
         config_dirs: The folders of your own components.
     """
     from lcx.config.catalog import Catalog

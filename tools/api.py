@@ -60,6 +60,8 @@ RETURNED = {
     "lcx.Report": "save to_frame",
     "lcx.memory.attach.Attachment": "read save load held peak_bytes",
 }
+# The members that only the runner calls, and that a subclass has no need to override.
+INTERNAL = {"lcx.Task": "overrides can_fit_directly uses_the_same_weights parts_that_train_alone"}
 
 
 class Source:
@@ -162,6 +164,7 @@ def entry(source: Source, name: str, policies: dict[str, str]) -> str:
         parts.append(f"Its keyword arguments are [the options of {choice}](options.md#{anchor(choice)}).")
     elif thing.is_class:
         public = [key for key, each in thing.members.items() if is_listed(each, has_constructor=bool(constructor))]
+        public = [key for key in public if key not in INTERNAL.get(name, "").split()]
         parts += (member(source.find(f"{thing.path}.{key}")) for key in RETURNED.get(name, "").split() or public)
     return "\n\n".join(parts)
 

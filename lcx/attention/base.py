@@ -21,7 +21,7 @@ class SoftmaxMixer(nn.Module):
     """Multi-head softmax attention. A subclass overrides `rules` or `core`, and otherwise attends to every token.
 
     A subclass with options of its own declares them as fields, under `@dataclass(eq=False, repr=False, kw_only=True)`.
-    The backbone gives the first six fields, which `MixerFactory` explains. docs/reference/mixers.md has the others.
+    The model passes the first six fields, which `MixerFactory` explains. docs/reference/mixers.md has the others.
     """
 
     dim: int
@@ -60,23 +60,23 @@ class SoftmaxMixer(nn.Module):
 
     @property
     def takes_rotated(self) -> bool:
-        """Whether a host may leave its rotation in the queries and keys."""
+        """Whether a pretrained model may pass queries and keys to which its rotary embedding is already applied."""
         cls = type(self)
         return self.positions == "auto" and (cls.core, cls.prepare) == (SoftmaxMixer.core, SoftmaxMixer.prepare)
 
     def rules(self) -> dict[str, Any]:
-        """This mixer's own options to the attention primitive."""
+        """The keyword arguments that this mixer adds to `lcx.kernels.attention.attention`, such as a window."""
         return {}
 
     def evict(self, cache: KVCache) -> KVCache:
-        """The cache without the tokens that no later one can see. While decoding, it is asked only now and then."""
+        """Return the KV cache without the tokens that no later token can see. Decoding calls this only occasionally."""
         return cache
 
     def forward(self, x: Tensor, ctx: Context) -> Tensor:
         return self.out(self.core(*self.project(x), ctx).transpose(1, 2).flatten(2))
 
     def project(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """From [batch, length, dim] to q, k and v, each [batch, heads, length, head size]."""
+        """Project x, [batch, length, dim], to queries, keys and values, each [batch, heads, length, head size]."""
         heads = self.qkv(x).unflatten(-1, (-1, self.size))
         q, k, v = (part.transpose(1, 2) for part in heads.split(self.head_counts, 2))
         return self.normed(q), self.normed(k), v
@@ -85,9 +85,9 @@ class SoftmaxMixer(nn.Module):
         return F.rms_norm(x, [self.size], eps=1e-6) if self.qk_norm else x
 
     def core(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> Tensor:
-        """Mix the values. All tensors are [batch, heads, length, head size], and q and k are not yet rotated.
+        """Compute attention. All tensors are [batch, heads, length, head size].
 
-        k and v may have fewer heads than q.
+        No position encoding has been applied to q and k yet. k and v may have fewer heads than q.
         """
         q, k, v, rules = self.prepare(q, k, v, ctx)
         if ctx.attend is not attention:
@@ -98,7 +98,7 @@ class SoftmaxMixer(nn.Module):
         return attention_output(q, k, v, **rules)  # no log-sum-exp is needed, so torch's own kernels may serve too
 
     def prepare(self, q: Tensor, k: Tensor, v: Tensor, ctx: Context) -> tuple[Tensor, Tensor, Tensor, dict[str, Any]]:
-        """The arguments of the attention primitive, with positions applied and the cached keys in front."""
+        """Return q, k, v and the options for `attention`, with positions encoded and the cached tokens in front."""
         count = q.shape[2]
         past: KVCache | None = ctx.recall(self)
         # Autograd must find the keys that it has saved unchanged, so nothing is written in place for it.

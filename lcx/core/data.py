@@ -30,12 +30,12 @@ BatchT = TypeVar("BatchT", covariant=True, default=Any)
 
 
 class Split(Protocol[BatchT]):
-    """Items numbered from 0. The runner decides which ids make a batch. torch's `TensorDataset` is such a split."""
+    """A data set whose items are numbered from 0, and which is indexed by a batch of ids, as `TensorDataset` is."""
 
     def __len__(self) -> int: ...
 
     def __getitem__(self, ids: Tensor, /) -> BatchT:
-        """The batch of the items with these ids, a tensor of integers."""
+        """Return the batch of the items with these ids, which the runner chooses and passes as a tensor of integers."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Listed(Generic[Item]):
 
 
 class Spec(SimpleNamespace):
-    """What a model is built from, for a source with no dataclass of its own, as in `Spec(features=4, classes=3)`."""
+    """A data source's description from which a model is built, as in `Spec(features=4, classes=3)`.
+
+    A source may use a dataclass of its own instead.
+    """
 
 
 SpecT = TypeVar("SpecT", covariant=True, default=Any)
@@ -60,36 +63,37 @@ SplitT = TypeVar("SplitT", bound=Split, covariant=True, default=Any)
 
 
 class Data(ABC, Generic[SpecT, SplitT]):
-    """A data source, generic in its spec and its splits. Only `items` is required.
+    """A data source, which provides the training, validation and test splits. Only `items` is required.
 
-    Its constructor takes its YAML options, the task's options that the task itself does not take, and optionally
-    `seed`, `device` and `progress`. It should read nothing, so that a saved run predicts without its training data.
+    The constructor takes the source's YAML options, the task's options that the task itself does not take, and
+    optionally `seed`, `device` and `progress`. It should read no files, so that a saved run can predict without its
+    training data.
     """
 
     spec_type: ClassVar[type] = Spec
-    """The class of `spec`, with which a saved one is made again."""
+    """The class of `spec`, which lcx uses to rebuild a spec from a checkpoint."""
     size_unit: ClassVar[str] = "items"
-    """What `split_size` counts, in the plural."""
+    """The plural noun for what `split_size` counts, such as "rows"."""
 
     @abstractmethod
     def items(self, name: SplitName) -> SplitT:
-        """The split "train", "val" or "test". It must be the same at every call."""
+        """Return the split "train", "val" or "test". Every call must return the same items."""
 
     @property
     def spec(self) -> SpecT:
-        """Shapes, classes and scaling, as plain values. Models are built from it, and checkpoints store it.
+        """The data's shapes, classes and scaling, as plain values. Models are built from it, and checkpoints store it.
 
-        Nothing in it may depend on the test split's values.
+        Nothing in the spec may depend on the test split's values.
         """
         return self.spec_type()
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the content, whatever file it came from. By default, every item is read for it."""
+        """A hash of the data's content, which does not depend on its file. The default reads every item."""
         return self._hash_of_items
 
     def split_size(self, name: SplitName) -> int:
-        """The size of a split in the user's own `size_unit`, for `lcx check`."""
+        """Return the size of a split in `size_unit`, for `lcx check`."""
         return len(self.items(name))
 
     @property
@@ -101,15 +105,19 @@ class Data(ABC, Generic[SpecT, SplitT]):
         """Download and cache whatever a machine with no network would lack."""
 
     def expect(self, splits: Sequence[SplitName]) -> None:
-        """Learn which splits the run will use. An evaluation uses no training split. Nothing is read yet."""
+        """Receive the names of the splits that the run will use, before any data is read.
+
+        `lcx evaluate`, for example, uses no training split.
+        """
 
     def adopt(self, spec: Any) -> None:
-        """Take from a saved `spec` whatever need then not be found again, such as a tokenizer. Nothing is read yet."""
+        """Receive a saved run's `spec` before any data is read, to reuse parts of it, such as its tokenizer."""
 
     def require_like(self, spec: Any, *, same_data: bool) -> None:
-        """Raise `UserError` unless a model fitted under `spec` can fairly be scored on this data.
+        """Raise `UserError` unless a model that was fitted under `spec` can fairly be scored on this data.
 
-        By default that is only the data that it was fitted on, since other data might hold its training items.
+        `same_data` says whether the model was fitted on this very data. The default refuses any other data, because its
+        test split might hold the model's training items.
         """
         if not same_data:
             raise UserError(
@@ -118,16 +126,20 @@ class Data(ABC, Generic[SpecT, SplitT]):
             )
 
     def require_unseen(self) -> None:
-        """Raise `UserError` if a split that will be scored holds only what the model is trained or selected on."""
+        """Raise `UserError` if a split to be scored holds only items that the model was trained or selected on."""
 
     def new_input(self, spec: Any, source: Path | None) -> Split:
-        """All of `source`, or of this data, prepared as a saved `spec` says: to predict from, or to refit on."""
+        """Return the items to predict from or to refit on, prepared as the saved run's `spec` says.
+
+        `source` is the file given as `--input`, or None for this source's own data. The default reads no file, and
+        returns the test split.
+        """
         if source:
             raise UserError(f"{type(self).__name__} cannot read new input. Give it a method new_input(spec, source).")
         return self.items("test")
 
     def save_input(self, given: Any, stem: Path) -> Path:
-        """Save data that was given in Python as a file that this source reads, at `stem` with an ending.
+        """Save data that was passed in Python as a file that this source reads. Return `stem` with its extension.
 
         By default a DataFrame becomes .csv, a text .txt, an array .npy, and a dict of arrays .npz.
         """
@@ -136,7 +148,7 @@ class Data(ABC, Generic[SpecT, SplitT]):
         return save_plainly(given, stem)
 
     def example_input(self) -> Any:
-        """A small input for `save_input`, made up and not taken from the data. The run's MLflow model shows it."""
+        """Return a small made-up input, which the run's MLflow model shows. Do not take it from the user's data."""
         return None
 
     @cached_property

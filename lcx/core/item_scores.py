@@ -33,18 +33,21 @@ class ItemScores:
 
     @classmethod
     def of_sums(cls, sums: ArrayLike, counts: ArrayLike, **layout: Any) -> Self:
-        """The scores of a metric that is the total of `sums` over that of `counts`, both [items]."""
+        """Build the item scores of a metric that is the total of `sums` divided by that of `counts`, both [items]."""
         weights = np.asarray(counts, float)
         return cls(np.asarray(sums, float) / np.where(weights > 0, weights, 1), weights, **layout)
 
     @classmethod
     def of_jackknife(cls, metric: float, without_each: ArrayLike) -> Self:
-        """Tukey's pseudo-values, for a metric that is no mean, from its value without each of several equal parts."""
+        """Build item scores for a metric that is not a mean, as Tukey's jackknife pseudo-values.
+
+        `metric` is its value on all the data. `without_each` has its value without each of several equal parts.
+        """
         values = np.asarray(without_each, float)
         return cls(metric + (len(values) - 1) * (values.mean() - values))
 
     def grouped(self, groups: ArrayLike, caveat: str) -> Self:
-        """These scores in `groups`. If those are too few, the items count as independent, with the `caveat`."""
+        """Return these scores with `groups`. With too few groups, the items count as independent, with the `caveat`."""
         if len(np.unique(np.asarray(groups))) < MIN_GROUPS:
             return replace(self, caveat=caveat)
         return replace(self, groups=groups)

@@ -69,71 +69,75 @@ class Host:
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """What one forward pass tells its mixers, beside the tokens."""
+    """The information that a forward pass gives its mixers beside the tokens, such as padding and the cache."""
 
     positions: Tensor | None = None
-    """Each token's place in the whole sequence, [batch, length]. None means that the real tokens count 0, 1, 2..."""
+    """Each token's position in the whole sequence, [batch, length]. None numbers the unpadded tokens from 0."""
 
     length: int | None = None
-    """The length of the whole sequence, where the tokens are one rank's part of it."""
+    """The length of the whole sequence, if it is split over devices and the tokens are only one device's part."""
 
     mask: Tensor | None = None
-    """False at padding, which stands at either end, [batch, length]. None means that there is no padding."""
+    """The padding mask, [batch, length], or None without padding. It is False at padding, on either end."""
 
     cache: Cache | None = None
-    """Set when the tokens continue those of earlier calls."""
+    """The mixers' states from earlier calls, if the tokens continue a sequence. `recall` and `keep` use it."""
 
     recurrent: Cache | None = None
-    """In place of `cache`, where `attend` holds the keys. Only a pretrained model's recurrent layers use it."""
+    """The states of a pretrained model's recurrent layers. It replaces `cache` when `attend` holds the KV cache."""
 
     losses: MutableMapping[str, Tensor] = field(default_factory=UserDict)
-    """Auxiliary losses, already weighted. The runner adds them to the task's.
+    """Auxiliary losses by name, already weighted. The runner adds them to the task's loss.
 
-    Not a dict, which FSDP2 would copy on its way into a layer, and what that layer added would be lost.
+    This is not a plain dict, because FSDP2 would copy one on its way into a layer and lose that layer's losses.
     """
 
     measures: Measures | None = None
-    """Set while a split is scored."""
+    """Collects the statistics that mixers report, such as sparsity. It is set only while a split is scored."""
 
     attend: Attend = attention
-    """Softmax mixers call this, so that whoever replaces it changes where their keys come from."""
+    """The attention function that softmax mixers call. Memory policies and parallel strategies replace it."""
 
     rotate: Callable[[Tensor], Tensor] | None = None
-    """A host's own rotation of queries and keys, where it has been undone for the mixer and is still to be applied."""
+    """A pretrained model's own rotary embedding, if the mixer still has to apply it to the queries and keys."""
 
     sink_logits: Tensor | None = None
-    """A host's learned sinks, [heads]. They come with each call, since FSDP gathers weights anew for it."""
+    """A pretrained model's learned sink logits, [heads]. They come with each call, because FSDP gathers them anew."""
 
     split_sequence: Splitter = unsplit
-    """A task or a backbone that can work on part of a sequence asks this for its part."""
+    """The function that gives a task or a model this device's part of a sequence that is split over devices."""
 
     def __post_init__(self) -> None:
         if self.cache is not None and self.mask is not None:
             raise ValueError("A cache cannot be used with padding. Decode sequences of different lengths one by one.")
 
     def fresh(self) -> "Context":
-        """The context of a further pass, whose losses and measures are not to count."""
+        """Return a context for an extra forward pass, whose auxiliary losses and statistics are discarded."""
         return Context(split_sequence=self.split_sequence)
 
     def add_loss(self, name: str, loss: Tensor) -> None:
         self.losses[name] = self.losses[name] + loss if name in self.losses else loss
 
     def recall(self, mixer: nn.Module) -> Any:
-        """The state that this mixer last kept, or None at the start of a sequence."""
+        """Return the state that this mixer last saved with `keep`, or None at the start of a sequence."""
         return None if self.cache is None else self.cache.states.get(mixer)
 
     def keep(self, mixer: nn.Module, state: Any) -> None:
-        """Save a tensor, or tuples, lists and dicts of them, for the next call. Without a cache it does nothing."""
+        """Save a mixer's state for the next call. Without a cache, this does nothing.
+
+        The state may be a tensor, or tuples, lists and dicts of tensors.
+        """
         if self.cache is not None:
             self.cache.states[mixer] = state
 
 
 class MixerFactory(Protocol):
-    """Builds the chosen mixer for one layer: a module with `forward(x [B, L, D], ctx) -> [B, L, D]`.
+    """Builds the chosen mixer for one layer: a module whose `forward(x, ctx)` keeps x's shape, [batch, length, dim].
 
-    The mixer owns its projections and its position scheme. The backbone owns norms, residuals and the MLP. `length` is
-    that of a training sequence, from which windows and blocks take their default sizes. `needs_positions` says that
-    the backbone itself does nothing to tell its tokens' order.
+    The mixer holds its own projections and position encoding. The model around it holds the normalisation, the
+    residual connections and the MLP. `length` is the number of tokens in a training sequence, from which windows and
+    blocks take their default sizes. `needs_positions` is True if the model has no position embeddings of its own.
+    `host` describes the attention layer of a pretrained model that the mixer replaces, if there is one.
     """
 
     def __call__(

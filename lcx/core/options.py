@@ -38,8 +38,8 @@ class Role(Enum):
 
 T = TypeVar("T")
 ForFit = Annotated[T, Role.FIT]
-"""An option that only a fit reads, as in `loss: ForFit[str]`. `lcx evaluate` may not set it."""
+"""Marks an option that only training reads, as in `loss: ForFit[str]`. `lcx evaluate` refuses to change it."""
 ForPredict = Annotated[T, Role.PREDICT]
-"""An option of a task that `lcx predict` may set."""
+"""Marks a task's option that `lcx predict` may change, as in `temperature: ForPredict[float]`."""
 NameOrFolder = Annotated[str, Role.NAME_OR_FOLDER]
 """A name on a hub, or a local folder. An option that is always a path is annotated as `pathlib.Path`."""

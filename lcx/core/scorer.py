@@ -23,12 +23,12 @@ OutputT = TypeVar("OutputT", default=Any)
 
 
 class Scorer(ABC, Generic[BatchT, OutputT]):
-    """Scores one pass over one split. It keeps sums and counts, so that the batch size cannot matter."""
+    """Computes the metrics of one pass over one split. Keep sums and counts, so that the batch size has no effect."""
 
     directions: ClassVar[Directions] = {}
-    """The directions of those of its metrics for which lower is not better."""
+    """The direction of each metric for which lower is not better, as in {"accuracy": "higher"}."""
     keeps_items = True
-    """The runner sets it to False for the validations inside a fit, where it does not ask for `item_scores`."""
+    """Whether the runner will call `item_scores`. It is False in the validations during training."""
 
     @abstractmethod
     def add(self, batch: BatchT, output: OutputT) -> None:
@@ -36,7 +36,7 @@ class Scorer(ABC, Generic[BatchT, OutputT]):
 
     @abstractmethod
     def finish(self) -> dict[str, float]:
-        """The metrics by name. The runner puts `val/` or `test/` before a name that has no such prefix."""
+        """Return the metrics by name. The runner puts `val/` or `test/` before a name that has no such prefix."""
 
     def item_scores(self) -> Mapping[str, ItemScores]:
         """Each item's score, for any of the metrics, by their names. It is called after `finish`.
@@ -50,7 +50,7 @@ class Scorer(ABC, Generic[BatchT, OutputT]):
         return {}
 
     def animations(self) -> dict[str, "Animation"]:
-        """Animations of the test, by name, for the same folder."""
+        """Animations of the test, by name, for the run's `figures` folder."""
         return {}
 
     def tables(self) -> dict[str, "DataFrame"]:

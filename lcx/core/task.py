@@ -28,12 +28,13 @@ InputT = TypeVar("InputT", default=ScoredT)
 
 
 class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
-    """A loss, scores and predictions around a model. Only `forward` is required.
+    """A task defines the loss, the scores and the predictions of a model. Only `forward` is required.
 
-    The type parameters are the model's class, and those of the splits that are trained on, scored, and predicted from.
+    The type parameters are the model's class, and the classes of the splits for training, scoring and prediction.
 
-    Whatever a task fits must be in its `state_dict`. The runner owns the optimiser, the order of the data and the
-    seeds, and restores progress itself: Lightning's `current_epoch` and `global_step` restart when a run resumes.
+    Whatever a task fits must be in its `state_dict`. The runner, which is lcx's training loop, controls the optimiser,
+    the order of the data and the seeds. It also restores progress itself, so Lightning's `current_epoch` and
+    `global_step` restart when a run resumes.
 
     Args:
         model: The chosen model. A subclass's constructor takes its YAML options, and may also take `spec`, `seed`,
@@ -43,32 +44,35 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
     monitor: str = "val/loss"
     """The validation metric that picks the best checkpoint."""
     directions: Directions = MappingProxyType({})
-    """The metrics for which lower is not better, as {"accuracy": "higher"}."""
+    """The direction of each metric for which lower is not better, as in {"accuracy": "higher"}."""
     headline: tuple[str, ...] = ()
-    """The metrics that the summary shows, without their split. A report ranks by the first. By default, the monitor."""
-    baseline_name: str | None = None
-    """What the `baseline/` metrics score, such as "a bigram model". The summary names it, and says if it wins."""
-    costs: tuple[str, ...] = USUAL_COSTS
-    """The `cost/` metrics that a report shows, without that prefix. It charts quality against the first two.
+    """The metrics that the summary shows, without `val/` or `test/`. The default is the monitor alone.
 
-    A pattern, such as "state_bytes_at_*", stands for the match with the highest number.
+    A report ranks runs by the first.
+    """
+    baseline_name: str | None = None
+    """The name of the baseline behind the `baseline/` metrics, such as "a bigram model", for the run's summary."""
+    costs: tuple[str, ...] = USUAL_COSTS
+    """The `cost/` metrics that a report shows, without that prefix. The report plots quality against the first two.
+
+    A pattern, such as "state_bytes_at_*", stands for the matching metric with the highest number in its name.
     """
     prediction_suffixes: ClassVar[tuple[str, ...]] = (".csv",)
-    """The endings that `--output` may have, the usual one first."""
+    """The file extensions that `lcx predict --output` accepts, with the usual one first."""
     predicts_into_folders: ClassVar[bool] = False
-    """Whether `--output` may be a folder."""
+    """Whether `lcx predict --output` accepts a folder."""
     can_refit: ClassVar[bool] = False
-    """Whether what `predict` is given can also be trained on."""
+    """Whether `lcx predict --refit` may train the model again on the input from which it predicts."""
     artifact_names: ClassVar[tuple[str, ...]] = ()
-    """The files that `artifacts` adds to a run folder."""
+    """The names of the files that `artifacts` adds to the run folder."""
     refits_before_test = False
-    """Whether `before_test` asks for refits."""
+    """Whether `before_test` calls its `refit` argument."""
     scored_model: ClassVar[str] = "model"
-    """Where in the `state_dict` the weights that are scored lie. `init_from` takes those."""
+    """The path of the submodule whose weights are scored, such as a moving average. `init_from` takes its weights."""
     passes_once: ClassVar[bool] = False
-    """Whether `loss` runs each layer once, whatever the batch. FSDP can then gather one layer at a time."""
+    """Whether `loss` runs each layer exactly once for every batch. FSDP can then gather one layer at a time."""
     fastest_format: ClassVar[Format] = "float32"
-    """What training steps use on a GPU under `trainer.precision=auto`: this, "tf32" or "bfloat16"."""
+    """The number format of training on a GPU under `trainer.precision=auto`: "float32", "tf32" or "bfloat16"."""
 
     def __init__(self, model: ModelT) -> None:
         super().__init__()
@@ -80,20 +84,21 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
 
     @classmethod
     def uses_model(cls, options: Mapping[str, Any]) -> bool:
-        """Whether a task with these options runs its model. If not, none is loaded, and it gets an `nn.Identity`."""
+        """Whether a task with these options runs its model. If not, lcx passes an `nn.Identity` as the model."""
         return True
 
     @abstractmethod
     def forward(self, batch: Any, ctx: Context) -> Any:
-        """What the scorer is given for a batch. For the default scorer that is {metric: [batch] values}.
+        """Return a batch's output for the scorer. The default scorer expects a dict of metrics, each [batch].
 
-        A model with mixers takes `ctx`. With several ranks any of them may run this, and the result is pickled.
+        Pass `ctx` on to a model that has mixers. With several devices, any of them may run this method, so the output
+        must be picklable.
         """
 
     def loss(self, batch: Any, ctx: Context) -> Tensor:
-        """The mean loss of a batch, for gradient descent. The runner adds the auxiliary losses in `ctx`.
+        """Return a batch's mean loss, for gradient descent. The runner adds the auxiliary losses in `ctx`.
 
-        By default it is the mean of the "loss" that `forward` returns.
+        The default is the mean of the "loss" that `forward` returns.
         """
         output = self(batch, ctx)
         if not isinstance(output, Mapping) or "loss" not in output:
@@ -105,51 +110,54 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
         return 0
 
     def scorer(self, name: SplitName, split: ScoredT) -> Scorer:
-        """A new scorer for one pass over `split`. By default it averages what `forward` returns."""
+        """Return a new scorer for one pass over `split`. The default scorer averages what `forward` returns."""
         return MeanScorer()
 
     def predict(self, inputs: InputT, batch_size: int) -> Any:
-        """The predictions for what `Data.new_input` returned. `lcx predict` and `lcx.load` need this.
+        """Return the predictions for the inputs from `Data.new_input`. `lcx predict` and `lcx.load` need this method.
 
-        A table is returned as a DataFrame or as a list of dicts. Anything else also needs `write_predictions`.
+        Return a table as a DataFrame or as a list of dicts. Any other type also needs `write_predictions`.
         """
         raise NotImplementedError
 
     def write_predictions(self, inputs: InputT, output: Path, batch_size: int) -> str | None:
         """Write the predictions to the file `output`. By default the runner writes the table that `predict` returns.
 
-        It may return what it wrote, such as "16 images", for `lcx predict` to print.
+        The method may return a description of what it wrote, such as "16 images", for `lcx predict` to print.
         """
         raise NotImplementedError
 
     def example_input(self, data: Data) -> Any:
-        """A small input from which the loaded model can predict, for its signature. By default it is the source's."""
+        """Return a small input for the signature of the run's MLflow model. The default is the data source's."""
         return data.example_input()
 
     def example_output(self, example_input: Any) -> Any:
-        """Any values with the types and shapes of that input's prediction. Only the signature uses them."""
+        """Return any values with the types and shapes of that input's prediction, for the MLflow model's signature."""
         return None
 
     def items(self, data: Data, name: SplitName) -> TrainT | ScoredT:
-        """What the runner goes through. A task may make items of its own from a source that it shares with others."""
+        """Return the split that the runner iterates over. Override this to derive your own items from a data source."""
         return data.items(name)
 
     def prepare(self, data: Data, names: Sequence[SplitName]) -> None:
-        """Before anything runs, download what the stages on these splits need, and refuse what they could not do."""
+        """Download what the run needs for these splits, and refuse what it cannot do. lcx calls this before the run."""
 
     def before_test(self, refit: Callable[[TrainT], ModelT]) -> None:
-        """A backtest fits more models here. `refit` returns one that is fitted to a split with the chosen settings."""
+        """Fit further models before the test, as a backtest does.
+
+        `refit(split)` returns a new model that is fitted to that split with the run's settings.
+        """
 
     def use_refitted(self, model: ModelT) -> None:
-        """Predict with this model from now on."""
+        """Replace the task's model with a refitted one, for all later predictions."""
         self.model = model
 
     def notes(self, metrics: Mapping[str, float]) -> list[str]:
-        """Lines for the summary, which say in words what the run's `metrics` do not."""
+        """Return sentences for the run's summary, which explain what its `metrics` alone do not show."""
         return []
 
     def artifacts(self) -> dict[str, str]:
-        """What was fitted, as text for people and other programs, by the names in `artifact_names`."""
+        """Return text files that describe what was fitted, such as a prompt, by their names in `artifact_names`."""
         return {}
 
     def overrides(self, method: str) -> bool:
@@ -168,17 +176,17 @@ class Task(LightningModule, ABC, Generic[ModelT, TrainT, ScoredT, InputT]):
 
     @property
     def is_fitting(self) -> bool:
-        """Whether training is under way. In the validations between epochs, costly scores can then be left out."""
+        """Whether training is under way. A task can use this to skip costly scores in validation between epochs."""
         return self.trainer.state.fn == TrainerFn.FITTING
 
     @property
     def float_dtype(self) -> torch.dtype:
-        """The dtype of the weights. Lightning's own `dtype` is declared as possibly being a string."""
+        """The dtype of the weights. Unlike Lightning's `dtype`, it is never typed as a string."""
         assert isinstance(self.dtype, torch.dtype)
         return self.dtype
 
     def placed(self, values: Tensor) -> Tensor:
-        """`values` on the task's device, as floats of its dtype."""
+        """Return `values` on the task's device, converted to the dtype of its weights."""
         return upload(values, self.device, self.float_dtype)
 
     def parts_that_train_alone(self) -> list[nn.Module]:

@@ -30,13 +30,13 @@ NO_CONTEXT = "There is no context yet. Call read or load first."
 def attached(
     model: Any, policy: Policy, tokenizer: Any = None, thinking: bool | None = False
 ) -> Iterator["Attachment"]:
-    """Inside, `model.generate` runs on the policy's memory.
+    """A context manager within which `model.generate` keeps its KV cache under a memory policy.
 
     Args:
-        model: A causal language model of transformers.
-        policy: What its cache keeps and reads.
-        tokenizer: For a policy that puts words to the model, as KVzip does.
-        thinking: Whether the chat template lets the model think about those words. None leaves it to the template.
+        model: A causal language model from the transformers library.
+        policy: The memory policy, which decides what the cache keeps and reads.
+        tokenizer: The model's tokenizer. Only a policy that prompts the model needs it, as KVzip does.
+        thinking: Whether a reasoning model may think about that prompt. None leaves it to the chat template.
     """
     own_forward = vars(model).get("forward")
     config = model.generation_config
@@ -69,7 +69,11 @@ class _Batch(NamedTuple):
 
 
 class Attachment:
-    """A prompt that starts with the context shares its memory. Any other is compressed itself, but for one token."""
+    """The object that `attached` yields, which holds a compressed context for later calls of `generate`.
+
+    A prompt that starts with the context reuses its cache. Any other prompt is compressed on its own, except for its
+    last token.
+    """
 
     def __init__(self, network: Any, policy: Policy, prompt_format: PromptFormat | None) -> None:
         try:
@@ -83,7 +87,7 @@ class Attachment:
         self._batch: _Batch | None = None
 
     def read(self, tokens: Tensor | Sequence[int], protected: int = 0) -> None:
-        """Compress a context before any question is known. KVzip keeps all of its first `protected` tokens."""
+        """Compress a context of token ids before any question is known. KVzip keeps the first `protected` tokens."""
         if isinstance(tokens, str | Mapping):
             raise UserError("read takes token ids. Give it tokenizer.encode(text).")
         tokens = torch.as_tensor(tokens, device=self._device)
@@ -94,21 +98,23 @@ class Attachment:
         self._context = _Context(self._compressed(tokens, protected), tokens)
 
     def held(self) -> BytesHeld:
-        """The bytes of the context and of the latest batch's rows. What they share counts once."""
+        """Return the bytes that the caches of the context and the latest batch hold. Shared memory counts once."""
         return BytesHeld.of(part for memory in self._memories() for part in memory.storage())
 
     def peak_bytes(self) -> int:
-        """The most that the cache of any one of them held on the device while it was read and compressed."""
+        """Return the most bytes that one context's or prompt's cache held on the device during its compression."""
         return max(memory.peak_bytes for memory in self._memories())
 
     @torch.inference_mode()
     def save(self, path: str | Path) -> None:
+        """Save the compressed context to a file."""
         if self._context is None:
             raise UserError(NO_CONTEXT)
         saved.save(*self._context, Path(path))
 
     @torch.inference_mode()
     def load(self, path: str | Path) -> None:
+        """Load a compressed context that `save` wrote, in place of calling `read`."""
         memory, tokens = saved.load(self._model, Path(path), self._device, ROOM)
         self._context = _Context(self._ready_for_batches(memory), tokens)
         self._batch = None

@@ -26,9 +26,10 @@ class AttentionPredictor(SinksAndRecent):
     """Yang et al., "AttentionPredictor: Temporal Patterns Matter for KV Cache Compression", NeurIPS 2025,
     arXiv 2502.04077.
 
-    All keys are on the host. A head's latest rows of attention forecast its next, so its blocks can be fetched a token
-    ahead. The authors' code masks a dense map, and has no prefetching; ours follows the paper's description.
-    Under their `protocol`, a question is read with full attention and seeds the rows, and the sinks are whole blocks.
+    The KV cache is held in host memory. A head's latest attention weights predict those of its next token, so the
+    blocks that it needs can be fetched one token ahead. The authors' code masks a dense attention map and does not
+    prefetch, while lcx follows the paper's description. With `protocol="authors"`, a question is read with full
+    attention, which provides the first weights to predict from, and the sinks are whole blocks.
     """
 
     keep: Share | Auto = "auto"

@@ -34,7 +34,7 @@ class BoundedPolicy(EvictingPolicy):
 class Streaming(BoundedPolicy):
     """Xiao et al., "Efficient Streaming Language Models with Attention Sinks", ICLR 2024, arXiv 2309.17453.
 
-    It keeps the first tokens and the latest. Unlike there, they keep their true positions.
+    StreamingLLM keeps the first tokens and the latest. Unlike in the paper, the tokens keep their original positions.
     """
 
     sinks: Natural = 4
@@ -47,7 +47,8 @@ class Streaming(BoundedPolicy):
 class H2O(BoundedPolicy):
     """Zhang et al., "H2O: Heavy-Hitter Oracle", NeurIPS 2023, arXiv 2306.14048.
 
-    It keeps the latest tokens, and those that have received the most attention. Grouped heads add theirs up.
+    The policy keeps the latest tokens, and those that have received the most attention. Query heads that share a key
+    head add up their attention.
     """
 
     recent_share: Share = 0.5

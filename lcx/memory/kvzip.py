@@ -33,10 +33,10 @@ class KVzip(ScoringPolicy):
     """Kim et al., "KVzip: Query-Agnostic KV Cache Compression with Context Reconstruction", NeurIPS 2025,
     arXiv 2505.23416.
 
-    The model is made to repeat the context, and the pairs to which it then attends most are kept. As in the authors'
-    code, the protected prefix is in the scores' softmax, and is kept whole. It counts towards the budget, where theirs
-    is beside it. We rank in float32 and keep exactly the budget, where they cut at a threshold. Whole heads are scored
-    on Python's reference, not on a book.
+    The model is prompted to repeat the context, and the keys and values to which it then attends most are kept. As in
+    the authors' code, the protected first tokens take part in the scores' softmax and are all kept. By default they
+    count towards the budget, which they do not in that code. lcx ranks in float32 and keeps exactly the budget, where
+    the authors cut at a threshold. `ranking="whole_heads"` scores the heads on Python's reference, not on a book.
     """
 
     chunk: Count = 2000

@@ -31,8 +31,9 @@ class LRQK(SinksAndRecent):
     """Li et al., "Efficient Low Rank Attention for Long-Context Inference in Large Language Models", NeurIPS 2025,
     arXiv 2510.23649.
 
-    All keys are on the host. The device ranks them by short codes, and fetches the best that it lacks. Unlike the
-    authors' code, we always do all `iterations`, solve with a tiny ridge, and write each token to the host at once.
+    The KV cache is held in host memory. The device ranks the tokens by a low-rank approximation of the keys, and
+    fetches the best ones that it lacks. Unlike the authors' code, lcx always runs all `iterations`, adds a tiny ridge
+    penalty to each solve, and writes each new token to the host at once.
     """
 
     keep: Share | Auto = "auto"

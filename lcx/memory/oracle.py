@@ -11,7 +11,10 @@ from lcx.memory.rows import attention_rows, best
 
 
 class Oracle(Policy):
-    """Each query reads the tokens that full attention weighs most. To find them it reads all, so it saves nothing."""
+    """Each query reads only the tokens that full attention weighs most.
+
+    Finding those tokens takes full attention, so this policy is a reference that saves no memory or time.
+    """
 
     def make_layer(self, layer: LayerPrefill, analysis: Any) -> CacheLayer:
         return OracleLayer(self, layer)

@@ -63,7 +63,10 @@ class Prefill:
 
 @dataclass(frozen=True)
 class LayerPrefill:
-    """One attention layer's part of a prefill, which a policy reads and must not change. `index` counts from 0."""
+    """One attention layer's keys, values and queries after the prefill, which is the pass over the context.
+
+    A policy must not change them. `index` is the layer's number, from 0.
+    """
 
     prefill: Prefill
     index: int
@@ -90,7 +93,7 @@ class LayerPrefill:
     def queries(self) -> Tensor:
         """The queries, after any rotary embedding: [query heads, tokens, head size].
 
-        Those heads that share a key head are neighbours. Only the last `Policy.queries_needed` tokens are here.
+        Query heads that share a key head are adjacent. Only the last `queries_needed` tokens are included.
         """
         return self.last_queries(self.prefill.length)
 
@@ -100,14 +103,17 @@ class LayerPrefill:
 
     @property
     def earlier(self) -> CacheLayer | None:
-        """What this layer has kept of the context's earlier parts, if there are any."""
+        """This layer's compressed cache of the context's earlier chunks under `prefill_chunk`, or None."""
         return self.prefill.earlier.layers[self.index] if self.prefill.earlier else None
 
     def last_queries(self, count: int) -> Tensor:
         return torch.cat(self.query_chunks, 1)[:, -count:].to(self.keys.device)
 
     def is_among_first(self, count: int) -> bool:
-        """The last layer never is, so that a policy that spares the first ones acts on a shallow model too."""
+        """Whether this is one of the first `count` layers. The last layer never counts as one.
+
+        A policy that leaves the first layers uncompressed therefore still acts on a shallow model.
+        """
         return self.index < min(count, len(self.prefill.stores) - 1)
 
 

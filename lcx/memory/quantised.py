@@ -15,8 +15,9 @@ from lcx.memory.scoring import ScoringPolicy
 class Quantised(ScoringPolicy):
     """Liu et al., "KIVI: A Tuning-Free Asymmetric 2bit Quantization for KV Cache", ICML 2024, arXiv 2402.02750.
 
-    It keeps every token of the context in a few `bits`. Unlike the paper, we give a token's value one range for the
-    whole head, and leave just the tokens after the context unquantised. A lower `keep` drops the oldest but one.
+    The policy keeps every token of the context, quantised to `bits` bits. Unlike the paper, lcx quantises a token's
+    value with one range for the whole head, and leaves only the tokens after the context unquantised. A `keep` below 1
+    drops the oldest tokens, except the first.
     """
 
     keep: Share | Auto = 1.0

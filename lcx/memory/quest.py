@@ -17,8 +17,9 @@ from lcx.memory.storage import Storage
 class Quest(Policy):
     """Tang et al., "Quest: Query-Aware Sparsity for Efficient Long-Context LLM Inference", ICML 2024, arXiv 2406.10774.
 
-    Each query reads the newest page, and those whose keys could score highest. The paper leaves all keys on the device,
-    and so holds more than the full cache does. With `offload` they lie on the host, and the same pages are fetched.
+    The cache is divided into pages of tokens. Each query reads the newest page, and the pages whose keys could score
+    highest. The paper leaves all keys on the device, and so holds more than the full cache does. With `offload`, lcx
+    holds them in host memory and fetches the same pages.
     """
 
     keep: Share | Auto = "auto"

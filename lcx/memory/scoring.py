@@ -17,14 +17,12 @@ from lcx.memory.store import PackedKV
 class ScoringPolicy(EvictingPolicy):
     """A policy that compresses a context once, keeping the tokens with the highest scores in each head.
 
-    A subclass defines `score`. Any annotated attribute, as in `power: float = 2.0`, becomes one of its options beside
-    the budget. The tokens that follow the context are kept beside the budget, and are not quantised.
-
-    Args:
-        bits: Hold what is kept in so many bits a number, in place of the model's dtype.
+    A subclass defines `score`. Any annotated attribute, as in `power: float = 2.0`, becomes one of its options. The
+    tokens that follow the context are all kept. They do not count towards the budget, and are not quantised.
     """
 
     bits: Bits | None = None
+    """The bits to which the kept keys and values are quantised: 8, 4 or 2. None keeps the model's dtype."""
 
     def __post_init__(self) -> None:
         if type(self).score is ScoringPolicy.score:
@@ -39,11 +37,11 @@ class ScoringPolicy(EvictingPolicy):
         raise NotImplementedError
 
     def queries_needed(self, length: int) -> int:
-        """All of the queries, by default. A policy that reads fewer saves the host's memory by saying so here."""
+        """Return how many of the context's last queries `score` reads. The default is all, and fewer save memory."""
         return length
 
     def select(self, scores: Sequence[Tensor], prefill: Prefill) -> Sequence[Tensor]:
-        """From each layer's scores to the tokens that it keeps, as a mask of the same shape."""
+        """Choose the tokens to keep from each layer's scores. Return boolean masks of the same shapes."""
         return [marked(best(each, self.budget(prefill.length)), prefill.length) for each in scores]
 
     def analyse(self, prefill: Prefill) -> list[Tensor]:

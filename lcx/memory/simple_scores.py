@@ -11,7 +11,7 @@ from lcx.memory.scoring import ScoringPolicy
 
 
 class Random(ScoringPolicy):
-    """The control for any score: each head keeps the first `sinks` tokens, and others by chance."""
+    """A baseline for scoring policies: each head keeps the first `sinks` tokens, and a random sample of the others."""
 
     sinks: Natural = 4
     draw: Natural = 0
@@ -30,7 +30,8 @@ class KeyNorm(ScoringPolicy):
     """Devoto et al., "A Simple and Effective L2 Norm-Based Strategy for KV Cache Compression", EMNLP 2024,
     arXiv 2406.11430.
 
-    Each head keeps its shortest keys. The paper leaves the first two layers whole, and we treat all alike.
+    Each head keeps the keys with the smallest L2 norm. The paper leaves the first two layers uncompressed, and lcx
+    compresses all layers.
     """
 
     def queries_needed(self, length: int) -> int:
@@ -44,9 +45,10 @@ class ExpectedAttention(ScoringPolicy):
     """Devoto, Jeblick and Jégou, "Expected Attention: KV Cache Compression by Estimating Attention from Future Queries
     Distribution", 2025, arXiv 2510.00636.
 
-    Future queries are taken to be Gaussian. A token's score is the attention that it can then expect, times the length
-    of its value. The paper fits the Gaussian before the rotation, and turns it by the mean of the coming positions'. We
-    fit it to the last `window` queries as they are rotated, which needs no knowledge of the model's rotation.
+    The policy assumes that future queries are Gaussian. A token's score is the attention that it can then expect,
+    times the norm of its value. The paper fits the Gaussian before the rotary embedding, and applies the mean rotation
+    of the coming positions. lcx fits it to the last `window` queries after their rotation, which needs no knowledge of
+    the model's rotary embedding.
     """
 
     window: Count = 512

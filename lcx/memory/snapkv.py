@@ -15,7 +15,8 @@ from lcx.memory.scoring import ScoringPolicy
 class SnapKV(ScoringPolicy):
     """Li et al., "SnapKV: LLM Knows What You are Looking for Before Generation", NeurIPS 2024, arXiv 2404.14469.
 
-    Each head keeps the last `window` tokens, and what those attend to most. The paper has the question among them.
+    Each head keeps the last `window` tokens, and the tokens to which those attend most. In the paper, the window
+    includes the question.
     """
 
     window: Count = 32

@@ -29,7 +29,7 @@ SHAPE_EACH_STEP = ("optimizer.lr", "trainer.gradient_clip_val", "trainer.max_epo
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
-    """What result.json holds, and the folder that it lies in."""
+    """The outcome of a run: the contents of its result.json, and its folder."""
 
     run_dir: Path
     status: Literal["running", "finished", "failed", "killed", "pruned"]
@@ -40,7 +40,7 @@ class Result:
     costs: list[str] = field(default_factory=list)
     """The costs that a report shows, as the task names them."""
     notes: list[str] = field(default_factory=list)
-    """What the summary says in words."""
+    """The sentences that the run's summary prints below its scores."""
     error: str | None = None
     backends: dict[str, list[str]] = field(default_factory=dict)
     hardware: dict[str, str] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class Result:
     started: float
     ended: float | None = None
     model_uri: str | None = field(default=None, compare=False)
-    """The address of the model that the run has just logged to MLflow. It holds for one store, so it is not saved."""
+    """The URI of the model that the run has just logged to MLflow. It is valid in one store, so it is not saved."""
 
     def __repr__(self) -> str:
         shown = (f"{split}/{name}" for name in self.headline[:1] for split in summary.SPLITS)

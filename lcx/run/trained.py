@@ -123,7 +123,7 @@ class TrainedModel:
         return self.task.get_submodule(self.task.scored_model)
 
     def predict(self, inputs: Any = None) -> Any:
-        """What `lcx predict` would write. The same input always gives the same result.
+        """Return the predictions that `lcx predict` would write. The same input always gives the same result.
 
         Args:
             inputs: A DataFrame, arrays or text, as docs/guides/python.md lists by task. Left out, it is what the

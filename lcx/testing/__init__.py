@@ -69,5 +69,5 @@ def check(choice: str, overrides: Sequence[str] = (), *, config_dirs: Sequence[s
 
 
 def check_mixer(name: str, overrides: Sequence[str] = (), *, config_dirs: Sequence[str | Path] = ()) -> None:
-    """`check` for `attention=name`."""
+    """Run every check of the mixer with this name, as `check` does for `attention=name`."""
     check(f"attention={name}", overrides, config_dirs=config_dirs)

@@ -23,8 +23,9 @@ class Retrieval(SinksAndRecent):
     """Liu et al., "RetrievalAttention: Accelerating Long-Context LLM Inference via Vector Retrieval", NeurIPS 2025,
     arXiv 2409.10516.
 
-    The context's two ends stay on the device, and the rest is searched on the host. The paper has no code, and does not
-    say what becomes of new tokens. Here they join those on the device, beside the budget, and the index stays as it is.
+    The context's first and last tokens stay on the device, and the rest are searched in host memory. The paper has no
+    code, and does not say what becomes of new tokens. In lcx they stay on the device, outside the budget, and are not
+    added to the search index.
     """
 
     index: Literal["graph", "hnsw", "ivf", "flat"] = "graph"

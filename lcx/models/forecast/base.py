@@ -19,37 +19,45 @@ MEDIAN = LEVELS.index(0.5)
 
 
 class WindowShape(Protocol):
-    """The part of the data's spec that a forecaster is built from."""
+    """The description of the data from which a forecaster is built, which its constructor receives as `spec`."""
 
     @property
-    def lookback(self) -> int: ...
+    def lookback(self) -> int:
+        """The number of past steps in a window."""
 
     @property
     def longest_lookback(self) -> int:
-        """The most that a model which chooses its own lookback may take. It is `lookback` if the user has set that."""
+        """The longest lookback that a model may choose for itself. It equals `lookback` if the user has set that."""
 
     @property
-    def horizon(self) -> int: ...
+    def horizon(self) -> int:
+        """The number of future steps to forecast."""
 
     @property
-    def season(self) -> int: ...
+    def season(self) -> int:
+        """The number of steps in the data's cycle."""
 
     @property
     def seasons(self) -> list[int]:
-        """`season`, and after it the week if that is a longer cycle."""
+        """The lengths of the data's cycles in steps: `season`, and then the week if that is longer."""
 
     @property
-    def columns(self) -> list[str]: ...
+    def columns(self) -> list[str]:
+        """The names of the columns to forecast, one for each channel."""
 
     @property
-    def training_values(self) -> int: ...
+    def training_values(self) -> int:
+        """The number of target values in the training set."""
 
     @property
     def calendar(self) -> list[int]:
-        """How many codes each calendar feature has."""
+        """The number of possible values of each calendar feature, such as 7 for the weekday."""
 
     def categories(self, role: str) -> list[int]:
-        """For each `known`, `observed` or `static` covariate, its number of categories, or 0 if it is numeric."""
+        """The number of categories of each covariate with this role, or 0 for a numeric one.
+
+        The role is "known", "observed" or "static".
+        """
 
     def with_lookback(self, steps: int) -> Self: ...
 
@@ -60,40 +68,42 @@ def _nothing() -> Tensor:
 
 @dataclass(frozen=True)
 class History:
-    """What is known when a forecast is made. Nothing in it is NaN.
+    """A forecaster's input: all that is known when a batch of forecasts is made. It contains no NaN.
 
-    A numeric covariate is on the standard scale. A categorical one holds its category's number, or -1 for one that
+    A numeric covariate is standardised. A categorical one holds its category's number, or -1 for a category that
     training never saw.
     """
 
     values: Tensor
-    """The scaled past, [batch, lookback, channels]. A hole has the last value before it, and the steps before a
-    series began repeat its first seasons."""
+    """The standardised past values, [batch, lookback, channels].
+
+    A missing value is filled with the last one before it. Steps before a series began repeat its first seasons.
+    """
     present: Tensor = field(default_factory=_nothing)
-    """Like `values`: False at the holes and before the series began."""
+    """A mask with the shape of `values`, which is False at missing values and before the series began."""
     zero: Tensor = field(default_factory=_nothing)
-    """[batch, channels]: where 0 in the table's units lies on the scale of `values`."""
+    """The standardised value that corresponds to 0 in the table's units, [batch, channels]."""
     known: Tensor = field(default_factory=_nothing)
-    """[batch, lookback + horizon, known covariates]"""
+    """The covariates that are known in advance, [batch, lookback + horizon, covariates]."""
     observed: Tensor = field(default_factory=_nothing)
-    """[batch, lookback, past-only covariates]"""
+    """The covariates that are known only up to the present, [batch, lookback, covariates]."""
     static: Tensor = field(default_factory=_nothing)
-    """[batch, static covariates]"""
+    """The covariates that are constant within a series, [batch, covariates]."""
     calendar: Tensor = field(default_factory=_nothing)
-    """[batch, lookback + horizon, calendar features], as integer codes of the local time."""
+    """Integer features of the local time, such as the weekday, [batch, lookback + horizon, features]."""
 
     def last(self, steps: int) -> Self:
-        """The same forecasts with a lookback of at most `steps`."""
+        """Return this history with its lookback cut to at most the last `steps` steps."""
         if (cut := self.values.shape[1] - steps) <= 0:
             return self
         return replace(self, **{name: each[:, cut:] for name, each in vars(self).items() if each.ndim == 3})
 
     def __getitem__(self, rows: Tensor | slice) -> Self:
-        """Some windows of the batch."""
+        """Return the history of the windows at these rows of the batch."""
         return replace(self, **{name: each[rows] for name, each in vars(self).items() if each.ndim > 1})
 
     def to(self, device: torch.device | str, dtype: torch.dtype = torch.float32) -> Self:
-        """On `device`, with the floating-point fields in `dtype`."""
+        """Return this history on `device`, with its floating-point fields in `dtype`."""
         tensors = vars(self)
         moved = {name: each.to(device, dtype if each.is_floating_point() else None) for name, each in tensors.items()}
         return replace(self, **moved)
@@ -105,65 +115,74 @@ class Examples(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, ids: Tensor) -> tuple[History, Tensor]:
-        """Their histories, and their scaled futures [batch, horizon, channels] with NaN at the holes."""
+        """Return these windows' histories and standardised futures, [batch, horizon, channels], NaN where missing."""
 
     def batches(self, ids: Tensor | None = None) -> Iterator[tuple[History, Tensor]]:
-        """The same for these windows, or for all, in parts that fit in memory."""
+        """Yield the histories and futures of these windows, or of all windows, in batches that fit in memory."""
 
     def evenly(self, budget: int) -> Tensor:
-        """The ids of about `budget` windows of one channel, spread evenly."""
+        """Return evenly spaced window ids, so that the windows times their channels come to at most about `budget`."""
 
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
-        """Random ids, more often of recent windows and of those that begin at the phase at which forecasts do."""
+        """Draw `count` random window ids.
+
+        Recent windows are likelier, as are those that begin at the same point of the season as the forecasts will.
+        """
 
     def count_values(self) -> int:
-        """How many distinct values the futures hold."""
+        """Count the values to forecast. A value that lies in several windows counts once."""
 
     def with_lookback(self, steps: int) -> Self:
-        """The same windows, with another length of history."""
+        """Return the same windows with a lookback of `steps`."""
 
     def naive_error(self, ids: Tensor) -> Tensor:
-        """MASE's divisor on the scale of the values, [batch, channels]. NaN where there is none."""
+        """Return the divisor of MASE, [batch, channels]: the seasonal naive forecast's past error, standardised.
+
+        It is NaN where that error is 0 or the history is too short.
+        """
 
 
 class Forecaster(nn.Module, ABC):
-    """Maps a window's history to its future. Only `forward` is required, and a plain module with it serves too.
+    """A model that maps a window's history to its future. Only `forward` is required, so a plain module works too.
 
-    A model that is fitted without gradients also has `fit(train, val)`, which takes two `Examples`, or None as `val`
-    when it is fitted again to more rows. It keeps what it learns in its `state_dict`. Its `fit` is also given those of
-    these arguments that it names:
+    A model that is fitted without gradients also defines `fit(train, val)`, and keeps what it learns in its
+    `state_dict`. Both arguments are `Examples`, but `val` is None when the model is refitted to more rows. `fit` also
+    receives any of these arguments that its signature names:
 
-    - `deadline`: the `time.monotonic()` by which it should return, from `trainer.max_time`.
+    - `deadline`: the `time.monotonic()` by which `fit` should return, from `trainer.max_time`.
     - `cache`: a `ResultCache`, in which a resumed run finds the work that was done.
-    - `progress`: a function of a stage, how much is done and the total, for the progress bar.
+    - `progress`: a function to call with a stage's name, the work done and the total, for the progress bar.
     """
 
     uses_covariates: bool = False
-    """Whether it reads them. The task then measures how much each matters, and otherwise warns of them."""
+    """Whether the model reads covariates. If so, the task measures their importance. If not, it warns of any given."""
     has_quantiles: bool = False
-    """Whether it implements `quantiles`. For other models, the task makes quantiles from validation errors."""
+    """Whether the model implements `quantiles`. If not, the task derives quantiles from the validation errors."""
     refits: bool = False
-    """Whether the task fits it again on the rows up to the test, and on all rows for `predict`."""
+    """Whether the task refits the model on all rows before the test set, and on all rows for `lcx predict`."""
     context_length: int | None = None
-    """The steps of history that it is given, if not `task.lookback`. At most the spec's `longest_lookback`."""
+    """The past steps that the model receives, if not `task.lookback`. The limit is the spec's `longest_lookback`."""
 
     @abstractmethod
     def forward(self, history: History, ctx: Context) -> Tensor:
-        """The scaled future, [batch, horizon, channels]."""
+        """Return the standardised forecast, [batch, horizon, channels]."""
 
     def quantiles(self, history: History, ctx: Context) -> Tensor:
-        """The scaled future at each of `LEVELS`, [batch, horizon, channels, levels]. The task puts them in order."""
+        """Return the standardised quantiles, [batch, horizon, channels, levels]. The task sorts any that cross.
+
+        The levels are the 15 of `lcx.models.forecast.base.LEVELS`, from 0.01 to 0.99.
+        """
         raise NotImplementedError
 
     def prepare(self) -> None:
-        """Download whatever the model needs. It is called before anything runs, and by `lcx prepare`."""
+        """Download whatever the model needs. lcx calls this before a run starts, and in `lcx prepare`."""
 
     def leaderboard(self) -> "DataFrame | None":
-        """A row for each candidate that the fit compared, for the summary and for leaderboard.csv."""
+        """Return a table with a row for each candidate that `fit` compared, for the summary and leaderboard.csv."""
         return None
 
     def kept_share(self, history: History) -> Tensor | None:
-        """For a model that filters its input: how much it keeps of each value, [batch, lookback, channels]."""
+        """Return the fraction of each input value that a filtering model keeps, [batch, lookback, channels]."""
         return None
 
 
