@@ -58,6 +58,17 @@ def test_the_reference_has_the_default_of_every_option():
             assert shown == {key: value for key, value in catalog.defaults(group, name).items() if key[0] != "_"}
 
 
+def test_every_option_in_the_reference_has_a_meaning():
+    tables = re.findall(
+        r"^\| Option \| Default \| Meaning \|\n.*\n((?:\|.*\n)+)",
+        (ROOT / "docs/reference/options.md").read_text(),
+        re.MULTILINE,
+    )
+    rows = "".join(tables).splitlines()
+    assert rows
+    assert [row for row in rows if re.search(r"\| *\|$", row)] == [], "add a comment on the option's line in conf/"
+
+
 def test_the_page_of_the_python_api_has_every_public_name():
     page = (ROOT / "docs/reference/api.md").read_text()
     for module in (lcx, lcx.memory, lcx.testing):
