@@ -23,12 +23,12 @@ An experiment changes some of the defaults, and `--cfg job` prints the values th
 SHARED_KEYS = "[Configuration](configuration.md#keys) has more on these. A [task](#task) may change their defaults."
 INTRODUCTIONS = {
     "task": "A task decides the loss, the metrics and the figures. Each task has [a guide](../../README.md#docs).",
-    "data": "A data source reads or generates what a task trains on. Its task's guide explains its options.",
-    "model": "A model is the network or estimator that a task trains. Its task's guide explains its options.",
-    "attention": "A mixer passes information between tokens. [Mixers](mixers.md) explains the options.",
-    "memory": "A memory policy decides what the KV cache keeps. [Its reference](policies.md) explains the options.",
-    "parallel": "A strategy spreads a run over devices. [Its guide](../guides/parallel.md) explains the options.",
-    "launcher": "A launcher starts the run. [Its guide](../guides/parallel.md) explains the options.",
+    "data": "A data source reads or generates what a task trains on. Its task's guide has more on its options.",
+    "model": "A model is the network or estimator that a task trains. Its task's guide has more on its options.",
+    "attention": "A mixer passes information between tokens. [Mixers](mixers.md) has more on the options.",
+    "memory": "A memory policy decides what the KV cache keeps. [Its reference](policies.md) has more on the options.",
+    "parallel": "A strategy spreads a run over devices. [Its guide](../guides/parallel.md) has more on the options.",
+    "launcher": "A launcher starts the run. [Its guide](../guides/parallel.md) has more on the options.",
 }
 
 

@@ -5,7 +5,7 @@ season: null  # time steps in the data's cycle; null infers it
 calendar: true  # whether models get calendar features, such as the time of day and the weekday
 holidays: null  # a country or region whose holidays become a covariate, such as US or DE-BY
 eval_stride: auto  # time steps between scored windows; auto scores all, or thins a large split to `eval_windows`
-eval_windows: 50000  # about how many windows of one column eval_stride=auto scores in a large split
+eval_windows: 50000  # in a large split, eval_stride=auto scores about this many windows times columns
 columns_as_series: false  # whether each column is a separate series, instead of a channel of one sample
 short_series: true  # whether to keep series with less than a lookback of history, or a horizon of rows in a split
 non_negative: true  # whether forecasts stay at 0 or above for a series that has never been negative

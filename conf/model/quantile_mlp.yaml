@@ -7,5 +7,5 @@ anchor: level  # the network forecasts the change from the recent level, or from
 width: 256  # the width of the encoder's two hidden layers
 dropout: 0.1  # the dropout probability
 steps: 2000  # the most training steps
-batch_windows: 128  # windows of one column in a training batch
+batch_windows: 128  # samples in a training batch, each one column of a window
 lr: 2.0e-3  # Adam's learning rate, which stays constant
