@@ -87,9 +87,8 @@ class Catalog:
         """A group's choices by name. A file whose name starts with _ is only there to be included."""
         files: dict[str, Path] = {}
         for folder in folders or self.folders:
-            for path in (folder / group).rglob("[!_.]*.yaml"):
-                name = path.relative_to(folder / group).with_suffix("").as_posix()
-                if not files.setdefault(name, path).samefile(path):
+            for name, path in (_built_in_choices if folder == BUILT_IN else _choices)(folder / group).items():
+                if files.setdefault(name, path) != path and not files[name].samefile(path):
                     raise UserError(f"{group}={name} is defined by both {files[name]} and {path}. Rename the second.")
         return dict(sorted(files.items()))
 
@@ -116,9 +115,18 @@ class Catalog:
         return {read_node(group, path).get("_target_", "") for path in self.files(group).values()}
 
 
+def _choices(folder: Path) -> dict[str, Path]:
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in folder.rglob("[!_.]*.yaml")}
+
+
+# lcx's own files do not change while it runs.
+_built_in_choices = cache(_choices)
+_read_built_in = cache(read_user_yaml)
+
+
 def read_node(group: str, path: Path) -> dict[str, Any]:
     """A component's own keys. A file that also sets other groups, as a task's does, nests them under its group."""
-    node: dict[str, Any] = plain(read_user_yaml(path))
+    node: dict[str, Any] = plain((_read_built_in if path.is_relative_to(BUILT_IN) else read_user_yaml)(path))
     return node[group] if isinstance(node.get(group), dict) else node
 
 

@@ -5,6 +5,7 @@ Here each is resolved once, and every use counts against a budget.
 """
 
 import itertools
+from types import NoneType
 from typing import Any, NoReturn, cast
 
 from omegaconf import OmegaConf
@@ -43,6 +44,8 @@ def require_simple(text: str) -> None:
 def interpolate(tree: dict[str, Any]) -> dict[str, Any]:
     """A copy of `tree` with each `${...}` replaced by what it stands for."""
     tree = map_scalars(tree, lambda scalar: scalar)
+    if _is_plain(tree):  # as most configs are, and OmegaConf is slow to copy one
+        return tree
     resolver = _Resolver(tree)
     OmegaConf.register_new_resolver(_RESOLVER, resolver.resolve)
     try:
@@ -51,6 +54,15 @@ def interpolate(tree: dict[str, Any]) -> dict[str, Any]:
         raise UserError(resolver.refusal or f"Cannot compose the config: {first_line(error)}") from error
     finally:
         OmegaConf.clear_resolver(_RESOLVER)
+
+
+def _is_plain(node: Any) -> bool:
+    """Whether OmegaConf would find nothing here to resolve, convert or refuse."""
+    if type(node) is dict:
+        return all(type(key) is str and _is_plain(value) for key, value in node.items())
+    if type(node) is list:
+        return all(map(_is_plain, node))
+    return type(node) in (str, int, float, bool, NoneType) and not is_interpolated(node)
 
 
 class _Resolver:

@@ -3,9 +3,10 @@
 import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
-from pydantic import ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from lcx.core.errors import UserError, suggest
 
@@ -41,6 +42,26 @@ def validated(
         supplied: The parameters that are not the user's to set.
         by_type: Whether to check the values against the annotations, and not only the names.
     """
+    # A user's class is read anew each time, since a notebook may have reloaded it in place.
+    is_own = isinstance(target, type) and target.__module__.startswith("lcx.")
+    schema = (_schema_of_own if is_own else _schema)(target, frozenset(supplied), by_type)
+    if not schema.takes_any_key:
+        for key in values.keys() - schema.names:
+            raise UserError(f"There is no key {prefix}{key}. {suggest(str(key), schema.names) if schema.names else ''}")
+    try:
+        checked = schema.model.model_validate(values)
+    except ValidationError as error:
+        raise UserError(_explain(error, values, prefix)) from error
+    return {key: getattr(checked, key) if key in schema.names else value for key, value in values.items()}
+
+
+class _Schema(NamedTuple):
+    model: type[BaseModel]
+    names: list[str]
+    takes_any_key: bool
+
+
+def _schema(target: Callable[..., Any], supplied: frozenset[str], by_type: bool) -> _Schema:
     parameters = (parameters_of(target) if by_type else _unannotated(parameters_of(target))).values()
     fields: dict[str, Any] = {
         parameter.name: (
@@ -50,14 +71,11 @@ def validated(
         for parameter in parameters
         if parameter.name not in supplied and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        for key in values.keys() - fields.keys():
-            raise UserError(f"There is no key {prefix}{key}. {suggest(str(key), fields) if fields else ''}")
-    try:
-        checked = create_model("Options", __config__=_LENIENT, **fields).model_validate(values)
-    except ValidationError as error:
-        raise UserError(_explain(error, values, prefix)) from error
-    return {key: getattr(checked, key) if key in fields else value for key, value in values.items()}
+    takes_any_key = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    return _Schema(create_model("Options", __config__=_LENIENT, **fields), list(fields), takes_any_key)
+
+
+_schema_of_own = cache(_schema)  # pydantic takes milliseconds to make a model, and each config needs a dozen
 
 
 def _explain(error: ValidationError, values: Mapping[str, Any], prefix: str) -> str:

@@ -153,6 +153,8 @@ class _Matcher:
                 tick_range[index] = ticks[fits][0], ticks[fits][-1] + 1
 
         alike = _landmarks(self.table, places).merge(self.saved, on=["tick", "shape"])
+        if shift and alike.empty:  # as at most shifts, and pandas is slow to group even no rows
+            return []
         pairs = alike.groupby(["channel", "saved"], as_index=False).agg(
             agreeing=("tick", "size"), changes=("changes", "sum")
         )
