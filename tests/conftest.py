@@ -50,6 +50,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # Numba and Hydra make objects so fast that collections took a twentieth of the time
         gc.enable()
 
 

@@ -32,6 +32,16 @@ TASKS = [task for task in Catalog().files("task") if task != "lightning"]
 """The tasks that have models and data of their own."""
 
 
+def slow(*values):
+    """One case of a parametrised test, which `make test` leaves to .ci/run."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def slow_except(quick, values):
+    """The cases of a test with one parameter, of which `make test` runs only those in `quick`."""
+    return [value if value in quick else slow(value) for value in values]
+
+
 def config_of(*texts, config_dirs=()):
     return compose(overrides.parse(texts), Catalog(config_dirs))
 

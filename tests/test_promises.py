@@ -1,7 +1,6 @@
 """What lcx promises of every task. A task joins these tests by being in conf/, with a `tiny` experiment.
 
-What a task's own code could break is tested for every task. What only the runner could break is tested for one, and
-repeated for the others as `slow`.
+`make test` holds only the `QUICK` tasks to them. For one task's whole set: pytest -m "" tests/test_promises.py -k NAME
 """
 
 import json
@@ -32,18 +31,21 @@ from tests.helpers import (
     job_of,
     load,
     scores,
+    slow,
+    slow_except,
     wait_until,
 )
 
 TINY = [f"{task}/tiny" for task in TASKS]
 BY_GRADIENT = [tiny for tiny in TINY if config_of(f"+experiment={tiny}").trains_by_gradient]
 USUAL = "ltsf/tiny"
-SLOW = pytest.mark.slow
+QUICK = [USUAL, "icl/tiny"]
+"""One that is trained by gradient, and one that is fitted directly."""
 LONG = ["trainer.max_epochs=null", "trainer.max_steps=60", "trainer.accumulate_grad_batches=2"]
 """Long enough for a signal to arrive in the middle."""
 
 
-@pytest.fixture(scope="module", params=TINY)
+@pytest.fixture(scope="module", params=slow_except(QUICK, TINY))
 def tiny(request):
     return request.param
 
@@ -142,7 +144,7 @@ def test_the_seed_decides_the_run(tiny, finished):
     assert scores(lcx.launch(tiny, ["seed=1"])) != scores(finished)
 
 
-@pytest.mark.parametrize("tiny", sorted({*TINY} - {*BY_GRADIENT}))
+@pytest.mark.parametrize("tiny", slow_except(QUICK, sorted({*TINY} - {*BY_GRADIENT})))
 def test_a_direct_fit_that_crashes_at_every_stage_in_turn_ends_where_an_unbroken_one_does(tiny):
     crashed_at = {"reading data"}
 
@@ -161,17 +163,15 @@ def test_a_direct_fit_that_crashes_at_every_stage_in_turn_ends_where_an_unbroken
     assert scores(resumed) == scores(unbroken)
 
 
-@pytest.mark.parametrize("tiny", BY_GRADIENT)
+@pytest.mark.parametrize("tiny", slow_except(QUICK, BY_GRADIENT))
 def test_a_run_that_crashes_early_and_late_ends_where_an_unbroken_one_does(tiny):
     overrides = ["trainer.accumulate_grad_batches=3", "checkpoint.every_n_steps=1"]
     unbroken = lcx.launch(tiny, overrides)
     assert_same_fit(crash_and_resume(tiny, overrides, {2, unbroken.metrics["cost/steps"]}), unbroken)
 
 
-@pytest.mark.parametrize(
-    ("tiny", "accumulate", "every"),
-    [(USUAL, 1, 3), *(pytest.param(tiny, 3, 1, marks=() if tiny == USUAL else SLOW) for tiny in BY_GRADIENT)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("tiny", "accumulate", "every"), [(USUAL, 1, 3), *((tiny, 3, 1) for tiny in BY_GRADIENT)])
 def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_does(
     tiny, accumulate, every, mlflow_client
 ):
@@ -190,10 +190,7 @@ def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_doe
 
 @pytest.mark.parametrize(
     ("tiny", "number"),
-    [
-        *((USUAL, number) for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)),
-        *(pytest.param(tiny, signal.SIGKILL, marks=SLOW) for tiny in BY_GRADIENT if tiny != USUAL),
-    ],
+    [(USUAL, signal.SIGINT), slow(USUAL, signal.SIGTERM), *(slow(tiny, signal.SIGKILL) for tiny in BY_GRADIENT)],
 )
 def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflow_client, unbroken_long_run):
     command = Forked(f"+experiment={tiny}", *LONG, "output_dir=stopped")

@@ -8,9 +8,15 @@ import torch
 
 from lcx.config.catalog import Catalog
 from lcx.testing import check_mixer
+from tests.helpers import slow
+
+SLOW_TO_COMPILE = ("gated_deltanet", "mamba2", "titans")
+"""Checking their gradients needs backward kernels in float64, which take Numba half a minute."""
 
 
-@pytest.mark.parametrize("name", Catalog().files("attention"))
+@pytest.mark.parametrize(
+    "name", [slow(name) if name.startswith(SLOW_TO_COMPILE) else name for name in Catalog().files("attention")]
+)
 def test_with_its_defaults(name):
     check_mixer(name)
 
@@ -24,8 +30,8 @@ def test_with_its_defaults(name):
         ("seer", "select=oracle positions=alibi"),
         ("seer", "lookahead=never"),
         ("mamba", "conv=1"),
-        ("titans_lmm", "depth=1 persistent=0 momentum=false"),
-        ("titans_mac", "depth=3 chunk=4 window=12"),
+        slow("titans_lmm", "depth=1 persistent=0 momentum=false"),
+        slow("titans_mac", "depth=3 chunk=4 window=12"),
     ],
 )
 def test_with_other_options(name, options):

@@ -51,6 +51,7 @@ def test_the_same_command_skips_what_finished_and_resumes_the_rest(cli):
     assert RunFolder("grid/2").read_result().status == "finished"
 
 
+@pytest.mark.slow
 def test_a_wider_grid_keeps_its_runs_and_another_grid_is_refused(cli):
     assert cli(*NAIVE, "task.lookback=24,48", "seed=0").status == 0
     before = results()

@@ -107,7 +107,7 @@ def damaged(content, random):
     return content[:at] + (b"", *rest)[random.integers(3)]
 
 
-@pytest.mark.parametrize("tries", [8, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tries", [8, pytest.param(300, marks=[pytest.mark.slow, pytest.mark.exhaustive])])
 @pytest.mark.parametrize("name", SAVED)
 def test_a_damaged_file_is_read_or_refused_with_a_message(name, tries, caplog):
     (task, data, save), path, random, refused = SAVED[name], Path(name), np.random.default_rng(0), 0

@@ -167,6 +167,7 @@ def test_a_lagged_column_and_a_flat_one_change_nothing_on_the_same_table():
     assert min(scored_rows(data_to_evaluate(run, "data.split=[400,50,150]"), "test")[0, 3]) == 480
 
 
+@pytest.mark.slow
 def test_sparse_counts_are_told_apart_and_recognised():
     def sales(seed, prefix):
         counts = np.random.default_rng(seed).poisson(0.1, (600, 40))
@@ -187,6 +188,7 @@ def test_months_are_recognised_by_their_first_or_last_day():
     assert {each.rows.stop for each in find_rows(table, record)} == {140}
 
 
+@pytest.mark.slow
 def test_marks_pass_down_through_evaluations_and_fits():
     first = launch("ltsf/tiny", "model=dlinear", *as_data(hourly(), "first.csv"), *BRIEFLY)
     other = evaluate(first, *as_data(hourly(seed=1), "second.csv"))
@@ -215,6 +217,7 @@ def test_a_forecaster_of_format_1_is_judged_by_its_table_or_else_by_its_dates():
     assert min(scored_rows(data_to_evaluate(run, *as_data(hourly()), split), "val")[0, 0]) == 420
 
 
+@pytest.mark.slow
 def test_an_evaluation_of_format_1_takes_its_parents_marks_or_repeats_only_its_own_test():
     parent = without_marks(fit_table(hourly(), "output_dir=runs/parent"))
     child = without_marks(evaluate(parent, *as_data(hourly(seed=1), "second.csv"), "output_dir=runs/child"))

@@ -1,5 +1,6 @@
 """The fast paths under test, and how each is held to the float64 reference."""
 
+import dataclasses
 import functools
 import os
 from typing import NamedTuple
@@ -27,6 +28,8 @@ def _why_triton_cannot_run():
         from tests.kernels.probe import count_to
     except ModuleNotFoundError:
         return "Triton is not installed"
+    if not GPU:
+        _spare_the_interpreter_idle_work()
     try:
         count_to[(1,)](torch.zeros(1, device="cuda" if GPU else "cpu"), 3)
     except Exception as error:
@@ -34,6 +37,30 @@ def _why_triton_cannot_run():
             raise
         return f"this Triton's interpreter cannot run a loop: {error}"
     return None
+
+
+def _spare_the_interpreter_idle_work():
+    """Half of the interpreter's time goes on two things that change no result."""
+    from triton.runtime import interpreter
+
+    # It computes each integer operation again in int64, for an assertion that it then drops unless debugging.
+    builder = interpreter.interpreter_builder
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=builder.options.debug)
+
+    # At each call of a helper, it walks triton.language to patch what the launch has patched already.
+    patch_language, launch = interpreter._patch_lang, interpreter.GridExecutor.__call__
+    patches = {}
+
+    def patch_once(function):
+        if function.__module__ not in patches:
+            patches[function.__module__] = patch_language(function)
+        return patches[function.__module__]
+
+    def launch_afresh(*arguments, **options):
+        patches.clear()
+        return launch(*arguments, **options)
+
+    interpreter._patch_lang, interpreter.GridExecutor.__call__ = patch_once, launch_afresh
 
 
 def require_triton():
@@ -88,6 +115,17 @@ EVERY_DTYPE = list(
         [CPU, Path("cpu", torch.float64), Path("cpu", torch.bfloat16), TRITON, Path("triton", torch.float16), HALF]
     )
 )
+
+
+def slow_without_a_gpu(*values):
+    """A case that `make test` leaves to .ci/run. On a GPU it stays quick, so that tools/gpu_check.py runs it."""
+    return pytest.param(*values, marks=[] if GPU else [pytest.mark.slow])
+
+
+EVERY_DTYPE_WITH_FLOAT64_SLOW = [
+    slow_without_a_gpu(path) if path.dtype == torch.float64 else path for path in EVERY_DTYPE
+]
+"""For the kernels that take Numba longest to compile."""
 
 
 def on(*paths):

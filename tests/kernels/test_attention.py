@@ -8,7 +8,7 @@ import torch
 
 from lcx.kernels.attention import attention, attention_output, block_maxima, key_weights, merge
 from lcx.kernels.attention.cpu import plan
-from tests.kernels.paths import CHUNKED, CPU, EVERY_DTYPE, HALF, SDPA, TRITON, needs_gpu, on
+from tests.kernels.paths import CHUNKED, CPU, EVERY_DTYPE, HALF, SDPA, TRITON, needs_gpu, on, slow_without_a_gpu
 
 
 def qkv(queries, keys=None, d=16, heads=2, key_heads=2, batch=1):
@@ -38,7 +38,7 @@ def test_grouped_heads(path, heads, key_heads):
     path.check(attention, qkv(20, heads=heads, key_heads=key_heads, batch=2), causal=True, alibi=torch.rand(heads))
 
 
-@on(CPU, TRITON, HALF)
+@on(CPU, slow_without_a_gpu(TRITON), HALF)
 @pytest.mark.parametrize("d", [1, 4, 64, 80, 128, 256])
 def test_head_sizes(path, d):
     path.check(attention, qkv(21, 37, d), causal=True)
@@ -116,7 +116,7 @@ def test_random_problems_on_the_cpu(seed):
     check_everything(CPU, *draw_problem(seed, 300))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", [0, 1, 2, *map(slow_without_a_gpu, range(3, 10))])
 def test_random_problems_on_triton(seed):
     check_everything(TRITON, *draw_problem(seed, 90))
 

@@ -33,12 +33,14 @@ def test_every_kernel_fits_an_h100_and_uses_its_tensor_cores(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("arch", "limit"), [("80", 101_376), ("90", 232_448)])
 def test_every_configuration_fits(tmp_path, arch, limit):
     assert max(report["shared_bytes"] for report in compile_kernels(tmp_path, "--all", "--arch", arch)) <= limit
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_variants_fit_and_have_the_instructions_that_they_are_for(tmp_path):
     reports = compile_kernels(tmp_path, "--variants", "--arch", "80", "90")
     assert max(report["shared_bytes"] for report in reports if report["arch"] == 80) <= 101_376

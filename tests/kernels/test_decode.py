@@ -6,7 +6,7 @@ import torch
 from lcx.kernels.attention import attention
 from lcx.kernels.decode import decode
 from lcx.kernels.decode.shared import decode_shared
-from tests.kernels.paths import CHUNKED, CPU, EVERY_DTYPE, HALF, TRITON, needs_gpu, on
+from tests.kernels.paths import CHUNKED, CPU, EVERY_DTYPE, HALF, TRITON, needs_gpu, on, slow_without_a_gpu
 
 
 def random_decoding(draw, lengths, group, queries, *, is_packed):
@@ -93,7 +93,7 @@ def test_random_problems(path, seed):
     path.check(decode, inputs, False, causal=seed > 1, splits=draw.randint(1, 3), **options)
 
 
-@on(CPU, CPU._replace(dtype=torch.bfloat16), CHUNKED)
+@on(CPU, slow_without_a_gpu(CPU._replace(dtype=torch.bfloat16)), CHUNKED)
 @pytest.mark.parametrize(
     ("queries", "context", "options"),
     [

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from lcx.kernels.backend import use_backend
 from lcx.kernels.delta import gated_delta_rule
-from tests.kernels.paths import CHUNKED, CPU, EVERY_DTYPE, TRITON, on
+from tests.kernels.paths import CHUNKED, CPU, EVERY_DTYPE_WITH_FLOAT64_SLOW, TRITON, on, slow_without_a_gpu
 
 ORACLES = Path(sys.prefix, "oracles")  # where the Makefile installs flash-linear-attention
 
@@ -29,7 +29,7 @@ def test_awkward_shapes(path, shape):
     path.check(rule, inputs(*shape))
 
 
-@on(*EVERY_DTYPE)
+@on(*EVERY_DTYPE_WITH_FLOAT64_SLOW)
 def test_every_dtype(path):
     path.check(rule, inputs(1, 70, 1, 16, 16))
 
@@ -63,7 +63,7 @@ def test_no_tokens_leave_the_state_as_it_is():
     torch.testing.assert_close(rule(*tensors), (tensors[2], tensors[5]))
 
 
-@on(CPU, TRITON, CHUNKED)
+@on(*map(slow_without_a_gpu, [CPU, TRITON, CHUNKED]))
 def test_torch_compile_takes_it_in_one_graph(path):
     tensors = [tensor.requires_grad_() for tensor in path.place(inputs(1, 5, 1, 4, 4))]
     with use_backend(path.backend):

@@ -16,7 +16,7 @@ from lcx.kernels.backend import backends_used, use_backend
 from lcx.kernels.decode import decode
 from lcx.kernels.scan import selective_scan
 from lcx.kernels.ssd import chunked_scan
-from tests.kernels.paths import CHUNKED, CPU, HALF, TRITON, needs_gpu, on
+from tests.kernels.paths import CHUNKED, CPU, HALF, TRITON, needs_gpu, on, slow_without_a_gpu
 
 OPERATORS = {"attention", "block_maxima", "decode", "key_weights", "scan", "ssd"}
 
@@ -40,7 +40,7 @@ def with_gradient(function, x):
     return results, others, torch.autograd.grad(sum(result.float().sin().sum() for result in results), x)
 
 
-@on(CPU, TRITON, CHUNKED)
+@on(CPU, slow_without_a_gpu(TRITON), slow_without_a_gpu(CHUNKED))
 def test_torch_compile_takes_them_in_one_graph(path):
     x = path.place(torch.randn(1, 2, 12, 8))
     with use_backend(path.backend):
@@ -50,6 +50,7 @@ def test_torch_compile_takes_them_in_one_graph(path):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_inductor_takes_them_at_any_length():
     compiled = torch.compile(everything, fullgraph=True, dynamic=True)
     for length in (12, 77):

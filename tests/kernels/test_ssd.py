@@ -5,7 +5,7 @@ import torch
 
 from lcx.kernels.scan import selective_scan
 from lcx.kernels.ssd import chunked_scan
-from tests.kernels.paths import CPU, EVERY_DTYPE, TRITON, on
+from tests.kernels.paths import CPU, EVERY_DTYPE_WITH_FLOAT64_SLOW, TRITON, on
 
 
 def inputs(batch, length, heads, d, groups, size, rate=1.0):
@@ -36,7 +36,7 @@ def test_random_problems_without_a_state_or_a_skip(path, seed):
     path.check(chunked_scan, inputs(*shape)[:5])
 
 
-@on(*EVERY_DTYPE)
+@on(*EVERY_DTYPE_WITH_FLOAT64_SLOW)
 def test_every_dtype(path):
     path.check(scan, inputs(1, 70, 2, 16, 1, 16))
 

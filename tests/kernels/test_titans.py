@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from lcx.kernels.backend import use_backend
 from lcx.kernels.titans import Gates, State, write_and_read
-from tests.kernels.paths import CHUNKED, CPU, HALF, TRITON, on
+from tests.kernels.paths import CHUNKED, CPU, HALF, TRITON, on, slow_without_a_gpu
 
 
 def inputs(batch, length, heads, sizes):
@@ -42,7 +42,7 @@ def test_awkward_shapes(path, shape, chunk):
     path.check(rule, inputs(*shape), chunk=chunk)
 
 
-@on(CPU._replace(dtype=torch.float64), CPU._replace(dtype=torch.bfloat16), HALF)
+@on(slow_without_a_gpu(CPU._replace(dtype=torch.float64)), CPU._replace(dtype=torch.bfloat16), HALF)
 def test_other_dtypes(path):
     path.check(rule, inputs(1, 9, 1, (4, 8, 4)), chunk=8)
 
@@ -63,7 +63,7 @@ def test_a_nan_stays_in_its_head():
     assert all(tensor[1].isfinite().all() for tensor in (read, *torch.autograd.grad(read.square().sum(), tensors)))
 
 
-@on(CPU, TRITON, CHUNKED)
+@on(*map(slow_without_a_gpu, [CPU, TRITON, CHUNKED]))
 def test_torch_compile_takes_it_in_one_graph(path):
     tensors = [tensor.requires_grad_() for tensor in path.place(inputs(1, 5, 1, (4, 4)))]
     results = []
@@ -131,7 +131,7 @@ def token_by_token(q, k, v, weights, theta, eta, alpha, chunk):
 
 @pytest.mark.parametrize("sizes", [(4, 4), (4, 8, 4), (4, 8, 8, 4)], ids=str)
 @pytest.mark.parametrize("chunk", [1, 4, 12])
-@pytest.mark.parametrize("backend", ["cpu", "reference"])
+@pytest.mark.parametrize("backend", [slow_without_a_gpu("cpu"), "reference"])
 def test_it_equals_a_token_loop_by_autograd_with_all_gradients(sizes, chunk, backend):
     q, k, v, weights = draw(12, sizes)
     k = 0.9 * k  # with a unit key, a linear memory sits on the very edge of the guard, where it has no derivative

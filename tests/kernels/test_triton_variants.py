@@ -50,6 +50,7 @@ def every_variant():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("d", "variant"), dict.fromkeys(every_variant()), ids=str)
 def test_every_variant_against_the_reference(monkeypatch, d, variant):
     if not gpu.is_roomy(torch.device(HALF.device)) and "tma" in str(variant):

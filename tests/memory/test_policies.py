@@ -10,6 +10,7 @@ from lcx.attention.window import Window
 from lcx.config.catalog import Catalog
 from lcx.memory.policy import FULL
 from lcx.memory.rows import attention_rows
+from tests.helpers import slow_except
 from tests.memory.subjects import FOLLOWING, FORMAT, LENGTH, TOKENS, decoder, dense_pass, follow, read
 
 POLICIES = sorted(Catalog().files("memory").keys() - {"full"})
@@ -57,7 +58,7 @@ def test_the_full_budget_gives_dense_logits(name, budget, monkeypatch):
 
 
 @pytest.mark.parametrize("name", POLICIES)
-@pytest.mark.parametrize("mixer", MIXERS)
+@pytest.mark.parametrize("mixer", slow_except(["dense", "window"], MIXERS))
 def test_a_smaller_budget_gives_dense_attention_masked_to_its_choice(name, mixer, monkeypatch):
     model = decoder(**MIXERS[mixer])
     logits, visible = follow(compressed(name, model), monkeypatch)

@@ -25,6 +25,7 @@ def test_the_full_budget_changes_no_score_and_a_smaller_one_does(cli, tiny, poli
     assert found[0.2].metrics["cost/kv_bytes"] < 0.7 * found[1].metrics["cost/kv_bytes"]
 
 
+@pytest.mark.slow
 def test_a_language_model_writes_through_a_policy(cli):
     run, texts = lcx.launch("lm/tiny", ["stages=[fit,validate]"]).run_dir, []
     for chosen in ([], ["memory=lrqk", "memory.keep=1"], ["memory=streaming", "memory.tokens=1"]):

@@ -121,6 +121,7 @@ def test_the_weights_and_scores_are_those_of_lightning_alone():
     assert (result.metrics["cost/steps"], result.metrics["cost/samples_seen"]) == (4 * 9, 4 * 1079)
 
 
+@pytest.mark.slow
 def test_a_run_that_crashes_in_every_epoch_ends_where_an_unbroken_one_does():
     unbroken = launch(NOISY)
     crashed_at = set()
@@ -141,6 +142,7 @@ def test_a_run_that_crashes_in_every_epoch_ends_where_an_unbroken_one_does():
     assert scores(resumed) == scores(unbroken)
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_evaluated_and_trained_further(cli):
     result = launch("trainer.max_epochs=2", "output_dir=first")
     assert "--trust" in cli("evaluate", "first").err
@@ -158,6 +160,7 @@ def test_the_best_epoch_is_tested_and_patience_ends_the_fit():
     assert (len(curve), result.metrics["val/acc"]) == (3 + 1, min(curve))
 
 
+@pytest.mark.slow
 def test_the_split_is_the_same_for_every_seed_and_batch_size():
     runs = [launch("trainer.max_steps=2", *more) for more in ([], ["seed=1"], ["data.batch_size=32"])]
     assert len({run.data_hash for run in runs}) == 1

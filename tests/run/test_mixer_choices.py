@@ -16,6 +16,7 @@ from tests.helpers import assert_same_weights, config_of, job_of, load
 LM = "+experiment=lm/tiny"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in Catalog().files("attention") if name != "dense"])
 def test_every_mixer_is_more_than_dense_attention_in_the_quick_forecaster(name):
     """It gets dense attention's weights wherever they fit, so that only the method can make a difference."""
@@ -59,6 +60,7 @@ def test_a_pattern_repeats_and_its_members_take_options(cli):
     assert RunFolder("again").read_result().metrics["test/loss"] == result.metrics["test/loss"]
 
 
+@pytest.mark.slow
 def test_a_hybrid_can_be_a_file_of_its_own(cli):
     Path("mine/attention").mkdir(parents=True)
     Path("mine/attention/jamba.yaml").write_text("pattern: [mamba2, dense]\ndense: {positions: none}\n")

@@ -51,6 +51,7 @@ def launch(*overrides):
     return lcx.launch("ltsf/tiny", overrides, config_dirs=["mine"])
 
 
+@pytest.mark.slow
 def test_the_guides_commands_run(cli, commands):
     outcomes = [cli(*command) for command in commands]
     assert [outcome.status for outcome in outcomes] == [0] * 3, [outcome.err for outcome in outcomes]
@@ -68,6 +69,7 @@ def test_a_finished_run_gains_a_metric(cli):
     assert RunFolder("again").read_result().metrics["test/worst_error"] == pytest.approx(errors.abs().max().item())
 
 
+@pytest.mark.slow
 def test_an_optimiser_by_its_class_equals_the_same_one_by_its_name(cli):
     by_class = launch(
         "+optimizer._target_=torch.optim.AdamW", "optimizer.betas=[0.5,0.9]", "optimizer.weight_decay=0.1"
@@ -101,6 +103,7 @@ def test_a_callback_logs_stops_the_fit_and_is_restored():
     assert_same_weights(Path("broken"), unbroken.run_dir)
 
 
+@pytest.mark.slow
 def test_lightnings_own_callbacks_see_the_validation():
     stop = "{_target_:pytorch_lightning.callbacks.EarlyStopping,monitor:val/mae,patience:1,min_delta:100}"
     save = "{_target_:pytorch_lightning.callbacks.ModelCheckpoint,monitor:val/mae,dirpath:theirs}"

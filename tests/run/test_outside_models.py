@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from lcx.records.folder import RunFolder
-from tests.helpers import as_data, hourly
+from tests.helpers import as_data, hourly, slow_except
 
 EDITS = ["source", "import"]
 
@@ -59,7 +59,7 @@ def test_a_fit_that_a_checkpoint_would_not_hold_is_refused(cli, mine):
     assert (outcome.status, "left nothing in its state_dict" in outcome.err) == (2, True)
 
 
-@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("edit", slow_except(["import"], EDITS))
 def test_after_an_edit_resume_and_predict_refuse_and_evaluate_records_both(cli, mine, edit):
     assert cli(*mine.options, "output_dir=run").status == 0
     before = result("run")
@@ -101,6 +101,7 @@ def test_a_run_that_a_bug_ended_before_its_first_checkpoint_goes_on_once_that_is
     assert result("run").source_hashes["model.imports"] != broken.source_hashes["model.imports"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
 def test_a_grid_keeps_no_job_of_older_code(cli, mine, edit):
     grid = ["-m", *mine.options, "stages=[fit,validate]", "output_dir=grid"]

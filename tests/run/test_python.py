@@ -15,7 +15,7 @@ import lcx
 from lcx.core.in_memory import as_array
 from lcx.records.folder import RunFolder
 from lcx.run.shaping import shaped_like
-from tests.helpers import TASKS, as_data, assert_same_weights, hourly, scores
+from tests.helpers import TASKS, as_data, assert_same_weights, hourly, scores, slow_except
 from tests.run.inputs import TEXTS, assert_written, input_for, output_for
 
 RIDGE = ["model=ridge", "tracking.uri=none"]
@@ -28,7 +28,7 @@ def ridge(tmp_path_factory):
     return lcx.load(lcx.launch("ltsf/tiny", [*RIDGE, *FIT_ONLY, f"output_dir={folder}"], data=hourly()))
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", slow_except(["ltsf", "lm", "pde", "icl"], TASKS))
 def test_a_loaded_model_gives_what_the_command_writes_at_every_call(cli, task):
     result = lcx.launch(f"{task}/tiny", [*FIT_ONLY, "output_dir=first"])
     given, arguments = input_for(task)

@@ -133,6 +133,7 @@ def test_an_evaluation_records_the_values_that_its_weights_were_fitted_under(cli
     assert RunFolder("third").read_result().at_fit == {"data.season": None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [[*SMALL], ["evaluate", "run"]], ids=["run", "evaluation"])
 def test_a_kill_before_the_config_is_saved_leaves_a_folder_that_the_same_command_takes(
     cli, finished, command, monkeypatch, mlflow_client

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from lcx.records.folder import RunFolder
-from tests.helpers import TASKS, job_of, scores
+from tests.helpers import TASKS, job_of, scores, slow_except
 
 STORED = sorted(Path(__file__).parent.glob("format_*/*"))
 PREDICTIONS = {
@@ -38,7 +38,11 @@ def own_data(folder):
     return [f"data.path={file}" for file in files if file.exists()]
 
 
-@pytest.fixture(params=STORED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def id_of(stored):
+    return f"{stored.parent.name}/{stored.name}"
+
+
+@pytest.fixture(params=STORED, ids=id_of)
 def stored(request):
     """Its copy lies in `old`."""
     python = RunFolder(request.param).read_result().versions["python"]
@@ -89,6 +93,9 @@ def test_a_stored_run_predicts(cli, stored):
         pd.testing.assert_frame_equal(pd.read_csv("out.csv"), pd.read_csv(stored / "forecast.csv"), rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "stored", slow_except([path for path in STORED if path.name in ("ltsf", "lm")], STORED), indirect=True, ids=id_of
+)
 def test_a_stored_run_syncs_and_goes_on_for_another_epoch(cli, stored, store_uri):
     before, config = RunFolder("old").read_result(), RunFolder("old").read_config()
     assert cli("sync", "old").status == 0

@@ -103,6 +103,7 @@ def test_a_run_resumes_from_any_folder_into_its_own_local_store(cli):
     assert TrackingStore("theirs/mlruns").client.get_run(RunFolder(run).read_result().run_id).info.status == "FINISHED"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [["sync", "run"], ["resume", "run", "trainer.max_epochs=2"]], ids=["sync", "resume"]
 )
@@ -153,6 +154,7 @@ def test_a_run_that_was_killed_before_its_folder_held_it_does_not_stay_running(c
     assert (runs_in(mlflow_client, Path.cwd().name), Path("never").exists()) == ([], False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["50%20off", "what?", "a#b %41 ü&x=1"])
 def test_a_store_works_in_a_folder_of_any_name_and_leaves_no_stray_file(cli, name, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")

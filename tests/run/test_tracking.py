@@ -80,6 +80,7 @@ def test_processes_that_start_at_once_share_a_new_store_which_can_then_move(monk
             assert figure.read() == Path("run0/figures/forecasts.png").read_bytes()
 
 
+@pytest.mark.slow
 def test_sync_rebuilds_a_run_in_another_store_once(cli):
     result = lcx.launch("ltsf/tiny")
     shutil.move(result.run_dir, "copied")

@@ -11,7 +11,7 @@ from lcx.core.files import atomically
 from lcx.core.mixer import Context
 from lcx.records.folder import RunFolder
 from lcx.run import start
-from tests.helpers import TINY, as_data, assert_same_weights, config_of, hourly, job_of, load, scores
+from tests.helpers import TINY, as_data, assert_same_weights, config_of, hourly, job_of, load, scores, slow
 from tests.kernels.paths import require_triton
 
 
@@ -27,10 +27,11 @@ def plain(tmp_path_factory):
 @pytest.mark.parametrize(
     "override",
     [
-        *("optimizer.lr=0.01", "optimizer.weight_decay=0.5", "optimizer.betas=[0.5,0.9]", "optimizer.warmup=10"),
-        *("optimizer.schedule=constant", "trainer.gradient_clip_val=0.01", "trainer.precision=bf16-mixed"),
-        *("trainer.precision=64-true", "data.batch_size=5", "task.loss=mae", "attention=mamba", "model.beta=1"),
-        *("model.temperature=2", "model.pieces=3", "model.split=block", "model.dropout=0", "model.norm=layer"),
+        *("optimizer.lr=0.01", "trainer.precision=bf16-mixed", "data.batch_size=5", "task.loss=mae", "model.beta=1"),
+        *map(slow, ["optimizer.weight_decay=0.5", "optimizer.betas=[0.5,0.9]", "optimizer.warmup=10"]),
+        *map(slow, ["optimizer.schedule=constant", "trainer.gradient_clip_val=0.01", "trainer.precision=64-true"]),
+        *map(slow, ["attention=mamba", "model.temperature=2", "model.pieces=3", "model.split=block"]),
+        *map(slow, ["model.dropout=0", "model.norm=layer"]),
     ],
 )
 def test_the_option_changes_the_result(plain, override):
@@ -68,6 +69,7 @@ def test_the_triton_kernels_follow_the_references_losses():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("recompute", [False, True])
 def test_a_compiled_model_trains_to_the_same_score(recompute):
     steady = "model.dropout=0", "model.ibf=false", f"trainer.activation_checkpointing={recompute}"

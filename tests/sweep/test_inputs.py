@@ -30,6 +30,7 @@ def after_the_first_trial(monkeypatch):
     return schedule
 
 
+@pytest.mark.slow
 def test_a_table_that_grows_stops_the_sweep_until_it_is_restored(sweep, after_the_first_trial):
     data, space = as_data(hourly(3000)), {"task.lookback": {"low": 24, "high": 200}}
     after_the_first_trial(lambda: as_data(hourly(3100)))
@@ -62,6 +63,7 @@ def test_code_that_is_edited_stops_the_sweep_and_its_folder_is_then_refused(swee
     assert sweep.column("state") == ["COMPLETE", "WAITING"]
 
 
+@pytest.mark.slow
 def test_code_whose_every_trial_has_failed_may_be_mended(sweep):
     space = {"model.miss": {"low": 0.0, "high": 5.0}, "model.fault": "raises"}
     assert sweep(trials=1, space=space).status == 1
@@ -71,6 +73,7 @@ def test_code_whose_every_trial_has_failed_may_be_mended(sweep):
     assert sweep.column("state") == ["FAIL", "COMPLETE"]
 
 
+@pytest.mark.slow
 def test_each_file_of_a_space_is_held_to_what_it_was(sweep):
     for name in ("a.csv", "b.csv"):
         as_data(hourly(3000), name)
@@ -80,6 +83,7 @@ def test_each_file_of_a_space_is_held_to_what_it_was(sweep):
     assert "other data" in sweep("data=csv", trials=2, space=space).err
 
 
+@pytest.mark.slow
 def test_a_deleted_experiment_spends_no_trial_and_the_remedy_works(sweep, after_the_first_trial, store_uri):
     client, (first, second) = sweep.client, (f"{Path.cwd().name}-{number}" for number in (1, 2))
     after_the_first_trial(lambda: client.delete_experiment(client.get_experiment_by_name(first).experiment_id))

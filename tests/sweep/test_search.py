@@ -50,6 +50,7 @@ def test_a_sweep_tests_only_its_winner_and_best_yaml_repeats_it(sweep, cli, stor
     assert plots == {f"figures/{name}.png" for name in ("history", "importance", "pareto")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pruner", ["median", "hyperband"])
 def test_trials_that_fall_behind_are_pruned_and_marked(sweep, pruner, store_uri, figures):
     outcome = sweep(sampler="grid", pruner=pruner, trials=..., space={"model.miss": [0, 1, 2, 3, 4, 5, 6, -1]})
@@ -62,6 +63,7 @@ def test_trials_that_fall_behind_are_pruned_and_marked(sweep, pruner, store_uri,
         assert is_pruned == (len(stored.intermediate_values) < 3)
 
 
+@pytest.mark.slow
 def test_seeds_are_scored_by_their_mean_and_a_sweep_syncs_whole(sweep, cli, store_uri):
     assert sweep("seed=5", seeds=2, trials=2, sampler="random").status == 0
     for trial in sweep.record()["trials"]:
@@ -80,6 +82,7 @@ def test_seeds_are_scored_by_their_mean_and_a_sweep_syncs_whole(sweep, cli, stor
     assert [run.info.status for run in runs] == ["FINISHED"] * (1 + 2 + 4)
 
 
+@pytest.mark.slow
 def test_two_objectives_give_a_front(sweep, figures):
     objective = {"val/mse": "minimize", "cost/steps": "maximize"}
     assert (
@@ -95,6 +98,7 @@ def test_two_objectives_give_a_front(sweep, figures):
     }
 
 
+@pytest.mark.slow
 def test_a_contest_is_even_and_is_judged_on_fresh_seeds(sweep, cli, figures, store_uri):
     branches = {"fragile": {"model.miss": {"low": 0.0, "high": 5.0}}, "ridge": {"model.penalty": [1, 10, 100]}}
     contest = {
@@ -124,6 +128,7 @@ def test_a_contest_is_even_and_is_judged_on_fresh_seeds(sweep, cli, figures, sto
     assert model.source_run_id == result_of(f"finals/ridge/{record['best']['number']}/seed_1").run_id
 
 
+@pytest.mark.slow
 def test_time_ends_a_sweep_with_the_contestants_level_and_stays_spent(sweep):
     timed = {"trials": ..., "max_time": 0.001, "contest": {"key": "model.miss", "seeds": 1}}
     for _ in range(2):

@@ -255,6 +255,7 @@ def test_a_users_own_component_is_built_only_with_consent(cli):
     assert model.get_raw_model().config["seed"] == 3
 
 
+@pytest.mark.slow
 def test_a_sweep_logs_only_its_winners_model_and_names_each_trial_by_its_values(cli, mlflow_client):
     Path("search.yaml").write_text(SWEEP)
     name = Path.cwd().name

@@ -136,6 +136,7 @@ def test_a_hugging_face_data_set_gives_its_labels_names_and_passes_over_a_test_w
 
 
 @pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.parametrize(
     ("name", "sizes"), [("trec", (5452, 500, 6)), ("sst5", (8544, 1101, 5)), ("banking77", (10_003, 3080, 77))]
 )

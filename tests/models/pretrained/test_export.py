@@ -46,7 +46,7 @@ def assert_portable(folder, *paths):
         ("gemma3_text", ["model.lora_rank=2"]),  # tied too, and with windows of its own
         ("llama", WINDOW),
         pytest.param("qwen2", HYBRID, marks=pytest.mark.slow),
-        ("mistral", [*WINDOW, "model.lora_rank=2"]),
+        pytest.param("mistral", [*WINDOW, "model.lora_rank=2"], marks=pytest.mark.slow),
         pytest.param("mixtral", WINDOW, marks=pytest.mark.slow),
         pytest.param("phi3", WINDOW, marks=pytest.mark.slow),
         pytest.param("qwen3", WINDOW, marks=pytest.mark.slow),

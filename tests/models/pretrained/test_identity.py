@@ -107,6 +107,7 @@ def test_labels_follow_an_edit_to_any_file_of_a_plugin_verifier(monkeypatch):
     del sys.modules["judges"], sys.modules["judges.rule"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["model.small", "task.verifier_model"])
 def test_labels_follow_a_change_to_a_models_folder(saved, monkeypatch, key):
     shutil.copytree(saved("llama"), "mine")

@@ -14,7 +14,7 @@ from lcx.tasks.diffusion import inception
 from lcx.tasks.diffusion.distances import coverage, frechet
 from lcx.tasks.diffusion.features import to_unit
 from lcx.tasks.diffusion.items import Requests
-from tests.helpers import job_of
+from tests.helpers import job_of, slow
 
 
 def textbook_frechet(first, second):
@@ -138,10 +138,10 @@ def test_fid_without_its_extra_is_refused_before_the_fit(monkeypatch):
 @pytest.mark.parametrize(
     "model",
     [
-        "model.dim=32 task.target=image model.patch=3",  # which does not divide the images
+        slow("model.dim=32 task.target=image model.patch=3"),  # which does not divide the images
         "model=mlp model.dim=8 model.layers=1",
-        "model=unet model.widths=[8,16]",
-        "model=dit model.dim=24 model.layers=1",
+        slow("model=unet model.widths=[8,16]"),
+        slow("model=dit model.dim=24 model.layers=1"),
     ],
 )
 def test_each_backbone_learns_to_draw_two_plain_classes(model):

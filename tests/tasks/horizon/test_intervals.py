@@ -66,6 +66,7 @@ def simulated(seed, **options):
     return task.scorer("test", data.items("test")).finish()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "bounded"),
     [

@@ -195,6 +195,7 @@ def test_a_table_of_horizons_gives_its_doubling_time_within_the_dates_asked_for(
 
 
 @pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.parametrize(("until", "days"), [("null", 200.76), ("2025-04-16", 208.24), ("2025-02-24", 212.97)])
 def test_metrs_table_gives_its_frontier_and_doubling_times(until, days):
     if not (path := Path(os.environ.get("LCX_DATA_DIR", ""), "horizon/published_horizons.csv")).is_file():

@@ -101,6 +101,7 @@ def test_a_tokenizers_tokens_add_up_to_the_texts_bytes_and_none_is_special():
 
 
 @pytest.mark.slow
+@pytest.mark.public_data
 def test_gpt2s_tokenizer_comes_from_the_hub():
     gpt2 = tokenizer.load("openai-community/gpt2")
     ids, sizes = gpt2.encode(["Hello world"])[0]

@@ -104,6 +104,7 @@ def test_a_mistake_is_named(text, overrides, message):
 
 
 @pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.parametrize(
     ("name", "opening"), [("moby_dick", b"CHAPTER 1. Loomings.\n\nCall"), ("tinyshakespeare", b"First Citizen:")]
 )

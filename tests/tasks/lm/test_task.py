@@ -134,6 +134,7 @@ def test_a_corpus_is_never_overwritten_nor_scored_on_its_training_text(cli, path
     assert "Nothing is left to score" in cli("evaluate", run).err
 
 
+@pytest.mark.slow
 def test_the_triton_kernels_follow_the_references_losses():
     def losses(backend):
         mixers = "attention=hybrid", "attention.pattern=[scale_invariant,mamba2,seer]", "attention.seer.block=16"

@@ -122,6 +122,7 @@ def test_it_says_whether_compression_saw_the_question_and_what_was_truncated():
         ask("task.max_length=200", questions=[ASKED[0], {"id": "long", "question": "Why? " * 40, "answer": "so"}])
 
 
+@pytest.mark.slow
 def test_a_killed_evaluation_repeats_no_context(cli, monkeypatch):
     evaluate, asked = PolicyEvaluator.evaluate, []
 
@@ -144,6 +145,7 @@ def test_predict_replies_as_the_test_did_and_needs_no_answers(cli):
     assert replies == [each.strip() for each in answers["reply"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mixer", "memory"), [("scale_invariant", "kvzip"), ("mamba", "full")])
 def test_a_decoder_that_lm_has_trained_can_be_asked(mixer, memory):
     trained = lcx.launch("lm/tiny", [f"attention={mixer}", "stages=[fit,validate]"])

@@ -60,6 +60,7 @@ def test_with_no_time_only_the_naive_candidates_are_tried():
     assert set(board.dropna(subset="val_sql").index) == {"ensemble", "naive", "seasonal/7", "seasonal_mean"}
 
 
+@pytest.mark.slow
 def test_a_resumed_run_fits_no_candidate_twice_and_ends_as_an_unbroken_one(cli, monkeypatch):
     options = "model.families=[ridge,quantile_mlp]", "output_dir=broken"
     whole = run(daily(), options[0], model="auto")

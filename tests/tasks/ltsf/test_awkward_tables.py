@@ -44,6 +44,7 @@ def test_a_series_that_no_test_row_reaches_is_named(caplog):
     assert "are not scored: 'early'" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "model"), [(96, "ridge"), (96, "auto"), (40, "auto")])
 def test_monthly_rows_need_no_option_but_the_horizon(cli, rows, model):
     months = np.arange(rows + 12)
@@ -70,6 +71,7 @@ def test_a_series_that_has_been_negative_may_be_again(cli):
     assert predicted(cli, run(table), recent)["sales_lower"].min() < 0
 
 
+@pytest.mark.slow
 def test_absent_days_are_zeros_and_the_point_is_their_mean(cli):
     table = daily(700).assign(sales=np.random.default_rng(0).poisson(0.5, 700))
     result = run(table[table["sales"] > 0], "data.missing=zero", model="auto")

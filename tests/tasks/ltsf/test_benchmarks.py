@@ -35,6 +35,7 @@ def test_m4s_test_values_follow_the_last_training_value_of_their_own_series(monk
 
 
 @pytest.mark.slow
+@pytest.mark.public_data
 def test_seasonal_naive_has_the_competitions_score_on_m4_hourly():
     scores = [seasonal_naive_mase(series, len(series) - 48, 48) for series in m4_series().values()]
     assert len(scores) == 414
@@ -42,6 +43,7 @@ def test_seasonal_naive_has_the_competitions_score_on_m4_hourly():
 
 
 @pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.parametrize(("name", "published"), [("epf_be", 1.027), ("epf_de", 1.709), ("epf_np", 1.761)])
 def test_seasonal_naive_has_fev_benchs_score_on_the_prices(name, published):
     [series] = read_table(FILES[name].fetch(), TableFormat(targets=["OT"])).series

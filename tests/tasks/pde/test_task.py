@@ -19,7 +19,7 @@ from lcx.tasks.pde import hierarchy
 from lcx.tasks.pde.items import RolloutBatch
 from lcx.tasks.pde.splits import Segment, divide
 from lcx.training.ema import MovingAverage
-from tests.helpers import job_of, load, scores
+from tests.helpers import job_of, load, scores, slow
 from tests.kernels.paths import require_triton
 
 TINY = "+experiment=pde/tiny"
@@ -124,8 +124,8 @@ def test_a_long_rollout_holds_no_frames():
     [
         "model=spectral model.layers=1 model.history=2 optimizer.lr=0.005",
         "model.levels=1 task.pushforward=2",
-        "model.levels=2 model.draft_blocks=1 model.residual=false data.periodic=false",
-        "model.levels=3 trainer.activation_checkpointing=true",
+        slow("model.levels=2 model.draft_blocks=1 model.residual=false data.periodic=false"),
+        slow("model.levels=3 trainer.activation_checkpointing=true"),
         "model=fno model.history=2",
     ],
 )

@@ -249,6 +249,7 @@ def test_a_file_that_changes_is_hashed_again():
     assert fingerprint(read(npy(PLANE))[0]) != fingerprint(read(npy(PLANE + 1))[0])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux resets a process's peak memory")
 @pytest.mark.parametrize(
     "save",
