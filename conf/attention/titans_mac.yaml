@@ -6,3 +6,4 @@ _about_:
   offers: [causal, decoding, constant_state]
 
 window: auto  # tokens in a segment, a multiple of `chunk`; auto is a quarter of the training length
+gain: 0.1  # a factor on attention's output, so that it does not drown the memory's

@@ -31,6 +31,7 @@ ADDED: dict[int, dict[str, dict[str, Any]]] = {
     2: {
         RUNNER: {"tracking.name": None, "trainer.deterministic": True},
         **{f"attention={name}": {"stretch": 1.0} for name in ("mamba", "mamba2")},
+        **{f"attention={name}": {"gain": 1.0} for name in ("titans_mac", "titans_mal")},
         "attention=seer": {"lookahead": "always"},
         **{f"data={name}": {"test_share": 0.0} for name in ("attempts", "simulated_attempts")},
         **{f"data={name}": {"near_copies": False} for name in ("cifar10_lt", "cifar100_lt", "digits", "images")},

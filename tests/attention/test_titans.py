@@ -40,6 +40,17 @@ def test_only_the_memory_reaches_past_the_window(variant):
     assert reach(step=1) > 1e-5
 
 
+@pytest.mark.parametrize("variant", [MemoryAsContext, MemoryAsLayer])
+@torch.no_grad()
+def test_the_gain_acts_as_a_factor_on_the_output_weights_of_attention(variant):
+    scaled, plain = (variant(dim=16, heads=2, length=64, gain=gain) for gain in (0.25, 1.0))
+    plain.load_state_dict(scaled.state_dict())
+    for weight in plain.attention.out.parameters():
+        weight *= 0.25
+    x = torch.randn(2, 40, 16)
+    torch.testing.assert_close(scaled(x, Context()), plain(x, Context()))
+
+
 def test_chunks_that_do_not_fill_a_segment_are_refused():
     with pytest.raises(UserError, match=r"window=31 to be a multiple of attention\.chunk=16"):
         MemoryAsContext(dim=8, heads=2, length=64, window=31)

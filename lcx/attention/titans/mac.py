@@ -16,7 +16,7 @@ from lcx.attention.titans.gate import MutualGate
 from lcx.attention.window import window_size
 from lcx.core.errors import UserError
 from lcx.core.mixer import Cache, Context
-from lcx.core.options import Auto, Count
+from lcx.core.options import Auto, Count, Positive
 from lcx.kernels.titans import retrieve
 
 
@@ -34,13 +34,15 @@ class MemoryAsContext(Titans):
 
     A segment's tokens query the memory. Attention runs over the persistent tokens, what was retrieved and the segment.
     Its output is written to the memory, and gated by what is then read back. We add a skip connection around the
-    attention, so that the memory is written with tokens that it can tell apart from the first step on.
+    attention, so that the memory is written with tokens that it can tell apart from the first step on. For the
+    same reason we multiply attention's output by `gain`: early in a fit it grows large, and alike for all tokens.
 
     Read literally, the paper leaks the future twice. Here a token sees only what it and earlier tokens retrieved, and
     the last read uses the memory as of that token and not as of the segment's end.
     """
 
     window: Count | Auto = "auto"
+    gain: Positive = 0.1
 
     def __post_init__(self) -> None:
         self.segment = window_size(self.window, self.length)
@@ -74,7 +76,7 @@ class MemoryAsContext(Titans):
             if begun or goes_on:
                 cache = Cache(self.persistent + 2 * self.segment, {self.attention: begun.attended} if begun else {})
             retrieved = self.memory.merge_heads(retrieve(weights, q))
-            nears.append(tokens + self._attend(retrieved, tokens, replace(ctx, cache=cache)))
+            nears.append(tokens + self.gain * self._attend(retrieved, tokens, replace(ctx, cache=cache)))
             reads.append(self.memory.write_and_read(nears[-1], ctx))
             begun = Segment(weights, count, cache.states[self.attention]) if cache and goes_on else None
         ctx.keep(self, begun)
