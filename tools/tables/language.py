@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from lcx.records.folder import Result
-from tables.runs import SEEDS, Runs, Table, cells, choices, own_table
+from tables.runs import SEEDS, Runs, Table, cells, own_table
 
 SCHEMES = {
     "Scale-invariant": "attention=scale_invariant",
@@ -20,11 +20,17 @@ SCHEMES = {
     "ALiBi": "attention.positions=alibi",
     "ALiBi, 8 heads": "attention.positions=alibi model.heads=8",
 }
-TITANS = ("titans_lmm", "titans_mac", "titans_mag", "titans_mal")
 RECALLERS = {
-    name: f"attention={name}" + " attention.stretch=1" * name.startswith("mamba")  # each as its paper starts it
-    for name in ("dense", "window", "mamba", "mamba2", *TITANS)
+    "dense": "attention=dense",
+    "window": "attention=window",
+    "mamba": "attention=mamba attention.stretch=1",
+    "mamba2": "attention=mamba2 attention.stretch=1",
+    "titans_lmm": "attention=titans_lmm",
+    "titans_mac": "attention=titans_mac attention.gain=1",
+    "titans_mag": "attention=titans_mag",
+    "titans_mal": "attention=titans_mal attention.gain=1",
 }
+"""Each mixer as its paper has it, without lcx's slower decay in Mamba and its gain in Titans."""
 TEACHERS = {
     "text": (
         "lm/length_generalization",
@@ -56,15 +62,6 @@ def recall(runs: Runs) -> pd.DataFrame:
     table = runs.compare("lm/recall", "Mixer", rows, columns, seeds=[0])
     table["State at 768"] = table["State at 768"].astype(float).map(EngFormatter("B", places=0))
     return table
-
-
-def recall_control(runs: Runs) -> pd.DataFrame:
-    rows = choices("attention", "window")
-    rows["`mamba`, with `stretch=1`"] = "attention=mamba attention.stretch=1"
-    rows |= choices("attention", "mamba", "mamba2", "gated_deltanet", *TITANS)
-    for name in ("titans_mac", "titans_mal"):
-        rows[f"`{name}`, with `optimizer.lr=3e-3`"] = f"attention={name} optimizer.lr=3e-3"
-    return runs.compare("lm/control", "Mixer", rows, {"Recall": "test/recall .0%", "Loss": "test/loss .2f"}, seeds=[0])
 
 
 def seer(runs: Runs) -> pd.DataFrame:
@@ -121,4 +118,4 @@ def _lines(axes: Axes, table: pd.DataFrame, metric: str, title: str) -> None:
     axes.set_title(title, loc="left")
 
 
-TABLES: list[Table] = [length, recall, recall_control, seer]
+TABLES: list[Table] = [length, recall, seer]

@@ -1,31 +1,71 @@
-"""Every mixer in four tasks, with quality beside cost."""
+"""Every mixer in four tasks and in recall, each at the learning rate that is best for it on validation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
-from tables.runs import Runs, Table
+from lcx.records.folder import Result
+from tables.runs import SEEDS, Runs, Table, cells, over_seeds
+
+
+class Search(NamedTuple):
+    experiment: str
+    metric: str  # lower is better
+    rates: Sequence[float]
+    seeds: Sequence[int] = (0,)
+
 
 MIXERS = (
     *("dense", "window", "scale_invariant", "seer", "mamba", "mamba2", "gated_deltanet"),
     *("titans_lmm", "titans_mac", "titans_mag", "titans_mal", "hybrid"),
 )
 TASKS = {
-    "Forecasting, MSE": ("ltsf/mixers", "test/mse"),
-    "PDE, MSE": ("pde/mixers", "test/mse"),
-    "Diffusion, Fréchet": ("diffusion/mixers", "test/frechet_mean"),
-    "Language, bits per byte": ("lm/mixers", "test/bits_per_byte"),
+    "Forecasting, MSE": Search("ltsf/mixers", "mse", (0.002, 0.006)),
+    "PDE, MSE": Search("pde/mixers", "mse", (0.003, 0.01)),
+    "Diffusion, Fréchet distance": Search("diffusion/mixers", "frechet_mean", (0.006, 0.02)),
+    "Language, bits per byte": Search("lm/mixers", "bits_per_byte", (0.003, 0.01, 0.03)),
 }
+CONTROL = Search("lm/control", "loss", (0.003, 0.01), SEEDS)
+TWO_LAYERS = ("dense", "scale_invariant", "seer", "hybrid")  # one layer of attention cannot pair a key with its value
+LONGER = "task.eval_lengths=[384] task.probes=32"
+
+
+def tuned(runs: Runs, search: Search, typed: str) -> tuple[float, list[Result]]:
+    """The learning rate that is best on validation with seed 0, and each seed's run at that rate."""
+
+    def run(rate: float, seed: int = 0) -> Result:
+        return runs.run(search.experiment, f"{typed} optimizer.lr={rate}", seed)
+
+    best = min(search.rates, key=lambda rate: run(rate).metrics[f"val/{search.metric}"])
+    return best, [run(best, seed) for seed in search.seeds]
 
 
 def mixers(runs: Runs) -> pd.DataFrame:
-    def cell(experiment: str, metric: str, *, mixer: str) -> str:
-        metrics = runs.run(experiment, f"attention={mixer}").metrics
-        return f"{metrics[metric]:.3f} in {metrics['cost/train_seconds']:.0f} s"
+    def cell(search: Search, mixer: str) -> str:
+        rate, results = tuned(runs, search, f"attention={mixer}")
+        scores = [result.metrics[f"test/{search.metric}"] for result in results]
+        return f"{over_seeds(scores, '.3f', 'deviation')} ({rate})"
 
-    for mixer in MIXERS:  # so that no fit that is timed has to compile its kernels
-        runs.run("ltsf/mixers", f"attention={mixer} trainer.max_steps=1 stages=[fit,validate]")
     return pd.DataFrame(
-        {"Mixer": f"`{mixer}`"} | {title: cell(*task, mixer=mixer) for title, task in TASKS.items()} for mixer in MIXERS
+        {"Mixer": f"`{mixer}`"} | {title: cell(search, mixer) for title, search in TASKS.items()} for mixer in MIXERS
     )
 
 
-TABLES: list[Table] = [mixers]
+def recall_control(runs: Runs) -> pd.DataFrame:
+    def row(mixer: str) -> dict[str, object]:
+        is_deep = mixer in TWO_LAYERS
+        rate, results = tuned(runs, CONTROL, f"attention={mixer}" + " model.layers=2" * is_deep)
+        longer = [runs.evaluate(result, LONGER) for result in results]
+        return {
+            "Mixer": f"`{mixer}`",
+            "Layers": 2 if is_deep else 1,
+            "Learning rate": rate,
+            **cells(results, {"Recall at 24 tokens": "test/recall .0% each"}),
+            **cells(longer, {"Recall at 384 tokens": "test/recall_at_384 .0% each"}),
+        }
+
+    return pd.DataFrame(map(row, MIXERS))
+
+
+TABLES: list[Table] = [mixers, recall_control]

@@ -1,6 +1,6 @@
 # @package _global_
-# lcx -m +experiment=lm/control 'attention=glob([window,mamba*,gated_deltanet,titans_lmm,titans_mag])'
-# lcx -m +experiment=lm/control attention=titans_mac,titans_mal optimizer.lr=3e-3
+# lcx -m +experiment=lm/control 'attention=glob([window,mamba*,gated_deltanet,titans*])' optimizer.lr=0.003,0.01
+# lcx -m +experiment=lm/control attention=dense,scale_invariant,seer,hybrid model.layers=2 optimizer.lr=0.003,0.01
 defaults:
   - override /task: lm
   - override /data: recall

@@ -11,6 +11,9 @@ CONSTANT_STATE = [name for name, about in Catalog().describe("attention").items(
 @pytest.mark.slow
 @pytest.mark.parametrize("mixer", CONSTANT_STATE)
 def test_each_recurrent_mixer_recalls_across_the_gap_and_a_window_does_not(mixer):
-    slower = ["optimizer.lr=3e-3"] if mixer in ("titans_mac", "titans_mal") else []
+    slower = ["optimizer.lr=3e-3"] if mixer == "titans_mac" else []
     recall = lcx.launch("lm/control", [f"attention={mixer}", *slower, "stages=[fit,validate]"]).metrics["val/recall"]
-    assert (recall > 0.06) == (mixer != "window")  # five standard errors above chance
+    if mixer == "window":
+        assert recall < 0.06  # five standard errors above chance
+    else:
+        assert recall > 0.4  # guessing among the four values gives 0.36
