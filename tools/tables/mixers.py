@@ -45,7 +45,7 @@ def mixers(runs: Runs) -> pd.DataFrame:
     def cell(search: Search, mixer: str) -> str:
         rate, results = tuned(runs, search, f"attention={mixer}")
         scores = [result.metrics[f"test/{search.metric}"] for result in results]
-        return f"{over_seeds(scores, '.3f', 'deviation')} ({rate})"
+        return f"{over_seeds(scores, '.3f', 'interval')} ({rate})"
 
     return pd.DataFrame(
         {"Mixer": f"`{mixer}`"} | {title: cell(search, mixer) for title, search in TASKS.items()} for mixer in MIXERS

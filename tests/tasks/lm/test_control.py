@@ -16,4 +16,4 @@ def test_each_recurrent_mixer_recalls_across_the_gap_and_a_window_does_not(mixer
     if mixer == "window":
         assert recall < 0.06  # five standard errors above chance
     else:
-        assert recall > 0.4  # guessing among the four values gives 0.36
+        assert recall > 0.4  # ten times chance
