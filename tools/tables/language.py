@@ -58,6 +58,7 @@ def recall(runs: Runs) -> pd.DataFrame:
     columns = {"Recall at 48": "test/recall .0%"} | {str(at): f"test/recall_at_{at} .0%" for at in (96, 192, 384, 768)}
     columns |= {"State at 768": "cost/state_bytes_at_768 .0f"}
     rows = {f"`{name}`": typed for name, typed in RECALLERS.items()}
+    rows["`gated_deltanet`"] = "attention=gated_deltanet"
     rows["`mamba`, with `stretch=auto`"] = "attention=mamba"
     table = runs.compare("lm/recall", "Mixer", rows, columns, seeds=[0])
     table["State at 768"] = table["State at 768"].astype(float).map(EngFormatter("B", places=0))
