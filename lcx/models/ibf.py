@@ -29,13 +29,13 @@ class IBF(nn.Module):
     def forward(self, z: Tensor, ctx: Context) -> Tensor:
         mean = z.detach().mean(1, keepdim=True)
         if not self.training:
-            return blend(z, mean, self.importance(z))
+            return blend(z, mean, self.kept_share(z))
         spread = (z.detach() - mean).square().mean(1, keepdim=True).sqrt().clamp(min=EPSILON)
         gate = sample_gate(self.score(z), self.temperature)
         ctx.add_loss("compression", self.beta * compression_loss((z - mean) / spread, gate))
         return blend(z, torch.addcmul(mean, spread, torch.randn_like(z)), gate)
 
-    def importance(self, z: Tensor) -> Tensor:
+    def kept_share(self, z: Tensor) -> Tensor:
         """The share of each token that is kept at evaluation, [batch, length, 1]."""
         return self.score(z).sigmoid()
 

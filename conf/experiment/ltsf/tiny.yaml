@@ -5,7 +5,7 @@ defaults:
   - override /model: pih
 
 _about_:
-  summary: A few steps of a very small model, to test the plumbing
+  summary: A few steps of a very small model, as a smoke test
 
 task:
   lookback: 48

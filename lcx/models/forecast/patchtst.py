@@ -107,8 +107,8 @@ class PatchTST(Forecaster):
         if self.filter is None:
             return None
         series = WindowScale(history.values).series
-        importance = self.filter.importance(self._tokens(history, series, Context()))[..., 0]
-        return self.patches.mean_by_step(importance).view_as(series).mT
+        kept = self.filter.kept_share(self._tokens(history, series, Context()))[..., 0]
+        return self.patches.mean_by_step(kept).view_as(series).mT
 
     def _tokens(self, history: History, series: Tensor, ctx: Context) -> Tensor:
         tokens = self.embed(self.patches(series))

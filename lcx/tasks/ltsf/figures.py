@@ -81,7 +81,7 @@ def kept_patches(windows: Windows, examples: Batch, kept: Tensor) -> Figure:
     figure = _figure("What IBF keeps of the lookback")
     for example in _examples(figure, windows, examples, windows.lookback):
         times = example.times[:-horizon]
-        example.axes.plot(times, example.truth[:-horizon], TRUTH, lw=1)
+        example.axes.plot(times, example.of(examples.past)[-len(times) :], TRUTH, lw=1)
         example.axes.set_ylim(example.axes.get_ylim())  # or the shading would pull in its own 0 and 1
         shading = example.axes.pcolormesh(
             times,
@@ -90,8 +90,8 @@ def kept_patches(windows: Windows, examples: Batch, kept: Tensor) -> Figure:
             transform=example.axes.get_xaxis_transform(),
             cmap="Blues",
             alpha=0.6,
-            vmin=float(kept.min()),
-            vmax=float(kept.max()),
+            vmin=0,  # a stretched scale would make a gate that keeps everything look selective
+            vmax=1,
             zorder=0,
         )
     figure.colorbar(shading, ax=figure.axes, label="share of the patch kept; the rest is replaced", shrink=0.7)

@@ -17,6 +17,7 @@ from lcx.models.forecast.base import LEVELS, History
 from lcx.models.forecast.calibration import Sample
 from lcx.models.forecast.quantiles import DECILES, at_levels, pinball
 from lcx.tasks.ltsf import figures
+from lcx.tasks.ltsf.control import JunkWindows
 from lcx.tasks.ltsf.errors import Errors
 from lcx.tasks.ltsf.forecast import Finisher, Forecast
 from lcx.tasks.ltsf.importance import importance
@@ -28,6 +29,7 @@ from lcx.tasks.ltsf.windows import Batch, Windows, stride_within
 CALIBRATION_VALUES = 300_000
 MIN_CALIBRATION_WINDOWS = 8
 BASELINE_WINDOWS = 20_000
+GATED_WINDOWS = 1000
 MAX_SERIES_METRICS = 1_000  # beyond this, only tables/series.csv lists every series
 
 
@@ -183,6 +185,26 @@ class FinalScorer(Scorer[Batch, Tensor]):
     @cached_property
     def _importance(self) -> pd.DataFrame | None:
         return importance(self.windows, self.forecast) if self.ranks_covariates and len(self.windows) > 1 else None
+
+
+class JunkScorer(FinalScorer):
+    """In a positive control, it also scores how much of the junk and of the clean steps a model's gate keeps."""
+
+    directions: ClassVar[Directions] = {**FinalScorer.directions, "kept_clean": None}
+    windows: JunkWindows
+
+    def finish(self) -> dict[str, float]:
+        shares = []
+        junk = []
+        for batch in self.windows.batches(self.windows.evenly(GATED_WINDOWS)):
+            if (kept := self.kept_share(batch.history)) is None:
+                return super().finish()
+            shares.append(kept)
+            junk.append(self.windows.junk(batch.ids))
+        kept = torch.cat(shares)
+        is_junk = torch.cat(junk) != 0
+        parts = {"test/kept_junk": kept[is_junk], "test/kept_clean": kept[~is_junk]}
+        return super().finish() | {name: float(part.mean()) for name, part in parts.items() if len(part)}
 
 
 def baseline_seasons(validation: Windows) -> list[int]:

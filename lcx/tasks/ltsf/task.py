@@ -26,11 +26,12 @@ from lcx.models.forecast.base import Forecaster, History
 from lcx.models.forecast.calibration import Calibration
 from lcx.models.forecast.calls import fit_forecaster, raw_forecast, require_signatures
 from lcx.models.forecast.quantiles import pinball
+from lcx.tasks.ltsf.control import JunkWindows
 from lcx.tasks.ltsf.examples import WindowExamples
 from lcx.tasks.ltsf.forecast import Finisher, Forecast, Point
 from lcx.tasks.ltsf.notes import baseline_in_words, leaderboard, verdict
 from lcx.tasks.ltsf.prediction import example_forecast, future_table
-from lcx.tasks.ltsf.scoring import FinalScorer, ValidationScorer, baseline_seasons
+from lcx.tasks.ltsf.scoring import FinalScorer, JunkScorer, ValidationScorer, baseline_seasons
 from lcx.tasks.ltsf.spec import SeriesSpec
 from lcx.tasks.ltsf.windows import Batch, Windows
 
@@ -51,7 +52,7 @@ class Forecasting(Task[nn.Module, Windows]):
 
     monitor = "val/mse"
     fastest_format = "tf32"
-    directions = FinalScorer.directions
+    directions = JunkScorer.directions
     costs = ("train_seconds", "peak_memory_bytes", "eval_seconds", "parameters", "bytes_sent")
     prediction_suffixes = (".csv", ".txt", "")
     artifact_names = ("leaderboard.csv",)
@@ -102,6 +103,8 @@ class Forecasting(Task[nn.Module, Windows]):
         # An error in the table's units means something only where all values come from one column.
         has_one_unit = len(self.spec.columns) == 1 and not rules.columns_as_series
         self.headline = ("mse", "mae", *["mae_original"] * has_one_unit, "mase", "sql", "coverage")
+        if isinstance(self.split("train"), JunkWindows):
+            self.headline = ("mse", "mae", "kept_junk", "kept_clean")
         if self.spec.covariates and not self.uses_covariates:
             log.warning("This model ignores covariates. model=auto, ridge and patchtst are among those that use them.")
         if self.refit_every and not rules.test_windows:
@@ -175,7 +178,8 @@ class Forecasting(Task[nn.Module, Windows]):
     def scorer(self, name: SplitName, split: Windows) -> Scorer:
         if name != "test":
             return ValidationScorer(split, self.finisher)
-        return FinalScorer(
+        kind = JunkScorer if isinstance(split, JunkWindows) else FinalScorer
+        return kind(
             split,
             self.finisher,
             seasons=self._baseline_seasons,
