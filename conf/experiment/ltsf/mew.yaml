@@ -6,14 +6,25 @@ defaults:
   - override /model: pih
 
 _about_:
-  summary: ETTh1 at horizon 720, on a budget small enough for a grid over lookbacks
+  summary: ETTh1 at horizon 720, with a model small enough for a grid over lookbacks
 
 task:
   horizon: 720
 
+model:
+  patch: 24
+  stride: 24
+  layers: 2
+  hidden: 32
+  pieces: 2
+
+data:
+  batch_size: 16
+
 trainer:
-  max_epochs: 3
-  limit_train_batches: 130
+  max_epochs: 1
+  limit_train_batches: 400
 
 optimizer:
-  lr: 2.0e-3
+  lr: 5.0e-3
+  weight_decay: 3.0  # with less, the networks overfit and lose to ridge
