@@ -21,6 +21,7 @@ from tables import (
     memory,
     mixers,
     ordering,
+    pih,
     scale,
     studies,
     whole_commands,
@@ -31,6 +32,7 @@ PAGE = Path(__file__).parents[1] / "docs/results.md"
 MODULES = (
     mixers,
     forecasting,
+    pih,
     comparisons,
     diffusion,
     ordering,

@@ -63,6 +63,13 @@ BY_EXPERIMENT: dict[int, dict[str, dict[str, Any]]] = {
             "data.val_items": 42,
             "data.test_items": 840,
         },
+        "ltsf/mew": {
+            "data.batch_size": 32,
+            "trainer.max_epochs": 3,
+            "trainer.limit_train_batches": 130,
+            "optimizer.lr": 2e-3,
+            "optimizer.weight_decay": 0.0,
+        },
         "pde/jets": {"trainer.gradient_clip_val": 1.0},
         "pde/kolmogorov": {**_PDE_BATCHES, "task.long_rollouts": 8, "task.together": 8, "trainer.max_epochs": 14},
         "pde/mixers": _PDE_TRAINING,

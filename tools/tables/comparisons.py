@@ -2,57 +2,7 @@
 
 import pandas as pd
 
-from tables.runs import SEEDS, Runs, Table, cells, choices, own_table, references
-
-FIT = {"Fit, s": "cost/train_seconds .0f"}
-ERRORS = {"Validation MSE": "val/mse .3f deviation", "Test MSE": "test/mse .3f deviation", "Test MAE": "test/mae .3f"}
-LINEAR = choices("model", "naive", "ridge", "dlinear")
-
-
-def _without_attention(runs: Runs, experiment: str) -> pd.DataFrame:
-    seasonal = references([runs.run(experiment, "model=naive")], "Model", {"Seasonal naive": "baseline/"}, ERRORS)
-    return pd.concat([seasonal, runs.compare(experiment, "Model", LINEAR, ERRORS | FIT, seeds=[0])])
-
-
-def weather(runs: Runs) -> pd.DataFrame:
-    rows = choices("model", "itransformer", "patchtst", "pih")
-    attending = runs.compare("ltsf/quick", "Model", rows, ERRORS | FIT, seeds=[0])
-    return pd.concat([_without_attention(runs, "ltsf/quick"), attending])
-
-
-def etth1(runs: Runs) -> pd.DataFrame:
-    attending = runs.compare("ltsf/etth1", "Model", choices("model", "patchtst", "pih"), ERRORS | FIT)
-    return pd.concat([_without_attention(runs, "ltsf/etth1"), attending])
-
-
-def ridge_window(runs: Runs) -> pd.DataFrame:
-    rows = {f"{steps:,}": f"model=ridge task.lookback={steps}" for steps in (24, 48, 96, 192, 336, 512, 720, 1024)}
-    columns = {"Validation MSE": "val/mse .4f", "Test MSE": "test/mse .4f"}
-    return (
-        runs.compare("ltsf/etth1", "Lookback", rows, columns, seeds=[0])
-        .set_index("Lookback")
-        .T.reset_index(names="Lookback")
-    )
-
-
-def pih_window(runs: Runs) -> pd.DataFrame:
-    def cell(ibf: bool, htm: bool, lookback: int) -> str:
-        results = [
-            runs.run("ltsf/mew", f"model.ibf={ibf} model.htm={htm} task.lookback={lookback}", seed) for seed in SEEDS
-        ]
-        return ", ".join(cells(results, {"val": "val/mse .3f", "test": "test/mse .3f"}).values())
-
-    models = {
-        "PatchTST": (False, False),
-        "With IBF": (True, False),
-        "With HTM": (False, True),
-        "With both": (True, True),
-    }
-    return pd.DataFrame(
-        {"Model": name} | {f"{steps:,}": cell(*parts, steps) for steps in (96, 192, 336, 512, 1024)}
-        for name, parts in models.items()
-    )
-
+from tables.runs import Runs, Table, choices, own_table, references
 
 ROLLOUT_COLUMNS = {
     "MSE at 1 step": "test/mse_1 .5f interval",
@@ -112,10 +62,6 @@ def suffixes(runs: Runs) -> pd.DataFrame:
 
 
 TABLES: list[Table] = [
-    weather,
-    etth1,
-    ridge_window,
-    pih_window,
     emulator,
     multiscale,
     draft_control,

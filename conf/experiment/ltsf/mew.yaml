@@ -6,17 +6,10 @@ defaults:
   - override /model: pih
 
 _about_:
-  summary: ETTh1 at horizon 720, with a model small enough for a grid over lookbacks
+  summary: ETTh1 at horizon 720, on a budget small enough for a grid over lookbacks
 
 task:
   horizon: 720
-
-model:
-  patch: 24
-  stride: 24
-  layers: 2
-  hidden: 32
-  pieces: 2
 
 data:
   batch_size: 16
