@@ -8,7 +8,8 @@ import pandas as pd
 from lcx.records.folder import Result
 from tables.runs import SEEDS, Runs, Table, cells, choices, references
 
-ERRORS = {"Validation MSE": "val/mse .3f interval", "Test MSE": "test/mse .3f interval", "Test MAE": "test/mae .3f"}
+ERRORS = {"Validation MSE": "val/mse .3f deviation", "Test MSE": "test/mse .3f deviation", "Test MAE": "test/mae .3f"}
+LINEAR = choices("model", "naive", "ridge", "dlinear")
 RIDGE = {"Ridge": "model=ridge"}
 MODULES = {
     "PatchTST": "model.ibf=False model.htm=False",
@@ -25,19 +26,24 @@ def _runs(runs: Runs, experiment: str, typed: str) -> list[Result]:
     return [runs.run(experiment, typed, seed) for seed in ([0] if "model=ridge" in typed else SEEDS)]
 
 
-def _baselines(runs: Runs, experiment: str) -> pd.DataFrame:
-    seasonal = references([runs.run(experiment, "model=ridge")], "Model", {"Seasonal naive": "baseline/"}, ERRORS)
-    return pd.concat([seasonal, runs.compare(experiment, "Model", choices("model", "ridge"), ERRORS, seeds=[0])])
+def _without_attention(runs: Runs, experiment: str) -> pd.DataFrame:
+    seasonal = references([runs.run(experiment, "model=naive")], "Model", {"Seasonal naive": "baseline/"}, ERRORS)
+    return pd.concat([seasonal, runs.compare(experiment, "Model", LINEAR, ERRORS, seeds=[0])])
 
 
 def weather(runs: Runs) -> pd.DataFrame:
-    networks = choices("model", "dlinear", "itransformer", "patchtst", "pih")
-    return pd.concat([_baselines(runs, "ltsf/quick"), runs.compare("ltsf/quick", "Model", networks, ERRORS)])
+    rows = choices("model", "itransformer", "patchtst", "pih")
+    return pd.concat([_without_attention(runs, "ltsf/quick"), runs.compare("ltsf/quick", "Model", rows, ERRORS)])
 
 
 def etth1(runs: Runs) -> pd.DataFrame:
-    networks = choices("model", "dlinear", "patchtst", "pih")
-    return pd.concat([_baselines(runs, "ltsf/etth1"), runs.compare("ltsf/etth1", "Model", networks, ERRORS)])
+    attending = runs.compare("ltsf/etth1", "Model", choices("model", "patchtst", "pih"), ERRORS)
+    return pd.concat([_without_attention(runs, "ltsf/etth1"), attending])
+
+
+def etth1_published(runs: Runs) -> pd.DataFrame:
+    paper = runs.compare("ltsf/pih_paper", "Model", {"PIH with its authors' settings": ""}, ERRORS, seeds=[0])
+    return pd.concat([paper, runs.compare("ltsf/etth1", "Model", choices("model", "auto"), ERRORS, seeds=[0])])
 
 
 def junk_control(runs: Runs) -> pd.DataFrame:
@@ -94,4 +100,13 @@ def ridge_window(runs: Runs) -> pd.DataFrame:
     )
 
 
-TABLES: list[Table] = [weather, etth1, junk_control, window_control, window_validation, window_test, ridge_window]
+TABLES: list[Table] = [
+    weather,
+    etth1,
+    etth1_published,
+    junk_control,
+    window_control,
+    window_validation,
+    window_test,
+    ridge_window,
+]

@@ -16,3 +16,6 @@ model:
 
 data:
   batch_size: 32
+
+optimizer:
+  weight_decay: 1.0

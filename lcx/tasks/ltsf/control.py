@@ -1,7 +1,9 @@
 """The positive controls of forecasting: generated series, of which a model sees only a corrupted past."""
 
+import hashlib
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +74,10 @@ class ControlSeries(SeriesData):
     def identity(self) -> list[object]:
         """What the clean values depend on."""
         return [type(self).__name__, self.count, self.steps]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr((super().fingerprint, self.junk)).encode()).hexdigest()
 
     def locate(self) -> Path:
         return cached_file("series", self.identity, ".csv", self._write)
