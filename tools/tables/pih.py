@@ -43,7 +43,7 @@ def etth1(runs: Runs) -> pd.DataFrame:
 
 def etth1_published(runs: Runs) -> pd.DataFrame:
     paper = runs.compare("ltsf/pih_paper", "Model", {"PIH with its authors' settings": ""}, ERRORS, seeds=[0])
-    return pd.concat([paper, runs.compare("ltsf/etth1", "Model", choices("model", "auto"), ERRORS, seeds=[0])])
+    return pd.concat([paper, runs.compare("ltsf/etth1", "Model", choices("model", "auto"), ERRORS)])
 
 
 def junk_control(runs: Runs) -> pd.DataFrame:
