@@ -74,7 +74,9 @@ def options_in(path: Path, group: str = "") -> list[Option]:
         for entry, choice in default.items()
         if choice
     ]
-    return [*chosen, *walk(yaml.compose(text), values, "" if sets_other_groups else f"{group}.")]
+    root = yaml.compose(text)
+    assert root is not None
+    return [*chosen, *walk(root, values, "" if sets_other_groups else f"{group}.")]
 
 
 def options_table(options: list[Option]) -> str:
