@@ -73,7 +73,7 @@ def decode() -> Iterator[Row]:
     ours = partial(decode_kernel, q, k.view(-1, 64), v.view(-1, 64), causal=True, **spans)
     theirs = partial(F.scaled_dot_product_attention, q, k, v, enable_gqa=True)
     agree([ours()[0]], [theirs()], TOLERANCE)
-    case = "Decoding one token from 32,768 keys, with 9 query heads and 3 key heads of size 64"
+    case = "Decoding one token from 32,768 keys, with 9 query heads and 3 key-value heads of size 64"
     yield Row(case, "SDPA", *race(timed(ours), timed(theirs), 31), None)
 
 

@@ -15,7 +15,7 @@ OBJECTIVES = {
 }
 MORE_OBJECTIVES = {
     "`mutual`, beta 0.06 by size": "task.beta=0.06",
-    "The paper's control: balanced, beta 0": f"{AS_IN_THE_PAPER} task.beta=0",
+    "The paper's baseline: balanced, beta 0": f"{AS_IN_THE_PAPER} task.beta=0",
     "The paper's method: balanced, beta 0.1": f"{AS_IN_THE_PAPER} task.beta=0.1",
 }
 

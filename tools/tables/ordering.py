@@ -67,7 +67,7 @@ def few_labels(runs: Runs) -> pd.DataFrame:
     for data, title in STUDIED.items():
         for labels, typed in {"50": "task.calibration_rows=0", "82, of which 32 calibrate": ""}.items():
             results = _searched(runs, data, "random", typed)
-            row = {"Data": title, "Labels": labels} | cells(results, columns)
+            row = {"Data": title, "Labelled texts": labels} | cells(results, columns)
             for key, name in CHEAP.items():
                 row[f"Its lead over {name}"] = _gain(results, "test/accuracy", results, f"baseline/{key}")
             rows.append(row)
@@ -110,7 +110,7 @@ def classifiers(runs: Runs) -> pd.DataFrame:
     for data, title in {**STUDIED, "banking77": "Banking77", "support": "Support messages"}.items():
         result, seconds = runs.whole_command(f"icl/auto/{data}", ["+experiment=icl/auto", f"data={data}"])
         board = pd.read_csv(result.run_dir / "leaderboard.csv")
-        columns = {"Labels": "cost/labels ,.0f"} | {name: f"baseline/{key} .1%" for key, name in CHEAP.items()}
+        columns = {"Labelled texts": "cost/labels ,.0f"} | {name: f"baseline/{key} .1%" for key, name in CHEAP.items()}
         rows.append(
             {"Data": title}
             | cells([result], columns | {"`icl/auto`": "test/accuracy .1%"})
