@@ -70,7 +70,7 @@ def _draw_nothing(monkeypatch):
         slow(TOY, "ring 3"),
         slow((*TOY, "model.lora_rank=2"), "fsdp 2"),
     ],
-    ids=lambda each: each if isinstance(each, str) else " ".join([each[0], *({*each} - {*LM, *DIT, *TOY})]),
+    ids=lambda each: each if isinstance(each, str) else " ".join([each[0], *sorted({*each} - {*LM, *DIT, *TOY})]),
 )
 def test_training_ends_at_the_weights_and_scores_of_one_process(alone, run, strategy):
     expected, result = alone(*run), lcx.launch(run[0], [*run[1:], *on(strategy)])
