@@ -20,6 +20,8 @@ BRIEF_FLOW = (
 STAND_INS = {
     "ltsf/quick": "model=ridge",
     "ltsf/etth1": "model=ridge data=weather",
+    "ltsf/pih_paper": "model=ridge data=weather",
+    "ltsf/control_window": "model=ridge data.count=4",
     "ltsf/mew": "model=ridge data=weather task.horizon=96",
     "pde/kolmogorov": f"{ONE_STEP} {BRIEF_FLOW}",
     "pde/multiscale": f"{ONE_STEP} {BRIEF_FLOW} model.widths=[4,4,4]",
@@ -34,7 +36,7 @@ STAND_INS = {
 }
 """One brief run stands for all of an experiment's, since only the names of its metrics matter here."""
 BRIEF = (
-    "weather etth1 ridge_window pih_window emulator multiscale draft_control "
+    "weather etth1 etth1_published window_control window_test ridge_window emulator multiscale draft_control "
     "digits ordering suffixes length recall recall_control"
 )
 

@@ -5,8 +5,8 @@ _about_:
   summary: Generated periodic series, whose past is partly corrupted
   offers: [time_series]
 
-count: 300  # series
-steps: 512
+count: 300  # the number of series
+steps: 512  # the length of each series
 
-season: 64
-eval_stride: 16
+season: 64  # the period of the series, in steps
+eval_stride: 16  # the steps between scored windows

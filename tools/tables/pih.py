@@ -21,9 +21,9 @@ SMALL = "model.patch=24 model.stride=24 model.layers=2 model.hidden=32 model.pie
 LOOKBACKS = (96, 336, 512, 1024)
 
 
-def _runs(runs: Runs, experiment: str, typed: str) -> list[Result]:
-    """Three seeds, or the one run of ridge, which draws nothing at random."""
-    return [runs.run(experiment, typed, seed) for seed in ([0] if "model=ridge" in typed else SEEDS)]
+def _runs(runs: Runs, experiment: str, typed: str, seeds: Sequence[int] = SEEDS) -> list[Result]:
+    """A run for each seed, or the one run of ridge, which draws nothing at random."""
+    return [runs.run(experiment, typed, seed) for seed in ([0] if "model=ridge" in typed else seeds)]
 
 
 def _without_attention(runs: Runs, experiment: str) -> pd.DataFrame:
@@ -53,8 +53,9 @@ def junk_control(runs: Runs) -> pd.DataFrame:
         "Junk kept": "test/kept_junk .2f interval",
         "Clean steps kept": "test/kept_clean .2f interval",
     }
+    runs.show(runs.run("ltsf/control", MODULES["With both (PIH)"]), "ibf_patches", "gate")
     return pd.DataFrame(
-        {"Model": name} | cells(_runs(runs, "ltsf/control", typed), columns) for name, typed in rows.items()
+        {"Model": name} | cells(_runs(runs, "ltsf/control", typed, range(5)), columns) for name, typed in rows.items()
     )
 
 

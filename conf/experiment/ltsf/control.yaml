@@ -1,5 +1,5 @@
 # @package _global_
-# lcx -m +experiment=ltsf/control model.ibf=false,true model.htm=false,true seed=0,1,2
+# lcx -m +experiment=ltsf/control model.ibf=false,true model.htm=false,true seed=0,1,2,3,4
 defaults:
   - override /task: ltsf
   - override /data: harmonics
