@@ -21,10 +21,10 @@ MIXERS = (
     *("titans_lmm", "titans_mac", "titans_mag", "titans_mal", "hybrid"),
 )
 TASKS = {
-    "Forecasting, MSE": Search("ltsf/mixers", "mse", (0.002,)),
-    "PDE, MSE": Search("pde/mixers", "mse", (0.003,)),
-    "Diffusion, Fréchet distance": Search("diffusion/mixers", "frechet_mean", (0.006,)),
-    "Language, bits per byte": Search("lm/mixers", "bits_per_byte", (0.003, 0.01, 0.03)),
+    "Forecasting, MSE": Search("ltsf/mixers", "mse", (0.0006, 0.002, 0.006)),
+    "PDE, MSE": Search("pde/mixers", "mse", (0.001, 0.003, 0.01)),
+    "Diffusion, Fréchet distance": Search("diffusion/mixers", "frechet_mean", (0.002, 0.006, 0.02)),
+    "Language, bits per byte": Search("lm/mixers", "bits_per_byte", (0.003, 0.01, 0.03), SEEDS),
 }
 CONTROL = Search("lm/control", "loss", (0.003, 0.01), SEEDS)
 TWO_LAYERS = ("dense", "scale_invariant", "seer", "hybrid")  # one layer of attention cannot pair a key with its value
