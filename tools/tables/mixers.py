@@ -13,7 +13,6 @@ class Search(NamedTuple):
     experiment: str
     metric: str  # lower is better
     rates: Sequence[float]
-    seeds: Sequence[int] = (0,)
 
 
 MIXERS = (
@@ -23,10 +22,10 @@ MIXERS = (
 TASKS = {
     "Forecasting, MSE": Search("ltsf/mixers", "mse", (0.0006, 0.002, 0.006)),
     "PDE, MSE": Search("pde/mixers", "mse", (0.001, 0.003, 0.01)),
-    "Diffusion, Fréchet distance": Search("diffusion/mixers", "frechet_mean", (0.002, 0.006, 0.02)),
-    "Language, bits per byte": Search("lm/mixers", "bits_per_byte", (0.003, 0.01, 0.03), SEEDS),
+    "Diffusion, Fréchet distance": Search("diffusion/mixers", "frechet_mean", (0.002, 0.006, 0.02, 0.06)),
+    "Language, bits per byte": Search("lm/mixers", "bits_per_byte", (0.003, 0.01, 0.03)),
 }
-CONTROL = Search("lm/control", "loss", (0.003, 0.01), SEEDS)
+CONTROL = Search("lm/control", "loss", (0.003, 0.01))
 TWO_LAYERS = ("dense", "scale_invariant", "seer", "hybrid")  # one layer of attention cannot pair a key with its value
 LONGER = "task.eval_lengths=[384] task.probes=32"
 
@@ -38,7 +37,7 @@ def tuned(runs: Runs, search: Search, typed: str) -> tuple[float, list[Result]]:
         return runs.run(search.experiment, f"{typed} optimizer.lr={rate}", seed)
 
     best = min(search.rates, key=lambda rate: run(rate).metrics[f"val/{search.metric}"])
-    return best, [run(best, seed) for seed in search.seeds]
+    return best, [run(best, seed) for seed in SEEDS]
 
 
 def mixers(runs: Runs) -> pd.DataFrame:
