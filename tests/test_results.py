@@ -72,7 +72,8 @@ def test_only_the_tables_of_papers_have_no_maker():
 def test_a_cell_shows_the_spread_that_it_is_asked_for(tool, spread, cell):
     """Student's quantile for three seeds is 4.303, and 4.303 / √3 is 2.48."""
     results = [SimpleNamespace(metrics={"test/mse": value}) for value in (1, 2, 3)]
-    assert tool.comparisons.cells(results, {"MSE": f"test/mse .2f {spread}"}) == {"MSE": cell}
+    cells = importlib.import_module("tables.runs").cells
+    assert cells(results, {"MSE": f"test/mse .2f {spread}"}) == {"MSE": cell}
 
 
 @pytest.mark.slow

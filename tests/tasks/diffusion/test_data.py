@@ -130,7 +130,7 @@ def test_predict_tops_up_the_rare_classes_and_overwrites_nothing(cli, run):
         (["--output", "x.jpg"], "must end in .npz, the format that is written, or be a folder"),
         (["--output", "x", "task.classes=[cta]"], "Did you mean cat"),
         (["--output", "x", "task.top_up=2"], "ask for 0 images"),
-        (["--output", "x", "--input", "y"], "the class of each image to draw"),
+        (["--output", "x", "--input", "y"], "the class of each image to generate"),
     ],
 )
 def test_a_request_that_cannot_be_met_is_explained(cli, run, arguments, message):
