@@ -55,6 +55,7 @@ def test_a_component_takes_few_lines(name, limit):
         assert len([line for line in code.splitlines()[1:] if line]) <= limit
 
 
+@pytest.mark.slow
 def test_its_checks_pass_with_the_words_that_it_shows(guide, capsys):
     checks = [words[3:] for words in commands_of(guide) if words[:3] == ["python", "-m", "lcx.testing"]]
     assert [testing.main(words) for words in checks] == [0] * len(checks)

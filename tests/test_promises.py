@@ -31,7 +31,6 @@ from tests.helpers import (
     job_of,
     load,
     scores,
-    slow,
     slow_except,
     wait_until,
 )
@@ -188,9 +187,10 @@ def test_a_run_that_crashes_at_every_step_in_turn_ends_where_an_unbroken_one_doe
     assert sorted(steps[0]) == sorted(steps[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tiny", "number"),
-    [(USUAL, signal.SIGINT), slow(USUAL, signal.SIGTERM), *(slow(tiny, signal.SIGKILL) for tiny in BY_GRADIENT)],
+    [(USUAL, signal.SIGINT), (USUAL, signal.SIGTERM), *((tiny, signal.SIGKILL) for tiny in BY_GRADIENT)],
 )
 def test_a_signal_leaves_a_run_that_resumes_bit_for_bit(cli, tiny, number, mlflow_client, unbroken_long_run):
     command = Forked(f"+experiment={tiny}", *LONG, "output_dir=stopped")

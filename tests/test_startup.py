@@ -49,6 +49,7 @@ def test_a_mistyped_key_is_refused_without_importing_torch(typo):
     assert imported().isdisjoint({"torch", "mlflow"})
 
 
+@pytest.mark.slow
 def test_torchmetrics_and_transformers_work_as_ever_and_open_files_are_flushed_at_exit():
     code = """
 import sys
@@ -72,6 +73,7 @@ never_closed.write("kept")
     assert Path("notes.txt").read_text() == "kept"
 
 
+@pytest.mark.slow
 def test_a_run_leaves_mlflow_to_another_process_and_is_whole_there_when_it_exits():
     assert finish(python("-c", RUN_AND_LIST_MODULES, TINY, "model=ridge", "output_dir=run")) == (0, "")
     assert imported() & NEEDLESS == set()
@@ -84,6 +86,7 @@ def test_a_run_leaves_mlflow_to_another_process_and_is_whole_there_when_it_exits
     assert copy.read_bytes() == Path("run/figures/forecasts.png").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_with_its_process_group_is_marked_killed_and_resumes_into_the_same_run(cli, store_uri):
     endless = ["trainer.max_epochs=10000", "early_stopping.patience=null", f"tracking.uri={store_uri}"]
     process = python("-m", "lcx", TINY, "model=dlinear", *endless, "output_dir=run", start_new_session=True)

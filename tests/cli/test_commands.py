@@ -123,6 +123,7 @@ def test_a_back_end_that_cannot_do_a_mixers_call_is_refused_with_the_remedy(cli)
     assert "no tau. Use backend=auto." in " ".join(refused.err.split())
 
 
+@pytest.mark.slow
 def test_doctor_checks_each_kernel_and_names_one_that_is_wrong(cli, monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "0")
     monkeypatch.setattr("torch.cuda.device_count", lambda: 0)

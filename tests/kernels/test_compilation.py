@@ -20,6 +20,7 @@ def compile_kernels(tmp_path, *arguments):
     return json.loads((tmp_path / "reports.json").read_text())
 
 
+@pytest.mark.slow
 def test_every_kernel_fits_an_h100_and_uses_its_tensor_cores(tmp_path):
     reports = compile_kernels(tmp_path)
     source = "".join(path.read_text() for path in (ROOT / "kernels").rglob("*.py"))

@@ -49,6 +49,7 @@ def test_the_reference_is_attention_with_the_other_keys_masked():
     )
 
 
+@pytest.mark.slow
 @on(CPU._replace(dtype=torch.bfloat16))
 def test_scattered_runs_in_a_narrow_dtype(path):
     runs = {"starts": torch.tensor([[40, 3]]), "lengths": torch.tensor([[9, 20]])}

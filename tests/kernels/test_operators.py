@@ -86,6 +86,7 @@ def peak_bytes(length, device):
     return others + max(itertools.accumulate(event.nbytes() for event in sorted(events, key=lambda e: e.start_ns())))
 
 
+@pytest.mark.slow
 @on(CPU, CPU._replace(backend="reference"), pytest.param(TRITON, marks=needs_gpu))
 def test_only_the_reference_holds_length_by_length(path):
     length = 1024 if path.backend == "reference" else 4096

@@ -13,6 +13,7 @@ from lcx.parallel.layout import Layout
 from lcx.parallel.plan import Workload, estimates
 from lcx.parallel.startrail import Route, StarTrail, team_sizes
 from lcx.parallel.ulysses import Ulysses
+from tests.helpers import slow
 from tests.parallel.cases import Case, attend
 from tests.parallel.ranks import on_processes, on_threads
 
@@ -31,20 +32,16 @@ def assert_dense(results, case):
         torch.testing.assert_close(got, expected, rtol=0, atol=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parallelism",
     [
         StarTrail(ranks=4, team_size=2),
-        *(
-            pytest.param(each, marks=pytest.mark.slow)
-            for each in (
-                StarTrail(ranks=4),
-                StarTrail(ranks=8, team_size=2),
-                StarTrail(ranks=12, team_size=2),
-                StarTrail(ranks=9, team_size=3),
-                Ulysses(ranks=4),
-            )
-        ),
+        StarTrail(ranks=4),
+        StarTrail(ranks=8, team_size=2),
+        StarTrail(ranks=12, team_size=2),
+        StarTrail(ranks=9, team_size=3),
+        Ulysses(ranks=4),
     ],
     ids=repr,
 )
@@ -53,7 +50,9 @@ def test_real_processes_give_dense_outputs_and_gradients(parallelism):
     assert_dense(on_processes(parallelism, attend, case), case)
 
 
-@pytest.mark.parametrize(("ranks", "team"), [(3, 1), (4, 1), (8, 2), (12, 2), (16, 4), (18, 3), (64, 4), (64, 8)])
+@pytest.mark.parametrize(
+    ("ranks", "team"), [(3, 1), (4, 1), (8, 2), (12, 2), (16, 4), (18, 3), slow(64, 4), slow(64, 8)]
+)
 @pytest.mark.parametrize("causal", [True, False])
 def test_any_number_of_ranks_gives_dense_outputs_and_gradients(ranks, team, causal):
     case = Case(length=4 * ranks - 3, causal=causal, key_heads=2, rules=PLAIN)

@@ -24,6 +24,7 @@ def worker():
     return grandchildren(os.getpid())[-1]
 
 
+@pytest.mark.slow
 def test_rank_0s_own_error_is_not_blamed_on_the_worker_that_it_leaves_waiting(job):
     with pytest.raises(RuntimeError, match="out of memory"), as_rank_zero(job, RunFolder("out")):  # noqa: PT012
         waiting = worker()

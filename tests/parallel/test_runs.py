@@ -14,7 +14,7 @@ import torch
 
 import lcx
 from lcx.records.folder import RunFolder
-from tests.helpers import ON_CPU, TASKS, assert_same_blocks, assert_same_weights, load, scores, wait_until
+from tests.helpers import ON_CPU, TASKS, assert_same_blocks, assert_same_weights, load, scores, slow, wait_until
 from tests.parallel.ranks import grandchildren, has_ended
 
 TINY = [f"{task}/tiny" for task in TASKS]
@@ -24,10 +24,6 @@ LM = ("lm/tiny", "model.dropout=0", "model.heads=4", "task.length=29", "trainer.
 DIT = ("diffusion/tiny", "model=dit", "model.dim=16", "model.heads=4", "model.layers=1", *EXACT)
 TOY = ("lm/pretrained", "model.name=toy", "model.frozen=false", "task.length=29", "task.eval_lengths=[40]",
        "task.probes=3", "data.eval_tokens=200", "data.batch_size=4", "stages=[fit,validate,test]", *EXACT)  # fmt: skip
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def on(text):
@@ -52,7 +48,7 @@ def _draw_nothing(monkeypatch):
     ("run", "strategy"),
     [
         (LM, "ddp 3"),
-        (LM, "startrail 4 fsdp=true"),
+        slow(LM, "startrail 4 fsdp=true"),
         slow(LM, "fsdp 3"),
         slow(LM, "ring 4 replicas=2"),
         slow((*LM, "attention=window", "attention.sinks=2", "attention.kv_heads=2"), "ring 3"),

@@ -72,6 +72,7 @@ def test_each_model_has_its_own_full_cache(make_run):
     assert [(line[2], line[4]) for line in lines] == [("small", "40.00"), ("large", "90.00")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "more"), [("lm", ["trainer.max_steps=1", "task.eval_lengths=[]"]), ("icl", [])])
 def test_a_run_of_the_full_cache_has_the_bytes_of_a_policy_that_keeps_everything(task, more):
     choices = ["memory=full"], ["memory=streaming", "memory.keep=1"]

@@ -109,6 +109,7 @@ def test_an_objective_against_its_metrics_direction_is_refused(task, objective, 
         require_sound_objectives(objective, directions(task))
 
 
+@pytest.mark.slow
 def test_sound_objectives_pass():
     assert require_sound_objectives({"val/auc": "maximize", "val/routed": "minimize"}, directions("routing")) is None
     assert require_sound_objectives({"val/f1": "maximize"}, {"f1": "higher"}) is None

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import lcx
 
@@ -71,6 +72,7 @@ def test_a_sweeps_record_cannot_pull_in_runs_from_outside_its_folder(make_run):
     assert lcx.compare("runs/sweep").to_frame().runs.tolist() == ["runs/sweep/finals/naive"]
 
 
+@pytest.mark.slow
 def test_a_constructors_default_is_the_same_row_as_that_value_typed(cli, source):
     Path("mine/model").mkdir(parents=True)
     Path("mine/model/level.yaml").write_text("_target_: level.Level")

@@ -228,6 +228,7 @@ MKDIR = {"_target_": "os.mkdir", "_args_": ["executed"]}
 SAVE = {"_target_": "pytorch_lightning.callbacks.ModelCheckpoint", "dirpath": "theirs"}
 
 
+@pytest.mark.slow
 def test_a_saved_config_builds_nothing_but_what_the_users_files_name(cli):
     write("mine/callbacks/save.yaml", yaml.safe_dump({"save": SAVE}))
     folder = RunFolder(launch("trainer.max_steps=1").run_dir)

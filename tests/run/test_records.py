@@ -74,6 +74,7 @@ def test_the_record_says_from_which_step_a_changed_value_held(cli, finished):
     assert not Path("run/before_extension").exists()
 
 
+@pytest.mark.slow
 def test_a_report_tells_a_run_that_changed_midway_from_one_that_did_not(cli, store_uri):
     common = [*SMALL, f"tracking.experiment={Path.cwd().name}"]
     assert cli(*common, "trainer.max_epochs=1", "output_dir=runs/changed").status == 0

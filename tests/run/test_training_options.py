@@ -56,6 +56,7 @@ def test_the_reference_kernels_train_to_the_same_score(plain):
     assert plain.backends == {"attention": ["cpu"], "scan": ["cpu"]}
 
 
+@pytest.mark.slow
 def test_the_triton_kernels_follow_the_references_losses():
     def losses(backend):
         small = "data.batch_size=1", "data.targets=[temperature]", "model.heads=1", "data.eval_stride=999"
@@ -112,6 +113,7 @@ def test_the_best_epoch_is_scored_and_not_the_last():
     assert result.metrics["val/mse"] == min(epochs) < epochs[-1]
 
 
+@pytest.mark.slow
 def test_a_finished_run_can_be_given_more_epochs(cli):
     steady = "optimizer.schedule=constant", "optimizer.warmup=0"
     short = run(*steady, "trainer.max_epochs=1")

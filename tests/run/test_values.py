@@ -153,6 +153,7 @@ def test_a_file_reads_a_value_as_hydras_grammar_does(text):
 SCALARS = st.sampled_from(LOOKALIKES) | st.text(max_size=5) | st.integers() | st.floats() | st.booleans() | st.none()
 
 
+@pytest.mark.slow
 def test_what_was_saved_opens_with_the_values_that_were_saved():
     @settings(derandomize=True, max_examples=100, deadline=None, database=None)
     @given(st.lists(SCALARS))

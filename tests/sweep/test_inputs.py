@@ -43,6 +43,7 @@ def test_a_table_that_grows_stops_the_sweep_until_it_is_restored(sweep, after_th
     assert sweep.column("state") == ["COMPLETE", "COMPLETE"]
 
 
+@pytest.mark.slow
 def test_the_file_of_a_users_own_source_is_watched_under_any_name(sweep, after_the_first_trial):
     Path("mine/data").mkdir()
     Path("mine/data/own.yaml").write_text(
@@ -54,6 +55,7 @@ def test_the_file_of_a_users_own_source_is_watched_under_any_name(sweep, after_t
     assert "table.csv has changed while the sweep ran" in sweep("data=own").err
 
 
+@pytest.mark.slow
 def test_code_that_is_edited_stops_the_sweep_and_its_folder_is_then_refused(sweep, after_the_first_trial):
     source = Path("mine/fragile.py")
     after_the_first_trial(lambda: source.write_text(source.read_text().replace("+ 10 +", "+ 0 +")))

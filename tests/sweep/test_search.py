@@ -136,6 +136,7 @@ def test_time_ends_a_sweep_with_the_contestants_level_and_stays_spent(sweep):
         assert sweep.column("contestant") == ["0", "1"]
 
 
+@pytest.mark.slow
 def test_what_is_typed_leaves_the_search(sweep):
     assert sweep("model.miss=2", trials=1, space={"model.miss": [0, 1], "optimizer.lr": [0.1, 0.2]}).status == 0
     assert (list(sweep.column("params")[0]), RunFolder("out/trials/0").read_config()["model"]["miss"]) == (

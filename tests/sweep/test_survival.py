@@ -39,6 +39,7 @@ def assert_ended_at(sweep, budget):
     assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * (1 + budget)
 
 
+@pytest.mark.slow
 def test_each_kind_of_failure_is_recorded_and_the_rest_go_on(sweep, store_uri, figures):
     assert sweep(sampler="grid", trials=..., space={"model.fault": [*FAULTS, "none"]}).status == 0
     *failed, last = sweep.record()["trials"]
@@ -55,6 +56,7 @@ def test_if_all_fail_the_exit_status_says_so(sweep, store_uri):
     assert (sweep.record()["best"], sweep.tracked()[0].info.status) == (None, "FAILED")
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_sweep_and_spends_none_of_its_budget(sweep, store_uri):
     space = {"model.miss": [0, 1], "model.fault": "fills_the_disk"}
     Path("full").touch()
@@ -142,6 +144,7 @@ def test_workers_divide_the_cores_and_take_turns_through_the_gpus(monkeypatch):
     assert given == [2, "4", 2, "6", 2, "4"]
 
 
+@pytest.mark.slow
 def test_a_sweep_extends_but_does_not_change(sweep, store_uri):
     data = as_data(hourly(rows=3000))
     assert sweep(*data, trials=1).status == 0

@@ -10,6 +10,7 @@ import pytest
 
 from lcx.cli.new import KINDS
 from lcx.records.folder import RunFolder
+from tests.helpers import slow_except
 
 SHORT = ["tracking.uri=none", "output_dir=run", "stages=[fit,validate]"]
 
@@ -23,7 +24,7 @@ def printed_run(outcome):
     return shlex.split(outcome.out.splitlines()[-1].replace("/quick", "/tiny"))[1:]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", slow_except(["mixer", "policy"], KINDS))
 def test_what_it_writes_passes_its_tests_and_runs(cli, kind):
     outcome = cli("new", kind, f"fresh_{kind}", "--dir", "my work")
     assert f"pytest 'my work/test_fresh_{kind}.py'" in outcome.out

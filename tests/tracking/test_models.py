@@ -79,9 +79,7 @@ def assert_example_fits_signature(model, files):
     assert len(served) == len(predicted) > 0
 
 
-@pytest.mark.parametrize(
-    "tasks", [["ltsf", "lm", "pde"], pytest.param(TASKS, marks=pytest.mark.slow)], ids=["some", "all"]
-)
+@pytest.mark.parametrize("tasks", [["ltsf"], pytest.param(TASKS, marks=pytest.mark.slow)], ids=["one", "all"])
 def test_the_command_python_and_mlflow_agree_after_the_runs_and_the_store_have_moved(tasks, cli, monkeypatch):
     Path("project").mkdir()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", resolve_uri("project/mlruns"))
@@ -188,6 +186,7 @@ def test_a_model_shares_the_runs_weights_and_holds_neither_its_data_nor_its_stor
     assert len(mlflow_client.get_metric_history(result.run_id, headline)) == 1
 
 
+@pytest.mark.slow
 def test_an_extended_run_has_its_new_weights_and_a_registered_version_keeps_the_old(cli, mlflow_client):
     given, _ = input_for("ltsf")
     result = lcx.launch("ltsf/tiny", ["model=dlinear", "trainer.max_epochs=1"])

@@ -51,6 +51,7 @@ def test_a_grids_names_begin_with_what_varies_and_are_all_different():
     assert len(set(names_of_grid("model.penalty=1.0000001,1.0000002"))) == 2
 
 
+@pytest.mark.slow
 def test_names_reach_the_store_by_sync_too_and_only_a_new_one_replaces_them(cli, mlflow_client):
     experiment = f"tracking.experiment={Path.cwd().name}"
 

@@ -126,6 +126,7 @@ def test_a_run_that_cannot_stand_for_a_model_is_told_what_would_work(cli, runs):
     torch.testing.assert_close(logits(asked.task.model), logits(lcx.load(decoder).module))
 
 
+@pytest.mark.slow
 def test_every_command_follows_a_moved_model_and_refuses_another(cli, saved):
     shutil.copytree(saved("llama"), "mine")
     run = tune("mine", "model.lora_rank=2")

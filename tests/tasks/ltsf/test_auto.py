@@ -75,6 +75,7 @@ def test_a_resumed_run_fits_no_candidate_twice_and_ends_as_an_unbroken_one(cli, 
     assert scores(RunFolder("broken").read_result()) == scores(whole)
 
 
+@pytest.mark.slow
 def test_evaluate_gives_the_runs_scores_again(cli):
     result = run(daily(), model="auto")
     assert cli("evaluate", result.run_dir, "output_dir=again").status == 0

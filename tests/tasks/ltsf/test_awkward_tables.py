@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import as_data, job_of
+from tests.helpers import as_data, job_of, slow
 from tests.tasks.ltsf.tables import daily, predicted, run, saved
 
 
@@ -16,7 +16,7 @@ def test_series_that_end_together_share_their_cuts_and_the_others_have_their_own
     assert days.to_numpy().tolist() == [["2022-11-29", "2023-02-06"]] * 2 + [["2022-06-12", "2022-07-21"]]
 
 
-@pytest.mark.parametrize("model", ["ridge", "pih", "auto"])
+@pytest.mark.parametrize("model", ["ridge", slow("pih"), slow("auto")])
 def test_new_items_are_scored_and_forecast(cli, model):
     ages = {"old": 400, "month": 20, "week": 9}
     table = pd.concat(daily(400, rows)[-rows:].assign(item=name) for name, rows in ages.items())
@@ -54,7 +54,7 @@ def test_monthly_rows_need_no_option_but_the_horizon(cli, rows, model):
     assert abs(forecast["units"] - values[rows:]).mean() < (6 if rows == 96 else 20)
 
 
-@pytest.mark.parametrize("model", ["seasonal", "ridge", "quantile_mlp"])
+@pytest.mark.parametrize("model", ["seasonal", "ridge", slow("quantile_mlp")])
 def test_counts_are_never_forecast_below_zero_and_busy_days_have_wider_bands(cli, model):
     rates = np.tile([0.2, 0.2, 0.2, 0.2, 0.2, 30, 30], 100)
     table = daily(700).assign(sales=np.random.default_rng(0).poisson(rates))

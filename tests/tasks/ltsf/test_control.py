@@ -37,6 +37,7 @@ def test_the_baseline_sees_the_junk_too():
     assert metrics["baseline/mse"] == pytest.approx(metrics["test/mse"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lookback", "mse"), [(32, 1), (64, 1 - 0.9**2)])
 def test_an_echo_is_foreseen_only_from_beyond_its_lag(lookback, mse):
     echo = ["data.lag=60", "data.steps=1200", "data.junk=0", "data.eval_stride=8", "task.horizon=8"]

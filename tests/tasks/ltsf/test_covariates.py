@@ -7,7 +7,7 @@ import torch
 
 import lcx
 from lcx.tasks.ltsf.calendar import calendar_codes, features_for, holiday_share
-from tests.helpers import as_data, job_of
+from tests.helpers import as_data, job_of, slow
 from tests.tasks.ltsf.tables import daily, predicted, promoted, run, saved
 
 KNOWN = "data.known=[promo,price,rumour]"
@@ -18,7 +18,7 @@ def planned(table, steps=7):
     return table.assign(sales=table["sales"].mask(np.arange(len(table)) >= len(table) - steps))
 
 
-@pytest.mark.parametrize("model", ["ridge", "quantile_mlp", "trees", "patchtst"])
+@pytest.mark.parametrize("model", ["ridge", slow("quantile_mlp"), "trees", slow("patchtst")])
 def test_known_covariates_remove_most_of_the_error_that_they_cause(model):
     """Without them the least MAE is about 9, and with them 0.8."""
     result = run(promoted(), KNOWN, model=model)
@@ -118,6 +118,7 @@ def test_predict_names_the_first_known_value_that_is_missing(cli):
         assert "'promo' is known ahead, but has no value at 2023-02-07" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_change_of_covariates_is_a_change_of_data(cli):
     table = promoted()
     first = run(table, KNOWN)

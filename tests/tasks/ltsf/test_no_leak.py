@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from lcx.config.catalog import Catalog
+from tests.helpers import slow_except
 from tests.models.forecast.inputs import tiny_chronos
 from tests.tasks.ltsf.tables import promoted, run, saved
 
@@ -19,7 +20,7 @@ def shops():
     return table.assign(sales=table["sales"].mask(table["rumour"] < 0.03))
 
 
-@pytest.mark.parametrize("model", FORECASTERS)
+@pytest.mark.parametrize("model", slow_except(["ridge", "trees", "pih"], FORECASTERS))
 def test_changing_what_follows_an_origin_does_not_change_its_forecast(model, tmp_path):
     random = np.random.default_rng(FORECASTERS.index(model))
     options = [*ROLES, "data.test_windows=3", "data.missing=fill", "task.lookback=21"]

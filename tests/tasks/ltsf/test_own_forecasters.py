@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lcx
-from tests.helpers import as_data, hourly
+from tests.helpers import as_data, hourly, slow
 
 SOURCE = """
 import pandas, torch
@@ -83,7 +83,7 @@ def launch(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "about", ["offers: [forecaster, gradient]", "offers: [forecaster], frozen: true"], ids=["loss", "score"]
+    "about", [slow("offers: [forecaster, gradient]"), "offers: [forecaster], frozen: true"], ids=["loss", "score"]
 )
 @pytest.mark.parametrize(
     ("form", "given"),
@@ -113,6 +113,7 @@ def test_a_broken_method_is_named(launch, name, message):
         launch(name)
 
 
+@pytest.mark.slow
 def test_a_forecaster_has_the_deadline_the_cache_the_leaderboard_and_the_figure_of_the_built_in_ones(launch):
     began = time.monotonic()
     result = launch("Search", "trainer.max_time=1000")

@@ -45,6 +45,7 @@ def test_a_moved_run_forecasts_a_new_file_in_original_units_without_its_training
     np.testing.assert_allclose(forecast[["load", "price"]], new[["load", "price"]][36:48], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_random_walks_quantiles_are_normal_and_widen_with_the_root_of_the_step(predict):
     walk = 5000 + np.random.default_rng(0).normal(0, 3, 20_000).cumsum()
     table = hourly(20_000)[["time"]].assign(load=walk)

@@ -7,7 +7,7 @@ import torch
 
 import lcx
 from lcx.core.mixer import Context
-from tests.helpers import as_data, assert_same_weights, hourly, job_of, load, scores
+from tests.helpers import as_data, assert_same_weights, hourly, job_of, load, scores, slow
 
 LOOKBACK, HORIZON = 48, 12
 
@@ -95,7 +95,7 @@ def test_masked_values_stay_out_of_the_loss():
     )
 
 
-@pytest.mark.parametrize("model", ["pih", "ridge"])
+@pytest.mark.parametrize("model", [slow("pih"), "ridge"])
 def test_no_test_row_reaches_training_scaling_or_selection(model):
     table = hourly()
     first = run(table, model=model)

@@ -303,6 +303,7 @@ def test_a_state_is_read_as_the_training_data_was(cli):
     assert "must have an x" in cli("predict", run, "--input", "state.npy", "--output", "out.npy", "data.axes=qq").err
 
 
+@pytest.mark.slow
 def test_training_on_triton_follows_the_reference():
     def score(backend):
         return launch(

@@ -70,6 +70,7 @@ def test_training_on_the_surrogate_finds_its_optimum_and_the_grid_has_its_risks(
     assert metrics["baseline/risk_at_5"] == pytest.approx(grid[0, 5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("experiment", ["robustness/tiny", "robustness/text"])
 def test_the_lengths_that_are_tested_have_no_say_in_the_checkpoint(experiment):
     options = ["task.train_length=0", "trainer.max_epochs=5", "optimizer.lr=0.05", "stages=[fit,validate]"]
