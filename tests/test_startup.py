@@ -103,6 +103,12 @@ def test_a_run_that_is_stopped_with_its_process_group_is_marked_killed_and_resum
     assert client.get_run(run_id).info.status == "FINISHED"
 
 
+@pytest.mark.slow
+def test_a_grid_makes_a_new_store_in_silence():
+    assert finish(python("-m", "lcx", "-m", TINY, "model=ridge,seasonal")) == (0, "")
+    assert Path("mlruns/mlflow.db").exists()
+
+
 def test_the_tracking_process_refuses_a_bad_store_makes_none_unasked_and_ends_with_its_parent():
     code = """
 import os, signal, sys

@@ -126,5 +126,5 @@ def without_untested_trials(runs: list[Record]) -> list[Record]:
         return runs
     kept = [run for run in runs if not run.is_trial or f"test/{run.headline}" in run.metrics]
     if len(kept) < len(runs):
-        log.warning("Left out %d untested trials. To see them, report on their sweep's folder.", len(runs) - len(kept))
+        log.warning("Untested trials left out: %d. A report on their sweep's folder shows them.", len(runs) - len(kept))
     return kept

@@ -108,6 +108,8 @@ class TrackingStore:
     def __init__(self, uri: str | None, blank_database: bytes | None = None) -> None:
         from mlflow import MlflowClient
 
+        # Or the first command in a folder would open with MLflow's notes on making its tables.
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
         self.uri = resolve_uri(uri)
         if self.uri == NO_STORE:
             raise UserError(f"This command needs a store. Name one in place of tracking.uri={NO_STORE}.")
