@@ -78,7 +78,9 @@ def test_a_network_that_fails_halfway_leaves_nothing():
 @pytest.mark.usefixtures("_can_make_a_network")
 @pytest.mark.parametrize("cut", ["Ctrl-C", "SIGTERM", "a rank dies"])
 def test_a_measurement_that_is_cut_short_leaves_no_namespace_and_no_rank(cut):
-    with subprocess.Popen([sys.executable, TOOLS / "time_strategies.py", "--only=4", "--repeats=50"]) as tool:
+    command = [sys.executable, TOOLS / "time_strategies.py", "--only=4", "--repeats=50"]
+    # If the tests are a shell's background job, the tool would inherit that SIGINT is ignored.
+    with subprocess.Popen(["env", "--default-signal=INT", *command]) as tool:
         last = f"lcx-{tool.pid}-3"
         wait_until(lambda: len(psutil.Process(tool.pid).children()) == 4 and namespaces.pids_in(last))
         ranks = psutil.Process(tool.pid).children()
@@ -103,7 +105,8 @@ def reduce_scatter(rank, hosts, store):
 def test_the_wires_carry_what_is_counted_and_only_other_nodes_bytes_take_the_slow_link(tmp_path):
     """A rank sends a share of 1 MB to each of the other three, one of which is on its node."""
     with namespaces.network(4, megabits=100, node_size=2) as hosts:
-        torch.multiprocessing.start_processes(reduce_scatter, (hosts, tmp_path / "store"), 4, start_method="fork")
+        # A fork would hang, once an earlier test has started torch's threads.
+        torch.multiprocessing.spawn(reduce_scatter, (hosts, tmp_path / "store"), 4)
         links = json.loads(namespaces.run(f"ip -n {hosts[0].namespace} -json -statistics link"))
     sent = {link["ifname"]: link["stats64"]["tx"]["bytes"] for link in links}
     assert (sent["lan"], sent["inside"]) == pytest.approx((2e6, 1e6), rel=0.15)
