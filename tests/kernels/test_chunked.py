@@ -91,7 +91,6 @@ def test_the_scans_hold_under_no_decay_and_a_strong_one(rate):
     CHUNKED.check(test_scan.scan, [x, delta, rate * A, *others])
 
 
-@pytest.mark.slow
 def test_memory_is_linear_in_length_forward_and_backward():
     with use_backend("chunked"):
         short, long = (peak_bytes(length, CHUNKED.device) for length in (128, 512))

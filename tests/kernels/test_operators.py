@@ -86,8 +86,11 @@ def peak_bytes(length, device):
     return others + max(itertools.accumulate(event.nbytes() for event in sorted(events, key=lambda e: e.start_ns())))
 
 
-@pytest.mark.slow
-@on(CPU, CPU._replace(backend="reference"), pytest.param(TRITON, marks=needs_gpu))
+@on(
+    slow_without_a_gpu(CPU),
+    slow_without_a_gpu(CPU._replace(backend="reference")),
+    pytest.param(TRITON, marks=needs_gpu),
+)
 def test_only_the_reference_holds_length_by_length(path):
     length = 1024 if path.backend == "reference" else 4096
     with use_backend(path.backend):

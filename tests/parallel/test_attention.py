@@ -94,7 +94,7 @@ def test_learned_sinks_count_once_and_the_ranks_gradients_for_them_add_up(parall
         (4, 4, "ulysses", 3, 9),
         (8, 1, "ring", 3.5, 7),
         (8, 1, "startrail, teams of 2", 4.5, 6),
-        pytest.param(64, 4, "ring", 126, 63, marks=pytest.mark.slow),
+        slow(64, 4, "ring", 126, 63),
         (64, 4, "startrail, teams of 4", 44, 16),
     ],
 )

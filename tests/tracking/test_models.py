@@ -20,7 +20,7 @@ from lcx.records.folder import RunFolder
 from lcx.tasks.ltsf.data import SeriesData
 from lcx.tracking.requirements import extras, requirements
 from lcx.tracking.store import local_folder, resolve_uri
-from tests.helpers import TASKS, config_of, hourly
+from tests.helpers import TASKS, config_of, hourly, slow
 from tests.run.inputs import assert_written, input_for, output_for
 
 RIDGE = {"model": "ridge", "stages": ["fit", "validate"]}
@@ -79,7 +79,7 @@ def assert_example_fits_signature(model, files):
     assert len(served) == len(predicted) > 0
 
 
-@pytest.mark.parametrize("tasks", [["ltsf"], pytest.param(TASKS, marks=pytest.mark.slow)], ids=["one", "all"])
+@pytest.mark.parametrize("tasks", [["ltsf"], slow(TASKS)], ids=["one", "all"])
 def test_the_command_python_and_mlflow_agree_after_the_runs_and_the_store_have_moved(tasks, cli, monkeypatch):
     Path("project").mkdir()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", resolve_uri("project/mlruns"))
