@@ -19,6 +19,7 @@ from lcx.tasks.pde.fields.axes import SPACE, no_time_axis
 from lcx.tasks.pde.fields.choice import FREE_BYTES, require_names
 from lcx.tasks.pde.fields.contents import Bundle, Contents, Found, Request
 from lcx.tasks.pde.fields.dimensions import kind_of, letters_by_dimension
+from lcx.tasks.pde.fields.netcdf3 import needed_bytes
 from lcx.tasks.pde.fields.packing import Packing
 
 EXTRA = "xarray"
@@ -58,8 +59,8 @@ def read_netcdf(path: Path, request: Request) -> Contents:
         if file.disk_format == "HDF5":
             for variable in file.variables.values():
                 variable.set_var_chunk_cache(size=0)  # each variable of each file would fill its own
-        elif dataset.nbytes > stored:  # the library would make up the rest
-            raise ValueError(f"its variables need {dataset.nbytes:,} bytes")
+        elif (needed := needed_bytes(path)) > stored:
+            raise ValueError(f"it has {stored:,} of its {needed:,} bytes")
         return _Dataset(path, dataset, has_default_fills=True).contents(request, stored)
 
 
