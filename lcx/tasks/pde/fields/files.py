@@ -8,8 +8,9 @@ from lcx.tasks.pde.fields.arrays import Field, NpyFile
 from lcx.tasks.pde.fields.contents import Bundle, Contents, Request
 from lcx.tasks.pde.fields.hdf5 import read_hdf5
 from lcx.tasks.pde.fields.matlab import read_matlab
-from lcx.tasks.pde.fields.netcdf import is_zarr, read_netcdf, read_zarr
+from lcx.tasks.pde.fields.netcdf import read_netcdf, read_zarr
 from lcx.tasks.pde.fields.npz import read_npz
+from lcx.tasks.pde.fields.zarr_store import is_zarr
 
 
 def read_npy(path: Path, request: Request) -> Contents:

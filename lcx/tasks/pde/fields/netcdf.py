@@ -3,7 +3,6 @@
 Values are unpacked by `Packing`, as those of HDF5 are, since xarray heeds neither valid ranges nor default fills.
 """
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from lcx.tasks.pde.fields.contents import Bundle, Contents, Found, Request
 from lcx.tasks.pde.fields.dimensions import kind_of, letters_by_dimension
 from lcx.tasks.pde.fields.netcdf3 import needed_bytes
 from lcx.tasks.pde.fields.packing import Packing
+from lcx.tasks.pde.fields.zarr_store import check_store
 
 EXTRA = "xarray"
 ROLLOUT_SOURCE = "lcx predict"  # the attribute `source` of a file that it wrote
@@ -46,10 +46,6 @@ class Variable:
         return self.lazy[index].to_numpy()
 
 
-def is_zarr(path: Path) -> bool:
-    return (path / "zarr.json").is_file() or (path / ".zgroup").is_file()
-
-
 def read_netcdf(path: Path, request: Request) -> Contents:
     xarray = library("xarray", EXTRA)
     with explaining_damage(path, "Save it with xarray's to_netcdf."):
@@ -69,7 +65,7 @@ def read_zarr(path: Path, request: Request) -> Contents:
     library("zarr", EXTRA)
     with explaining_damage(path, "Save it with xarray's to_zarr."):
         files = [file for file in path.rglob("*") if file.is_file()]
-        _require_no_pickles(path)
+        check_store(path)
         dataset = xarray.open_dataset(path.resolve(), engine="zarr", consolidated=False, **LAZILY)
         stored = sum(file.stat().st_size for file in files)
         return _Dataset(path, dataset, has_default_fills=False).contents(request, stored)
@@ -85,14 +81,6 @@ def save_netcdf(given: Any, stem: Path) -> Path:
     except (TypeError, ValueError, NotImplementedError) as error:
         raise UserError(f"The input cannot be saved as NetCDF: {first_line(error)}") from error
     return path
-
-
-def _require_no_pickles(path: Path) -> None:
-    """Zarr would run the code in an array that names the codec `pickle`."""
-    for file in (*path.glob("*/.zarray"), *path.glob("*/zarr.json")):
-        described = json.loads(file.read_bytes())
-        if "pickle" in json.dumps([described.get(key) for key in ("filters", "compressor", "codecs")]):
-            raise UserError(f"{file.parent} holds Python objects, which are unsafe to read. Save {path} without it.")
 
 
 class _Dataset:
