@@ -2,6 +2,10 @@
 
 import json
 import re
+import struct
+from collections.abc import Callable
+from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +13,8 @@ from lcx.core.errors import UserError
 
 CHUNK_NAME = re.compile(r"c|(c\.)?\d+(\.\d+)*")
 BLOSC_HEADER_BYTES = 16  # its last four hold the length of the whole chunk
+CHECKSUM_BYTES = 4
+ABSENT = 2**64 - 1  # in a shard's index, the offset of a chunk that was never written
 
 
 def is_zarr(path: Path) -> bool:
@@ -16,29 +22,44 @@ def is_zarr(path: Path) -> bool:
 
 
 def check_store(path: Path) -> None:
-    """Refuses an array that names the codec `pickle`, whose code Zarr would run, or that has a truncated chunk."""
+    """Refuses an array that names the codec `pickle`, whose code Zarr would run, or that has a truncated file."""
     for file in (*path.glob("*/.zarray"), *path.glob("*/zarr.json")):
         described = json.loads(file.read_bytes())
         if "pickle" in json.dumps([described.get(key) for key in ("filters", "compressor", "codecs")]):
             raise UserError(f"{file.parent} holds Python objects, which are unsafe to read. Save {path} without it.")
-        if _last_codec(described) in ("blosc", "numcodecs.blosc"):
-            _require_whole_blosc_chunks(file.parent)
+        match described:
+            case {"compressor": {"id": "blosc"}} | {"codecs": [*_, {"name": "blosc" | "numcodecs.blosc"}]}:
+                _require_whole_files(file.parent, _is_whole_blosc_chunk)
+            case {"codecs": [*_, {"name": "sharding_indexed", "configuration": sharding}], "chunk_grid": grid}:
+                chunks = prod(grid["configuration"]["chunk_shape"]) // prod(sharding["chunk_shape"])
+                _require_whole_files(file.parent, partial(_is_whole_shard, sharding=sharding, chunks=chunks))
 
 
-def _last_codec(described: dict[str, Any]) -> str | None:
-    """The name of the codec that wrote an array's files, from the metadata of Zarr 2 or 3."""
-    match described:
-        case {"compressor": {"id": name}} | {"codecs": [*_, {"name": name}]}:
-            return name
-    return None
+def _require_whole_files(array: Path, is_whole: Callable[[Path], bool]) -> None:
+    for file in array.rglob("*"):
+        if CHUNK_NAME.fullmatch(file.name) and file.is_file() and not is_whole(file):
+            raise EOFError(f"the end of {file} is missing")
 
 
-def _require_whole_blosc_chunks(array: Path) -> None:
+def _is_whole_blosc_chunk(chunk: Path) -> bool:
     """Blosc reads past the end of a truncated chunk and returns wrong values, where other codecs raise an error."""
-    for chunk in array.rglob("*"):
-        if CHUNK_NAME.fullmatch(chunk.name) and chunk.is_file():
-            with chunk.open("rb") as file:
-                header = file.read(BLOSC_HEADER_BYTES)
-            needed = max(BLOSC_HEADER_BYTES, int.from_bytes(header[-4:], "little"))
-            if chunk.stat().st_size < needed:
-                raise EOFError(f"the end of {chunk} is missing")
+    with chunk.open("rb") as file:
+        header = file.read(BLOSC_HEADER_BYTES)
+    return chunk.stat().st_size >= max(BLOSC_HEADER_BYTES, int.from_bytes(header[-4:], "little"))
+
+
+def _is_whole_shard(shard: Path, sharding: dict[str, Any], chunks: int) -> bool:
+    """Whether a shard holds every chunk that its index lists. Zarr reads a lost chunk as the fill value."""
+    index_codecs = {codec["name"]: codec.get("configuration", {}) for codec in sharding["index_codecs"]}
+    entry = struct.Struct(">QQ" if index_codecs["bytes"].get("endian") == "big" else "<QQ")  # offset, length
+    index_bytes = chunks * entry.size + (CHECKSUM_BYTES if "crc32c" in index_codecs else 0)
+    size = shard.stat().st_size
+    if size < index_bytes:
+        return False
+
+    index_is_first = sharding.get("index_location") == "start"
+    with shard.open("rb") as file:
+        file.seek(0 if index_is_first else size - index_bytes)
+        entries = entry.iter_unpack(file.read(chunks * entry.size))
+    end_of_chunks = size if index_is_first else size - index_bytes
+    return all(offset + length <= end_of_chunks for offset, length in entries if offset != ABSENT)

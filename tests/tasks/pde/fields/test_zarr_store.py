@@ -1,10 +1,11 @@
-"""A Zarr store with a truncated chunk is refused, whatever its codec."""
+"""A Zarr store with a truncated chunk or shard is refused, whatever its codec."""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
-from zarr.codecs import BloscCodec
+from zarr import create_array, open_array
+from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, ShardingCodec
 
 from lcx.core.errors import UserError
 from tests.tasks.pde.fields.test_reading import PLANE, labelled, read, zarr
@@ -31,5 +32,40 @@ def test_a_truncated_chunk_is_refused(kind):
     whole = chunk.read_bytes()
     for kept in (-1, -4, 10, 0):
         chunk.write_bytes(whole[:kept])
+        with pytest.raises(UserError, match="cut short"):
+            read(store)
+
+
+@pytest.mark.parametrize("location", ["start", "end"])
+@pytest.mark.parametrize("checksum", [[], [Crc32cCodec()]], ids=["plain", "with a checksum"])
+@pytest.mark.parametrize("endian", ["little", "big"])
+def test_a_truncated_shard_is_refused(location, checksum, endian):
+    # Each shard holds one trajectory, and has room in its index for chunks that the array does not reach.
+    sharding = ShardingCodec(
+        chunk_shape=(1, 3, 16, 12),
+        codecs=[BytesCodec(), BloscCodec(cname="lz4")],
+        index_codecs=[BytesCodec(endian=endian), *checksum],
+        index_location=location,
+    )
+    store = Path(zarr(labelled(PLANE), zarr_format=3))
+    stored = open_array(store / "u")
+    values = stored[:]
+    array = create_array(
+        store / "u",
+        shape=stored.shape,
+        dtype=stored.dtype,
+        dimension_names=stored.metadata.dimension_names,
+        chunks=(1, 12, 16, 12),
+        serializer=sharding,
+        compressors=None,
+        overwrite=True,
+    )
+    array[:] = values
+    assert np.array_equal(read(store)[1], PLANE)
+
+    shard = store / "u/c/1/0/0/0"
+    whole = shard.read_bytes()
+    for kept in (-1, -4, -16, -400, len(whole) // 2, 70, 10, 0):
+        shard.write_bytes(whole[:kept])
         with pytest.raises(UserError, match="cut short"):
             read(store)
